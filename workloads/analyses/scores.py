@@ -1,0 +1,40 @@
+"""Predictions and F1 on dev and test. Every trial is scored, apart from its training."""
+
+import pyarrow as pa
+
+from workloads.analyses.base import Analysis, Findings
+from workloads.examples import Dataset
+from workloads.inference import Tick, no_tick, predict
+from workloads.metrics import Metrics, classification_metrics, prefixed, slices
+from workloads.models.base import Classifier
+
+_HEADLINE = ["dev.macro_f1", "test.macro_f1", "test.zero_shot.macro_f1", "test.few_shot.macro_f1"]
+
+
+class Scores(Analysis):
+    name = "scores"
+    version = 1
+
+    def passes(self, dataset: Dataset) -> int:
+        return len(dataset.dev) + len(dataset.test)
+
+    def run(self, model: Classifier, dataset: Dataset, tick: Tick = no_tick) -> Findings:
+        metrics: Metrics = {}
+        tables = []
+        for split, examples in {"dev": dataset.dev, "test": dataset.test}.items():
+            rows = model.tokenise(examples)
+            probabilities = predict(model, rows, tick)
+            gold, predicted = rows.labels, probabilities.argmax(1)
+            metrics |= prefixed(split, classification_metrics(gold, predicted, model.labels))
+            for tag, subset in slices(examples).items():
+                scores = classification_metrics(gold[subset], predicted[subset], model.labels)
+                metrics |= prefixed(f"{split}.{tag}", scores)
+            columns = {
+                "split": [split] * len(rows),
+                "id": examples.column("id"),
+                "label": examples.column("label"),
+                "predicted": [model.labels[label] for label in predicted],
+                "probabilities": list(probabilities),
+            }
+            tables.append(pa.table(columns))
+        return Findings(metrics, _HEADLINE, {"predictions": pa.concat_tables(tables)})

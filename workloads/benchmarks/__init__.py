@@ -1,0 +1,10 @@
+"""Benchmarks that need no Ray, MLflow or download: `python -m workloads.benchmarks NAME`."""
+
+from collections.abc import Callable
+
+from workloads.benchmarks.encoder_step import encoder_step
+from workloads.benchmarks.timing import Comparison, Say
+
+BENCHMARKS: dict[str, Callable[[int, Say], Comparison]] = {
+    "encoder-step": encoder_step,
+}

@@ -1,0 +1,120 @@
+"""One training step with the prior: packed, beside transformers' eager model padded to 263."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from tokenizers import Tokenizer
+from tokenizers.models import WordPiece
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from workloads.batching import Batch, Part, Rows, Tokens
+from workloads.benchmarks.timing import OURS, Comparison, Say, compare
+from workloads.devices import best_device, mixed_precision
+from workloads.examples import Example, Span, Split
+from workloads.models.transformer import TransformerClassifier, TransformerSettings
+from workloads.rationales import Targets
+
+BATCH_SIZE = 32
+PADDED_LENGTH = 263  # 250 of text, 10 of topic and 3 special tokens
+ANNOTATED = 9  # of 32, as in VAST reduced to 10%: the most that any data setting has
+LAMBDA = 16384
+
+# The length in BERT's tokens of VAST's training inputs, at every fifth percentile.
+_LENGTH_QUANTILES = [7, 59, 67, 73, 79, 85, 92, 98, 106, 113, 121, 128, 137, 146, 156, 168, 178, 191, 209, 228, 263]  # fmt: skip # noqa: E501
+_LABELS = ("con", "pro", "neutral")
+
+
+def encoder_step(repeats: int, say: Say) -> Comparison:
+    steps = Steps({"model_type": "bert"}, best_device())  # the default configuration is BERT-base
+    task = (
+        f"BERT-base with the prior, forward and backward: {BATCH_SIZE} examples of "
+        f"{np.mean(steps.batch.lengths):.0f} tokens on average, {ANNOTATED} annotated"
+    )
+    contenders = {
+        OURS: steps.packed,
+        f"transformers, eager, padded to {PADDED_LENGTH}": steps.padded,
+    }
+    return compare(task, contenders, steps.model.device, repeats, say)
+
+
+class Steps:
+    """The same step, on the same weights and batch, done both ways. Each returns its loss."""
+
+    def __init__(self, config: dict[str, Any], device: torch.device) -> None:
+        from workloads.models.encoder import PackedEncoder
+
+        torch.manual_seed(0)
+        encoder, no_tokenizer = PackedEncoder.untrained(config), Tokenizer(WordPiece())
+        self.model = TransformerClassifier(TransformerSettings(), _LABELS, encoder, no_tokenizer, 0)
+        self.model.to(device).train()
+        self.eager = copy.deepcopy(encoder.transformer)
+        self.eager.set_attn_implementation("eager")
+        rows = _rows(vocabulary=self.eager.config.vocab_size)
+        self.targets = Targets.of(rows)
+        self.batch = rows.batch(np.arange(len(rows)), device)
+        self.grid = _padded(self.batch, self.targets)
+
+    def packed(self) -> Tensor:
+        batch = self.batch
+        output = self.model(batch, attention_for=self.targets.annotated_in(batch))
+        prior = self.targets.omega(batch, output.attention).mean()
+        return _backward(F.cross_entropy(output.logits, batch.labels) + LAMBDA * prior, self.model)
+
+    def padded(self) -> Tensor:
+        """What a user of transformers would write."""
+        ids, segments, real, text, topic, oracle, gamma = self.grid
+        with mixed_precision(ids.device):
+            output = self.eager(ids, real, segments, output_attentions=True)
+        states = output.last_hidden_state.float()
+        means = [(states * m[..., None]).sum(1) / m.sum(1, keepdim=True) for m in (text, topic)]
+        logits = self.model.head(torch.cat(means, dim=1))
+
+        attention = sum(layer.float().mean(1) for layer in output.attentions)  # [B, queries, keys]
+        maw = (attention * real[..., None]).sum(1) * text
+        errors = gamma * (maw / maw.sum(1, keepdim=True) - oracle).square()
+        prior = (errors.sum(1) / gamma.sum(1).clamp(min=1)).mean()
+        loss = F.cross_entropy(logits, self.batch.labels) + LAMBDA * prior
+        return _backward(loss, self.eager, self.model)
+
+
+def _backward(loss: Tensor, *modules: nn.Module) -> Tensor:
+    loss.backward()
+    for module in modules:
+        module.zero_grad()
+    return loss.detach()
+
+
+def _rows(vocabulary: int) -> Rows:
+    """Random tokens, each one letter wide, at evenly spaced quantiles of VAST's lengths."""
+    rng = np.random.default_rng(0)
+    levels = (np.arange(BATCH_SIZE) + 0.5) / BATCH_SIZE
+    lengths = np.interp(levels, np.linspace(0, 1, len(_LENGTH_QUANTILES)), _LENGTH_QUANTILES)
+    lengths = lengths.round().astype(int)
+    annotated = np.linspace(0, BATCH_SIZE - 1, ANNOTATED).round()
+    examples, tokenised = [], []
+    for number, length in enumerate(lengths):
+        rationale = (Span(1, length // 4),) if number in annotated else None
+        examples.append(Example(str(number), "x" * length, _LABELS[number % 3], None, rationale))
+        layout = [Part.SPECIAL, Part.TEXT, Part.SPECIAL, Part.TOPIC, Part.SPECIAL]
+        parts = np.repeat(layout, [1, length - 6, 1, 3, 1]).astype(np.int8)
+        places = np.arange(length, dtype=np.int32)
+        ids = rng.integers(1, vocabulary, length, dtype=np.int32)
+        segments = (places >= length - 4).astype(np.int8)
+        tokenised.append(Tokens(ids, segments, parts, parts != Part.SPECIAL, places, places + 1))
+    return Rows.of(Split.of(examples), _LABELS, tokenised)
+
+
+def _padded(batch: Batch, targets: Targets) -> list[Tensor]:
+    def pad(values: Tensor) -> Tensor:
+        rows = pad_sequence(list(values.split(batch.lengths)), batch_first=True)
+        return F.pad(rows, (0, PADDED_LENGTH - rows.size(1)))
+
+    masks = [torch.ones_like(batch.parts), batch.parts == Part.TEXT, batch.parts == Part.TOPIC]
+    return [
+        pad(each)
+        for each in (batch.token_ids, batch.segments, *masks, *targets.along(batch).float())
+    ]

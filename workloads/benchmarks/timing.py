@@ -1,0 +1,74 @@
+"""Timing contenders in turn, so that a machine's drift falls on all of them alike."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+import torch
+
+from workloads.devices import device_name, precision
+
+Say = Callable[[str], None]
+OURS = "xstance"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    task: str
+    hardware: str
+    seconds: dict[str, list[float]]
+    """Each round's time, for xstance and for the baselines, the main one first."""
+
+    @property
+    def speedups(self) -> dict[str, float]:
+        ours = median(self.seconds[OURS])
+        return {name: median(times) / ours for name, times in self.seconds.items() if name != OURS}
+
+    def document(self) -> dict[str, Any]:
+        return {
+            "task": self.task,
+            "hardware": self.hardware,
+            "speedup": next(iter(self.speedups.values())),
+            "speedups": self.speedups,
+            "seconds": self.seconds,
+        }
+
+    def text(self) -> str:
+        lines = [self.task, self.hardware]
+        for name, times in self.seconds.items():
+            ratio = f"; xstance is {self.speedups[name]:.2f} times as fast" if name != OURS else ""
+            lines.append(
+                f"  {name}: {median(times):.3g} s ({min(times):.3g} to {max(times):.3g}){ratio}"
+            )
+        return "\n".join(lines)
+
+
+def compare(
+    task: str,
+    contenders: Mapping[str, Callable[[], object]],
+    device: torch.device,
+    repeats: int,
+    say: Say,
+) -> Comparison:
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    for round_ in range(repeats + 1):
+        for name, contender in contenders.items():
+            elapsed = _time(contender, device)
+            say(
+                f"{f'round {round_} of {repeats}' if round_ else 'warm-up'}, {name}: {elapsed:.3g} s"
+            )
+            if round_:
+                seconds[name].append(elapsed)
+    dtype = str(precision(device)).removeprefix("torch.")
+    hardware = f"{device_name(device)}, {torch.get_num_threads()} threads, {dtype}, torch {torch.__version__}"
+    return Comparison(task, hardware, seconds)
+
+
+def _time(contender: Callable[[], object], device: torch.device) -> float:
+    started = time.perf_counter()
+    contender()
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter() - started

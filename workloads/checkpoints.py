@@ -1,0 +1,78 @@
+"""The whole state of a training run, saved and restored as one safetensors file."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from workloads.metrics import Metrics
+
+
+class Epoch(NamedTuple):
+    number: int  # from 1
+    metrics: Metrics
+    seconds: float
+    ended: float  # Unix time
+
+
+@dataclass
+class TrainingState:
+    model: nn.Module
+    optimiser: torch.optim.Optimizer
+    history: list[Epoch] = field(default_factory=list)
+    kept_epoch: int = 0  # 0 is the model as it was built
+    kept_weights: dict[str, Tensor] = field(default_factory=dict)
+
+    def record(self, epoch: Epoch, *, keep: bool) -> None:
+        self.history.append(epoch)
+        if keep:
+            self.kept_epoch = epoch.number
+            self.kept_weights = self._copy_weights()
+
+    def return_to_kept(self) -> None:
+        if self.kept_epoch != len(self.history):
+            self.model.load_state_dict(self.kept_weights)
+        self.kept_weights = {}
+        self.optimiser.state.clear()
+
+    def save(self, path: Path) -> None:
+        groups = {"model": self.model.state_dict()}
+        if self.kept_epoch != len(self.history):
+            groups["kept"] = self.kept_weights
+        for number, moments in self.optimiser.state_dict()["state"].items():
+            groups[str(number)] = moments
+        tensors = {
+            f"{group}/{name}": tensor.contiguous()
+            for group, members in groups.items()
+            for name, tensor in members.items()
+        }
+        progress = {"history": self.history, "kept_epoch": self.kept_epoch}
+        save_file(tensors, path, metadata={"progress": json.dumps(progress)})
+
+    def restore(self, path: Path) -> bool:
+        """Take up the saved state. A damaged file changes nothing, and gives False."""
+        groups: defaultdict[str, dict[str, Tensor]] = defaultdict(dict)
+        try:
+            with safe_open(path, framework="pt") as file:
+                progress = json.loads(file.metadata()["progress"])
+                for key in file.keys():  # noqa: SIM118 (not a mapping)
+                    group, name = key.split("/", 1)
+                    groups[group][name] = file.get_tensor(key).clone()  # let go of the file
+        except SafetensorError:
+            return False
+        self.model.load_state_dict(groups.pop("model"))
+        self.kept_weights = groups.pop("kept", None) or self._copy_weights()
+        moments = {int(number): tensors for number, tensors in groups.items()}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        self.history = [Epoch(*epoch) for epoch in progress["history"]]
+        self.kept_epoch = progress["kept_epoch"]
+        return True
+
+    def _copy_weights(self) -> dict[str, Tensor]:
+        return {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}

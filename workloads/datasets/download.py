@@ -1,0 +1,122 @@
+"""Downloads that resume where they broke off, and take their name only once verified."""
+
+import fcntl
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from http import HTTPStatus
+from http.client import HTTPException, IncompleteRead
+from pathlib import Path
+from typing import BinaryIO
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+from workloads.errors import InputError
+
+Observer = Callable[[str, int, int | None], None]
+"""Told a file's name, the bytes that are here, and its size if the server gave it."""
+
+_ATTEMPTS = 3
+_TIMEOUT_SECONDS = 30
+_CHUNK_BYTES = 1 << 16
+
+
+def unobserved(_name: str, _done: int, _total: int | None) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    url: str
+    git_blob_id: str
+    required: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    def find(self, folder: Path) -> Path | None:
+        """The file, in the folder itself or wherever the publisher's layout puts it below."""
+        found = sorted(folder.rglob(self.name), key=lambda path: (len(path.parts), path))
+        return found[0] if found else None
+
+
+class _ChecksumError(OSError):
+    pass
+
+
+def download_missing(
+    files: Sequence[RemoteFile], folder: Path, observer: Observer = unobserved
+) -> None:
+    """Files that are already there are the user's, and are left as they are."""
+    # Optional files first: a download that was cut short must never pass for a whole one.
+    for file in sorted(files, key=lambda file: file.required):
+        if file.find(folder):
+            continue
+        try:
+            _download(file, folder / file.name, observer)
+        except (OSError, HTTPException) as error:
+            raise InputError(_instructions(files, folder, file, error)) from error
+
+
+def _download(file: RemoteFile, target: Path, observer: Observer) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f"{target.name}.part")
+    with partial.open("a+b") as stream:
+        fcntl.flock(stream, fcntl.LOCK_EX)
+        if target.exists():  # another command fetched it while this one waited
+            partial.unlink(missing_ok=True)
+            return
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                _receive(file, stream, observer)
+                _verify(file, stream)
+                partial.replace(target)
+                return
+            except (ConnectionError, TimeoutError, IncompleteRead, _ChecksumError):
+                if not attempts_left:
+                    raise
+
+
+def _receive(file: RemoteFile, stream: BinaryIO, observer: Observer) -> None:
+    done = stream.seek(0, 2)
+    request = Request(file.url, headers={"Range": f"bytes={done}-"} if done else {})
+    try:
+        response = urlopen(request, timeout=_TIMEOUT_SECONDS)
+    except HTTPError as error:
+        if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # it is all here
+            return
+        raise
+    with response:
+        if response.status != HTTPStatus.PARTIAL_CONTENT:
+            done = stream.truncate(0)
+        total = None if response.length is None else done + response.length
+        while chunk := response.read(_CHUNK_BYTES):
+            done += stream.write(chunk)
+            observer(file.name, done, total)
+    if total is not None and done < total:
+        raise ConnectionError(f"the connection closed after {done:,} of {total:,} bytes")
+
+
+def _verify(file: RemoteFile, stream: BinaryIO) -> None:
+    digest = hashlib.sha1(b"blob %d\0" % stream.seek(0, 2))
+    stream.seek(0)
+    while chunk := stream.read(_CHUNK_BYTES):
+        digest.update(chunk)
+    if digest.hexdigest() != file.git_blob_id:
+        stream.truncate(0)
+        raise _ChecksumError(f"its checksum is {digest.hexdigest()}, not {file.git_blob_id}")
+
+
+def _instructions(
+    files: Sequence[RemoteFile], folder: Path, failed: RemoteFile, error: Exception
+) -> str:
+    missing = [file for file in files if not file.find(folder)]
+    return "\n".join(
+        [
+            f"{folder} lacks files, and downloading {failed.name} failed: {error}.",
+            "Run the command again to resume, or put these files in that folder yourself "
+            "(--data-dir names the folder above it):",
+            *(f"  {file.url}{'' if file.required else '  (optional)'}" for file in missing),
+        ]
+    )

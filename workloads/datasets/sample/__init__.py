@@ -1,0 +1,21 @@
+"""Short arguments that ship with the package, written and labelled by a language model."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from workloads.datasets.own_files import read_own_files
+from workloads.datasets.source import Source
+from workloads.examples import Dataset
+
+_NOTE = (
+    "This is a demonstration on a small, model-labelled sample: its figures are no evidence. "
+    "For real data, run: xstance sweep lambda --profile cpu"
+)
+
+
+def _read(_folder: Path) -> Dataset:
+    files = (Path(__file__).with_name(f"{split}.jsonl") for split in ("train", "dev", "test"))
+    return replace(read_own_files(*files), notes=(_NOTE,))
+
+
+SOURCE = Source(credit="model-written and model-labelled; ships with xstance", read=_read)

@@ -1,0 +1,29 @@
+"""Errors that are the user's to mend, and the wording that they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Bad input. The message names the file, row or key, and is shown without a traceback."""
+
+
+class NotAtHandError(InputError):
+    """Files that would have to be downloaded first."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """Say that `name` is unknown, with the likeliest correction or else every choice."""
+    choices = sorted(known)
+    text = str(name)
+    same_ending = [choice for choice in choices if choice.endswith(f".{text}")]
+    typos, similar = (get_close_matches(text, choices, 1, cutoff) for cutoff in (0.85, 0.6))
+    if close := typos or same_ending or similar:
+        return f"unknown {kind} {brief(name)}; did you mean '{close[0]}'?"
+    return f"unknown {kind} {brief(name)}; choose from: {', '.join(choices) or '(none)'}"
+
+
+def brief(value: object, limit: int = 80) -> str:
+    """A value as it is quoted in a message."""
+    text = repr(value)
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"

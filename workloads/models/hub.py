@@ -1,0 +1,91 @@
+"""Finding a Hugging Face encoder's files, by folder or by name."""
+
+import hashlib
+from functools import lru_cache
+from pathlib import Path
+
+from huggingface_hub import constants, snapshot_download, try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError
+from huggingface_hub.utils import validate_repo_id
+
+from workloads.errors import InputError, NotAtHandError
+from workloads.models.base import Pretrained
+
+# Weights in other formats are pickles, which can run code when they are read.
+_WEIGHTS = "model*.safetensors"
+_VOCABULARIES = ("vocab.*", "merges.txt", "*.model")
+_WANTED = ["config.json", _WEIGHTS, "model*.index.json", "*token*.json", *_VOCABULARIES]
+
+
+def locate_encoder(name: str, *, download: bool = True) -> Path:
+    """The encoder's folder. A cached copy wins over the Hub, so that keys stay put."""
+    if Path(name).is_dir():
+        return _whole(Path(name), name)
+    try:
+        validate_repo_id(name)
+    except HFValidationError:
+        raise InputError(
+            f"model.encoder: '{name}' is neither a folder nor the name of a Hugging Face model"
+        ) from None
+    config = try_to_load_from_cache(name, "config.json")
+    if isinstance(config, str) and not _lacks(Path(config).parent):
+        return Path(config).parent
+    if not download:
+        raise NotAtHandError(f"the encoder '{name}' has not been downloaded yet")
+    return _whole(_download(name), name)
+
+
+def describe_encoder(folder: Path) -> Pretrained:
+    digest = hashlib.sha256()
+    for path in _files_in_use(folder):
+        status = path.stat()
+        digest.update(f"{path.name} {_sha256(path, status.st_size, status.st_mtime_ns)}\n".encode())
+    revision = folder.name if folder.parent.name == "snapshots" else None
+    return Pretrained(digest.hexdigest(), revision)
+
+
+def _download(name: str) -> Path:
+    try:
+        return Path(snapshot_download(name, allow_patterns=_WANTED))
+    except Exception as error:  # the Hub's client raises its HTTP library's errors too
+        reason = (
+            "it is not in the cache and HF_HUB_OFFLINE is set"
+            if constants.HF_HUB_OFFLINE
+            else f"the Hugging Face Hub did not supply it ({str(error).strip().splitlines()[0]})"
+        )
+        raise InputError(
+            f"model.encoder: '{name}' is not a folder, and {reason}. "
+            "Check the name, or give the folder of a saved encoder."
+        ) from error
+
+
+def _whole(folder: Path, name: str) -> Path:
+    if lacking := _lacks(folder):
+        raise InputError(f"model.encoder: '{name}' has no {lacking}")
+    return folder
+
+
+def _lacks(folder: Path) -> str | None:
+    needs = {
+        "config.json": ["config.json"],
+        "weights in safetensors format (model.safetensors)": [_WEIGHTS],
+        "tokenizer (tokenizer.json)": ["tokenizer.json", *_VOCABULARIES],
+    }
+    return next(
+        (need for need, patterns in needs.items() if not _matching(folder, *patterns)), None
+    )
+
+
+def _files_in_use(folder: Path) -> list[Path]:
+    tokenizer = _matching(folder, "tokenizer.json") or _matching(folder, *_VOCABULARIES)
+    return [*_matching(folder, "config.json", "tokenizer_config.json", _WEIGHTS), *tokenizer]
+
+
+def _matching(folder: Path, *patterns: str) -> list[Path]:
+    return sorted({path for pattern in patterns for path in folder.glob(pattern)})
+
+
+@lru_cache(maxsize=256)
+def _sha256(path: Path, _size: int, _modified: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

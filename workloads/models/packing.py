@@ -1,0 +1,112 @@
+"""Running transformers' own encoders on examples laid end to end.
+
+The encoder sees one long sequence, so its dense layers never touch padding. Only attention
+needs to know where each example ends, and transformers lets us supply that function.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import AttentionInterface
+
+IMPLEMENTATION = "xstance_packed"
+
+
+class Packing:
+    """One forward pass: where its examples lie, and the attention that their tokens received."""
+
+    def __init__(
+        self, lengths: Sequence[int], device: torch.device, watched: Sequence[int] = ()
+    ) -> None:
+        self.lengths = list(lengths)
+        self.device = device
+        self.watched = list(watched)
+        self._received: list[Tensor] = []  # [T] for each layer so far
+
+    def mean_attention(self) -> Tensor:
+        """[T]: the mean over layers, heads and queries, before dropout; 0 if not watched."""
+        if not self._received:
+            return torch.zeros(sum(self.lengths), device=self.device)
+        return torch.stack(self._received).mean(0)
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, scale: float, dropout: float) -> Tensor:
+        """Each argument, and the result, is [T, heads, width]."""
+        # A GPU would idle between many small kernels; a CPU would waste its time on padding.
+        attend = self.attend_padded if q.is_cuda else self.attend_one_by_one
+        return attend(q, k, v, scale, dropout)
+
+    def attend_one_by_one(
+        self, q: Tensor, k: Tensor, v: Tensor, scale: float, dropout: float
+    ) -> Tensor:
+        outputs, received = [], []
+        examples = zip(*(x.split(self.lengths) for x in (q, k, v)), strict=True)
+        for number, example in enumerate(examples):
+            q, k, v = (x.transpose(0, 1).unsqueeze(0) for x in example)  # [1, heads, n, width]
+            if number in self.watched:
+                weights = (q * scale @ k.mT).softmax(-1, dtype=torch.float32)
+                received.append(weights.mean((0, 1, 2)))
+                output = F.dropout(weights, dropout).to(v.dtype) @ v
+            else:
+                received.append(torch.zeros(self.lengths[number], device=self.device))
+                output = F.scaled_dot_product_attention(q, k, v, dropout_p=dropout, scale=scale)
+            outputs.append(output.squeeze(0).transpose(0, 1))
+        if self.watched:
+            self._received.append(torch.cat(received))
+        return torch.cat(outputs)
+
+    def attend_padded(
+        self, q: Tensor, k: Tensor, v: Tensor, scale: float, dropout: float
+    ) -> Tensor:
+        real, _, watched = self._grid
+        q, k, v = (self._pad(x).transpose(1, 2) for x in (q, k, v))  # [B, heads, longest, width]
+        keys = real[:, None, None, :]
+        if self.watched:
+            scores = (q[watched] * scale @ k[watched].mT).masked_fill(~keys[watched], -torch.inf)
+            weights = scores.softmax(-1, dtype=torch.float32).mean(1)  # [watched, queries, keys]
+            queries = real[watched].unsqueeze(2)
+            received = (weights * queries).sum(1) / queries.sum(1)
+            everyone = received.new_zeros(real.shape).index_copy(0, watched, received)
+            self._received.append(self._unpad(everyone))
+        output = F.scaled_dot_product_attention(q, k, v, keys, dropout_p=dropout, scale=scale)
+        return self._unpad(output.transpose(1, 2))
+
+    @cached_property
+    def _grid(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Which cells of [B, longest] are real, each token's cell, and the watched examples."""
+        real = torch.arange(max(self.lengths)) < torch.tensor(self.lengths).unsqueeze(1)
+        cells = real.flatten().nonzero().squeeze(1)
+        watched = torch.tensor(self.watched, dtype=torch.long)
+        return real.to(self.device), cells.to(self.device), watched.to(self.device)
+
+    def _pad(self, packed: Tensor) -> Tensor:
+        real, cells, _ = self._grid
+        padded = packed.new_zeros(real.numel(), *packed.shape[1:]).index_copy(0, cells, packed)
+        return padded.unflatten(0, real.shape)
+
+    def _unpad(self, padded: Tensor) -> Tensor:
+        _, cells, _ = self._grid
+        return padded.flatten(0, 1).index_select(0, cells)
+
+
+def _packed_attention(
+    _module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    _mask: Tensor | None = None,
+    *,
+    packing: Packing,
+    scaling: float | None = None,
+    dropout: float = 0.0,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """Transformers' attention interface: [1, heads, T, width] in, [1, T, heads, width] out."""
+    q, k, v = (x.squeeze(0).transpose(0, 1) for x in (query, key, value))
+    return packing.attend(q, k, v, scaling or q.size(-1) ** -0.5, dropout).unsqueeze(0), None
+
+
+AttentionInterface.register(IMPLEMENTATION, _packed_attention)

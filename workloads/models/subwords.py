@@ -1,0 +1,59 @@
+"""An example as an encoder's input: its tokenizer's own template for a text and a topic."""
+
+import numpy as np
+from tokenizers import Encoding, Tokenizer
+
+from workloads.batching import Part, Tokens
+from workloads.examples import Example
+from workloads.words import content_mask
+
+
+class SubwordTokenizer:
+    def __init__(self, backend: Tokenizer, max_text_tokens: int, max_topic_tokens: int) -> None:
+        self.backend = backend
+        self.max_text_tokens = max_text_tokens
+        self.max_topic_tokens = max_topic_tokens
+        # A tokenizer's file may carry limits of its own, and "[SEP]" in a text is only text.
+        backend.no_truncation()
+        backend.no_padding()
+        backend.encode_special_tokens = True
+
+    @property
+    def longest(self) -> int:
+        special = self.backend.num_special_tokens_to_add(is_pair=True)
+        return self.max_text_tokens + self.max_topic_tokens + special
+
+    def __call__(self, example: Example) -> Tokens:
+        sources = [(Part.TEXT, example.text, self.max_text_tokens)]
+        if example.topic:
+            sources.append((Part.TOPIC, example.topic, self.max_topic_tokens))
+        pieces = [self._encode(text, limit) for _, text, limit in sources]
+        whole = self.backend.post_process(*pieces)
+        length = len(whole)
+        tokens = Tokens(
+            ids=np.array(whole.ids, np.int32),
+            segments=np.array(whole.type_ids, np.int8),
+            parts=np.full(length, Part.SPECIAL, np.int8),
+            pooled=np.zeros(length, np.bool_),
+            starts=np.zeros(length, np.int32),
+            ends=np.zeros(length, np.int32),
+        )
+        ordinary = np.flatnonzero(np.logical_not(whole.special_tokens_mask))
+        places = np.split(ordinary, [len(pieces[0])])
+        for (part, text, _), piece, place in zip(sources, pieces, places, strict=False):
+            starts = [_skip_space(text, start, end) for start, end in piece.offsets]
+            tokens.parts[place] = part
+            tokens.pooled[place] = content_mask(text, starts)
+            tokens.starts[place] = starts
+            tokens.ends[place] = [end for _, end in piece.offsets]
+        return tokens
+
+    def _encode(self, text: str, limit: int) -> Encoding:
+        encoding = self.backend.encode(text, add_special_tokens=False)
+        encoding.truncate(limit)
+        return encoding
+
+
+def _skip_space(text: str, start: int, end: int) -> int:
+    """Some tokenizers count the space before a word as part of its first token."""
+    return end - len(text[start:end].lstrip())

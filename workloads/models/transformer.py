@@ -1,0 +1,121 @@
+"""The stance model of Jayaram and Allaway (2021): an encoder, two means and a small head."""
+
+import json
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import torch
+from pydantic import Field, PositiveInt
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+
+from workloads.batching import Batch, Part, Rows
+from workloads.devices import mixed_precision
+from workloads.errors import InputError
+from workloads.examples import Dataset, Split
+from workloads.models.base import Classifier, ModelSettings, Output, Pretrained
+from workloads.models.hub import describe_encoder, locate_encoder
+from workloads.models.subwords import SubwordTokenizer
+from workloads.settings import Probability
+
+if TYPE_CHECKING:
+    from workloads.models.encoder import PackedEncoder
+
+
+class TransformerSettings(ModelSettings):
+    kind: Literal["transformer"] = "transformer"
+    encoder: str = Field("google-bert/bert-base-uncased", min_length=1)
+    encoder_dropout: Probability | None = None
+    max_text_tokens: PositiveInt = 250
+    max_topic_tokens: PositiveInt = 10
+    dropout: Probability = 0.2046
+    hidden_size: int = Field(283, gt=0, le=65536)
+
+    @property
+    def title(self) -> str:
+        return Path(self.encoder).name
+
+    def identity(self) -> dict[str, object]:
+        return self.model_dump(exclude={"encoder"})
+
+    def footprint(self) -> Hashable:
+        return self.encoder, self.max_text_tokens, self.max_topic_tokens
+
+    def pretrained(self, *, download: bool) -> Pretrained:
+        return describe_encoder(locate_encoder(self.encoder, download=download))
+
+    def build(self, dataset: Dataset) -> "TransformerClassifier":
+        # Importing transformers takes seconds, which planning a sweep need not spend.
+        from workloads.models.encoder import load_pretrained
+
+        parts = load_pretrained(locate_encoder(self.encoder), self.encoder, self.encoder_dropout)
+        model = TransformerClassifier(self, dataset.labels, *parts)
+        if model.tokenizer.longest > model.encoder.longest:
+            raise InputError(
+                f"model.max_text_tokens: with the topic and special tokens an input may have "
+                f"{model.tokenizer.longest} tokens, but '{self.encoder}' takes at most "
+                f"{model.encoder.longest}"
+            )
+        return model
+
+    def rebuild(self, folder: Path, labels: tuple[str, ...]) -> "TransformerClassifier":
+        from workloads.models.encoder import PackedEncoder
+
+        assets = json.loads((folder / "encoder.json").read_text())
+        encoder = PackedEncoder.untrained(assets["config"])
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        return TransformerClassifier(self, labels, encoder, tokenizer, assets["mask_id"])
+
+
+class TransformerClassifier(Classifier):
+    def __init__(
+        self,
+        settings: TransformerSettings,
+        labels: tuple[str, ...],
+        encoder: "PackedEncoder",
+        tokenizer: Tokenizer,
+        mask_id: int,
+    ) -> None:
+        super().__init__()
+        self.settings = settings
+        self.labels = labels
+        self.mask_id = mask_id
+        self.tokenizer = SubwordTokenizer(
+            tokenizer, settings.max_text_tokens, settings.max_topic_tokens
+        )
+        self.encoder = encoder
+        self.head = nn.Sequential(
+            nn.Dropout(settings.dropout),
+            nn.Linear(2 * encoder.width, settings.hidden_size, bias=False),
+            nn.Tanh(),
+            nn.Linear(settings.hidden_size, len(labels)),
+        )
+
+    def tokenise(self, examples: Split) -> Rows:
+        return Rows.of(examples, self.labels, map(self.tokenizer, examples))
+
+    def spell(self, token_ids: Sequence[int]) -> list[str]:
+        return [self.tokenizer.backend.id_to_token(token_id) for token_id in token_ids]
+
+    def embed(self, batch: Batch) -> Tensor:
+        return self.encoder.embed(batch.token_ids)
+
+    def forward(
+        self, batch: Batch, *, embeddings: Tensor | None = None, attention_for: Sequence[int] = ()
+    ) -> Output:
+        if embeddings is None:
+            embeddings = self.embed(batch)
+        with mixed_precision(self.device):
+            states, attention = self.encoder(
+                embeddings, batch.segments, batch.positions, batch.lengths, attention_for
+            )
+        states = states.float()
+        text = batch.mean_by_example(states, batch.pooled & (batch.parts == Part.TEXT))
+        topic = batch.mean_by_example(states, batch.pooled & (batch.parts == Part.TOPIC))
+        return Output(self.head(torch.cat([text, topic], dim=1)), states, attention)
+
+    def save_assets(self, folder: Path) -> None:
+        assets = {"config": self.encoder.config(), "mask_id": self.mask_id}
+        (folder / "encoder.json").write_text(json.dumps(assets, indent=2))
+        self.tokenizer.backend.save(str(folder / "tokenizer.json"))

@@ -1,0 +1,8 @@
+"""The penalties, by the section of a sweep file that sets them."""
+
+from workloads.penalties.base import PenaltySettings
+from workloads.penalties.prior import PriorSettings
+
+PENALTIES: dict[str, type[PenaltySettings]] = {
+    "prior": PriorSettings,
+}

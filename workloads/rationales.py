@@ -1,0 +1,89 @@
+"""From a rationale's character spans to a target for each token, and the loss against it."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from workloads.batching import Batch, Part, Rows, Tokens
+from workloads.examples import Example
+from workloads.words import TopicTfidf
+
+Weights = Literal["binary", "tfidf"]
+Oracle = Literal["gold", "tfidf"]
+
+
+class Target(NamedTuple):
+    """An entry for each of an example's tokens, zero outside its text."""
+
+    oracle: NDArray[np.float64]  # sums to 1
+    gamma: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Targets:
+    by_row: dict[int, Target]
+    lost: list[str]
+    """The examples that count as unannotated because nothing of the rationale is left to score."""
+
+    @classmethod
+    def of(cls, rows: Rows, weights: Weights = "binary", oracle: Oracle = "gold") -> Self:
+        tfidf = TopicTfidf(rows.examples) if "tfidf" in (weights, oracle) else None
+        annotated = rows.examples.annotated
+        by_row, lost = {}, []
+        for index, example in zip(annotated, rows.examples.take(annotated), strict=True):
+            tokens = rows[index]
+            scores, gamma = _span_scores(example, tokens), _has_letter(example, tokens)
+            if tfidf and scores.any():
+                importance = _word_importance(example, tokens, tfidf)
+                scores = importance if oracle == "tfidf" else scores
+                gamma = gamma * importance if weights == "tfidf" else gamma
+            if scores.any() and gamma.any():
+                by_row[int(index)] = Target(scores / scores.sum(), gamma)
+            else:
+                lost.append(example.id)
+        return cls(by_row, lost)
+
+    def annotated_in(self, batch: Batch) -> list[int]:
+        return [place for place, index in enumerate(batch.indices) if index in self.by_row]
+
+    def along(self, batch: Batch) -> Tensor:
+        """The oracle and γ of each of the batch's tokens, [2, T]; 0 where unannotated."""
+        targets = [
+            self.by_row.get(index) or np.zeros((2, length))
+            for index, length in zip(batch.indices, batch.lengths, strict=True)
+        ]
+        return torch.from_numpy(np.hstack(targets)).to(batch.token_ids.device, non_blocking=True)
+
+    def omega(self, batch: Batch, attribution: Tensor) -> Tensor:
+        """The rationale loss of each example, [B]: Ω = Σ γ (a − s)² / Σ γ, or 0 if unannotated."""
+        oracle, gamma = self.along(batch).to(attribution.dtype)
+        errors = gamma * (batch.normalise_over_text(attribution) - oracle).square()
+        totals = batch.sum_by_example(gamma)
+        return batch.sum_by_example(errors) / totals.where(totals > 0, 1)
+
+
+def _span_scores(example: Example, tokens: Tokens) -> NDArray[np.float64]:
+    """Each token of the text takes the largest score of the spans that it overlaps."""
+    scores = np.zeros(len(tokens.ids))
+    for start, end, score in example.rationale or ():
+        overlaps = (tokens.parts == Part.TEXT) & (tokens.starts < end) & (start < tokens.ends)
+        scores[overlaps] = scores[overlaps].clip(min=score)
+    return scores
+
+
+def _has_letter(example: Example, tokens: Tokens) -> NDArray[np.float64]:
+    pieces = (
+        example.text[start:end] for start, end in zip(tokens.starts, tokens.ends, strict=True)
+    )
+    return (tokens.parts == Part.TEXT) * [float(any(map(str.isalpha, piece))) for piece in pieces]
+
+
+def _word_importance(example: Example, tokens: Tokens, tfidf: TopicTfidf) -> NDArray[np.float64]:
+    importance = np.zeros(len(tokens.ids))
+    in_text = tokens.parts == Part.TEXT
+    importance[in_text] = tfidf.scores(example.text, example.topic, tokens.starts[in_text].tolist())
+    return importance

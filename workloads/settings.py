@@ -1,0 +1,55 @@
+"""The base of every group of settings, and the dotted keys that users know them by."""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from workloads.errors import InputError, brief, unknown
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Probability = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(BaseModel):
+    """One section of a sweep file. Strict, so that `"3"` or `true` is never taken for a number."""
+
+    model_config = ConfigDict(
+        frozen=True, strict=True, extra="forbid", allow_inf_nan=False, serialize_by_alias=True
+    )
+
+    @classmethod
+    def dotted_keys(cls, section: str) -> list[str]:
+        return [f"{section}.{field.alias or name}" for name, field in cls.model_fields.items()]
+
+    @classmethod
+    def from_config(cls, section: str, config: Mapping[str, Any]) -> Self:
+        """Read this section's settings from a mapping of dotted keys."""
+        prefix = f"{section}."
+        values = {
+            key.removeprefix(prefix): value
+            for key, value in config.items()
+            if key.startswith(prefix)
+        }
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(_explain(section, error)) from None
+
+    def to_config(self, section: str) -> dict[str, Any]:
+        return {f"{section}.{name}": value for name, value in self.model_dump().items()}
+
+
+def refuse_unknown_keys(keys: Iterable[str], known: Iterable[str]) -> None:
+    choices = set(known)
+    for key in keys:
+        if key not in choices:
+            raise InputError(unknown("setting", key, choices))
+
+
+def _explain(section: str, error: ValidationError) -> str:
+    first = error.errors()[0]
+    key = ".".join([section, *map(str, first["loc"][:1])])
+    if first["type"] == "value_error":
+        return f"{key}: {first['ctx']['error']}"
+    return f"{key} {first['msg'].removeprefix('Input ')}, not {brief(first['input'])}"

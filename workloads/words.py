@@ -1,0 +1,44 @@
+"""Words, as every tokenizer's tokens are matched to them: stopwords and tf-idf."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
+
+from workloads.examples import Split
+
+_WORD = re.compile(r"[^\W_]+")
+
+
+def words_at(text: str, positions: Sequence[int]) -> list[str]:
+    """The lower-case word that holds each character position; empty outside any word."""
+    by_position = [""] * (len(text) + 1)
+    for match in _WORD.finditer(text):
+        by_position[match.start() : match.end()] = [match[0].lower()] * len(match[0])
+    return [by_position[position] for position in positions]
+
+
+def content_mask(text: str, starts: Sequence[int]) -> list[bool]:
+    """Which tokens are not part of a stopword; all of them if every one is."""
+    content = [word not in ENGLISH_STOP_WORDS for word in words_at(text, starts)]
+    return content if any(content) else [True] * len(content)
+
+
+class TopicTfidf:
+    """Tf-idf where a document is the distinct texts of one topic, or a text that has no topic."""
+
+    def __init__(self, examples: Split) -> None:
+        documents: defaultdict[str, set[str]] = defaultdict(set)
+        for example in examples:
+            documents[example.topic or example.text].add(example.text)
+        vectorizer = TfidfVectorizer(token_pattern=_WORD.pattern)
+        self._matrix = vectorizer.fit_transform("\n".join(texts) for texts in documents.values())
+        self._columns = vectorizer.vocabulary_
+        self._rows = {name: row for row, name in enumerate(documents)}
+
+    def scores(self, text: str, topic: str | None, starts: Sequence[int]) -> list[float]:
+        """The score of the word at each position of a text that was among the examples."""
+        row = self._matrix[self._rows[topic or text]]
+        by_column = dict(zip(row.indices, row.data, strict=True))
+        return [by_column.get(self._columns.get(word), 0.0) for word in words_at(text, starts)]
