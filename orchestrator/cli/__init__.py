@@ -1,0 +1,51 @@
+"""The `xstance` command. Commands import what they need when they run, so `--help` is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import bench, data, inspect, sweep, ui
+from orchestrator.cli.terminal import exit_codes
+
+app = typer.Typer(
+    help="Does this way of training make a model's explanations better, and is the difference real?",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("sweep")(exit_codes(sweep.sweep))
+app.command("list")(exit_codes(inspect.list_sweeps))
+app.command("status")(exit_codes(inspect.status))
+app.command("ui")(exit_codes(ui.ui))
+app.command("bench")(exit_codes(bench.bench))
+
+data_app = typer.Typer(help="Get data sets.", no_args_is_help=True)
+data_app.command("fetch")(exit_codes(data.fetch))
+app.add_typer(data_app, name="data")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"xstance {version('xstance')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    app()

@@ -1,0 +1,61 @@
+"""`xstance list` and `xstance status`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.options import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
+from orchestrator.cli.terminal import print_json, stdout
+from workloads.errors import InputError
+
+
+def list_sweeps() -> None:
+    """Show the shipped sweeps, their profiles and their sizes."""
+    from orchestrator.reporting.tables import new_table
+    from orchestrator.space import load_sweep
+    from orchestrator.space.layers import shipped_sweeps
+
+    for name in shipped_sweeps():
+        whole = load_sweep(name)
+        table = new_table("profile", "trials", "epochs", "data", "model")
+        for sweep in (whole, *(load_sweep(name, profile) for profile in whole.profiles)):
+            facts = [(spec.train.epochs, spec.data.title, spec.model.title) for spec in sweep.specs]
+            columns = (
+                ", ".join(map(str, dict.fromkeys(each))) for each in zip(*facts, strict=True)
+            )
+            table.add_row(sweep.profile or "(none)", str(len(sweep.specs)), *columns)
+        stdout().print(name, style="bold", end="")
+        stdout().print(f": {whole.description}")
+        stdout().print(table)
+        stdout().print()
+
+
+def status(
+    sweep: Annotated[
+        str | None, typer.Argument(help="A sweep's name or file. Default: the last one run.")
+    ] = None,
+    profile: Annotated[str | None, typer.Option(help="The latest run with this profile.")] = None,
+    as_json: JsonOption = False,
+    root: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Show what is done, running, failed or waiting, and the results so far."""
+    from orchestrator.reporting import tables
+    from orchestrator.reporting.summary import Summary
+    from orchestrator.workspace import Workspace, shown
+
+    workspace = Workspace.open(root)
+    names = workspace.sweep_names()
+    if not names:
+        raise InputError(f"no sweep has been run in the workspace {shown(workspace.root)}")
+    name = sweep or names[-1]
+    run = workspace.latest_run(name if name in names else Path(name).stem, profile)
+    summary = Summary.read(workspace, run)
+    if as_json:
+        print_json(summary.document())
+        return
+    for part in tables.report(summary):
+        stdout().print(part)
+    for other in [] if sweep else reversed(names[:-1]):
+        earlier = Summary.read(workspace, workspace.latest_run(other))
+        stdout().print(f"Earlier: {earlier.run.title}, {tables.tally(earlier)}")

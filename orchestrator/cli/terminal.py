@@ -1,0 +1,73 @@
+"""What every command shares at the terminal: consoles, JSON output and exit statuses."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable
+from functools import cache, wraps
+from types import FrameType
+from typing import Any, TextIO
+
+import typer
+from rich.console import Console
+
+from workloads.errors import InputError
+
+FAILED = 1
+BAD_INPUT = 2
+
+_WIDTH_IN_A_PIPE = 160
+
+
+@cache
+def stdout() -> Console:
+    return _console(sys.stdout)
+
+
+@cache
+def stderr() -> Console:
+    """On a descriptor of its own, so it still reaches the user while Ray's output goes to a log."""
+    return _console(os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding))
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def exit_codes(command: Callable[..., None]) -> Callable[..., None]:
+    """Exit with 2 and one message on bad input, and with 128 + the signal when interrupted."""
+
+    @wraps(command)
+    def wrapped(**arguments: Any) -> None:
+        received: list[int] = []
+
+        def interrupt(number: int, _frame: FrameType | None) -> None:
+            received.append(number)
+            raise KeyboardInterrupt  # the one exception that Ray's blocking calls let through
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, interrupt)
+        try:
+            command(**arguments)
+        except BaseException as error:
+            if received:  # a library may have wrapped the interrupt in an error of its own
+                raise typer.Exit(128 + received[0]) from None
+            if isinstance(error, InputError):
+                stderr().print(f"Error: {error}", style="red")
+                raise typer.Exit(BAD_INPUT) from None
+            raise
+
+    return wrapped
+
+
+def _console(file: TextIO) -> Console:
+    """Text is printed as it is: never read as markup, and never broken inside a path."""
+    if hasattr(file, "reconfigure"):
+        file.reconfigure(errors="replace")
+    width = (
+        (os.get_terminal_size(file.fileno()).columns or None) if file.isatty() else _WIDTH_IN_A_PIPE
+    )
+    return Console(
+        file=file, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True
+    )

@@ -1,0 +1,47 @@
+"""`xstance ui`."""
+
+import os
+import sys
+import webbrowser
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.options import DEFAULT_WORKSPACE, TrackingUriOption, WorkspaceOption
+from orchestrator.cli.terminal import FAILED, stderr, stdout
+from workloads.errors import InputError
+
+
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
+    browser: Annotated[bool, typer.Option(help="Open a browser, if there is a desktop.")] = True,
+    root: WorkspaceOption = DEFAULT_WORKSPACE,
+    tracking_uri: TrackingUriOption = None,
+) -> None:
+    """Serve MLflow's UI for the workspace, to this machine only, until Ctrl-C."""
+    from orchestrator.tracking import local_database, local_uri
+    from orchestrator.tracking.server import HOST, ServerError, serving
+    from orchestrator.workspace import Workspace, shown
+
+    workspace = Workspace.open(root)
+    if tracking_uri and tracking_uri.startswith(("http:", "https:")):
+        raise InputError("the tracking URI names an MLflow server: open that address in a browser")
+    if not tracking_uri and not local_database(workspace).exists():
+        raise InputError(f"{shown(local_database(workspace))} does not exist; run a sweep first")
+    stderr().print("Starting MLflow…")
+    try:
+        with serving(workspace, tracking_uri or local_uri(workspace), port) as wait:
+            url = f"http://{HOST}:{port}"
+            stdout().print(f"MLflow's UI is at {url} (Ctrl-C stops it)")
+            if browser and _has_desktop():
+                webbrowser.open(url)
+            wait()
+    except ServerError as error:
+        stderr().print(f"Error: {error}", style="red")
+        raise typer.Exit(FAILED) from None
+
+
+def _has_desktop() -> bool:
+    """Without one, Python would open a text browser in this very terminal."""
+    graphical = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+    return bool(graphical) and stdout().is_terminal

@@ -1,0 +1,56 @@
+"""Analyses as Ray tasks."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import ray
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from orchestrator.jobs import Job
+
+RETRIES_OF_A_LOST_WORKER = 2
+
+
+def _analyse(job: Job, name: str) -> None:
+    from orchestrator.work import analyse  # torch belongs in the worker, not in the task's pickle
+
+    analyse(job, name)
+
+
+_task = ray.remote(max_retries=RETRIES_OF_A_LOST_WORKER)(_analyse)
+
+
+def run_in_this_seat(job: Job) -> None:
+    """From inside a trial that has just finished: run its analyses on its own cores and GPU.
+
+    Tune's reused actors hold their resources until the sweep drains, so a task that asked for
+    its own would starve. These ask for none, and the trial keeps the seat for them by waiting.
+    """
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    gpu = {"CUDA_VISIBLE_DEVICES": os.environ["CUDA_VISIBLE_DEVICES"]} if job.gpus else {}
+    task = _task.options(num_cpus=0, scheduling_strategy=here, runtime_env={"env_vars": gpu})
+    for name in job.missing_analyses():
+        _collect(task.remote(job, name), job, name)
+
+
+def run_backlog(jobs: Sequence[Job], at_once: int, on_start: Callable[[Job], None]) -> None:
+    """From the driver: the missing analyses of trials that were trained earlier."""
+    waiting = deque((job, name) for job in jobs for name in job.missing_analyses())
+    running: dict[ray.ObjectRef[None], tuple[Job, str]] = {}
+    while waiting or running:
+        while waiting and len(running) < at_once:
+            job, name = waiting.popleft()
+            on_start(job)
+            task = _task.options(num_cpus=job.threads, num_gpus=job.gpus)
+            running[task.remote(job, name)] = job, name
+        (ended,), _ = ray.wait(list(running))
+        _collect(ended, *running.pop(ended))
+
+
+def _collect(task: "ray.ObjectRef[None]", job: Job, name: str) -> None:
+    try:
+        ray.get(task)
+    except RayError as error:
+        job.trial.steps[name].fail_from_outside(error)

@@ -1,0 +1,64 @@
+"""What a plan will cost, from a rehearsal of each model that it trains."""
+
+import heapq
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from orchestrator.plan import Plan
+from orchestrator.resources import Node, Seats, allocate
+from workloads.devices import occupy
+from workloads.rehearsal import Rehearsal, rehearse
+from workloads.spec import TrialSpec
+
+_PROCESS_BYTES = 1.5e9  # a trial's and an analysis's interpreters, with their libraries
+_THREAD_EFFICIENCY = 0.85
+
+
+@dataclass(frozen=True)
+class Forecast:
+    seats: Seats
+    seconds: float | None
+    """Rough, and known only on CPUs."""
+    notes: tuple[str, ...]
+
+
+class Rehearsals:
+    """Making one also proves that every model loads, before any trial depends on it."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._by_shape: dict[Hashable, Rehearsal] = {}
+        with occupy(threads=1, gpu=False):
+            for spec in plan.specs.values() if plan.pending else ():
+                if _shape(spec) not in self._by_shape:
+                    self._by_shape[_shape(spec)] = rehearse(spec, plan.datasets[spec.data])
+
+    def forecast(self, nodes: Sequence[Node]) -> Forecast:
+        plan = self._plan
+        seats = allocate(nodes, plan.sweep.resources, len(plan.run.trials), self._peak_bytes())
+        notes = tuple(note for each in self._by_shape.values() for note in each.notes)
+        if seats.gpus or not plan.pending:
+            return Forecast(seats, None, notes)
+        costs = [
+            state.passes_left * self._by_shape[_shape(plan.specs[state.trial.key])].seconds_per_pass
+            for state in plan.pending
+        ]
+        speedup = 1 + (seats.threads - 1) * _THREAD_EFFICIENCY
+        return Forecast(seats, makespan(costs, seats.count) / speedup, notes)
+
+    def _peak_bytes(self) -> float:
+        specs = self._plan.specs.values() if self._by_shape else ()
+        needs = (self._by_shape[_shape(spec)].memory_bytes(spec.train.batch_size) for spec in specs)
+        return _PROCESS_BYTES + max(needs, default=0)
+
+
+def makespan(costs: Sequence[float], seats: int) -> float:
+    """When the last job ends, if each in turn takes the first seat to fall free."""
+    free_at = [0.0] * seats
+    for cost in costs:
+        heapq.heapreplace(free_at, free_at[0] + cost)
+    return max(free_at)
+
+
+def _shape(spec: TrialSpec) -> Hashable:
+    return spec.model.footprint(), spec.data.whole()

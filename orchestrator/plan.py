@@ -1,0 +1,155 @@
+"""From a sweep's specs to keys, and from keys to what the workspace still lacks."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import PurePath
+from typing import Any
+
+from orchestrator.keys import canonical, key_of
+from orchestrator.space import Sweep
+from orchestrator.workspace import Workspace
+from orchestrator.workspace.data import describe
+from orchestrator.workspace.records import AnalysisEntry, Cell, SweepRun, TrialEntry
+from orchestrator.workspace.trials import TrialState
+from workloads.analyses.scores import Scores
+from workloads.datasets import DataSettings, DataStore
+from workloads.errors import NotAtHandError
+from workloads.examples import Dataset
+from workloads.models.base import ModelSettings
+from workloads.spec import TrialSpec
+from workloads.training import passes_per_epoch
+
+
+@dataclass(frozen=True)
+class Plan:
+    sweep: Sweep
+    run: SweepRun
+    datasets: dict[DataSettings, Dataset]
+    specs: dict[str, TrialSpec]  # by key
+    pending: tuple[TrialState, ...]
+    """The trials that lack their training or an analysis."""
+
+
+def make_plan(sweep: Sweep, workspace: Workspace, store: DataStore) -> Plan:
+    """Read the data and find every trial's key. Nothing is written to the workspace."""
+    inputs = _Inputs(sweep, store)
+    entries: dict[str, TrialEntry] = {}
+    specs: dict[str, TrialSpec] = {}
+    cells: defaultdict[tuple[Any, ...], dict[str, None]] = defaultdict(dict)
+    pending = []
+    for spec in sweep.specs:
+        entry = inputs.entry(spec)
+        identity = entry.key or key_of(entry.config)
+        cells[tuple(entry.config.get(axis) for axis in sweep.axes)][identity] = None
+        if identity in entries:
+            continue
+        if entry.key:
+            specs[entry.key] = spec
+            state = workspace.trial(entry).state()
+            entry = entry.model_copy(update={"reused": state.trained})
+            if not state.complete:
+                pending.append(state)
+        entries[identity] = entry
+    run = SweepRun(
+        name=sweep.name,
+        profile=sweep.profile,
+        description=sweep.description,
+        started=datetime.now(UTC),
+        axes=sweep.axes,
+        cells=tuple(
+            Cell(values=dict(zip(sweep.axes, values, strict=True)), keys=tuple(keys))
+            for values, keys in cells.items()
+        ),
+        trials=tuple(entries.values()),
+        notes=tuple(dict.fromkeys(inputs.notes())),
+    )
+    return Plan(sweep, run, inputs.datasets, specs, tuple(pending))
+
+
+class _Inputs:
+    """The data and pretrained files of a sweep, each found once."""
+
+    def __init__(self, sweep: Sweep, store: DataStore) -> None:
+        self.sweep = sweep
+        self.absent: list[str] = []
+        self.pretrained: dict[ModelSettings, str] = {}
+        self.datasets: dict[DataSettings, Dataset] = {}
+        for data in dict.fromkeys(spec.data for spec in sweep.specs):
+            try:
+                self.datasets[data] = store.load(data)
+            except NotAtHandError as error:
+                self.absent.append(str(error))
+        for model in dict.fromkeys(spec.model for spec in sweep.specs):
+            try:
+                self.pretrained[model] = model.pretrained(download=store.may_download).digest
+            except NotAtHandError as error:
+                self.absent.append(str(error))
+
+    def entry(self, spec: TrialSpec) -> TrialEntry:
+        config = canonical(spec.to_config())
+        name = _readable_name(self.sweep, config)
+        dataset, pretrained = self.datasets.get(spec.data), self.pretrained.get(spec.model)
+        if dataset is None:
+            return TrialEntry(name=name, config=config)
+        spec.check(dataset)
+        data = describe(dataset)
+        if pretrained is None:
+            return TrialEntry(name=name, config=config, data=data)
+        key = key_of(
+            {
+                "spec": spec.identity(),
+                "labels": data.labels,
+                "train": data.digests["train"],
+                "dev": data.digests["dev"],
+                "pretrained": pretrained,
+            }
+        )
+        return TrialEntry(
+            name=name,
+            config=config,
+            key=key,
+            data=data,
+            pretrained=pretrained,
+            analyses=tuple(self._analyses(key, dataset)),
+            passes=spec.train.epochs * passes_per_epoch(dataset),
+        )
+
+    def notes(self) -> Iterator[str]:
+        for dataset in self.datasets.values():
+            yield from dataset.notes
+            for analysis in self.sweep.analyses:
+                if obstacle := analysis.obstacle(dataset):
+                    yield f"{analysis.name} is skipped: {obstacle}."
+        for reason in self.absent:
+            yield f"Keys are unknown, because {reason}."
+
+    def _analyses(self, trial_key: str, dataset: Dataset) -> Iterator[AnalysisEntry]:
+        for analysis in (Scores(), *self.sweep.analyses):
+            if analysis.obstacle(dataset):
+                continue
+            settings = analysis.model_dump()
+            identity = {
+                "trial": trial_key,
+                "analysis": analysis.name,
+                "version": analysis.version,
+                "settings": settings,
+                "test": dataset.test.digest,
+            }
+            passes = analysis.passes(dataset)
+            yield AnalysisEntry(
+                name=analysis.name, key=key_of(identity), settings=settings, passes=passes
+            )
+
+
+def _readable_name(sweep: Sweep, config: dict[str, Any]) -> str:
+    """Such as `cpu lambda=16384 seed=0`: what tells a trial from the others of its sweep."""
+    keys = [*sweep.axes, *sweep.overridden, "seed"]
+    endings = [key.rpartition(".")[2] for key in keys]
+    parts = [sweep.profile] if sweep.profile else []
+    for key, ending in zip(keys, endings, strict=True):
+        value = config.get(key)
+        shown = PurePath(value).name if isinstance(value, str) else value
+        parts.append(f"{ending if endings.count(ending) == 1 else key}={shown}")
+    return " ".join(parts)

@@ -1,0 +1,1 @@
+"""Turning what the workspace holds into summaries for people and scripts."""

@@ -1,0 +1,80 @@
+"""The summary of a sweep's run: as a JSON document, and as means over seeds."""
+
+from collections import Counter
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import Any, NamedTuple, Self
+
+from orchestrator.workspace import Workspace, shown
+from orchestrator.workspace.records import Cell, SweepRun, TrialEntry
+from orchestrator.workspace.steps import Status
+from orchestrator.workspace.trials import TRAINING, TrialState
+
+
+class Spread(NamedTuple):
+    mean: float
+    sd: float | None  # the sample SD, which one seed does not have
+    n: int
+
+
+@dataclass(frozen=True)
+class Summary:
+    run: SweepRun
+    states: dict[str, TrialState]  # by key
+
+    @classmethod
+    def read(cls, workspace: Workspace, run: SweepRun) -> Self:
+        return cls(
+            run, {each.key: workspace.trial(each).state() for each in run.trials if each.key}
+        )
+
+    @property
+    def complete(self) -> bool:
+        return all(state.complete for state in self.states.values())
+
+    def counts(self) -> Counter[Status]:
+        return Counter(state.status for state in self.states.values())
+
+    def headlines(self) -> dict[str, list[str]]:
+        """For each analysis, the metrics that it puts first and that some trial has."""
+        names: dict[str, dict[str, None]] = {}
+        for state in self.states.values():
+            for step, result in state.results.items():
+                for name in result.get("headline", []):
+                    if name in result["metrics"]:
+                        names.setdefault(step, {})[name] = None
+        return {step: list(metrics) for step, metrics in names.items()}
+
+    def spread(self, cell: Cell, metric: str) -> Spread | None:
+        each_seed = (self.states[key].metrics for key in cell.keys)
+        values = [metrics[metric] for metrics in each_seed if metric in metrics]
+        if not values:
+            return None
+        return Spread(fmean(values), stdev(values) if len(values) > 1 else None, len(values))
+
+    def document(self) -> dict[str, Any]:
+        return {
+            "sweep": self.run.name,
+            "profile": self.run.profile,
+            "notes": self.run.notes,
+            "trials": [
+                _trial(entry, self.states.get(entry.key or "")) for entry in self.run.trials
+            ],
+        }
+
+
+def _trial(entry: TrialEntry, state: TrialState | None) -> dict[str, Any]:
+    steps, errors = (state.steps, state.errors) if state else ({}, {})
+    messages = [error if step == TRAINING else f"{step}: {error}" for step, error in errors.items()]
+    return {
+        "key": entry.key,
+        "name": entry.name,
+        "status": state.status if state else Status.PLANNED,
+        "reused": entry.reused,
+        "path": shown(state.trial.folder.path) if state else None,
+        "config": entry.config,
+        "sizes": entry.data.sizes if entry.data else None,
+        "metrics": state.metrics if state else {},
+        "analyses": {name: step.status for name, step in steps.items() if name != TRAINING},
+        "error": "; ".join(messages) or None,
+    }

@@ -1,0 +1,78 @@
+"""A summary as tables for the terminal."""
+
+from collections.abc import Iterator
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from orchestrator.reporting.summary import Summary
+from orchestrator.reporting.wording import activity, counted, mean_and_sd
+from orchestrator.workspace import shown
+from orchestrator.workspace.steps import Status
+from orchestrator.workspace.trials import TrialState
+
+_MOST_LISTED = 20
+
+
+def new_table(*headers: str, title: str | None = None) -> Table:
+    table = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
+    table.show_edge = table.pad_edge = False
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    return table
+
+
+def tally(summary: Summary) -> str:
+    counts = summary.counts()
+    parts = [f"{counts[status]:,} {status}" for status in reversed(Status) if counts[status]]
+    finished = (state for state in summary.states.values() if state.status == Status.FINISHED)
+    if lacking := sum(not state.complete for state in finished):
+        parts.append(f"{lacking:,} lacking an analysis")
+    return f"{counted(len(summary.states), 'trial')}: {', '.join(parts)}"
+
+
+def report(summary: Summary) -> Iterator[RenderableType]:
+    """Results, then whatever qualifies them."""
+    yield from _results(summary)
+    yield ""
+    yield Text.assemble((summary.run.title, "bold"), f", {tally(summary)}")
+    yield from _unfinished(summary)
+    yield from (Text(note, "yellow") for note in summary.run.notes)
+
+
+def _results(summary: Summary) -> Iterator[RenderableType]:
+    """For each analysis, its headline metrics as mean ± SD over the seeds of each setting."""
+    for analysis, metrics in summary.headlines().items():
+        # A long name breaks before its last part, which keeps four columns within 80 characters.
+        headers = [name if len(name) < 20 else "\n.".join(name.rsplit(".", 1)) for name in metrics]
+        table = new_table(*summary.run.axes, "seeds", *headers, title=f"{analysis}, mean ± SD")
+        for cell in summary.run.cells:
+            spreads = [summary.spread(cell, metric) for metric in metrics]
+            done = max((spread.n for spread in spreads if spread), default=0)
+            seeds = str(done) if done == len(cell.keys) else f"{done} of {len(cell.keys)}"
+            table.add_row(*map(str, cell.values.values()), seeds, *map(mean_and_sd, spreads))
+        yield ""
+        yield table
+
+
+def _unfinished(summary: Summary) -> Iterator[Text]:
+    """The trials that are running or have failed."""
+    lines = []
+    for state in summary.states.values():
+        lines.extend(failure(state, step) for step in state.errors)
+        if state.running:
+            lines.append(Text(f"running  {state.trial.entry.name}: {activity(state)}"))
+    yield from lines[:_MOST_LISTED]
+    if len(lines) > _MOST_LISTED:
+        yield Text(f"… and {len(lines) - _MOST_LISTED:,} more, which --json lists")
+
+
+def failure(state: TrialState, step: str) -> Text:
+    trial = state.trial
+    return Text.assemble(
+        ("failed", "bold red"),
+        f"   {trial.entry.name}, in {step}: {state.errors[step]}\n",
+        f"         log: {shown(trial.steps[step].log)}",
+    )

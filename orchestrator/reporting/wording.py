@@ -1,0 +1,39 @@
+"""Numbers and durations as the terminal shows them."""
+
+import math
+
+from orchestrator.reporting.summary import Spread
+from orchestrator.workspace.trials import TRAINING, TrialState
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def mean_and_sd(spread: Spread | None) -> str:
+    """Such as `0.612 ± 0.004`, or `(5.40 ± 0.12)e-4` where three decimals would show little."""
+    if spread is None:
+        return "–"
+    small = 0 < abs(spread.mean) < 0.1
+    exponent = math.floor(math.log10(abs(spread.mean))) if small else 0
+    digits = 2 if small else 3
+    parts = [f"{value / 10**exponent:.{digits}f}" for value in spread[:2] if value is not None]
+    text = " ± ".join(parts)
+    if not small:
+        return text
+    return f"({text})e{exponent}" if len(parts) > 1 else f"{text}e{exponent}"
+
+
+def activity(state: TrialState) -> str:
+    """What a trial is doing now."""
+    if state.running == TRAINING:
+        epochs = state.trial.entry.config["train.epochs"]
+        return f"epoch {min(len(state.history) + 1, epochs)}/{epochs}"
+    return state.running or "starting"

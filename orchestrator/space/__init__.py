@@ -1,0 +1,165 @@
+"""From a sweep file, a profile and `--set` to the checked spec of every trial."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestrator.keys import canonical
+from orchestrator.resources import ResourceSettings
+from orchestrator.space.layers import Layer, SweepFile, command_line_layer, flatten
+from workloads.analyses import ANALYSES
+from workloads.analyses.base import Analysis
+from workloads.errors import InputError, brief, unknown
+from workloads.settings import refuse_unknown_keys
+from workloads.spec import TrialSpec, anchored, displaced_by, trial_keys
+
+MAX_TRIALS = 20_000
+
+_TRIAL_KEYS = trial_keys()
+_SWEEP_KEYS = {
+    "seeds",
+    "analyses",
+    "exclude",
+    *ResourceSettings.dotted_keys("resources"),
+    *(key for name, analysis in ANALYSES.items() for key in analysis.dotted_keys(name)),
+}
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    description: str
+    profile: str | None
+    profiles: tuple[str, ...]
+    axes: tuple[str, ...]
+    overridden: tuple[str, ...]
+    """The trial settings that `--set` fixed: with the axes, they tell a trial from its kin."""
+    specs: tuple[TrialSpec, ...]
+    excluded: int
+    analyses: tuple[Analysis, ...]
+    resources: ResourceSettings
+
+
+def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] = ()) -> Sweep:
+    file = SweepFile.read(sweep)
+    if profile is not None and profile not in file.profiles:
+        raise InputError(f"{sweep}: {unknown('profile', profile, file.profiles)}")
+    command_line = command_line_layer(overrides)
+    for layer in (file.defaults, file.grid, *file.profiles.values(), command_line):
+        try:
+            refuse_unknown_keys(layer.settings, _TRIAL_KEYS | _SWEEP_KEYS)
+        except InputError as error:
+            raise InputError(f"{layer.origin}: {error}") from None
+
+    space = _Space()
+    for layer in (file.defaults, file.grid, *([file.profiles[profile]] if profile else [])):
+        space.apply(layer)
+    space.apply(command_line)
+    with space.naming_origins(fallback=sweep):
+        specs, excluded = space.expand()
+        return Sweep(
+            name=file.name,
+            description=file.description,
+            profile=profile,
+            profiles=tuple(file.profiles),
+            axes=tuple(space.axes),
+            overridden=tuple(key for key in command_line.settings if key in space.fixed),
+            specs=specs,
+            excluded=excluded,
+            analyses=space.analyses(),
+            resources=ResourceSettings.from_config("resources", space.options),
+        )
+
+
+@dataclass
+class _Space:
+    fixed: dict[str, Any] = field(default_factory=dict)
+    axes: dict[str, list[Any]] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)  # of the sweep, not of a trial
+    origins: dict[str, str] = field(default_factory=dict)
+    rules: list[dict[str, Any]] = field(default_factory=list)
+
+    def apply(self, layer: Layer) -> None:
+        """Let the layer's settings override those before it. A list makes a setting an axis."""
+        for key, value in layer.settings.items():
+            for displaced in displaced_by(key) - layer.settings.keys() if value else ():
+                self.fixed.pop(displaced, None)
+                self.axes.pop(displaced, None)
+            self.origins[key] = layer.origin
+            if key == "exclude":
+                self.rules = [_rule(rule, layer) for rule in _as_list(value)]
+            elif key in _SWEEP_KEYS:
+                self.options[key] = value
+            elif isinstance(value, list):
+                self.fixed.pop(key, None)
+                self.axes[key] = [anchored(key, each, layer.folder) for each in value]
+            else:
+                self.axes.pop(key, None)
+                self.fixed[key] = anchored(key, value, layer.folder)
+
+    def expand(self) -> tuple[tuple[TrialSpec, ...], int]:
+        """Every spec that no rule excludes, and how many the rules did."""
+        seeds = _as_list(self.options.get("seeds", 0))
+        axes = {"seeds": seeds, **self.axes}
+        for key, values in axes.items():
+            if not values:
+                raise InputError(f"{key} is an empty list, so the grid has no trials")
+        if (size := math.prod(map(len, axes.values()))) > MAX_TRIALS:
+            shape = " × ".join(f"{len(values):,} {key}" for key, values in axes.items())
+            raise InputError(f"the grid has {size:,} trials ({shape}); the limit is {MAX_TRIALS:,}")
+        # Seeds vary slowest, so that a sweep cut short has every setting at least once.
+        specs = [
+            TrialSpec.from_config(self.fixed | dict(zip(["seed", *self.axes], point, strict=True)))
+            for point in itertools.product(*axes.values())
+        ]
+        kept = tuple(spec for spec in specs if not self._excludes(spec))
+        if not kept:
+            raise InputError("exclude leaves no trials; add --set 'exclude=[]' to run them anyway")
+        return kept, size - len(kept)
+
+    def analyses(self) -> tuple[Analysis, ...]:
+        configured = {name: each.from_config(name, self.options) for name, each in ANALYSES.items()}
+        names = list(map(str, _as_list(self.options.get("analyses"))))
+        for name in names:
+            if name not in configured:
+                raise InputError(f"analyses: {unknown('analysis', name, configured)}")
+        return tuple(configured[name] for name in dict.fromkeys(names))
+
+    @contextmanager
+    def naming_origins(self, fallback: str) -> Iterator[None]:
+        """An error about a setting begins with its key: add where that key was set."""
+        try:
+            yield
+        except InputError as error:
+            key = str(error).split()[0].rstrip(":")
+            raise InputError(f"{self.origins.get(key, fallback)}: {error}") from None
+
+    def _excludes(self, spec: TrialSpec) -> bool:
+        config = canonical(spec.to_config()) if self.rules else {}
+        return any(
+            all(config.get(key) in values for key, values in rule.items()) for rule in self.rules
+        )
+
+
+def _rule(rule: Any, layer: Layer) -> dict[str, list[Any]]:
+    origin = f"{layer.origin}, exclude"
+    settings = flatten(rule, origin)
+    if not settings:
+        raise InputError(f"{origin}: the rule {brief(rule)} names no setting")
+    try:
+        refuse_unknown_keys(settings, {*_TRIAL_KEYS, "seed"})
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
+    return {
+        key: [anchored(key, each, layer.folder) for each in _as_list(value) or [None]]
+        for key, value in settings.items()
+    }
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    return [] if value is None else [value]

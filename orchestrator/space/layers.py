@@ -1,0 +1,119 @@
+"""A sweep file, a profile and `--set` all say the same thing: dotted keys and their values."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from orchestrator.space.yaml_reader import parse_yaml
+from workloads.datasets.text_files import read_text
+from workloads.errors import InputError, brief, unknown
+
+_SHIPPED = Path(str(files("search_spaces")))
+_SECTIONS = (
+    "description",
+    "defaults",
+    "grid",
+    "exclude",
+    "seeds",
+    "analyses",
+    "resources",
+    "profiles",
+)
+
+
+class Layer(NamedTuple):
+    origin: str  # as an error names it
+    folder: Path  # that its paths are relative to
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class SweepFile:
+    name: str
+    description: str
+    defaults: Layer
+    grid: Layer
+    profiles: dict[str, Layer]
+
+    @classmethod
+    def read(cls, sweep: str) -> Self:
+        """Read a shipped sweep by its name, or a file by its path."""
+        path = _find(sweep)
+        where = path.name if path.parent == _SHIPPED else sweep
+        document = _mapping(parse_yaml(read_text(path), where), where)
+        for section in document:
+            if section not in _SECTIONS:
+                raise InputError(f"{where}: {unknown('section', section, _SECTIONS)}")
+
+        def layer(part: str, settings: Any) -> Layer:
+            origin = f"{where}, {part}" if part else where
+            return Layer(origin, path.parent, flatten(settings, origin))
+
+        top_level = {
+            name: document[name]
+            for name in ("exclude", "seeds", "analyses", "resources")
+            if document.get(name) is not None
+        }
+        defaults = layer("", _mapping(document.get("defaults"), f"{where}, defaults") | top_level)
+        grid = layer("grid", document.get("grid"))
+        for key, values in grid.settings.items():
+            if not isinstance(values, list):
+                raise InputError(f"{grid.origin}: {key} should be a list, not {brief(values)}")
+        profiles = _mapping(document.get("profiles"), f"{where}, profiles")
+        return cls(
+            name=path.stem,
+            description=" ".join(str(document.get("description") or "").split()),
+            defaults=defaults,
+            grid=grid,
+            profiles={str(name): layer(f"profile {name}", each) for name, each in profiles.items()},
+        )
+
+
+def shipped_sweeps() -> list[str]:
+    return sorted(path.stem for path in _SHIPPED.glob("*.yaml"))
+
+
+def command_line_layer(assignments: Sequence[str]) -> Layer:
+    settings = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {brief(assignment)} should look like KEY=VALUE")
+        origin = f"--set {key.strip()}"
+        settings |= flatten({key.strip(): parse_yaml(value, origin)}, origin)
+    return Layer("--set", Path.cwd(), settings)
+
+
+def flatten(settings: Any, origin: str) -> dict[str, Any]:
+    """Nested mappings as dotted keys."""
+
+    def walk(mapping: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+        for name, value in mapping.items():
+            if isinstance(value, Mapping):
+                yield from walk(value, f"{prefix}{name}.")
+            else:
+                yield f"{prefix}{name}", value
+
+    flat: dict[str, Any] = {}
+    for key, value in walk(_mapping(settings, origin), ""):
+        if key in flat:
+            raise InputError(f"{origin}: {key} is given twice")
+        flat[key] = value
+    return flat
+
+
+def _mapping(value: Any, origin: str) -> dict[Any, Any]:
+    if value is not None and not isinstance(value, dict):
+        raise InputError(f"{origin}: expected keys and their values, not {brief(value)}")
+    return value or {}
+
+
+def _find(sweep: str) -> Path:
+    if sweep in shipped_sweeps():
+        return _SHIPPED / f"{sweep}.yaml"
+    path = Path(sweep).expanduser()
+    if path.suffix or len(path.parts) > 1 or path.is_file():
+        return path.absolute()
+    raise InputError(f"{unknown('sweep', sweep, shipped_sweeps())} (or give a YAML file's path)")

@@ -1,0 +1,61 @@
+"""MLflow is a view of the workspace. This package is the only code that imports it.
+
+It does so only in processes of its own, so MLflow can be slow, down or broken and no trial waits.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from orchestrator.workspace import Workspace
+
+_NO_OUTSIDE_CALLS = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+_GIVE_UP_SOON = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
+
+
+def local_database(workspace: Workspace) -> Path:
+    return workspace.root / "mlflow.db"
+
+
+def local_uri(workspace: Workspace) -> str:
+    return f"sqlite:///{quote(str(local_database(workspace)))}"
+
+
+def environment(uri: str) -> dict[str, str]:
+    """For a process that imports MLflow. The address may hold a password, so it is no argument."""
+    return _GIVE_UP_SOON | os.environ | _NO_OUTSIDE_CALLS | {"MLFLOW_TRACKING_URI": uri}
+
+
+@dataclass(frozen=True)
+class Feed:
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def finish(self) -> bool:
+        """Wait for a last update, and say whether MLflow now matches the workspace."""
+        self.process.communicate()
+        return self.process.returncode == 0
+
+
+@contextmanager
+def feeding(workspace: Workspace, record: Path, uri: str, log: Path) -> Iterator[Feed]:
+    """Keep MLflow up to date with the sweep run in `record`."""
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "orchestrator.tracking.feed", workspace.root, record],
+            env=environment(uri),
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,  # Ctrl-C must leave it time to mark the runs as stopped
+        )
+    with process:
+        try:
+            yield Feed(process, log)
+        finally:
+            process.kill()

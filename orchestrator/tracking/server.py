@@ -1,0 +1,85 @@
+"""MLflow's own UI on a workspace, for this machine only."""
+
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
+from http.client import HTTPConnection
+
+import psutil
+
+from orchestrator.tracking import environment
+from orchestrator.workspace import Workspace
+from workloads.errors import InputError
+
+HOST = "127.0.0.1"
+
+
+class ServerError(Exception):
+    pass
+
+
+@contextmanager
+def serving(workspace: Workspace, uri: str, port: int) -> Iterator[Callable[[], None]]:
+    """Once the server answers, yields a function that waits on it. Stops it afterwards."""
+    _require_free(port)
+    log = workspace.root / "logs" / "ui.log"
+    log.parent.mkdir(parents=True, exist_ok=True)
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
+    settings = {
+        "MLFLOW_BACKEND_STORE_URI": uri,
+        "MLFLOW_ARTIFACTS_DESTINATION": (workspace.root / "mlflow-artifacts").as_uri(),
+        # With these two, the server starts in a third of the time and a sixth of the memory.
+        "MLFLOW_WORKERS": "1",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            command, env=environment(uri) | settings, cwd=log.parent, stdout=output, stderr=output
+        )
+
+    def wait(until: Callable[[], bool] = lambda: False) -> None:
+        while not until():
+            if process.poll() is not None:
+                raise ServerError(f"MLflow's server stopped; see {log}")
+            time.sleep(0.25)
+
+    try:
+        wait(until=lambda: _answers(port))
+        yield wait
+    finally:
+        _stop(process)
+
+
+def _require_free(port: int) -> None:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError:
+        raise InputError(f"port {port} is not free; choose another with --port") from None
+
+
+def _answers(port: int) -> bool:
+    connection = HTTPConnection(HOST, port, timeout=5)
+    try:
+        connection.request("GET", "/health")
+        return connection.getresponse().status == HTTPStatus.OK
+    except OSError:
+        return False
+    finally:
+        connection.close()
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """`mlflow server` only launches the real server, which would outlive it."""
+    if process.poll() is not None:
+        return
+    launcher = psutil.Process(process.pid)
+    family = [*launcher.children(recursive=True), launcher]
+    for stop in (psutil.Process.terminate, psutil.Process.kill):
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                stop(member)
+        _, family = psutil.wait_procs(family, timeout=5)

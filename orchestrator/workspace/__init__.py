@@ -1,0 +1,93 @@
+"""The workspace is the truth: plain files under one folder, which can be moved or copied."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from orchestrator.workspace.files import read_json, replacing, write_json
+from orchestrator.workspace.records import SweepRun, TrialEntry
+from orchestrator.workspace.trials import Trial, TrialFolder
+from workloads.errors import InputError, unknown
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def open(cls, root: Path) -> "Workspace":
+        """A workspace that need not exist yet. Nothing is written until `create`."""
+        root = root.expanduser().absolute()
+        try:
+            found = (read_json(root / "workspace.json") or {}).get("format", FORMAT)
+        except OSError as error:
+            raise InputError(f"the workspace {root} cannot be opened: {error.strerror}") from None
+        if found != FORMAT:
+            raise InputError(
+                f"the workspace {root} has format {found}, and this release reads format {FORMAT}; "
+                "upgrade xstance"
+            )
+        return cls(root)
+
+    def create(self) -> None:
+        try:
+            write_json(self.root / "workspace.json", {"format": FORMAT})
+        except OSError as error:
+            raise InputError(
+                f"the workspace {self.root} cannot be written: {error.strerror}"
+            ) from None
+
+    def trial(self, entry: TrialEntry) -> Trial:
+        assert entry.key, "only a dry run has trials without keys"
+        return Trial(entry, TrialFolder(self.root / "trials" / entry.key))
+
+    def split_file(self, digest: str) -> Path:
+        return self.root / "data" / f"{digest}.parquet"
+
+    def log_folder(self, run: SweepRun) -> Path:
+        folder = self.root / "logs" / f"{_stamp(run)}-{run.name}"
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def record(self, run: SweepRun) -> Path:
+        path = self.root / "sweeps" / run.name / f"{_stamp(run)}.json"
+        with replacing(path) as temporary:
+            temporary.write_text(run.model_dump_json(), encoding="utf-8")
+        return path
+
+    def sweep_names(self) -> list[str]:
+        """The most recently run comes last."""
+        records = sorted(self.root.glob("sweeps/*/[0-9]*.json"), key=lambda path: path.name)
+        return list(dict.fromkeys(path.parent.name for path in reversed(records)))[::-1]
+
+    def latest_run(self, name: str, profile: str | None = None) -> SweepRun:
+        """The sweep's latest run; with a profile, the latest that had it."""
+        if name not in (names := self.sweep_names()):
+            raise InputError(
+                f"in the workspace {shown(self.root)}: {unknown('sweep', name, names)}"
+            )
+        for path in sorted((self.root / "sweeps" / name).glob("[0-9]*.json"), reverse=True):
+            run = read_run(path)
+            if profile in (None, run.profile):
+                return run
+        raise InputError(f"'{name}' has not been run with the profile '{profile}' in {self.root}")
+
+
+def read_run(path: Path) -> SweepRun:
+    try:
+        return SweepRun.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise InputError(f"{path} is damaged; run the sweep again to record it anew") from None
+
+
+def shown(path: Path) -> str:
+    """A path as users would type it: relative, if it lies under the current folder."""
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def _stamp(run: SweepRun) -> str:
+    return f"{run.started:%Y%m%dT%H%M%S.%fZ}"

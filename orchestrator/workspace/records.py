@@ -1,0 +1,61 @@
+"""What a workspace remembers of a sweep: enough to run, summarise and track it with no sweep file."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+SCORES = "scores"
+"""The analysis that every trial has. A trial is finished once it is trained and scored."""
+
+
+class Record(BaseModel, frozen=True):
+    pass
+
+
+class DataEntry(Record, frozen=True):
+    labels: tuple[str, ...]
+    digests: dict[str, str]  # by split
+    sizes: dict[str, int]
+
+
+class AnalysisEntry(Record, frozen=True):
+    name: str
+    key: str
+    settings: dict[str, Any]
+    passes: int  # how much work it is, in forward passes of one example
+
+
+class TrialEntry(Record, frozen=True):
+    """Only a dry run has entries without a key: it downloads nothing that a key may need."""
+
+    name: str
+    config: dict[str, Any]
+    key: str | None = None
+    data: DataEntry | None = None
+    pretrained: str | None = None  # the digest of the files that the model starts from
+    analyses: tuple[AnalysisEntry, ...] = ()
+    passes: int = 0  # of training alone
+    reused: bool = False
+
+
+class Cell(Record, frozen=True):
+    """One setting of the axes, and its trial for each seed. Cells may share trials."""
+
+    values: dict[str, Any]
+    keys: tuple[str, ...]
+
+
+class SweepRun(Record, frozen=True):
+    name: str
+    profile: str | None
+    description: str
+    started: datetime
+    axes: tuple[str, ...]
+    cells: tuple[Cell, ...]
+    trials: tuple[TrialEntry, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.profile})" if self.profile else self.name

@@ -1,0 +1,1 @@
+"""The sweeps that ship with xstance, one YAML file each."""
