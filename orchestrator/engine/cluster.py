@@ -25,7 +25,11 @@ _ALWAYS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune's own would exit with 0
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # sweeps resume from the workspace, not from Tune's state
 }
-_WORKERS = {"HF_HUB_DISABLE_TELEMETRY": "1", "TOKENIZERS_PARALLELISM": "false"}
+_WORKERS = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    "THP_MEM_ALLOC_ENABLE": "1",  # huge pages: each step allocates the embeddings' gradient anew
+}
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig
 from transformers.utils import logging
 
 from workloads.errors import InputError
+from workloads.models.cpu_kernels import use_cpu_kernels
 from workloads.models.packing import IMPLEMENTATION, Packing
 
 
@@ -26,6 +27,7 @@ class PackedEncoder(nn.Module):
         embeddings = getattr(transformer, "embeddings", None)
         self.first_position: int = getattr(embeddings, "padding_idx", -1) + 1
         transformer.set_attn_implementation(IMPLEMENTATION)
+        use_cpu_kernels(transformer)
 
     @classmethod
     def untrained(cls, config: dict[str, Any]) -> Self:

@@ -13,6 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
+from workloads.models import cpu_kernels
+
 IMPLEMENTATION = "xstance_packed"
 
 
@@ -46,13 +48,13 @@ class Packing:
         examples = zip(*(x.split(self.lengths) for x in (q, k, v)), strict=True)
         for number, example in enumerate(examples):
             q, k, v = (x.transpose(0, 1).unsqueeze(0) for x in example)  # [1, heads, n, width]
-            if number in self.watched:
-                weights = (q * scale @ k.mT).softmax(-1, dtype=torch.float32)
-                received.append(weights.mean((0, 1, 2)))
-                output = F.dropout(weights, dropout).to(v.dtype) @ v
+            watched = number in self.watched
+            if watched or dropout:  # torch has no fused attention with dropout for a CPU
+                weights = (q * scale @ k.mT).softmax(-1)
+                output = cpu_kernels.dropout(weights, dropout) @ v
             else:
-                received.append(torch.zeros(self.lengths[number], device=self.device))
-                output = F.scaled_dot_product_attention(q, k, v, dropout_p=dropout, scale=scale)
+                output = F.scaled_dot_product_attention(q, k, v, scale=scale)
+            received.append(weights.mean((0, 1, 2)) if watched else q.new_zeros(q.size(2)))
             outputs.append(output.squeeze(0).transpose(0, 1))
         if self.watched:
             self._received.append(torch.cat(received))
