@@ -35,7 +35,8 @@ class Rehearsals:
 
     def forecast(self, nodes: Sequence[Node]) -> Forecast:
         plan = self._plan
-        seats = allocate(nodes, plan.sweep.resources, len(plan.run.trials), self._peak_bytes())
+        memory = max((each.memory_bytes for each in self._by_shape.values()), default=0)
+        seats = allocate(nodes, plan.sweep.resources, len(plan.run.trials), _PROCESS_BYTES + memory)
         notes = tuple(note for each in self._by_shape.values() for note in each.notes)
         if seats.gpus or not plan.pending:
             return Forecast(seats, None, notes)
@@ -45,11 +46,6 @@ class Rehearsals:
         ]
         speedup = 1 + (seats.threads - 1) * _THREAD_EFFICIENCY
         return Forecast(seats, makespan(costs, seats.count) / speedup, notes)
-
-    def _peak_bytes(self) -> float:
-        specs = self._plan.specs.values() if self._by_shape else ()
-        needs = (self._by_shape[_shape(spec)].memory_bytes(spec.train.batch_size) for spec in specs)
-        return _PROCESS_BYTES + max(needs, default=0)
 
 
 def makespan(costs: Sequence[float], seats: int) -> float:

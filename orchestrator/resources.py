@@ -65,7 +65,7 @@ def allocate(
     def room(node: Node) -> int:
         if gpus:
             return node.gpus * math.floor(1 / gpus)
-        return max(1, int(node.memory_bytes / bytes_per_trial)) if bytes_per_trial else node.cores
+        return max(1, int(node.memory_bytes / bytes_per_trial))
 
     at_once = min(trials, wanted.max_trials or trials, sum(map(room, usable)))
     fair_share = min(sum(node.cores for node in usable) // at_once, *(n.cores for n in usable))

@@ -1,5 +1,6 @@
 """What a worker does with a job: run a workload, and keep what comes of it in the workspace."""
 
+import os
 import time
 import traceback
 from collections.abc import Callable
@@ -138,8 +139,9 @@ def _circumstances(job: Job, device: torch.device, started: float) -> dict[str, 
         "provenance": {
             **software(),
             "device.name": device_name(device),
-            "device.precision": str(precision(device)).removeprefix("torch."),
+            "device.precision": precision(device),
             "device.threads": str(job.threads),
+            "device.visible_gpus": os.environ.get("CUDA_VISIBLE_DEVICES") if job.gpus else None,
         },
     }
 

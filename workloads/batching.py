@@ -3,9 +3,11 @@
 Shapes throughout the package: B examples in a batch, T tokens in all of them together.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,9 +16,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from workloads.examples import Indices, Split
-
-INFERENCE_TOKENS = {"cpu": 2048, "cuda": 16384}
-"""Tokens in a batch that is not trained on: this bounds memory, and leaves results alone."""
 
 
 class Part(IntEnum):
@@ -96,12 +95,16 @@ class Rows:
     def __getitem__(self, index: int) -> Tokens:
         return self.tokens.select(self.span(index))
 
+    @cached_property
+    def lengths(self) -> Indices:
+        return np.diff(self.offsets)
+
     def span(self, index: int) -> slice:
         """Where an example lies in any array that has an entry for each token."""
         return slice(self.offsets[index], self.offsets[index + 1])
 
     def batch(self, indices: Indices, device: torch.device) -> Batch:
-        lengths = self.offsets[indices + 1] - self.offsets[indices]
+        lengths = self.lengths[indices]
         owners = np.repeat(np.arange(len(indices)), lengths)
         positions = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
         tokens = self.tokens.select(self.offsets[indices][owners] + positions)
@@ -121,15 +124,12 @@ class Rows:
             positions=move(positions),
         )
 
-    def in_order(self, device: torch.device) -> Iterator[Batch]:
-        """Every example once, in batches of a bounded number of tokens."""
-        budget = INFERENCE_TOKENS[device.type]
-        start = 0
-        while start < len(self):
-            fits = np.searchsorted(self.offsets, self.offsets[start] + budget, side="right") - 1
-            stop = max(int(fits), start + 1)
-            yield self.batch(np.arange(start, stop), device)
-            start = stop
+    def pieces(self, indices: Indices, tokens: int) -> list[Indices]:
+        """The examples in order, in even pieces that pass `tokens` by one example at most."""
+        lengths = self.lengths[indices]
+        total = lengths.sum()
+        piece = (np.cumsum(lengths) - lengths) * math.ceil(total / tokens) // total
+        return np.split(indices, np.flatnonzero(np.diff(piece)) + 1)
 
 
 def shuffled_batches(size: int, batch_size: int, rng: np.random.Generator) -> list[Indices]:

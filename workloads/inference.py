@@ -25,7 +25,7 @@ def predict(model: Classifier, rows: Rows, tick: Tick = no_tick) -> NDArray[np.f
     """Class probabilities, [examples, classes]. Leaves the model in evaluation mode."""
     model.eval()
     probabilities = []
-    for batch in rows.in_order(model.device):
+    for batch in model.batches(rows):
         probabilities.append(model(batch).logits.softmax(1))
         tick(len(batch))
     return torch.cat(probabilities).cpu().numpy()

@@ -19,19 +19,19 @@ from workloads.training import Trainer
 _SAMPLE = 128
 _STEP_TOKENS = 512
 _COPIES_OF_WEIGHTS = 5  # themselves, gradients, Adam's two moments and the kept epoch
-_ALLOCATOR_SLACK = 1.5  # batches vary in size, and freed blocks are not all reused
+_ALLOCATOR_SLACK = 2  # batches vary in size, and freed blocks are not all reused
 
 
 @dataclass(frozen=True)
 class Rehearsal:
     seconds_per_pass: float
     weight_bytes: int
-    activation_bytes_per_example: float
+    activation_bytes: float  # of one pass at the model's token budget
     notes: tuple[str, ...]
 
-    def memory_bytes(self, batch_size: int) -> float:
-        activations = batch_size * self.activation_bytes_per_example * _ALLOCATOR_SLACK
-        return _COPIES_OF_WEIGHTS * self.weight_bytes + activations
+    @property
+    def memory_bytes(self) -> float:
+        return _COPIES_OF_WEIGHTS * self.weight_bytes + _ALLOCATOR_SLACK * self.activation_bytes
 
 
 def rehearse(spec: TrialSpec, dataset: Dataset) -> Rehearsal:
@@ -40,13 +40,13 @@ def rehearse(spec: TrialSpec, dataset: Dataset) -> Rehearsal:
     trainer = Trainer(spec, small, torch.device("cpu"))
     rows, model = trainer.train_rows, trainer.model.train()
     batch = rows.batch(np.flatnonzero(rows.offsets[:-1] < _STEP_TOKENS), model.device)
-    typical_examples = sum(batch.lengths) / float(np.diff(rows.offsets).mean())
+    typical_examples = sum(batch.lengths) / float(rows.lengths.mean())
 
     with _saved_storages() as saved:
-        loss = trainer.losses(batch)["loss"]
+        loss = trainer.objective.losses(batch)["loss"]
     loss.backward()
     started = time.perf_counter()  # the step above was the warm-up
-    trainer.losses(batch)["loss"].backward()
+    trainer.objective.losses(batch)["loss"].backward()
     seconds = time.perf_counter() - started
 
     weights = {weight.data_ptr(): weight.nbytes for weight in model.parameters()}
@@ -54,7 +54,7 @@ def rehearse(spec: TrialSpec, dataset: Dataset) -> Rehearsal:
     return Rehearsal(
         seconds_per_pass=seconds / typical_examples / PASSES_PER_TRAINING_STEP,
         weight_bytes=sum(weights.values()),
-        activation_bytes_per_example=activations / typical_examples,
+        activation_bytes=activations * model.token_budget["cpu"] / sum(batch.lengths),
         notes=tuple(_lost_rationales(model, {"train": dataset.train, "test": dataset.test})),
     )
 

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from workloads.batching import Batch, shuffled_batches
+from workloads.batching import shuffled_batches
 from workloads.checkpoints import Epoch, TrainingState
 from workloads.examples import Dataset
 from workloads.inference import PASSES_PER_TRAINING_STEP, Tick, no_tick, predict
 from workloads.metrics import Metrics, classification_metrics
 from workloads.models.base import Classifier
+from workloads.objective import Objective
 from workloads.spec import TrialSpec
 
 SELECTION_METRIC = "dev.macro_f1"
@@ -39,10 +39,7 @@ class Trainer:
         self.model = spec.model.build(dataset).to(device)
         self.train_rows = self.model.tokenise(dataset.train)
         self.dev_rows = self.model.tokenise(dataset.dev)
-        self.penalties = {
-            name: settings.build(self.train_rows)
-            for name, settings in spec.active_penalties.items()
-        }
+        self.objective = Objective(self.model, self.train_rows, spec.active_penalties)
         optimiser = torch.optim.Adam(self.model.parameters(), spec.train.learning_rate, fused=True)
         self.state = TrainingState(self.model, optimiser)
 
@@ -62,15 +59,6 @@ class Trainer:
         self.state.return_to_kept()
         return self.model.eval()
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """The loss, and each of its terms before weighting."""
-        watched = {i for penalty in self.penalties.values() for i in penalty.attention_for(batch)}
-        output = self.model(batch, attention_for=sorted(watched))
-        cross_entropy = F.cross_entropy(output.logits, batch.labels)
-        terms = {name: penalty(batch, output) for name, penalty in self.penalties.items()}
-        weighted = sum(self.spec.penalties[name].weight * term for name, term in terms.items())
-        return {"loss": cross_entropy + weighted, "cross_entropy": cross_entropy, **terms}
-
     def _train_epoch(self, epoch: int, tick: Tick) -> Metrics:
         self.model.train()
         rng = np.random.default_rng([self.spec.seed, epoch])
@@ -79,12 +67,11 @@ class Trainer:
         totals: defaultdict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
         for step, (indices, seed) in enumerate(zip(batches, seeds, strict=True), start=1):
             torch.manual_seed(seed)
-            losses = self.losses(self.train_rows.batch(indices, self.model.device))
-            losses["loss"].backward()
+            losses = self.objective.backward(indices)
             self.state.optimiser.step()
             self.state.optimiser.zero_grad()
             for name, loss in losses.items():
-                totals[name] = totals[name] + loss.detach() * len(indices)
+                totals[name] = totals[name] + loss * len(indices)
             if step % _STEPS_BETWEEN_CHECKS == 0 or step == len(batches):
                 _require_finite(
                     totals["loss"].item(), f"the loss, by step {step} of epoch {epoch},"

@@ -10,7 +10,8 @@ from orchestrator.cli import bench, data, inspect, sweep, ui
 from orchestrator.cli.terminal import exit_codes
 
 app = typer.Typer(
-    help="Does this way of training make a model's explanations better, and is the difference real?",
+    help="Does this way of training make a model's explanations better, "
+    "and is the difference real?",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},

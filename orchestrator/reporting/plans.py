@@ -40,7 +40,8 @@ def _trials(plan: Plan) -> str:
     trials = plan.run.trials
     to_train = sum(not entry.reused for entry in trials)
     to_analyse = sum(state.trained for state in plan.pending)
-    text = f"{len(trials):,}: {len(trials) - to_train - to_analyse:,} already done, {to_train:,} to train"
+    done = len(trials) - to_train - to_analyse
+    text = f"{len(trials):,}: {done:,} already done, {to_train:,} to train"
     if resumed := sum(bool(state.history) and not state.trained for state in plan.pending):
         text += f" ({resumed:,} from a checkpoint)"
     return text + (f", {to_analyse:,} to analyse" if to_analyse else "")

@@ -58,12 +58,15 @@ def _results(summary: Summary) -> Iterator[RenderableType]:
 
 
 def _unfinished(summary: Summary) -> Iterator[Text]:
-    """The trials that are running or have failed."""
+    """The trials that are running, were interrupted or have failed."""
     lines = []
     for state in summary.states.values():
         lines.extend(failure(state, step) for step in state.errors)
         if state.running:
             lines.append(Text(f"running  {state.trial.entry.name}: {activity(state)}"))
+        elif state.history and not (state.trained or state.errors):
+            epochs = counted(len(state.history), "epoch")
+            lines.append(Text(f"waiting  {state.trial.entry.name}: to resume after {epochs}"))
     yield from lines[:_MOST_LISTED]
     if len(lines) > _MOST_LISTED:
         yield Text(f"… and {len(lines) - _MOST_LISTED:,} more, which --json lists")

@@ -1,4 +1,4 @@
-"""What a workspace remembers of a sweep: enough to run, summarise and track it with no sweep file."""
+"""What a workspace remembers of a sweep: enough to do without the sweep file."""
 
 from datetime import datetime
 from typing import Any

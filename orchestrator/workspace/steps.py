@@ -1,4 +1,4 @@
-"""A step is a trial's training or one analysis of it: a folder, done once `result.json` is there."""
+"""A step is a trial's training or one analysis: a folder, done once `result.json` is there."""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass

@@ -39,7 +39,7 @@ class Faithfulness(Analysis):
     def run(self, model: Classifier, dataset: Dataset, tick: Tick = no_tick) -> Findings:
         rows = model.tokenise(dataset.test.sample(self.examples, self.seed))
         batches = []
-        for batch in rows.in_order(model.device):
+        for batch in model.batches(rows):
             batches.append(self._predict_under_masking(model, batch))
             tick(len(batch) * self._passes_per_example)
         predicted = dict(zip(self._ranked_by, np.concatenate(batches, axis=1), strict=True))

@@ -54,7 +54,7 @@ class RationaleLoss(Analysis):
         self, method: str, model: Classifier, rows: Rows, targets: Targets, tick: Tick
     ) -> Iterator[tuple[int, dict[str, Any]]]:
         ids = rows.examples.column("id")
-        for batch in rows.in_order(model.device):
+        for batch in model.batches(rows):
             attribution = METHODS[method](model, batch, self.seed).double()
             omegas = targets.omega(batch, attribution).tolist()
             scores = batch.normalise_over_text(attribution).cpu().split(batch.lengths)

@@ -1,6 +1,7 @@
 """One training step with the prior: packed, beside transformers' eager model padded to 263."""
 
 import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,10 @@ from workloads.batching import Batch, Part, Rows, Tokens
 from workloads.benchmarks.timing import OURS, Comparison, Say, compare
 from workloads.devices import best_device, mixed_precision
 from workloads.examples import Example, Span, Split
+from workloads.models.cpu_kernels import use_cpu_kernels
 from workloads.models.transformer import TransformerClassifier, TransformerSettings
+from workloads.objective import Objective
+from workloads.penalties.prior import PriorSettings
 from workloads.rationales import Targets
 
 BATCH_SIZE = 32
@@ -34,10 +38,11 @@ def encoder_step(repeats: int, say: Say) -> Comparison:
         f"BERT-base with the prior, forward and backward: {BATCH_SIZE} examples of "
         f"{np.mean(steps.batch.lengths):.0f} tokens on average, {ANNOTATED} annotated"
     )
-    contenders = {
-        OURS: steps.packed,
-        f"transformers, eager, padded to {PADDED_LENGTH}": steps.padded,
-    }
+    baseline = f"transformers, eager, padded to {PADDED_LENGTH}"
+    contenders = {OURS: steps.packed, baseline: partial(steps.padded, steps.eager)}
+    if steps.model.device.type == "cpu":  # this one shows what packing alone is worth
+        use_cpu_kernels(tuned := copy.deepcopy(steps.eager))
+        contenders["the same, with xstance's CPU layers"] = partial(steps.padded, tuned)
     return compare(task, contenders, steps.model.device, repeats, say)
 
 
@@ -45,30 +50,35 @@ class Steps:
     """The same step, on the same weights and batch, done both ways. Each returns its loss."""
 
     def __init__(self, config: dict[str, Any], device: torch.device) -> None:
+        from transformers import AutoConfig, AutoModel
+
         from workloads.models.encoder import PackedEncoder
 
         torch.manual_seed(0)
-        encoder, no_tokenizer = PackedEncoder.untrained(config), Tokenizer(WordPiece())
+        self.eager = AutoModel.from_config(
+            AutoConfig.for_model(**config), attn_implementation="eager"
+        )
+        self.eager.to(device).train()
+        encoder, no_tokenizer = PackedEncoder(copy.deepcopy(self.eager)), Tokenizer(WordPiece())
         self.model = TransformerClassifier(TransformerSettings(), _LABELS, encoder, no_tokenizer, 0)
         self.model.to(device).train()
-        self.eager = copy.deepcopy(encoder.transformer)
-        self.eager.set_attn_implementation("eager")
         rows = _rows(vocabulary=self.eager.config.vocab_size)
-        self.targets = Targets.of(rows)
+        prior = PriorSettings.model_validate({"lambda": LAMBDA})
+        self.objective = Objective(self.model, rows, {"prior": prior})
         self.batch = rows.batch(np.arange(len(rows)), device)
-        self.grid = _padded(self.batch, self.targets)
+        self.grid = _padded(self.batch, Targets.of(rows))
 
     def packed(self) -> Tensor:
-        batch = self.batch
-        output = self.model(batch, attention_for=self.targets.annotated_in(batch))
-        prior = self.targets.omega(batch, output.attention).mean()
-        return _backward(F.cross_entropy(output.logits, batch.labels) + LAMBDA * prior, self.model)
+        """What a trial does."""
+        loss = self.objective.backward(self.batch.indices)["loss"]
+        self.model.zero_grad()
+        return loss
 
-    def padded(self) -> Tensor:
+    def padded(self, encoder: nn.Module) -> Tensor:
         """What a user of transformers would write."""
         ids, segments, real, text, topic, oracle, gamma = self.grid
         with mixed_precision(ids.device):
-            output = self.eager(ids, real, segments, output_attentions=True)
+            output = encoder(ids, real, segments, output_attentions=True)
         states = output.last_hidden_state.float()
         means = [(states * m[..., None]).sum(1) / m.sum(1, keepdim=True) for m in (text, topic)]
         logits = self.model.head(torch.cat(means, dim=1))
@@ -78,14 +88,10 @@ class Steps:
         errors = gamma * (maw / maw.sum(1, keepdim=True) - oracle).square()
         prior = (errors.sum(1) / gamma.sum(1).clamp(min=1)).mean()
         loss = F.cross_entropy(logits, self.batch.labels) + LAMBDA * prior
-        return _backward(loss, self.eager, self.model)
-
-
-def _backward(loss: Tensor, *modules: nn.Module) -> Tensor:
-    loss.backward()
-    for module in modules:
-        module.zero_grad()
-    return loss.detach()
+        loss.backward()
+        encoder.zero_grad()
+        self.model.zero_grad()
+        return loss.detach()
 
 
 def _rows(vocabulary: int) -> Rows:

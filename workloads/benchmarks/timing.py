@@ -56,13 +56,12 @@ def compare(
     for round_ in range(repeats + 1):
         for name, contender in contenders.items():
             elapsed = _time(contender, device)
-            say(
-                f"{f'round {round_} of {repeats}' if round_ else 'warm-up'}, {name}: {elapsed:.3g} s"
-            )
+            stage = f"round {round_} of {repeats}" if round_ else "warm-up"
+            say(f"{stage}, {name}: {elapsed:.3g} s")
             if round_:
                 seconds[name].append(elapsed)
-    dtype = str(precision(device)).removeprefix("torch.")
-    hardware = f"{device_name(device)}, {torch.get_num_threads()} threads, {dtype}, torch {torch.__version__}"
+    threads, torch_version = f"{torch.get_num_threads()} threads", f"torch {torch.__version__}"
+    hardware = ", ".join([device_name(device), threads, precision(device), torch_version])
     return Comparison(task, hardware, seconds)
 
 

@@ -175,7 +175,7 @@ def _path(folder: Path, name: str) -> Path:
 
 
 SOURCE = Source(
-    credit="Allaway and McKeown 2020; rationales by Jayaram and Allaway 2021 and their crowd workers",
+    credit="Allaway and McKeown 2020; rationales: Jayaram and Allaway 2021 and their crowd workers",
     read=_read,
     files=tuple(_FILES.values()),
     published_subset=_published_subset,

@@ -1,15 +1,16 @@
 """What the training loop, the penalties and the analyses may ask of any model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from workloads.batching import Batch, Rows
-from workloads.examples import Dataset, Split
+from workloads.examples import Dataset, Indices, Split
 from workloads.settings import Settings
 
 
@@ -30,10 +31,18 @@ class Classifier(nn.Module, ABC):
     settings: "ModelSettings"
     labels: tuple[str, ...]
     mask_id: int  # the token that stands in for a hidden one
+    token_budget: ClassVar[Mapping[str, int]]
+    """Tokens in one pass, by type of device. It bounds memory, whatever the batch size."""
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def batches(self, rows: Rows, indices: Indices | None = None) -> Iterator[Batch]:
+        """The examples, or all of them, in order and in batches that fit the token budget."""
+        indices = np.arange(len(rows)) if indices is None else indices
+        for piece in rows.pieces(indices, self.token_budget[self.device.type]):
+            yield rows.batch(piece, self.device)
 
     @abstractmethod
     def tokenise(self, examples: Split) -> Rows: ...

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import torch
 from pydantic import Field, PositiveInt
@@ -69,6 +69,8 @@ class TransformerSettings(ModelSettings):
 
 
 class TransformerClassifier(Classifier):
+    token_budget: ClassVar = {"cpu": 2048, "cuda": 16384}
+
     def __init__(
         self,
         settings: TransformerSettings,

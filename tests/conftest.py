@@ -1,0 +1,62 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.support.encoders import save_tiny_encoder
+from workloads.datasets import DataSettings, DataStore
+from workloads.spec import TrialSpec
+
+BESIDE_THE_CHECKOUT = Path(__file__).parents[2] / "shared"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+
+
+def _existing(path, variable):
+    if not path.exists():
+        pytest.skip(f"{path} is absent; set {variable} to the folder above it")
+    return path.resolve()
+
+
+@pytest.fixture(scope="session")
+def real_vast():
+    root = Path(os.environ.get("XSTANCE_DATA", BESIDE_THE_CHECKOUT / "data"))
+    return DataStore(_existing(root / "vast", "XSTANCE_DATA").parent, download=False)
+
+
+@pytest.fixture(scope="session")
+def golden_maw():
+    root = Path(os.environ.get("XSTANCE_GOLDEN", BESIDE_THE_CHECKOUT / "golden"))
+    return _existing(root / "vast_test_maw_bert-base-uncased.jsonl", "XSTANCE_GOLDEN")
+
+
+@pytest.fixture(scope="session")
+def sample():
+    return DataStore(Path("unused"), download=False).load(DataSettings(name="sample"))
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory, sample):
+    """The folder of a two-layer BERT with random weights, whose vocabulary is the sample's."""
+    return save_tiny_encoder(tmp_path_factory.mktemp("encoder") / "tiny", sample)
+
+
+@pytest.fixture(scope="session")
+def make_spec(encoder):
+    base = {
+        "data.name": "sample",
+        "model.encoder": str(encoder),
+        "train.epochs": 2,
+        "train.learning_rate": 3e-3,
+    }
+    return lambda changes=None: TrialSpec.from_config(base | (changes or {}))
+
+
+@pytest.fixture
+def model(make_spec, sample):
+    torch.manual_seed(0)
+    return make_spec().model.build(sample).eval()

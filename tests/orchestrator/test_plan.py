@@ -1,0 +1,131 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from orchestrator.keys import key_of
+from orchestrator.plan import make_plan
+from orchestrator.space import load_sweep
+from orchestrator.workspace import Workspace
+from tests.support.commands import write_sweep
+from tests.support.encoders import save_tiny_encoder
+from workloads.datasets import DataStore
+from workloads.datasets import sample as sample_package
+from workloads.errors import InputError
+
+SPLITS = ("train", "dev", "test")
+
+
+@pytest.fixture
+def plan(tmp_path, encoder):
+    path = write_sweep(tmp_path / "s.yaml", encoder, analyses=["rationale-loss", "faithfulness"])
+    workspace, store = Workspace(tmp_path / "runs"), lambda: DataStore(tmp_path, download=False)
+    return lambda *overrides: (
+        make_plan(load_sweep(str(path), None, overrides), workspace, store()).run
+    )
+
+
+@pytest.fixture
+def own_files(tmp_path):
+    """Copies the sample, and gives the overrides that read the copy."""
+    for split in SPLITS:
+        shutil.copy(Path(sample_package.__file__).with_name(f"{split}.jsonl"), tmp_path)
+    return [f"data.{split}={tmp_path / split}.jsonl" for split in SPLITS]
+
+
+def rewrite(path, change):
+    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    path.write_text("\n".join(json.dumps(change(row)) for row in rows))
+
+
+def key(run):
+    (trial,) = run.trials
+    return trial.key
+
+
+def analysis_keys(run):
+    return {analysis.name: analysis.key for analysis in run.trials[0].analyses}
+
+
+def test_a_key_ignores_order_and_how_a_number_is_spelt():
+    assert key_of({"a": 0, "b": [16384]}) == key_of({"b": (1.6384e4,), "a": -0.0})
+    assert len({key_of({"a": value}) for value in (1, "1", True, 1.5, [1], None)}) == 6
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "prior.lambda=0e0",
+        "prior.weights=tfidf",
+        "prior.oracle=tfidf",
+        "data.seed=5",
+        "model.dropout=0.2046",
+        "resources.cpus=1",
+        "analyses=[]",
+    ],
+)
+def test_what_cannot_change_a_result_keeps_the_key(plan, change):
+    assert key(plan(change)) == key(plan())
+
+
+def test_whatever_can_change_a_result_changes_the_key(plan):
+    changes = [
+        "prior.lambda=2",
+        "prior.weights=tfidf",
+        "prior.oracle=tfidf",
+        "seeds=1",
+        "data.fraction=0.5",
+        "model.dropout=0.1",
+        "model.encoder_dropout=0",
+        "model.hidden_size=9",
+        "model.max_text_tokens=9",
+        "model.max_topic_tokens=9",
+        "train.epochs=9",
+        "train.batch_size=9",
+        "train.learning_rate=0.9",
+    ]
+    keys = {key(plan("prior.lambda=1", change)) for change in ["prior.lambda=1", *changes]}
+    assert len(keys) == 1 + len(changes)
+
+
+def test_a_key_follows_the_encoders_files_and_not_their_place(plan, encoder, tmp_path, sample):
+    copy = shutil.copytree(encoder, tmp_path / "copy")
+    (copy / "README.md").write_text("notes")
+    assert key(plan(f"model.encoder={copy}")) == key(plan())
+    save_tiny_encoder(copy, sample, seed=1)
+    assert key(plan(f"model.encoder={copy}")) != key(plan())
+
+
+@pytest.mark.parametrize(("split", "retrains"), [("train", True), ("dev", True), ("test", False)])
+def test_only_a_corrected_test_file_retrains_nothing(plan, own_files, tmp_path, split, retrains):
+    assert key(plan(*own_files)) == key(plan())
+    rewrite(tmp_path / f"{split}.jsonl", lambda row: row | {"text": row["text"] + "!"})
+    corrected = plan(*own_files)
+    assert (key(corrected) != key(plan())) == retrains
+    assert not set(analysis_keys(corrected).values()) & set(analysis_keys(plan()).values())
+
+
+def test_an_analysiss_setting_changes_its_key_alone(plan):
+    before, after = analysis_keys(plan()), analysis_keys(plan("faithfulness.examples=5"))
+    assert [name for name in before if before[name] != after[name]] == ["faithfulness"]
+    assert analysis_keys(plan("rationale-loss.methods=[gi, maw]")) == before
+
+
+def test_cells_share_a_baseline(plan):
+    run = plan("prior.weights=[binary, tfidf]", "prior.lambda=[0, 0.0, 1]", "seeds=[0, 1]")
+    assert (len(run.cells), len(run.trials)) == (4, 6)
+    assert run.cells[0].keys == run.cells[2].keys
+    assert run.trials[1].name == "weights=binary lambda=1 seed=0"
+
+
+def test_without_rationales_the_prior_is_refused_and_their_analysis_skipped(
+    plan, own_files, tmp_path
+):
+    for split in SPLITS:
+        rewrite(tmp_path / f"{split}.jsonl", lambda row: row | {"rationale": None})
+    run = plan(*own_files)
+    assert list(analysis_keys(run)) == ["scores", "faithfulness"]
+    assert run.notes == ("rationale-loss is skipped: no test example has a rationale.",)
+    with pytest.raises(InputError, match="no training example has a rationale"):
+        plan(*own_files, "prior.lambda=1")

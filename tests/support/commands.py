@@ -1,0 +1,110 @@
+"""Running the installed command as a user would, with an eye on its processes and sockets."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import psutil
+import yaml
+
+XSTANCE = str(Path(sys.executable).with_name("xstance"))
+PATIENCE_SECONDS = 600
+
+
+def write_sweep(path, encoder, **sections):
+    defaults = {
+        "data": {"name": "sample"},
+        "model": {"encoder": str(encoder)},
+        "train": {"epochs": 2, "learning_rate": 3e-3},
+    }
+    path.write_text(yaml.safe_dump({"defaults": defaults, **sections}, sort_keys=False))
+    return path
+
+
+def environment(folder):
+    ours = ("XSTANCE_", "MLFLOW_", "RAY_", "HF_HUB_DISABLE_TELEMETRY")
+    return {name: value for name, value in os.environ.items() if not name.startswith(ours)} | {
+        "PYTHONPATH": str(Path(__file__).with_name("guard")),
+        "NETWORK_GUARD_LOG": str(folder / "refused.log"),
+        "HF_HUB_OFFLINE": "1",
+        "XSTANCE_DATA": str(folder / "data"),
+    }
+
+
+@dataclass
+class Command:
+    """Starts at once. `finish` waits for it."""
+
+    folder: Path
+    arguments: list
+    variables: dict = field(default_factory=dict)
+    wrapper: tuple = ()
+
+    def __post_init__(self):
+        self._files = TemporaryFile("a+"), TemporaryFile("a+")  # noqa: SIM115
+        self.process = psutil.Popen(
+            [*self.wrapper, XSTANCE, *map(str, self.arguments)],
+            cwd=self.folder,
+            env=environment(self.folder) | self.variables,
+            stdin=subprocess.DEVNULL,
+            stdout=self._files[0],
+            stderr=self._files[1],
+        )
+        self.family, self.titles, self.addresses = set(), set(), set()
+
+    def watch_until(self, condition):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not condition():
+            if self.process.poll() is not None and not condition():
+                raise AssertionError(f"the command ended too soon:\n{self.stderr}")
+            if time.monotonic() > deadline:
+                self.process.kill()
+                raise AssertionError(f"the command hung:\n{self.stderr}")
+            self._look()
+            time.sleep(0.1)
+
+    def finish(self, expected=0):
+        self.watch_until(lambda: self.process.poll() is not None)
+        assert self.process.returncode == expected, self.stderr
+        return self
+
+    def survivors(self):
+        _, alive = psutil.wait_procs(self.family, timeout=20)
+        return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+
+    @property
+    def stdout(self):
+        return self._read(0)
+
+    @property
+    def stderr(self):
+        return self._read(1)
+
+    @property
+    def trials(self):
+        return json.loads(self.stdout)["trials"]
+
+    def _read(self, number):
+        self._files[number].seek(0)
+        return self._files[number].read()
+
+    def _look(self):
+        with suppress(psutil.Error):
+            for process in [self.process, *self.process.children(recursive=True)]:
+                with suppress(psutil.Error):
+                    self.family.add(psutil.Process(process.pid))
+                    self.titles.add(" ".join(process.cmdline()).strip())
+                    for each in process.net_connections("inet"):
+                        self.addresses |= {
+                            (each.status, end.ip) for end in (each.laddr, each.raddr) if end
+                        }
+
+
+def xstance(folder, *arguments, expected=0, **variables):
+    return Command(folder, list(arguments), variables).finish(expected)

@@ -1,0 +1,90 @@
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from workloads.datasets.download import RemoteFile, download_missing
+from workloads.errors import InputError
+
+CONTENT = bytes(range(256)) * 1000
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server = self.server
+        server.ranges.append(self.headers["Range"])
+        start = int((self.headers["Range"] or "bytes=0-")[6:-1]) if server.resumes else 0
+        if "absent" in self.path or start >= len(server.content):
+            return self.send_error(404 if "absent" in self.path else 416)
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(server.content) - start))
+        self.end_headers()
+        return self.wfile.write(server.content[start:][: server.breaks_after])
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.content, server.resumes, server.breaks_after, server.ranges = CONTENT, True, None, []
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def remote(server):
+    blob_id = subprocess.check_output(["git", "hash-object", "--stdin"], input=CONTENT)
+    return lambda name="a.csv", required=True: RemoteFile(
+        f"http://127.0.0.1:{server.server_port}/data/{name}", blob_id.decode().strip(), required
+    )
+
+
+def test_a_download_is_verified_and_shows_progress(remote, tmp_path):
+    seen = []
+    download_missing([remote()], tmp_path, lambda *progress: seen.append(progress))
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("a.csv", CONTENT)]
+    assert len(seen) > 1
+    assert seen[-1] == ("a.csv", len(CONTENT), len(CONTENT))
+
+
+def test_a_broken_download_resumes_within_a_command_and_across_commands(server, remote, tmp_path):
+    server.breaks_after = 60_000
+    with pytest.raises(InputError, match="the connection closed after 180,000"):
+        download_missing([remote()], tmp_path)
+    assert not (tmp_path / "a.csv").exists()
+    download_missing([remote()], tmp_path)
+    assert (tmp_path / "a.csv").read_bytes() == CONTENT
+    assert server.ranges == [None, *(f"bytes={60_000 * n}-" for n in (1, 2, 3, 4))]
+
+
+@pytest.mark.parametrize("resumes", [True, False])
+@pytest.mark.parametrize("partial", [CONTENT[:99], CONTENT, b"something else"], ids=len)
+def test_any_leftover_ends_in_the_right_file(server, remote, tmp_path, resumes, partial):
+    server.resumes = resumes
+    (tmp_path / "a.csv.part").write_bytes(partial)
+    download_missing([remote()], tmp_path)
+    assert (tmp_path / "a.csv").read_bytes() == CONTENT
+
+
+def test_a_wrong_file_never_takes_the_name(server, remote, tmp_path):
+    server.content = CONTENT[::-1]
+    with pytest.raises(InputError, match="its checksum is"):
+        download_missing([remote()], tmp_path)
+    assert not (tmp_path / "a.csv").exists()
+
+
+def test_a_failure_says_which_files_to_put_where_and_leaves_the_users_alone(remote, tmp_path):
+    (tmp_path / "mine.csv").write_text("edited")
+    files = [remote("mine.csv"), remote("b.csv"), remote("absent.csv", required=False)]
+    with pytest.raises(InputError) as caught:
+        download_missing(files, tmp_path)
+    first, _, *listed = str(caught.value).splitlines()
+    assert str(tmp_path) in first
+    assert "404" in first
+    assert [line.split()[0] for line in listed] == [files[1].url, files[2].url]
+    assert (tmp_path / "mine.csv").read_text() == "edited"

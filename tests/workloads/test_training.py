@@ -1,0 +1,143 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from tests.support.encoders import SIZES
+from workloads.batching import shuffled_batches
+from workloads.benchmarks.encoder_step import Steps
+from workloads.inference import predict
+from workloads.metrics import macro_f1
+from workloads.rehearsal import rehearse
+from workloads.training import DivergedError, Trainer
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def small(sample):
+    return replace(sample, train=sample.train.take(range(70)))
+
+
+def trained(spec, dataset, device=CPU):
+    trainer = Trainer(spec, dataset, device)
+    return trainer, [epoch.metrics for epoch in trainer.epochs()]
+
+
+def same_weights(first, second):
+    return all(map(torch.equal, first.state_dict().values(), second.state_dict().values()))
+
+
+def test_the_same_seed_gives_the_same_result_and_another_does_not(make_spec, small):
+    runs = [trained(make_spec({"prior.lambda": 64, "seed": seed}), small) for seed in (3, 3, 4)]
+    (first, first_curve), (second, second_curve), (_, other_curve) = runs
+    assert first_curve == second_curve != other_curve
+    assert same_weights(first.kept_model(), second.kept_model())
+
+
+def test_the_best_dev_epoch_is_kept_and_survives_a_restart_at_any_epoch(make_spec, small, tmp_path):
+    spec = make_spec({"prior.lambda": 64, "train.epochs": 6})
+    whole, curve = trained(spec, small)
+    scores = [metrics["dev.macro_f1"] for metrics in curve]
+    assert whole.state.kept_epoch == 1 + np.argmax(scores) < 6, "this run should peak early"
+    kept = whole.kept_model()
+    assert macro_f1(
+        whole.dev_rows.labels, predict(kept, whole.dev_rows).argmax(1)
+    ) == pytest.approx(max(scores))
+
+    checkpoint = tmp_path / "state.safetensors"
+    for _ in range(7):
+        resumed = Trainer(spec, small, CPU)
+        assert not checkpoint.exists() or resumed.state.restore(checkpoint)
+        if next(resumed.epochs(), None):
+            resumed.state.save(checkpoint)
+    assert [epoch.metrics for epoch in resumed.state.history] == curve
+    assert same_weights(resumed.kept_model(), kept)
+
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
+    assert not Trainer(spec, small, CPU).state.restore(checkpoint)
+
+
+def test_the_loss_is_cross_entropy_plus_lambda_omega_over_the_whole_batch(make_spec, small):
+    trainer = Trainer(make_spec({"prior.lambda": 1000}), small, CPU)
+    model, rows = trainer.model.eval(), trainer.train_rows
+    targets = trainer.objective.penalties["prior"].targets.by_row
+    assert 0 < sum(index in targets for index in range(10)) < 10
+    total = 0.0
+    for index in range(10):
+        alone = rows.batch(np.array([index]), CPU)
+        output = model(alone, attention_for=[0])
+        total += F.cross_entropy(output.logits, alone.labels).item()
+        if index in targets:
+            maw = output.attention.detach().numpy() * (rows[index].parts == 1)
+            oracle, gamma = targets[index]
+            total += 1000 * np.average((maw / maw.sum() - oracle) ** 2, weights=gamma)
+    loss = trainer.objective.losses(rows.batch(np.arange(10), CPU))["loss"]
+    assert loss.item() == pytest.approx(total / 10, rel=1e-5)
+
+
+def test_a_batch_in_pieces_has_the_gradient_of_the_whole(make_spec, small, monkeypatch):
+    trainer = Trainer(make_spec({"prior.lambda": 1000}), small, CPU)
+    model, indices = trainer.model.eval(), np.arange(32)
+    outcomes = {}
+    for budget in (100_000, 300, 1):
+        monkeypatch.setitem(model.token_budget, "cpu", budget)
+        model.zero_grad()
+        losses = dict(trainer.objective.backward(indices))
+        pieces = len(list(model.batches(trainer.train_rows, indices)))
+        outcomes[pieces] = losses, [w.grad for w in model.parameters() if w.grad is not None]
+    assert len(outcomes) == 3
+    for outcome in outcomes.values():
+        torch.testing.assert_close(outcome, outcomes[1], atol=1e-5, rtol=1e-3)
+
+
+def test_training_fits_the_training_set(make_spec, small):
+    _, curve = trained(make_spec({"train.epochs": 30, "model.encoder_dropout": 0}), small)
+    assert curve[-1]["train.loss"] < 0.2 * curve[0]["train.loss"]
+
+
+def test_no_epochs_keeps_the_untuned_model(make_spec, small, model):
+    trainer, curve = trained(make_spec({"train.epochs": 0}), small)
+    assert curve == []
+    assert same_weights(trainer.kept_model(), model)
+
+
+def test_a_nan_loss_stops_the_training(make_spec, small):
+    with pytest.raises(DivergedError, match="epoch 1, became NaN"):
+        trained(make_spec({"train.learning_rate": 1e30}), small)
+
+
+@pytest.mark.parametrize(("size", "batch_size"), [(1, 32), (32, 32), (33, 32), (100, 7)])
+def test_an_epoch_has_every_example_once(size, batch_size):
+    batches = shuffled_batches(size, batch_size, np.random.default_rng(0))
+    assert sorted(np.concatenate(batches)) == list(range(size))
+    assert all(len(batch) == batch_size for batch in batches[:-1])
+    assert 0 < len(batches[-1]) <= batch_size
+
+
+def test_a_rehearsal_reports_rationales_that_cutting_loses(make_spec, sample):
+    assert rehearse(make_spec(), sample).notes == ()
+    notes = rehearse(make_spec({"model.max_text_tokens": 3}), sample).notes
+    assert "of 133 train rationales mark nothing" in notes[0]
+
+
+def test_the_benchmarks_contenders_compute_the_same_loss():
+    steps = Steps({"model_type": "bert", **SIZES}, CPU)
+    steps.model.eval()
+    steps.eager.eval()
+    assert np.mean(steps.batch.lengths) == pytest.approx(129, abs=1)
+    assert steps.packed().item() == pytest.approx(steps.padded(steps.eager).item(), rel=1e-4)
+
+
+@pytest.mark.gpu
+def test_a_gpu_trains_and_resumes(make_spec, small, tmp_path):
+    spec, gpu = make_spec({"prior.lambda": 64, "train.epochs": 8}), torch.device("cuda")
+    trainer = Trainer(spec, small, gpu)
+    first = next(trainer.epochs())
+    trainer.state.save(tmp_path / "state")
+    resumed = Trainer(spec, small, gpu)
+    assert resumed.state.restore(tmp_path / "state")
+    *_, last = resumed.epochs()
+    assert last.metrics["train.loss"] < first.metrics["train.loss"]
