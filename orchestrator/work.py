@@ -111,7 +111,7 @@ def _analyse(
 ) -> dict[str, Any]:
     folder = job.trial.folder
     step = folder.analysis(entry)
-    analysis = {Scores.name: Scores, **ANALYSES}[entry.name](**entry.settings)
+    analysis = (Scores if entry.name == Scores.name else ANALYSES[entry.name])(**entry.settings)
     model = load_classifier(folder.model).to(device)
     findings = analysis.run(model, dataset, _Progress(step, entry.passes))
     for name, table in findings.tables.items():

@@ -67,7 +67,7 @@ class TrainingState:
         except SafetensorError:
             return False
         self.model.load_state_dict(groups.pop("model"))
-        self.kept_weights = groups.pop("kept", None) or self._copy_weights()
+        self.kept_weights = groups.pop("kept", {}) or self._copy_weights()
         moments = {int(number): tensors for number, tensors in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.history = [Epoch(*epoch) for epoch in progress["history"]]

@@ -104,5 +104,6 @@ def anchored(key: str, value: Any, folder: Path) -> Any:
 
 
 def _keys_of(model: type[ModelSettings]) -> list[str]:
-    sections = {"data": DataSettings, "model": model, **PENALTIES, "train": TrainSettings}
+    sections: dict[str, type[Settings]] = {"data": DataSettings, "model": model}
+    sections |= {**PENALTIES, "train": TrainSettings}
     return [key for name, section in sections.items() for key in section.dotted_keys(name)]

@@ -59,7 +59,7 @@ def _results(summary: Summary) -> Iterator[RenderableType]:
 
 def _unfinished(summary: Summary) -> Iterator[Text]:
     """The trials that are running, were interrupted or have failed."""
-    lines = []
+    lines: list[Text] = []
     for state in summary.states.values():
         lines.extend(failure(state, step) for step in state.errors)
         if state.running:

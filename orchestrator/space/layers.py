@@ -76,7 +76,7 @@ def shipped_sweeps() -> list[str]:
 
 
 def command_line_layer(assignments: Sequence[str]) -> Layer:
-    settings = {}
+    settings: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
         if not equals:

@@ -1,18 +1,12 @@
 import json
-import socket
 import subprocess
 import sys
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from tests.support.commands import Command, write_sweep, xstance
+from tests.support.commands import Command, free_port, write_sweep, xstance
 from tests.support.vast_files import write_vast
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @pytest.mark.parametrize(

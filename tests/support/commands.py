@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -25,6 +26,11 @@ def write_sweep(path, encoder, **sections):
     }
     path.write_text(yaml.safe_dump({"defaults": defaults, **sections}, sort_keys=False))
     return path
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def environment(folder):

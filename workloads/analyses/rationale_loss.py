@@ -40,7 +40,7 @@ class RationaleLoss(Analysis):
         targets = Targets.of(rows)
         metrics: Metrics = {"rationale_loss.examples": len(targets.by_row)}
         subsets = {f"rationale_loss.{tag}": subset for tag, subset in slices(rows.examples).items()}
-        records = []
+        records: list[dict[str, Any]] = []
         for method in self.methods:
             by_row = dict(self._measure(method, model, rows, targets, tick))
             records.extend(by_row.values())

@@ -1,6 +1,7 @@
 """One training step with the prior: packed, beside transformers' eager model padded to 263."""
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -39,7 +40,10 @@ def encoder_step(repeats: int, say: Say) -> Comparison:
         f"{np.mean(steps.batch.lengths):.0f} tokens on average, {ANNOTATED} annotated"
     )
     baseline = f"transformers, eager, padded to {PADDED_LENGTH}"
-    contenders = {OURS: steps.packed, baseline: partial(steps.padded, steps.eager)}
+    contenders: dict[str, Callable[[], object]] = {
+        OURS: steps.packed,
+        baseline: partial(steps.padded, steps.eager),
+    }
     if steps.model.device.type == "cpu":  # this one shows what packing alone is worth
         use_cpu_kernels(tuned := copy.deepcopy(steps.eager))
         contenders["the same, with xstance's CPU layers"] = partial(steps.padded, tuned)

@@ -18,8 +18,11 @@ def read_own_files(train: Path, dev: Path, test: Path) -> Dataset:
     if len(labels) < 2:
         raise InputError(f"{train}: every row has the label {brief(labels[0])}; two are needed")
     topics = set(training.column("topic"))
-    held_out = (Split.of(_against_training(_read(path), labels, topics)) for path in (dev, test))
-    return Dataset(labels, training, *held_out)
+
+    def held_out(path: Path) -> Split:
+        return Split.of(_against_training(_read(path), labels, topics))
+
+    return Dataset(labels, training, held_out(dev), held_out(test))
 
 
 def _against_training(

@@ -64,7 +64,8 @@ def _read(folder: Path) -> Dataset:
         "vast_test.csv": _with_rationales(folder, "vast_test.csv", "test"),
     }
     notes = [note for name, split in splits.items() for note in _size_notes(name, split)]
-    return Dataset(tuple(_LABELS.values()), *splits.values(), notes=tuple(notes))  # type: ignore[arg-type]
+    train, dev, test = splits.values()
+    return Dataset(tuple(_LABELS.values()), train, dev, test, tuple(notes))
 
 
 def _published_subset(folder: Path, fraction: float) -> Subset | None:

@@ -28,7 +28,7 @@ class SubwordTokenizer:
         if example.topic:
             sources.append((Part.TOPIC, example.topic, self.max_topic_tokens))
         pieces = [self._encode(text, limit) for _, text, limit in sources]
-        whole = self.backend.post_process(*pieces)
+        whole = self.backend.post_process(pieces[0], pieces[1] if example.topic else None)
         length = len(whole)
         tokens = Tokens(
             ids=np.array(whole.ids, np.int32),

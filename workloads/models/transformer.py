@@ -98,7 +98,7 @@ class TransformerClassifier(Classifier):
         return Rows.of(examples, self.labels, map(self.tokenizer, examples))
 
     def spell(self, token_ids: Sequence[int]) -> list[str]:
-        return [self.tokenizer.backend.id_to_token(token_id) for token_id in token_ids]
+        return [self.tokenizer.backend.id_to_token(token_id) or "" for token_id in token_ids]
 
     def embed(self, batch: Batch) -> Tensor:
         return self.encoder.embed(batch.token_ids)

@@ -1,0 +1,49 @@
+"""MLflow's real UI, in Chromium."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.commands import Command, free_port
+
+pytestmark = pytest.mark.browser
+
+NO_OUTSIDE_CALLS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@pytest.fixture
+def page(swept):
+    port = free_port()
+    server = Command(swept.folder, ["ui", "--port", port])
+    try:
+        server.watch_until(lambda: str(port) in server.stdout)
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(
+                executable_path=shutil.which("chromium"), args=NO_OUTSIDE_CALLS
+            )
+            yield browser.new_page(
+                base_url=f"http://127.0.0.1:{port}", viewport={"width": 1500, "height": 1000}
+            )
+    finally:
+        server.process.terminate()
+        server.finish(143)
+
+
+def test_runs_can_be_compared(page, swept, mlflow_runs):
+    client, _ = mlflow_runs(swept.folder / "runs", "first")
+    expect.set_options(timeout=60_000)
+    page.goto(f"/#/experiments/{client.get_experiment_by_name('first').experiment_id}")
+    for trial in swept.trials:
+        expect(page.get_by_text(trial["name"], exact=True)).to_be_visible()
+    page.locator(".ag-header-select-all input").first.check()
+    page.get_by_role("button", name="Compare").click()
+    expect(page.get_by_text("Comparing 4 Runs")).to_be_visible()
+    for name in ("prior.lambda", "rationale_loss.maw", "auc_tp.gi"):
+        expect(page.get_by_role("row").filter(has_text=name).first).to_be_attached()
