@@ -29,9 +29,11 @@ class Rehearsals:
         self._plan = plan
         self._by_shape: dict[Hashable, Rehearsal] = {}
         with occupy(threads=1, gpu=False):
-            for spec in plan.specs.values() if plan.pending else ():
-                if _shape(spec) not in self._by_shape:
-                    self._by_shape[_shape(spec)] = rehearse(spec, plan.datasets[spec.data])
+            for entry in plan.run.trials if plan.pending else ():
+                spec = plan.specs.get(entry.key or "")
+                if spec and entry.pretrained and _shape(spec) not in self._by_shape:
+                    inputs = plan.datasets[spec.data], plan.pretrained[entry.pretrained.digest]
+                    self._by_shape[_shape(spec)] = rehearse(spec, *inputs)
 
     def forecast(self, nodes: Sequence[Node]) -> Forecast:
         plan = self._plan

@@ -1,7 +1,7 @@
 """From a sweep's specs to keys, and from keys to what the workspace still lacks."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import PurePath
@@ -11,13 +11,20 @@ from orchestrator.keys import canonical, key_of
 from orchestrator.space import Sweep
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.data import describe
-from orchestrator.workspace.records import AnalysisEntry, Cell, SweepRun, TrialEntry
+from orchestrator.workspace.records import (
+    AnalysisEntry,
+    Cell,
+    PretrainedEntry,
+    SweepRun,
+    TrialEntry,
+)
 from orchestrator.workspace.trials import TrialState
 from workloads.analyses.scores import Scores
-from workloads.datasets import DataSettings, DataStore
+from workloads.datasets import DataSettings
+from workloads.datasets.store import DataStore
 from workloads.errors import NotAtHandError
 from workloads.examples import Dataset
-from workloads.models.base import ModelSettings
+from workloads.models.base import Pretrained
 from workloads.spec import TrialSpec
 from workloads.training import passes_per_epoch
 
@@ -27,6 +34,7 @@ class Plan:
     sweep: Sweep
     run: SweepRun
     datasets: dict[DataSettings, Dataset]
+    pretrained: dict[str, Pretrained]  # by digest
     specs: dict[str, TrialSpec]  # by key
     pending: tuple[TrialState, ...]
     """The trials that lack their training or an analysis."""
@@ -65,7 +73,8 @@ def make_plan(sweep: Sweep, workspace: Workspace, store: DataStore) -> Plan:
         trials=tuple(entries.values()),
         notes=tuple(dict.fromkeys(inputs.notes())),
     )
-    return Plan(sweep, run, inputs.datasets, specs, tuple(pending))
+    pretrained = {each.digest: each for each in inputs.pretrained.values()}
+    return Plan(sweep, run, inputs.datasets, pretrained, specs, tuple(pending))
 
 
 class _Inputs:
@@ -74,23 +83,28 @@ class _Inputs:
     def __init__(self, sweep: Sweep, store: DataStore) -> None:
         self.sweep = sweep
         self.absent: list[str] = []
-        self.pretrained: dict[ModelSettings, str] = {}
+        self.pretrained: dict[Hashable, Pretrained] = {}
         self.datasets: dict[DataSettings, Dataset] = {}
         for data in dict.fromkeys(spec.data for spec in sweep.specs):
             try:
                 self.datasets[data] = store.load(data)
             except NotAtHandError as error:
+                if store.may_download:
+                    raise
                 self.absent.append(str(error))
-        for model in dict.fromkeys(spec.model for spec in sweep.specs):
+        for shape, spec in {spec.footprint(): spec for spec in sweep.specs}.items():
             try:
-                self.pretrained[model] = model.pretrained(download=store.may_download).digest
+                if dataset := self.datasets.get(spec.data):
+                    self.pretrained[shape] = spec.model.pretrained(dataset, store)
             except NotAtHandError as error:
+                if store.may_download:
+                    raise
                 self.absent.append(str(error))
 
     def entry(self, spec: TrialSpec) -> TrialEntry:
-        config = canonical(spec.to_config())
+        dataset, pretrained = self.datasets.get(spec.data), self.pretrained.get(spec.footprint())
+        config = canonical((spec.fitted_to(dataset) if dataset else spec).to_config())
         name = _readable_name(self.sweep, config)
-        dataset, pretrained = self.datasets.get(spec.data), self.pretrained.get(spec.model)
         if dataset is None:
             return TrialEntry(name=name, config=config)
         spec.check(dataset)
@@ -99,11 +113,11 @@ class _Inputs:
             return TrialEntry(name=name, config=config, data=data)
         key = key_of(
             {
-                "spec": spec.identity(),
+                "spec": spec.identity(dataset),
                 "labels": data.labels,
                 "train": data.digests["train"],
                 "dev": data.digests["dev"],
-                "pretrained": pretrained,
+                "pretrained": pretrained.digest,
             }
         )
         return TrialEntry(
@@ -111,7 +125,11 @@ class _Inputs:
             config=config,
             key=key,
             data=data,
-            pretrained=pretrained,
+            pretrained=PretrainedEntry(
+                digest=pretrained.digest,
+                revision=pretrained.revision,
+                stored=pretrained.table is not None,
+            ),
             analyses=tuple(self._analyses(key, dataset)),
             passes=spec.train.epochs * passes_per_epoch(dataset),
         )
@@ -122,6 +140,10 @@ class _Inputs:
             for analysis in self.sweep.analyses:
                 if obstacle := analysis.obstacle(dataset):
                     yield f"{analysis.name} is skipped: {obstacle}."
+        for spec in self.sweep.specs:
+            yield from spec.notes()
+            if pretrained := self.pretrained.get(spec.footprint()):
+                yield from (f"{spec.data.title}: {note}" for note in pretrained.notes)
         for reason in self.absent:
             yield f"Keys are unknown, because {reason}."
 

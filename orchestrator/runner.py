@@ -56,8 +56,7 @@ class Runner:
 
     def _prepare(self) -> Path:
         self.workspace.create()
-        for dataset in self.plan.datasets.values():
-            data.store(self.workspace, dataset)
+        data.store(self.workspace, self.plan.datasets.values(), self.plan.pretrained.values())
         for state in self.plan.pending:
             for step in state.errors:
                 state.trial.steps[step].forget_failure()

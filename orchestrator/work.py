@@ -15,7 +15,6 @@ from orchestrator.jobs import Job
 from orchestrator.logs import output_to
 from orchestrator.provenance import software
 from orchestrator.workspace import data
-from orchestrator.workspace.files import flush_to_disk, replacing
 from orchestrator.workspace.records import AnalysisEntry
 from orchestrator.workspace.steps import Step
 from workloads.analyses import ANALYSES
@@ -23,6 +22,7 @@ from workloads.analyses.scores import Scores
 from workloads.checkpoints import Epoch
 from workloads.devices import device_name, occupy, peak_memory_bytes, precision
 from workloads.examples import Dataset
+from workloads.files import flush_to_disk, replacing
 from workloads.models import load_classifier, save_classifier
 from workloads.spec import TrialSpec
 from workloads.training import Trainer, passes_per_epoch
@@ -72,13 +72,10 @@ def _train(
     job: Job, on_epoch: Callable[[Epoch], None], dataset: Dataset, device: torch.device
 ) -> dict[str, Any]:
     folder, spec = job.trial.folder, TrialSpec.from_config(job.entry.config)
-    pretrained = spec.model.pretrained(download=True)
-    if pretrained.digest != job.entry.pretrained:
-        raise RuntimeError(
-            "the pretrained files here are not those that the sweep was planned with"
-        )
+    assert job.entry.pretrained
+    pretrained = data.load_pretrained(job.workspace, job.entry.pretrained)
     folder.drop_analyses()  # any that are there describe weights that are about to be replaced
-    trainer = Trainer(spec, dataset, device)
+    trainer = Trainer(spec, dataset, device, pretrained)
     state = trainer.state
     if folder.checkpoint.exists() and state.restore(folder.checkpoint):
         _log(f"resumed after epoch {len(state.history)}")

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from tests.support.encoders import save_tiny_encoder
-from workloads.datasets import DataSettings, DataStore
+from workloads.datasets import DataSettings
+from workloads.datasets.store import DataStore
 from workloads.spec import TrialSpec
 
 BESIDE_THE_CHECKOUT = Path(__file__).parents[2] / "shared"

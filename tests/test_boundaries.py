@@ -36,6 +36,6 @@ for module in pkgutil.walk_packages(workloads.__path__, "workloads."):
 print(*sys.modules)
 """
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    assert "workloads.models.encoder" in loaded
+    assert "workloads.models.transformer.encoder" in loaded
     assert not loaded & {"ray", "mlflow", "orchestrator"}
     assert not any(folder.startswith("workloads") for folder in importers("orchestrator"))

@@ -11,6 +11,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -38,11 +40,32 @@ class Tokens(NamedTuple):
         return Tokens(*(column[where] for column in self))  # type: ignore[arg-type]
 
 
+_TOKEN_TYPES = (np.int32, np.int8, np.int8, np.uint8, np.int32, np.int32)
+_IMPOSSIBLE = -1e9  # a logit; finite, so that sums and differences stay defined
+
+
+def token_table(tokenised: Iterable[Tokens]) -> pa.Table:
+    """A row for each example. Each column is one block of memory, however many there are."""
+    blocks, lengths = [bytearray() for _ in Tokens._fields], [0]
+    for tokens in tokenised:
+        lengths.append(len(tokens.ids))
+        for block, values, type_ in zip(blocks, tokens, _TOKEN_TYPES, strict=True):
+            block += values.astype(type_, copy=False).data
+    offsets = np.cumsum(lengths)
+    columns = (
+        pa.LargeListArray.from_arrays(offsets, np.frombuffer(block, type_))
+        for block, type_ in zip(blocks, _TOKEN_TYPES, strict=True)
+    )
+    return pa.table(dict(zip(Tokens._fields, columns, strict=True)))
+
+
 @dataclass(frozen=True)
 class Batch:
     indices: Indices  # [B], into the rows that the batch was cut from
     lengths: list[int]  # [B], on the host, so that splitting never waits for a GPU
+    text_lengths: list[int]  # [B]
     labels: Tensor  # [B]
+    candidates: Tensor | None  # [B, classes], if some examples cannot have every label
     token_ids: Tensor  # [T]
     segments: Tensor  # [T]
     parts: Tensor  # [T]
@@ -68,6 +91,9 @@ class Batch:
         totals = self.sum_by_example(scores)
         return scores / totals.where(totals > 0, 1).index_select(0, self.owners)
 
+    def among_candidates(self, logits: Tensor) -> Tensor:
+        return logits if self.candidates is None else logits.where(self.candidates, _IMPOSSIBLE)
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -77,16 +103,24 @@ class Rows:
     labels: Indices  # [examples]
     offsets: Indices  # [examples + 1], where each example's tokens begin
     tokens: Tokens
+    classes: int
+    candidates: NDArray[np.uint8] | None  # [examples, classes], eight to a byte
 
     @classmethod
-    def of(cls, examples: Split, labels: Sequence[str], tokenised: Iterable[Tokens]) -> Self:
-        each = list(tokenised)
-        numbers = {label: number for number, label in enumerate(labels)}
+    def of(cls, examples: Split, labels: Sequence[str], tokens: pa.Table) -> Self:
+        """`tokens` is a `token_table`, and is not copied."""
+        columns = [column.chunk(0) for column in tokens.columns]
+        ids, segments, parts, pooled, starts, ends = (each.values.to_numpy() for each in columns)
+        numbers = pc.index_in(examples.table["label"], pa.array(labels))
+        if numbers.null_count:
+            raise ValueError("an example has a label that the model does not")
         return cls(
             examples,
-            labels=np.array([numbers[label] for label in examples.column("label")]),
-            offsets=np.cumsum([0, *(len(tokens.ids) for tokens in each)]),
-            tokens=Tokens(*map(np.concatenate, zip(*each, strict=True))),
+            labels=numbers.to_numpy().astype(np.int64),
+            offsets=columns[0].offsets.to_numpy(),
+            tokens=Tokens(ids, segments, parts, pooled.view(np.bool_), starts, ends),
+            classes=len(labels),
+            candidates=_candidate_bits(examples, labels),
         )
 
     def __len__(self) -> int:
@@ -107,19 +141,26 @@ class Rows:
         lengths = self.lengths[indices]
         owners = np.repeat(np.arange(len(indices)), lengths)
         positions = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
-        tokens = self.tokens.select(self.offsets[indices][owners] + positions)
+        places = self.offsets[indices][owners] + positions
+        parts = self.tokens.parts[places]
 
         def move(array: NDArray[Any], dtype: torch.dtype = torch.long) -> Tensor:
             return torch.from_numpy(array).to(device, dtype, non_blocking=True)
 
+        candidates = None
+        if self.candidates is not None:
+            bits = np.unpackbits(self.candidates[indices], axis=1, count=self.classes)
+            candidates = move(bits, torch.bool)
         return Batch(
             indices=indices,
             lengths=lengths.tolist(),
+            text_lengths=np.bincount(owners[parts == Part.TEXT], minlength=len(indices)).tolist(),
             labels=move(self.labels[indices]),
-            token_ids=move(tokens.ids),
-            segments=move(tokens.segments),
-            parts=move(tokens.parts),
-            pooled=move(tokens.pooled, torch.bool),
+            candidates=candidates,
+            token_ids=move(self.tokens.ids[places]),
+            segments=move(self.tokens.segments[places]),
+            parts=move(parts),
+            pooled=move(self.tokens.pooled[places], torch.bool),
             owners=move(owners),
             positions=move(positions),
         )
@@ -134,3 +175,26 @@ class Rows:
 
 def shuffled_batches(size: int, batch_size: int, rng: np.random.Generator) -> list[Indices]:
     return np.split(rng.permutation(size), range(batch_size, size, batch_size))
+
+
+def similar_length_batches(
+    lengths: Indices, batch_size: int, rng: np.random.Generator
+) -> list[Indices]:
+    """In a random order. Lengths are blurred by a tenth, so each epoch has other batches."""
+    order = np.argsort(lengths * rng.uniform(0.9, 1.1, len(lengths)))
+    batches = np.split(order, range(batch_size, len(order), batch_size))
+    return [batches[number] for number in rng.permutation(len(batches))]
+
+
+def _candidate_bits(examples: Split, labels: Sequence[str]) -> NDArray[np.uint8] | None:
+    column = examples.table["candidates"]
+    if not pc.max(pc.list_value_length(column)).as_py():
+        return None
+    bits = []
+    for chunk in column.chunks:
+        allowed = np.zeros((len(chunk), len(labels) + 1), np.bool_)  # the last is for unknown ones
+        numbers = pc.index_in(chunk.flatten(), pa.array(labels)).fill_null(len(labels))
+        allowed[pc.list_parent_indices(chunk).to_numpy(), numbers.to_numpy()] = True
+        allowed[~allowed[:, :-1].any(1)] = True
+        bits.append(np.packbits(allowed[:, :-1], axis=1))
+    return np.concatenate(bits)

@@ -42,6 +42,23 @@ def peak_memory_bytes(device: torch.device) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
+def seed_generators(seed: int, device: torch.device) -> None:
+    """What `torch.manual_seed` does, without the millisecond that it spends on absent devices."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Weight decay takes unused embeddings' moments below 1e-38, where CPUs are very slow."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
 @contextmanager
 def occupy(threads: int, gpu: bool) -> Iterator[torch.device]:
     """Use a share of the machine, and leave its memory free for the process's next job."""

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple, Self
@@ -11,6 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from workloads.cache import Cache
 
 Indices = NDArray[np.int64]
 
@@ -22,11 +24,12 @@ _SPAN = pa.struct({"start": pa.int32(), "end": pa.int32(), "score": pa.float64()
 _SCHEMA = pa.schema(
     {
         "id": pa.string(),
-        "text": pa.string(),
+        "text": pa.large_string(),
         "label": pa.string(),
         "topic": pa.string(),
         "rationale": pa.list_(_SPAN),
         "tags": pa.list_(pa.string()),
+        "candidates": pa.list_(pa.string()),
     }
 )
 
@@ -43,9 +46,10 @@ class Example(NamedTuple):
     id: str
     text: str
     label: str
-    topic: str | None = None
+    topic: str | None = None  # any second text: a topic, a question, a hypothesis
     rationale: tuple[Span, ...] | None = None  # empty if annotated with nothing marked
     tags: tuple[str, ...] = ()
+    candidates: tuple[str, ...] = ()  # the only labels that it could have; empty if any
 
 
 @dataclass(frozen=True)
@@ -53,13 +57,15 @@ class Split:
     """Examples in order, stored by column so that a large split stays small in memory."""
 
     table: pa.Table
+    stored_as: str | None = None  # its digest, if that is known already
+    cache: Cache | None = field(default=None, compare=False)  # keeps its tokenised forms
 
     @classmethod
     def of(cls, examples: Iterable[Example]) -> Self:
         remaining = iter(examples)
         chunks = []
-        while chunk := [example._asdict() for example in islice(remaining, _CHUNK_ROWS)]:
-            chunks.append(pa.RecordBatch.from_pylist(chunk, _SCHEMA))
+        while chunk := list(islice(remaining, _CHUNK_ROWS)):
+            chunks.append(pa.record_batch(list(zip(*chunk, strict=True)), schema=_SCHEMA))
         return cls(pa.Table.from_batches(chunks, _SCHEMA))
 
     def __len__(self) -> int:
@@ -67,16 +73,23 @@ class Split:
 
     def __iter__(self) -> Iterator[Example]:
         for chunk in self.table.to_batches(_CHUNK_ROWS):
-            for row in chunk.to_pylist():
-                if row["rationale"] is not None:
-                    row["rationale"] = tuple(Span(**span) for span in row["rationale"])
-                yield Example(**row | {"tags": tuple(row["tags"])})
+            rows = zip(*(column.to_pylist() for column in chunk.columns), strict=True)
+            for id_, text, label, topic, spans, tags, candidates in rows:
+                rationale = None if spans is None else tuple(Span(**span) for span in spans)
+                yield Example(id_, text, label, topic, rationale, tuple(tags), tuple(candidates))
 
     def column(self, name: str) -> list[str]:
         return self.table[name].to_pylist()
 
     def take(self, indices: Indices | Sequence[int]) -> Self:
-        return type(self)(self.table.take(np.asarray(indices, dtype=np.int64)))
+        indices = np.asarray(indices, dtype=np.int64)
+        if (np.diff(indices) <= 0).any():
+            return type(self)(self.table.take(indices))
+        if len(indices) == len(self):
+            return self
+        chosen = np.zeros(len(self), np.bool_)
+        chosen[indices] = True
+        return type(self)(self.table.filter(chosen))  # which, unlike take, copies nothing else
 
     def sample(self, size: int | None, seed: int) -> Self:
         """At most `size` examples in their own order. A smaller sample lies inside a larger."""
@@ -93,9 +106,14 @@ class Split:
     @cached_property
     def digest(self) -> str:
         """Names the content alone, whichever file or layout it was read from."""
-        digest = hashlib.sha256()
+        if self.stored_as:
+            return self.stored_as
+        digest, defaults = hashlib.sha256(), Example._field_defaults
         for example in self:
-            digest.update(json.dumps(example).encode())
+            # Fields at their defaults are left out, so that adding one changes no digest.
+            fields = example._asdict().items()
+            given = {name: value for name, value in fields if value != defaults.get(name)}
+            digest.update(json.dumps(given).encode())
         return digest.hexdigest()
 
 
@@ -107,6 +125,15 @@ class Dataset:
     test: Split
     notes: tuple[str, ...] = ()
     """What a user should know before trusting results on this data."""
+
+    @property
+    def paired(self) -> bool:
+        """Whether examples have a second text."""
+        return self.train.table["topic"].null_count < len(self.train)
+
+    @property
+    def single_binary(self) -> bool:
+        return len(self.labels) == 2 and not self.paired
 
     @property
     def splits(self) -> dict[str, Split]:

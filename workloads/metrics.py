@@ -2,30 +2,47 @@
 
 import re
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
-from sklearn.metrics import f1_score
+from numpy.typing import NDArray
 
 from workloads.examples import FEW_SHOT, ZERO_SHOT, Indices, Split
 
 Metrics = dict[str, float]
 
+_MOST_CLASSES_NAMED = 50
+
 
 def macro_f1(gold: Indices, predicted: Indices) -> float:
     """The mean F1 of the classes that occur in either argument."""
-    return float(f1_score(gold, predicted, average="macro"))
+    return fmean(f1_by_class(gold, predicted).values())
 
 
-def classification_metrics(gold: Indices, predicted: Indices, labels: Sequence[str]) -> Metrics:
-    """Macro-F1, accuracy, and F1 for each class that occurs."""
-    names = _class_names(labels)
-    present = np.union1d(gold, predicted)
-    by_class = f1_score(gold, predicted, labels=present, average=None)
-    return {
-        "macro_f1": float(by_class.mean()),
-        "accuracy": float(np.mean(gold == predicted)),
-        **{f"f1.{names[label]}": float(f1) for label, f1 in zip(present, by_class, strict=True)},
-    }
+def f1_by_class(gold: Indices, predicted: Indices) -> dict[int, float]:
+    occurrences = np.bincount(np.concatenate([gold, predicted]))
+    hits = np.bincount(gold[gold == predicted], minlength=len(occurrences))
+    return {int(c): float(2 * hits[c] / occurrences[c]) for c in np.flatnonzero(occurrences)}
+
+
+def roc_auc(positive: NDArray[np.bool_], scores: NDArray[np.float32]) -> float:
+    """The chance that a positive example outscores a negative one, a tie counting half."""
+    negatives = np.sort(scores[~positive])
+    beaten = [np.searchsorted(negatives, scores[positive], side) for side in ("left", "right")]
+    return float(np.mean(beaten) / len(negatives))
+
+
+def classification_metrics(
+    gold: Indices, probabilities: NDArray[np.float32], labels: Sequence[str]
+) -> Metrics:
+    """Macro-F1, accuracy, F1 for each class that occurs, and ROC-AUC if there are just two."""
+    predicted = probabilities.argmax(1)
+    by_class = f1_by_class(gold, predicted)
+    metrics = {"macro_f1": fmean(by_class.values()), "accuracy": float(np.mean(gold == predicted))}
+    if len(labels) == len(np.unique(gold)) == 2:
+        metrics["roc_auc"] = roc_auc(gold == 1, probabilities[:, 1])
+    names = class_names(labels)
+    return metrics | {f"f1.{names[label]}": f1 for label, f1 in by_class.items() if names}
 
 
 def slices(examples: Split) -> dict[str, Indices]:
@@ -37,8 +54,13 @@ def prefixed(prefix: str, metrics: Metrics) -> Metrics:
     return {f"{prefix}.{name}": value for name, value in metrics.items()}
 
 
-def _class_names(labels: Sequence[str]) -> list[str]:
-    """Labels as parts of a metric's name, which MLflow limits in length and alphabet."""
+def class_names(labels: Sequence[str]) -> list[str]:
+    """Labels as parts of a metric's name, which MLflow limits in length and alphabet.
+
+    None, if there are too many for each to have metrics of its own.
+    """
+    if len(labels) > _MOST_CLASSES_NAMED:
+        return []
     names = [re.sub(r"[^\w-]+", "_", label)[:60] for label in labels]
     if len(set(names)) == len(names):
         return names

@@ -1,7 +1,7 @@
 """A small step of a trial on the CPU, to find what would go wrong and what it would cost."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -11,13 +11,13 @@ from torch import Tensor
 
 from workloads.examples import Dataset, Split
 from workloads.inference import PASSES_PER_TRAINING_STEP
-from workloads.models.base import Classifier
+from workloads.models.base import Classifier, Pretrained
 from workloads.rationales import Targets
 from workloads.spec import TrialSpec
 from workloads.training import Trainer
 
 _SAMPLE = 128
-_STEP_TOKENS = 512
+_SHARE_OF_BUDGET = 0.25
 _COPIES_OF_WEIGHTS = 5  # themselves, gradients, Adam's two moments and the kept epoch
 _ALLOCATOR_SLACK = 2  # batches vary in size, and freed blocks are not all reused
 
@@ -34,29 +34,38 @@ class Rehearsal:
         return _COPIES_OF_WEIGHTS * self.weight_bytes + _ALLOCATOR_SLACK * self.activation_bytes
 
 
-def rehearse(spec: TrialSpec, dataset: Dataset) -> Rehearsal:
+def rehearse(spec: TrialSpec, dataset: Dataset, pretrained: Pretrained | None = None) -> Rehearsal:
     """Costs are rough, and for the threads that torch has when this is called."""
     small = replace(dataset, train=dataset.train.sample(_SAMPLE, 0), dev=dataset.dev.sample(1, 0))
-    trainer = Trainer(spec, small, torch.device("cpu"))
+    trainer = Trainer(spec.fitted_to(dataset), small, torch.device("cpu"), pretrained)
     rows, model = trainer.train_rows, trainer.model.train()
-    batch = rows.batch(np.flatnonzero(rows.offsets[:-1] < _STEP_TOKENS), model.device)
-    typical_examples = sum(batch.lengths) / float(rows.lengths.mean())
+    budget, typical_length = model.token_budget["cpu"], float(rows.lengths.mean())
+    fitting = np.flatnonzero(rows.offsets[:-1] < budget * _SHARE_OF_BUDGET)
+    batch = rows.batch(fitting[: spec.train.batch_size], model.device)
+
+    def backward() -> None:
+        trainer.objective.losses(batch)["loss"].backward()
 
     with _saved_storages() as saved:
-        loss = trainer.objective.losses(batch)["loss"]
-    loss.backward()
-    started = time.perf_counter()  # the step above was the warm-up
-    trainer.objective.losses(batch)["loss"].backward()
-    seconds = time.perf_counter() - started
+        backward()
+    backward_seconds = _time(backward) * typical_length / sum(batch.lengths)
+    trainer.state.optimiser.step()
+    update_seconds = _time(trainer.state.optimiser.step) / spec.train.batch_size
 
     weights = {weight.data_ptr(): weight.nbytes for weight in model.parameters()}
     activations = sum(size for address, size in saved.items() if address not in weights)
     return Rehearsal(
-        seconds_per_pass=seconds / typical_examples / PASSES_PER_TRAINING_STEP,
+        seconds_per_pass=(backward_seconds + update_seconds) / PASSES_PER_TRAINING_STEP,
         weight_bytes=sum(weights.values()),
-        activation_bytes=activations * model.token_budget["cpu"] / sum(batch.lengths),
+        activation_bytes=activations * budget / sum(batch.lengths),
         notes=tuple(_lost_rationales(model, {"train": dataset.train, "test": dataset.test})),
     )
+
+
+def _time(warmed_up: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    warmed_up()
+    return time.perf_counter() - started
 
 
 @contextmanager

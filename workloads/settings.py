@@ -36,6 +36,14 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise InputError(_explain(section, error)) from None
 
+    def identity(self) -> dict[str, Any]:
+        """The settings that decide a result, as a key holds them.
+
+        Those at their field's default are left out. So a field's default never changes, and a
+        new field whose default keeps the old behaviour changes no key.
+        """
+        return self.model_dump(exclude_defaults=True)
+
     def to_config(self, section: str) -> dict[str, Any]:
         return {f"{section}.{name}": value for name, value in self.model_dump().items()}
 

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from workloads.batching import shuffled_batches
+from workloads.batching import shuffled_batches, similar_length_batches
 from workloads.checkpoints import Epoch, TrainingState
-from workloads.examples import Dataset
+from workloads.devices import flushing_denormals, seed_generators
+from workloads.examples import Dataset, Indices
 from workloads.inference import PASSES_PER_TRAINING_STEP, Tick, no_tick, predict
 from workloads.metrics import Metrics, classification_metrics
-from workloads.models.base import Classifier
+from workloads.models.base import Classifier, Pretrained
 from workloads.objective import Objective
-from workloads.spec import TrialSpec
+from workloads.spec import TrainSettings, TrialSpec
 
-SELECTION_METRIC = "dev.macro_f1"
 _STEPS_BETWEEN_CHECKS = 10  # reading the loss makes a GPU wait
 
 
@@ -33,25 +33,31 @@ class Trainer:
     from a checkpoint goes on exactly as it would have.
     """
 
-    def __init__(self, spec: TrialSpec, dataset: Dataset, device: torch.device) -> None:
-        self.spec = spec
-        torch.manual_seed(spec.seed)
-        self.model = spec.model.build(dataset).to(device)
+    def __init__(
+        self,
+        spec: TrialSpec,
+        dataset: Dataset,
+        device: torch.device,
+        pretrained: Pretrained | None = None,
+    ) -> None:
+        self.spec = spec = spec.fitted_to(dataset)
+        seed_generators(spec.seed, device)
+        self.model = spec.model.build(dataset, pretrained).to(device)
         self.train_rows = self.model.tokenise(dataset.train)
         self.dev_rows = self.model.tokenise(dataset.dev)
-        self.objective = Objective(self.model, self.train_rows, spec.active_penalties)
-        optimiser = torch.optim.Adam(self.model.parameters(), spec.train.learning_rate, fused=True)
-        self.state = TrainingState(self.model, optimiser)
+        balanced = spec.train.class_weights == "balanced"
+        self.objective = Objective(self.model, self.train_rows, spec.active_penalties, balanced)
+        self.state = TrainingState(self.model, make_optimiser(self.model, spec.train))
 
     def epochs(self, tick: Tick = no_tick) -> Iterator[Epoch]:
         """Train the epochs that are left. The state can be saved at each yield."""
-        state = self.state
+        state, selection = self.state, f"dev.{self.spec.train.select_by}"
         for number in range(len(state.history) + 1, self.spec.train.epochs + 1):
             started = time.perf_counter()
-            metrics = self._train_epoch(number, tick) | self._evaluate(tick)
+            metrics = self.train_epoch(number, tick) | self._evaluate(tick)
             epoch = Epoch(number, metrics, time.perf_counter() - started, time.time())
-            best = max((past.metrics[SELECTION_METRIC] for past in state.history), default=-1)
-            state.record(epoch, keep=metrics[SELECTION_METRIC] > best)
+            best = max((past.metrics[selection] for past in state.history), default=-1)
+            state.record(epoch, keep=metrics[selection] > best)
             yield epoch
 
     def kept_model(self) -> Classifier:
@@ -59,14 +65,15 @@ class Trainer:
         self.state.return_to_kept()
         return self.model.eval()
 
-    def _train_epoch(self, epoch: int, tick: Tick) -> Metrics:
+    @flushing_denormals()
+    def train_epoch(self, epoch: int, tick: Tick = no_tick) -> Metrics:
         self.model.train()
         rng = np.random.default_rng([self.spec.seed, epoch])
-        batches = shuffled_batches(len(self.train_rows), self.spec.train.batch_size, rng)
-        seeds = rng.integers(2**63, size=len(batches))
+        batches = self.batches(rng)
+        seeds = rng.integers(2**63, size=len(batches)).tolist()
         totals: defaultdict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
         for step, (indices, seed) in enumerate(zip(batches, seeds, strict=True), start=1):
-            torch.manual_seed(seed)
+            seed_generators(seed, self.model.device)
             losses = self.objective.backward(indices)
             self.state.optimiser.step()
             self.state.optimiser.zero_grad()
@@ -81,12 +88,30 @@ class Trainer:
             f"train.{name}": total.item() / len(self.train_rows) for name, total in totals.items()
         }
 
+    def batches(self, rng: np.random.Generator) -> list[Indices]:
+        rows, settings = self.train_rows, self.spec.train
+        if settings.batches == "similar_length":
+            return similar_length_batches(rows.lengths, settings.batch_size, rng)
+        return shuffled_batches(len(rows), settings.batch_size, rng)
+
     def _evaluate(self, tick: Tick) -> Metrics:
         probabilities = predict(self.model, self.dev_rows, tick)
         _require_finite(float(probabilities.sum()), "the output on dev")
-        predicted = probabilities.argmax(1)
-        scores = classification_metrics(self.dev_rows.labels, predicted, self.model.labels)
-        return {f"dev.{name}": scores[name] for name in ("macro_f1", "accuracy")}
+        scores = classification_metrics(self.dev_rows.labels, probabilities, self.model.labels)
+        names = (self.spec.train.select_by, "macro_f1", "accuracy")
+        return {f"dev.{name}": scores[name] for name in names}
+
+
+def make_optimiser(model: Classifier, settings: TrainSettings) -> torch.optim.Optimizer:
+    undecayed = list(model.undecayed())
+    exempt = set(undecayed)
+    decayed = [w for w in model.parameters() if w.requires_grad and w not in exempt]
+    groups = [
+        {"params": weights, "weight_decay": decay}
+        for weights, decay in ((decayed, settings.weight_decay), (undecayed, 0.0))
+        if weights
+    ]
+    return torch.optim.Adam(groups, settings.learning_rate, amsgrad=settings.amsgrad, fused=True)
 
 
 def passes_per_epoch(dataset: Dataset) -> int:

@@ -1,14 +1,31 @@
-"""Words, as every tokenizer's tokens are matched to them: stopwords and tf-idf."""
+"""Words: splitting a text into them, and matching any tokenizer's tokens to them.
+
+Scikit-learn is imported where it is used, because that takes seconds.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
+import regex
 
 from workloads.examples import Split
 
 _WORD = re.compile(r"[^\W_]+")
+
+WORD_OR_MARK = regex.compile(
+    r"""
+      @? \w+ (?! (?<=n)['’]t\b )         # a word or a handle, but for the "n" of "don't"
+    | n['’]t\b | ['’] (?:s|d|m|re|ve|ll) \b
+    | [.!?*=_-]+ | \S
+    """,
+    regex.VERBOSE | regex.IGNORECASE,
+)
+"""What an LSTM reads, split as word vectors' own corpora were. Here `\\w` has combining marks."""
+
+
+def count_words(text: str) -> int:
+    return len(WORD_OR_MARK.findall(text))
 
 
 def words_at(text: str, positions: Sequence[int]) -> list[str]:
@@ -21,6 +38,8 @@ def words_at(text: str, positions: Sequence[int]) -> list[str]:
 
 def content_mask(text: str, starts: Sequence[int]) -> list[bool]:
     """Which tokens are not part of a stopword; all of them if every one is."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
     content = [word not in ENGLISH_STOP_WORDS for word in words_at(text, starts)]
     return content if any(content) else [True] * len(content)
 
@@ -29,6 +48,8 @@ class TopicTfidf:
     """Tf-idf where a document is the distinct texts of one topic, or a text that has no topic."""
 
     def __init__(self, examples: Split) -> None:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
         documents: defaultdict[str, set[str]] = defaultdict(set)
         for example in examples:
             documents[example.topic or example.text].add(example.text)

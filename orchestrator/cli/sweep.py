@@ -49,12 +49,16 @@ def sweep(
         from orchestrator.runner import Runner
         from orchestrator.space import load_sweep
         from orchestrator.workspace import Workspace, shown
-        from workloads.datasets import DataStore
+        from workloads.cache import Cache
+        from workloads.datasets.store import DataStore
 
         chosen = load_sweep(name, profile, overrides or [])
         workspace = Workspace.open(root)
-    with download_bars() as observer:
-        store = DataStore(data_dir.expanduser(), download=not dry_run, observer=observer)
+    cache = Cache(workspace.cache_folder, defer=True)
+    with console.status("Reading the data…"), download_bars() as observer:
+        store = DataStore(
+            data_dir.expanduser(), download=not dry_run, observer=observer, cache=cache
+        )
         plan = make_plan(chosen, workspace, store)
     with console.status("Trying the model…"):
         rehearsals = Rehearsals(plan)
@@ -66,6 +70,8 @@ def sweep(
         if not dry_run:
             if plans.is_very_long(forecast) and not yes and _declined():
                 raise typer.Abort
+            workspace.create()
+            cache.flush()
             try:
                 runner.run(forecast.seats)
             except KeyboardInterrupt:

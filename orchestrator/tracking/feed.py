@@ -8,8 +8,8 @@ from pathlib import Path
 
 from orchestrator.tracking.experiment import Experiment
 from orchestrator.workspace import Workspace, read_run
-from orchestrator.workspace.files import locked
 from orchestrator.workspace.records import SweepRun
+from workloads.files import locked
 
 _POLL_SECONDS = 3
 _SECONDS_AFTER_A_FAILURE = 30

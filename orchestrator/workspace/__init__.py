@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from orchestrator.workspace.files import read_json, replacing, write_json
 from orchestrator.workspace.records import SweepRun, TrialEntry
 from orchestrator.workspace.trials import Trial, TrialFolder
 from workloads.errors import InputError, unknown
+from workloads.files import read_json, replacing, write_json
 
 FORMAT = 1
 
@@ -45,8 +45,12 @@ class Workspace:
         assert entry.key, "only a dry run has trials without keys"
         return Trial(entry, TrialFolder(self.root / "trials" / entry.key))
 
-    def split_file(self, digest: str) -> Path:
+    def data_file(self, digest: str) -> Path:
         return self.root / "data" / f"{digest}.parquet"
+
+    @property
+    def cache_folder(self) -> Path:
+        return self.root / "cache"
 
     def log_folder(self, run: SweepRun) -> Path:
         folder = self.root / "logs" / f"{_stamp(run)}-{run.name}"

@@ -19,6 +19,14 @@ class DataEntry(Record, frozen=True):
     sizes: dict[str, int]
 
 
+class PretrainedEntry(Record, frozen=True):
+    """What a model starts from: an encoder, or a vocabulary and its word vectors."""
+
+    digest: str
+    revision: str | None = None
+    stored: bool = False  # whether it has a table in the workspace
+
+
 class AnalysisEntry(Record, frozen=True):
     name: str
     key: str
@@ -33,7 +41,7 @@ class TrialEntry(Record, frozen=True):
     config: dict[str, Any]
     key: str | None = None
     data: DataEntry | None = None
-    pretrained: str | None = None  # the digest of the files that the model starts from
+    pretrained: PretrainedEntry | None = None
     analyses: tuple[AnalysisEntry, ...] = ()
     passes: int = 0  # of training alone
     reused: bool = False

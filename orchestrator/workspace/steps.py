@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from orchestrator.workspace.files import is_locked, locked, read_json, write_json
+from workloads.files import is_locked, locked, read_json, write_json
 
 
 class Status(StrEnum):

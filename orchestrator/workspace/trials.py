@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.workspace.files import read_json, write_json
 from orchestrator.workspace.records import SCORES, AnalysisEntry, TrialEntry
 from orchestrator.workspace.steps import Status, Step, StepState
+from workloads.files import read_json, write_json
 
 TRAINING = "training"
 

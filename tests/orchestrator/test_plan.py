@@ -10,8 +10,8 @@ from orchestrator.space import load_sweep
 from orchestrator.workspace import Workspace
 from tests.support.commands import write_sweep
 from tests.support.encoders import save_tiny_encoder
-from workloads.datasets import DataStore
 from workloads.datasets import sample as sample_package
+from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 
 SPLITS = ("train", "dev", "test")

@@ -10,10 +10,10 @@ from orchestrator.reporting.summary import Spread, Summary
 from orchestrator.reporting.wording import mean_and_sd
 from orchestrator.space import load_sweep
 from orchestrator.workspace import Workspace, data
-from orchestrator.workspace.files import replacing
 from tests.support.commands import write_sweep
-from workloads.datasets import DataStore
+from workloads.datasets.store import DataStore
 from workloads.errors import InputError
+from workloads.files import replacing
 
 
 @pytest.fixture

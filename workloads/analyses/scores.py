@@ -8,7 +8,7 @@ from workloads.inference import Tick, no_tick, predict
 from workloads.metrics import Metrics, classification_metrics, prefixed, slices
 from workloads.models.base import Classifier
 
-_HEADLINE = ["dev.macro_f1", "test.macro_f1", "test.zero_shot.macro_f1", "test.few_shot.macro_f1"]
+_BY_SHOT = ["test.zero_shot.macro_f1", "test.few_shot.macro_f1"]
 
 
 class Scores(Analysis):
@@ -25,16 +25,20 @@ class Scores(Analysis):
             rows = model.tokenise(examples)
             probabilities = predict(model, rows, tick)
             gold, predicted = rows.labels, probabilities.argmax(1)
-            metrics |= prefixed(split, classification_metrics(gold, predicted, model.labels))
+            metrics |= prefixed(split, classification_metrics(gold, probabilities, model.labels))
             for tag, subset in slices(examples).items():
-                scores = classification_metrics(gold[subset], predicted[subset], model.labels)
+                scores = classification_metrics(gold[subset], probabilities[subset], model.labels)
                 metrics |= prefixed(f"{split}.{tag}", scores)
             columns = {
                 "split": [split] * len(rows),
                 "id": examples.column("id"),
                 "label": examples.column("label"),
                 "predicted": [model.labels[label] for label in predicted],
-                "probabilities": list(probabilities),
+                "probabilities": pa.FixedSizeListArray.from_arrays(
+                    probabilities.ravel(), rows.classes
+                ).cast(pa.list_(pa.float32())),
             }
             tables.append(pa.table(columns))
-        return Findings(metrics, _HEADLINE, {"predictions": pa.concat_tables(tables)})
+        rest = _BY_SHOT if metrics.keys() & _BY_SHOT else ["test.accuracy"]
+        headline = ["dev.macro_f1", "test.macro_f1", *rest]
+        return Findings(metrics, headline, {"predictions": pa.concat_tables(tables)})

@@ -13,7 +13,7 @@ from tokenizers.models import WordPiece
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from workloads.batching import Batch, Part, Rows, Tokens
+from workloads.batching import Batch, Part, Rows, Tokens, token_table
 from workloads.benchmarks.timing import OURS, Comparison, Say, compare
 from workloads.devices import best_device, mixed_precision
 from workloads.examples import Example, Span, Split
@@ -56,7 +56,7 @@ class Steps:
     def __init__(self, config: dict[str, Any], device: torch.device) -> None:
         from transformers import AutoConfig, AutoModel
 
-        from workloads.models.encoder import PackedEncoder
+        from workloads.models.transformer.encoder import PackedEncoder
 
         torch.manual_seed(0)
         self.eager = AutoModel.from_config(
@@ -115,7 +115,7 @@ def _rows(vocabulary: int) -> Rows:
         ids = rng.integers(1, vocabulary, length, dtype=np.int32)
         segments = (places >= length - 4).astype(np.int8)
         tokenised.append(Tokens(ids, segments, parts, parts != Part.SPECIAL, places, places + 1))
-    return Rows.of(Split.of(examples), _LABELS, tokenised)
+    return Rows.of(Split.of(examples), _LABELS, token_table(tokenised))
 
 
 def _padded(batch: Batch, targets: Targets) -> list[Tensor]:

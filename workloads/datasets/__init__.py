@@ -1,22 +1,43 @@
 """The data sets, by name, and the settings that choose and reduce one."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from workloads.datasets import sample, vast
-from workloads.datasets.download import Observer, download_missing, unobserved
-from workloads.datasets.own_files import read_own_files
+from workloads.datasets import (
+    babi,
+    cnn,
+    imdb,
+    newsgroups,
+    qqp,
+    restricted,
+    sample,
+    snli,
+    sst,
+    star_reviews,
+    vast,
+)
 from workloads.datasets.source import Source
-from workloads.datasets.subsets import reduce_training
-from workloads.errors import NotAtHandError, unknown
-from workloads.examples import Dataset
+from workloads.errors import unknown
 from workloads.settings import Seed, Settings
 
 DATASETS: dict[str, Source] = {
     "vast": vast.SOURCE,
+    "sst": sst.SOURCE,
+    "imdb": imdb.SOURCE,
+    "yelp": star_reviews.YELP,
+    "amazon": star_reviews.AMAZON,
+    "20news": newsgroups.SOURCE,
+    "tweets": restricted.TWEETS,
+    "anemia": restricted.MIMIC,
+    "diabetes": restricted.MIMIC,
+    "snli": snli.SOURCE,
+    "qqp": qqp.SOURCE,
+    "babi1": babi.task(1),
+    "babi2": babi.task(2),
+    "babi3": babi.task(3),
+    "cnn": cnn.SOURCE,
     "sample": sample.SOURCE,
 }
 
@@ -51,39 +72,3 @@ class DataSettings(Settings):
     def whole(self) -> Self:
         """The same data, not reduced."""
         return self.model_copy(update={"fraction": 1.0, "seed": None})
-
-
-class DataStore:
-    """The data sets under one folder. Each is parsed once, however many subsets are asked for."""
-
-    def __init__(self, root: Path, *, download: bool, observer: Observer = unobserved) -> None:
-        self._root = root
-        self.may_download = download
-        self._observer = observer
-        self._wholes: dict[DataSettings, Dataset] = {}
-
-    def load(self, settings: DataSettings) -> Dataset:
-        whole = self._whole(settings.whole())
-        if settings.fraction == 1:
-            return whole
-        if settings.name and settings.seed is None:
-            folder = self._root / settings.name
-            if published := DATASETS[settings.name].published_subset(folder, settings.fraction):
-                return replace(whole, train=published.train, notes=whole.notes + published.notes)
-        return reduce_training(whole, settings.fraction, settings.seed or 0)
-
-    def _whole(self, settings: DataSettings) -> Dataset:
-        if settings not in self._wholes:
-            self._wholes[settings] = self._read(settings)
-        return self._wholes[settings]
-
-    def _read(self, settings: DataSettings) -> Dataset:
-        if settings.name is None:
-            files = (settings.train, settings.dev, settings.test)
-            return read_own_files(*(Path(str(file)) for file in files))
-        source, folder = DATASETS[settings.name], self._root / settings.name
-        if any(file.required and not file.find(folder) for file in source.files):
-            if not self.may_download:
-                raise NotAtHandError(f"the data set '{settings.name}' is not in {folder} yet")
-            download_missing(source.files, folder, self._observer)
-        return source.read(folder)

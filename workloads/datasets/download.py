@@ -11,6 +11,7 @@ from typing import BinaryIO
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
+from workloads.datasets.archives import holders, is_archive
 from workloads.errors import InputError
 
 Observer = Callable[[str, int, int | None], None]
@@ -28,7 +29,10 @@ def unobserved(_name: str, _done: int, _total: int | None) -> None:
 @dataclass(frozen=True)
 class RemoteFile:
     url: str
-    git_blob_id: str
+    sha256: str | None = None
+    git_blob_id: str | None = None
+    holds: str | None = None  # the pattern of a file in it, by which an unpacked copy is known
+    alone: bool = True  # whether its folder is its own, so that any archive there is a copy
     required: bool = True
 
     @property
@@ -36,9 +40,13 @@ class RemoteFile:
         return self.url.rpartition("/")[2]
 
     def find(self, folder: Path) -> Path | None:
-        """The file, in the folder itself or wherever the publisher's layout puts it below."""
+        """The file, in the folder or wherever the publisher's layout puts it below; or a copy."""
         found = sorted(folder.rglob(self.name), key=lambda path: (len(path.parts), path))
-        return found[0] if found else None
+        copies = holders(folder, self.holds) if self.holds else []
+        loose = [path for path in copies if not is_archive(path)]
+        stem = self.holds.partition("*")[0] if self.holds else ""
+        packed = [path for path in copies if self.alone or path.name.startswith(stem)]
+        return next(iter(found + loose + packed), None)
 
 
 class _ChecksumError(OSError):
@@ -71,6 +79,7 @@ def _download(file: RemoteFile, target: Path, observer: Observer) -> None:
             try:
                 _receive(file, stream, observer)
                 _verify(file, stream)
+                stream.flush()
                 partial.replace(target)
                 return
             except (ConnectionError, TimeoutError, IncompleteRead, _ChecksumError):
@@ -99,13 +108,17 @@ def _receive(file: RemoteFile, stream: BinaryIO, observer: Observer) -> None:
 
 
 def _verify(file: RemoteFile, stream: BinaryIO) -> None:
-    digest = hashlib.sha1(b"blob %d\0" % stream.seek(0, 2))
+    expected = file.sha256 or file.git_blob_id
+    if expected is None:  # none is published; its length was checked, and gzip has a checksum
+        return
+    size = stream.seek(0, 2)
+    digest = hashlib.sha256() if file.sha256 else hashlib.sha1(b"blob %d\0" % size)
     stream.seek(0)
     while chunk := stream.read(_CHUNK_BYTES):
         digest.update(chunk)
-    if digest.hexdigest() != file.git_blob_id:
+    if digest.hexdigest() != expected:
         stream.truncate(0)
-        raise _ChecksumError(f"its checksum is {digest.hexdigest()}, not {file.git_blob_id}")
+        raise _ChecksumError(f"its checksum is {digest.hexdigest()}, not {expected}")
 
 
 def _instructions(

@@ -5,62 +5,42 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from workloads.datasets.text_files import numbered_lines
-from workloads.errors import InputError, brief, unknown
+from workloads.datasets.assembly import Located, known_labels, labels_of
+from workloads.datasets.text_files import open_lines
+from workloads.errors import InputError, brief
 from workloads.examples import FEW_SHOT, ZERO_SHOT, Dataset, Example, Span, Split
-
-MAX_LINE_CHARACTERS = 1_000_000
 
 
 def read_own_files(train: Path, dev: Path, test: Path) -> Dataset:
     training = Split.of(example for _, example in _read(train))
-    labels = tuple(sorted(set(training.column("label"))))
-    if len(labels) < 2:
-        raise InputError(f"{train}: every row has the label {brief(labels[0])}; two are needed")
-    topics = set(training.column("topic"))
+    labels, topics = labels_of(training, train), set(training.column("topic"))
 
     def held_out(path: Path) -> Split:
-        return Split.of(_against_training(_read(path), labels, topics))
+        return Split.of(_tagged(known_labels(_read(path), labels), topics))
 
     return Dataset(labels, training, held_out(dev), held_out(test))
 
 
-def _against_training(
-    examples: Iterable[tuple[str, Example]], labels: tuple[str, ...], topics: set[str]
-) -> Iterator[Example]:
-    for where, example in examples:
-        if example.label not in labels:
-            problem = unknown("label", example.label, labels)
-            raise InputError(f"{where}: the training file has no such label: {problem}")
-        shot = FEW_SHOT if example.topic in topics else ZERO_SHOT
+def _tagged(rows: Iterable[Located], training_topics: set[str]) -> Iterator[Example]:
+    for _, example in rows:
+        shot = FEW_SHOT if example.topic in training_topics else ZERO_SHOT
         yield example._replace(tags=(shot,) if example.topic else ())
 
 
-def _read(path: Path) -> Iterator[tuple[str, Example]]:
+def _read(path: Path) -> Iterator[Located]:
     ids: set[str] = set()
-    for number, (where, line) in enumerate(numbered_lines(path), start=1):
-        try:
-            example = _example(_record(line), default_id=number)
+    with open_lines(path) as lines:
+        for number, record in enumerate(lines.json_objects(), start=1):
+            try:
+                example = _example(record, default_id=number)
+            except ValueError as error:
+                raise lines.error(str(error)) from None
             if example.id in ids:
-                raise ValueError(f"an earlier row has the id {brief(example.id)} too")
-        except ValueError as error:
-            raise InputError(f"{where}: {error}") from None
-        ids.add(example.id)
-        yield where, example
+                raise lines.error(f"an earlier row has the id {brief(example.id)} too")
+            ids.add(example.id)
+            yield lines.where, example
     if not ids:
         raise InputError(f"{path}: the file has no rows")
-
-
-def _record(line: str) -> dict[str, Any]:
-    if len(line) > MAX_LINE_CHARACTERS:
-        raise ValueError(f"a line may have at most {MAX_LINE_CHARACTERS:,} characters")
-    try:
-        record = json.loads(line)
-    except (json.JSONDecodeError, RecursionError):
-        record = None
-    if not isinstance(record, dict):
-        raise ValueError("this is not a whole JSON object; JSON Lines has one on each line")
-    return {name.strip().lower(): value for name, value in record.items()}
 
 
 def _example(record: dict[str, Any], default_id: int) -> Example:

@@ -19,5 +19,7 @@ class Source:
     credit: str
     read: Callable[[Path], Dataset]
     files: tuple[RemoteFile, ...] = ()
+    shared_folder: str | None = None  # if its folder does not have its own name
+    training_rows: int = 0  # in the paper, to tell a partial copy by
     published_subset: Callable[[Path, float], Subset | None] = lambda _folder, _fraction: None
     """The publisher's own reduced training set for a fraction, if there is one in the folder."""

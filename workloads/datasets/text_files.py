@@ -1,55 +1,107 @@
-"""Reading text files so that every error names its file and line."""
+"""Reading text, a line at a time, so that every error names its file and line."""
 
 import codecs
 import csv
 import io
+import json
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 from workloads.errors import InputError
 
-
-def read_text(path: Path) -> str:
-    """UTF-8, or UTF-16 with a byte order mark, as editors on Windows save it."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path}, line {line}: this is not UTF-8; save the file as UTF-8"
-        ) from None
+MAX_LINE_CHARACTERS = 1_000_000
+DAMAGED = "the file is cut short or damaged"
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[str, str]]:
-    """Each line that is not blank, after the place to name in an error about it."""
-    for number, line in enumerate(io.StringIO(read_text(path), newline=None), start=1):
-        if line.strip():
-            yield f"{path}, line {number}", line.strip()
+class Lines:
+    """UTF-8, or UTF-16 with a byte order mark as Windows saves it, with any line ends."""
 
+    def __init__(self, stream: IO[bytes], name: str) -> None:
+        self.name = name
+        self.number = 0
+        self.lenient = False  # whether bytes that are not UTF-8 may pass
+        self._stream = io.BufferedReader(stream)  # type: ignore[type-var]
 
-def csv_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row's cells in the named columns, after the place to name in an error about it."""
-    reader = csv.reader(io.StringIO(read_text(path), newline=None), strict=True)
-    rows = (row for row in reader if any(cell.strip() for cell in row))
-    try:
+    @property
+    def where(self) -> str:
+        return f"{self.name}, line {self.number}"
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.where}: {problem}")
+
+    def __iter__(self) -> Iterator[str]:
+        wide = self._stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        encoding, errors = ("utf-16", "replace") if wide else ("utf-8-sig", "surrogateescape")
+        self._text = io.TextIOWrapper(self._stream, encoding, errors)
+        while line := self._text.readline(MAX_LINE_CHARACTERS + 1):
+            self.number += 1
+            if len(line) > MAX_LINE_CHARACTERS and not line.endswith("\n"):
+                raise self.error(f"a line may have at most {MAX_LINE_CHARACTERS:,} characters")
+            if not (line.isascii() or self.lenient or _encodes(line)):
+                raise self.error("this is not UTF-8; save the file as UTF-8")
+            yield line
+
+    def filled(self) -> Iterator[str]:
+        """The lines that are not blank, stripped."""
+        return filter(None, map(str.strip, self))
+
+    def json_objects(self) -> Iterator[dict[str, Any]]:
+        """Each line's object, with its names in lower case."""
+        for line in self.filled():
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                raise self.error("this is not a whole JSON object; JSON Lines has one on each line")
+            yield {name.strip().lower(): value for name, value in record.items()}
+
+    def cells(self, **dialect: Any) -> Iterator[list[str]]:
+        """The rows of a CSV file that are not blank."""
+        csv.field_size_limit(MAX_LINE_CHARACTERS)
+        try:
+            for row in csv.reader(self, strict=True, **dialect):
+                if any(map(str.strip, row)):
+                    yield row
+        except csv.Error as error:
+            raise self.error(f"{error}; {DAMAGED}") from None
+
+    def records(self, columns: Sequence[str], **dialect: Any) -> Iterator[dict[str, str]]:
+        """Each row's cells in the named columns of a CSV file that has a header."""
+        rows = self.cells(**dialect)
         header = [name.strip().lower() for name in next(rows, [])]
         if absent := [name for name in columns if name not in header]:
-            raise InputError(f"{path}: its comma-separated header has no column '{absent[0]}'")
+            separator = "tab" if dialect.get("delimiter") == "\t" else "comma"
+            raise InputError(
+                f"{self.name}: its {separator}-separated header has no column '{absent[0]}'"
+            )
         places = {name: header.index(name) for name in columns}
         for row in rows:
-            where = f"{path}, line {reader.line_num}"
             if len(row) != len(header):
-                raise InputError(
-                    f"{where}: {len(row)} cells under a header of {len(header)}; "
-                    "the file is cut short or damaged"
-                )
-            yield where, {name: row[place] for name, place in places.items()}
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {reader.line_num}: {error}; the file is cut short or damaged"
-        ) from None
+                raise self.error(f"{len(row)} cells under a header of {len(header)}; {DAMAGED}")
+            yield {name: row[place] for name, place in places.items()}
+
+
+@contextmanager
+def open_lines(path: Path) -> Iterator[Lines]:
+    try:
+        stream = path.open("rb")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    with stream:
+        yield Lines(stream, str(path))
+
+
+def read_text(path: Path) -> str:
+    with open_lines(path) as lines:
+        return "".join(lines)
+
+
+def _encodes(line: str) -> bool:
+    try:
+        line.encode()
+    except UnicodeEncodeError:
+        return False
+    return True

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from workloads.datasets.download import RemoteFile
 from workloads.datasets.source import Source, Subset
-from workloads.datasets.text_files import csv_rows, numbered_lines
+from workloads.datasets.text_files import open_lines
 from workloads.errors import InputError, brief
 from workloads.examples import FEW_SHOT, ZERO_SHOT, Dataset, Example, Span, Split
 
@@ -41,7 +41,7 @@ _OPTIONAL = {
 _FILES = {
     file.name: file
     for url, blob_id in (_REQUIRED | _OPTIONAL).items()
-    for file in [RemoteFile(url, blob_id, required=url in _REQUIRED)]
+    for file in [RemoteFile(url, git_blob_id=blob_id, required=url in _REQUIRED)]
 }
 
 # The papers' rows and annotated rows, by the file that a split is read from.
@@ -84,12 +84,15 @@ def _with_rationales(folder: Path, name: str, split: str) -> Split:
     annotations = _path(folder, f"processed_annotated_{split}.csv")
     examples = {example.id: example for example in _stances(main)}
     listed = {}
-    for where, id_ in numbered_lines(listing):
-        if id_ not in examples:
-            raise InputError(f"{main} lacks the row {brief(id_)} of {where}; one is cut short")
-        listed[id_] = examples[id_]
+    with open_lines(listing) as lines:
+        for id_ in lines.filled():
+            if id_ not in examples:
+                raise InputError(
+                    f"{main} lacks the row {brief(id_)} of {lines.where}; one is cut short"
+                )
+            listed[id_] = examples[id_]
     kept = [example for id_, example in examples.items() if id_ not in listed]
-    for where, row in csv_rows(annotations, ["new_id", "argument", "topic", "label", "weights"]):
+    for where, row in _rows(annotations, ["new_id", "argument", "topic", "label", "weights"]):
         original = listed.get(row["new_id"].strip())
         if original is None:
             raise InputError(f"{listing} lacks the row of {where}; it is cut short")
@@ -105,7 +108,7 @@ def _with_rationales(folder: Path, name: str, split: str) -> Split:
 
 def _stances(path: Path) -> Iterator[Example]:
     ids: set[str] = set()
-    for where, row in csv_rows(path, ["new_id", "post", "topic_str", "label", "seen?"]):
+    for where, row in _rows(path, ["new_id", "post", "topic_str", "label", "seen?"]):
         if empty := [name for name, cell in row.items() if not cell.strip()]:
             raise InputError(f"{where}: '{empty[0]}' is empty; the file is cut short or damaged")
         id_ = row["new_id"].strip()
@@ -116,6 +119,12 @@ def _stances(path: Path) -> Iterator[Example]:
         yield Example(id_, row["post"], label, row["topic_str"], tags=(shot,))
     if not ids:
         raise InputError(f"{path}: the file has no rows")
+
+
+def _rows(path: Path, columns: list[str]) -> Iterator[tuple[str, dict[str, str]]]:
+    with open_lines(path) as lines:
+        for row in lines.records(columns):
+            yield lines.where, row
 
 
 def align(text: str, word_scores: Iterable[tuple[str, float]]) -> tuple[Span, ...]:

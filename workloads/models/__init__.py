@@ -6,10 +6,12 @@ from pathlib import Path
 from safetensors.torch import load_model, save_model
 
 from workloads.models.base import Classifier, ModelSettings
+from workloads.models.lstm import LstmSettings
 from workloads.models.transformer import TransformerSettings
 
 MODEL_KINDS: dict[str, type[ModelSettings]] = {
     "transformer": TransformerSettings,
+    "lstm": LstmSettings,
 }
 
 

@@ -3,33 +3,45 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
-from workloads.batching import Batch, Rows
-from workloads.examples import Dataset, Indices, Split
+from workloads.batching import Batch, Rows, Tokens, token_table
+from workloads.datasets.store import DataStore
+from workloads.examples import Dataset, Example, Indices, Split
 from workloads.settings import Settings
 
 
 class Output(NamedTuple):
     logits: Tensor  # [B, classes]
     states: Tensor  # [T, width], the last hidden states
-    attention: Tensor  # [T], the mean attention that a token receives; 0 where not asked for
+    attention: Tensor  # [T], the mean attention that a token receives; may be 0 if not asked for
 
 
 class Pretrained(NamedTuple):
-    """The files that a model starts from."""
+    """What a model starts from, beside its settings."""
 
     digest: str
     revision: str | None = None
+    table: pa.Table | None = None  # whatever of it a worker cannot fetch for itself
+    notes: tuple[str, ...] = ()
+
+
+class Tokenizer(Protocol):
+    def __call__(self, example: Example) -> Tokens: ...
+
+    def identity(self) -> object:
+        """Any JSON value that decides the tokens."""
 
 
 class Classifier(nn.Module, ABC):
     settings: "ModelSettings"
     labels: tuple[str, ...]
+    tokenizer: Tokenizer
     mask_id: int  # the token that stands in for a hidden one
     token_budget: ClassVar[Mapping[str, int]]
     """Tokens in one pass, by type of device. It bounds memory, whatever the batch size."""
@@ -38,14 +50,24 @@ class Classifier(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    def tokenise(self, examples: Split) -> Rows:
+        def make() -> pa.Table:
+            return token_table(map(self.tokenizer, examples))
+
+        if examples.cache is None:
+            return Rows.of(examples, self.labels, make())
+        identity = ["tokens", examples.digest, self.tokenizer.identity()]
+        return Rows.of(examples, self.labels, examples.cache.table(identity, make))
+
     def batches(self, rows: Rows, indices: Indices | None = None) -> Iterator[Batch]:
         """The examples, or all of them, in order and in batches that fit the token budget."""
         indices = np.arange(len(rows)) if indices is None else indices
         for piece in rows.pieces(indices, self.token_budget[self.device.type]):
             yield rows.batch(piece, self.device)
 
-    @abstractmethod
-    def tokenise(self, examples: Split) -> Rows: ...
+    def undecayed(self) -> Iterator[nn.Parameter]:
+        """The parameters that weight decay leaves alone."""
+        return iter(())
 
     @abstractmethod
     def spell(self, token_ids: Sequence[int]) -> list[str]: ...
@@ -58,7 +80,7 @@ class Classifier(nn.Module, ABC):
     def forward(
         self, batch: Batch, *, embeddings: Tensor | None = None, attention_for: Sequence[int] = ()
     ) -> Output:
-        """Attention costs memory, so it is read only for the batch's examples `attention_for`."""
+        """Attention may cost memory, so it is promised only for the examples `attention_for`."""
 
     @abstractmethod
     def save_assets(self, folder: Path) -> None:
@@ -68,16 +90,29 @@ class Classifier(nn.Module, ABC):
 class ModelSettings(Settings, ABC):
     kind: str
 
+    @classmethod
+    def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
+        """The paper's values of any settings of a trial, where those are not the fields' own."""
+        return {}
+
+    def overruled(self) -> dict[str, str]:
+        """The penalties that these settings turn off whatever their weights, and why."""
+        return {}
+
+    def attention_obstacle(self) -> str | None:
+        """Why training cannot move the model's attention, if so."""
+        return None
+
     @property
     @abstractmethod
     def title(self) -> str: ...
 
     @abstractmethod
-    def pretrained(self, *, download: bool) -> Pretrained:
-        """Find, and if allowed fetch, the files that training starts from."""
+    def pretrained(self, dataset: Dataset, store: DataStore) -> Pretrained:
+        """Find, and if the store allows fetch, what training starts from."""
 
     @abstractmethod
-    def build(self, dataset: Dataset) -> Classifier:
+    def build(self, dataset: Dataset, pretrained: Pretrained | None = None) -> Classifier:
         """A model ready to be trained, initialised from torch's global generator."""
 
     @abstractmethod
@@ -85,9 +120,9 @@ class ModelSettings(Settings, ABC):
         """The model whose assets are in `folder`, ready for its weights to be loaded."""
 
     @abstractmethod
-    def identity(self) -> dict[str, object]:
-        """The settings that decide a result: none that only says where files are."""
+    def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:
+        """Without the settings that play no part on this data, or only say where files are."""
 
     @abstractmethod
     def footprint(self) -> Hashable:
-        """The settings that decide whether the model loads, and roughly what a step costs."""
+        """The settings that decide what the model starts from, and roughly what a step costs."""

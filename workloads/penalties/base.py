@@ -7,7 +7,7 @@ from torch import Tensor
 
 from workloads.batching import Batch, Rows
 from workloads.examples import Dataset
-from workloads.models.base import Output
+from workloads.models.base import ModelSettings, Output
 from workloads.settings import Settings
 
 
@@ -23,9 +23,8 @@ class PenaltySettings(Settings, ABC):
     weight: float
     """At zero the penalty, and every other setting of it, plays no part in a trial."""
 
-    @abstractmethod
-    def check(self, dataset: Dataset) -> None:
-        """Raise an `InputError` if the penalty would mean nothing on this data."""
+    def check(self, model: ModelSettings, dataset: Dataset) -> None:
+        """Raise an `InputError` if the penalty would mean nothing for this model and data."""
 
     @abstractmethod
     def build(self, train: Rows) -> Penalty: ...

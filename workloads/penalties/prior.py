@@ -9,7 +9,7 @@ from torch import Tensor
 from workloads.batching import Batch, Rows
 from workloads.errors import InputError
 from workloads.examples import Dataset
-from workloads.models.base import Output
+from workloads.models.base import ModelSettings, Output
 from workloads.penalties.base import PenaltySettings
 from workloads.rationales import Oracle, Targets, Weights
 
@@ -21,7 +21,9 @@ class PriorSettings(PenaltySettings):
     weights: Weights = "binary"
     oracle: Oracle = "gold"
 
-    def check(self, dataset: Dataset) -> None:
+    def check(self, model: ModelSettings, dataset: Dataset) -> None:
+        if obstacle := model.attention_obstacle():
+            raise InputError(f"prior.lambda is above 0, but {obstacle}")
         if not len(dataset.train.annotated):
             raise InputError("prior.lambda is above 0, but no training example has a rationale")
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from tests.support.vast_files import ANNOTATED, MAIN, TEXT, write_csv, write_vast
-from workloads.datasets import DataSettings, DataStore
+from workloads.datasets import DataSettings
+from workloads.datasets.store import DataStore
 from workloads.datasets.vast import align
 from workloads.errors import InputError, NotAtHandError
 from workloads.examples import Span

@@ -12,7 +12,7 @@ from workloads.benchmarks.encoder_step import Steps
 from workloads.errors import InputError
 from workloads.examples import Example, Split
 from workloads.models import cpu_kernels, load_classifier, save_classifier
-from workloads.models.packing import Packing
+from workloads.models.transformer.packing import Packing
 
 CPU = torch.device("cpu")
 ARCHITECTURES = {

@@ -8,8 +8,8 @@ from workloads.datasets.source import Source
 from workloads.examples import Dataset
 
 _NOTE = (
-    "This is a demonstration on a small, model-labelled sample: its figures are no evidence. "
-    "For real data, run: xstance sweep lambda --profile cpu"
+    "this is a demonstration on small, model-labelled data, and its figures are no evidence. "
+    "For real data, run: xstance sweep lambda --profile cpu (or: xstance sweep lstm --profile cpu)"
 )
 
 

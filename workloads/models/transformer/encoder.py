@@ -14,7 +14,7 @@ from transformers.utils import logging
 
 from workloads.errors import InputError
 from workloads.models.cpu_kernels import use_cpu_kernels
-from workloads.models.packing import IMPLEMENTATION, Packing
+from workloads.models.transformer.packing import IMPLEMENTATION, Packing
 
 
 class PackedEncoder(nn.Module):

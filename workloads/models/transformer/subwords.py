@@ -23,6 +23,9 @@ class SubwordTokenizer:
         special = self.backend.num_special_tokens_to_add(is_pair=True)
         return self.max_text_tokens + self.max_topic_tokens + special
 
+    def identity(self) -> object:
+        return [self.backend.to_str(), self.max_text_tokens, self.max_topic_tokens]
+
     def __call__(self, example: Example) -> Tokens:
         sources = [(Part.TEXT, example.text, self.max_text_tokens)]
         if example.topic:

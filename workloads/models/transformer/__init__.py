@@ -3,24 +3,25 @@
 import json
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field, PositiveInt
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from workloads.batching import Batch, Part, Rows
+from workloads.batching import Batch, Part
+from workloads.datasets.store import DataStore
 from workloads.devices import mixed_precision
 from workloads.errors import InputError
-from workloads.examples import Dataset, Split
+from workloads.examples import Dataset
 from workloads.models.base import Classifier, ModelSettings, Output, Pretrained
-from workloads.models.hub import describe_encoder, locate_encoder
-from workloads.models.subwords import SubwordTokenizer
+from workloads.models.transformer.hub import describe_encoder, locate_encoder
+from workloads.models.transformer.subwords import SubwordTokenizer
 from workloads.settings import Probability
 
 if TYPE_CHECKING:
-    from workloads.models.encoder import PackedEncoder
+    from workloads.models.transformer.encoder import PackedEncoder
 
 
 class TransformerSettings(ModelSettings):
@@ -36,20 +37,25 @@ class TransformerSettings(ModelSettings):
     def title(self) -> str:
         return Path(self.encoder).name
 
-    def identity(self) -> dict[str, object]:
-        return self.model_dump(exclude={"encoder"})
+    def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True, exclude={"encoder"}) | {"kind": self.kind}
 
     def footprint(self) -> Hashable:
         return self.encoder, self.max_text_tokens, self.max_topic_tokens
 
-    def pretrained(self, *, download: bool) -> Pretrained:
-        return describe_encoder(locate_encoder(self.encoder, download=download))
+    def pretrained(self, dataset: Dataset, store: DataStore) -> Pretrained:
+        return describe_encoder(locate_encoder(self.encoder, download=store.may_download))
 
-    def build(self, dataset: Dataset) -> "TransformerClassifier":
+    def build(
+        self, dataset: Dataset, pretrained: Pretrained | None = None
+    ) -> "TransformerClassifier":
         # Importing transformers takes seconds, which planning a sweep need not spend.
-        from workloads.models.encoder import load_pretrained
+        from workloads.models.transformer.encoder import load_pretrained
 
-        parts = load_pretrained(locate_encoder(self.encoder), self.encoder, self.encoder_dropout)
+        folder = locate_encoder(self.encoder)
+        if pretrained and describe_encoder(folder).digest != pretrained.digest:
+            raise RuntimeError(f"'{self.encoder}' here is not what the sweep was planned with")
+        parts = load_pretrained(folder, self.encoder, self.encoder_dropout)
         model = TransformerClassifier(self, dataset.labels, *parts)
         if model.tokenizer.longest > model.encoder.longest:
             raise InputError(
@@ -60,7 +66,7 @@ class TransformerSettings(ModelSettings):
         return model
 
     def rebuild(self, folder: Path, labels: tuple[str, ...]) -> "TransformerClassifier":
-        from workloads.models.encoder import PackedEncoder
+        from workloads.models.transformer.encoder import PackedEncoder
 
         assets = json.loads((folder / "encoder.json").read_text())
         encoder = PackedEncoder.untrained(assets["config"])
@@ -70,6 +76,7 @@ class TransformerSettings(ModelSettings):
 
 class TransformerClassifier(Classifier):
     token_budget: ClassVar = {"cpu": 2048, "cuda": 16384}
+    tokenizer: SubwordTokenizer
 
     def __init__(
         self,
@@ -94,9 +101,6 @@ class TransformerClassifier(Classifier):
             nn.Linear(settings.hidden_size, len(labels)),
         )
 
-    def tokenise(self, examples: Split) -> Rows:
-        return Rows.of(examples, self.labels, map(self.tokenizer, examples))
-
     def spell(self, token_ids: Sequence[int]) -> list[str]:
         return [self.tokenizer.backend.id_to_token(token_id) or "" for token_id in token_ids]
 
@@ -115,7 +119,8 @@ class TransformerClassifier(Classifier):
         states = states.float()
         text = batch.mean_by_example(states, batch.pooled & (batch.parts == Part.TEXT))
         topic = batch.mean_by_example(states, batch.pooled & (batch.parts == Part.TOPIC))
-        return Output(self.head(torch.cat([text, topic], dim=1)), states, attention)
+        logits = batch.among_candidates(self.head(torch.cat([text, topic], dim=1)))
+        return Output(logits, states, attention)
 
     def save_assets(self, folder: Path) -> None:
         assets = {"config": self.encoder.config(), "mask_id": self.mask_id}

@@ -1,0 +1,145 @@
+"""A publisher's files, packed or unpacked. Archives are read in place: nothing is ever unpacked."""
+
+import bz2
+import gzip
+import io
+import lzma
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
+
+from workloads.datasets.text_files import DAMAGED, Lines
+from workloads.errors import InputError
+
+MAX_DOCUMENT_BYTES = 10_000_000
+
+_COMPRESSIONS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".tgz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+_TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+
+
+class Document(NamedTuple):
+    path: PurePosixPath
+    where: str
+    content: bytes
+
+
+class _Member(NamedTuple):
+    path: PurePosixPath
+    where: str
+    stream: IO[bytes]
+
+
+def holders(folder: Path, pattern: str) -> list[Path]:
+    """The loose files whose paths end in `pattern`, or else the archives that might hold some."""
+    name = PurePosixPath(pattern).name
+    loose = (
+        path
+        for ending in ("", *_COMPRESSIONS)
+        for path in [*folder.rglob(pattern + ending), *folder.glob(name + ending)]
+        if _is_content(path.relative_to(folder)) and path.is_file() and not is_archive(path)
+    )
+    archives = (path for path in folder.glob("*") if is_archive(path) and path.name[0] != ".")
+    return sorted(set(loose) or archives, key=lambda path: (len(path.parts), path))
+
+
+def is_archive(path: Path) -> bool:
+    return path.name.lower().endswith((".zip", *_TAR_ENDINGS))
+
+
+@contextmanager
+def open_member(folder: Path, pattern: str) -> Iterator[Lines]:
+    """The first file under the folder, or in an archive there, whose path ends in `pattern`."""
+    for path in holders(folder, pattern):
+        with open_packed(path, pattern) as lines:
+            if lines:
+                yield lines
+                return
+    raise _lacking(folder, pattern)
+
+
+@contextmanager
+def open_packed(path: Path, pattern: str) -> Iterator[Lines | None]:
+    """A file, compressed or not; or an archive's first member that matches, if there is one."""
+    with _naming_damage(path), closing(_members(path, pattern)) as members:
+        first = next(members, None)
+        yield Lines(first.stream, first.where) if first else None
+        for _ in members:  # a compressed archive's checksum is at its end
+            pass
+
+
+def documents(folder: Path, pattern: str) -> Iterator[Document]:
+    """Every small file whose path ends in `pattern`, each under the name that the pattern spans."""
+    depth, seen = len(PurePosixPath(pattern).parts), set()
+    for path in holders(folder, pattern):
+        with _naming_damage(path):
+            for member in _members(path, pattern):
+                content = member.stream.read(MAX_DOCUMENT_BYTES + 1)
+                if len(content) > MAX_DOCUMENT_BYTES:
+                    raise InputError(f"{member.where}: more than {MAX_DOCUMENT_BYTES:,} bytes")
+                name = PurePosixPath(*member.path.parts[-depth:])
+                if name not in seen and len(name.parts) == depth:
+                    seen.add(name)
+                    yield Document(name, member.where, content)
+    if not seen:
+        raise _lacking(folder, pattern)
+
+
+def member_names(archive: Path) -> list[str]:
+    with _naming_damage(archive):
+        return [str(member.path) for member in _members(archive, "*")]
+
+
+def _members(path: Path, pattern: str) -> Any:
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            for entry in archive.infolist():
+                if not entry.is_dir() and _matches(name := PurePosixPath(entry.filename), pattern):
+                    with archive.open(entry) as stream:
+                        yield _Member(name, f"{path}: {name}", stream)
+        return
+    with _COMPRESSIONS.get(path.suffix.lower(), open)(path, "rb") as stream:
+        if not is_archive(path):
+            yield _Member(PurePosixPath(path), str(path), stream)
+            return
+        with tarfile.open(fileobj=stream, mode="r:") as tar:
+            for info in tar:
+                if info.isfile() and _matches(name := PurePosixPath(info.name), pattern):
+                    yield _Member(name, f"{path}: {name}", tar.extractfile(info) or io.BytesIO())
+        while stream.read(1 << 20):
+            pass
+
+
+def _matches(name: PurePosixPath, pattern: str) -> bool:
+    ending = PurePosixPath(pattern).name if len(name.parts) == 1 else pattern
+    return name.match(ending) and _is_content(name)
+
+
+def _is_content(path: PurePosixPath | Path) -> bool:
+    """Not what macOS adds to a folder or an archive."""
+    return "__MACOSX" not in path.parts and not path.name.startswith(".")
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except _DAMAGE as error:
+        raise InputError(f"{path}: {error}; {DAMAGED}, or not what its name says") from None
+
+
+def _lacking(folder: Path, pattern: str) -> InputError:
+    archives = ", ".join(path.name for path in holders(folder, pattern))
+    inside = f", and none is in {archives}: is that the right archive?" if archives else ""
+    return InputError(f"{folder} has no file {pattern}{inside}")

@@ -1,0 +1,62 @@
+"""CNN's cloze questions (in Chen, Bolton and Manning's layout). An answer is an entity's marker."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+
+import pyarrow.compute as pc
+
+from workloads.datasets.archives import open_member
+from workloads.datasets.assembly import Located, Sieve, known_labels, labels_of
+from workloads.datasets.download import RemoteFile
+from workloads.datasets.source import Source
+from workloads.datasets.text_files import DAMAGED
+from workloads.errors import InputError, brief
+from workloads.examples import Dataset, Example
+
+_ENTITY = re.compile(r"@entity\d+")
+
+
+def _read(folder: Path) -> Dataset:
+    sieve = Sieve()
+    train = sieve.split(_questions(folder, "train"), folder / "train.txt")
+    labels_of(train, folder / "train.txt")
+    entities = pc.unique(pc.list_flatten(train.table["candidates"])).to_pylist()
+    labels = tuple(sorted(entities, key=lambda marker: (len(marker), marker)))
+    dev, test = (
+        sieve.split(known_labels(_questions(folder, name), labels), folder / f"{name}.txt")
+        for name in ("dev", "test")
+    )
+    return Dataset(labels, train, dev, test, sieve.notes)
+
+
+def _questions(folder: Path, split: str) -> Iterator[Located]:
+    with open_member(folder, f"{split}.txt") as lines:
+        numbered = enumerate(map(str.strip, lines), start=1)
+        blocks = (list(block) for filled, block in groupby(numbered, _is_filled) if filled)
+        for number, block in enumerate(blocks, start=1):
+            where = f"{lines.name}, line {block[0][0]}"
+            if len(block) != 3:
+                raise InputError(
+                    f"{where}: expected a question, an answer and an article, each on a line; "
+                    f"{DAMAGED}"
+                )
+            question, answer, article = (line for _, line in block)
+            candidates = tuple(dict.fromkeys(_ENTITY.findall(article)))
+            if answer not in candidates:
+                raise InputError(f"{where}: the answer {brief(answer)} is not in the article")
+            example = Example(f"{split}-{number}", article, answer, question, candidates=candidates)
+            yield where, example
+
+
+def _is_filled(numbered_line: tuple[int, str]) -> bool:
+    return bool(numbered_line[1])
+
+
+SOURCE = Source(
+    credit="Hermann et al. 2015",
+    read=_read,
+    files=(RemoteFile("https://cs.stanford.edu/~danqi/data/cnn.tar.gz", holds="train.txt"),),
+    training_rows=380_298,
+)

@@ -1,0 +1,106 @@
+"""The data folder: finding, fetching and parsing what is in it, each only once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+from platformdirs import user_cache_path
+
+from workloads.cache import Cache, fingerprint
+from workloads.datasets import DATASETS, DataSettings
+from workloads.datasets.download import Observer, RemoteFile, download_missing, unobserved
+from workloads.datasets.own_files import read_own_files
+from workloads.datasets.subsets import reduce_training
+from workloads.errors import NotAtHandError
+from workloads.examples import Dataset, Split
+
+_PARTIAL_BELOW = 0.9  # of the paper's training rows
+
+
+class DataStore:
+    def __init__(
+        self,
+        root: Path | None = None,
+        *,
+        download: bool = True,
+        observer: Observer = unobserved,
+        cache: Cache | None = None,
+    ) -> None:
+        self.root = root or user_cache_path("xstance") / "data"
+        self.may_download = download
+        self.cache = cache
+        self._observer = observer
+        self._wholes: dict[DataSettings, Dataset] = {}
+
+    def folder(self, name: str) -> Path:
+        return self.root / (DATASETS[name].shared_folder or name)
+
+    def load(self, settings: DataSettings) -> Dataset:
+        if settings.name:
+            folder = self.folder(settings.name)
+            self.fetch(DATASETS[settings.name].files, folder, f"the data set '{settings.name}'")
+        if self.cache is None or settings.name == "sample":
+            return self._reduced(settings)
+        files = folder.rglob("*") if settings.name else _own_files(settings)
+        identity = ["dataset", settings.model_dump(), fingerprint(files)]
+        return _remembered(self.cache, identity, partial(self._reduced, settings))
+
+    def once(self, identity: object, make: Callable[[], pa.Table]) -> pa.Table:
+        return make() if self.cache is None else self.cache.table(identity, make)
+
+    def fetch(self, files: Sequence[RemoteFile], folder: Path, what: str) -> None:
+        if any(file.required and not file.find(folder) for file in files):
+            if not self.may_download:
+                raise NotAtHandError(f"{what} has not been downloaded to {folder} yet")
+            download_missing(files, folder, self._observer)
+
+    def _reduced(self, settings: DataSettings) -> Dataset:
+        if (all_of_it := settings.whole()) not in self._wholes:
+            self._wholes[all_of_it] = self._read(all_of_it)
+        whole = self._wholes[all_of_it]
+        if settings.fraction == 1:
+            return whole
+        if settings.name and settings.seed is None:
+            folder = self.folder(settings.name)
+            if published := DATASETS[settings.name].published_subset(folder, settings.fraction):
+                return replace(whole, train=published.train, notes=whole.notes + published.notes)
+        return reduce_training(whole, settings.fraction, settings.seed or 0)
+
+    def _read(self, settings: DataSettings) -> Dataset:
+        if settings.name is None:
+            return read_own_files(*_own_files(settings))
+        source = DATASETS[settings.name]
+        dataset = source.read(self.folder(settings.name))
+        notes = list(dataset.notes)
+        if len(dataset.train) < _PARTIAL_BELOW * source.training_rows:
+            notes.append(
+                f"Warning: this is a partial copy, with {len(dataset.train):,} training rows "
+                f"where the paper has {source.training_rows:,}."
+            )
+        return replace(dataset, notes=tuple(f"{settings.name}: {note}" for note in notes))
+
+
+def split_identity(digest: str) -> object:
+    return ["split", digest]
+
+
+def _own_files(settings: DataSettings) -> list[Path]:
+    return [Path(str(file)) for file in (settings.train, settings.dev, settings.test)]
+
+
+def _remembered(cache: Cache, identity: object, read: Callable[[], Dataset]) -> Dataset:
+    if (index := cache.get(identity)) is not None:
+        (known,) = index.to_pylist()
+        tables = [cache.get(split_identity(digest)) for digest in known["digests"]]
+        if all(table is not None for table in tables):
+            train, dev, test = map(Split, tables, known["digests"])
+            return Dataset(tuple(known["labels"]), train, dev, test, tuple(known["notes"]))
+    dataset = read()
+    digests = [split.digest for split in dataset.splits.values()]
+    for split in dataset.splits.values():
+        cache.table(split_identity(split.digest), lambda: split.table)  # noqa: B023 (called at once)
+    known = {"labels": dataset.labels, "digests": digests, "notes": dataset.notes}
+    cache.put(identity, pa.Table.from_pylist([known]))
+    return dataset

@@ -1,0 +1,119 @@
+"""An LSTM with attention over a document, and a second LSTM for a question if there is one."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from workloads.batching import Batch
+from workloads.models.base import Classifier, Output
+from workloads.models.lstm.decoder import Attention, PairedOutput, SingleOutput
+from workloads.models.lstm.encoder import LstmEncoder
+from workloads.models.lstm.vocabulary import UNKNOWN_ID, WordTokenizer
+
+if TYPE_CHECKING:
+    from workloads.models.lstm import LstmSettings
+
+
+class Reading(NamedTuple):
+    """What the encoders made of a batch. D counts the tokens of its documents."""
+
+    places: Tensor  # [D], in the batch
+    states: Tensor  # [D, width]
+    attention: Tensor  # [D]
+    questions: Tensor  # [B, width]
+
+
+class LstmClassifier(Classifier):
+    token_budget: ClassVar = {"cpu": 16384, "cuda": 131072}
+    mask_id = UNKNOWN_ID
+    tokenizer: WordTokenizer
+
+    def __init__(
+        self,
+        settings: "LstmSettings",
+        labels: tuple[str, ...],
+        words: Sequence[str],
+        embedding_size: int,
+        paired: bool,
+    ) -> None:
+        super().__init__()
+        self.settings = settings
+        self.labels = labels
+        topic_limit = settings.max_topic_tokens if paired else 0
+        self.tokenizer = WordTokenizer(words, (settings.max_text_tokens, topic_limit))
+        width, orthogonal = settings.hidden_size, settings.variant == "orthogonal"
+
+        def encoder(orthogonal: bool) -> LstmEncoder:
+            return LstmEncoder(
+                embedding_size, width, bidirectional=settings.bidirectional, orthogonal=orthogonal
+            )
+
+        # The question has embeddings of its own: the second half of the table.
+        self.embedding = nn.Embedding(len(words) * (1 + paired), embedding_size)
+        nn.init.normal_(self.embedding.weight, std=settings.embedding_sd)
+        self.embedding.requires_grad_(not settings.freeze_embeddings)
+        self.document = encoder(orthogonal)
+        self.question = encoder(orthogonal and settings.orthogonal_question) if paired else None
+        self.attention = Attention(settings.attention, width, paired)
+        self.output = (PairedOutput if paired else SingleOutput)(width, len(labels))
+
+    @torch.no_grad()
+    def start_from(self, vectors: Tensor) -> None:
+        for table in self.embedding.weight.split(len(vectors)):
+            table.copy_(vectors)
+
+    def undecayed(self) -> Iterator[nn.Parameter]:
+        return self.attention.parameters()
+
+    def spell(self, token_ids: Sequence[int]) -> list[str]:
+        return [self.tokenizer.words[token_id] for token_id in token_ids]
+
+    def embed(self, batch: Batch) -> Tensor:
+        return self.embedding(batch.token_ids + batch.segments * len(self.tokenizer.words))
+
+    def forward(
+        self, batch: Batch, *, embeddings: Tensor | None = None, attention_for: Sequence[int] = ()
+    ) -> Output:
+        places, states, attention, questions = self.read(batch, embeddings)
+        weighted = states * attention.unsqueeze(1)
+        contexts = torch.zeros_like(questions).index_add(0, batch.owners[places], weighted)
+        logits = batch.among_candidates(self.output(self.output.document(contexts), questions))
+        tokens = len(batch.owners)
+        return Output(logits, _spread(states, places, tokens), _spread(attention, places, tokens))
+
+    def read(self, batch: Batch, embeddings: Tensor | None = None) -> Reading:
+        if embeddings is None:
+            embeddings = self.embed(batch)
+        if self.question is None:
+            places = torch.arange(len(embeddings), device=self.device)
+            states = self.document(embeddings, batch.lengths).states
+            questions = states.new_zeros(len(batch), states.size(1))
+        else:
+            question_lengths = np.subtract(batch.lengths, batch.text_lengths)
+            places, rest = batch.segments.argsort(stable=True).tensor_split(
+                [sum(batch.text_lengths)]
+            )
+            states = self.document(embeddings.index_select(0, places), batch.text_lengths).states
+            questions = self.question(embeddings.index_select(0, rest), question_lengths).final
+        attention = self.attention(states, batch.owners[places], questions)
+        return Reading(places, states, attention, questions)
+
+    def save_assets(self, folder: Path) -> None:
+        assets = {
+            "embedding_size": self.embedding.embedding_dim,
+            "paired": self.question is not None,
+            "words": self.tokenizer.words,
+        }
+        (folder / "vocabulary.json").write_text(json.dumps(assets))
+
+
+def _spread(values: Tensor, places: Tensor, tokens: int) -> Tensor:
+    """The documents' values among all of a batch's tokens, with 0 at the questions'."""
+    if len(places) == tokens:
+        return values
+    return values.new_zeros(tokens, *values.shape[1:]).index_copy(0, places, values)

@@ -1,0 +1,74 @@
+"""One LSTM layer, in one direction or both, over sequences that are laid end to end."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from workloads.examples import Indices
+from workloads.models.lstm.cell import recur
+
+
+class Encoded(NamedTuple):
+    states: Tensor  # [T, width]
+    final: Tensor  # [B, width], where each direction ends; 0 for an empty sequence
+
+
+class LstmEncoder(nn.Module):
+    def __init__(self, inputs: int, width: int, *, bidirectional: bool, orthogonal: bool) -> None:
+        super().__init__()
+        count = 2 if bidirectional else 1
+        self.directions = nn.ModuleList(nn.LSTM(inputs, width // count) for _ in range(count))
+        self.width = width
+        self.orthogonal = orthogonal
+
+    def forward(self, inputs: Tensor, lengths: Sequence[int]) -> Encoded:
+        if not len(inputs):
+            return Encoded(*(inputs.new_zeros(n, self.width) for n in (0, len(lengths))))
+        counts = np.array(lengths)
+        starts = np.cumsum(counts) - counts
+        each = [
+            self._run(lstm, inputs, counts, *origin)
+            for lstm, origin in zip(
+                self.directions, [(starts, 1), (starts + counts - 1, -1)], strict=False
+            )
+        ]
+        return (
+            each[0]
+            if len(each) == 1
+            else Encoded(*(torch.cat(p, 1) for p in zip(*each, strict=True)))
+        )
+
+    def _run(
+        self, lstm: nn.Module, inputs: Tensor, counts: Indices, origins: Indices, stride: int
+    ) -> Encoded:
+        """Read each sequence from its origin, a token at a time in the direction of `stride`."""
+
+        def on_device(array: np.ndarray) -> Tensor:
+            return torch.from_numpy(array).to(inputs.device, non_blocking=True)
+
+        longest_first = np.argsort(-counts, kind="stable")
+        steps, places = np.nonzero(np.arange(counts.max())[:, None] < counts[longest_first])
+        order = origins[longest_first][places] + stride * steps
+        by_step = self._recur(lstm, inputs.index_select(0, on_device(order)), np.bincount(steps))
+        states = by_step.index_select(0, on_device(np.argsort(order)))
+        ends = (origins + stride * (counts - 1)).clip(0, len(inputs) - 1)
+        return Encoded(
+            states, states.index_select(0, on_device(ends)) * on_device(counts > 0)[:, None]
+        )
+
+    def _recur(self, lstm: nn.Module, inputs: Tensor, sizes: Indices) -> Tensor:
+        # cuDNN cannot orthogonalise, and has no backward pass in evaluation mode.
+        if (
+            inputs.is_cuda
+            and not self.orthogonal
+            and (self.training or not torch.is_grad_enabled())
+        ):
+            return lstm(PackedSequence(inputs, torch.from_numpy(sizes)))[0].data
+        input_weight, recurrent_weight, input_bias, recurrent_bias = lstm.parameters()
+        gates = F.linear(inputs, input_weight, input_bias + recurrent_bias)
+        return recur(gates, recurrent_weight, sizes.tolist(), self.orthogonal)

@@ -1,0 +1,24 @@
+"""Diversity training: the states of a text's tokens should not all point the same way."""
+
+from pydantic import Field
+from torch import Tensor
+
+from workloads.batching import Batch, Part, Rows
+from workloads.geometry import conicity
+from workloads.models.base import Output
+from workloads.penalties.base import PenaltySettings
+
+
+class DiversitySettings(PenaltySettings):
+    weight: float = Field(0.0, ge=0)
+
+    def build(self, train: Rows) -> "Conicity":
+        return Conicity()
+
+
+class Conicity:
+    def attention_for(self, batch: Batch) -> list[int]:
+        return []
+
+    def __call__(self, batch: Batch, output: Output) -> Tensor:
+        return conicity(batch, output.states, batch.parts == Part.TEXT).mean()
