@@ -6,7 +6,11 @@ from dataclasses import dataclass
 
 from orchestrator.plan import Plan
 from orchestrator.resources import Node, Seats, allocate
+from orchestrator.workspace import Workspace
+from orchestrator.workspace.records import TrialEntry
 from workloads.devices import occupy
+from workloads.models import load_classifier
+from workloads.models.base import Classifier
 from workloads.rehearsal import Rehearsal, rehearse
 from workloads.spec import TrialSpec
 
@@ -25,15 +29,24 @@ class Forecast:
 class Rehearsals:
     """Making one also proves that every model loads, before any trial depends on it."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, workspace: Workspace) -> None:
         self._plan = plan
         self._by_shape: dict[Hashable, Rehearsal] = {}
         with occupy(threads=1, gpu=False):
             for entry in plan.run.trials if plan.pending else ():
                 spec = plan.specs.get(entry.key or "")
-                if spec and entry.pretrained and _shape(spec) not in self._by_shape:
-                    inputs = plan.datasets[spec.data], plan.pretrained[entry.pretrained.digest]
-                    self._by_shape[_shape(spec)] = rehearse(spec, *inputs)
+                if spec and _shape(spec) not in self._by_shape:
+                    dataset = plan.datasets[spec.data]
+                    model = self._model(entry, workspace)
+                    self._by_shape[_shape(spec)] = rehearse(spec, model, dataset)
+
+    def _model(self, entry: TrialEntry, workspace: Workspace) -> Classifier:
+        assert entry.key
+        assert entry.pretrained
+        spec = self._plan.specs[entry.key]
+        if pretrained := self._plan.pretrained.get(entry.pretrained.digest):
+            return spec.model.build(self._plan.datasets[spec.data], pretrained)
+        return load_classifier(workspace.trial(entry).folder.model)
 
     def forecast(self, nodes: Sequence[Node]) -> Forecast:
         plan = self._plan

@@ -7,19 +7,18 @@ from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import Any
 
+from orchestrator.analysis_plan import choose, with_added
 from orchestrator.keys import canonical, key_of
 from orchestrator.space import Sweep
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.data import describe
 from orchestrator.workspace.records import (
-    AnalysisEntry,
     Cell,
     PretrainedEntry,
     SweepRun,
     TrialEntry,
 )
 from orchestrator.workspace.trials import TrialState
-from workloads.analyses.scores import Scores
 from workloads.datasets import DataSettings
 from workloads.datasets.store import DataStore
 from workloads.errors import NotAtHandError
@@ -55,6 +54,7 @@ def make_plan(sweep: Sweep, workspace: Workspace, store: DataStore) -> Plan:
             continue
         if entry.key:
             specs[entry.key] = spec
+            entry = with_added(entry, workspace.trial(entry).folder)
             state = workspace.trial(entry).state()
             entry = entry.model_copy(update={"reused": state.trained})
             if not state.complete:
@@ -72,6 +72,8 @@ def make_plan(sweep: Sweep, workspace: Workspace, store: DataStore) -> Plan:
         ),
         trials=tuple(entries.values()),
         notes=tuple(dict.fromkeys(inputs.notes())),
+        overrides=sweep.overrides,
+        options=sweep.options,
     )
     pretrained = {each.digest: each for each in inputs.pretrained.values()}
     return Plan(sweep, run, inputs.datasets, pretrained, specs, tuple(pending))
@@ -120,6 +122,7 @@ class _Inputs:
                 "pretrained": pretrained.digest,
             }
         )
+        chosen = choose(self.sweep.analyses, key, spec.model, dataset)
         return TrialEntry(
             name=name,
             config=config,
@@ -130,39 +133,20 @@ class _Inputs:
                 revision=pretrained.revision,
                 stored=pretrained.table is not None,
             ),
-            analyses=tuple(self._analyses(key, dataset)),
+            analyses=chosen.entries,
+            skipped=chosen.skipped,
             passes=spec.train.epochs * passes_per_epoch(dataset),
         )
 
     def notes(self) -> Iterator[str]:
         for dataset in self.datasets.values():
             yield from dataset.notes
-            for analysis in self.sweep.analyses:
-                if obstacle := analysis.obstacle(dataset):
-                    yield f"{analysis.name} is skipped: {obstacle}."
         for spec in self.sweep.specs:
             yield from spec.notes()
             if pretrained := self.pretrained.get(spec.footprint()):
                 yield from (f"{spec.data.title}: {note}" for note in pretrained.notes)
         for reason in self.absent:
             yield f"Keys are unknown, because {reason}."
-
-    def _analyses(self, trial_key: str, dataset: Dataset) -> Iterator[AnalysisEntry]:
-        for analysis in (Scores(), *self.sweep.analyses):
-            if analysis.obstacle(dataset):
-                continue
-            settings = analysis.model_dump()
-            identity = {
-                "trial": trial_key,
-                "analysis": analysis.name,
-                "version": analysis.version,
-                "settings": settings,
-                "test": dataset.test.digest,
-            }
-            passes = analysis.passes(dataset)
-            yield AnalysisEntry(
-                name=analysis.name, key=key_of(identity), settings=settings, passes=passes
-            )
 
 
 def _readable_name(sweep: Sweep, config: dict[str, Any]) -> str:

@@ -19,6 +19,7 @@ from orchestrator.workspace.records import AnalysisEntry
 from orchestrator.workspace.steps import Step
 from workloads.analyses import ANALYSES
 from workloads.analyses.scores import Scores
+from workloads.analyses.study import Study
 from workloads.checkpoints import Epoch
 from workloads.devices import device_name, occupy, peak_memory_bytes, precision
 from workloads.examples import Dataset
@@ -110,7 +111,9 @@ def _analyse(
     step = folder.analysis(entry)
     analysis = (Scores if entry.name == Scores.name else ANALYSES[entry.name])(**entry.settings)
     model = load_classifier(folder.model).to(device)
-    findings = analysis.run(model, dataset, _Progress(step, entry.passes))
+    findings = analysis.run(
+        Study(model, dataset, _Progress(step, entry.passes), folder.attributions)
+    )
     for name, table in findings.tables.items():
         with replacing(step.folder / f"{name}.parquet") as temporary:
             pq.write_table(table, temporary)

@@ -7,6 +7,7 @@ import torch
 from tests.support.encoders import save_tiny_encoder
 from workloads.datasets import DataSettings
 from workloads.datasets.store import DataStore
+from workloads.examples import Dataset, Split
 from workloads.spec import TrialSpec
 
 BESIDE_THE_CHECKOUT = Path(__file__).parents[2] / "shared"
@@ -27,6 +28,17 @@ def _existing(path, variable):
 def real_vast():
     root = Path(os.environ.get("XSTANCE_DATA", BESIDE_THE_CHECKOUT / "data"))
     return DataStore(_existing(root / "vast", "XSTANCE_DATA").parent, download=False)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    def load(name):
+        root = Path(os.environ.get("XSTANCE_DATA", BESIDE_THE_CHECKOUT / "data"))
+        store = DataStore(root, download=False)
+        _existing(store.folder(name), "XSTANCE_DATA")
+        return store.load(DataSettings(name=name))
+
+    return load
 
 
 @pytest.fixture(scope="session")
@@ -61,3 +73,36 @@ def make_spec(encoder):
 def model(make_spec, sample):
     torch.manual_seed(0)
     return make_spec().model.build(sample).eval()
+
+
+@pytest.fixture(scope="session")
+def single(sample):
+    """The sample as a task with one sequence and two classes."""
+    splits = (
+        Split.of(example._replace(topic=None) for example in split if example.label != "neutral")
+        for split in sample.splits.values()
+    )
+    return Dataset(("con", "pro"), *splits)
+
+
+@pytest.fixture(scope="session")
+def make_lstm_spec():
+    model = {"kind": "lstm", "vectors": None, "embedding_size": 12, "hidden_size": 16}
+    base = {f"model.{name}": value for name, value in model.items()}
+    base |= {"data.name": "sample", "model.embedding_sd": 1.0, "train.epochs": 3}
+    return lambda changes=None: TrialSpec.from_config(base | (changes or {}))
+
+
+@pytest.fixture(scope="session")
+def make_lstm(make_lstm_spec, sample):
+    def make(dataset=sample, **settings):
+        torch.manual_seed(0)
+        spec = make_lstm_spec({f"model.{name}": value for name, value in settings.items()})
+        return spec.model.build(dataset).eval()
+
+    return make
+
+
+@pytest.fixture(params=["transformer", "lstm"])
+def any_model(request, make_lstm):
+    return make_lstm() if request.param == "lstm" else request.getfixturevalue("model")

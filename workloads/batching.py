@@ -5,7 +5,7 @@ Shapes throughout the package: B examples in a batch, T tokens in all of them to
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -41,7 +41,6 @@ class Tokens(NamedTuple):
 
 
 _TOKEN_TYPES = (np.int32, np.int8, np.int8, np.uint8, np.int32, np.int32)
-_IMPOSSIBLE = -1e9  # a logit; finite, so that sums and differences stay defined
 
 
 def token_table(tokenised: Iterable[Tokens]) -> pa.Table:
@@ -76,6 +75,52 @@ class Batch:
     def __len__(self) -> int:
         return len(self.lengths)
 
+    @property
+    def device(self) -> torch.device:
+        return self.token_ids.device
+
+    def masked(self, hidden: Tensor, mask_id: int) -> Self:
+        return replace(self, token_ids=self.token_ids.masked_fill(hidden, mask_id))
+
+    def take(self, examples: Indices) -> Self:
+        """Some of the batch's examples, which may repeat."""
+        lengths = np.array(self.lengths)
+        owners, positions = _layout(lengths[examples])
+        places = (np.cumsum(lengths) - lengths)[examples][owners] + positions
+        chosen = torch.from_numpy(examples).to(self.device)
+        return replace(
+            self._with_tokens(torch.from_numpy(places).to(self.device), lengths[examples]),
+            indices=self.indices[examples],
+            text_lengths=np.array(self.text_lengths)[examples].tolist(),
+            labels=self.labels[chosen],
+            candidates=None if self.candidates is None else self.candidates[chosen],
+        )
+
+    def without(self, deleted: Tensor) -> Self:
+        """The examples with some tokens of their texts taken out, and the rest closed up."""
+        lost = self.sum_by_example(deleted.long()).cpu().numpy()
+        rest = self._with_tokens(~deleted, np.subtract(self.lengths, lost))
+        text = rest.parts == Part.TEXT
+        unread = rest.sum_by_example((rest.pooled & text).long()) == 0
+        return replace(
+            rest,
+            text_lengths=np.subtract(self.text_lengths, lost).tolist(),
+            pooled=rest.pooled | (text & unread[rest.owners]),  # as for a text of stopwords alone
+        )
+
+    def _with_tokens(self, which: Tensor, lengths: Indices) -> Self:
+        owners, positions = (torch.from_numpy(each).to(self.device) for each in _layout(lengths))
+        return replace(
+            self,
+            lengths=lengths.tolist(),
+            token_ids=self.token_ids[which],
+            segments=self.segments[which],
+            parts=self.parts[which],
+            pooled=self.pooled[which],
+            owners=owners,
+            positions=positions,
+        )
+
     def sum_by_example(self, values: Tensor) -> Tensor:
         """[T, ...] to [B, ...]."""
         return values.new_zeros(len(self), *values.shape[1:]).index_add(0, self.owners, values)
@@ -90,9 +135,6 @@ class Batch:
         scores = scores * (self.parts == Part.TEXT)
         totals = self.sum_by_example(scores)
         return scores / totals.where(totals > 0, 1).index_select(0, self.owners)
-
-    def among_candidates(self, logits: Tensor) -> Tensor:
-        return logits if self.candidates is None else logits.where(self.candidates, _IMPOSSIBLE)
 
 
 @dataclass(frozen=True)
@@ -137,10 +179,20 @@ class Rows:
         """Where an example lies in any array that has an entry for each token."""
         return slice(self.offsets[index], self.offsets[index + 1])
 
+    def places(self, indices: Indices) -> Indices:
+        """The same for several examples, in the order of a batch of them."""
+        owners, positions = _layout(self.lengths[indices])
+        return self.offsets[indices][owners] + positions
+
+    def of_text(self, values: NDArray[Any]) -> list[NDArray[Any]]:
+        """From an entry for each token to each example's entries for its text."""
+        wide = values.astype(np.float64) if values.dtype == np.float32 else values
+        text = self.tokens.parts == Part.TEXT
+        return [wide[span][text[span]] for span in map(self.span, range(len(self)))]
+
     def batch(self, indices: Indices, device: torch.device) -> Batch:
         lengths = self.lengths[indices]
-        owners = np.repeat(np.arange(len(indices)), lengths)
-        positions = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
+        owners, positions = _layout(lengths)
         places = self.offsets[indices][owners] + positions
         parts = self.tokens.parts[places]
 
@@ -184,6 +236,12 @@ def similar_length_batches(
     order = np.argsort(lengths * rng.uniform(0.9, 1.1, len(lengths)))
     batches = np.split(order, range(batch_size, len(order), batch_size))
     return [batches[number] for number in rng.permutation(len(batches))]
+
+
+def _layout(lengths: Indices) -> tuple[Indices, Indices]:
+    """Each token's example, and its position in it."""
+    owners = np.repeat(np.arange(len(lengths)), lengths)
+    return owners, np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
 
 
 def _candidate_bits(examples: Split, labels: Sequence[str]) -> NDArray[np.uint8] | None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,6 +19,7 @@ Indices = NDArray[np.int64]
 
 ZERO_SHOT = "zero_shot"
 FEW_SHOT = "few_shot"
+PHENOMENA = ("imp", "mlt", "mls", "qte", "sarc")
 
 _CHUNK_ROWS = 8192
 _SPAN = pa.struct({"start": pa.int32(), "end": pa.int32(), "score": pa.float64()})
@@ -32,6 +34,11 @@ _SCHEMA = pa.schema(
         "candidates": pa.list_(pa.string()),
     }
 )
+
+
+def without(phenomenon: str) -> str:
+    """The tag of an example that is known not to show the phenomenon."""
+    return f"not_{phenomenon}"
 
 
 class Span(NamedTuple):
@@ -95,8 +102,12 @@ class Split:
         """At most `size` examples in their own order. A smaller sample lies inside a larger."""
         return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:size]))
 
-    def tagged(self, tag: str) -> Indices:
-        return np.flatnonzero([tag in tags for tags in self.table["tags"].to_pylist()])
+    def by_tag(self) -> dict[str, Indices]:
+        rows = defaultdict(list)
+        for row, tags in enumerate(self.table["tags"].to_pylist()):
+            for tag in tags:
+                rows[tag].append(row)
+        return {tag: np.array(rows[tag]) for tag in sorted(rows)}
 
     @cached_property
     def annotated(self) -> Indices:

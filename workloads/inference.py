@@ -13,7 +13,7 @@ Tick = Callable[[int], None]
 """Told how many passes were just done, so that a caller can show progress."""
 
 PASSES_PER_TRAINING_STEP = 4
-PASSES_PER_ATTRIBUTION = 2
+PASSES_PER_GRADIENT = 2
 
 
 def no_tick(_passes: int) -> None:

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from workloads.examples import FEW_SHOT, ZERO_SHOT, Indices, Split
+from workloads.examples import Indices
 
 Metrics = dict[str, float]
 
@@ -43,11 +43,6 @@ def classification_metrics(
         metrics["roc_auc"] = roc_auc(gold == 1, probabilities[:, 1])
     names = class_names(labels)
     return metrics | {f"f1.{names[label]}": f1 for label, f1 in by_class.items() if names}
-
-
-def slices(examples: Split) -> dict[str, Indices]:
-    """The subsets that are reported beside the whole, where they have examples."""
-    return {tag: rows for tag in (ZERO_SHOT, FEW_SHOT) if len(rows := examples.tagged(tag))}
 
 
 def prefixed(prefix: str, metrics: Metrics) -> Metrics:

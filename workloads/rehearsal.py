@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,10 +11,11 @@ from torch import Tensor
 
 from workloads.examples import Dataset, Split
 from workloads.inference import PASSES_PER_TRAINING_STEP
-from workloads.models.base import Classifier, Pretrained
+from workloads.models.base import Classifier
+from workloads.objective import Objective
 from workloads.rationales import Targets
 from workloads.spec import TrialSpec
-from workloads.training import Trainer
+from workloads.training import make_optimiser
 
 _SAMPLE = 128
 _SHARE_OF_BUDGET = 0.25
@@ -34,23 +35,23 @@ class Rehearsal:
         return _COPIES_OF_WEIGHTS * self.weight_bytes + _ALLOCATOR_SLACK * self.activation_bytes
 
 
-def rehearse(spec: TrialSpec, dataset: Dataset, pretrained: Pretrained | None = None) -> Rehearsal:
-    """Costs are rough, and for the threads that torch has when this is called."""
-    small = replace(dataset, train=dataset.train.sample(_SAMPLE, 0), dev=dataset.dev.sample(1, 0))
-    trainer = Trainer(spec.fitted_to(dataset), small, torch.device("cpu"), pretrained)
-    rows, model = trainer.train_rows, trainer.model.train()
+def rehearse(spec: TrialSpec, model: Classifier, dataset: Dataset) -> Rehearsal:
+    """Costs are rough, and for the threads that torch has now. The model is spoilt."""
+    rows = model.train().tokenise(dataset.train.sample(_SAMPLE, 0))
+    objective = Objective(model, rows, spec.active_penalties)
+    optimiser = make_optimiser(model, spec.train)
     budget, typical_length = model.token_budget["cpu"], float(rows.lengths.mean())
     fitting = np.flatnonzero(rows.offsets[:-1] < budget * _SHARE_OF_BUDGET)
     batch = rows.batch(fitting[: spec.train.batch_size], model.device)
 
     def backward() -> None:
-        trainer.objective.losses(batch)["loss"].backward()
+        objective.losses(batch)["loss"].backward()
 
     with _saved_storages() as saved:
         backward()
     backward_seconds = _time(backward) * typical_length / sum(batch.lengths)
-    trainer.state.optimiser.step()
-    update_seconds = _time(trainer.state.optimiser.step) / spec.train.batch_size
+    optimiser.step()
+    update_seconds = _time(optimiser.step) / spec.train.batch_size
 
     weights = {weight.data_ptr(): weight.nbytes for weight in model.parameters()}
     activations = sum(size for address, size in saved.items() if address not in weights)

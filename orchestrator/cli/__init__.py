@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import bench, data, inspect, sweep, ui
+from orchestrator.cli import analyze, bench, data, inspect, sweep, ui
 from orchestrator.cli.terminal import exit_codes
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("sweep")(exit_codes(sweep.sweep))
+app.command("analyze")(exit_codes(analyze.analyze))
 app.command("list")(exit_codes(inspect.list_sweeps))
 app.command("status")(exit_codes(inspect.status))
 app.command("ui")(exit_codes(ui.ui))

@@ -1,11 +1,15 @@
 """`xstance list` and `xstance status`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
+from orchestrator.cli.options import (
+    DEFAULT_WORKSPACE,
+    JsonOption,
+    RecordedProfileOption,
+    WorkspaceOption,
+)
 from orchestrator.cli.terminal import print_json, stdout
 from workloads.errors import InputError
 
@@ -35,7 +39,7 @@ def status(
     sweep: Annotated[
         str | None, typer.Argument(help="A sweep's name or file. Default: the last one run.")
     ] = None,
-    profile: Annotated[str | None, typer.Option(help="The latest run with this profile.")] = None,
+    profile: RecordedProfileOption = None,
     as_json: JsonOption = False,
     root: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
@@ -48,8 +52,7 @@ def status(
     names = workspace.sweep_names()
     if not names:
         raise InputError(f"no sweep has been run in the workspace {shown(workspace.root)}")
-    name = sweep or names[-1]
-    run = workspace.latest_run(name if name in names else Path(name).stem, profile)
+    run = workspace.latest_run(sweep or names[-1], profile)
     summary = Summary.read(workspace, run)
     if as_json:
         print_json(summary.document())

@@ -32,3 +32,13 @@ TrackingUriOption = Annotated[
 JsonOption = Annotated[
     bool, typer.Option("--json", help="Print one JSON document on standard output.")
 ]
+AddressOption = Annotated[
+    str | None,
+    typer.Option("--address", envvar="RAY_ADDRESS", help="A Ray cluster, not a private Ray."),
+]
+DryRunOption = Annotated[
+    bool, typer.Option("--dry-run", help="Show the plan; run and download nothing.")
+]
+RecordedProfileOption = Annotated[
+    str | None, typer.Option("--profile", help="The sweep's latest run with this profile.")
+]

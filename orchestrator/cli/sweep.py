@@ -2,19 +2,27 @@
 
 import shlex
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from orchestrator.cli.options import (
     DEFAULT_DATA_DIR,
     DEFAULT_WORKSPACE,
+    AddressOption,
     DataDirOption,
+    DryRunOption,
     JsonOption,
     TrackingUriOption,
     WorkspaceOption,
 )
 from orchestrator.cli.terminal import FAILED, print_json, stderr, stdout
+
+if TYPE_CHECKING:
+    from orchestrator.forecast import Forecast
+    from orchestrator.plan import Plan
+    from orchestrator.runner import Runner
+    from orchestrator.workspace import Workspace
 
 
 def sweep(
@@ -24,12 +32,8 @@ def sweep(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Fix a setting; a list makes it an axis."),
     ] = None,
-    address: Annotated[
-        str | None, typer.Option(envvar="RAY_ADDRESS", help="A Ray cluster, not a private Ray.")
-    ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the plan; train and download nothing.")
-    ] = False,
+    address: AddressOption = None,
+    dry_run: DryRunOption = False,
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Start a very long CPU sweep without asking.")
     ] = False,
@@ -44,11 +48,10 @@ def sweep(
         from orchestrator.cli.downloads import download_bars
         from orchestrator.forecast import Rehearsals
         from orchestrator.plan import make_plan
-        from orchestrator.reporting import plans, tables
-        from orchestrator.reporting.summary import Summary
+        from orchestrator.reporting import plans
         from orchestrator.runner import Runner
         from orchestrator.space import load_sweep
-        from orchestrator.workspace import Workspace, shown
+        from orchestrator.workspace import Workspace
         from workloads.cache import Cache
         from workloads.datasets.store import DataStore
 
@@ -61,7 +64,7 @@ def sweep(
         )
         plan = make_plan(chosen, workspace, store)
     with console.status("Trying the model…"):
-        rehearsals = Rehearsals(plan)
+        rehearsals = Rehearsals(plan, workspace)
 
     with Runner(plan, workspace, console, None if dry_run else address, tracking_uri) as runner:
         forecast = rehearsals.forecast(runner.nodes())
@@ -72,22 +75,34 @@ def sweep(
                 raise typer.Abort
             workspace.create()
             cache.flush()
-            try:
-                runner.run(forecast.seats)
-            except KeyboardInterrupt:
-                console.print("Interrupted. The same command goes on from the last whole epoch.")
-                raise
+            carry_out(runner, forecast)
+    conclude(plan, workspace, dry_run=dry_run, as_json=as_json)
+
+
+def carry_out(runner: "Runner", forecast: "Forecast") -> None:
+    try:
+        runner.run(forecast.seats)
+    except KeyboardInterrupt:
+        stderr().print("Interrupted. The same command goes on from where it was last saved.")
+        raise
+
+
+def conclude(plan: "Plan", workspace: "Workspace", *, dry_run: bool, as_json: bool) -> None:
+    """Show the results, and exit with 1 if any of the plan's work is still not done."""
+    from orchestrator.reporting import tables
+    from orchestrator.reporting.summary import Summary
+    from orchestrator.workspace import shown
 
     summary = Summary.read(workspace, plan.run)
     if not dry_run:
-        output = console if as_json else stdout()
+        output, root = stderr() if as_json else stdout(), shown(workspace.root)
         for part in tables.report(summary):
             output.print(part)
-        elsewhere = "" if root == DEFAULT_WORKSPACE else f" --workspace {shlex.quote(str(root))}"
-        output.print(f"Results are in {shown(workspace.root)}. To compare: xstance ui{elsewhere}")
+        elsewhere = "" if root == str(DEFAULT_WORKSPACE) else f" --workspace {shlex.quote(root)}"
+        output.print(f"Results are in {root}. To compare: xstance ui{elsewhere}")
     if as_json:
         print_json(summary.document())
-    if not (dry_run or summary.complete):
+    if not (dry_run or all(state.trial.state().complete for state in plan.pending)):
         raise typer.Exit(FAILED)
 
 

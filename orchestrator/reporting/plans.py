@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from orchestrator.analysis_plan import skip_notes
 from orchestrator.forecast import Forecast
 from orchestrator.plan import Plan
 from orchestrator.reporting.wording import counted, duration
@@ -18,12 +19,25 @@ def is_very_long(forecast: Forecast) -> bool:
 
 
 def describe(plan: Plan, forecast: Forecast, sweep_argument: str) -> Iterator[Text]:
+    facts = [("Trials", _trials(plan)), ("Grid", _grid(plan)), *(("Data", s) for s in _sizes(plan))]
+    yield from _outline(plan, forecast, facts, [*plan.run.notes, *forecast.notes])
+    yield from _warning(plan, forecast, sweep_argument)
+
+
+def describe_analyses(plan: Plan, forecast: Forecast) -> Iterator[Text]:
+    done, untrained = len(plan.specs) - len(plan.pending), len(plan.run.trials) - len(plan.specs)
+    trials = f"{len(plan.specs):,} trained: {done:,} already done, {len(plan.pending):,} to analyse"
+    notes = [f"Not trained yet, and so left out: {counted(untrained, 'trial')}."]
+    yield from _outline(plan, forecast, [("Trials", trials)], notes if untrained else [])
+
+
+def _outline(
+    plan: Plan, forecast: Forecast, facts: list[tuple[str, str]], notes: list[str]
+) -> Iterator[Text]:
     run = plan.run
     yield Text.assemble((run.title, "bold"), f": {run.description}" if run.description else "")
     facts = [
-        ("Trials", _trials(plan)),
-        ("Grid", _grid(plan)),
-        *(("Data", sizes) for sizes in _sizes(plan)),
+        *facts,
         ("Analyses", ", ".join(analysis.name for analysis in plan.sweep.analyses) or "none"),
         ("Devices", _devices(forecast.seats)),
     ]
@@ -31,9 +45,8 @@ def describe(plan: Plan, forecast: Forecast, sweep_argument: str) -> Iterator[Te
         facts.append(("Time", f"roughly {duration(forecast.seconds)}, judging by a few steps"))
     for heading, fact in facts:
         yield Text.assemble((f"  {heading:<9}", "dim"), " ", fact)
-    for note in dict.fromkeys([*run.notes, *forecast.notes]):
+    for note in dict.fromkeys([*notes, *skip_notes(run.trials)]):
         yield Text(note, "yellow")
-    yield from _warning(plan, forecast, sweep_argument)
 
 
 def _trials(plan: Plan) -> str:
@@ -83,7 +96,9 @@ def _devices(seats: Seats) -> str:
 
 def _warning(plan: Plan, forecast: Forecast, sweep_argument: str) -> Iterator[Text]:
     sweep = plan.sweep
-    unmeasured_at_full_size = not plan.specs and sweep.profiles and not sweep.profile
+    unmeasured_at_full_size = (
+        not all(entry.key for entry in plan.run.trials) and sweep.profiles and not sweep.profile
+    )
     if forecast.seconds and is_very_long(forecast):
         yield Text(
             f"With no GPU, this would take roughly {duration(forecast.seconds)}.", "bold red"

@@ -28,10 +28,6 @@ class Summary:
             run, {each.key: workspace.trial(each).state() for each in run.trials if each.key}
         )
 
-    @property
-    def complete(self) -> bool:
-        return all(state.complete for state in self.states.values())
-
     def counts(self) -> Counter[Status]:
         return Counter(state.status for state in self.states.values())
 
@@ -75,6 +71,7 @@ def _trial(entry: TrialEntry, state: TrialState | None) -> dict[str, Any]:
         "config": entry.config,
         "sizes": entry.data.sizes if entry.data else None,
         "metrics": state.metrics if state else {},
-        "analyses": {name: step.status for name, step in steps.items() if name != TRAINING},
+        "analyses": {name: step.status for name, step in steps.items() if name != TRAINING}
+        | dict.fromkeys(entry.skipped, "skipped"),
         "error": "; ".join(messages) or None,
     }

@@ -1,5 +1,6 @@
 """A summary as tables for the terminal."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from rich import box
@@ -14,6 +15,7 @@ from orchestrator.workspace.steps import Status
 from orchestrator.workspace.trials import TrialState
 
 _MOST_LISTED = 20
+_MOST_COLUMNS = 5
 
 
 def new_table(*headers: str, title: str | None = None) -> Table:
@@ -44,10 +46,9 @@ def report(summary: Summary) -> Iterator[RenderableType]:
 
 def _results(summary: Summary) -> Iterator[RenderableType]:
     """For each analysis, its headline metrics as mean ± SD over the seeds of each setting."""
-    for analysis, metrics in summary.headlines().items():
-        # A long name breaks before its last part, which keeps four columns within 80 characters.
-        headers = [name if len(name) < 20 else "\n.".join(name.rsplit(".", 1)) for name in metrics]
-        table = new_table(*summary.run.axes, "seeds", *headers, title=f"{analysis}, mean ± SD")
+    for title, metrics in _groups(summary.headlines()):
+        headers = [_header(name, title) for name in metrics]
+        table = new_table(*summary.run.axes, "seeds", *headers, title=f"{title}, mean ± SD")
         for cell in summary.run.cells:
             spreads = [summary.spread(cell, metric) for metric in metrics]
             done = max((spread.n for spread in spreads if spread), default=0)
@@ -55,6 +56,25 @@ def _results(summary: Summary) -> Iterator[RenderableType]:
             table.add_row(*map(str, cell.values.values()), seeds, *map(mean_and_sd, spreads))
         yield ""
         yield table
+
+
+def _groups(headlines: dict[str, list[str]]) -> Iterator[tuple[str, list[str]]]:
+    """An analysis with more metrics than fit a terminal's width gets a table for each measure."""
+    for analysis, metrics in headlines.items():
+        if len(metrics) <= _MOST_COLUMNS:
+            yield analysis, metrics
+            continue
+        by_measure = defaultdict(list)
+        for name in metrics:
+            by_measure[name.rpartition(".")[0] or name].append(name)
+        yield from by_measure.items()
+
+
+def _header(metric: str, title: str) -> str:
+    if metric.startswith(f"{title.replace('-', '_')}."):
+        return metric[len(title) :]
+    # A long name breaks before its last part, which keeps four columns within 80 characters.
+    return metric if len(metric) < 20 else "\n.".join(metric.rsplit(".", 1))
 
 
 def _unfinished(summary: Summary) -> Iterator[Text]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,13 +19,13 @@ from workloads.spec import TrialSpec, anchored, displaced_by, trial_keys
 MAX_TRIALS = 20_000
 
 _TRIAL_KEYS = trial_keys()
-_SWEEP_KEYS = {
-    "seeds",
+OPTION_KEYS = {
     "analyses",
-    "exclude",
     *ResourceSettings.dotted_keys("resources"),
     *(key for name, analysis in ANALYSES.items() for key in analysis.dotted_keys(name)),
 }
+"""The settings that change no trial."""
+_SWEEP_KEYS = {"seeds", "exclude", *OPTION_KEYS}
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,16 @@ class Sweep:
     name: str
     description: str
     profile: str | None
-    profiles: tuple[str, ...]
     axes: tuple[str, ...]
-    overridden: tuple[str, ...]
-    """The trial settings that `--set` fixed: with the axes, they tell a trial from its kin."""
     specs: tuple[TrialSpec, ...]
-    excluded: int
     analyses: tuple[Analysis, ...]
     resources: ResourceSettings
+    options: dict[str, Any]  # as given; the two above are made from them
+    profiles: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    overridden: tuple[str, ...] = ()
+    """The trial settings that `--set` fixed: with the axes, they tell a trial from its kin."""
+    excluded: int = 0
 
 
 def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] = ()) -> Sweep:
@@ -69,9 +71,20 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
             overridden=tuple(key for key in command_line.settings if key in space.fixed),
             specs=specs,
             excluded=excluded,
-            analyses=space.analyses(),
+            overrides=tuple(overrides),
+            options={key: value for key, value in space.options.items() if key in OPTION_KEYS},
+            analyses=chosen_analyses(space.options),
             resources=ResourceSettings.from_config("resources", space.options),
         )
+
+
+def chosen_analyses(options: Mapping[str, Any]) -> tuple[Analysis, ...]:
+    configured = {name: each.from_config(name, options) for name, each in ANALYSES.items()}
+    names = list(map(str, _as_list(options.get("analyses"))))
+    for name in names:
+        if name not in configured:
+            raise InputError(f"analyses: {unknown('analysis', name, configured)}")
+    return tuple(configured[name] for name in dict.fromkeys(names))
 
 
 @dataclass
@@ -119,14 +132,6 @@ class _Space:
         if not kept:
             raise InputError("exclude leaves no trials; add --set 'exclude=[]' to run them anyway")
         return kept, size - len(kept)
-
-    def analyses(self) -> tuple[Analysis, ...]:
-        configured = {name: each.from_config(name, self.options) for name, each in ANALYSES.items()}
-        names = list(map(str, _as_list(self.options.get("analyses"))))
-        for name in names:
-            if name not in configured:
-                raise InputError(f"analyses: {unknown('analysis', name, configured)}")
-        return tuple(configured[name] for name in dict.fromkeys(names))
 
     @contextmanager
     def naming_origins(self, fallback: str) -> Iterator[None]:

@@ -70,7 +70,9 @@ class Workspace:
 
     def latest_run(self, name: str, profile: str | None = None) -> SweepRun:
         """The sweep's latest run; with a profile, the latest that had it."""
-        if name not in (names := self.sweep_names()):
+        names = self.sweep_names()
+        name = name if name in names else Path(name).stem  # it may be the sweep's file
+        if name not in names:
             raise InputError(
                 f"in the workspace {shown(self.root)}: {unknown('sweep', name, names)}"
             )

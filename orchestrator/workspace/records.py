@@ -43,6 +43,7 @@ class TrialEntry(Record, frozen=True):
     data: DataEntry | None = None
     pretrained: PretrainedEntry | None = None
     analyses: tuple[AnalysisEntry, ...] = ()
+    skipped: dict[str, str] = {}  # why, by analysis
     passes: int = 0  # of training alone
     reused: bool = False
 
@@ -63,6 +64,8 @@ class SweepRun(Record, frozen=True):
     cells: tuple[Cell, ...]
     trials: tuple[TrialEntry, ...]
     notes: tuple[str, ...]
+    overrides: tuple[str, ...] = ()  # each `--set`
+    options: dict[str, Any] = {}  # the analyses, their settings and the resources
 
     @property
     def title(self) -> str:

@@ -1,6 +1,7 @@
 """A trial's folder, and the state of the trial as one sweep sees it."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,20 @@ class TrialFolder:
     def analysis(self, entry: AnalysisEntry) -> Step:
         return Step(self.path / "analyses" / f"{entry.name}-{entry.key}")
 
+    @property
+    def attributions(self) -> Path:
+        return self.path / "attributions"
+
+    def added(self, test_digest: str) -> list[AnalysisEntry]:
+        """The analyses that were asked for apart from any sweep's own, on this test set."""
+        by_name = (read_json(self.path / "added.json") or {}).get(test_digest, {})
+        return [AnalysisEntry(**entry) for entry in by_name.values()]
+
+    def add(self, test_digest: str, entries: Iterable[AnalysisEntry]) -> None:
+        added = read_json(self.path / "added.json") or {}
+        added.setdefault(test_digest, {}).update({e.name: e.model_dump() for e in entries})
+        write_json(self.path / "added.json", added)
+
     def history(self) -> list[dict[str, Any]]:
         return read_json(self.path / "history.json") or []
 
@@ -41,7 +56,8 @@ class TrialFolder:
         shutil.rmtree(self.checkpoint.parent, ignore_errors=True)
 
     def drop_analyses(self) -> None:
-        shutil.rmtree(self.path / "analyses", ignore_errors=True)
+        for folder in (self.path / "analyses", self.attributions):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @dataclass(frozen=True)

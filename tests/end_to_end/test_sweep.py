@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import f1_score
 
-from tests.support.commands import environment, write_sweep, xstance
+from tests.support.commands import environment, modification_times, write_sweep, xstance
 
 METRICS = {
     "dev.macro_f1",
@@ -29,10 +29,6 @@ METRICS = {
 def table(command, trial, name):
     (path,) = (command.folder / trial["path"]).rglob(f"{name}.parquet")
     return pq.read_table(path).to_pandas()
-
-
-def modification_times(folder):
-    return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
 
 
 def test_every_trial_finishes_with_its_metrics(swept):

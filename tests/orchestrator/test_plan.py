@@ -129,3 +129,35 @@ def test_without_rationales_the_prior_is_refused_and_their_analysis_skipped(
     assert run.notes == ("rationale-loss is skipped: no test example has a rationale.",)
     with pytest.raises(InputError, match="no training example has a rationale"):
         plan(*own_files, "prior.lambda=1")
+
+
+def test_lstm_settings_that_play_no_part_keep_the_key(tmp_path):
+    def lstm_key(*overrides):
+        sweep = load_sweep("lstm", "quick", ["model.variant=vanilla", "seeds=[0]", *overrides])
+        return key(make_plan(sweep, Workspace(tmp_path), DataStore(tmp_path, download=False)).run)
+
+    idle = [
+        ["model.variant=diversity", "diversity.weight=0"],
+        ["diversity.weight=0.3"],
+        ["model.orthogonal_question=false"],
+        ["train.select_by=accuracy", "train.class_weights=equal"],
+    ]
+    assert {lstm_key(*each) for each in idle} == {lstm_key()}
+    telling = [
+        [],
+        ["model.variant=diversity"],
+        ["model.variant=orthogonal"],
+        ["model.variant=orthogonal", "model.orthogonal_question=false"],
+        ["model.min_documents=2"],
+        ["model.freeze_embeddings=true"],
+    ]
+    assert len({lstm_key(*each) for each in telling}) == len(telling)
+
+
+def test_a_methods_setting_reruns_only_an_analysis_that_has_the_method(plan):
+    def faithfulness(*overrides):
+        return analysis_keys(plan(*overrides))["faithfulness"]
+
+    assert faithfulness("faithfulness.steps=9") == faithfulness()
+    with_ig = "faithfulness.methods=[ig]"
+    assert faithfulness(with_ig, "faithfulness.steps=9") != faithfulness(with_ig) != faithfulness()

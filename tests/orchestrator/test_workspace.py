@@ -25,7 +25,7 @@ def record(tmp_path, encoder):
     def record(profile=None, *overrides):
         sweep = load_sweep(str(path), profile, ["train.epochs=1", *overrides])
         plan = make_plan(sweep, workspace, DataStore(tmp_path, download=False))
-        data.store(workspace, *plan.datasets.values())
+        data.store(workspace, plan.datasets.values(), plan.pretrained.values())
         workspace.record(plan.run)
         return Job(root=workspace.root, entry=plan.run.trials[0], threads=1, gpus=0)
 

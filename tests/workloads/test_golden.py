@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from workloads.analyses.rationale_loss import RationaleLoss
+from workloads.analyses.study import Study
 from workloads.errors import InputError
 from workloads.models.transformer import TransformerClassifier
+from workloads.models.transformer.hub import locate_encoder
 from workloads.spec import TrialSpec
 
 
@@ -16,15 +18,19 @@ def test_maw_and_omega(real_vast, golden_maw, tokens_per_batch, monkeypatch):
     monkeypatch.setitem(TransformerClassifier.token_budget, "cpu", tokens_per_batch)
     spec = TrialSpec.from_config({"data.name": "vast"})
     try:
-        spec.model.pretrained(download=True)
+        locate_encoder(spec.model.encoder)
     except InputError as error:
         pytest.skip(str(error))
     dataset = real_vast.load(spec.data)
     model = spec.model.build(dataset).eval()
     assert sum(weight.numel() for weight in model.parameters()) == 109_917_780
 
-    findings = RationaleLoss(methods=["maw"]).run(model, dataset)
-    actual = {row["id"]: row for row in findings.tables["rationale_loss"].to_pylist()}
+    findings = RationaleLoss(methods=["maw"]).run(Study(model, dataset))
+    actual = {
+        row["id"]: row
+        for row in findings.tables["rationale_loss"].to_pylist()
+        if row["method"] == "maw"
+    }
     expected = [json.loads(line) for line in golden_maw.read_text().splitlines()]
     assert actual.keys() == {row["id"] for row in expected}
     for row in expected:

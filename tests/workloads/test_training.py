@@ -118,9 +118,13 @@ def test_an_epoch_has_every_example_once(size, batch_size):
 
 
 def test_a_rehearsal_reports_rationales_that_cutting_loses(make_spec, sample):
-    assert rehearse(make_spec(), sample).notes == ()
-    notes = rehearse(make_spec({"model.max_text_tokens": 3}), sample).notes
-    assert "of 133 train rationales mark nothing" in notes[0]
+    def notes(spec):
+        return rehearse(spec, spec.model.build(sample), sample).notes
+
+    assert notes(make_spec()) == ()
+    assert (
+        "of 133 train rationales mark nothing" in notes(make_spec({"model.max_text_tokens": 3}))[0]
+    )
 
 
 def test_the_benchmarks_contenders_compute_the_same_loss():

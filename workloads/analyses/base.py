@@ -1,19 +1,27 @@
 """An analysis takes a trained model and its data, and gives metrics, tables and figures."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pyarrow as pa
+from pydantic import Field, PositiveInt
 
-from workloads.examples import Dataset
-from workloads.inference import Tick, no_tick
+from workloads.analyses.measures import Measure, by_example, slices, summarise
+from workloads.analyses.study import Study
+from workloads.attributions import METHODS, MethodNames
+from workloads.attributions.base import Method
+from workloads.batching import Rows
+from workloads.examples import Dataset, Split
 from workloads.metrics import Metrics
-from workloads.models.base import Classifier
-from workloads.settings import Settings
+from workloads.models.base import ModelSettings
+from workloads.settings import Seed, Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+EXAMPLES_FOR_COSTLY_METHODS = 200
 
 
 @dataclass(frozen=True)
@@ -29,11 +37,11 @@ class Analysis(Settings, ABC):
     """A subclass's fields are its settings, in the sweep file's section of the same name."""
 
     name: ClassVar[str]
-    version: ClassVar[int]
+    version: ClassVar[int] = 1
     """Raise it when the same settings would give other results."""
 
-    def obstacle(self, dataset: Dataset) -> str | None:
-        """Why the analysis means nothing on this data, if so."""
+    def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
+        """Why the analysis means nothing for this model and data, if so."""
         return None
 
     @abstractmethod
@@ -41,4 +49,74 @@ class Analysis(Settings, ABC):
         """Roughly how many forward passes of one example it takes: the sum of its ticks."""
 
     @abstractmethod
-    def run(self, model: Classifier, dataset: Dataset, tick: Tick = no_tick) -> Findings: ...
+    def run(self, study: Study) -> Findings: ...
+
+
+@dataclass(frozen=True)
+class Measured:
+    measures: Sequence[Measure]
+    headline: Sequence[Measure]
+    figures: dict[str, "Figure"]
+    tables: dict[str, pa.Table] = field(default_factory=dict)
+
+
+class ExampleAnalysis(Analysis):
+    """Measures each of a seeded sample of test examples. Means and slices follow from that."""
+
+    examples: PositiveInt | None = None
+    seed: Seed = 0
+
+    @abstractmethod
+    def passes_per_example(self) -> int: ...
+
+    @abstractmethod
+    def measure(self, study: Study, rows: Rows) -> Measured: ...
+
+    def population(self, dataset: Dataset) -> Split:
+        return dataset.test
+
+    @property
+    def cap(self) -> int | None:
+        return self.examples
+
+    def passes(self, dataset: Dataset) -> int:
+        size = len(self.population(dataset))
+        return min(size, self.cap or size) * (1 + self.passes_per_example())
+
+    def run(self, study: Study) -> Findings:
+        rows = study.model.tokenise(self.population(study.dataset).sample(self.cap, self.seed))
+        found = self.measure(study, rows)
+        headline = [measure.metric() for measure in found.headline]
+        subsets = slices(rows, study.predicted(rows), study.model.labels)
+        metrics, sliced = summarise(found.measures, subsets, headline)
+        stem = self.name.replace("-", "_")
+        tables = {"examples": by_example(rows, found.measures), "slices": sliced, **found.tables}
+        return Findings({f"{stem}.examples": len(rows), **metrics}, headline, tables, found.figures)
+
+
+class AttributionAnalysis(ExampleAnalysis):
+    """Compares attribution methods, all on the same examples."""
+
+    controls: ClassVar[tuple[str, ...]] = ("random",)
+    """Always among the methods, because a figure means little without what chance achieves."""
+
+    methods: MethodNames
+    steps: int = Field(50, gt=0, le=1000)
+    lime_samples: int = Field(500, ge=2, le=100_000)
+    hold_attention: bool = False
+
+    @property
+    def chosen(self) -> list[Method]:
+        types = (METHODS[name] for name in dict.fromkeys([*self.methods, *self.controls]))
+        return [each(**{name: getattr(self, name) for name in each.model_fields}) for each in types]
+
+    @property
+    def cap(self) -> int | None:
+        costly = any(method.costly for method in self.chosen)
+        return self.examples or (EXAMPLES_FOR_COSTLY_METHODS if costly else None)
+
+    def identity(self) -> dict[str, Any]:
+        """A setting that none of the methods reads plays no part."""
+        methods = {each.name: [each.version, each.identity()] for each in self.chosen}
+        theirs = {name for each in METHODS.values() for name in each.model_fields} - {"seed"}
+        return self.model_dump(exclude_defaults=True, exclude=theirs) | {"methods": methods}

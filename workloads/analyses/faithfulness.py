@@ -1,129 +1,165 @@
-"""AUC-TP: mask the tokens that a method ranks highest, and see how fast macro-F1 falls."""
+"""Take away the tokens that a method ranks highest, and see how much the model needed them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor
 
-from workloads.analyses.base import Analysis, Findings
-from workloads.attributions import METHODS, MethodNames
-from workloads.batching import Batch, Part
-from workloads.examples import Dataset, Indices
-from workloads.inference import PASSES_PER_ATTRIBUTION, Tick, no_tick
+from workloads.analyses import figures
+from workloads.analyses.base import AttributionAnalysis, Measured
+from workloads.analyses.measures import Measure
+from workloads.analyses.study import Study
+from workloads.attributions import MethodNames
+from workloads.batching import Batch, Part, Rows
+from workloads.examples import Indices
 from workloads.metrics import macro_f1
 from workloads.models.base import Classifier
-from workloads.settings import Seed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-PERCENTAGES = tuple(range(0, 101, 10))
+MASKED_PERCENTAGES = tuple(range(0, 101, 10))
+ERASER_PERCENTAGES = (1, 5, 10, 20, 50)
 
 
-class Faithfulness(Analysis):
+@dataclass(frozen=True)
+class AreaUnderCurve(Measure):
+    """AUC-TP belongs to a set of examples, and to no one of them."""
+
+    gold: Indices = field(kw_only=True)
+    predicted: Indices = field(kw_only=True)  # [examples, masked percentages]
+
+    def curve(self, subset: Indices | slice = slice(None)) -> list[float]:
+        return [macro_f1(self.gold[subset], column) for column in self.predicted[subset].T]
+
+    def over(self, subset: Indices | slice = slice(None)) -> float:
+        return float(np.trapezoid(self.curve(subset), MASKED_PERCENTAGES)) / 100
+
+
+class Faithfulness(AttributionAnalysis):
     name = "faithfulness"
-    version = 1
 
     methods: MethodNames = Field(["maw", "gi", "random"])
-    examples: PositiveInt | None = None
-    seed: Seed = 0
 
-    def passes(self, dataset: Dataset) -> int:
-        size = len(dataset.test)
-        return min(size, self.examples or size) * self._passes_per_example
+    def passes_per_example(self) -> int:
+        return self._probing_passes + sum(method.passes for method in self.chosen)
 
-    def run(self, model: Classifier, dataset: Dataset, tick: Tick = no_tick) -> Findings:
-        rows = model.tokenise(dataset.test.sample(self.examples, self.seed))
-        batches = []
-        for batch in model.batches(rows):
-            batches.append(self._predict_under_masking(model, batch))
-            tick(len(batch) * self._passes_per_example)
-        predicted = dict(zip(self._ranked_by, np.concatenate(batches, axis=1), strict=True))
+    def measure(self, study: Study, rows: Rows) -> Measured:
+        scores = np.stack([study.attributions(method, rows) for method in self.chosen])
+        predicted = np.empty((len(scores), len(rows), len(MASKED_PERCENTAGES)), np.int64)
+        drops = np.empty((2, len(scores), len(rows)))
+        for batch in study.batches(rows, self._probing_passes):
+            rankings = torch.from_numpy(scores[:, rows.places(batch.indices)]).to(batch.device)
+            predicted[:, batch.indices], drops[..., batch.indices] = _probe(
+                study.model, batch, rankings
+            )
 
-        curves = {
-            method: [macro_f1(rows.labels, column) for column in classes.T]
-            for method, classes in predicted.items()
+        names = [method.name for method in self.chosen]
+        areas = [
+            AreaUnderCurve("auc_tp", name, np.zeros(len(rows)), gold=rows.labels, predicted=classes)
+            for name, classes in zip(names, predicted, strict=True)
+        ]
+        comprehensiveness, sufficiency = (
+            [Measure(measure, *each) for each in zip(names, by_method, strict=True)]
+            for measure, by_method in zip(("comprehensiveness", "sufficiency"), drops, strict=True)
+        )
+        panels = {
+            "Comprehensiveness (higher is better)": comprehensiveness,
+            "Sufficiency (lower is better)": sufficiency,
         }
-        areas = {f"auc_tp.{method}": area_under(curve) for method, curve in curves.items()}
-        examples = [
-            {
-                "id": example.id,
-                "method": method,
-                "label": example.label,
-                "predicted": [model.labels[label] for label in by_percentage],
-            }
-            for method, classes in predicted.items()
-            for example, by_percentage in zip(rows.examples, classes, strict=True)
-        ]
-        points = [
-            {"method": method, "masked_percent": percentage, "macro_f1": f1}
-            for method, curve in curves.items()
-            for percentage, f1 in zip(PERCENTAGES, curve, strict=True)
-        ]
-        return Findings(
-            metrics=areas,
-            headline=list(areas),
-            tables={
-                "faithfulness": pa.Table.from_pylist(examples),
-                "faithfulness_curves": pa.Table.from_pylist(points),
-            },
-            figures={"faithfulness": _draw(curves, len(rows))},
+        title = f"Fall in the predicted class's probability, mean ± SE of {len(rows):,} examples"
+        measures = [*areas, *comprehensiveness, *sufficiency]
+        return Measured(
+            measures,
+            headline=measures,
+            figures={"faithfulness": _draw(areas), "deletion": figures.bars(title, panels)},
+            tables=_tables(rows, areas, study.model.labels),
         )
 
     @property
-    def _ranked_by(self) -> list[str]:
-        """An area means little alone, so the random ranking is always among them."""
-        return list(dict.fromkeys([*self.methods, "random"]))
-
-    @property
-    def _passes_per_example(self) -> int:
-        return 2 + len(self._ranked_by) * (len(PERCENTAGES) - 2 + PASSES_PER_ATTRIBUTION)
-
-    @torch.no_grad()
-    def _predict_under_masking(self, model: Classifier, batch: Batch) -> Indices:
-        """Predicted classes, [methods, B, percentages]."""
-
-        def classify(scores: Tensor, percentage: int) -> Tensor:
-            hidden = top_share(batch, scores, percentage)
-            masked = replace(batch, token_ids=batch.token_ids.masked_fill(hidden, model.mask_id))
-            return model(masked).logits.argmax(1)
-
-        rankings = [METHODS[method](model, batch, self.seed) for method in self._ranked_by]
-        # With nothing or everything masked, every method gives the same input.
-        first, last = (classify(rankings[0], percentage) for percentage in (0, 100))
-        by_method = [
-            torch.stack([first, *(classify(scores, p) for p in PERCENTAGES[1:-1]), last], dim=1)
-            for scores in rankings
-        ]
-        return torch.stack(by_method).cpu().numpy()
+    def _probing_passes(self) -> int:
+        """Deleting the top tokens and keeping only them come to one pass together."""
+        return 2 + len(self.chosen) * (len(MASKED_PERCENTAGES) - 2 + len(ERASER_PERCENTAGES))
 
 
-def top_share(batch: Batch, scores: Tensor, percentage: int) -> Tensor:
-    """Mark each example's top ⌊percentage · n⌋ of n ordinary tokens. Ties go to the earlier."""
-    ordinary = batch.parts != Part.SPECIAL
-    by_score = scores.masked_fill(~ordinary, -torch.inf).argsort(descending=True, stable=True)
+@torch.no_grad()
+def _probe(model: Classifier, batch: Batch, rankings: Tensor) -> tuple[Indices, np.ndarray]:
+    """Classes [methods, B, percentages]; and comprehensiveness and sufficiency [2, methods, B]."""
+    whole = model(batch).logits.double().softmax(1)
+    confidence, classes = whole.max(1)
+    text = batch.parts == Part.TEXT
+
+    def class_when_masked(scores: Tensor, percentage: int) -> Tensor:
+        hidden = top_share(batch, scores, percentage, batch.parts != Part.SPECIAL)
+        return model(batch.masked(hidden, model.mask_id)).logits.argmax(1)
+
+    def drop_without(deleted: Tensor) -> Tensor:
+        probabilities = model(batch.without(deleted)).logits.double().softmax(1)
+        return confidence - probabilities.gather(1, classes.unsqueeze(1)).squeeze(1)
+
+    all_masked = class_when_masked(rankings[0], 100)  # the same input for every method
+    predicted, drops = [], []
+    for scores in rankings:
+        partly = [class_when_masked(scores, percentage) for percentage in MASKED_PERCENTAGES[1:-1]]
+        predicted.append(torch.stack([classes, *partly, all_masked], dim=1))
+        tops = [top_share(batch, scores, p, text, round_up=True) for p in ERASER_PERCENTAGES]
+        both = [torch.stack([drop_without(top), drop_without(text & ~top)]) for top in tops]
+        drops.append(torch.stack(both).mean(0))
+    return torch.stack(predicted).cpu().numpy(), torch.stack(drops, dim=1).cpu().numpy()
+
+
+def top_share(
+    batch: Batch, scores: Tensor, percentage: int, among: Tensor, *, round_up: bool = False
+) -> Tensor:
+    """Mark the top percentage of each example's tokens that are `among`. Ties go to the earlier."""
+    by_score = scores.masked_fill(~among, -torch.inf).argsort(descending=True, stable=True)
     by_example = by_score[batch.owners[by_score].argsort(stable=True)]
     ranks = torch.empty_like(batch.positions).index_copy(0, by_example, batch.positions)
-    quotas = batch.sum_by_example(ordinary.long()) * percentage // 100
+    quotas = (batch.sum_by_example(among.long()) * percentage + 99 * round_up) // 100
     return ranks < quotas[batch.owners]
 
 
-def area_under(curve: list[float]) -> float:
-    return float(np.trapezoid(curve, PERCENTAGES)) / 100
+def _tables(
+    rows: Rows, areas: list[AreaUnderCurve], labels: tuple[str, ...]
+) -> dict[str, pa.Table]:
+    bounds = np.arange(len(rows) + 1) * len(MASKED_PERCENTAGES)
+    examples = pa.concat_tables(
+        pa.table(
+            {
+                "id": rows.examples.table["id"],
+                "method": pa.repeat(area.method, len(rows)),
+                "label": rows.examples.table["label"],
+                "predicted": pa.LargeListArray.from_arrays(
+                    bounds, pa.array(labels).take(area.predicted.ravel())
+                ),
+            }
+        )
+        for area in areas
+    )
+    points = [
+        {"method": area.method, "masked_percent": percentage, "macro_f1": f1}
+        for area in areas
+        for percentage, f1 in zip(MASKED_PERCENTAGES, area.curve(), strict=True)
+    ]
+    return {"faithfulness": examples, "faithfulness_curves": pa.Table.from_pylist(points)}
 
 
-def _draw(curves: dict[str, list[float]], examples: int) -> "Figure":
-    from workloads.analyses.figures import method_label, method_style, new_figure
-
-    figure, axes = new_figure(f"Threshold-performance curves, {examples:,} test examples")
-    for method, curve in curves.items():
-        label = f"{method_label(method)} ({area_under(curve):.3f})"
-        axes.plot(PERCENTAGES, curve, label=label, **method_style(method))
-    axes.set(xlabel="Top-ranked tokens masked (%)", ylabel="Macro-F1", xticks=PERCENTAGES)
+def _draw(areas: list[AreaUnderCurve]) -> "Figure":
+    title = f"Threshold-performance curves, {len(areas[0].gold):,} test examples"
+    figure, (axes,) = figures.new_figure(title, width=8)
+    for area in areas:
+        label = f"{figures.method_label(area.method)}: {area.over():.3f}"
+        axes.plot(
+            MASKED_PERCENTAGES, area.curve(), label=label, **figures.method_style(area.method)
+        )
+    axes.set(xlabel="Top-ranked tokens masked (%)", ylabel="Macro-F1", xticks=MASKED_PERCENTAGES)
     axes.set_ylim(bottom=0)
-    axes.legend(title="AUC-TP (lower is more faithful)", frameon=False)
+    axes.grid(axis="y", alpha=0.3)
+    figure.legend(
+        title="AUC-TP (lower is more faithful)", frameon=False, loc="outside right center"
+    )
     return figure

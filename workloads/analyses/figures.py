@@ -1,32 +1,95 @@
-"""The look that all figures share. Import it where it is used: matplotlib is slow to load."""
+"""The kinds of figure that analyses draw, in one look. Matplotlib is loaded on first use."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+import numpy as np
 
+from workloads.analyses.measures import Measure, Values
 from workloads.attributions import METHODS
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 # Okabe and Ito's colours, each with a marker of its own so that figures also read in grey.
-_STYLES = [("#0072B2", "o"), ("#D55E00", "s"), ("#009E73", "^"), ("#CC79A7", "D")]
-_CONTROL = {"color": "#777777", "marker": "x", "linestyle": "--"}
+_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+_MARKERS = "os^DvP*<>"
+_CONTROLS = {"random": "x", "uniform": "+"}
+BLUE, GREY = _COLOURS[0], "#888888"
 
 
-def new_figure(title: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(6, 4), dpi=150, layout="constrained")
-    axes = figure.subplots()
-    axes.set_title(title, loc="left", fontsize="medium")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", alpha=0.3)
-    return figure, axes
+def new_figure(title: str, panels: int = 1, width: float = 6) -> tuple["Figure", list["Axes"]]:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(width, 4), dpi=150, layout="constrained")
+    figure.suptitle(title, x=0.01, ha="left", fontsize="medium")
+    row = list(figure.subplots(ncols=panels, squeeze=False)[0])
+    for axes in row:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.set_axisbelow(True)
+    return figure, row
 
 
-def method_label(method: str) -> str:
-    return method if method == "random" else method.upper()
+def method_label(method: str | None) -> str:
+    return METHODS[method].label if method in METHODS else str(method)
 
 
-def method_style(method: str) -> dict[str, Any]:
-    if method == "random":
-        return _CONTROL
-    colour, marker = _STYLES[list(METHODS).index(method) % len(_STYLES)]
-    return {"color": colour, "marker": marker}
+def method_style(method: str | None) -> dict[str, Any]:
+    if method in _CONTROLS:
+        return {"color": GREY, "marker": _CONTROLS[method], "linestyle": "--"}
+    number = list(METHODS).index(method) if method in METHODS else 0
+    return {"color": _COLOURS[number % len(_COLOURS)], "marker": _MARKERS[number % len(_MARKERS)]}
+
+
+def bars(title: str, panels: Mapping[str, Sequence[Measure]]) -> "Figure":
+    """A panel for each caption, and in it each method's mean with its standard error."""
+    figure, row = new_figure(title, len(panels), width=2.5 + 3 * len(panels))
+    for axes, (caption, measures) in zip(row, panels.items(), strict=True):
+        for place, measure in enumerate(measures):
+            if len(values := measure.values[measure.defined]):
+                error = values.std(ddof=1) / np.sqrt(len(values)) if len(values) > 1 else None
+                colour = method_style(measure.method)["color"]
+                bar = axes.barh(place, values.mean(), 0.6, xerr=error, color=colour, ecolor="#444")
+                axes.bar_label(bar, fmt="%.3g", padding=3, fontsize="small")
+        _name_rows(axes, measures, caption, first=axes is row[0])
+        axes.locator_params(axis="x", nbins=4)
+        axes.margins(x=0.25)
+    return figure
+
+
+def boxes(
+    title: str, panels: Mapping[str, Sequence[Measure]], limits: Sequence[tuple[float, float]]
+) -> "Figure":
+    """A panel for each caption, and in it each method's quartiles over the examples."""
+    figure, row = new_figure(title, len(panels), width=2.5 + 3.5 * len(panels))
+    for axes, (caption, measures), (low, high) in zip(row, panels.items(), limits, strict=True):
+        for place, measure in enumerate(measures):
+            axes.boxplot(
+                measure.values[measure.defined],
+                positions=[place],
+                orientation="horizontal",
+                widths=0.5,
+                patch_artist=True,
+                boxprops={"facecolor": method_style(measure.method)["color"], "alpha": 0.6},
+                medianprops={"color": "black", "linewidth": 2},
+                flierprops={"marker": ".", "markersize": 3, "alpha": 0.3},
+            )
+        _name_rows(axes, measures, caption, first=axes is row[0])
+        axes.set_xlim(low - 0.02, high + 0.02)
+    return figure
+
+
+def violin(axes: "Axes", place: float, values: Values) -> None:
+    if len(values) and np.ptp(values) > 1e-9:  # equal values have no density
+        parts: Any = axes.violinplot(values, [place], orientation="horizontal", showextrema=False)
+        parts["bodies"][0].set(facecolor=BLUE, alpha=0.5)
+    if len(values):
+        axes.plot(np.median(values), place, "k|", markersize=14, markeredgewidth=2)
+
+
+def _name_rows(axes: "Axes", measures: Sequence[Measure], caption: str, *, first: bool) -> None:
+    labels = [method_label(measure.method) if first else "" for measure in measures]
+    axes.set_yticks(range(len(measures)), labels)
+    axes.set(xlabel=caption, ylim=(len(measures) - 0.4, -0.6))
+    axes.grid(axis="x", alpha=0.3)

@@ -3,30 +3,30 @@
 import pyarrow as pa
 
 from workloads.analyses.base import Analysis, Findings
+from workloads.analyses.study import Study
 from workloads.examples import Dataset
-from workloads.inference import Tick, no_tick, predict
-from workloads.metrics import Metrics, classification_metrics, prefixed, slices
-from workloads.models.base import Classifier
+from workloads.inference import predict
+from workloads.metrics import Metrics, classification_metrics, prefixed
 
 _BY_SHOT = ["test.zero_shot.macro_f1", "test.few_shot.macro_f1"]
 
 
 class Scores(Analysis):
     name = "scores"
-    version = 1
 
     def passes(self, dataset: Dataset) -> int:
         return len(dataset.dev) + len(dataset.test)
 
-    def run(self, model: Classifier, dataset: Dataset, tick: Tick = no_tick) -> Findings:
+    def run(self, study: Study) -> Findings:
+        model, dataset = study.model, study.dataset
         metrics: Metrics = {}
         tables = []
         for split, examples in {"dev": dataset.dev, "test": dataset.test}.items():
             rows = model.tokenise(examples)
-            probabilities = predict(model, rows, tick)
+            probabilities = predict(model, rows, study.tick)
             gold, predicted = rows.labels, probabilities.argmax(1)
             metrics |= prefixed(split, classification_metrics(gold, probabilities, model.labels))
-            for tag, subset in slices(examples).items():
+            for tag, subset in examples.by_tag().items():
                 scores = classification_metrics(gold[subset], probabilities[subset], model.labels)
                 metrics |= prefixed(f"{split}.{tag}", scores)
             columns = {

@@ -1,34 +1,43 @@
-"""Attribution methods: each gives every token of a batch a score of 0 or more, [T]."""
+"""The attribution methods, by the name that an analysis lists them under."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
-from torch import Tensor
 
-from workloads.attributions.gradient_input import gradient_times_input
-from workloads.attributions.mean_attention import mean_attention
-from workloads.attributions.random import random_scores
-from workloads.batching import Batch
+from workloads.attributions.attention import MeanAttention, Rollout
+from workloads.attributions.base import Method
+from workloads.attributions.controls import Random, Uniform
+from workloads.attributions.gradients import Gradient, GradientTimesInput, Saliency
+from workloads.attributions.masking import Lime, Occlusion
+from workloads.attributions.paths import ExpectedGradients, IntegratedGradients
 from workloads.errors import unknown
-from workloads.models.base import Classifier
 
-Method = Callable[[Classifier, Batch, int], Tensor]
-"""Takes a model in evaluation mode, a batch and a seed."""
-
-METHODS: dict[str, Method] = {
-    "maw": mean_attention,
-    "gi": gradient_times_input,
-    "random": random_scores,
+METHODS: dict[str, type[Method]] = {
+    method.name: method
+    for method in (
+        MeanAttention,
+        GradientTimesInput,
+        Rollout,
+        Saliency,
+        Gradient,
+        IntegratedGradients,
+        ExpectedGradients,
+        Lime,
+        Occlusion,
+        Uniform,
+        Random,
+    )
 }
+_ALIASES = {"attention": "maw"}
 
 
 def _known(names: list[str]) -> list[str]:
     if not names:
         raise ValueError("name at least one attribution method")
+    names = [_ALIASES.get(name, name) for name in names]
     for name in names:
         if name not in METHODS:
-            raise ValueError(unknown("attribution method", name, METHODS))
+            raise ValueError(unknown("attribution method", name, METHODS | _ALIASES))
     return [name for name in METHODS if name in names]
 
 

@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from workloads.batching import Batch, Part, Rows, Tokens, token_table
 from workloads.benchmarks.timing import OURS, Comparison, Say, compare
-from workloads.devices import best_device, mixed_precision
+from workloads.devices import best_device, mixed_precision, precision
 from workloads.examples import Example, Span, Split
 from workloads.models.cpu_kernels import use_cpu_kernels
 from workloads.models.transformer import TransformerClassifier, TransformerSettings
@@ -37,7 +37,8 @@ def encoder_step(repeats: int, say: Say) -> Comparison:
     steps = Steps({"model_type": "bert"}, best_device())  # the default configuration is BERT-base
     task = (
         f"BERT-base with the prior, forward and backward: {BATCH_SIZE} examples of "
-        f"{np.mean(steps.batch.lengths):.0f} tokens on average, {ANNOTATED} annotated"
+        f"{np.mean(steps.batch.lengths):.0f} tokens on average, {ANNOTATED} annotated, "
+        f"in {precision(steps.model.device)}"
     )
     baseline = f"transformers, eager, padded to {PADDED_LENGTH}"
     contenders: dict[str, Callable[[], object]] = {

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from workloads.devices import device_name, precision
+from workloads.devices import device_name
 
 Say = Callable[[str], None]
 OURS = "xstance"
@@ -61,7 +61,7 @@ def compare(
             if round_:
                 seconds[name].append(elapsed)
     threads, torch_version = f"{torch.get_num_threads()} threads", f"torch {torch.__version__}"
-    hardware = ", ".join([device_name(device), threads, precision(device), torch_version])
+    hardware = ", ".join([device_name(device), threads, torch_version])
     return Comparison(task, hardware, seconds)
 
 

@@ -68,7 +68,9 @@ class Lines:
         except csv.Error as error:
             raise self.error(f"{error}; {DAMAGED}") from None
 
-    def records(self, columns: Sequence[str], **dialect: Any) -> Iterator[dict[str, str]]:
+    def records(
+        self, columns: Sequence[str], optional: Sequence[str] = (), **dialect: Any
+    ) -> Iterator[dict[str, str]]:
         """Each row's cells in the named columns of a CSV file that has a header."""
         rows = self.cells(**dialect)
         header = [name.strip().lower() for name in next(rows, [])]
@@ -77,7 +79,7 @@ class Lines:
             raise InputError(
                 f"{self.name}: its {separator}-separated header has no column '{absent[0]}'"
             )
-        places = {name: header.index(name) for name in columns}
+        places = {name: header.index(name) for name in (*columns, *optional) if name in header}
         for row in rows:
             if len(row) != len(header):
                 raise self.error(f"{len(row)} cells under a header of {len(header)}; {DAMAGED}")

@@ -3,14 +3,24 @@
 import ast
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from workloads.datasets.download import RemoteFile
+from workloads.datasets.phenomena import with_derived_phenomena
 from workloads.datasets.source import Source, Subset
 from workloads.datasets.text_files import open_lines
 from workloads.errors import InputError, brief
-from workloads.examples import FEW_SHOT, ZERO_SHOT, Dataset, Example, Span, Split
+from workloads.examples import (
+    FEW_SHOT,
+    PHENOMENA,
+    ZERO_SHOT,
+    Dataset,
+    Example,
+    Span,
+    Split,
+    without,
+)
 
 _LABELS = {"0": "con", "1": "pro", "2": "neutral"}
 _SHOTS = {"0": ZERO_SHOT, "1": FEW_SHOT}
@@ -54,16 +64,24 @@ _PUBLISHED_SIZES = {
 }
 _REDUCED = {0.1: "vast_train_reduced_10.csv", 0.25: "vast_train_reduced_25.csv"}
 
+_DERIVED = (
+    "vast_test.csv has no columns for the five phenomena, so Imp, mlT, mlS and Qte are derived "
+    "from their definitions, and Sarc is not available."
+)
+
 _ALIGNMENT_SLACK = 3  # characters that may be passed over to find the next word
 
 
 def _read(folder: Path) -> Dataset:
+    test = _with_rationales(folder, "vast_test.csv", "test")
+    derived = not test.by_tag().keys() & {*PHENOMENA, *map(without, PHENOMENA)}
     splits = {
         "vast_train.csv": _with_rationales(folder, "vast_train.csv", "train"),
         "vast_dev.csv": Split.of(_stances(_path(folder, "vast_dev.csv"))),
-        "vast_test.csv": _with_rationales(folder, "vast_test.csv", "test"),
+        "vast_test.csv": Split.of(with_derived_phenomena(list(test))) if derived else test,
     }
     notes = [note for name, split in splits.items() for note in _size_notes(name, split)]
+    notes += [_DERIVED] if derived else []
     train, dev, test = splits.values()
     return Dataset(tuple(_LABELS.values()), train, dev, test, tuple(notes))
 
@@ -108,7 +126,8 @@ def _with_rationales(folder: Path, name: str, split: str) -> Split:
 
 def _stances(path: Path) -> Iterator[Example]:
     ids: set[str] = set()
-    for where, row in _rows(path, ["new_id", "post", "topic_str", "label", "seen?"]):
+    marked = PHENOMENA if path.name == "vast_test.csv" else ()
+    for where, row in _rows(path, ["new_id", "post", "topic_str", "label", "seen?"], marked):
         if empty := [name for name, cell in row.items() if not cell.strip()]:
             raise InputError(f"{where}: '{empty[0]}' is empty; the file is cut short or damaged")
         id_ = row["new_id"].strip()
@@ -116,14 +135,21 @@ def _stances(path: Path) -> Iterator[Example]:
             raise InputError(f"{where}: an earlier row has the new_id {brief(id_)} too")
         ids.add(id_)
         label, shot = _coded(row, "label", _LABELS, where), _coded(row, "seen?", _SHOTS, where)
-        yield Example(id_, row["post"], label, row["topic_str"], tags=(shot,))
+        phenomena = (
+            _coded(row, name, {"0": without(name), "1": name}, where)
+            for name in marked
+            if name in row
+        )
+        yield Example(id_, row["post"], label, row["topic_str"], tags=(shot, *phenomena))
     if not ids:
         raise InputError(f"{path}: the file has no rows")
 
 
-def _rows(path: Path, columns: list[str]) -> Iterator[tuple[str, dict[str, str]]]:
+def _rows(
+    path: Path, columns: Sequence[str], optional: Sequence[str] = ()
+) -> Iterator[tuple[str, dict[str, str]]]:
     with open_lines(path) as lines:
-        for row in lines.records(columns):
+        for row in lines.records(columns, optional):
             yield lines.where, row
 
 

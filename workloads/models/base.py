@@ -1,7 +1,7 @@
 """What the training loop, the penalties and the analyses may ask of any model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -15,11 +15,27 @@ from workloads.datasets.store import DataStore
 from workloads.examples import Dataset, Example, Indices, Split
 from workloads.settings import Settings
 
+_IMPOSSIBLE = -1e9  # finite, so that sums and differences of logits stay defined
+
+
+def among(candidates: Tensor | None, logits: Tensor) -> Tensor:
+    """The logits, with the labels that an example cannot have ruled out."""
+    return logits if candidates is None else logits.where(candidates, _IMPOSSIBLE)
+
 
 class Output(NamedTuple):
     logits: Tensor  # [B, classes]
     states: Tensor  # [T, width], the last hidden states
     attention: Tensor  # [T], the mean attention that a token receives; may be 0 if not asked for
+
+
+class Pooling(NamedTuple):
+    """Examples of one length n, just before their attention mixes their states."""
+
+    indices: Indices  # [examples], into the rows
+    attention: Tensor  # [examples, n]
+    values: Tensor  # [examples, n, k]: all that the output needs of each state
+    decide: Callable[[Tensor], Tensor]  # from [examples, mixtures, k] to their logits
 
 
 class Pretrained(NamedTuple):
@@ -78,9 +94,29 @@ class Classifier(nn.Module, ABC):
 
     @abstractmethod
     def forward(
-        self, batch: Batch, *, embeddings: Tensor | None = None, attention_for: Sequence[int] = ()
+        self,
+        batch: Batch,
+        *,
+        embeddings: Tensor | None = None,
+        attention_for: Sequence[int] = (),
+        hold_attention: bool = False,
     ) -> Output:
-        """Attention may cost memory, so it is promised only for the examples `attention_for`."""
+        """Attention may cost memory, so it is promised only for the examples `attention_for`.
+
+        With `hold_attention`, no gradient flows through the attention weights.
+        """
+
+    def layers(self, batch: Batch) -> list[Tensor]:
+        """The hidden states of each layer, [T, width], the last one last."""
+        return [self(batch).states]
+
+    def rollout(self, batch: Batch) -> Tensor:
+        """[T]: the attention that reaches each token through all the layers."""
+        return self(batch, attention_for=range(len(batch))).attention
+
+    def poolings(self, batch: Batch) -> Iterator[Pooling]:
+        """Only for a model whose settings say that it `pools_by_attention`."""
+        raise NotImplementedError
 
     @abstractmethod
     def save_assets(self, folder: Path) -> None:
@@ -88,6 +124,9 @@ class Classifier(nn.Module, ABC):
 
 
 class ModelSettings(Settings, ABC):
+    pools_by_attention: ClassVar[bool] = False
+    """Whether the output rests on one distribution of attention over the text's states."""
+
     kind: str
 
     @classmethod

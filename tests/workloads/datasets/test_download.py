@@ -1,3 +1,4 @@
+import hashlib
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -40,7 +41,9 @@ def server(monkeypatch):
 def remote(server):
     blob_id = subprocess.check_output(["git", "hash-object", "--stdin"], input=CONTENT)
     return lambda name="a.csv", required=True: RemoteFile(
-        f"http://127.0.0.1:{server.server_port}/data/{name}", blob_id.decode().strip(), required
+        f"http://127.0.0.1:{server.server_port}/data/{name}",
+        git_blob_id=blob_id.decode().strip(),
+        required=required,
     )
 
 
@@ -88,3 +91,11 @@ def test_a_failure_says_which_files_to_put_where_and_leaves_the_users_alone(remo
     assert "404" in first
     assert [line.split()[0] for line in listed] == [files[1].url, files[2].url]
     assert (tmp_path / "mine.csv").read_text() == "edited"
+
+
+def test_sha256_is_verified_too(server, remote, tmp_path):
+    url = remote("a.zip").url
+    with pytest.raises(InputError, match="its checksum is"):
+        download_missing([RemoteFile(url, sha256="0" * 64)], tmp_path)
+    download_missing([RemoteFile(url, sha256=hashlib.sha256(CONTENT).hexdigest())], tmp_path)
+    assert (tmp_path / "a.zip").read_bytes() == CONTENT

@@ -123,3 +123,27 @@ def test_alignment_recovers_any_spacing_of_repeated_words(seed):
         words.append((word, score := float(rng.integers(3))))
         expected += [Span(len(text) - len(word), len(text), score)] if score else []
     assert align(text, words) == tuple(expected)
+
+
+def test_phenomena_are_read_from_the_file_or_else_derived(folder):
+    rows = [
+        ['Zoos are "fine".', "", 1, 200, "zoos", 0],
+        ["Cages hurt.", "", 0, 201, "zoos", 0],
+        ["Cages hurt.", "", 1, 202, "cages", 0],
+        ["It rains.", "", 2, 203, "zoos", 0],
+        ["It rains.", "", 1, 204, "rain", 0],
+        ['Zoos are "fine".', "", 1, 205, "zoos", 0],
+    ]
+
+    def present():
+        dataset = DataStore(folder.parent, download=False).load(DataSettings(name="vast"))
+        tags = {e.id: {tag for tag in e.tags[1:] if "not_" not in tag} for e in dataset.test}
+        return [
+            tags[str(id_)] for id_ in range(201, 206)
+        ], "Sarc is not available" in dataset.notes[-1]
+
+    write_csv(folder / "vast_test.csv", MAIN, rows)
+    assert present() == ([{"imp", "mlt", "mls"}, {"mlt", "mls"}, {"mlt"}, {"mlt"}, {"qte"}], True)
+    header = [*MAIN, "Imp", "mlT", "mlS", "Qte", "Sarc"]
+    write_csv(folder / "vast_test.csv", header, [[*row, 0, 0, 0, 0, 1] for row in rows])
+    assert present() == ([{"sarc"}] * 5, False)

@@ -25,6 +25,8 @@ from workloads.models.lstm.vocabulary import frequent_words
 
 
 class LstmSettings(ModelSettings):
+    pools_by_attention = True
+
     kind: Literal["lstm"] = "lstm"
     variant: Literal["vanilla", "diversity", "orthogonal"] = "vanilla"
     hidden_size: int = Field(256, ge=2, le=8192, multiple_of=2)

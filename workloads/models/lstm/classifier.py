@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from workloads.batching import Batch
-from workloads.models.base import Classifier, Output
+from workloads.models.base import Classifier, Output, Pooling, among
 from workloads.models.lstm.decoder import Attention, PairedOutput, SingleOutput
 from workloads.models.lstm.encoder import LstmEncoder
 from workloads.models.lstm.vocabulary import UNKNOWN_ID, WordTokenizer
@@ -77,14 +78,35 @@ class LstmClassifier(Classifier):
         return self.embedding(batch.token_ids + batch.segments * len(self.tokenizer.words))
 
     def forward(
-        self, batch: Batch, *, embeddings: Tensor | None = None, attention_for: Sequence[int] = ()
+        self,
+        batch: Batch,
+        *,
+        embeddings: Tensor | None = None,
+        attention_for: Sequence[int] = (),
+        hold_attention: bool = False,
     ) -> Output:
         places, states, attention, questions = self.read(batch, embeddings)
-        weighted = states * attention.unsqueeze(1)
+        weighted = states * (attention.detach() if hold_attention else attention).unsqueeze(1)
         contexts = torch.zeros_like(questions).index_add(0, batch.owners[places], weighted)
-        logits = batch.among_candidates(self.output(self.output.document(contexts), questions))
+        logits = self._decide(questions, batch.candidates, self.output.document(contexts))
         tokens = len(batch.owners)
         return Output(logits, _spread(states, places, tokens), _spread(attention, places, tokens))
+
+    def poolings(self, batch: Batch) -> Iterator[Pooling]:
+        _, states, attention, questions = self.read(batch)
+        # Attention sums to 1, so the output's first layer may come before the mixing.
+        values = self.output.document(states)
+        lengths = np.array(batch.text_lengths)
+        starts = np.cumsum(lengths) - lengths
+        for length in np.unique(lengths[lengths > 0]):
+            examples = np.flatnonzero(lengths == length)
+            places = torch.from_numpy(starts[examples, None] + np.arange(length)).to(self.device)
+            allowed = None if batch.candidates is None else batch.candidates[examples, None]
+            decide = partial(self._decide, questions[examples, None], allowed)
+            yield Pooling(batch.indices[examples], attention[places], values[places], decide)
+
+    def _decide(self, questions: Tensor, candidates: Tensor | None, projected: Tensor) -> Tensor:
+        return among(candidates, self.output(projected, questions))
 
     def read(self, batch: Batch, embeddings: Tensor | None = None) -> Reading:
         if embeddings is None:

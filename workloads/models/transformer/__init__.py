@@ -15,13 +15,14 @@ from workloads.datasets.store import DataStore
 from workloads.devices import mixed_precision
 from workloads.errors import InputError
 from workloads.examples import Dataset
-from workloads.models.base import Classifier, ModelSettings, Output, Pretrained
+from workloads.models.base import Classifier, ModelSettings, Output, Pretrained, among
 from workloads.models.transformer.hub import describe_encoder, locate_encoder
 from workloads.models.transformer.subwords import SubwordTokenizer
 from workloads.settings import Probability
 
 if TYPE_CHECKING:
     from workloads.models.transformer.encoder import PackedEncoder
+    from workloads.models.transformer.packing import Packing
 
 
 class TransformerSettings(ModelSettings):
@@ -108,21 +109,52 @@ class TransformerClassifier(Classifier):
         return self.encoder.embed(batch.token_ids)
 
     def forward(
-        self, batch: Batch, *, embeddings: Tensor | None = None, attention_for: Sequence[int] = ()
+        self,
+        batch: Batch,
+        *,
+        embeddings: Tensor | None = None,
+        attention_for: Sequence[int] = (),
+        hold_attention: bool = False,
     ) -> Output:
+        packing = self.encoder.packing(batch.lengths, attention_for, hold=hold_attention)
+        states = self._encode(batch, packing, embeddings)[-1]
+        means = [batch.mean_by_example(states, pooled) for pooled in _pooled_parts(batch)]
+        logits = among(batch.candidates, self.head(torch.cat(means, dim=1)))
+        return Output(logits, states, packing.mean_attention())
+
+    def layers(self, batch: Batch) -> list[Tensor]:
+        return self._encode(batch, self.encoder.packing(batch.lengths), every_layer=True)
+
+    def rollout(self, batch: Batch) -> Tensor:
+        packing = self.encoder.packing(batch.lengths, keep_maps=True)
+        self._encode(batch, packing)
+        pooled = torch.stack(_pooled_parts(batch), dim=1).float()
+        # The head reads two means, so each part's tokens share half of the weight.
+        weights = (pooled / batch.sum_by_example(pooled).clamp(min=1)[batch.owners]).mean(1)
+        reaching = list(weights.split(batch.lengths))
+        for maps in reversed(packing.maps):
+            reaching = [(row @ map_ + row) / 2 for row, map_ in zip(reaching, maps, strict=True)]
+        return torch.cat(reaching)
+
+    def _encode(
+        self,
+        batch: Batch,
+        packing: "Packing",
+        embeddings: Tensor | None = None,
+        *,
+        every_layer: bool = False,
+    ) -> list[Tensor]:
         if embeddings is None:
             embeddings = self.embed(batch)
         with mixed_precision(self.device):
-            states, attention = self.encoder(
-                embeddings, batch.segments, batch.positions, batch.lengths, attention_for
-            )
-        states = states.float()
-        text = batch.mean_by_example(states, batch.pooled & (batch.parts == Part.TEXT))
-        topic = batch.mean_by_example(states, batch.pooled & (batch.parts == Part.TOPIC))
-        logits = batch.among_candidates(self.head(torch.cat([text, topic], dim=1)))
-        return Output(logits, states, attention)
+            layers = self.encoder(embeddings, batch.segments, batch.positions, packing, every_layer)
+        return [states.float() for states in layers]
 
     def save_assets(self, folder: Path) -> None:
         assets = {"config": self.encoder.config(), "mask_id": self.mask_id}
         (folder / "encoder.json").write_text(json.dumps(assets, indent=2))
         self.tokenizer.backend.save(str(folder / "tokenizer.json"))
+
+
+def _pooled_parts(batch: Batch) -> list[Tensor]:
+    return [batch.pooled & (batch.parts == part) for part in (Part.TEXT, Part.TOPIC)]

@@ -45,23 +45,27 @@ class PackedEncoder(nn.Module):
     def embed(self, token_ids: Tensor) -> Tensor:
         return self.transformer.get_input_embeddings()(token_ids)
 
+    def packing(self, lengths: Sequence[int], watched: Sequence[int] = (), **how: bool) -> Packing:
+        return Packing(lengths, self.transformer.device, watched, **how)
+
     def forward(
         self,
         embeddings: Tensor,
         segments: Tensor,
         positions: Tensor,
-        lengths: Sequence[int],
-        attention_for: Sequence[int] = (),
-    ) -> tuple[Tensor, Tensor]:
-        """The last hidden states, [T, width], and the mean attention received, [T]."""
-        packing = Packing(lengths, embeddings.device, attention_for)
+        packing: Packing,
+        every_layer: bool = False,
+    ) -> list[Tensor]:
+        """The hidden states, [T, width], of the last layer or of every one."""
         output = self.transformer(
             inputs_embeds=embeddings.unsqueeze(0),
             position_ids=(positions + self.first_position).unsqueeze(0),
             packing=packing,
+            output_hidden_states=every_layer,
             **({"token_type_ids": segments.unsqueeze(0)} if self.has_segments else {}),
         )
-        return output.last_hidden_state.squeeze(0), packing.mean_attention()
+        earlier = output.hidden_states[:-1] if every_layer else ()
+        return [states.squeeze(0) for states in (*earlier, output.last_hidden_state)]
 
     @torch.no_grad()
     def packs_faithfully(self) -> bool:
@@ -75,10 +79,10 @@ class PackedEncoder(nn.Module):
             self.transformer(ids[None]).last_hidden_state[0] for ids in token_ids.split(lengths)
         ]
         self.transformer.set_attn_implementation(IMPLEMENTATION)
-        packed, attention = self(
-            self.embed(token_ids), torch.zeros_like(token_ids), positions, lengths, [0]
-        )
-        return bool(attention.any()) and torch.allclose(packed, torch.cat(alone), atol=1e-3)
+        packing = self.packing(lengths, [0])
+        (packed,) = self(self.embed(token_ids), torch.zeros_like(token_ids), positions, packing)
+        attended = bool(packing.mean_attention().any())
+        return attended and torch.allclose(packed, torch.cat(alone), atol=1e-3)
 
 
 def load_pretrained(

@@ -22,11 +22,20 @@ class Packing:
     """One forward pass: where its examples lie, and the attention that their tokens received."""
 
     def __init__(
-        self, lengths: Sequence[int], device: torch.device, watched: Sequence[int] = ()
+        self,
+        lengths: Sequence[int],
+        device: torch.device,
+        watched: Sequence[int] = (),
+        *,
+        hold: bool = False,
+        keep_maps: bool = False,
     ) -> None:
         self.lengths = list(lengths)
         self.device = device
         self.watched = list(watched)
+        self.hold = hold  # whether the weights are constants to the backward pass
+        self.keep_maps = keep_maps
+        self.maps: list[list[Tensor]] = []  # for each layer and example, [queries, keys]
         self._received: list[Tensor] = []  # [T] for each layer so far
 
     def mean_attention(self) -> Tensor:
@@ -37,6 +46,11 @@ class Packing:
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, scale: float, dropout: float) -> Tensor:
         """Each argument, and the result, is [T, heads, width]."""
+        if self.hold:
+            q, k = q.detach(), k.detach()
+        if self.keep_maps:
+            pairs = zip(*(x.transpose(0, 1).split(self.lengths, 1) for x in (q, k)), strict=True)
+            self.maps.append([(a * scale @ b.mT).float().softmax(-1).mean(0) for a, b in pairs])
         # A GPU would idle between many small kernels; a CPU would waste its time on padding.
         attend = self.attend_padded if q.is_cuda else self.attend_one_by_one
         return attend(q, k, v, scale, dropout)

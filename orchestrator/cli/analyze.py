@@ -1,0 +1,60 @@
+"""`xstance analyze`."""
+
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.options import (
+    DEFAULT_WORKSPACE,
+    AddressOption,
+    DryRunOption,
+    JsonOption,
+    RecordedProfileOption,
+    TrackingUriOption,
+    WorkspaceOption,
+)
+from orchestrator.cli.sweep import carry_out, conclude
+from orchestrator.cli.terminal import stderr
+
+
+def analyze(
+    name: Annotated[str, typer.Argument(metavar="SWEEP", help="A sweep that has been run.")],
+    analyses: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ANALYSIS]...", help="Or 'all'. Default: the sweep's own."),
+    ] = None,
+    profile: RecordedProfileOption = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting of an analysis, or a resource."),
+    ] = None,
+    address: AddressOption = None,
+    dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
+    root: WorkspaceOption = DEFAULT_WORKSPACE,
+    tracking_uri: TrackingUriOption = None,
+) -> None:
+    """Run analyses on a sweep's trained trials. Nothing is trained."""
+    console = stderr()
+    with console.status("Planning…"):
+        from orchestrator.forecast import Rehearsals
+        from orchestrator.reanalysis import plan_analyses, remember_added
+        from orchestrator.reporting import plans
+        from orchestrator.runner import Runner
+        from orchestrator.space.recorded import recorded_sweep
+        from orchestrator.workspace import Workspace
+
+        workspace = Workspace.open(root)
+        run = workspace.latest_run(name, profile)
+        sweep = recorded_sweep(name, run, analyses or [], overrides or [])
+        plan = plan_analyses(sweep, run, workspace)
+        rehearsals = Rehearsals(plan, workspace)
+
+    with Runner(plan, workspace, console, None if dry_run else address, tracking_uri) as runner:
+        forecast = rehearsals.forecast(runner.nodes())
+        for line in plans.describe_analyses(plan, forecast):
+            console.print(line)
+        if not dry_run:
+            remember_added(plan.run.trials, {each.name for each in sweep.analyses}, workspace)
+            carry_out(runner, forecast)
+    conclude(plan, workspace, dry_run=dry_run, as_json=as_json)

@@ -1,0 +1,57 @@
+"""How closely attention agrees with other attribution methods, over each example's text."""
+
+import numpy as np
+from pydantic import Field
+
+from workloads.analyses import figures
+from workloads.analyses.base import AttributionAnalysis, Measured
+from workloads.analyses.measures import Measure, Values
+from workloads.analyses.study import Study
+from workloads.attributions import MethodNames
+from workloads.attributions.attention import MeanAttention
+from workloads.batching import Rows
+
+_ROUNDING = 1e-6  # scores that differ by less than this share are taken to be constant
+
+
+class Agreement(AttributionAnalysis):
+    name = "agreement"
+
+    methods: MethodNames = Field(["gradient", "ig", "lime"])
+
+    def passes_per_example(self) -> int:
+        return MeanAttention().passes + sum(method.passes for method in self.chosen)
+
+    def measure(self, study: Study, rows: Rows) -> Measured:
+        attention = rows.of_text(study.attributions(MeanAttention(), rows))
+        correlations, divergences = [], []
+        for method in self.chosen:
+            scores = rows.of_text(study.attributions(method, rows))
+            r, js = (np.array(list(map(f, attention, scores))) for f in (pearson, jensen_shannon))
+            correlations.append(Measure("agreement.pearson", method.name, r))
+            divergences.append(Measure("agreement.js", method.name, js))
+        title = f"Agreement of attention with other methods, {len(rows):,} test examples"
+        panels = {"Pearson correlation": correlations, "Jensen-Shannon divergence": divergences}
+        figure = figures.boxes(title, panels, [(-1, 1), (0, np.log(2))])
+        measures = correlations + divergences
+        return Measured(measures, measures, {"agreement": figure})
+
+
+def pearson(first: Values, second: Values) -> float:
+    """Undefined if either is constant, as the scores of a single token are."""
+    if any(not len(each) or np.ptp(each) <= _ROUNDING * each.max() for each in (first, second)):
+        return np.nan
+    return float(np.corrcoef(first, second)[0, 1])
+
+
+def jensen_shannon(first: Values, second: Values) -> float:
+    """In nats, once each sums to 1. Undefined if either is all 0."""
+    if not (first.any() and second.any()):
+        return np.nan
+    p, q = first / first.sum(), second / second.sum()
+    return max(0.0, _entropy((p + q) / 2) - (_entropy(p) + _entropy(q)) / 2)
+
+
+def _entropy(distribution: Values) -> float:
+    positive = distribution[distribution > 0]
+    return float(-positive @ np.log(positive))

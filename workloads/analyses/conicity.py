@@ -1,0 +1,87 @@
+"""How much the states of a text's tokens point the same way."""
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from workloads.analyses import figures
+from workloads.analyses.base import ExampleAnalysis, Measured
+from workloads.analyses.measures import Measure
+from workloads.analyses.study import Study
+from workloads.batching import Part, Rows
+from workloads.geometry import conicity
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_RANDOM_VECTORS = 256  # at least, for each length of text
+
+
+class Conicity(ExampleAnalysis):
+    name = "conicity"
+
+    def passes_per_example(self) -> int:
+        return 1
+
+    @torch.no_grad()
+    def measure(self, study: Study, rows: Rows) -> Measured:
+        order, parts = [], []
+        for batch in study.batches(rows, passes=1):
+            layers, text = study.model.layers(batch), batch.parts == Part.TEXT
+            found = [conicity(batch, states, text).tolist() for states in layers]
+            found.append(conicity(batch, layers[-1], text, signed=True).tolist())
+            found.append([_of_random(n, layers[-1].size(1), self.seed) for n in batch.text_lengths])
+            order.append(batch.indices)
+            parts.append(np.where(batch.text_lengths, found, np.nan))
+        *by_layer, signed, random = np.hstack(parts)[:, np.argsort(np.concatenate(order))]
+
+        headline = [
+            Measure("conicity", None, by_layer[-1]),
+            Measure("conicity", "signed", signed),
+            Measure("conicity", "random", random),
+        ]
+        drawn = {"conicity": _draw_distribution(headline[0], headline[2])}
+        depths = [Measure("conicity", f"layer_{n}", each) for n, each in enumerate(by_layer)]
+        if len(depths) == 1:
+            return Measured(headline, headline, drawn)
+        drawn["conicity_by_layer"] = _draw_layers(depths, headline[2])
+        return Measured(headline + depths, headline, drawn)
+
+
+@cache
+def _of_random(count: int, width: int, seed: int) -> float:
+    """The mean conicity of so many vectors that favour no direction."""
+    if not count:
+        return np.nan
+    shape = (-(-_RANDOM_VECTORS // count), count, width)
+    vectors = torch.from_numpy(np.random.default_rng([seed, count]).standard_normal(shape))
+    return torch.cosine_similarity(vectors, vectors.mean(1, keepdim=True), 2).abs().mean().item()
+
+
+def _draw_distribution(states: Measure, random: Measure) -> "Figure":
+    figure, (axes,) = figures.new_figure(f"Conicity of {len(states.values):,} test examples")
+    looks = {
+        "hidden states": (states, {"color": figures.BLUE, "alpha": 0.7}),
+        "random vectors": (random, {"color": "#444", "histtype": "step", "linestyle": "--"}),
+    }
+    for label, (measure, look) in looks.items():
+        if len(values := measure.values[measure.defined].clip(0, 1)):
+            axes.hist(values, 50, (0, 1), label=f"{label}: mean {values.mean():.3f}", **look)
+    axes.set(xlabel="Conicity", ylabel="Examples", xlim=(0, 1))
+    figure.legend(frameon=False, loc="outside lower center", ncols=2)
+    return figure
+
+
+def _draw_layers(depths: list[Measure], random: Measure) -> "Figure":
+    title = f"Conicity by layer, {len(random.values):,} test examples: median and quartiles"
+    figure, (axes,) = figures.new_figure(title)
+    low, middle, high = np.nanpercentile([each.values for each in depths], [25, 50, 75], axis=1)
+    layers = range(len(depths))
+    axes.fill_between(layers, low, high, color=figures.BLUE, alpha=0.2, linewidth=0)
+    axes.plot(layers, middle, "o-", color=figures.BLUE, label="hidden states")
+    axes.axhline(np.nanmedian(random.values), color="#444", linestyle="--", label="random vectors")
+    axes.set(xlabel="Layer (0 is the embeddings)", ylabel="Conicity", xticks=layers, ylim=(0, 1))
+    figure.legend(frameon=False, loc="outside lower center", ncols=2)
+    return figure

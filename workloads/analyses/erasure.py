@@ -1,0 +1,53 @@
+"""Erase hidden states, the most attended first, until the decision flips."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from workloads.analyses import figures
+from workloads.analyses.base import Measured
+from workloads.analyses.measures import Measure, Values
+from workloads.analyses.reweighting import ReweightingAnalysis
+from workloads.analyses.study import Study
+from workloads.attributions.controls import Random
+from workloads.batching import Rows
+from workloads.models.base import Pooling
+
+
+class Erasure(ReweightingAnalysis):
+    name = "erasure"
+
+    def measure(self, study: Study, rows: Rows) -> Measured:
+        shares = self.shares(study, rows)
+        measures = [Measure("erasure", *each, np.median) for each in shares.items()]
+        title = f"States erased before the decision flips, {len(rows):,} test examples"
+        panels = {"Share of the states (1 if it never flips)": measures}
+        return Measured(measures, measures, {"erasure": figures.boxes(title, panels, [(0, 1)])})
+
+    @torch.no_grad()
+    def shares(self, study: Study, rows: Rows) -> dict[str, Values]:
+        lots = study.attributions(Random(seed=self.seed), rows)
+        shares = {order: np.full(len(rows), np.nan) for order in ("attention", "random")}
+        for pooling in self.poolings(study, rows):
+            attention = pooling.attention
+            places = rows.offsets[pooling.indices, None] + np.arange(attention.size(1))
+            random = torch.from_numpy(lots[places]).to(attention.device)
+            for order, scores in {"attention": attention, "random": random}.items():
+                shares[order][pooling.indices] = share_to_flip(pooling, scores).cpu()
+        return shares
+
+
+def share_to_flip(pooling: Pooling, scores: Tensor) -> Tensor:
+    """[examples], erasing in the order of `scores` [examples, n], highest first."""
+    order = scores.argsort(dim=1, descending=True, stable=True)
+    weights = pooling.attention.gather(1, order).unsqueeze(2)
+    values = pooling.values.take_along_dim(order.unsqueeze(2), 1)
+    # What is left after each prefix, summed from the far end so that tiny remainders stay exact.
+    sums, totals = (each.flip(1).cumsum(1).flip(1) for each in (weights * values, weights))
+    # Once all the attention is gone, whatever states are left count alike.
+    length = order.size(1)
+    left = torch.arange(length, 0, -1, device=order.device).unsqueeze(1)
+    mixtures = torch.where(totals > 0, sums / totals, values.flip(1).cumsum(1).flip(1) / left)
+    classes = pooling.decide(mixtures).argmax(2)
+    flipped = classes != classes[:, :1]
+    return torch.where(flipped.any(1), flipped.byte().argmax(1), length).double() / length

@@ -1,0 +1,150 @@
+"""Rationales that a generator extracts: the few tokens that let the classifier keep its answer.
+
+They are a model's, and have nothing to do with the human rationales of the data.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from workloads.analyses import figures
+from workloads.analyses.base import ExampleAnalysis, Measured
+from workloads.analyses.measures import Measure
+from workloads.analyses.study import Study
+from workloads.attributions.attention import MeanAttention
+from workloads.attributions.controls import Random
+from workloads.batching import Batch, Part, Rows, similar_length_batches
+from workloads.devices import seed_generators
+from workloads.examples import Dataset
+from workloads.models.base import Classifier
+from workloads.models.lstm.encoder import LstmEncoder
+
+_BATCH_SIZE = 32
+_LEARNING_RATE = 1e-3
+_DRAWS = 2  # masks for each example in training; each is the other's baseline
+
+
+class Generator(nn.Module):
+    """A BiLSTM over the classifier's own embeddings. It sees the topic, and masks only the text."""
+
+    def __init__(self, inputs: int, units: int) -> None:
+        super().__init__()
+        self.scale = nn.LayerNorm(inputs)  # models' embeddings differ in size a hundredfold
+        self.topic = nn.Linear(inputs, inputs, bias=False)
+        self.lstm = LstmEncoder(inputs, 2 * units, bidirectional=True, orthogonal=False)
+        self.keep = nn.Linear(2 * units, 1)
+
+    def forward(self, batch: Batch, embeddings: Tensor) -> Tensor:
+        """Each token's logit for being kept, [T]."""
+        inputs = self.scale(embeddings)
+        topics = self.topic(batch.mean_by_example(inputs, batch.parts == Part.TOPIC))
+        states = self.lstm(inputs + topics.index_select(0, batch.owners), batch.lengths).states
+        return self.keep(states).squeeze(1)
+
+
+class ExtractedRationales(ExampleAnalysis):
+    name = "extracted-rationales"
+
+    units: int = Field(64, gt=0, le=4096)
+    epochs: int = Field(5, gt=0, le=1000)
+    sparsity: float = Field(0.2, ge=0)
+    training_examples: PositiveInt = 20_000
+
+    def passes_per_example(self) -> int:
+        return 1 + MeanAttention().passes
+
+    def passes(self, dataset: Dataset) -> int:
+        training = min(len(dataset.train), self.training_examples) * self.epochs * (1 + _DRAWS)
+        return training + super().passes(dataset)
+
+    def measure(self, study: Study, rows: Rows) -> Measured:
+        kept, predicted = self._extract(study, self._train(study), rows)
+        attention = rows.of_text(study.attributions(MeanAttention(), rows))
+        masks = rows.of_text(kept)
+        lengths = [mask.mean() if len(mask) else np.nan for mask in masks]
+        attended = [
+            a @ m / a.sum() if a.any() else np.nan for a, m in zip(attention, masks, strict=True)
+        ]
+        values = {"length": lengths, "attention": attended, "accuracy": predicted == rows.labels}
+        measures = [
+            Measure("extracted_rationales", name, np.array(each, np.float64))
+            for name, each in values.items()
+        ]
+
+        captions = ("tokens kept", "attention on them", "accuracy from them")
+        shown = [replace(m, method=name) for m, name in zip(measures, captions, strict=True)]
+        title = f"Extracted rationales, mean ± SE of {len(rows):,} test examples"
+        table = {
+            "id": rows.examples.table["id"],
+            "tokens": [study.model.spell(ids.tolist()) for ids in rows.of_text(rows.tokens.ids)],
+            "kept": masks,
+        }
+        return Measured(
+            measures,
+            measures,
+            {"extracted_rationales": figures.bars(title, {"Share": shown})},
+            {"extracted_rationales": pa.table(table)},
+        )
+
+    def _train(self, study: Study) -> Generator:
+        model = study.model
+        rows = model.tokenise(study.dataset.train.sample(self.training_examples, self.seed))
+        seed_generators(self.seed, model.device)
+        width = model.embed(rows.batch(np.arange(1), model.device)).size(1)
+        generator = Generator(width, self.units).to(model.device)
+        optimiser = torch.optim.Adam(generator.parameters(), _LEARNING_RATE, fused=True)
+        rng = np.random.default_rng(self.seed)
+        for _ in range(self.epochs):
+            for indices in similar_length_batches(rows.lengths, _BATCH_SIZE, rng):
+                for piece in model.batches(rows, indices):
+                    (self.loss(model, generator, piece) / len(indices)).backward()
+                optimiser.step()
+                optimiser.zero_grad()
+                study.tick(len(indices) * (1 + _DRAWS))
+        return generator.eval()
+
+    def loss(self, model: Classifier, generator: Generator, batch: Batch) -> Tensor:
+        """Its gradient is, on average, that of Σ cross-entropy + sparsity · share kept.
+
+        The cross-entropy's comes by REINFORCE. The share's needs no sampling.
+        """
+        text = batch.parts == Part.TEXT
+        logits = generator(batch, model.embed(batch))
+        costs, likelihoods = [], []
+        for _ in range(_DRAWS):
+            kept = torch.rand_like(logits) < logits.sigmoid()
+            outputs = _classify(model, batch, kept)
+            costs.append(F.cross_entropy(outputs, batch.labels, reduction="none"))
+            likelihoods.append(
+                batch.sum_by_example(F.logsigmoid(logits.where(kept, -logits)) * text)
+            )
+        advantages = torch.stack(costs) - torch.stack(costs).mean(0)
+        reinforce = (advantages * torch.stack(likelihoods)).sum() / (_DRAWS - 1)
+        shares = batch.mean_by_example(logits.sigmoid().unsqueeze(1), text)
+        return reinforce + self.sparsity * shares.sum()
+
+    @torch.no_grad()
+    def _extract(
+        self, study: Study, generator: Generator, rows: Rows
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One seeded draw of a mask for each example, and the class that it leads to."""
+        lots = study.attributions(Random(seed=self.seed), rows)
+        kept, predicted = np.empty(len(lots), np.bool_), np.empty(len(rows), np.int64)
+        for batch in study.batches(rows, passes=1):
+            places = rows.places(batch.indices)
+            chances = generator(batch, study.model.embed(batch)).sigmoid()
+            drawn = torch.from_numpy(lots[places]).to(batch.device) < chances
+            kept[places] = drawn.cpu()
+            predicted[batch.indices] = _classify(study.model, batch, drawn).argmax(1).cpu()
+        return kept, predicted
+
+
+@torch.no_grad()
+def _classify(model: Classifier, batch: Batch, kept: Tensor) -> Tensor:
+    hidden = (batch.parts == Part.TEXT) & ~kept
+    return model(batch.masked(hidden, model.mask_id)).logits

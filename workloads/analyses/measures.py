@@ -1,0 +1,85 @@
+"""From a value for each example to metrics, for all the examples and for each slice of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from workloads.batching import Rows
+from workloads.examples import Indices
+from workloads.metrics import Metrics, class_names
+
+Values = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The metric `name.method`, which on a slice is `name.slice.method`."""
+
+    name: str
+    method: str | None
+    values: Values  # one for each example; NaN where it is undefined
+    reduce: Callable[[Values], Any] = np.mean
+
+    def metric(self, slice_: str | None = None) -> str:
+        return ".".join(filter(None, [self.name, slice_, self.method]))
+
+    @property
+    def defined(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.values)
+
+    def over(self, subset: Indices) -> float | None:
+        values = self.values[subset[self.defined[subset]]]
+        return float(self.reduce(values)) if len(values) else None
+
+
+def slices(rows: Rows, predicted: Indices, labels: Sequence[str]) -> dict[str, Indices]:
+    """The subsets that are reported beside the whole, where they have examples."""
+    masks = {f"class_{name}": rows.labels == n for n, name in enumerate(class_names(labels))}
+    masks |= {"right": predicted == rows.labels, "wrong": predicted != rows.labels}
+    found = {name: np.flatnonzero(mask) for name, mask in masks.items() if mask.any()}
+    return rows.examples.by_tag() | found
+
+
+def summarise(
+    measures: Sequence[Measure], subsets: Mapping[str, Indices], headline: Sequence[str]
+) -> tuple[Metrics, pa.Table]:
+    """The table has every measure on every slice; the metrics, the slices of the headline's."""
+    metrics: Metrics = {}
+    records = []
+    for measure in measures:
+        if undefined := int((~measure.defined).sum()):
+            metrics[f"{measure.metric()}.undefined"] = undefined
+        for name, subset in {None: np.arange(len(measure.values)), **subsets}.items():
+            value = measure.over(subset)
+            if value is not None and (name is None or measure.metric() in headline):
+                metrics[measure.metric(name)] = value
+            records.append(
+                {
+                    "metric": measure.metric(),
+                    "slice": name or "all",
+                    "examples": len(subset),
+                    "undefined": int((~measure.defined[subset]).sum()),
+                    "value": value,
+                }
+            )
+    return metrics, pa.Table.from_pylist(records)
+
+
+def by_example(rows: Rows, measures: Sequence[Measure]) -> pa.Table:
+    """A row for each example and metric. An undefined value is null."""
+    ids = rows.examples.table["id"]
+    return pa.concat_tables(
+        pa.table(
+            {
+                "id": ids,
+                "metric": pa.repeat(measure.metric(), len(rows)),
+                "value": pa.array(measure.values, pa.float64(), mask=~measure.defined),
+            }
+        )
+        for measure in measures
+        if type(measure) is Measure
+    )

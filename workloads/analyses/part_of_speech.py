@@ -1,0 +1,92 @@
+"""Which kinds of word get the attention. The tagger knows English alone."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from workloads.analyses import figures
+from workloads.analyses.base import ExampleAnalysis, Measured
+from workloads.analyses.measures import Measure
+from workloads.analyses.study import Study
+from workloads.attributions.attention import MeanAttention
+from workloads.batching import Rows
+from workloads.examples import Indices
+from workloads.words import WORD_OR_MARK
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# The universal tags of Petrov, Das and McDonald (2012), and the Penn Treebank tags of each.
+_PENN = {
+    "NOUN": "NN NNS NNP NNPS",
+    "VERB": "VB VBD VBG VBN VBP VBZ MD",
+    "ADJ": "JJ JJR JJS",
+    "ADV": "RB RBR RBS WRB",
+    "PRON": "PRP PRP$ WP WP$",
+    "DET": "DT EX PDT WDT",
+    "ADP": "IN",
+    "CONJ": "CC",
+    "NUM": "CD",
+    "PRT": "POS RP TO",
+    "PUNCT": "",
+    "X": "",
+}
+TAGS = tuple(_PENN)
+_UNIVERSAL = {penn: TAGS.index(tag) for tag, members in _PENN.items() for penn in members.split()}
+_HEADLINE = ("NOUN", "ADJ", "PUNCT")
+
+
+class PartOfSpeech(ExampleAnalysis):
+    name = "part-of-speech"
+
+    def passes_per_example(self) -> int:
+        return MeanAttention().passes
+
+    def measure(self, study: Study, rows: Rows) -> Measured:
+        attention = rows.of_text(study.attributions(MeanAttention(), rows))
+        each = zip(rows.examples, rows.of_text(rows.tokens.starts), attention, strict=True)
+        shares = np.full((2, len(TAGS), len(rows)), np.nan)
+        for row, (example, starts, weights) in enumerate(each):
+            if weights.any():
+                tags = tags_at(example.text, starts)
+                shares[0, :, row] = np.bincount(tags, weights, len(TAGS)) / weights.sum()
+                shares[1, :, row] = np.bincount(tags, minlength=len(TAGS)) / len(tags)
+        attended, present = (
+            [Measure(f"part_of_speech.{name}", *tag) for tag in zip(TAGS, values, strict=True)]
+            for name, values in zip(("attention", "tokens"), shares, strict=True)
+        )
+        headline = [measure for measure in attended + present if measure.method in _HEADLINE]
+        return Measured(attended + present, headline, {"part_of_speech": _draw(attended, present)})
+
+
+def tags_at(text: str, positions: np.ndarray) -> Indices:
+    """The number of the universal tag of the word at each character position."""
+    from textblob.en import parser
+
+    words = list(WORD_OR_MARK.finditer(text))
+    tagged = parser.find_tags([word[0].replace("’", "'") for word in words])
+    tags = np.array([_universal(word, penn) for word, penn in tagged])
+    return tags[np.searchsorted([word.start() for word in words], positions, "right").clip(1) - 1]
+
+
+def _universal(word: str, penn: str) -> int:
+    if not any(map(str.isalnum, word)):  # the tagger takes a mark that it does not know for a noun
+        return TAGS.index("PUNCT")
+    return _UNIVERSAL.get(penn.partition("|")[0].partition("-")[0], TAGS.index("X"))
+
+
+def _draw(attended: list[Measure], present: list[Measure]) -> "Figure":
+    everyone = np.arange(len(attended[0].values))
+    title = f"Attention by part of speech, mean of {len(everyone):,} test examples"
+    figure, (axes,) = figures.new_figure(title, width=8)
+    for shift, label, colour, measures in (
+        (-0.2, "of the attention", figures.BLUE, attended),
+        (0.2, "of the tokens", "#BBBBBB", present),
+    ):
+        shares = [100 * (measure.over(everyone) or 0) for measure in measures]
+        axes.bar(np.arange(len(TAGS)) + shift, shares, 0.4, label=label, color=colour)
+    axes.set_xticks(range(len(TAGS)), TAGS)
+    axes.set_ylabel("Share (%)")
+    axes.grid(axis="y", alpha=0.3)
+    axes.legend(frameon=False)
+    return figure

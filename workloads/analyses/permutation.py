@@ -1,0 +1,75 @@
+"""Shuffle an example's attention over its states, and see how far the output moves."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from workloads.analyses import figures
+from workloads.analyses.base import Measured
+from workloads.analyses.measures import Measure, Values
+from workloads.analyses.reweighting import ReweightingAnalysis
+from workloads.analyses.study import Study
+from workloads.batching import Rows
+from workloads.models.base import Pooling
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_BINS = 4
+
+
+class Permutation(ReweightingAnalysis):
+    name = "permutation"
+
+    shuffles: int = Field(100, gt=0, le=1000)
+
+    def measure(self, study: Study, rows: Rows) -> Measured:
+        distances, peaks = self.distances(study, rows)
+        measures = [
+            Measure("permutation", "tvd", distances, np.median),
+            Measure("permutation", "max_attention", peaks),
+        ]
+        return Measured(measures, measures, {"permutation": _draw(distances, peaks)})
+
+    @torch.no_grad()
+    def distances(self, study: Study, rows: Rows) -> tuple[Values, Values]:
+        """Each example's median total variation distance, and its largest attention weight."""
+        distances, peaks = np.full((2, len(rows)), np.nan)
+        for pooling in self.poolings(study, rows):
+            orders = self.orders(pooling.attention.size(1)).to(pooling.attention.device)
+            distances[pooling.indices] = np.median(_distances(pooling, orders).cpu(), axis=1)
+            peaks[pooling.indices] = pooling.attention.amax(1).cpu()
+        return distances, peaks
+
+    def orders(self, length: int) -> Tensor:
+        """[shuffles, length]. Examples of one length share them, whatever batch they are in."""
+        rng = np.random.default_rng([self.seed, length])
+        return torch.from_numpy(
+            rng.permuted(np.tile(np.arange(length), (self.shuffles, 1)), axis=1)
+        )
+
+
+def _distances(pooling: Pooling, orders: Tensor) -> Tensor:
+    attention = pooling.attention
+    weights = torch.cat([attention.unsqueeze(1), attention[:, orders]], dim=1)
+    probabilities = pooling.decide(weights @ pooling.values).softmax(2)
+    return (probabilities[:, 1:] - probabilities[:, :1]).abs().sum(2) / 2
+
+
+def _draw(distances: Values, peaks: Values) -> "Figure":
+    title = f"Change in the output when attention is shuffled, {len(peaks):,} test examples"
+    figure, (axes,) = figures.new_figure(title, width=6.5)
+    bins = np.minimum(peaks * _BINS // 1, _BINS - 1)
+    labels = []
+    for number in range(_BINS):
+        figures.violin(axes, number, distances[bins == number])
+        span = f"{number / _BINS:g} to {(number + 1) / _BINS:g}"
+        labels.append(f"{span}\nn = {(bins == number).sum():,}")
+    axes.set_yticks(range(_BINS), labels)
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.5, _BINS - 0.5), ylabel="Largest attention weight")
+    axes.set_xlabel("An example's median total variation distance")
+    axes.grid(axis="x", alpha=0.3)
+    return figure

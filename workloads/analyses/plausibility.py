@@ -1,0 +1,74 @@
+"""Whether a method ranks a rationale's tokens first, by ERASER's measures."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workloads.analyses import figures
+from workloads.analyses.base import Measured
+from workloads.analyses.measures import Measure
+from workloads.analyses.rationale_loss import AgainstRationales
+from workloads.analyses.study import Study
+from workloads.attributions.controls import Random
+from workloads.batching import Part, Rows
+from workloads.rationales import Targets
+
+Marks = NDArray[np.bool_]
+
+_CAPTIONS = {"average_precision": "Average precision", "token_f1": "Token-F1", "iou_f1": "IOU-F1"}
+_HIT = 0.5  # the overlap, as intersection over union, at which two spans match
+
+
+class Plausibility(AgainstRationales):
+    name = "plausibility"
+
+    def measure(self, study: Study, rows: Rows) -> Measured:
+        in_text = {row: rows[row].parts == Part.TEXT for row in range(len(rows))}
+        golds = {row: t.oracle[in_text[row]] > 0 for row, t in Targets.of(rows).by_row.items()}
+        k = round(np.mean([gold.sum() for gold in golds.values()])) if golds else 0
+        # Ties fall at random: by position, they would make the uniform control one long span.
+        lots = study.attributions(Random(seed=self.seed), rows)
+
+        panels: dict[str, list[Measure]] = {name: [] for name in _CAPTIONS}
+        for method in self.chosen:
+            attributions = study.attributions(method, rows)
+            values = np.full((len(panels), len(rows)), np.nan)
+            for row, gold in golds.items():
+                scores, lot = (each[rows.span(row)][in_text[row]] for each in (attributions, lots))
+                top = np.isin(np.arange(len(gold)), np.lexsort((lot, scores))[-k:])
+                values[:, row] = (
+                    average_precision(gold, scores),
+                    token_f1(gold, top),
+                    iou_f1(gold, top),
+                )
+            for name, each in zip(panels, values, strict=True):
+                panels[name].append(Measure(f"plausibility.{name}", method.name, each))
+
+        title = f"Agreement with the rationales, mean ± SE of {len(rows):,} examples; k = {k}"
+        figure = figures.bars(title, {_CAPTIONS[name]: each for name, each in panels.items()})
+        measures = [measure for each in panels.values() for measure in each]
+        return Measured(measures, measures, {"plausibility": figure})
+
+
+def average_precision(gold: Marks, scores: NDArray[np.float32]) -> float:
+    """The mean, over the gold tokens, of the precision among all that score as high or higher."""
+    everything, hits = np.sort(scores), np.sort(scores[gold])
+    as_high = [len(ranked) - np.searchsorted(ranked, hits) for ranked in (hits, everything)]
+    return float(np.mean(as_high[0] / as_high[1]))
+
+
+def token_f1(gold: Marks, chosen: Marks) -> float:
+    return float(2 * (gold & chosen).sum() / (gold.sum() + chosen.sum()))
+
+
+def iou_f1(gold: Marks, chosen: Marks) -> float:
+    """F1 over runs of marked tokens."""
+    truths, guesses = _runs(gold)[:, None], _runs(chosen)[None]
+    later, earlier = np.maximum(truths, guesses), np.minimum(truths, guesses)
+    matches = earlier[..., 1] - later[..., 0] >= _HIT * (later[..., 1] - earlier[..., 0])
+    precision, recall = matches.any(0).mean(), matches.any(1).mean()
+    return float(2 * precision * recall / (precision + recall)) if matches.any() else 0.0
+
+
+def _runs(marks: Marks) -> NDArray[np.int64]:
+    """[runs, 2]: where each begins and ends."""
+    return np.flatnonzero(np.diff(marks, prepend=False, append=False)).reshape(-1, 2)

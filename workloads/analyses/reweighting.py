@@ -1,0 +1,23 @@
+"""What the analyses share that change a model's attention and keep its states."""
+
+from collections.abc import Iterator
+
+from workloads.analyses.base import ExampleAnalysis
+from workloads.analyses.study import Study
+from workloads.batching import Rows
+from workloads.examples import Dataset
+from workloads.models.base import ModelSettings, Pooling
+
+
+class ReweightingAnalysis(ExampleAnalysis):
+    def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
+        if model.pools_by_attention:
+            return None
+        return f"a {model.kind} does not decide by one distribution of attention over its states"
+
+    def passes_per_example(self) -> int:
+        return 1
+
+    def poolings(self, study: Study, rows: Rows) -> Iterator[Pooling]:
+        for batch in study.batches(rows, passes=1):
+            yield from study.model.poolings(batch)

@@ -1,0 +1,38 @@
+"""Scores that know nothing of the model, to show what chance achieves."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from workloads.attributions.base import Method, generators
+from workloads.batching import Batch
+from workloads.examples import Split
+from workloads.models.base import Classifier
+
+
+class Random(Method):
+    name = "random"
+    label = "random"
+
+    seed: int = 0
+
+    @property
+    def passes(self) -> int:
+        return 0
+
+    def scores(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
+        each = zip(generators(batch, self.seed), batch.lengths, strict=True)
+        draws = np.concatenate([generator.random(length) for generator, length in each])
+        return torch.from_numpy(draws).to(model.device, torch.float32)
+
+
+class Uniform(Method):
+    name = "uniform"
+    label = "uniform"
+
+    @property
+    def passes(self) -> int:
+        return 0
+
+    def scores(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
+        return torch.ones(len(batch.owners), device=model.device)

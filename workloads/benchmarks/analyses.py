@@ -1,0 +1,85 @@
+"""Erasure and permutation, beside loops that take one example at a time."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from workloads.analyses.erasure import Erasure
+from workloads.analyses.permutation import Permutation
+from workloads.analyses.study import Study
+from workloads.attributions.controls import Random
+from workloads.batching import Batch, Rows
+from workloads.benchmarks.synthetic import SST, lstm_trainer, made_up
+from workloads.benchmarks.timing import OURS, Comparison, Say, compare
+from workloads.devices import best_device
+from workloads.examples import Dataset
+from workloads.models.lstm.classifier import LstmClassifier
+
+EXAMPLES = 500
+
+
+def analyses(repeats: int, say: Say) -> Comparison:
+    device, split = best_device(), made_up(SST, EXAMPLES)
+    dataset = Dataset(("a", "b"), split, split, split)
+    # Embeddings this large make the untrained model's states differ, so that decisions flip.
+    trainer = lstm_trainer(SST, "vanilla", dataset, device, embedding_sd=1.0)
+    study, rows = Study(trainer.model, dataset), trainer.train_rows
+    task = (
+        f"Erasure, in both orders, and 100 permutations, on {EXAMPLES} examples of SST's lengths, "
+        "encoding included"
+    )
+    contenders = {
+        OURS: partial(batched, study, rows),
+        "one example at a time": partial(one_at_a_time, study, rows),
+    }
+    return compare(task, contenders, device, repeats, say)
+
+
+def batched(study: Study, rows: Rows) -> np.ndarray:
+    """[3, examples]: the two shares of erasure, and permutation's distance."""
+    with TemporaryDirectory() as folder:
+        study = Study(study.model, study.dataset, folder=Path(folder))
+        shares = Erasure().shares(study, rows)
+        return np.stack([*shares.values(), Permutation().distances(study, rows)[0]])
+
+
+@torch.no_grad()
+def one_at_a_time(study: Study, rows: Rows) -> np.ndarray:
+    """The same, as a user would write it: encode an example, then try one change after another."""
+    results = np.empty((3, len(rows)))
+    for row in range(len(rows)):
+        batch = rows.batch(np.array([row]), study.model.device)
+        attention, output = _encoded(study.model, batch)
+        lots = Random().scores(study.model, batch, rows.examples)[: len(attention)]
+        results[:2, row] = [_share_to_flip(attention, output, by) for by in (attention, lots)]
+
+        attention, output = _encoded(study.model, batch)
+        before = output(attention)
+        orders = Permutation().orders(len(attention)).to(batch.device)
+        distances = [(output(attention[order]) - before).abs().sum().item() / 2 for order in orders]
+        results[2, row] = np.median(distances)
+    return results
+
+
+def _encoded(model: object, batch: Batch) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    assert isinstance(model, LstmClassifier)
+    _, states, attention, question = model.read(batch)
+
+    def probabilities(weights: Tensor) -> Tensor:
+        return model.output(model.output.document(weights @ states), question[0]).softmax(0)
+
+    return attention, probabilities
+
+
+def _share_to_flip(attention: Tensor, output: Callable[[Tensor], Tensor], scores: Tensor) -> float:
+    decision, weights = output(attention).argmax(), attention.clone()
+    for erased, place in enumerate(scores.argsort(descending=True, stable=True)[:-1], start=1):
+        weights[place] = 0
+        if output(weights / weights.sum()).argmax() != decision:
+            return erased / len(weights)
+    return 1.0
