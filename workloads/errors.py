@@ -16,7 +16,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Say that `name` is unknown, with the likeliest correction or else every choice."""
     choices = sorted(known)
     text = str(name)
-    same_ending = [choice for choice in choices if choice.endswith(f".{text}")]
+    same_ending = sorted((choice for choice in choices if choice.endswith(f".{text}")), key=len)
     typos, similar = (get_close_matches(text, choices, 1, cutoff) for cutoff in (0.85, 0.6))
     if close := typos or same_ending or similar:
         return f"unknown {kind} {brief(name)}; did you mean '{close[0]}'?"

@@ -126,7 +126,7 @@ def test_without_rationales_the_prior_is_refused_and_their_analysis_skipped(
         rewrite(tmp_path / f"{split}.jsonl", lambda row: row | {"rationale": None})
     run = plan(*own_files)
     assert list(analysis_keys(run)) == ["scores", "faithfulness"]
-    assert run.notes == ("rationale-loss is skipped: no test example has a rationale.",)
+    assert run.trials[0].skipped == {"rationale-loss": "no test example has a rationale"}
     with pytest.raises(InputError, match="no training example has a rationale"):
         plan(*own_files, "prior.lambda=1")
 

@@ -68,7 +68,8 @@ def _draw_distribution(states: Measure, random: Measure) -> "Figure":
     }
     for label, (measure, look) in looks.items():
         if len(values := measure.values[measure.defined].clip(0, 1)):
-            axes.hist(values, 50, (0, 1), label=f"{label}: mean {values.mean():.3f}", **look)
+            caption = f"{label}: mean {values.mean():.3f}"
+            axes.hist(values, bins=50, range=(0, 1), label=caption, **look)
     axes.set(xlabel="Conicity", ylabel="Examples", xlim=(0, 1))
     figure.legend(frameon=False, loc="outside lower center", ncols=2)
     return figure

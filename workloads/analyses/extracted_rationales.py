@@ -32,16 +32,16 @@ _DRAWS = 2  # masks for each example in training; each is the other's baseline
 class Generator(nn.Module):
     """A BiLSTM over the classifier's own embeddings. It sees the topic, and masks only the text."""
 
-    def __init__(self, inputs: int, units: int) -> None:
+    def __init__(self, inputs: int, units: int, scale: float) -> None:
         super().__init__()
-        self.scale = nn.LayerNorm(inputs)  # models' embeddings differ in size a hundredfold
+        self.scale = scale  # models' embeddings differ in size a hundredfold
         self.topic = nn.Linear(inputs, inputs, bias=False)
         self.lstm = LstmEncoder(inputs, 2 * units, bidirectional=True, orthogonal=False)
         self.keep = nn.Linear(2 * units, 1)
 
     def forward(self, batch: Batch, embeddings: Tensor) -> Tensor:
         """Each token's logit for being kept, [T]."""
-        inputs = self.scale(embeddings)
+        inputs = embeddings / self.scale
         topics = self.topic(batch.mean_by_example(inputs, batch.parts == Part.TOPIC))
         states = self.lstm(inputs + topics.index_select(0, batch.owners), batch.lengths).states
         return self.keep(states).squeeze(1)
@@ -95,8 +95,9 @@ class ExtractedRationales(ExampleAnalysis):
         model = study.model
         rows = model.tokenise(study.dataset.train.sample(self.training_examples, self.seed))
         seed_generators(self.seed, model.device)
-        width = model.embed(rows.batch(np.arange(1), model.device)).size(1)
-        generator = Generator(width, self.units).to(model.device)
+        typical = model.embed(rows.batch(np.arange(len(rows))[:_BATCH_SIZE], model.device))
+        scale = typical.square().mean().sqrt().item() or 1.0
+        generator = Generator(typical.size(1), self.units, scale).to(model.device)
         optimiser = torch.optim.Adam(generator.parameters(), _LEARNING_RATE, fused=True)
         rng = np.random.default_rng(self.seed)
         for _ in range(self.epochs):

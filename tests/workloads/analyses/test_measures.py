@@ -8,6 +8,7 @@ import torch
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import pearsonr
 from sklearn.metrics import average_precision_score, f1_score
+from sklearn.metrics.pairwise import cosine_similarity
 from transformers import AutoModel
 
 from tests.support.known_model import known_data, known_model
@@ -113,7 +114,9 @@ def test_conicity_of_each_layer_of_the_eager_model(model, sample, encoder):
         assert metrics[f"conicity.layer_{number}"] == pytest.approx(abs(cosines).mean(), rel=1e-4)
     assert metrics["conicity"] == metrics["conicity.layer_2"]
     assert metrics["conicity.signed"] == pytest.approx(cosines.mean(), rel=1e-4)
-    assert metrics["conicity.random"] == pytest.approx(len(h) ** -0.5, rel=0.25)
+    draws = np.random.default_rng(1).standard_normal((500, *h.shape))
+    chance = np.mean([abs(cosine_similarity(v, v.mean(0, keepdims=True))).mean() for v in draws])
+    assert metrics["conicity.random"] == pytest.approx(chance, rel=0.15)
 
 
 def test_conicity_takes_the_absolute_value():

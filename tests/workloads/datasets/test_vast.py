@@ -22,10 +22,10 @@ def test_the_real_files_give_the_papers_sizes(real_vast):
     full, tenth = (real_vast.load(DataSettings(name="vast", fraction=f)) for f in (1, 0.1))
     assert [len(split) for split in full.splits.values()] == [13_438, 2_062, 3_006]
     assert (len(tenth.train), len(tenth.train.annotated)) == (1_788, 519)
-    assert "the authors' own subset" in tenth.notes[0]
+    assert "the authors' own subset" in tenth.notes[-1]
     annotated = full.test.take(full.test.annotated)
-    assert [len(annotated.tagged(tag)) for tag in ("zero_shot", "few_shot")] == [13, 30]
-    assert full.notes == ()
+    assert [len(annotated.by_tag()[tag]) for tag in ("zero_shot", "few_shot")] == [13, 30]
+    assert not any("Warning" in note for note in full.notes)
 
 
 def test_samples_of_the_real_files_nest_and_keep_every_rationale(real_vast):
