@@ -1,4 +1,5 @@
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -8,22 +9,51 @@ from typer.main import get_command
 from orchestrator.cli import app
 from orchestrator.resources import ResourceSettings
 from orchestrator.space import load_sweep
+from tests.support.known_model import known_data, known_model
 from workloads.analyses import ANALYSES
+from workloads.analyses.study import Study
+from workloads.attributions import METHODS
 from workloads.spec import trial_keys
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SETTINGS = (ROOT / "docs" / "settings.md").read_text()
 SWEEPS = (ROOT / "docs" / "sweeps.md").read_text()
 
 
+def table_rows(text):
+    return [line.strip("| ").split(" | ") for line in text.splitlines() if line.startswith("| `")]
+
+
 def test_every_setting_is_documented_and_no_other():
-    documented = {
-        key
-        for cell in re.findall(r"^\| (.+?) \|", SWEEPS, re.M)
-        for key in re.findall(r"`([\w-]+\.\w+)`", cell)
+    first_cells = " ".join(row[0] for row in table_rows(SETTINGS))
+    documented = set(re.findall(r"`(\w+\.\w+)`", first_cells))
+    assert documented == {*trial_keys(), *ResourceSettings.dotted_keys("resources")}
+
+
+def test_every_setting_of_an_analysis_is_documented_and_no_other():
+    groups = {
+        "All": ANALYSES,
+        "Those with methods": [n for n, each in ANALYSES.items() if "methods" in each.model_fields],
     }
-    analyses = (key for name, each in ANALYSES.items() for key in each.dotted_keys(name))
-    assert documented == {*trial_keys(), *analyses, *ResourceSettings.dotted_keys("resources")}
+    documented = {
+        f"{analysis}.{setting}"
+        for settings, owners, *_ in table_rows(SETTINGS.split("## Analyses")[1].split("## ")[0])
+        for setting in re.findall("`(.+?)`", settings)
+        for analysis in groups.get(owners) or re.findall("`(.+?)`", owners)
+    }
+    assert documented == {key for name, each in ANALYSES.items() for key in each.dotted_keys(name)}
+
+
+def test_the_examples_of_extending_work(tmp_path, monkeypatch):
+    blocks = re.findall(r"```python\n(.+?)```", (ROOT / "docs" / "extending.md").read_text(), re.S)
+    (tmp_path / "examples.py").write_text("\n".join(blocks))
+    examples = runpy.run_path(tmp_path / "examples.py")
+    monkeypatch.setitem(METHODS, "norm", examples["StateNorm"])
+    study = Study(known_model(focus=30), known_data())
+    metrics = ANALYSES["faithfulness"](methods=["norm"]).run(study).metrics
+    assert metrics["auc_tp.norm"] < metrics["auc_tp.random"]
+    assert examples["Focus"]().run(study).metrics["focus.class_yes.maw"] == pytest.approx(1)
 
 
 def test_the_example_sweep_loads(tmp_path):
@@ -47,5 +77,9 @@ def test_the_sweep_commands_load():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / (target or page.name)
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", path.read_text(), re.M)
+            assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
