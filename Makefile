@@ -2,7 +2,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install run test lint test-browser test-network test-gpu
+.PHONY: install run test lint test-browser test-root test-faults test-gpu
 
 install: .venv/installed
 
@@ -29,8 +29,11 @@ test-browser: install
 	$(BIN)/pytest -m browser
 
 # Needs root, strace and iproute2.
-test-network: install
-	$(BIN)/pytest -m trace
+test-root: install
+	$(BIN)/pytest -m root
+
+test-faults: install
+	for round in 1 2 3 4 5 6 7 8 9 10; do $(BIN)/pytest tests/end_to_end/test_faults.py || exit 1; done
 
 test-gpu: install
 	$(BIN)/pytest -m gpu

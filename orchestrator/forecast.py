@@ -1,16 +1,14 @@
 """What a plan will cost, from a rehearsal of each model that it trains."""
 
 import heapq
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from orchestrator.plan import Plan
 from orchestrator.resources import Node, Seats, allocate
 from orchestrator.workspace import Workspace
-from orchestrator.workspace.records import TrialEntry
 from workloads.devices import occupy
 from workloads.models import load_classifier
-from workloads.models.base import Classifier
 from workloads.rehearsal import Rehearsal, rehearse
 from workloads.spec import TrialSpec
 
@@ -24,6 +22,8 @@ class Forecast:
     seconds: float | None
     """Rough, and known only on CPUs."""
     notes: tuple[str, ...]
+    cost_of_a_pass: Callable[[TrialSpec], float]
+    """In seconds on one core. It weighs one trial's progress against another's."""
 
 
 class Rehearsals:
@@ -33,34 +33,36 @@ class Rehearsals:
         self._plan = plan
         self._by_shape: dict[Hashable, Rehearsal] = {}
         with occupy(threads=1, gpu=False):
-            for entry in plan.run.trials if plan.pending else ():
-                spec = plan.specs.get(entry.key or "")
-                if spec and _shape(spec) not in self._by_shape:
-                    dataset = plan.datasets[spec.data]
-                    model = self._model(entry, workspace)
+            for key, spec in plan.specs.items() if plan.has_work else ():
+                if _shape(spec) not in self._by_shape:
+                    dataset, pretrained = (
+                        plan.datasets[spec.data],
+                        plan.pretrained.get(spec.footprint()),
+                    )
+                    model = (
+                        spec.model.build(dataset, pretrained)
+                        if pretrained
+                        else load_classifier(workspace.trial_folder(key).model)
+                    )
                     self._by_shape[_shape(spec)] = rehearse(spec, model, dataset)
 
-    def _model(self, entry: TrialEntry, workspace: Workspace) -> Classifier:
-        assert entry.key
-        assert entry.pretrained
-        spec = self._plan.specs[entry.key]
-        if pretrained := self._plan.pretrained.get(entry.pretrained.digest):
-            return spec.model.build(self._plan.datasets[spec.data], pretrained)
-        return load_classifier(workspace.trial(entry).folder.model)
-
     def forecast(self, nodes: Sequence[Node]) -> Forecast:
-        plan = self._plan
+        plan, search = self._plan, self._plan.sweep.search
         memory = max((each.memory_bytes for each in self._by_shape.values()), default=0)
-        seats = allocate(nodes, plan.sweep.resources, len(plan.run.trials), _PROCESS_BYTES + memory)
+        trials = search.most_at_once if search else len(plan.run.trials)
+        seats = allocate(nodes, plan.sweep.resources, trials, _PROCESS_BYTES + memory)
         notes = tuple(note for each in self._by_shape.values() for note in each.notes)
-        if seats.gpus or not plan.pending:
-            return Forecast(seats, None, notes)
-        costs = [
-            state.passes_left * self._by_shape[_shape(plan.specs[state.trial.key])].seconds_per_pass
-            for state in plan.pending
-        ]
-        speedup = 1 + (seats.threads - 1) * _THREAD_EFFICIENCY
-        return Forecast(seats, makespan(costs, seats.count) / speedup, notes)
+        if seats.gpus or not plan.has_work:
+            return Forecast(seats, None, notes, self._cost_of_a_pass)
+        work = [*((state.trial.key, state.passes_left) for state in plan.pending), *plan.foreseen]
+        costs = [passes * self._cost_of_a_pass(plan.specs[key]) for key, passes in work]
+        seconds = makespan(costs, seats.count) / (1 + (seats.threads - 1) * _THREAD_EFFICIENCY)
+        return Forecast(seats, seconds, notes, self._cost_of_a_pass)
+
+    def _cost_of_a_pass(self, spec: TrialSpec) -> float:
+        """A search may draw a model that was not rehearsed, and then any other stands in."""
+        rehearsal = self._by_shape.get(_shape(spec)) or next(iter(self._by_shape.values()))
+        return rehearsal.seconds_per_pass
 
 
 def makespan(costs: Sequence[float], seats: int) -> float:

@@ -1,11 +1,11 @@
 """From a sweep's specs to keys, and from keys to what the workspace still lacks."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from orchestrator.analysis_plan import choose, with_added
 from orchestrator.keys import canonical, key_of
@@ -19,6 +19,7 @@ from orchestrator.workspace.records import (
     TrialEntry,
 )
 from orchestrator.workspace.trials import TrialState
+from workloads.analyses.base import Analysis
 from workloads.datasets import DataSettings
 from workloads.datasets.store import DataStore
 from workloads.errors import NotAtHandError
@@ -28,83 +29,83 @@ from workloads.spec import TrialSpec
 from workloads.training import passes_per_epoch
 
 
+class Foreseen(NamedTuple):
+    """A trial that a search may yet ask for."""
+
+    like: str  # the key of a spec that costs as much
+    passes: int
+
+
 @dataclass(frozen=True)
 class Plan:
     sweep: Sweep
     run: SweepRun
     datasets: dict[DataSettings, Dataset]
-    pretrained: dict[str, Pretrained]  # by digest
+    pretrained: dict[Hashable, Pretrained]  # by a spec's footprint
     specs: dict[str, TrialSpec]  # by key
     pending: tuple[TrialState, ...]
     """The trials that lack their training or an analysis."""
+    foreseen: tuple[Foreseen, ...] = ()
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.pending or self.foreseen)
 
 
-def make_plan(sweep: Sweep, workspace: Workspace, store: DataStore) -> Plan:
-    """Read the data and find every trial's key. Nothing is written to the workspace."""
-    inputs = _Inputs(sweep, store)
-    entries: dict[str, TrialEntry] = {}
-    specs: dict[str, TrialSpec] = {}
-    cells: defaultdict[tuple[Any, ...], dict[str, None]] = defaultdict(dict)
-    pending = []
-    for spec in sweep.specs:
-        entry = inputs.entry(spec)
-        identity = entry.key or key_of(entry.config)
-        cells[tuple(entry.config.get(axis) for axis in sweep.axes)][identity] = None
-        if identity in entries:
-            continue
-        if entry.key:
-            specs[entry.key] = spec
-            entry = with_added(entry, workspace.trial(entry).folder)
-            state = workspace.trial(entry).state()
-            entry = entry.model_copy(update={"reused": state.trained})
-            if not state.complete:
-                pending.append(state)
-        entries[identity] = entry
-    run = SweepRun(
-        name=sweep.name,
-        profile=sweep.profile,
-        description=sweep.description,
-        started=datetime.now(UTC),
-        axes=sweep.axes,
-        cells=tuple(
-            Cell(values=dict(zip(sweep.axes, values, strict=True)), keys=tuple(keys))
-            for values, keys in cells.items()
-        ),
-        trials=tuple(entries.values()),
-        notes=tuple(dict.fromkeys(inputs.notes())),
-        overrides=sweep.overrides,
-        options=sweep.options,
-    )
-    pretrained = {each.digest: each for each in inputs.pretrained.values()}
-    return Plan(sweep, run, inputs.datasets, pretrained, specs, tuple(pending))
+class Planner:
+    """Reads the data and pretrained files, each once, and finds keys. It writes no result."""
 
-
-class _Inputs:
-    """The data and pretrained files of a sweep, each found once."""
-
-    def __init__(self, sweep: Sweep, store: DataStore) -> None:
+    def __init__(self, sweep: Sweep, workspace: Workspace, store: DataStore) -> None:
         self.sweep = sweep
-        self.absent: list[str] = []
-        self.pretrained: dict[Hashable, Pretrained] = {}
-        self.datasets: dict[DataSettings, Dataset] = {}
-        for data in dict.fromkeys(spec.data for spec in sweep.specs):
-            try:
-                self.datasets[data] = store.load(data)
-            except NotAtHandError as error:
-                if store.may_download:
-                    raise
-                self.absent.append(str(error))
-        for shape, spec in {spec.footprint(): spec for spec in sweep.specs}.items():
-            try:
-                if dataset := self.datasets.get(spec.data):
-                    self.pretrained[shape] = spec.model.pretrained(dataset, store)
-            except NotAtHandError as error:
-                if store.may_download:
-                    raise
-                self.absent.append(str(error))
+        self.workspace = workspace
+        self._store = store
+        self._started = datetime.now(UTC)
+        self._absent: list[str] = []
+        self._looked_for: set[Hashable] = set()
+        self._datasets: dict[DataSettings, Dataset] = {}
+        self._pretrained: dict[Hashable, Pretrained] = {}
+        self._specs: dict[str, TrialSpec] = {}
+        self._reused: dict[str, bool] = {}
 
-    def entry(self, spec: TrialSpec) -> TrialEntry:
-        dataset, pretrained = self.datasets.get(spec.data), self.pretrained.get(spec.footprint())
+    def plan(self, specs: Sequence[TrialSpec], explored: Sequence[TrialEntry] = ()) -> Plan:
+        """The specs make up the cells. The trials that a search `explored` are in none."""
+        sweep, entries = self.sweep, dict[str, TrialEntry]()
+        cells: defaultdict[tuple[Any, ...], dict[str, None]] = defaultdict(dict)
+        for spec in specs:
+            entry = self.entry(spec, sweep.analyses)
+            identity = entry.key or key_of(entry.config)
+            cells[tuple(entry.config.get(axis) for axis in sweep.axes)][identity] = None
+            entries.setdefault(identity, entry)
+        for entry in explored:
+            entries.setdefault(str(entry.key), entry)
+        pending = []
+        for identity, entry in entries.items():
+            if entry.key:
+                entry = with_added(entry, self.workspace.trial_folder(entry.key))
+                state = self.workspace.trial(entry).state()
+                reused = self._reused.setdefault(identity, state.trained)
+                entries[identity] = entry.model_copy(update={"reused": reused})
+                if not state.complete:
+                    pending.append(state)
+        run = SweepRun(
+            name=sweep.name,
+            profile=sweep.profile,
+            description=sweep.description,
+            started=self._started,
+            axes=sweep.axes,
+            cells=tuple(
+                Cell(values=dict(zip(sweep.axes, values, strict=True)), keys=tuple(keys))
+                for values, keys in cells.items()
+            ),
+            trials=tuple(entries.values()),
+            notes=tuple(dict.fromkeys(self._notes())),
+            overrides=sweep.overrides,
+            options=sweep.options,
+        )
+        return Plan(sweep, run, self._datasets, self._pretrained, self._specs, tuple(pending))
+
+    def entry(self, spec: TrialSpec, analyses: Sequence[Analysis]) -> TrialEntry:
+        dataset, pretrained = self._inputs(spec)
         config = canonical((spec.fitted_to(dataset) if dataset else spec).to_config())
         name = _readable_name(self.sweep, config)
         if dataset is None:
@@ -122,7 +123,8 @@ class _Inputs:
                 "pretrained": pretrained.digest,
             }
         )
-        chosen = choose(self.sweep.analyses, key, spec.model, dataset)
+        self._specs.setdefault(key, spec)
+        chosen = choose(analyses, key, spec.model, dataset)
         return TrialEntry(
             name=name,
             config=config,
@@ -138,14 +140,29 @@ class _Inputs:
             passes=spec.train.epochs * passes_per_epoch(dataset),
         )
 
-    def notes(self) -> Iterator[str]:
-        for dataset in self.datasets.values():
+    def _inputs(self, spec: TrialSpec) -> tuple[Dataset | None, Pretrained | None]:
+        footprint = spec.footprint()
+        if footprint not in self._looked_for:
+            self._looked_for.add(footprint)
+            try:
+                if spec.data not in self._datasets:
+                    self._datasets[spec.data] = self._store.load(spec.data)
+                dataset = self._datasets[spec.data]
+                self._pretrained[footprint] = spec.model.pretrained(dataset, self._store)
+            except NotAtHandError as error:
+                if self._store.may_download:
+                    raise
+                self._absent.append(str(error))
+        return self._datasets.get(spec.data), self._pretrained.get(footprint)
+
+    def _notes(self) -> Iterator[str]:
+        for dataset in self._datasets.values():
             yield from dataset.notes
         for spec in self.sweep.specs:
             yield from spec.notes()
-            if pretrained := self.pretrained.get(spec.footprint()):
+            if pretrained := self._pretrained.get(spec.footprint()):
                 yield from (f"{spec.data.title}: {note}" for note in pretrained.notes)
-        for reason in self.absent:
+        for reason in self._absent:
             yield f"Keys are unknown, because {reason}."
 
 

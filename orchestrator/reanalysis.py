@@ -13,24 +13,33 @@ from workloads.errors import InputError
 from workloads.examples import Dataset
 
 
-def plan_analyses(sweep: Sweep, run: SweepRun, workspace: Workspace) -> Plan:
-    """`sweep` has the specs of the run's trials, in order, and the analyses that are asked for."""
+def plan_analyses(sweep: Sweep, run: SweepRun, workspace: Workspace) -> tuple[Plan, int]:
+    """The plan, and how many trials it leaves out for lack of weights.
+
+    `sweep` has the specs of the run's trials, in order, and the analyses that are asked for.
+    """
     datasets: dict[DataSettings, Dataset] = {}
     own = {analysis.name for analysis in chosen_analyses(run.options)}
-    entries, specs, pending = [], {}, []
+    in_cells = {key for cell in run.cells for key in cell.keys}  # not what a search only tried
+    entries, specs, pending, done = [], {}, [], set()
     for entry, spec in zip(run.trials, sweep.specs, strict=True):
         folder = workspace.trial(entry).folder
-        if not folder.training.result():
+        if entry.key not in in_cells or not folder.training.result():
             entries.append(entry)
             continue
-        assert entry.key
         assert entry.data
         if spec.data not in datasets:
             datasets[spec.data] = data.load(workspace, entry.data)
         asked = choose(sweep.analyses, entry.key, spec.model, datasets[spec.data])
         state = workspace.trial(entry.model_copy(update={"analyses": asked.entries})).state()
-        if not state.complete:
+        if state.lacks_weights:
+            entries.append(entry)
+            continue
+        if state.complete:
+            done.add(entry.key)
+        else:
             pending.append(state)
+            specs[entry.key] = spec
         # One that was added earlier and never finished was given up on.
         earlier = (
             each for each in entry.analyses if each.name in own or folder.analysis(each).result()
@@ -38,17 +47,20 @@ def plan_analyses(sweep: Sweep, run: SweepRun, workspace: Workspace) -> Plan:
         merged = {each.name: each for each in (*earlier, *asked.entries)}
         changes = {"analyses": tuple(merged.values()), "skipped": asked.skipped, "reused": True}
         entries.append(entry.model_copy(update=changes))
-        specs[entry.key] = spec
-    if not specs:
-        raise InputError(f"no trial of {run.title} has been trained yet; run the sweep first")
+    if not (pending or done):
+        raise InputError(
+            f"no trial of {run.title} has weights to analyse: none is trained yet, or they were "
+            "freed. Run the sweep with these analyses, which trains what they need"
+        )
     again = run.model_copy(update={"started": datetime.now(UTC), "trials": tuple(entries)})
-    return Plan(sweep, again, datasets, {}, specs, tuple(pending))
+    left_out = len(in_cells) - len(pending) - len(done)
+    return Plan(sweep, again, datasets, {}, specs, tuple(pending)), left_out
 
 
 def remember_added(entries: Sequence[TrialEntry], names: set[str], workspace: Workspace) -> None:
     """So that the next run of the sweep still reports them."""
     for entry in entries:
         folder = workspace.trial(entry).folder
-        if entry.data and folder.training.result():
-            added = [each for each in entry.analyses if each.name in names]
+        added = [each for each in entry.analyses if each.name in names]
+        if entry.data and added and folder.training.result():
             folder.add(entry.data.digests["test"], added)

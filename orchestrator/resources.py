@@ -22,6 +22,8 @@ class ResourceSettings(Settings):
     cpus: PositiveInt | None = None
     gpus: float | None = Field(None, ge=0, le=1)
     max_trials: PositiveInt | None = None
+    checkpoint_seconds: float = Field(600, ge=0)
+    storage_wait_seconds: float = Field(60, ge=0)
 
 
 class Node(NamedTuple):

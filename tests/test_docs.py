@@ -9,6 +9,7 @@ from typer.main import get_command
 from orchestrator.cli import app
 from orchestrator.resources import ResourceSettings
 from orchestrator.space import load_sweep
+from orchestrator.space.search import SearchSettings
 from tests.support.known_model import known_data, known_model
 from workloads.analyses import ANALYSES
 from workloads.analyses.study import Study
@@ -28,7 +29,8 @@ def table_rows(text):
 def test_every_setting_is_documented_and_no_other():
     first_cells = " ".join(row[0] for row in table_rows(SETTINGS))
     documented = set(re.findall(r"`(\w+\.\w+)`", first_cells))
-    assert documented == {*trial_keys(), *ResourceSettings.dotted_keys("resources")}
+    others = [*ResourceSettings.dotted_keys("resources"), *SearchSettings.dotted_keys("search")]
+    assert documented == {*trial_keys(), *others}
 
 
 def test_every_setting_of_an_analysis_is_documented_and_no_other():
@@ -60,6 +62,12 @@ def test_the_example_sweep_loads(tmp_path):
     (tmp_path / "s.yaml").write_text(re.search(r"```yaml\n(.+?)```", SWEEPS, re.S)[1])
     assert len(load_sweep(str(tmp_path / "s.yaml")).specs) == 15
     assert len(load_sweep(str(tmp_path / "s.yaml"), "smoke").specs) == 5
+
+
+def test_the_example_search_loads(tmp_path):
+    page = (ROOT / "docs" / "search.md").read_text()
+    (tmp_path / "s.yaml").write_text(re.search(r"```yaml\n(.+?)```", page, re.S)[1])
+    assert load_sweep(str(tmp_path / "s.yaml")).search.most_trials == 2 * (16 + 2 * 2 + 3)
 
 
 def test_the_sweep_commands_load():

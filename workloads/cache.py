@@ -51,9 +51,10 @@ class Cache:
 
     def flush(self) -> None:
         while self._unsaved:
-            path, table = self._unsaved.popitem()
+            path, table = next(iter(self._unsaved.items()))
             with replacing(path) as temporary, pa.ipc.new_file(temporary, table.schema) as file:
                 file.write_table(table)
+            del self._unsaved[path]
 
     def _path(self, identity: object) -> Path:
         name = hashlib.sha256(json.dumps([_code(), identity]).encode()).hexdigest()[:32]

@@ -22,15 +22,25 @@ class Epoch(NamedTuple):
 
 
 @dataclass
+class EpochSoFar:
+    steps: int = 0
+    examples: int = 0
+    seconds: float = 0.0
+    losses: dict[str, Tensor] = field(default_factory=dict)  # summed over the examples
+
+
+@dataclass
 class TrainingState:
     model: nn.Module
     optimiser: torch.optim.Optimizer
     history: list[Epoch] = field(default_factory=list)
+    current: EpochSoFar = field(default_factory=EpochSoFar)
     kept_epoch: int = 0  # 0 is the model as it was built
     kept_weights: dict[str, Tensor] = field(default_factory=dict)
 
     def record(self, epoch: Epoch, *, keep: bool) -> None:
         self.history.append(epoch)
+        self.current = EpochSoFar()
         if keep:
             self.kept_epoch = epoch.number
             self.kept_weights = self._copy_weights()
@@ -42,8 +52,8 @@ class TrainingState:
         self.optimiser.state.clear()
 
     def save(self, path: Path) -> None:
-        groups = {"model": self.model.state_dict()}
-        if self.kept_epoch != len(self.history):
+        groups = {"model": self.model.state_dict(), "losses": self.current.losses}
+        if self.kept_epoch != len(self.history) or self.current.steps:
             groups["kept"] = self.kept_weights
         for number, moments in self.optimiser.state_dict()["state"].items():
             groups[str(number)] = moments
@@ -52,7 +62,11 @@ class TrainingState:
             for group, members in groups.items()
             for name, tensor in members.items()
         }
-        progress = {"history": self.history, "kept_epoch": self.kept_epoch}
+        progress = {
+            "history": self.history,
+            "kept_epoch": self.kept_epoch,
+            "current": [self.current.steps, self.current.examples, self.current.seconds],
+        }
         save_file(tensors, path, metadata={"progress": json.dumps(progress)})
 
     def restore(self, path: Path) -> bool:
@@ -68,6 +82,8 @@ class TrainingState:
             return False
         self.model.load_state_dict(groups.pop("model"))
         self.kept_weights = groups.pop("kept", {}) or self._copy_weights()
+        steps, examples, seconds = progress["current"]
+        self.current = EpochSoFar(steps, examples, seconds, groups.pop("losses", {}))
         moments = {int(number): tensors for number, tensors in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.history = [Epoch(*epoch) for epoch in progress["history"]]

@@ -12,6 +12,10 @@ class NotAtHandError(InputError):
     """Files that would have to be downloaded first."""
 
 
+class StorageError(Exception):
+    """Storage stayed full or away for longer than the work would wait."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Say that `name` is unknown, with the likeliest correction or else every choice."""
     choices = sorted(known)

@@ -1,4 +1,8 @@
-"""Files that are whole or absent, and locks that die with their process."""
+"""Files that are whole or absent, and locks that die with their process.
+
+A file's own folder is made if it is missing, but none above that: storage that is briefly away must
+not be replaced by an empty copy.
+"""
 
 import fcntl
 import json
@@ -13,7 +17,7 @@ from uuid import uuid4
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yield a temporary path, which becomes `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(exist_ok=True)
     temporary = path.with_name(f".{uuid4().hex[:8]}.{path.name}")
     try:
         yield temporary
@@ -45,7 +49,7 @@ def read_json(path: Path) -> Any:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Wait for the lock, and hold it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(exist_ok=True)
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield

@@ -2,15 +2,15 @@
 
 import math
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from workloads.batching import shuffled_batches, similar_length_batches
-from workloads.checkpoints import Epoch, TrainingState
+from workloads.checkpoints import Epoch, EpochSoFar, TrainingState
 from workloads.devices import flushing_denormals, seed_generators
 from workloads.examples import Dataset, Indices
 from workloads.inference import PASSES_PER_TRAINING_STEP, Tick, no_tick, predict
@@ -49,13 +49,28 @@ class Trainer:
         self.objective = Objective(self.model, self.train_rows, spec.active_penalties, balanced)
         self.state = TrainingState(self.model, make_optimiser(self.model, spec.train))
 
-    def epochs(self, tick: Tick = no_tick) -> Iterator[Epoch]:
-        """Train the epochs that are left. The state can be saved at each yield."""
+    @property
+    def passes_done(self) -> int:
+        epochs = len(self.state.history)
+        examples = epochs * len(self.train_rows) + self.state.current.examples
+        return examples * PASSES_PER_TRAINING_STEP + epochs * len(self.dev_rows)
+
+    def epochs(
+        self, tick: Tick = no_tick, between_steps: Callable[[], None] = lambda: None
+    ) -> Iterator[Epoch]:
+        """Train the epochs that are left. The state can be saved at a yield, or between steps."""
         state, selection = self.state, f"dev.{self.spec.train.select_by}"
         for number in range(len(state.history) + 1, self.spec.train.epochs + 1):
-            started = time.perf_counter()
-            metrics = self.train_epoch(number, tick) | self._evaluate(tick)
-            epoch = Epoch(number, metrics, time.perf_counter() - started, time.time())
+            for examples in self.steps(number, state.current):
+                tick(examples * PASSES_PER_TRAINING_STEP)
+                between_steps()
+            started, current = time.perf_counter(), state.current
+            metrics = {
+                f"train.{name}": total.item() / current.examples
+                for name, total in current.losses.items()
+            } | self._evaluate(tick)
+            seconds = current.seconds + time.perf_counter() - started
+            epoch = Epoch(number, metrics, seconds, time.time())
             best = max((past.metrics[selection] for past in state.history), default=-1)
             state.record(epoch, keep=metrics[selection] > best)
             yield epoch
@@ -65,28 +80,23 @@ class Trainer:
         self.state.return_to_kept()
         return self.model.eval()
 
-    @flushing_denormals()
-    def train_epoch(self, epoch: int, tick: Tick = no_tick) -> Metrics:
+    def steps(self, epoch: int, so_far: EpochSoFar) -> Iterator[int]:
+        """Take the steps that an epoch has left, yielding the size of each."""
         self.model.train()
         rng = np.random.default_rng([self.spec.seed, epoch])
         batches = self.batches(rng)
         seeds = rng.integers(2**63, size=len(batches)).tolist()
-        totals: defaultdict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
-        for step, (indices, seed) in enumerate(zip(batches, seeds, strict=True), start=1):
-            seed_generators(seed, self.model.device)
-            losses = self.objective.backward(indices)
-            self.state.optimiser.step()
-            self.state.optimiser.zero_grad()
-            for name, loss in losses.items():
-                totals[name] = totals[name] + loss * len(indices)
-            if step % _STEPS_BETWEEN_CHECKS == 0 or step == len(batches):
-                _require_finite(
-                    totals["loss"].item(), f"the loss, by step {step} of epoch {epoch},"
-                )
-            tick(len(indices) * PASSES_PER_TRAINING_STEP)
-        return {
-            f"train.{name}": total.item() / len(self.train_rows) for name, total in totals.items()
-        }
+        for indices, seed in islice(zip(batches, seeds, strict=True), so_far.steps, None):
+            started = time.perf_counter()
+            for name, loss in self._step(indices, seed).items():
+                so_far.losses[name] = so_far.losses.get(name, 0) + loss * len(indices)
+            so_far.steps += 1
+            so_far.examples += len(indices)
+            if so_far.steps % _STEPS_BETWEEN_CHECKS == 0 or so_far.steps == len(batches):
+                what = f"the loss, by step {so_far.steps} of epoch {epoch},"
+                _require_finite(so_far.losses["loss"].item(), what)
+            so_far.seconds += time.perf_counter() - started
+            yield len(indices)
 
     def batches(self, rng: np.random.Generator) -> list[Indices]:
         rows, settings = self.train_rows, self.spec.train
@@ -94,8 +104,19 @@ class Trainer:
             return similar_length_batches(rows.lengths, settings.batch_size, rng)
         return shuffled_batches(len(rows), settings.batch_size, rng)
 
+    @flushing_denormals()
+    def _step(self, indices: Indices, seed: int) -> dict[str, Tensor]:
+        def backward() -> dict[str, Tensor]:
+            seed_generators(seed, self.model.device)
+            return self.objective.backward(indices)
+
+        losses = self.model.within_memory(backward)
+        self.state.optimiser.step()
+        self.state.optimiser.zero_grad()
+        return losses
+
     def _evaluate(self, tick: Tick) -> Metrics:
-        probabilities = predict(self.model, self.dev_rows, tick)
+        probabilities = self.model.within_memory(lambda: predict(self.model, self.dev_rows, tick))
         _require_finite(float(probabilities.sum()), "the output on dev")
         scores = classification_metrics(self.dev_rows.labels, probabilities, self.model.labels)
         names = (self.spec.train.select_by, "macro_f1", "accuracy")

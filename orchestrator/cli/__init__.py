@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import analyze, bench, data, inspect, sweep, ui
+from orchestrator.cli import analyze, bench, data, inspect, sweep, ui, upkeep
 from orchestrator.cli.terminal import exit_codes
 
 app = typer.Typer(
@@ -21,6 +21,8 @@ app.command("analyze")(exit_codes(analyze.analyze))
 app.command("list")(exit_codes(inspect.list_sweeps))
 app.command("status")(exit_codes(inspect.status))
 app.command("ui")(exit_codes(ui.ui))
+app.command("sync")(exit_codes(upkeep.sync))
+app.command("gc")(exit_codes(upkeep.gc))
 app.command("bench")(exit_codes(bench.bench))
 
 data_app = typer.Typer(help="Get data sets.", no_args_is_help=True)

@@ -47,14 +47,14 @@ def analyze(
         workspace = Workspace.open(root)
         run = workspace.latest_run(name, profile)
         sweep = recorded_sweep(name, run, analyses or [], overrides or [])
-        plan = plan_analyses(sweep, run, workspace)
+        plan, left_out = plan_analyses(sweep, run, workspace)
         rehearsals = Rehearsals(plan, workspace)
 
     with Runner(plan, workspace, console, None if dry_run else address, tracking_uri) as runner:
         forecast = rehearsals.forecast(runner.nodes())
-        for line in plans.describe_analyses(plan, forecast):
+        for line in plans.describe_analyses(plan, forecast, left_out):
             console.print(line)
         if not dry_run:
             remember_added(plan.run.trials, {each.name for each in sweep.analyses}, workspace)
             carry_out(runner, forecast)
-    conclude(plan, workspace, dry_run=dry_run, as_json=as_json)
+    conclude(runner.plan, workspace, dry_run=dry_run, as_json=as_json)

@@ -10,12 +10,16 @@ from workloads.errors import InputError, unknown
 
 
 def bench(
-    name: Annotated[str, typer.Argument(help="Which benchmark.")] = "encoder-step",
-    repeats: Annotated[int, typer.Option(min=1, help="Timed rounds, after one to warm up.")] = 3,
+    name: Annotated[
+        str, typer.Argument(help="encoder-step, lstm-epoch, analyses or sweep-overhead.")
+    ] = "encoder-step",
+    repeats: Annotated[
+        int | None, typer.Option(min=1, help="Timed rounds. Default: 3, or 1 of sweep-overhead.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Time xstance beside a plain baseline, on this machine, with no downloads."""
-    from workloads.benchmarks import BENCHMARKS
+    from orchestrator.benchmarks import BENCHMARKS
 
     if name not in BENCHMARKS:
         raise InputError(unknown("benchmark", name, BENCHMARKS))

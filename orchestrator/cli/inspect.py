@@ -11,7 +11,6 @@ from orchestrator.cli.options import (
     WorkspaceOption,
 )
 from orchestrator.cli.terminal import print_json, stdout
-from workloads.errors import InputError
 
 
 def list_sweeps() -> None:
@@ -28,7 +27,8 @@ def list_sweeps() -> None:
             columns = (
                 ", ".join(map(str, dict.fromkeys(each))) for each in zip(*facts, strict=True)
             )
-            table.add_row(sweep.profile or "(none)", str(len(sweep.specs)), *columns)
+            trials = f"up to {sweep.search.most_trials}" if sweep.search else str(len(sweep.specs))
+            table.add_row(sweep.profile or "(none)", trials, *columns)
         stdout().print(name, style="bold", end="")
         stdout().print(f": {whole.description}")
         stdout().print(table)
@@ -46,12 +46,10 @@ def status(
     """Show what is done, running, failed or waiting, and the results so far."""
     from orchestrator.reporting import tables
     from orchestrator.reporting.summary import Summary
-    from orchestrator.workspace import Workspace, shown
+    from orchestrator.workspace import Workspace
 
-    workspace = Workspace.open(root)
+    workspace = Workspace.open_used(root)
     names = workspace.sweep_names()
-    if not names:
-        raise InputError(f"no sweep has been run in the workspace {shown(workspace.root)}")
     run = workspace.latest_run(sweep or names[-1], profile)
     summary = Summary.read(workspace, run)
     if as_json:

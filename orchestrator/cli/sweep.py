@@ -47,11 +47,13 @@ def sweep(
     with console.status("Planning…"):
         from orchestrator.cli.downloads import download_bars
         from orchestrator.forecast import Rehearsals
-        from orchestrator.plan import make_plan
+        from orchestrator.plan import Planner
         from orchestrator.reporting import plans
         from orchestrator.runner import Runner
+        from orchestrator.search import Exploration
         from orchestrator.space import load_sweep
         from orchestrator.workspace import Workspace
+        from orchestrator.workspace.outages import patiently
         from workloads.cache import Cache
         from workloads.datasets.store import DataStore
 
@@ -62,11 +64,14 @@ def sweep(
         store = DataStore(
             data_dir.expanduser(), download=not dry_run, observer=observer, cache=cache
         )
-        plan = make_plan(chosen, workspace, store)
+        planner = Planner(chosen, workspace, store)
+        exploration = Exploration(planner, chosen.search) if chosen.search else None
+        plan = exploration.plan() if exploration else planner.plan(chosen.specs)
     with console.status("Trying the model…"):
         rehearsals = Rehearsals(plan, workspace)
 
-    with Runner(plan, workspace, console, None if dry_run else address, tracking_uri) as runner:
+    address = None if dry_run else address
+    with Runner(plan, workspace, console, address, tracking_uri, exploration) as runner:
         forecast = rehearsals.forecast(runner.nodes())
         for line in plans.describe(plan, forecast, shlex.quote(name)):
             console.print(line)
@@ -74,14 +79,14 @@ def sweep(
             if plans.is_very_long(forecast) and not yes and _declined():
                 raise typer.Abort
             workspace.create()
-            cache.flush()
+            patiently(workspace, chosen.resources.storage_wait_seconds, cache.flush)
             carry_out(runner, forecast)
-    conclude(plan, workspace, dry_run=dry_run, as_json=as_json)
+    conclude(runner.plan, workspace, dry_run=dry_run, as_json=as_json)
 
 
 def carry_out(runner: "Runner", forecast: "Forecast") -> None:
     try:
-        runner.run(forecast.seats)
+        runner.run(forecast)
     except KeyboardInterrupt:
         stderr().print("Interrupted. The same command goes on from where it was last saved.")
         raise

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 import typer
 from rich.console import Console
 
-from workloads.errors import InputError
+from workloads.errors import InputError, StorageError
 
 FAILED = 1
 BAD_INPUT = 2
@@ -56,6 +56,10 @@ def exit_codes(command: Callable[..., None]) -> Callable[..., None]:
             if isinstance(error, InputError):
                 stderr().print(f"Error: {error}", style="red")
                 raise typer.Exit(BAD_INPUT) from None
+            if isinstance(error, StorageError):
+                advice = "Mend that, and the same command goes on from where it was last saved."
+                stderr().print(f"Error: {error}. {advice}", style="red")
+                raise typer.Exit(FAILED) from None
             raise
 
     return wrapped

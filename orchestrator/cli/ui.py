@@ -1,8 +1,10 @@
 """`xstance ui`."""
 
 import os
+import sqlite3
 import sys
 import webbrowser
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -20,6 +22,7 @@ def ui(
 ) -> None:
     """Serve MLflow's UI for the workspace, to this machine only, until Ctrl-C."""
     from orchestrator.tracking import local_database, local_uri
+    from orchestrator.tracking.database import follow_move
     from orchestrator.tracking.server import HOST, ServerError, serving
     from orchestrator.workspace import Workspace, shown
 
@@ -27,7 +30,12 @@ def ui(
     if tracking_uri and tracking_uri.startswith(("http:", "https:")):
         raise InputError("the tracking URI names an MLflow server: open that address in a browser")
     if not tracking_uri and not local_database(workspace).exists():
-        raise InputError(f"{shown(local_database(workspace))} does not exist; run a sweep first")
+        raise InputError(
+            f"{shown(local_database(workspace))} does not exist; run a sweep first, or xstance sync"
+        )
+    if not tracking_uri:
+        with suppress(sqlite3.Error):  # the server reports a damaged file
+            follow_move(workspace)
     stderr().print("Starting MLflow…")
     try:
         with serving(workspace, tracking_uri or local_uri(workspace), port) as wait:

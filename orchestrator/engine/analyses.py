@@ -8,18 +8,22 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from orchestrator.engine.losses import RETRIES, give_up
 from orchestrator.jobs import Job
+from workloads.errors import StorageError
 
-RETRIES_OF_A_LOST_WORKER = 2
 
-
-def _analyse(job: Job, name: str) -> None:
+def _analyse(job: Job, name: str) -> StorageError | None:
     from orchestrator.work import analyse  # torch belongs in the worker, not in the task's pickle
 
-    analyse(job, name)
+    try:
+        analyse(job, name)
+    except StorageError as error:
+        return error  # raised, it would come back as one of Ray's own
+    return None
 
 
-_task = ray.remote(max_retries=RETRIES_OF_A_LOST_WORKER)(_analyse)
+_task = ray.remote(max_retries=RETRIES)(_analyse)
 
 
 def run_in_this_seat(job: Job) -> None:
@@ -38,7 +42,7 @@ def run_in_this_seat(job: Job) -> None:
 def run_backlog(jobs: Sequence[Job], at_once: int, on_start: Callable[[Job], None]) -> None:
     """From the driver: the missing analyses of trials that were trained earlier."""
     waiting = deque((job, name) for job in jobs for name in job.missing_analyses())
-    running: dict[ray.ObjectRef[None], tuple[Job, str]] = {}
+    running: dict[ray.ObjectRef[StorageError | None], tuple[Job, str]] = {}
     while waiting or running:
         while waiting and len(running) < at_once:
             job, name = waiting.popleft()
@@ -49,8 +53,11 @@ def run_backlog(jobs: Sequence[Job], at_once: int, on_start: Callable[[Job], Non
         _collect(ended, *running.pop(ended))
 
 
-def _collect(task: "ray.ObjectRef[None]", job: Job, name: str) -> None:
+def _collect(task: "ray.ObjectRef[StorageError | None]", job: Job, name: str) -> None:
     try:
-        ray.get(task)
+        outage = ray.get(task)
     except RayError as error:
-        job.trial.steps[name].fail_from_outside(error)
+        give_up(job, name, error)
+        return
+    if outage:
+        raise outage

@@ -5,18 +5,17 @@ import os
 import secrets
 import shutil
 import signal
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.jobs import Job
-from orchestrator.resources import Node, this_machine
+from orchestrator.engine.scratch import scratch_folder
+from orchestrator.jobs import Job, Schedule
+from orchestrator.resources import Node, Seats, this_machine
 from workloads.errors import InputError
 
-_LONGEST_TEMPORARY_ROOT = 28  # Ray adds about 75 characters, and a socket's path may have 107
 _IDLE_WORKER_MS = 600_000  # an analysis's worker is kept, because importing torch takes seconds
 
 _ALWAYS = {
@@ -45,24 +44,24 @@ class Cluster:
         alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         return [Node(int(r.get("CPU", 0)), int(r.get("GPU", 0)), r.get("memory", 0)) for r in alive]
 
-    def run(self, jobs: Sequence[Job], at_once: int, on_start: Callable[[Job], None]) -> None:
-        """Do whatever each job lacks. The outcomes are in the workspace."""
+    def analyse(self, jobs: Sequence[Job], seats: Seats, on_start: Callable[[Job], None]) -> None:
+        """Run the missing analyses of trained trials. The outcomes are in the workspace."""
         from orchestrator.engine.analyses import run_backlog
+
+        run_backlog(jobs, seats.count, on_start)
+
+    def train(self, schedule: Schedule, seats: Seats, on_start: Callable[[Job], None]) -> None:
+        """Train each job of the schedule, and analyse it as soon as that is done."""
         from orchestrator.engine.trials import run_trials
 
-        trained = [bool(job.trial.folder.training.result()) for job in jobs]
-        run_backlog(
-            [job for job, done in zip(jobs, trained, strict=True) if done], at_once, on_start
-        )
-        if untrained := [job for job, done in zip(jobs, trained, strict=True) if not done]:
-            run_trials(untrained, at_once, on_start, self.scratch / "tune")
+        run_trials(schedule, seats, on_start, self.scratch / "tune")
 
 
 @contextmanager
 def connect(address: str | None, logs: Path) -> Iterator[Cluster]:
     """Join the cluster at `address`; with none, start a private Ray whose logs end up in `logs`."""
     private = address in (None, "local")
-    with _scratch_folder() as scratch, _environment(_ALWAYS | (_private() if private else {})):
+    with scratch_folder() as scratch, _environment(_ALWAYS | (_private() if private else {})):
         import ray
 
         try:
@@ -71,14 +70,17 @@ def connect(address: str | None, logs: Path) -> Iterator[Cluster]:
             yield Cluster(scratch)
         finally:
             ray.shutdown()
-            if (ray_logs := scratch / "session_latest" / "logs").exists():
-                shutil.copytree(ray_logs, logs / "ray", dirs_exist_ok=True)
+            with suppress(OSError):
+                (logs / "ray").mkdir()
+                shutil.copytree(scratch / "session_latest/logs", logs / "ray", dirs_exist_ok=True)
 
 
 def _private() -> dict[str, str]:
     return {
         # Despite its name, this is what keeps Ray on loopback, on Linux too.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        # If the command is killed, Ray's agents would go on calling its dead head for a minute.
+        "RAY_gcs_rpc_server_reconnect_timeout_s": "5",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }
@@ -122,16 +124,6 @@ def _driver_options(**variables: str) -> dict[str, Any]:
         "logging_level": logging.WARNING,
         "runtime_env": {"env_vars": _WORKERS | variables},
     }
-
-
-@contextmanager
-def _scratch_folder() -> Iterator[Path]:
-    root = tempfile.gettempdir()
-    short_root = root if len(os.fsencode(root)) <= _LONGEST_TEMPORARY_ROOT else "/tmp"
-    with tempfile.TemporaryDirectory(
-        prefix="xs", dir=short_root, ignore_cleanup_errors=True
-    ) as path:
-        yield Path(path)
 
 
 @contextmanager

@@ -19,16 +19,21 @@ def is_very_long(forecast: Forecast) -> bool:
 
 
 def describe(plan: Plan, forecast: Forecast, sweep_argument: str) -> Iterator[Text]:
-    facts = [("Trials", _trials(plan)), ("Grid", _grid(plan)), *(("Data", s) for s in _sizes(plan))]
-    yield from _outline(plan, forecast, facts, [*plan.run.notes, *forecast.notes])
+    facts = [("Trials", _trials(plan)), ("Grid", _grid(plan))]
+    facts += [*(("Search", s) for s in _search(plan)), *(("Data", s) for s in _sizes(plan))]
+    notes = [*plan.run.notes, *forecast.notes]
+    if again := sum(state.lacks_weights for state in plan.pending):
+        notes.append(f"Trained again, for weights that are damaged or freed: {again:,}.")
+    yield from _outline(plan, forecast, facts, notes)
     yield from _warning(plan, forecast, sweep_argument)
 
 
-def describe_analyses(plan: Plan, forecast: Forecast) -> Iterator[Text]:
-    done, untrained = len(plan.specs) - len(plan.pending), len(plan.run.trials) - len(plan.specs)
-    trials = f"{len(plan.specs):,} trained: {done:,} already done, {len(plan.pending):,} to analyse"
-    notes = [f"Not trained yet, and so left out: {counted(untrained, 'trial')}."]
-    yield from _outline(plan, forecast, [("Trials", trials)], notes if untrained else [])
+def describe_analyses(plan: Plan, forecast: Forecast, left_out: int) -> Iterator[Text]:
+    trained = len({key for cell in plan.run.cells for key in cell.keys}) - left_out
+    done = trained - len(plan.pending)
+    trials = f"{trained:,} trained: {done:,} already done, {len(plan.pending):,} to analyse"
+    notes = [f"Left out, as not trained yet or without weights: {counted(left_out, 'trial')}."]
+    yield from _outline(plan, forecast, [("Trials", trials)], notes if left_out else [])
 
 
 def _outline(
@@ -50,26 +55,49 @@ def _outline(
 
 
 def _trials(plan: Plan) -> str:
-    trials = plan.run.trials
-    to_train = sum(not entry.reused for entry in trials)
+    trials = len(plan.run.trials)
     to_analyse = sum(state.trained for state in plan.pending)
-    done = len(trials) - to_train - to_analyse
-    text = f"{len(trials):,}: {done:,} already done, {to_train:,} to train"
+    to_train = len(plan.pending) - to_analyse + sum(not entry.key for entry in plan.run.trials)
+    text = f"{trials:,}: {trials - to_train - to_analyse:,} already done, {to_train:,} to train"
     if resumed := sum(bool(state.history) and not state.trained for state in plan.pending):
         text += f" ({resumed:,} from a checkpoint)"
-    return text + (f", {to_analyse:,} to analyse" if to_analyse else "")
+    if to_analyse:
+        text += f", {to_analyse:,} to analyse"
+    search = plan.sweep.search
+    if search and not all(each.confirmed for each in plan.run.searches):
+        text += f"; and up to {search.most_trials - trials:,} more that the search chooses"
+    return text
 
 
 def _grid(plan: Plan) -> str:
-    configs = [cell.values for cell in plan.run.cells]
-    axes = {axis: [values[axis] for values in configs] for axis in plan.run.axes}
-    axes["seeds"] = [spec.seed for spec in plan.sweep.specs]
+    sweep, search = plan.sweep, plan.sweep.search
+    points = [each.values for each in plan.run.searches or plan.run.cells]
+    axes = {axis: [values[axis] for values in points] for axis in points[0]}
+    axes["seeds"] = (
+        [c["seed"] for c in search.cells[0]] if search else [s.seed for s in sweep.specs]
+    )
     text = " × ".join(f"{axis} {_listed(values)}" for axis, values in axes.items())
-    if plan.sweep.excluded:
-        text += f"; {counted(plan.sweep.excluded, 'trial')} left out by exclude"
-    if shared := len(plan.sweep.specs) - len(plan.run.trials):
+    if sweep.excluded:
+        text += f"; {counted(sweep.excluded, 'trial')} left out by exclude"
+    if not search and (shared := len(sweep.specs) - len(plan.run.trials)):
         text += f"; {counted(shared, 'point')} the same trial as another"
     return text
+
+
+def _search(plan: Plan) -> Iterator[str]:
+    if not (search := plan.sweep.search):
+        return
+    yield "; ".join(
+        f"{key} {_listed(list(span.choices))}"
+        if span.choices
+        else f"{key} {span.low:g} to {span.high:g}{' (log)' if span.log else ''}"
+        for key, span in search.ranges.items()
+    )
+    yield (
+        f"{counted(search.settings.trials, 'point')} by Optuna and ASHA, on "
+        f"{search.settings.metric}; then the best {search.confirmed}"
+        f"{' and the baseline' if search.baselines else ''} on every seed"
+    )
 
 
 def _listed(values: list[object]) -> str:

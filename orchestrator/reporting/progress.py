@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections.abc import Sequence
 from types import TracebackType
 from typing import Self
 
@@ -12,12 +11,16 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from orchestrator.forecast import makespan
+from orchestrator.forecast import Forecast, makespan
+from orchestrator.jobs import Job
+from orchestrator.plan import Plan
 from orchestrator.reporting.summary import Spread
 from orchestrator.reporting.tables import failure
 from orchestrator.reporting.wording import activity, duration, mean_and_sd
+from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SCORES
-from orchestrator.workspace.trials import TrialState
+from orchestrator.workspace.steps import Status
+from orchestrator.workspace.trials import Trial, TrialState
 
 _POLL_SECONDS = 0.5
 _SECONDS_BETWEEN_LINES = 60
@@ -27,14 +30,19 @@ _MOST_BARS = 12
 class Progress:
     """Watches the trials that it is told have started, from a thread of its own."""
 
-    def __init__(self, console: Console, pending: Sequence[TrialState], seats: int) -> None:
+    def __init__(self, console: Console, workspace: Workspace, forecast: Forecast) -> None:
         self._console = console
-        self._seats = seats
-        self._states = {state.trial.key: state for state in pending}
-        self._at_first = {key: state.passes_left for key, state in self._states.items()}
-        self._left = dict(self._at_first)  # of the trials that have not ended
-        self._active: set[str] = set()
-        self._passes_done = self._seat_seconds = 0.0
+        self._workspace = workspace
+        self._forecast = forecast
+        self._costs: dict[str, float] = {}  # of a pass
+        self._states: dict[str, TrialState] = {}
+        self._at_first: dict[str, float] = {}
+        self._left: dict[str, float] = {}  # of the trials that have not ended
+        self._foreseen: list[float] = []
+        self._active: dict[str, Trial] = {}
+        self._seconds_left: float | None = None
+        self._lock = threading.Lock()
+        self._work_done = self._seat_seconds = 0.0
         self._polled = self._last_line = time.monotonic()
         self._live = Live(
             "Starting Ray…",
@@ -59,34 +67,66 @@ class Progress:
         self._poll()
         self._live.stop()
 
-    def started(self, key: str) -> None:
-        self._active.add(key)
+    def follow(self, plan: Plan) -> None:
+        """Take in the plan's pending trials, and those that its search has stopped."""
+        cost = self._forecast.cost_of_a_pass
+        with self._lock:
+            for state in plan.pending:
+                known = self._states.get(key := state.trial.key)
+                if not known or _is_confirmed_now(known, state):
+                    self._states[key] = state.trial.state()
+                    self._costs[key] = cost(plan.specs[key])
+                    self._at_first[key] = self._left[key] = self._work_left(state)
+            for entry in plan.run.trials:
+                if entry.stopped_after and entry.key in self._active:
+                    self._active[entry.key] = self._workspace.trial(entry)
+            self._foreseen = [passes * cost(plan.specs[like]) for like, passes in plan.foreseen]
+
+    def started(self, job: Job) -> None:
+        with self._lock:
+            if job.trial.key in self._left:
+                self._active[job.trial.key] = job.trial
 
     def _watch(self) -> None:
         while not self._stopping.wait(_POLL_SECONDS):
             self._poll()
-            if not self._active:
-                continue
-            if self._console.is_terminal:
-                self._live.update(self._bars(), refresh=True)
-            elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
-                self._say(Text("working"))
+            with self._lock:
+                if self._active and self._console.is_terminal:
+                    self._live.update(self._bars(), refresh=True)
+                elif self._active and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+                    self._say(Text("working"))
 
     def _poll(self) -> None:
-        now = time.monotonic()
-        elapsed, self._polled = now - self._polled, now
-        for key in list(self._active):
-            before = self._states[key]
-            self._states[key] = state = before.trial.state()
-            if state.passes_left < self._at_first[key]:  # start-up says nothing about the rate
-                self._seat_seconds += elapsed
-                self._passes_done += before.passes_left - state.passes_left
-            if state.ended:
-                self._active.discard(key)
-                self._left.pop(key, None)
-            else:
-                self._left[key] = state.passes_left
-            self._announce(before, state)
+        with self._lock:
+            now = time.monotonic()
+            elapsed, self._polled = now - self._polled, now
+            try:
+                states = [trial.state() for trial in self._active.values()]
+                self._workspace.marker.stat()
+            except OSError:  # the storage is away, and the trials are waiting for it
+                return
+            for state in states:
+                self._note(state, elapsed)
+            if self._work_done > 0 and self._seat_seconds >= 3:
+                work = makespan([*self._left.values(), *self._foreseen], self._forecast.seats.count)
+                self._seconds_left = work * self._seat_seconds / self._work_done
+
+    def _note(self, state: TrialState, elapsed: float) -> None:
+        key = state.trial.key
+        before, self._states[key] = self._states[key], state
+        left = self._work_left(state)
+        # Neither start-up nor a stop says anything about the rate.
+        if left < self._at_first[key] and state.status != Status.STOPPED:
+            self._seat_seconds += elapsed
+            self._work_done += self._work_left(before) - left
+        if state.ended:
+            del self._active[key], self._left[key]
+        else:
+            self._left[key] = left
+        self._announce(before, state)
+
+    def _work_left(self, state: TrialState) -> float:
+        return state.passes_left * self._costs[state.trial.key]
 
     def _announce(self, before: TrialState, state: TrialState) -> None:
         name = state.trial.entry.name
@@ -96,7 +136,9 @@ class Progress:
             self._say(Text(f"epoch {epoch['number']:<2} {name}: {_figure(*dev)}"))
         for step in state.errors.keys() - before.errors.keys():
             self._console.print(failure(state, step))
-        if state.complete and not before.complete:
+        if state.status == Status.STOPPED:
+            self._say(Text(f"stopped  {name}, after epoch {state.trial.entry.stopped_after}"))
+        elif state.complete and not before.complete:
             metrics = state.results[SCORES]["headline"][:2]
             figures = ", ".join(_figure(metric, state.metrics[metric]) for metric in metrics)
             self._say(Text.assemble(("finished", "green"), f" {name}: {figures}"))
@@ -108,11 +150,10 @@ class Progress:
         self._last_line = time.monotonic()
 
     def _overall(self) -> str:
-        total = len(self._states)
-        text = f"{total - len(self._left):,} of {total:,} done"
-        if self._left and self._passes_done > 0 and self._seat_seconds >= 3:
-            passes = makespan(list(self._left.values()), self._seats)
-            text += f", about {duration(passes * self._seat_seconds / self._passes_done)} left"
+        done, total = len(self._states) - len(self._left), len(self._states) + len(self._foreseen)
+        text = f"{done:,} of {total:,} done"
+        if done < total and self._seconds_left is not None:
+            text += f", about {duration(self._seconds_left)} left"
         return text
 
     def _bars(self) -> RenderableType:
@@ -121,11 +162,18 @@ class Progress:
             :_MOST_BARS
         ]:
             state = self._states[key]
-            bar = _bar(state.passes_left, self._at_first[key])
+            bar = _bar(self._left[key], self._at_first[key])
             grid.add_row(Text(state.trial.entry.name), bar, activity(state))
-        overall = _bar(sum(self._left.values()), sum(self._at_first.values()))
+        foreseen = sum(self._foreseen)
+        overall = _bar(sum(self._left.values()) + foreseen, sum(self._at_first.values()) + foreseen)
         grid.add_row(Text("sweep", "bold"), overall, self._overall())
         return Group("", grid)
+
+
+def _is_confirmed_now(known: TrialState, state: TrialState) -> bool:
+    """Whether a search wants more of a trial that it has already tried."""
+    more = known.trial.entry.analyses != state.trial.entry.analyses
+    return more or known.status == Status.STOPPED
 
 
 def _bar(left: float, total: float) -> ProgressBar:

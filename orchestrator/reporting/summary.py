@@ -53,6 +53,7 @@ class Summary:
             "sweep": self.run.name,
             "profile": self.run.profile,
             "notes": self.run.notes,
+            "searches": [search.model_dump() for search in self.run.searches],
             "trials": [
                 _trial(entry, self.states.get(entry.key or "")) for entry in self.run.trials
             ],

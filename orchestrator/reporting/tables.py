@@ -11,11 +11,13 @@ from rich.text import Text
 from orchestrator.reporting.summary import Summary
 from orchestrator.reporting.wording import activity, counted, mean_and_sd
 from orchestrator.workspace import shown
+from orchestrator.workspace.records import SearchRecord
 from orchestrator.workspace.steps import Status
 from orchestrator.workspace.trials import TrialState
 
 _MOST_LISTED = 20
 _MOST_COLUMNS = 5
+_MOST_DRAWS = 12
 
 
 def new_table(*headers: str, title: str | None = None) -> Table:
@@ -37,6 +39,8 @@ def tally(summary: Summary) -> str:
 
 def report(summary: Summary) -> Iterator[RenderableType]:
     """Results, then whatever qualifies them."""
+    for search in summary.run.searches:
+        yield from ("", _search(search))
     yield from _results(summary)
     yield ""
     yield Text.assemble((summary.run.title, "bold"), f", {tally(summary)}")
@@ -44,9 +48,24 @@ def report(summary: Summary) -> Iterator[RenderableType]:
     yield from (Text(note, "yellow") for note in summary.run.notes)
 
 
+def _search(search: SearchRecord) -> Table:
+    """The best points that have ended, those that were stopped last."""
+    ended = [draw for draw in search.draws if draw.curve]
+    cell = "".join(f", {axis}={value}" for axis, value in search.values.items())
+    title = f"search on one seed{cell}: {len(ended):,} of {search.planned:,} points"
+    keys = search.draws[0].point if search.draws else ()
+    table = new_table(*keys, "epochs", search.metric, "", title=title)
+    table.min_width = len(title)
+    for draw in sorted(ended, key=lambda each: (each.stopped, -each.curve[-1]))[:_MOST_DRAWS]:
+        outcome = "confirmed" if draw.point in search.confirmed else "stopped" * draw.stopped
+        figures = str(len(draw.curve)), f"{draw.curve[-1]:.3f}"
+        table.add_row(*map(str, draw.point.values()), *figures, outcome)
+    return table
+
+
 def _results(summary: Summary) -> Iterator[RenderableType]:
     """For each analysis, its headline metrics as mean ± SD over the seeds of each setting."""
-    for title, metrics in _groups(summary.headlines()):
+    for title, metrics in _groups(summary.headlines() if summary.run.cells else {}):
         headers = [_header(name, title) for name in metrics]
         table = new_table(*summary.run.axes, "seeds", *headers, title=f"{title}, mean ± SD")
         for cell in summary.run.cells:
@@ -84,7 +103,7 @@ def _unfinished(summary: Summary) -> Iterator[Text]:
         lines.extend(failure(state, step) for step in state.errors)
         if state.running:
             lines.append(Text(f"running  {state.trial.entry.name}: {activity(state)}"))
-        elif state.history and not (state.trained or state.errors):
+        elif state.history and state.status == Status.PLANNED and not state.trained:
             epochs = counted(len(state.history), "epoch")
             lines.append(Text(f"waiting  {state.trial.entry.name}: to resume after {epochs}"))
     yield from lines[:_MOST_LISTED]

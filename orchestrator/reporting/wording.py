@@ -21,7 +21,7 @@ def mean_and_sd(spread: Spread | None) -> str:
     """Such as `0.612 ± 0.004`, or `(5.40 ± 0.12)e-4` where three decimals would show little."""
     if spread is None:
         return "–"
-    small = 0 < abs(spread.mean) < 0.1
+    small = 0 < abs(spread.mean) < 0.01
     exponent = math.floor(math.log10(abs(spread.mean))) if small else 0
     digits = 2 if small else 3
     parts = [f"{value / 10**exponent:.{digits}f}" for value in spread[:2] if value is not None]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,7 +10,8 @@ from typing import Any
 
 from orchestrator.keys import canonical
 from orchestrator.resources import ResourceSettings
-from orchestrator.space.layers import Layer, SweepFile, command_line_layer, flatten
+from orchestrator.space.layers import Layer, SweepFile, command_line_layer, flatten, is_range
+from orchestrator.space.search import Config, Search, SearchSettings
 from workloads.analyses import ANALYSES
 from workloads.analyses.base import Analysis
 from workloads.errors import InputError, brief, unknown
@@ -25,7 +27,8 @@ OPTION_KEYS = {
     *(key for name, analysis in ANALYSES.items() for key in analysis.dotted_keys(name)),
 }
 """The settings that change no trial."""
-_SWEEP_KEYS = {"seeds", "exclude", *OPTION_KEYS}
+_SEARCH_KEYS = set(SearchSettings.dotted_keys("search"))
+_SWEEP_KEYS = {"seeds", "exclude", *OPTION_KEYS, *_SEARCH_KEYS}
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,8 @@ class Sweep:
     name: str
     description: str
     profile: str | None
-    axes: tuple[str, ...]
-    specs: tuple[TrialSpec, ...]
+    axes: tuple[str, ...]  # the grid's, then the settings that have a range
+    specs: tuple[TrialSpec, ...]  # in a search, those at the extremes of its ranges
     analyses: tuple[Analysis, ...]
     resources: ResourceSettings
     options: dict[str, Any]  # as given; the two above are made from them
@@ -43,34 +46,43 @@ class Sweep:
     overridden: tuple[str, ...] = ()
     """The trial settings that `--set` fixed: with the axes, they tell a trial from its kin."""
     excluded: int = 0
+    search: Search | None = None
 
 
 def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] = ()) -> Sweep:
     file = SweepFile.read(sweep)
     if profile is not None and profile not in file.profiles:
         raise InputError(f"{sweep}: {unknown('profile', profile, file.profiles)}")
-    command_line = command_line_layer(overrides)
-    for layer in (file.defaults, file.grid, *file.profiles.values(), command_line):
+    own, command_line = (file.defaults, file.grid, file.ranges), command_line_layer(overrides)
+    for layer in (*own, *file.profiles.values(), command_line):
         try:
             refuse_unknown_keys(layer.settings, _TRIAL_KEYS | _SWEEP_KEYS)
         except InputError as error:
             raise InputError(f"{layer.origin}: {error}") from None
 
     space = _Space()
-    for layer in (file.defaults, file.grid, *([file.profiles[profile]] if profile else [])):
+    for layer in (*own, *([file.profiles[profile]] if profile else [])):
         space.apply(layer)
     space.apply(command_line)
     with space.naming_origins(fallback=sweep):
-        specs, excluded = space.expand()
+        trials, excluded = space.expand()
+        specs, search = tuple(spec for _, spec in trials), space.search([c for c, _ in trials])
+        if search:
+            specs = tuple(spec for cell in search.cells for spec in search.extremes(cell[0]))
         return Sweep(
             name=file.name,
             description=file.description,
             profile=profile,
             profiles=tuple(file.profiles),
-            axes=tuple(space.axes),
-            overridden=tuple(key for key in command_line.settings if key in space.fixed),
+            axes=(*space.axes, *space.ranges),
+            overridden=tuple(
+                key
+                for key in command_line.settings
+                if key in space.fixed and key not in space.ranges
+            ),
             specs=specs,
             excluded=excluded,
+            search=search,
             overrides=tuple(overrides),
             options={key: value for key, value in space.options.items() if key in OPTION_KEYS},
             analyses=chosen_analyses(space.options),
@@ -91,6 +103,7 @@ def chosen_analyses(options: Mapping[str, Any]) -> tuple[Analysis, ...]:
 class _Space:
     fixed: dict[str, Any] = field(default_factory=dict)
     axes: dict[str, list[Any]] = field(default_factory=dict)
+    ranges: dict[str, Config] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)  # of the sweep, not of a trial
     origins: dict[str, str] = field(default_factory=dict)
     rules: list[dict[str, Any]] = field(default_factory=list)
@@ -102,10 +115,16 @@ class _Space:
                 self.fixed.pop(displaced, None)
                 self.axes.pop(displaced, None)
             self.origins[key] = layer.origin
+            self.ranges.pop(key, None)
             if key == "exclude":
                 self.rules = [_rule(rule, layer) for rule in _as_list(value)]
             elif key in _SWEEP_KEYS:
                 self.options[key] = value
+            elif is_range(value):  # a value that was fixed earlier stays, as the baseline's
+                self.axes.pop(key, None)
+                self.ranges[key] = dict(value)
+                if isinstance(choices := value.get("choices"), list):
+                    self.ranges[key]["choices"] = [anchored(key, c, layer.folder) for c in choices]
             elif isinstance(value, list):
                 self.fixed.pop(key, None)
                 self.axes[key] = [anchored(key, each, layer.folder) for each in value]
@@ -113,8 +132,8 @@ class _Space:
                 self.axes.pop(key, None)
                 self.fixed[key] = anchored(key, value, layer.folder)
 
-    def expand(self) -> tuple[tuple[TrialSpec, ...], int]:
-        """Every spec that no rule excludes, and how many the rules did."""
+    def expand(self) -> tuple[list[tuple[Config, TrialSpec]], int]:
+        """Every point that no rule excludes, as given and checked; and how many the rules did."""
         seeds = _as_list(self.options.get("seeds", 0))
         axes = {"seeds": seeds, **self.axes}
         for key, values in axes.items():
@@ -124,14 +143,32 @@ class _Space:
             shape = " × ".join(f"{len(values):,} {key}" for key, values in axes.items())
             raise InputError(f"the grid has {size:,} trials ({shape}); the limit is {MAX_TRIALS:,}")
         # Seeds vary slowest, so that a sweep cut short has every setting at least once.
-        specs = [
-            TrialSpec.from_config(self.fixed | dict(zip(["seed", *self.axes], point, strict=True)))
+        configs = (
+            self.fixed | dict(zip(["seed", *self.axes], point, strict=True))
             for point in itertools.product(*axes.values())
-        ]
-        kept = tuple(spec for spec in specs if not self._excludes(spec))
+        )
+        points = ((config, TrialSpec.from_config(config)) for config in configs)
+        kept = [(config, spec) for config, spec in points if not self._excludes(spec)]
         if not kept:
             raise InputError("exclude leaves no trials; add --set 'exclude=[]' to run them anyway")
         return kept, size - len(kept)
+
+    def search(self, configs: Sequence[Config]) -> Search | None:
+        if not self.ranges:
+            if given := sorted(self.options.keys() & _SEARCH_KEYS):
+                SearchSettings.from_config("search", self.options)
+                raise InputError(f"{given[0]} is set, but no setting has a range to search")
+            return None
+        if ruled := sorted(key for rule in self.rules for key in rule if key in self.ranges):
+            raise InputError(f"exclude names {ruled[0]}, which has a range: narrow that instead")
+        cells = defaultdict(list)
+        for config in configs:
+            cells[repr([config[axis] for axis in self.axes])].append(config)
+        search = Search.of(self.options, self.ranges, list(cells.values()))
+        if search.most_trials > MAX_TRIALS:
+            size = f"{search.most_trials:,} trials in {len(cells):,} cells of the grid"
+            raise InputError(f"search.trials comes to {size}; the limit is {MAX_TRIALS:,}")
+        return search
 
     @contextmanager
     def naming_origins(self, fallback: str) -> Iterator[None]:
@@ -140,7 +177,8 @@ class _Space:
             yield
         except InputError as error:
             key = str(error).split()[0].rstrip(":")
-            raise InputError(f"{self.origins.get(key, fallback)}: {error}") from None
+            origin = self.origins.get(key) or self.origins.get(key.rpartition(".")[0], fallback)
+            raise InputError(f"{origin}: {error}") from None
 
     def _excludes(self, spec: TrialSpec) -> bool:
         config = canonical(spec.to_config()) if self.rules else {}

@@ -15,6 +15,8 @@ _SECTIONS = (
     "description",
     "defaults",
     "grid",
+    "ranges",
+    "search",
     "exclude",
     "seeds",
     "analyses",
@@ -35,6 +37,7 @@ class SweepFile:
     description: str
     defaults: Layer
     grid: Layer
+    ranges: Layer
     profiles: dict[str, Layer]
 
     @classmethod
@@ -53,7 +56,7 @@ class SweepFile:
 
         top_level = {
             name: document[name]
-            for name in ("exclude", "seeds", "analyses", "resources")
+            for name in ("exclude", "seeds", "analyses", "resources", "search")
             if document.get(name) is not None
         }
         defaults = layer("", _mapping(document.get("defaults"), f"{where}, defaults") | top_level)
@@ -61,12 +64,18 @@ class SweepFile:
         for key, values in grid.settings.items():
             if not isinstance(values, list):
                 raise InputError(f"{grid.origin}: {key} should be a list, not {brief(values)}")
+        ranges = layer("ranges", document.get("ranges"))
+        for key, value in ranges.settings.items():
+            if not is_range(value):
+                example = "{low: 1, high: 10} or {choices: [a, b]}"
+                raise InputError(f"{ranges.origin}: {key} should be like {example}")
         profiles = _mapping(document.get("profiles"), f"{where}, profiles")
         return cls(
             name=path.stem,
             description=" ".join(str(document.get("description") or "").split()),
             defaults=defaults,
             grid=grid,
+            ranges=ranges,
             profiles={str(name): layer(f"profile {name}", each) for name, each in profiles.items()},
         )
 
@@ -86,12 +95,20 @@ def command_line_layer(assignments: Sequence[str]) -> Layer:
     return Layer("--set", Path.cwd(), settings)
 
 
+def is_range(value: Any) -> bool:
+    return isinstance(value, Mapping) and bool(value.keys() & {"low", "high", "choices"})
+
+
 def flatten(settings: Any, origin: str) -> dict[str, Any]:
     """Nested mappings as dotted keys."""
 
     def walk(mapping: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+        if not mapping and prefix.count(".") > 1:
+            raise InputError(f"{origin}: the range of {prefix.rstrip('.')} is empty")
         for name, value in mapping.items():
-            if isinstance(value, Mapping):
+            if f"{prefix}{name}" == "search.baseline" and isinstance(value, Mapping):
+                yield "search.baseline", flatten(value, origin)
+            elif isinstance(value, Mapping) and not is_range(value):
                 yield from walk(value, f"{prefix}{name}.")
             else:
                 yield f"{prefix}{name}", value

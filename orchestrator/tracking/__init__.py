@@ -15,15 +15,24 @@ from urllib.parse import quote
 from orchestrator.workspace import Workspace
 
 _NO_OUTSIDE_CALLS = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-_GIVE_UP_SOON = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
+# The feed tries again by itself. MLflow's own retries could create a run twice.
+_GIVE_UP_SOON = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
 
 
 def local_database(workspace: Workspace) -> Path:
     return workspace.root / "mlflow.db"
 
 
+def local_artifacts(workspace: Workspace) -> str:
+    return (workspace.root / "mlflow-artifacts").as_uri()
+
+
 def local_uri(workspace: Workspace) -> str:
-    return f"sqlite:///{quote(str(local_database(workspace)))}"
+    return sqlite_uri(local_database(workspace))
+
+
+def sqlite_uri(database: Path) -> str:
+    return f"sqlite:///{quote(str(database))}"
 
 
 def environment(uri: str) -> dict[str, str]:
@@ -43,12 +52,21 @@ class Feed:
 
 
 @contextmanager
-def feeding(workspace: Workspace, record: Path, uri: str, log: Path) -> Iterator[Feed]:
-    """Keep MLflow up to date with the sweep run in `record`."""
+def feeding(
+    workspace: Workspace, uri: str, log: Path, record: Path | None = None
+) -> Iterator[Feed]:
+    """Keep MLflow up to date with the sweep run in `record`; with none, check every sweep's."""
     with log.open("ab") as output:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "orchestrator.tracking.feed", workspace.root, record],
-            env=environment(uri),
+            [
+                sys.executable,
+                "-P",
+                "-m",
+                "orchestrator.tracking.feed",
+                workspace.root,
+                record or "",
+            ],
+            env=environment(uri) | {"XSTANCE_COMMAND_PID": str(os.getpid())},
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,

@@ -2,139 +2,148 @@
 
 import time
 from collections.abc import Iterator
+from functools import cached_property
 
 from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage, Metric, Param, Run, RunTag
 
-from orchestrator.keys import key_of
+from orchestrator.tracking import local_artifacts
+from orchestrator.tracking.view import PASSING_TAGS, View
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
-from orchestrator.workspace.steps import Status
-from orchestrator.workspace.trials import TRAINING, TrialState
+from orchestrator.workspace.trials import TRAINING
 
 KEY_TAG = "xstance.key"
-_CONTENT_TAG = "xstance.content"  # a hash of what the run holds, to skip those that are up to date
+_CONTENT_TAG = "xstance.content"  # of a run; and of an experiment, for a whole run of its sweep
+_PAGE = 200
 
 
 class Experiment:
-    def __init__(self, uri: str, workspace: Workspace, run: SweepRun) -> None:
+    """Repeating any of its updates, or any part of one, is harmless."""
+
+    def __init__(self, uri: str, workspace: Workspace, sweep: SweepRun) -> None:
         self._client = MlflowClient(uri)
-        self._sweep = run
+        self._workspace = workspace
         served = uri.startswith(("http:", "https:", "databricks"))  # a server has its own store
-        self._id = self._open(None if served else (workspace.root / "mlflow-artifacts").as_uri())
-        self._content = {
-            run.data.tags[KEY_TAG]: run.data.tags.get(_CONTENT_TAG)
+        self._id = self._open(sweep, None if served else local_artifacts(workspace))
+
+    @property
+    def content(self) -> str | None:
+        """It spares reading thousands of runs to find that none has changed."""
+        return self._client.get_experiment(self._id).tags.get(_CONTENT_TAG)
+
+    @content.setter
+    def content(self, content: str) -> None:
+        self._client.set_experiment_tag(self._id, _CONTENT_TAG, content)
+
+    def update(self, view: View, *, check_artifacts: bool = False) -> None:
+        if view.state.untouched and view.key not in self._known:
+            return
+        run_id, content = self._known.get(view.key, ("", None))
+        if content == view.content and not (
+            check_artifacts and self._lacks_artifacts(run_id, view)
+        ):
+            return
+        self.content = "changing"
+        run, curves = self._run_and_curves(view)
+        run_id, now, held = run.info.run_id, _milliseconds(time.time()), run.data
+        metrics = (
+            Metric(k, v, now, 0) for k, v in view.metrics.items() if held.metrics.get(k) != v
+        )
+        # MLflow cannot change a parameter, and settings that play no part may differ between runs.
+        params = view.state.trial.entry.config.items()
+        self._client.log_batch(
+            run_id,
+            metrics=[*curves, *metrics],
+            params=[Param(key, str(value)) for key, value in params if key not in held.params],
+            tags=[RunTag(k, v) for k, v in view.tags.items() if held.tags.get(k) != v],
+        )
+        for stale in PASSING_TAGS & held.tags.keys() - view.tags.keys():
+            self._client.delete_tag(run_id, stale)
+        if view.status == "RUNNING":
+            self._client.update_run(run_id, view.status)
+        else:
+            for folder, path in view.artifacts():
+                self._client.log_artifact(run_id, str(path), folder)
+            ended = max((result["ended"] for result in view.state.results.values()), default=0)
+            self._client.set_terminated(run_id, view.status, _milliseconds(ended) or now)
+        self._client.set_tag(run_id, _CONTENT_TAG, view.content)
+        self._known[view.key] = run_id, view.content
+
+    def end_abandoned_runs(self) -> None:
+        """Those that a killed command left running, on trials that this sweep may have dropped."""
+        for run in list(
+            self._search(f"attributes.status = 'RUNNING' AND tags.`{KEY_TAG}` LIKE '%'")
+        ):
+            folder = self._workspace.trial_folder(run.data.tags[KEY_TAG])
+            if folder.path.exists() and not folder.busy:
+                self._client.set_tag(run.info.run_id, _CONTENT_TAG, "abandoned")
+                self._client.set_terminated(run.info.run_id, "KILLED")
+
+    @cached_property
+    def _known(self) -> dict[str, tuple[str, str | None]]:
+        """Each trial's run and its content."""
+        return {
+            run.data.tags[KEY_TAG]: (run.info.run_id, run.data.tags.get(_CONTENT_TAG))
             for run in self._search(f"tags.`{KEY_TAG}` LIKE '%'")
         }
 
-    def update(self, state: TrialState, *, over: bool) -> None:
-        """Make the trial's run show its state. Repeating this, or any part of it, is harmless."""
-        if state.untouched and state.trial.key not in self._content:
-            return
-        status, tags, metrics = _status(state, over), self._tags(state), self._metrics(state)
-        content = key_of({"is": [status, tags, metrics, len(state.history)]})
-        if self._content.get(state.trial.key) == content:
-            return
-        run = self._run_of(state)
-        run_id, now = run.info.run_id, _milliseconds(time.time())
-        # MLflow cannot change a parameter, and settings that play no part may differ between runs.
-        params = state.trial.entry.config.items()
-        self._client.log_batch(
-            run_id,
-            metrics=[
-                *_curves(state),
-                *(Metric(k, v, now, 0) for k, v in metrics.items() if run.data.metrics.get(k) != v),
-            ],
-            params=[Param(key, str(value)) for key, value in params if key not in run.data.params],
-            tags=[RunTag(key, value) for key, value in tags.items()],
-        )
-        for stale in {"xstance.error"} & run.data.tags.keys() - tags.keys():
-            self._client.delete_tag(run_id, stale)
-        if status == "RUNNING":
-            self._client.update_run(run_id, status)
-        else:
-            self._log_artifacts(run_id, state)
-            ended = (
-                max(result["ended"] for result in state.results.values()) if state.trained else 0
-            )
-            self._client.set_terminated(run_id, status, _milliseconds(ended) or now)
-        self._client.set_tag(run_id, _CONTENT_TAG, content)
-        self._content[state.trial.key] = content
-
-    def _open(self, artifact_location: str | None) -> str:
-        experiment = self._client.get_experiment_by_name(self._sweep.name)
+    def _open(self, sweep: SweepRun, artifact_location: str | None) -> str:
+        experiment = self._client.get_experiment_by_name(sweep.name)
         if experiment is None:
             tags = {
-                "mlflow.note.content": self._sweep.description,
+                "mlflow.note.content": sweep.description,
                 "mlflow.experimentKind": "custom_model_development",  # open on runs, not traces
             }
-            return self._client.create_experiment(self._sweep.name, artifact_location, tags)
+            return self._client.create_experiment(sweep.name, artifact_location, tags)
         if experiment.lifecycle_stage == LifecycleStage.DELETED:
             self._client.restore_experiment(experiment.experiment_id)
         return experiment.experiment_id
 
     def _search(self, condition: str) -> Iterator[Run]:
-        page = self._client.search_runs([self._id], condition)
-        yield from page
-        while page.token:
-            page = self._client.search_runs([self._id], condition, page_token=page.token)
+        token = None
+        while True:
+            page = self._client.search_runs(
+                [self._id], condition, max_results=_PAGE, page_token=token
+            )
             yield from page
+            if not (token := page.token):
+                return
 
-    def _run_of(self, state: TrialState) -> Run:
-        key = state.trial.key
-        if run := next(self._search(f"tags.`{KEY_TAG}` = '{key}'"), None):
-            return run
-        started = state.results[TRAINING]["started"] if state.trained else time.time()
-        name = state.trial.entry.name
-        return self._client.create_run(self._id, _milliseconds(started), {KEY_TAG: key}, name)
+    def _run_and_curves(self, view: View) -> tuple[Run, list[Metric]]:
+        """The trial's run, and the points of its curves that the run may lack."""
+        history = {epoch["number"]: epoch for epoch in view.state.history}
+        logged: dict[int, Metric] = {}
+        if run := next(self._search(f"tags.`{KEY_TAG}` = '{view.key}'"), None):
+            points = self._client.get_metric_history(run.info.run_id, "epoch.train.loss")
+            logged = {point.step: point for point in points}
+        both = logged.keys() & history.keys()
+        if run and any(logged[n].value != history[n]["metrics"]["train.loss"] for n in both):
+            # An epoch was trained again and came out otherwise. MLflow cannot take a point back.
+            self._client.delete_run(run.info.run_id)
+            run, logged = None, {}
+        # With its first timestamp, a point that is sent again counts as the same one.
+        times = {n: _milliseconds(epoch["ended"]) for n, epoch in history.items()}
+        times |= {n: point.timestamp for n, point in logged.items()}
+        last = max(logged, default=0)
+        curves = [
+            Metric(f"epoch.{name}", value, times[n], n)
+            for n, epoch in history.items()
+            for name, value in epoch["metrics"].items()
+            if n >= last or n not in logged
+        ]
+        return run or self._create_run(view), curves
 
-    def _tags(self, state: TrialState) -> dict[str, str]:
-        entry, training = state.trial.entry, state.results.get(TRAINING, {})
-        digests = entry.data.digests if entry.data else {}
-        tags = {
-            "profile": self._sweep.profile,
-            "error": "; ".join(f"{step}: {error}" for step, error in state.errors.items())[:5000],
-            **{f"data.{split}.digest": digest for split, digest in digests.items()},
-            **{
-                f"analysis.{each.name}": each.key
-                for each in entry.analyses
-                if each.name in state.results
-            },
-            **training.get("inputs", {}),
-            **training.get("provenance", {}),
-        }
-        return {f"xstance.{name}": value for name, value in tags.items() if value}
+    def _create_run(self, view: View) -> Run:
+        started = view.state.results.get(TRAINING, {}).get("started", time.time())
+        name = view.state.trial.entry.name
+        return self._client.create_run(self._id, _milliseconds(started), {KEY_TAG: view.key}, name)
 
-    def _metrics(self, state: TrialState) -> dict[str, float]:
-        """Parameters are only text to MLflow's charts, so the swept numbers are metrics too."""
-        config = state.trial.entry.config
-        swept = {axis: config.get(axis) for axis in (*self._sweep.axes, "seed")}
-        numbers = {f"setting.{k}": v for k, v in swept.items() if isinstance(v, int | float)}
-        return state.metrics | numbers
-
-    def _log_artifacts(self, run_id: str, state: TrialState) -> None:
-        """Everything but the weights, which stay in the workspace alone."""
-        for name, step in state.trial.steps.items():
-            result = state.results.get(name)
-            files = ["result.json", *result.get("files", [])] if result else []
-            if name == TRAINING or name in state.errors:
-                files.append(step.log.name)
-            for path in (step.folder / file for file in files):
-                if path.exists():
-                    self._client.log_artifact(run_id, str(path), name)
-
-
-def _status(state: TrialState, over: bool) -> str:
-    if state.running or not (over or state.ended):
-        return "RUNNING"
-    return {Status.FINISHED: "FINISHED", Status.FAILED: "FAILED"}.get(state.status, "KILLED")
-
-
-def _curves(state: TrialState) -> Iterator[Metric]:
-    """An epoch keeps its own time, so MLflow takes a point that is sent again for the same one."""
-    for epoch in state.history:
-        for name, value in epoch["metrics"].items():
-            yield Metric(f"epoch.{name}", value, _milliseconds(epoch["ended"]), epoch["number"])
+    def _lacks_artifacts(self, run_id: str, view: View) -> bool:
+        wanted = {f"{folder}/{path.name}": path.stat().st_size for folder, path in view.artifacts()}
+        folders = {name.partition("/")[0] for name in wanted}
+        held = (each for folder in folders for each in self._client.list_artifacts(run_id, folder))
+        return not wanted.items() <= {each.path: each.file_size for each in held}.items()
 
 
 def _milliseconds(seconds: float) -> int:

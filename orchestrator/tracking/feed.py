@@ -2,45 +2,88 @@
 
 import logging
 import os
-import select
 import sys
+import threading
+import time
 from pathlib import Path
 
-from orchestrator.tracking.experiment import Experiment
+from orchestrator.tracking.writer import ReplacedError, Writer
 from orchestrator.workspace import Workspace, read_run
 from orchestrator.workspace.records import SweepRun
-from workloads.files import locked
 
 _POLL_SECONDS = 3
-_SECONDS_AFTER_A_FAILURE = 30
+_SECONDS_AFTER_A_FAILURE = 15
+_SILENT_SECONDS = 120  # once the command is over, with no answer from MLflow
+_SECONDS_FOR_ORPHANS = 15  # that the workers of a killed command take to die
 
 
-def feed(workspace: Workspace, run: SweepRun, uri: str) -> bool:
-    """Returns whether the last update, made after the command's work was over, succeeded."""
-    experiment: Experiment | None = None
-    unsettled = [workspace.trial(entry) for entry in run.trials]
-    pause = 0
+class Watchdog:
+    """Learns when the command is over; after that, a store that never answers ends the process."""
+
+    def __init__(self) -> None:
+        self.over = threading.Event()
+        self._heard = time.monotonic()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def heard(self) -> None:
+        self._heard = time.monotonic()
+
+    def _watch(self) -> None:
+        os.read(sys.stdin.fileno(), 1)
+        self.heard()
+        self.over.set()
+        while time.monotonic() - self._heard < _SILENT_SECONDS:
+            time.sleep(1)
+        logging.error("MLflow did not answer for %d s", _SILENT_SECONDS)
+        os._exit(1)
+
+
+def follow(workspace: Workspace, record: Path, writer: Writer, over: threading.Event) -> None:
+    """Only the last update, made once the command is over, may raise."""
+    sweep, stamp = None, None
     while True:
-        over = bool(select.select([sys.stdin], [], [], pause)[0])
+        last, pause = over.is_set(), _POLL_SECONDS
         try:
-            # One writer at a time: MLflow also crashes if two create its database together.
-            with locked(workspace.root / ".mlflow.lock"):
-                experiment = experiment or Experiment(uri, workspace, run)
-                states = [trial.state() for trial in unsettled if trial.folder.path.exists()]
-                for state in states:
-                    experiment.update(state, over=over)
+            if sweep is None or stamp != record.stat().st_mtime_ns:  # a search adds trials
+                stamp, sweep = record.stat().st_mtime_ns, read_run(record)
+            if last:
+                _wait_for_orphans(workspace, sweep)
+            writer.follow(sweep, over=last)
+        except ReplacedError:
+            raise
         except Exception:
             logging.exception("MLflow could not be updated")
-            experiment, pause = None, _SECONDS_AFTER_A_FAILURE
-            unsettled = [workspace.trial(entry) for entry in run.trials]
-        else:
-            settled = {state.trial.key for state in states if state.complete}
-            unsettled = [trial for trial in unsettled if trial.key not in settled]
-            pause = _POLL_SECONDS
-        if over:
-            return experiment is not None
+            if last:
+                sys.exit(1)
+            writer.forget()
+            sweep, pause = None, _SECONDS_AFTER_A_FAILURE
+        if last:
+            return
+        over.wait(pause)
+
+
+def _wait_for_orphans(workspace: Workspace, sweep: SweepRun) -> None:
+    if os.getppid() == int(os.environ["XSTANCE_COMMAND_PID"]):
+        return
+    deadline = time.monotonic() + _SECONDS_FOR_ORPHANS
+    for entry in sweep.trials:
+        while workspace.trial(entry).folder.busy and time.monotonic() < deadline:
+            time.sleep(0.2)
+
+
+def main(root: str, record: str) -> None:
+    workspace, watchdog = Workspace(Path(root)), Watchdog()
+    writer = Writer(workspace, os.environ["MLFLOW_TRACKING_URI"], watchdog.heard)
+    try:
+        if record:
+            follow(workspace, Path(record), writer, watchdog.over)
+            return
+        for name in workspace.sweep_names():
+            if trials := workspace.every_trial(name):
+                writer.rebuild(trials)
+    except ReplacedError:
+        os.execv(sys.executable, sys.orig_argv)
 
 
 if __name__ == "__main__":
-    root, record = map(Path, sys.argv[1:])
-    sys.exit(0 if feed(Workspace(root), read_run(record), os.environ["MLFLOW_TRACKING_URI"]) else 1)
+    main(*sys.argv[1:])

@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 
 import psutil
 
-from orchestrator.tracking import environment
+from orchestrator.tracking import environment, local_artifacts
 from orchestrator.workspace import Workspace
 from workloads.errors import InputError
 
@@ -31,7 +31,7 @@ def serving(workspace: Workspace, uri: str, port: int) -> Iterator[Callable[[], 
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     settings = {
         "MLFLOW_BACKEND_STORE_URI": uri,
-        "MLFLOW_ARTIFACTS_DESTINATION": (workspace.root / "mlflow-artifacts").as_uri(),
+        "MLFLOW_ARTIFACTS_DESTINATION": local_artifacts(workspace),
         # With these two, the server starts in a third of the time and a sixth of the memory.
         "MLFLOW_WORKERS": "1",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",

@@ -1,6 +1,7 @@
 """The workspace is the truth: plain files under one folder, which can be moved or copied."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,17 +34,41 @@ class Workspace:
             )
         return cls(root)
 
+    @classmethod
+    def open_used(cls, root: Path) -> "Workspace":
+        workspace = cls.open(root)
+        if not workspace.sweep_names():
+            raise InputError(f"no sweep has been run in the workspace {shown(workspace.root)}")
+        return workspace
+
     def create(self) -> None:
         try:
-            write_json(self.root / "workspace.json", {"format": FORMAT})
+            for folder in ("trials", "sweeps", "logs"):
+                (self.root / folder).mkdir(parents=True, exist_ok=True)
+            if read_json(self.marker) is None:
+                write_json(self.marker, {"format": FORMAT})
         except OSError as error:
             raise InputError(
                 f"the workspace {self.root} cannot be written: {error.strerror}"
             ) from None
 
+    @property
+    def marker(self) -> Path:
+        return self.root / "workspace.json"
+
+    @property
+    def present(self) -> bool:
+        return os.path.exists(self.marker)  # noqa: PTH110 (this one raises no error of the storage)
+
     def trial(self, entry: TrialEntry) -> Trial:
         assert entry.key, "only a dry run has trials without keys"
-        return Trial(entry, TrialFolder(self.root / "trials" / entry.key))
+        return Trial(entry, self.trial_folder(entry.key))
+
+    def trial_folder(self, key: str) -> TrialFolder:
+        return TrialFolder(self.root / "trials" / key)
+
+    def search_file(self, key: str) -> Path:
+        return self.root / "searches" / f"{key}.json"
 
     def data_file(self, digest: str) -> Path:
         return self.root / "data" / f"{digest}.parquet"
@@ -54,7 +79,7 @@ class Workspace:
 
     def log_folder(self, run: SweepRun) -> Path:
         folder = self.root / "logs" / f"{_stamp(run)}-{run.name}"
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(exist_ok=True)
         return folder
 
     def record(self, run: SweepRun) -> Path:
@@ -76,11 +101,25 @@ class Workspace:
             raise InputError(
                 f"in the workspace {shown(self.root)}: {unknown('sweep', name, names)}"
             )
-        for path in sorted((self.root / "sweeps" / name).glob("[0-9]*.json"), reverse=True):
+        for path in self._records(name):
             run = read_run(path)
             if profile in (None, run.profile):
                 return run
         raise InputError(f"'{name}' has not been run with the profile '{profile}' in {self.root}")
+
+    def every_trial(self, name: str, profile: str | None = None) -> list[tuple[SweepRun, Trial]]:
+        """Of all the sweep's runs, each with the latest run that had it."""
+        found: dict[str | None, tuple[SweepRun, Trial]] = {}
+        for path in self._records(name):
+            with suppress(InputError):  # the run that mended a damaged record has its trials
+                run = read_run(path)
+                for entry in run.trials if profile in (None, run.profile) else ():
+                    found.setdefault(entry.key, (run, self.trial(entry)))
+        return list(found.values())
+
+    def _records(self, name: str) -> list[Path]:
+        """The latest first."""
+        return sorted((self.root / "sweeps" / name).glob("[0-9]*.json"), reverse=True)
 
 
 def read_run(path: Path) -> SweepRun:

@@ -46,6 +46,7 @@ class TrialEntry(Record, frozen=True):
     skipped: dict[str, str] = {}  # why, by analysis
     passes: int = 0  # of training alone
     reused: bool = False
+    stopped_after: int | None = None  # the epoch at which a search gave it up
 
 
 class Cell(Record, frozen=True):
@@ -53,6 +54,24 @@ class Cell(Record, frozen=True):
 
     values: dict[str, Any]
     keys: tuple[str, ...]
+
+
+class Draw(Record, frozen=True):
+    """A point that a search tried."""
+
+    point: dict[str, Any]
+    curve: tuple[float, ...] = ()  # the score after each epoch; empty until the trial has ended
+    stopped: bool = False
+
+
+class SearchRecord(Record, frozen=True):
+    """The search in one cell of the grid."""
+
+    values: dict[str, Any]
+    metric: str
+    planned: int
+    draws: tuple[Draw, ...]
+    confirmed: tuple[dict[str, Any], ...]  # the best points, the best first
 
 
 class SweepRun(Record, frozen=True):
@@ -64,6 +83,7 @@ class SweepRun(Record, frozen=True):
     cells: tuple[Cell, ...]
     trials: tuple[TrialEntry, ...]
     notes: tuple[str, ...]
+    searches: tuple[SearchRecord, ...] = ()
     overrides: tuple[str, ...] = ()  # each `--set`
     options: dict[str, Any] = {}  # the analyses, their settings and the resources
 

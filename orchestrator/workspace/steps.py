@@ -1,6 +1,7 @@
 """A step is a trial's training or one analysis: a folder, done once `result.json` is there."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -13,6 +14,7 @@ class Status(StrEnum):
     PLANNED = "planned"
     RUNNING = "running"
     FINISHED = "finished"
+    STOPPED = "stopped"
     FAILED = "failed"
 
 
@@ -33,11 +35,17 @@ class Step:
         return self.folder / "log.txt"
 
     def result(self) -> dict[str, Any] | None:
-        return read_json(self.folder / "result.json")
+        """None unless the record, and every file that it lists, is whole."""
+        result = read_json(self.folder / "result.json")
+        return result if isinstance(result, dict) and intact(self.folder, result["files"]) else None
+
+    @property
+    def busy(self) -> bool:
+        return is_locked(self.folder / ".lock")
 
     def state(self) -> StepState:
         # The lock is read first: a step that ends meanwhile then shows as ended, not as planned.
-        running = is_locked(self.folder / ".lock")
+        running = self.busy
         if result := self.result():
             return StepState(Status.FINISHED, result, share_done=1.0)
         if running:
@@ -52,7 +60,11 @@ class Step:
         return locked(self.folder / ".lock")
 
     def report(self, share_done: float) -> None:
-        write_json(self.folder / "progress.json", {"share_done": share_done}, durable=False)
+        with suppress(OSError):
+            write_json(self.folder / "progress.json", {"share_done": share_done}, durable=False)
+
+    def reopen(self) -> None:
+        (self.folder / "result.json").unlink(missing_ok=True)
 
     def finish(self, result: dict[str, Any]) -> None:
         """Call it last: whatever else is in the folder is then taken to be whole."""
@@ -63,11 +75,22 @@ class Step:
     def fail(self, error: str) -> None:
         write_json(self.folder / "failure.json", {"error": error})
 
-    def fail_from_outside(self, cause: object) -> None:
+    def fail_from_outside(self, error: str, details: object) -> None:
         """Record a failure that the step could not: its process died, or never got to it."""
-        self.fail("its worker was lost again and again, perhaps for lack of memory")
+        self.fail(error)
         with self.log.open("a") as log:
-            print(cause, file=log)
+            print(details, file=log)
 
     def forget_failure(self) -> None:
         (self.folder / "failure.json").unlink(missing_ok=True)
+
+
+def sizes_of(files: Iterable[Path]) -> dict[str, int]:
+    return {path.name: path.stat().st_size for path in sorted(files)}
+
+
+def intact(folder: Path, sizes: Mapping[str, int]) -> bool:
+    try:
+        return all((folder / name).stat().st_size == size for name, size in sizes.items())
+    except FileNotFoundError:
+        return False

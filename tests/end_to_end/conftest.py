@@ -24,12 +24,12 @@ def swept(tmp_path_factory, encoder):
 
 @pytest.fixture(scope="session")
 def mlflow_runs():
-    """Reads an experiment of a workspace: the client, and the runs by trial key."""
+    """Reads an experiment of a workspace or an address: the client, and the runs by trial key."""
     os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
     from mlflow import MlflowClient
 
-    def read(workspace, sweep):
-        client = MlflowClient(f"sqlite:///{workspace}/mlflow.db")
+    def read(where, sweep):
+        client = MlflowClient(where if isinstance(where, str) else f"sqlite:///{where}/mlflow.db")
         runs = client.search_runs([client.get_experiment_by_name(sweep).experiment_id])
         by_key = {run.data.tags["xstance.key"]: run for run in runs}
         assert len(by_key) == len(runs), "a trial has two runs"

@@ -1,68 +1,154 @@
-import json
+"""Each fault, on real processes. `make test-faults` runs these ten times."""
+
+import os
+import resource
 import signal
 import socket
+import subprocess
+import time
+from contextlib import suppress
 
-from tests.support.commands import Command, write_sweep, xstance
+import psutil
+import pytest
+
+from tests.support.lab import EPOCHS, Lab, cut_short, figures
 
 
-def results(trial):
-    return {name: value for name, value in trial["metrics"].items() if name != "train.seconds"}
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("undisturbed"))
+    return figures(lab.start().finish().trials), lab.histories()
 
 
-def test_a_diverging_trial_fails_alone_and_is_named_with_its_log(tmp_path, encoder, mlflow_runs):
-    write_sweep(tmp_path / "s.yaml", encoder, grid={"train.learning_rate": [1e30, 1e-3]})
-    command = xstance(
-        tmp_path, "sweep", "s.yaml", "--set", "resources.max_trials=1", "--json", expected=1
+@pytest.fixture
+def lab(tmp_path):
+    lab = Lab(tmp_path)
+    yield lab
+    lab.close()
+
+
+@pytest.fixture
+def keeps_its_promises(lab, undisturbed, mlflow_runs):
+    def check(last, redone=1):
+        expected, histories = undisturbed
+        client, runs = mlflow_runs(lab.workspace, "s")
+        assert runs.keys() == expected.keys() == figures(last.trials).keys()
+        for key, metrics in figures(last.trials).items():
+            assert metrics.items() >= expected[key].items()
+            assert lab.epochs_trained(key) <= EPOCHS + redone
+            assert runs[key].info.status == "FINISHED"
+            assert runs[key].data.metrics["test.macro_f1"] == metrics["test.macro_f1"]
+            for name in ("train.loss", "dev.macro_f1"):
+                curve = client.get_metric_history(runs[key].info.run_id, f"epoch.{name}")
+                wanted = [(epoch["number"], epoch["metrics"][name]) for epoch in histories[key]]
+                assert sorted((point.step, point.value) for point in curve) == wanted
+        for command in lab.commands:
+            assert command.survivors() == []
+            assert "Traceback" not in command.stderr
+        assert not list(lab.workspace.glob("trials/*/checkpoint"))
+        assert not (lab.folder / "refused.log").exists()
+
+    return check
+
+
+def statuses(mlflow_runs, lab):
+    return {run.info.status for run in mlflow_runs(lab.workspace, "s")[1].values()}
+
+
+def test_killed_workers_are_replaced(lab, keeps_its_promises):
+    command = lab.midway(
+        "--set", "analyses=[extracted-rationales]", "--set", "extracted-rationales.epochs=20"
     )
-    bad, good = command.trials
-    assert (bad["status"], good["status"]) == ("failed", "finished")
-    assert "NaN" in bad["error"]
-    log = f"{bad['path']}/log.txt"
-    assert (tmp_path / log).read_text().count("DivergedError") == 1, "it was retried"
-    assert command.stderr.index(log) < command.stderr.index(f"finished {good['name']}")
-    _, runs = mlflow_runs(tmp_path / "runs", "s")
-    assert [runs[t["key"]].info.status for t in (bad, good)] == ["FAILED", "FINISHED"]
+    for title in ("train", "analyse"):
+        command.watch_until(lambda title=title: command.workers(title))
+        command.workers(title)[0].kill()
+    keeps_its_promises(command.finish())
+    assert {trial["analyses"]["extracted-rationales"] for trial in command.trials} == {"finished"}
 
 
-def test_an_interrupted_sweep_resumes_from_its_last_epoch(tmp_path, encoder, mlflow_runs):
-    write_sweep(tmp_path / "s.yaml", encoder, grid={"prior.lambda": [64]})
-    arguments = [
-        "sweep",
-        "s.yaml",
-        "--set",
-        "train.epochs=24",
-        "--set",
-        "resources.cpus=1",
-        "--json",
-    ]
+@pytest.mark.parametrize(
+    ("send", "number", "status"),
+    [
+        (os.kill, signal.SIGKILL, -9),
+        (os.killpg, signal.SIGINT, 130),
+        (os.kill, signal.SIGTERM, 143),
+    ],
+    ids=["kill -9", "Ctrl-C", "SIGTERM"],
+)
+def test_the_driver_is_ended(lab, keeps_its_promises, mlflow_runs, send, number, status):
+    command = lab.midway()
+    send(command.process.pid, number)
+    assert command.finish(status).survivors() == []
+    assert statuses(mlflow_runs, lab) == {"KILLED"}
+    keeps_its_promises(lab.start().finish())
 
-    def history():
-        paths = list(tmp_path.glob("runs/trials/*/history.json"))
-        return json.loads(paths[0].read_text()) if paths else []
 
-    for number, status in ((signal.SIGINT, 130), (signal.SIGTERM, 143)):
-        command, epochs = Command(tmp_path, arguments), len(history())
-        command.watch_until(lambda: len(history()) > epochs)  # noqa: B023
-        command.process.send_signal(number)
-        command.finish(status)
-        assert "Traceback" not in command.stderr
-        assert command.survivors() == []
-        (run,) = mlflow_runs(tmp_path / "runs", "s")[1].values()
-        assert run.info.status == "KILLED"
+def test_a_checkpoint_and_a_result_are_cut_short(lab, keeps_its_promises):
+    command = lab.midway("--set", "resources.max_trials=1")
+    command.watch_until(lambda: sum(map(len, lab.histories().values())) >= EPOCHS + 3)
+    for process in [command.process, *command.process.children(recursive=True)]:
+        process.kill()  # as when the power fails: nothing gets to tidy up
+    assert command.finish(-9).survivors() == []
+    cut_short(max(lab.workspace.glob("trials/*/checkpoint/[0-9]*")))
+    for pattern in ("result.json", "analyses/scores-*/predictions.parquet"):
+        (path,) = lab.workspace.glob(f"trials/*/{pattern}")
+        cut_short(path)
+    keeps_its_promises(lab.start().finish())
 
-    so_far = history()
-    assert 2 <= len(so_far) < 24
-    (resumed,) = xstance(tmp_path, *arguments).trials
-    assert history()[: len(so_far)] == so_far, "an epoch was trained again"
-    client, runs = mlflow_runs(tmp_path / "runs", "s")
-    curve = client.get_metric_history(runs[resumed["key"]].info.run_id, "epoch.train.loss")
-    assert [point.step for point in curve] == list(range(1, 25))
 
-    # The undisturbed twin has no MLflow: its server's port is taken, and refuses connections.
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        uri = f"http://127.0.0.1:{unheard.getsockname()[1]}"
-        twin = xstance(tmp_path, *arguments, "--workspace", "twin", "--tracking-uri", uri)
-    assert "MLflow could not be updated" in twin.stderr
-    assert results(twin.trials[0]) == results(resumed)
-    assert not (tmp_path / "refused.log").exists()
+def test_mlflow_never_answers(lab, keeps_its_promises):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        command = lab.start("--tracking-uri", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        assert "MLflow could not be updated" in command.finish().stderr
+    keeps_its_promises(lab.start().finish(), redone=0)
+
+
+def test_mlflows_database_is_deleted(lab, keeps_its_promises):
+    command = lab.midway()
+    command.watch_until((lab.workspace / "mlflow.db").exists)
+    (lab.workspace / "mlflow.db").unlink()
+    keeps_its_promises(command.finish(), redone=0)
+
+
+def test_the_storage_is_briefly_away(lab, keeps_its_promises):
+    command = lab.midway()
+    away = lab.workspace.rename(lab.folder / "away")
+    time.sleep(4)
+    assert not lab.workspace.exists(), "something made an empty workspace in its place"
+    away.rename(lab.workspace)
+    keeps_its_promises(command.finish(), redone=0)
+
+
+def test_the_storage_is_full(lab, keeps_its_promises):
+    """No file of a worker's may grow past 100 bytes, which needs no root."""
+    patience = ["--set", "resources.storage_wait_seconds=2"]
+    command = lab.midway(*patience)
+    for worker in command.workers("train"):
+        worker.rlimit(psutil.RLIMIT_FSIZE, (100, resource.RLIM_INFINITY))
+    assert "cannot be written: File too large" in command.finish(1).stderr
+    keeps_its_promises(lab.start(*patience).finish())
+
+
+@pytest.mark.root
+def test_a_real_disk_fills_and_is_freed(lab, keeps_its_promises):
+    lab.workspace.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=20m", "tmpfs", lab.workspace], check=True)
+    try:
+        command, filler = lab.midway(), lab.workspace / "filler"
+        with filler.open("wb", buffering=0) as file:
+            deadline = time.monotonic() + 5
+            while time.monotonic() < deadline:  # trials free room as they replace their checkpoints
+                with suppress(OSError):
+                    file.write(bytes(2**16))
+        assert max(map(len, lab.histories().values())) < EPOCHS
+        filler.unlink()
+        keeps_its_promises(command.finish(), redone=0)
+    finally:
+        subprocess.run(["umount", "--lazy", lab.workspace], check=True)
+
+
+def test_two_commands_share_a_workspace(lab, keeps_its_promises):
+    first, second = lab.start(), lab.start()
+    first.watch_until(lambda: second.look() or first.process.poll() is not None)
+    for command in (first.finish(), second.finish()):
+        keeps_its_promises(command, redone=0)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.commands import Command, write_sweep
 
-pytestmark = pytest.mark.trace
+pytestmark = pytest.mark.root
 
 
 def test_a_sweep_uses_loopback_alone(tmp_path, encoder):

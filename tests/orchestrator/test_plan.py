@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from orchestrator.keys import key_of
-from orchestrator.plan import make_plan
 from orchestrator.space import load_sweep
 from orchestrator.workspace import Workspace
 from tests.support.commands import write_sweep
 from tests.support.encoders import save_tiny_encoder
+from tests.support.plans import make_plan
 from workloads.datasets import sample as sample_package
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError

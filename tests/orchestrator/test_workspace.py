@@ -4,50 +4,30 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from orchestrator import work
-from orchestrator.jobs import Job
-from orchestrator.plan import make_plan
 from orchestrator.reporting.summary import Spread, Summary
 from orchestrator.reporting.wording import mean_and_sd
-from orchestrator.space import load_sweep
-from orchestrator.workspace import Workspace, data
-from tests.support.commands import write_sweep
-from workloads.datasets.store import DataStore
+from orchestrator.workspace import Workspace
+from workloads.analyses import ANALYSES
 from workloads.errors import InputError
 from workloads.files import replacing
-
-
-@pytest.fixture
-def record(tmp_path, encoder):
-    """Plans a sweep of one trial, records it, and gives that trial's job."""
-    path = write_sweep(tmp_path / "s.yaml", encoder, analyses=["faithfulness"], profiles={"p": {}})
-    workspace = Workspace(tmp_path / "runs")
-
-    def record(profile=None, *overrides):
-        sweep = load_sweep(str(path), profile, ["train.epochs=1", *overrides])
-        plan = make_plan(sweep, workspace, DataStore(tmp_path, download=False))
-        data.store(workspace, plan.datasets.values(), plan.pretrained.values())
-        workspace.record(plan.run)
-        return Job(root=workspace.root, entry=plan.run.trials[0], threads=1, gpus=0)
-
-    return record
 
 
 def summary(workspace):
     return Summary.read(workspace, workspace.latest_run("s")).document()["trials"][0]
 
 
-def test_a_trial_is_finished_once_scored_and_stays_so_when_an_analysis_fails(record):
+def test_a_trial_is_finished_once_scored_and_stays_so_when_an_analysis_fails(record, monkeypatch):
     job = record()
     assert summary(job.workspace)["status"] == "planned"
     seen = []
     assert work.train(job, lambda _: seen.append(summary(job.workspace)["status"]))
     assert seen == ["running"]
     assert work.analyse(job, "scores")
-    (job.trial.folder.model / "weights.safetensors").write_text("damaged")
+    monkeypatch.setattr(ANALYSES["faithfulness"], "measure", lambda *_: 1 / 0)
     assert not work.analyse(job, "faithfulness")
     trial = summary(job.workspace)
     assert (trial["status"], trial["analyses"]["faithfulness"]) == ("finished", "failed")
-    assert trial["error"].startswith("faithfulness: SafetensorError")
+    assert trial["error"].startswith("faithfulness: ZeroDivisionError")
     assert "test.macro_f1" in trial["metrics"]
 
 

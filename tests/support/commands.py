@@ -65,8 +65,10 @@ class Command:
             stdin=subprocess.DEVNULL,
             stdout=self._files[0],
             stderr=self._files[1],
+            process_group=0,  # as a shell starts it, so that a test can press Ctrl-C
         )
         self.family, self.titles, self.addresses = set(), set(), set()
+        self._looked = 0
 
     def watch_until(self, condition):
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -76,13 +78,23 @@ class Command:
             if time.monotonic() > deadline:
                 self.process.kill()
                 raise AssertionError(f"the command hung:\n{self.stderr}")
-            self._look()
+            self.look()
             time.sleep(0.1)
 
     def finish(self, expected=0):
         self.watch_until(lambda: self.process.poll() is not None)
         assert self.process.returncode == expected, self.stderr
         return self
+
+    def workers(self, title):
+        """The command's own Ray workers whose title has the word."""
+        found = []
+        for process in self.process.children(recursive=True):
+            with suppress(psutil.Error):
+                name = " ".join(process.cmdline())
+                if name.startswith("ray::") and title in name:
+                    found.append(process)
+        return found
 
     def survivors(self):
         _, alive = psutil.wait_procs(self.family, timeout=20)
@@ -104,7 +116,10 @@ class Command:
         self._files[number].seek(0)
         return self._files[number].read()
 
-    def _look(self):
+    def look(self):
+        if time.monotonic() - self._looked < 0.5:  # it costs as much as a small trial
+            return
+        self._looked = time.monotonic()
         with suppress(psutil.Error):
             for process in [self.process, *self.process.children(recursive=True)]:
                 with suppress(psutil.Error):

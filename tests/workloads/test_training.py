@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from tests.support.encoders import SIZES
 from workloads.batching import shuffled_batches
 from workloads.benchmarks.encoder_step import Steps
+from workloads.checkpoints import EpochSoFar
 from workloads.inference import predict
 from workloads.metrics import macro_f1
 from workloads.rehearsal import rehearse
@@ -91,6 +92,52 @@ def test_a_batch_in_pieces_has_the_gradient_of_the_whole(make_spec, small, monke
     assert len(outcomes) == 3
     for outcome in outcomes.values():
         torch.testing.assert_close(outcome, outcomes[1], atol=1e-5, rtol=1e-3)
+
+
+def first_gradient(spec, dataset, fitting):
+    """Memory runs out in the backward pass, when the head already has part of its gradient."""
+    trainer, gradients = Trainer(spec, dataset, CPU), []
+
+    def refuse(gradient):
+        if len(gradient) > fitting:
+            raise torch.OutOfMemoryError
+
+    def watch(_module, _inputs, output):
+        output.register_hook(refuse)
+
+    trainer.model.encoder.transformer.get_input_embeddings().register_forward_hook(watch)
+    trainer.state.optimiser.register_step_pre_hook(
+        lambda *_: gradients.extend(w.grad for w in trainer.model.parameters())
+    )
+    next(trainer.steps(1, EpochSoFar()))
+    return gradients, trainer.model.tokens_at_once
+
+
+def test_running_out_of_memory_splits_the_batch_and_keeps_its_gradient(make_spec, small):
+    spec = make_spec({"model.dropout": 0, "model.encoder_dropout": 0, "prior.lambda": 1000})
+    (whole, roomy), (pieces, cramped) = (first_gradient(spec, small, n) for n in (10**6, 300))
+    assert cramped <= 300 < roomy
+    torch.testing.assert_close(pieces, whole, atol=1e-5, rtol=1e-3)
+    with pytest.raises(torch.OutOfMemoryError):
+        first_gradient(spec, small, fitting=0)
+
+
+@pytest.mark.gpu
+def test_a_gpu_that_is_too_small_for_the_batch_trains_on(make_spec, sample):
+    gpu, spec = torch.device("cuda"), make_spec({"train.batch_size": 10**6})
+    dataset = replace(sample, train=sample.train.take(np.tile(np.arange(243), 40)))
+    trainer = Trainer(spec, dataset, gpu)
+    trainer.model.token_budget = {"cuda": 2**22}
+    torch.cuda.reset_peak_memory_stats()
+    next(trainer.steps(1, EpochSoFar()))
+    torch.cuda.empty_cache()
+    share = torch.cuda.max_memory_allocated() / 2 / torch.cuda.mem_get_info()[1]
+    torch.cuda.set_per_process_memory_fraction(share)
+    try:
+        next(trainer.steps(2, EpochSoFar()))
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert trainer.model.tokens_at_once < 2**22
 
 
 def test_training_fits_the_training_set(make_spec, small):

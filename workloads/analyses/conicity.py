@@ -1,7 +1,7 @@
 """How much the states of a text's tokens point the same way."""
 
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -62,7 +62,7 @@ def _of_random(count: int, width: int, seed: int) -> float:
 
 def _draw_distribution(states: Measure, random: Measure) -> "Figure":
     figure, (axes,) = figures.new_figure(f"Conicity of {len(states.values):,} test examples")
-    looks = {
+    looks: dict[str, tuple[Measure, dict[str, Any]]] = {
         "hidden states": (states, {"color": figures.BLUE, "alpha": 0.7}),
         "random vectors": (random, {"color": "#444", "histtype": "step", "linestyle": "--"}),
     }

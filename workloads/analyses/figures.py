@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, each with a marker of its own so that figures also read in grey.
-_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+# Okabe and Ito's colours and two of Tol's, each with a marker so that figures also read in grey.
+_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255", "#999933"]  # fmt: skip # noqa: E501
 _MARKERS = "os^DvP*<>"
 _CONTROLS = {"random": "x", "uniform": "+"}
 BLUE, GREY = _COLOURS[0], "#888888"
@@ -76,6 +76,7 @@ def boxes(
                 flierprops={"marker": ".", "markersize": 3, "alpha": 0.3},
             )
         _name_rows(axes, measures, caption, first=axes is row[0])
+        axes.locator_params(axis="x", nbins=5)
         axes.set_xlim(low - 0.02, high + 0.02)
     return figure
 

@@ -53,7 +53,7 @@ def summarise(
     for measure in measures:
         if undefined := int((~measure.defined).sum()):
             metrics[f"{measure.metric()}.undefined"] = undefined
-        for name, subset in {None: np.arange(len(measure.values)), **subsets}.items():
+        for name, subset in [(None, np.arange(len(measure.values))), *subsets.items()]:
             value = measure.over(subset)
             if value is not None and (name is None or measure.metric() in headline):
                 metrics[measure.metric(name)] = value

@@ -74,7 +74,7 @@ def _probabilities(
     model: Classifier, batch: Batch, example: int, hidden: NDArray[np.bool_]
 ) -> NDArray[np.float64]:
     """Of the class that the first mask leads to, under each of [masks, ordinary tokens]."""
-    at_once = max(1, model.token_budget[model.device.type] // batch.lengths[example])
+    at_once = max(1, model.tokens_at_once // batch.lengths[example])
     logits = []
     for masks in torch.from_numpy(hidden).to(model.device).split(at_once):
         copies = batch.take(np.full(len(masks), example))

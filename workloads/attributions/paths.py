@@ -64,7 +64,7 @@ class ExpectedGradients(PathMethod):
         rngs = generators(batch, self.seed)
         total = embeddings.new_zeros(len(embeddings))
         for _ in range(self.steps):
-            donors = [background[rng.integers(len(background))] for rng in rngs]
+            donors = [background[int(rng.integers(len(background)))] for rng in rngs]
             borrowed = np.concatenate(list(map(_borrow, ids, parts, donors)))
             baseline = model.embed(
                 replace(batch, token_ids=torch.tensor(borrowed).to(model.device))

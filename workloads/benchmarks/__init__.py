@@ -7,7 +7,7 @@ from workloads.benchmarks.encoder_step import encoder_step
 from workloads.benchmarks.lstm_epoch import lstm_epoch
 from workloads.benchmarks.timing import Comparison, Say
 
-BENCHMARKS: dict[str, Callable[[int, Say], Comparison]] = {
+BENCHMARKS: dict[str, Callable[[int | None, Say], Comparison]] = {
     "encoder-step": encoder_step,
     "lstm-epoch": lstm_epoch,
     "analyses": analyses,

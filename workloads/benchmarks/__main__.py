@@ -8,7 +8,7 @@ from workloads.benchmarks import BENCHMARKS
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("name", choices=BENCHMARKS)
-parser.add_argument("--repeats", type=int, default=3)
+parser.add_argument("--repeats", type=int)
 arguments = parser.parse_args()
 comparison = BENCHMARKS[arguments.name](
     arguments.repeats, lambda line: print(line, file=sys.stderr)

@@ -23,7 +23,7 @@ from workloads.models.lstm.classifier import LstmClassifier
 EXAMPLES = 500
 
 
-def analyses(repeats: int, say: Say) -> Comparison:
+def analyses(repeats: int | None, say: Say) -> Comparison:
     device, split = best_device(), made_up(SST, EXAMPLES)
     dataset = Dataset(("a", "b"), split, split, split)
     # Embeddings this large make the untrained model's states differ, so that decisions flip.

@@ -33,7 +33,7 @@ _LENGTH_QUANTILES = [7, 59, 67, 73, 79, 85, 92, 98, 106, 113, 121, 128, 137, 146
 _LABELS = ("con", "pro", "neutral")
 
 
-def encoder_step(repeats: int, say: Say) -> Comparison:
+def encoder_step(repeats: int | None, say: Say) -> Comparison:
     steps = Steps({"model_type": "bert"}, best_device())  # the default configuration is BERT-base
     task = (
         f"BERT-base with the prior, forward and backward: {BATCH_SIZE} examples of "

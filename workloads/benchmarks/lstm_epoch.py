@@ -1,5 +1,6 @@
 """An epoch of the Orthogonal LSTM, beside a Python loop over `nn.LSTMCell` with plain Adam."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from workloads.benchmarks.synthetic import SST, lstm_trainer, made_up
 from workloads.benchmarks.timing import OURS, Comparison, Say, compare
+from workloads.checkpoints import EpochSoFar
 from workloads.devices import best_device
 from workloads.examples import Dataset
 from workloads.training import Trainer
@@ -17,7 +19,7 @@ from workloads.training import Trainer
 EXAMPLES = 6356
 
 
-def lstm_epoch(repeats: int, say: Say) -> Comparison:
+def lstm_epoch(repeats: int | None, say: Say) -> Comparison:
     device, split = best_device(), made_up(SST, EXAMPLES)
     trainer = lstm_trainer(SST, "orthogonal", Dataset(("a", "b"), split, split, split), device)
     plain = PlainOrthogonalLstm(SST.vocabulary).to(device)
@@ -26,8 +28,8 @@ def lstm_epoch(repeats: int, say: Say) -> Comparison:
         f"The Orthogonal LSTM, optimiser included: an epoch of {EXAMPLES:,} examples of "
         f"{trainer.train_rows.lengths.mean():.0f} words on average, in batches of similar length"
     )
-    contenders = {
-        OURS: partial(trainer.train_epoch, 1),
+    contenders: dict[str, Callable[[], object]] = {
+        OURS: lambda: sum(trainer.steps(1, EpochSoFar())),
         "a loop over nn.LSTMCell, plain Adam": partial(_plain_epoch, plain, optimiser, trainer),
     }
     return compare(task, contenders, device, repeats, say)

@@ -12,6 +12,7 @@ from workloads.devices import device_name
 
 Say = Callable[[str], None]
 OURS = "xstance"
+_REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Comparison:
     hardware: str
     seconds: dict[str, list[float]]
     """Each round's time, for xstance and for the baselines, the main one first."""
+    notes: tuple[str, ...] = ()
 
     @property
     def speedups(self) -> dict[str, float]:
@@ -33,6 +35,7 @@ class Comparison:
             "speedup": next(iter(self.speedups.values())),
             "speedups": self.speedups,
             "seconds": self.seconds,
+            "notes": self.notes,
         }
 
     def text(self) -> str:
@@ -42,17 +45,18 @@ class Comparison:
             lines.append(
                 f"  {name}: {median(times):.3g} s ({min(times):.3g} to {max(times):.3g}){ratio}"
             )
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.notes])
 
 
 def compare(
     task: str,
     contenders: Mapping[str, Callable[[], object]],
     device: torch.device,
-    repeats: int,
+    repeats: int | None,
     say: Say,
 ) -> Comparison:
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    repeats = repeats or _REPEATS
     for round_ in range(repeats + 1):
         for name, contender in contenders.items():
             elapsed = _time(contender, device)

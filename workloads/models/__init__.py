@@ -16,7 +16,7 @@ MODEL_KINDS: dict[str, type[ModelSettings]] = {
 
 
 def save_classifier(model: Classifier, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(exist_ok=True)
     description = {"settings": model.settings.model_dump(), "labels": model.labels}
     (folder / "model.json").write_text(json.dumps(description, indent=2))
     model.save_assets(folder)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,8 @@ from workloads.batching import Batch, Rows, Tokens, token_table
 from workloads.datasets.store import DataStore
 from workloads.examples import Dataset, Example, Indices, Split
 from workloads.settings import Settings
+
+Result = TypeVar("Result")
 
 _IMPOSSIBLE = -1e9  # finite, so that sums and differences of logits stay defined
 
@@ -61,6 +63,24 @@ class Classifier(nn.Module, ABC):
     mask_id: int  # the token that stands in for a hidden one
     token_budget: ClassVar[Mapping[str, int]]
     """Tokens in one pass, by type of device. It bounds memory, whatever the batch size."""
+    _halvings = 0  # of that budget, for a device that proved too small
+
+    @property
+    def tokens_at_once(self) -> int:
+        return self.token_budget[self.device.type] >> self._halvings
+
+    def within_memory(self, work: Callable[[], Result]) -> Result:
+        """Do the work; if the device runs out of memory, begin it again in smaller pieces."""
+        while True:
+            try:
+                return work()
+            except torch.OutOfMemoryError:
+                if self.tokens_at_once <= 1:
+                    raise
+            # Only out here has the error's traceback let go of the tensors.
+            self._halvings += 1
+            self.zero_grad()
+            torch.cuda.empty_cache()
 
     @property
     def device(self) -> torch.device:
@@ -78,7 +98,7 @@ class Classifier(nn.Module, ABC):
     def batches(self, rows: Rows, indices: Indices | None = None) -> Iterator[Batch]:
         """The examples, or all of them, in order and in batches that fit the token budget."""
         indices = np.arange(len(rows)) if indices is None else indices
-        for piece in rows.pieces(indices, self.token_budget[self.device.type]):
+        for piece in rows.pieces(indices, self.tokens_at_once):
             yield rows.batch(piece, self.device)
 
     def undecayed(self) -> Iterator[nn.Parameter]:

@@ -1,0 +1,37 @@
+"""Workers that die: how often a step is tried again, and what is said when it is given up."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from ray.exceptions import RayTaskError
+
+from orchestrator.jobs import Job
+
+RETRIES = 2
+
+
+class Losses:
+    """Counts them at each point of a trial, so one that makes progress is always tried again."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[Hashable] = Counter()
+
+    def retries(self, job: Job, error: object) -> bool:
+        """Whether the job deserves another worker. If not, its step is recorded as failed."""
+        state = job.patiently(job.trial.state)
+        step = next((name for name in state.steps if name not in state.results), None)
+        if step is None:
+            return False
+        point = (job.trial.key, step, job.trial.folder.checkpoints.latest())
+        self._counts[point] += 1
+        if self._counts[point] > RETRIES:
+            give_up(job, step, error)
+        return self._counts[point] <= RETRIES
+
+
+def give_up(job: Job, step: str, error: object) -> None:
+    if isinstance(error, RayTaskError):
+        reason = f"{type(error.cause).__name__}: {error.cause}".strip().partition("\n")[0]
+    else:
+        reason = f"its worker was lost {RETRIES + 1} times in a row, perhaps for lack of memory"
+    job.patiently(lambda: job.trial.steps[step].fail_from_outside(reason, error))

@@ -1,0 +1,171 @@
+"""The search in one cell of the grid.
+
+Draw n starts once all up to n − `search.parallel` have ended, and Optuna and ASHA are told of those
+alone. So neither the order in which trials happen to finish, nor an interruption, changes a search.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from orchestrator.keys import key_of
+from orchestrator.plan import Foreseen, Planner
+from orchestrator.space.search import Config, Search
+from orchestrator.workspace.records import Draw, SearchRecord, TrialEntry
+from workloads.errors import InputError
+from workloads.files import read_json, write_json
+from workloads.spec import TrialSpec
+
+_JOURNAL = TypeAdapter(list[Draw])
+
+
+class CellSearch:
+    def __init__(self, planner: Planner, search: Search, configs: Sequence[Config]) -> None:
+        self.failed: set[str] = set()  # keys; the next command tries them again
+        self._planner, self._search, self._configs = planner, search, configs
+        self._settings = settings = search.settings
+        self._typical = planner.entry(search.extremes(configs[0])[0], planner.sweep.analyses)
+        self._check_metric()
+        # How many points are tried or confirmed plays no part, so that a search can be widened.
+        identity = {
+            "extremes": [planner.entry(spec, ()).key for spec in search.extremes(configs[0])],
+            "ranges": {key: each.identity() for key, each in search.ranges.items()},
+            "settings": settings.model_dump(
+                exclude_defaults=True, exclude={"trials", "confirm", "baseline"}
+            ),
+        }
+        self._journal = planner.workspace.search_file(key_of(identity))
+        self._draws: list[Draw] = []
+        with suppress(ValidationError):  # a lost journal is drawn again, from the trials' curves
+            self._draws = _JOURNAL.validate_python(read_json(self._journal))
+        self._entries: dict[int, TrialEntry] = {}
+
+    @property
+    def over(self) -> bool:
+        return self._first_open() == self._settings.trials
+
+    def startable(self) -> Iterator[int]:
+        """The draws that may be running now. Those that need no training are settled on the way."""
+        from orchestrator.engine.adaptive import suggest
+
+        number = self._first_open()
+        while number < min(self._first_open() + self._settings.parallel, self._settings.trials):
+            if number == len(self._draws):
+                self._put(number, Draw(point=suggest(self._search, number, self._past(number))))
+            if twin := self._twin(number):
+                self._put(number, twin.model_copy(update={"point": self._draws[number].point}))
+            if not self._has_ended(number):
+                yield number
+            number += 1
+
+    def stops(self, number: int) -> bool:
+        """Judge a trial by its epochs so far. Call it while the trial waits, or has ended."""
+        from orchestrator.engine.adaptive import stopping_epoch
+
+        draw, entry = self._draws[number], self.entry(number)
+        folder, curve = self._planner.workspace.trial(entry).folder, self._curve(number)
+        epoch = stopping_epoch(
+            self._search, entry.config["train.epochs"], curve, self._past(number)
+        )
+        if epoch:
+            self._put(number, Draw(point=draw.point, curve=curve[:epoch], stopped=True))
+            folder.checkpoints.drop()
+        return bool(epoch)
+
+    def ended(self, number: int) -> None:
+        if self._has_ended(number) or self.stops(number):
+            return
+        trial = self._planner.workspace.trial(self.entry(number))
+        if trial.state().trained:
+            self._put(number, Draw(point=self._draws[number].point, curve=self._curve(number)))
+        else:
+            self.failed.add(trial.key)
+
+    def entry(self, number: int) -> TrialEntry:
+        """A search's own trials are scored, but not analysed."""
+        if number not in self._entries:
+            spec = TrialSpec.from_config(self._configs[0] | self._draws[number].point)
+            self._entries[number] = self._planner.entry(spec, ())
+        return self._entries[number]
+
+    def entries(self) -> Iterator[TrialEntry]:
+        for number, draw in enumerate(self._drawn):
+            stopped = {"stopped_after": len(draw.curve) if draw.stopped else None}
+            yield self.entry(number).model_copy(update=stopped)
+
+    def finalists(self) -> Iterator[TrialSpec]:
+        for point in (*self._search.baselines, *self._best()):
+            yield from (TrialSpec.from_config(config | point) for config in self._configs)
+
+    def foreseen(self) -> Iterator[Foreseen]:
+        if self.over or not (key := self._typical.key):
+            return
+        training, (scores, *analyses) = self._typical.passes, self._typical.analyses
+        yield from [Foreseen(key, training + scores.passes)] * (
+            self._settings.trials - len(self._drawn)
+        )
+        whole = training + sum(each.passes for each in (scores, *analyses))
+        yield from [Foreseen(key, whole)] * (self._search.confirmed * (len(self._configs) - 1))
+
+    def record(self) -> SearchRecord:
+        axes = (axis for axis in self._planner.sweep.axes if axis not in self._search.ranges)
+        return SearchRecord(
+            values={axis: self._typical.config[axis] for axis in axes},
+            metric=self._settings.metric,
+            planned=self._settings.trials,
+            draws=tuple(self._drawn),
+            confirmed=tuple(self._best()),
+        )
+
+    @property
+    def _drawn(self) -> list[Draw]:
+        return self._draws[: self._settings.trials]
+
+    def _best(self) -> list[Config]:
+        """Of those that ran to their last epoch; on a tie, the earlier."""
+        if not self.over:
+            return []
+        finished = [(n, d) for n, d in enumerate(self._drawn) if d.curve and not d.stopped]
+        ranked: dict[str | None, Config] = {}
+        for number, draw in sorted(finished, key=lambda each: -each[1].curve[-1]):
+            ranked.setdefault(self.entry(number).key, draw.point)
+        return list(ranked.values())[: self._settings.confirm]
+
+    def _has_ended(self, number: int) -> bool:
+        return bool(self._draws[number].curve) or self.entry(number).key in self.failed
+
+    def _first_open(self) -> int:
+        drawn = len(self._drawn)
+        return next((number for number in range(drawn) if not self._has_ended(number)), drawn)
+
+    def _past(self, number: int) -> list[Draw]:
+        known = self._draws[: max(number - self._settings.parallel + 1, 0)]
+        return [draw for draw in known if draw.curve]
+
+    def _twin(self, number: int) -> Draw | None:
+        """An earlier draw of the same trial that has ended, if this one has not."""
+        key = self.entry(number).key
+        earlier = (self._draws[n] for n in range(number) if self.entry(n).key == key)
+        return None if self._has_ended(number) else next((d for d in earlier if d.curve), None)
+
+    def _curve(self, number: int) -> tuple[float, ...]:
+        """After each epoch, the metric of the epoch that would be kept if training ended there."""
+        entry = self.entry(number)
+        selection, kept, curve = f"dev.{entry.config['train.select_by']}", dict[str, Any](), []
+        for epoch in self._planner.workspace.trial(entry).folder.history():
+            if epoch["metrics"][selection] > kept.get(selection, -1):
+                kept = epoch["metrics"]
+            curve.append(kept[self._settings.metric])
+        return tuple(curve)
+
+    def _put(self, number: int, draw: Draw) -> None:
+        self._draws[number : number + 1] = [draw]
+        write_json(self._journal, _JOURNAL.dump_python(self._draws))
+
+    def _check_metric(self) -> None:
+        for spec in self._search.extremes(self._configs[0]):
+            selection = self._planner.entry(spec, ()).config["train.select_by"]
+            if self._settings.metric == "dev.roc_auc" and selection not in ("roc_auc", "auto"):
+                raise InputError("search.metric: dev.roc_auc needs train.select_by to be roc_auc")

@@ -1,0 +1,89 @@
+"""Training a trial from its last checkpoint."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from orchestrator.jobs import Job
+from orchestrator.work.attempt import Attempt, attempt_step, log
+from orchestrator.workspace import data
+from workloads.checkpoints import Epoch, TrainingState
+from workloads.files import flush_to_disk
+from workloads.models import save_classifier
+from workloads.spec import TrialSpec
+from workloads.training import Trainer
+
+
+def train(job: Job, on_epoch: Callable[[Epoch], None] = lambda _: None) -> bool:
+    """Train the trial, unless that is done. Says whether it is done now."""
+    folder = job.trial.folder
+
+    def done() -> bool:
+        return job.trial.state().trained or folder.recover_training()
+
+    trained = attempt_step(job, folder.training, job.entry.passes, done, partial(_train, on_epoch))
+    if trained:
+        folder.checkpoints.drop()
+    return trained
+
+
+def _train(on_epoch: Callable[[Epoch], None], attempt: Attempt) -> None:
+    job = attempt.job
+    folder, spec = job.trial.folder, TrialSpec.from_config(job.entry.config)
+    assert job.entry.pretrained
+    folder.training.reopen()
+    folder.drop_model()
+    pretrained = data.load_pretrained(job.workspace, job.entry.pretrained)
+    trainer = Trainer(spec, attempt.dataset(), attempt.device, pretrained)
+    state, saver = trainer.state, _Saver(job, trainer.state)
+    if folder.checkpoints.restore(state.restore):
+        log(f"resumed after epoch {len(state.history)}, step {state.current.steps}")
+    saver.history()
+    attempt.tick(trainer.passes_done)
+
+    for epoch in trainer.epochs(attempt.tick, saver.checkpoint_if_due):
+        if epoch.number < spec.train.epochs:  # after the last, the model itself is saved
+            saver.checkpoint()
+        saver.history()
+        figures = ", ".join(f"{name} {value:.4g}" for name, value in epoch.metrics.items())
+        log(f"epoch {epoch.number}: {figures}")
+        on_epoch(epoch)
+
+    model, seconds = trainer.kept_model(), sum(epoch.seconds for epoch in state.history)
+    result = {
+        "metrics": {"train.kept_epoch": state.kept_epoch, "train.seconds": seconds},
+        "config": job.entry.config,
+        "inputs": {"encoder.digest": pretrained.digest, "encoder.revision": pretrained.revision},
+    }
+
+    def finish() -> None:
+        folder.drop_model()
+        save_classifier(model, folder.model)
+        for path in folder.model.iterdir():
+            flush_to_disk(path)
+        folder.finish_training(result | attempt.circumstances())
+
+    job.patiently(finish)
+
+
+class _Saver:
+    """It waits for the storage where it stands, so that an outage costs no training."""
+
+    def __init__(self, job: Job, state: TrainingState) -> None:
+        self._job = job
+        self._folder = job.trial.folder
+        self._state = state
+        self._saved = time.monotonic()
+
+    def checkpoint_if_due(self) -> None:
+        if time.monotonic() - self._saved >= self._job.checkpoint_seconds:
+            self.checkpoint()
+
+    def checkpoint(self) -> None:
+        state, save = self._state, self._folder.checkpoints.save
+        self._job.patiently(lambda: save(len(state.history), state.current.steps, state.save))
+        self._saved = time.monotonic()
+
+    def history(self) -> None:
+        epochs = [epoch._asdict() for epoch in self._state.history]
+        self._job.patiently(lambda: self._folder.write_history(epochs))

@@ -1,0 +1,25 @@
+import pytest
+
+from orchestrator.space import load_sweep
+from orchestrator.workspace import Workspace, data
+from tests.support.commands import write_sweep
+from tests.support.plans import job_of, make_plan
+from workloads.datasets.store import DataStore
+
+
+@pytest.fixture
+def record(tmp_path, encoder):
+    """Plans a sweep of one trial, records it, and gives that trial's job."""
+    workspace = Workspace(tmp_path / "runs")
+    workspace.create()
+
+    def record(profile=None, *overrides, name="s"):
+        sections = {"analyses": ["faithfulness"], "profiles": {"p": {}}}
+        path = write_sweep(tmp_path / f"{name}.yaml", encoder, **sections)
+        settings = ["train.epochs=1", "faithfulness.examples=5", *overrides]
+        plan = make_plan(load_sweep(str(path), profile, settings), workspace, DataStore(tmp_path))
+        data.store(workspace, plan.datasets.values(), plan.pretrained.values())
+        workspace.record(plan.run)
+        return job_of(workspace, plan.run.trials[0])
+
+    return record

@@ -1,0 +1,177 @@
+"""Damaged files, lost workers and freed weights, a step at a time and without Ray."""
+
+import numpy as np
+import pytest
+
+from orchestrator import work
+from orchestrator.engine.losses import Losses
+from orchestrator.jobs import Queue
+from orchestrator.workspace.upkeep import Inventory
+from workloads.errors import InputError
+from workloads.training import Trainer
+
+
+class Killed(BaseException):
+    pass
+
+
+def finish(job):
+    """Gives the epochs that it had to train."""
+    epochs = []
+    assert work.train(job, lambda epoch: epochs.append(epoch.number))
+    assert all(work.analyse(job, name) for name in job.missing_analyses())
+    assert job.trial.state().complete
+    return epochs
+
+
+def figures(job):
+    state = job.trial.state()
+    return state.metrics | {"train.seconds": 0}, [epoch["metrics"] for epoch in state.history]
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def kill_after_epoch(job, number):
+    def on_epoch(epoch):
+        if epoch.number == number:
+            raise Killed
+
+    with pytest.raises(Killed):
+        work.train(job, on_epoch)
+
+
+def free(job, *names, profile=None):
+    clearance = Inventory(job.workspace).clearance(names, [], profile, cache=False)
+    clearance.carry_out()
+    return clearance
+
+
+@pytest.mark.parametrize(
+    ("pattern", "epochs"),
+    [
+        ("result.json", []),
+        ("history.json", []),
+        ("analyses/scores-*/result.json", []),
+        ("analyses/scores-*/predictions.parquet", []),
+        ("analyses/faithfulness-*/faithfulness.png", []),
+        ("model/weights.safetensors", [1, 2]),
+        ("model/tokenizer.json", [1, 2]),
+    ],
+)
+def test_a_file_that_is_cut_short_is_made_again(record, pattern, epochs):
+    job = record(None, "train.epochs=2")
+    finish(job)
+    before = figures(job)
+    (path,) = job.trial.folder.path.glob(pattern)
+    size = path.stat().st_size
+    cut(path)
+    assert not job.trial.state().complete
+    assert finish(job) == epochs
+    assert figures(job) == before
+    assert path.stat().st_size == pytest.approx(size, abs=20)  # times vary in their digits
+
+
+@pytest.mark.parametrize(("damaged", "epochs"), [(0, [4]), (1, [3, 4]), (2, [1, 2, 3, 4])])
+def test_the_checkpoint_before_serves_if_the_last_is_damaged(record, damaged, epochs):
+    job = record(None, "train.epochs=4")
+    kill_after_epoch(job, 3)
+    saved = sorted(job.trial.folder.checkpoints.folder.iterdir(), reverse=True)
+    assert len(saved) == 2
+    for path in saved[:damaged]:
+        cut(path)
+    assert finish(job) == epochs
+
+
+def test_a_long_epoch_goes_on_from_its_last_timed_checkpoint(record, monkeypatch):
+    job = record(None, "train.epochs=2", "prior.lambda=64")
+    finish(job)
+    undisturbed, steps, step = figures(job), [], Trainer._step
+    job.trial.folder.drop_model()
+    job.trial.folder.training.reopen()
+
+    def counted(self, *arguments):
+        steps.append(None)
+        if len(steps) in (4, 12):
+            raise Killed
+        return step(self, *arguments)
+
+    monkeypatch.setattr(Trainer, "_step", counted)
+    job = job.model_copy(update={"checkpoint_seconds": 0})
+    for _ in range(2):
+        with pytest.raises(Killed):
+            work.train(job)
+    finish(job)
+    assert len(steps) == 2 * 8 + 2, "only the two steps that were cut short are taken again"
+    assert figures(job) == undisturbed
+    assert not list(job.trial.folder.path.glob("superseded-*")), "the weights differ"
+
+
+def test_losses_count_only_while_a_trial_makes_no_progress(record):
+    job, losses = record(None, "train.epochs=4"), Losses()
+    for epoch in (1, 2, 3):
+        kill_after_epoch(job, epoch)
+        assert losses.retries(job, None)
+        assert losses.retries(job, None)
+    assert not losses.retries(job, None)
+    assert "lost 3 times in a row" in job.trial.state().errors["training"]
+
+
+def test_a_trial_that_another_command_is_training_goes_last(record):
+    jobs = [record(None, f"seeds={seed}") for seed in range(3)]
+    queue = Queue(jobs)
+    with jobs[0].trial.folder.training.claim():
+        assert list(iter(queue.next_job, None)) == [jobs[1], jobs[2], jobs[0]]
+
+
+def test_freed_weights_leave_the_results_and_are_trained_again_only_when_needed(record):
+    job = record()
+    finish(job)
+    before, weights = figures(job), job.trial.folder.model / "weights.safetensors"
+    usage, size = Inventory(job.workspace).usage(), weights.stat().st_size
+    assert free(job, "s").bytes == usage.sweeps["s"]["weights"] > size
+    assert not weights.exists()
+    assert Inventory(job.workspace).usage().workspace == usage.workspace | {"weights": 0}
+    assert (finish(job), figures(job)) == ([], before)
+    assert finish(record(None, "analyses=[conicity]")) == [1]
+    assert job.trial.state().complete
+
+
+def test_results_of_other_weights_are_set_aside(record, monkeypatch):
+    job = record()
+    finish(job)
+    cut(job.trial.folder.model / "weights.safetensors")
+    monkeypatch.setattr(
+        Trainer, "batches", lambda *_: [np.arange(9)]
+    )  # as another processor might differ
+    assert work.train(job)
+    assert job.missing_analyses() == ["scores", "faithfulness"]
+    assert len(list(job.trial.folder.path.glob("superseded-*/*/result.json"))) == 2
+
+
+def test_gc_frees_only_what_is_named_and_nobody_else_needs(record):
+    jobs = shared, profiled, unanalysed, busy = [
+        record("p" if n == 1 else None, f"seeds={n}") for n in range(4)
+    ]
+    record(None, "seeds=0", name="other")
+    for job in jobs:
+        work.train(job) if job is unanalysed else finish(job)
+
+    def left():
+        return [job for job in jobs if job.trial.folder.model.exists()]
+
+    with pytest.raises(InputError, match="unknown sweep or trial 'othr'; did you mean 'other'"):
+        free(shared, "s", "othr")
+    assert (free(shared).bytes, left()) == (0, jobs)
+    free(shared, "s", profile="p")
+    assert left() == [job for job in jobs if job is not profiled]
+    with busy.trial.folder.training.claim():
+        kept = free(shared, "s").kept
+    assert kept == {
+        "also in other": 1,
+        "needed by an analysis that is not done": 1,
+        "in use now": 1,
+    }
+    free(shared, shared.trial.key[:8])
+    assert left() == [unanalysed, busy]
