@@ -79,8 +79,6 @@ def _private() -> dict[str, str]:
     return {
         # Despite its name, this is what keeps Ray on loopback, on Linux too.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        # If the command is killed, Ray's agents would go on calling its dead head for a minute.
-        "RAY_gcs_rpc_server_reconnect_timeout_s": "5",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }

@@ -1,32 +1,47 @@
-"""A temporary folder for Ray's sockets and logs, which a later command clears if this is killed."""
+"""A temporary folder for Ray's sockets and logs, with a janitor in case the command is killed.
+
+Ray's head and workers die with the command, but its agents would linger for a minute.
+The janitor is this file, run as a script so that it loads nothing else.
+"""
 
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from workloads.files import is_locked, locked
+import psutil
 
 _LONGEST_ROOT = 28  # Ray adds about 75 characters, and a socket's path may have 107
-_LOCK = "xstance.lock"
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     root = tempfile.gettempdir()
-    root = root if len(os.fsencode(root)) <= _LONGEST_ROOT else "/tmp"
-    _clear_abandoned(Path(root))
-    with tempfile.TemporaryDirectory(prefix="xs", dir=root, ignore_cleanup_errors=True) as name:
-        unnamed = Path(name, "lock")
-        with locked(unnamed):
-            unnamed.rename(Path(name, _LOCK))  # so that nobody sees it before it is held
-            yield Path(name)
+    folder = tempfile.mkdtemp("", "xs", root if len(os.fsencode(root)) <= _LONGEST_ROOT else "/tmp")
+    command = [sys.executable, "-P", __file__, folder, str(os.getpid())]
+    # Leaving the block closes the janitor's input, as dying does, and waits for it.
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
+        yield Path(folder)
 
 
-def _clear_abandoned(root: Path) -> None:
-    for folder in root.glob("xs????????"):
-        with suppress(OSError):
-            if (folder / _LOCK).stat().st_uid == os.getuid() and not is_locked(folder / _LOCK):
-                shutil.rmtree(folder)
+def _tidy_up(folder: Path, command: int) -> None:
+    """Only the command, and the Ray that it started, write in the folder."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != command and _writes_in(folder, process):
+                process.kill()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _writes_in(folder: Path, process: psutil.Process) -> bool:
+    written = (file.path for file in process.open_files() if getattr(file, "mode", "r") != "r")
+    return any(Path(path).is_relative_to(folder) for path in written)
+
+
+if __name__ == "__main__":
+    sys.stdin.read()
+    _tidy_up(Path(sys.argv[1]).resolve(), int(sys.argv[2]))
