@@ -14,6 +14,7 @@ from workloads.spec import TrialSpec
 
 _PROCESS_BYTES = 1.5e9  # a trial's and an analysis's interpreters, with their libraries
 _THREAD_EFFICIENCY = 0.85
+_START_UP_SECONDS = 20  # of Ray and its workers
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Rehearsals:
         work = [*((state.trial.key, state.passes_left) for state in plan.pending), *plan.foreseen]
         costs = [passes * self._cost_of_a_pass(plan.specs[key]) for key, passes in work]
         seconds = makespan(costs, seats.count) / (1 + (seats.threads - 1) * _THREAD_EFFICIENCY)
-        return Forecast(seats, seconds, notes, self._cost_of_a_pass)
+        return Forecast(seats, _START_UP_SECONDS + seconds, notes, self._cost_of_a_pass)
 
     def _cost_of_a_pass(self, spec: TrialSpec) -> float:
         """A search may draw a model that was not rehearsed, and then any other stands in."""

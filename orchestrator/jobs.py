@@ -1,9 +1,10 @@
 """What is sent to a worker, and in which order."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from pydantic import BaseModel
 
@@ -11,6 +12,25 @@ from orchestrator.workspace import Workspace
 from orchestrator.workspace.outages import Result, patiently
 from orchestrator.workspace.records import TrialEntry
 from orchestrator.workspace.trials import Trial
+
+
+class Rivals(BaseModel, frozen=True):
+    """All that ASHA needs to judge a search's trial, so that its worker can stop it."""
+
+    metric: str
+    selection: str  # the metric that chooses the kept epoch
+    epochs: int
+    grace_epochs: int
+    reduction: float
+    curves: tuple[tuple[float, ...], ...]
+
+    def curve(self, history: Sequence[dict[str, Any]]) -> tuple[float, ...]:
+        """After each epoch, the metric of the epoch that would be kept if training ended there."""
+        kept: Iterable[dict[str, float]] = accumulate(
+            (epoch["metrics"] for epoch in history),
+            lambda best, latest: latest if latest[self.selection] > best[self.selection] else best,
+        )
+        return tuple(metrics[self.metric] for metrics in kept)
 
 
 class Job(BaseModel, frozen=True):
@@ -22,6 +42,7 @@ class Job(BaseModel, frozen=True):
     gpus: float
     checkpoint_seconds: float
     storage_wait_seconds: float
+    rivals: Rivals | None = None
 
     @property
     def workspace(self) -> Workspace:
@@ -32,8 +53,11 @@ class Job(BaseModel, frozen=True):
         return self.workspace.trial(self.entry)
 
     def missing_analyses(self) -> list[str]:
-        folder = self.trial.folder
-        return [each.name for each in self.entry.analyses if not folder.analysis(each).result()]
+        """Not those that have failed: only the next command tries them again."""
+        states = {
+            each.name: self.trial.folder.analysis(each).state() for each in self.entry.analyses
+        }
+        return [name for name, state in states.items() if not (state.result or state.error)]
 
     def patiently(self, action: Callable[[], Result]) -> Result:
         return patiently(self.workspace, self.storage_wait_seconds, action)
@@ -43,9 +67,6 @@ class Schedule(Protocol):
     """Decides what Tune runs. The sweep is over when nothing runs and there is no next job."""
 
     def next_job(self) -> Job | None: ...
-
-    def stops(self, job: Job) -> bool:
-        """Asked after each epoch, while the trial waits."""
 
     def ended(self, job: Job) -> None: ...
 
@@ -58,13 +79,14 @@ class Queue:
 
     def next_job(self) -> Job | None:
         for _ in range(len(self._jobs)):
-            if not self._jobs[0].trial.folder.busy:
+            if not _is_busy(self._jobs[0]):
                 break
             self._jobs.rotate(-1)
         return self._jobs.popleft() if self._jobs else None
 
-    def stops(self, job: Job) -> bool:
-        return False
-
     def ended(self, job: Job) -> None:
         pass
+
+
+def _is_busy(job: Job) -> bool:
+    return job.patiently(lambda: job.trial.folder.busy)

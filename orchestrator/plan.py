@@ -49,7 +49,7 @@ class Plan:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.pending or self.foreseen)
+        return bool(self.pending) or not all(search.over for search in self.run.searches)
 
 
 class Planner:

@@ -45,7 +45,11 @@ def plan_analyses(sweep: Sweep, run: SweepRun, workspace: Workspace) -> tuple[Pl
             each for each in entry.analyses if each.name in own or folder.analysis(each).result()
         )
         merged = {each.name: each for each in (*earlier, *asked.entries)}
-        changes = {"analyses": tuple(merged.values()), "skipped": asked.skipped, "reused": True}
+        changes = {
+            "analyses": tuple(merged.values()),
+            "skipped": entry.skipped | asked.skipped,
+            "reused": True,
+        }
         entries.append(entry.model_copy(update=changes))
     if not (pending or done):
         raise InputError(

@@ -86,7 +86,7 @@ class Runner:
                     self._adopt(plan)
                     progress.follow(plan)
 
-                schedule = SearchSchedule(self.exploration, job_for, on_change)
+                schedule = SearchSchedule(self.exploration, job_for, on_change, self._storage_wait)
                 self._cluster.train(schedule, seats, progress.started)
                 return
             pending = self.plan.pending

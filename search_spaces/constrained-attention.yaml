@@ -3,6 +3,7 @@ description: How much does an LSTM lose when its attention is uniform, or on the
 
 defaults:
   model: {kind: lstm}
+  agreement: {hold_attention: true}
 
 grid:
   data.name: [sst, imdb, yelp, 20news, snli, qqp, babi1, babi2, cnn]

@@ -3,6 +3,7 @@ description: How much conicity does each step of the diversity weight remove, an
 
 defaults:
   model: {kind: lstm, variant: diversity}
+  agreement: {hold_attention: true}
 
 grid:
   data.name: [sst, imdb, 20news, snli, babi1]

@@ -3,6 +3,7 @@ description: Do the embeddings need tuning, or do frozen word vectors serve as w
 
 defaults:
   model: {kind: lstm}
+  agreement: {hold_attention: true}
 
 grid:
   data.name: [sst, imdb, 20news, snli, qqp]

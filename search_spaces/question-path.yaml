@@ -3,6 +3,7 @@ description: Does orthogonalising the question's states, of which only the last 
 
 defaults:
   model: {kind: lstm, variant: orthogonal}
+  agreement: {hold_attention: true}
 
 grid:
   data.name: [snli, qqp, babi1, babi2, babi3, cnn]

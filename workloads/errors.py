@@ -22,7 +22,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     text = str(name)
     same_ending = sorted((choice for choice in choices if choice.endswith(f".{text}")), key=len)
     typos, similar = (get_close_matches(text, choices, 1, cutoff) for cutoff in (0.85, 0.6))
-    if close := typos or same_ending or similar:
+    section = [choice for choice in choices if choice in (f"{text}.name", f"{text}.kind")]
+    if close := section or typos or same_ending or similar:
         return f"unknown {kind} {brief(name)}; did you mean '{close[0]}'?"
     return f"unknown {kind} {brief(name)}; choose from: {', '.join(choices) or '(none)'}"
 

@@ -14,7 +14,6 @@ from orchestrator.resources import this_machine
 from workloads.benchmarks.timing import OURS, Comparison, Say
 from workloads.devices import device_name
 
-TRIALS = 40
 SEATS = 2
 CONFIG = {
     "data.name": "sample",
@@ -26,19 +25,12 @@ CONFIG = {
     "train.batch_size": 256,
 }
 _PLAIN = ["-m", "orchestrator.benchmarks.plain_tune", "sweep.yaml"]
+_OURS = ["-m", "orchestrator", "sweep", "sweep.yaml", "--workspace", "runs", "--address", "local"]
+# Each gets enough trials for them to outweigh the noise in its start-up.
 _CONTENDERS = {
-    OURS: [
-        "-m",
-        "orchestrator",
-        "sweep",
-        "sweep.yaml",
-        "--workspace",
-        "runs",
-        "--address",
-        "local",
-    ],
-    "Tune's defaults and its MLflow callback": _PLAIN,
-    "the same, reusing actors": [*_PLAIN, "--reuse-actors"],
+    OURS: (_OURS, 200),
+    "Tune's defaults and its MLflow callback": (_PLAIN, 20),
+    "the same, reusing actors": ([*_PLAIN, "--reuse-actors"], 100),
 }
 
 
@@ -47,11 +39,13 @@ def sweep_overhead(repeats: int | None, say: Say) -> Comparison:
     seconds: dict[str, list[float]] = {name: [] for name in _CONTENDERS}
     notes = []
     for _ in range(repeats or 1):
-        for name, arguments in _CONTENDERS.items():
-            few, many = (_time(arguments, SEATS + more) for more in (0, TRIALS))
-            seconds[name].append((many - few) / TRIALS)
+        for name, (arguments, trials) in _CONTENDERS.items():
+            few, many = (_time(arguments, SEATS + more) for more in (0, trials))
+            if many <= few:
+                raise RuntimeError("more trials took less time: is the machine busy?")
+            seconds[name].append((many - few) / trials)
             notes.append(
-                f"{name}: {few:.0f} s for {SEATS} trials, {many:.0f} s for {SEATS + TRIALS}"
+                f"{name}: {few:.0f} s for {SEATS} trials, {many:.0f} s for {SEATS + trials}"
             )
             say(notes[-1])
     task = (

@@ -1,7 +1,8 @@
 """Tune's Optuna searcher and ASHA scheduler, as functions of the earlier draws alone.
 
 Each decision is made by a new one that is told the past. So no state needs saving, and a search
-that is resumed decides as it would have.
+that is resumed decides as it would have. A trial's own worker asks ASHA, because one that Tune
+stopped would be left parked inside `tune.report`, holding its lock.
 """
 
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from optuna.distributions import (
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
+from orchestrator.jobs import Rivals
 from orchestrator.space.search import Range, Search
 from orchestrator.workspace.records import Draw
 
@@ -43,30 +45,24 @@ def suggest(search: Search, number: int, past: Sequence[Draw]) -> dict[str, Any]
     return {key: each.rounded(point[key]) for key, each in search.ranges.items()}
 
 
-def stopping_epoch(
-    search: Search, epochs: int, curve: Sequence[float], past: Sequence[Draw]
-) -> int | None:
+def stopping_epoch(rivals: Rivals, curve: Sequence[float]) -> int | None:
     """The epoch after which ASHA gives up a trial with this curve so far, if it does."""
-    settings = search.settings
-    if settings.grace_epochs >= epochs:
+    if rivals.grace_epochs >= rivals.epochs:
         return None
     scheduler: Any = ASHAScheduler(
-        "epoch", "score", "max", epochs, settings.grace_epochs, settings.reduction
+        "epoch", "score", "max", rivals.epochs, rivals.grace_epochs, rivals.reduction
     )
-
-    def stops(name: int, scores: Sequence[float]) -> list[int]:
-        trial = SimpleNamespace(trial_id=name)
+    stops = []
+    for number, scores in enumerate([*rivals.curves, curve]):
+        trial = SimpleNamespace(trial_id=number)
         scheduler.on_trial_add(None, trial)
-        results = ({"epoch": n, "score": s} for n, s in enumerate(scores[: epochs - 1], start=1))
-        return [
-            int(result["epoch"])
-            for result in results
-            if scheduler.on_trial_result(None, trial, result) == scheduler.STOP
+        stops = [
+            epoch
+            for epoch, score in enumerate(scores[: rivals.epochs - 1], start=1)
+            if scheduler.on_trial_result(None, trial, {"epoch": epoch, "score": score})
+            == scheduler.STOP
         ]
-
-    for number, draw in enumerate(past):
-        stops(number, draw.curve)
-    return min(stops(len(past), curve), default=None)
+    return min(stops, default=None)
 
 
 def _distribution(span: Range) -> BaseDistribution:

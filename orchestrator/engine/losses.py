@@ -19,8 +19,10 @@ class Losses:
     def retries(self, job: Job, error: object) -> bool:
         """Whether the job deserves another worker. If not, its step is recorded as failed."""
         state = job.patiently(job.trial.state)
-        step = next((name for name in state.steps if name not in state.results), None)
-        if step is None:
+        step = next(
+            (name for name in state.steps if name not in state.results | state.errors), None
+        )
+        if step is None or state.ended:
             return False
         point = (job.trial.key, step, job.trial.folder.checkpoints.latest())
         self._counts[point] += 1

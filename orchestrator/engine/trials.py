@@ -1,7 +1,9 @@
 """Training as Ray Tune trials."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,8 @@ from orchestrator.engine.losses import Losses
 from orchestrator.jobs import Job, Schedule
 from orchestrator.resources import Seats
 from orchestrator.workspace.records import SCORES
-from workloads.errors import StorageError
+from workloads.checkpoints import Epoch
+from workloads.errors import InputError, StorageError
 
 
 def run_trials(
@@ -24,7 +27,6 @@ def run_trials(
         tune.with_resources(_trial, {"cpu": seats.threads, "gpu": seats.gpus}),
         tune_config=tune.TuneConfig(
             search_alg=_Searcher(dispatcher),
-            scheduler=_Scheduler(dispatcher),
             num_samples=-1,
             max_concurrent_trials=seats.count,
             reuse_actors=True,
@@ -34,8 +36,8 @@ def run_trials(
             name="sweep", storage_path=str(storage), callbacks=[_Watcher(dispatcher)], verbose=0
         ),
     ).fit()
-    if dispatcher.outage:
-        raise StorageError(dispatcher.outage)
+    if dispatcher.halted_by:
+        raise dispatcher.halted_by
 
 
 def _trial(config: dict[str, Any]) -> None:
@@ -43,19 +45,30 @@ def _trial(config: dict[str, Any]) -> None:
     from orchestrator.work import analyse, train
 
     job = Job.model_validate_json(config["job"])
+
+    def report(epoch: Epoch) -> None:
+        tune.report({"epoch": epoch.number, **epoch.metrics})
+
     try:
-        trained = train(job, lambda epoch: tune.report({"epoch": epoch.number, **epoch.metrics}))
-        if trained and analyse(job, SCORES):
+        if train(job, report, partial(_is_given_up, job)) and analyse(job, SCORES):
             run_in_this_seat(job)
     except StorageError as error:
         tune.report({"outage": str(error)})
+
+
+def _is_given_up(job: Job, history: Sequence[dict[str, Any]]) -> bool:
+    if job.rivals is None:
+        return False
+    from orchestrator.engine.adaptive import stopping_epoch
+
+    return stopping_epoch(job.rivals, job.rivals.curve(history)) is not None
 
 
 class _Dispatcher:
     """Gives Tune the schedule's jobs, and those whose worker was lost once more."""
 
     def __init__(self, schedule: Schedule, on_start: Callable[[Job], None]) -> None:
-        self.outage: str | None = None
+        self.halted_by: Exception | None = None
         self._schedule = schedule
         self._on_start = on_start
         self._running: dict[str, Job] = {}
@@ -63,31 +76,39 @@ class _Dispatcher:
         self._losses = Losses()
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
-        if self.outage:
-            return tune.search.Searcher.FINISHED
-        job = self._again.popleft() if self._again else self._schedule.next_job()
+        job = None
+        if not self.halted_by:
+            with self._halting():
+                job = self._again.popleft() if self._again else self._schedule.next_job()
         if job is None:
             return None if self._running else tune.search.Searcher.FINISHED
         self._running[trial_id] = job
         self._on_start(job)
         return {"job": job.model_dump_json()}
 
-    def stops(self, trial: Trial, result: dict[str, Any]) -> bool:
-        self.outage = self.outage or result.get("outage")
-        return "epoch" in result and self._schedule.stops(self._running[trial.trial_id])
-
     def ended(self, trial: Trial, *, lost: bool) -> None:
         job = self._running.pop(trial.trial_id)
-        if self.outage:
+        if outage := trial.last_result.get("outage"):
+            self.halted_by = StorageError(outage)
+        if self.halted_by:
             return
-        if lost and self._losses.retries(job, trial.get_error()):
-            self._again.append(job)
-        else:
-            self._schedule.ended(job)
+        with self._halting():
+            if lost and self._losses.retries(job, trial.get_error()):
+                self._again.append(job)
+            else:
+                self._schedule.ended(job)
+
+    @contextmanager
+    def _halting(self) -> Iterator[None]:
+        """Let the running trials end first. Tune would also wrap the error in one of its own."""
+        try:
+            yield
+        except (StorageError, InputError) as error:
+            self.halted_by = error
 
 
 class _Hook:
-    """Tune calls the dispatcher through three kinds of hook."""
+    """Tune calls the dispatcher through two kinds of hook."""
 
     def __init__(self, dispatcher: _Dispatcher) -> None:
         super().__init__()
@@ -103,11 +124,6 @@ class _Searcher(_Hook, tune.search.Searcher):
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         pass
-
-
-class _Scheduler(_Hook, tune.schedulers.FIFOScheduler):
-    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        return self.STOP if self._dispatcher.stops(trial, result) else self.CONTINUE
 
 
 class _Watcher(_Hook, tune.Callback):

@@ -47,7 +47,11 @@ def _outline(
         ("Devices", _devices(forecast.seats)),
     ]
     if forecast.seconds is not None:
-        facts.append(("Time", f"roughly {duration(forecast.seconds)}, judging by a few steps"))
+        costed = sum(bool(entry.key) for entry in run.trials)
+        scope = f" for the {costed:,} whose files are here" if costed < len(run.trials) else ""
+        facts.append(
+            ("Time", f"roughly {duration(forecast.seconds)}{scope}, judging by a few steps")
+        )
     for heading, fact in facts:
         yield Text.assemble((f"  {heading:<9}", "dim"), " ", fact)
     for note in dict.fromkeys([*notes, *skip_notes(run.trials)]):
@@ -64,7 +68,7 @@ def _trials(plan: Plan) -> str:
     if to_analyse:
         text += f", {to_analyse:,} to analyse"
     search = plan.sweep.search
-    if search and not all(each.confirmed for each in plan.run.searches):
+    if search and not all(each.over for each in plan.run.searches):
         text += f"; and up to {search.most_trials - trials:,} more that the search chooses"
     return text
 
@@ -127,12 +131,12 @@ def _warning(plan: Plan, forecast: Forecast, sweep_argument: str) -> Iterator[Te
     unmeasured_at_full_size = (
         not all(entry.key for entry in plan.run.trials) and sweep.profiles and not sweep.profile
     )
-    if forecast.seconds and is_very_long(forecast):
+    if unmeasured_at_full_size and not forecast.seats.gpus:
+        yield Text("With no GPU, this sweep at its full size may take days or weeks.", "bold red")
+    elif forecast.seconds and is_very_long(forecast):
         yield Text(
             f"With no GPU, this would take roughly {duration(forecast.seconds)}.", "bold red"
         )
-    elif unmeasured_at_full_size and not forecast.seats.gpus:
-        yield Text("With no GPU, this sweep at its full size may take days or weeks.", "bold red")
     else:
         return
     if others := [profile for profile in sweep.profiles if profile != sweep.profile]:

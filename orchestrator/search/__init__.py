@@ -7,6 +7,7 @@ from orchestrator.jobs import Job, Queue
 from orchestrator.plan import Foreseen, Plan, Planner
 from orchestrator.search.cell import CellSearch
 from orchestrator.space.search import Search
+from orchestrator.workspace.outages import patiently
 from orchestrator.workspace.records import TrialEntry
 
 
@@ -17,6 +18,7 @@ class Exploration:
         for spec in planner.sweep.specs:  # whatever would fail at an extreme fails now
             planner.entry(spec, ())
         self._planner = planner
+        self.workspace = planner.workspace
         self.cells = [CellSearch(planner, search, configs) for configs in search.cells]
 
     @property
@@ -41,7 +43,9 @@ class SearchSchedule:
         exploration: Exploration,
         job_for: Callable[[TrialEntry], Job],
         on_change: Callable[[Plan], None],
+        storage_wait_seconds: float,
     ) -> None:
+        self._wait = storage_wait_seconds
         self._exploration = exploration
         self._job_for = job_for
         self._on_change = on_change
@@ -49,13 +53,16 @@ class SearchSchedule:
         self._confirming: Queue | None = None
 
     def next_job(self) -> Job | None:
+        return patiently(self._exploration.workspace, self._wait, self._next_job)
+
+    def _next_job(self) -> Job | None:
         for cell in self._exploration.cells:
             for number in cell.startable():
                 entry = cell.entry(number)
                 if entry.key not in self._running:  # two points may be one trial
-                    self._running[str(entry.key)] = cell, number
                     self._on_change(self._exploration.plan())
-                    return self._job_for(entry)
+                    self._running[str(entry.key)] = cell, number
+                    return self._job_for(entry).model_copy(update={"rivals": cell.rivals(number)})
         if self._confirming is None and self._exploration.over:
             self._on_change(plan := self._exploration.plan())
             failed = {key for cell in self._exploration.cells for key in cell.failed}
@@ -63,14 +70,8 @@ class SearchSchedule:
             self._confirming = Queue(map(self._job_for, entries))
         return self._confirming.next_job() if self._confirming else None
 
-    def stops(self, job: Job) -> bool:
-        if job.trial.key not in self._running:
-            return False
-        cell, number = self._running[job.trial.key]
-        return job.patiently(lambda: cell.stops(number))
-
     def ended(self, job: Job) -> None:
         if job.trial.key in self._running:
             cell, number = self._running.pop(job.trial.key)
             job.patiently(lambda: cell.ended(number))
-            self._on_change(self._exploration.plan())
+            self._on_change(job.patiently(self._exploration.plan))

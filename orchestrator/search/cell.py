@@ -6,10 +6,10 @@ alone. So neither the order in which trials happen to finish, nor an interruptio
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from orchestrator.jobs import Rivals
 from orchestrator.keys import key_of
 from orchestrator.plan import Foreseen, Planner
 from orchestrator.space.search import Config, Search
@@ -53,47 +53,50 @@ class CellSearch:
         number = self._first_open()
         while number < min(self._first_open() + self._settings.parallel, self._settings.trials):
             if number == len(self._draws):
-                self._put(number, Draw(point=suggest(self._search, number, self._past(number))))
+                point = suggest(self._search, number, self._past(number))
+                self._entry_at(point)  # one that is refused must not enter the journal
+                self._put(number, Draw(point=point))
             if twin := self._twin(number):
                 self._put(number, twin.model_copy(update={"point": self._draws[number].point}))
             if not self._has_ended(number):
                 yield number
             number += 1
 
-    def stops(self, number: int) -> bool:
-        """Judge a trial by its epochs so far. Call it while the trial waits, or has ended."""
-        from orchestrator.engine.adaptive import stopping_epoch
-
-        draw, entry = self._draws[number], self.entry(number)
-        folder, curve = self._planner.workspace.trial(entry).folder, self._curve(number)
-        epoch = stopping_epoch(
-            self._search, entry.config["train.epochs"], curve, self._past(number)
+    def rivals(self, number: int) -> Rivals:
+        config, settings = self.entry(number).config, self._settings
+        return Rivals(
+            metric=settings.metric,
+            selection=f"dev.{config['train.select_by']}",
+            epochs=config["train.epochs"],
+            grace_epochs=settings.grace_epochs,
+            reduction=settings.reduction,
+            curves=tuple(draw.curve for draw in self._past(number)),
         )
-        if epoch:
-            self._put(number, Draw(point=draw.point, curve=curve[:epoch], stopped=True))
-            folder.checkpoints.drop()
-        return bool(epoch)
 
     def ended(self, number: int) -> None:
-        if self._has_ended(number) or self.stops(number):
-            return
-        trial = self._planner.workspace.trial(self.entry(number))
-        if trial.state().trained:
-            self._put(number, Draw(point=self._draws[number].point, curve=self._curve(number)))
+        """Judge by the curve alone: another sweep may have trained the trial further."""
+        from orchestrator.engine.adaptive import stopping_epoch
+
+        trial, rivals = self._planner.workspace.trial(self.entry(number)), self.rivals(number)
+        curve, point = rivals.curve(trial.folder.history()), self._draws[number].point
+        epoch = stopping_epoch(rivals, curve)
+        if epoch or trial.state().trained:
+            self._put(number, Draw(point=point, curve=curve[:epoch], stopped=bool(epoch)))
         else:
             self.failed.add(trial.key)
 
     def entry(self, number: int) -> TrialEntry:
         """A search's own trials are scored, but not analysed."""
         if number not in self._entries:
-            spec = TrialSpec.from_config(self._configs[0] | self._draws[number].point)
-            self._entries[number] = self._planner.entry(spec, ())
+            self._entries[number] = self._entry_at(self._draws[number].point)
         return self._entries[number]
 
     def entries(self) -> Iterator[TrialEntry]:
         for number, draw in enumerate(self._drawn):
-            stopped = {"stopped_after": len(draw.curve) if draw.stopped else None}
-            yield self.entry(number).model_copy(update=stopped)
+            entry = self.entry(number)
+            if draw.stopped and not self._planner.workspace.trial(entry).folder.training.result():
+                entry = entry.model_copy(update={"stopped_after": len(draw.curve)})
+            yield entry
 
     def finalists(self) -> Iterator[TrialSpec]:
         for point in (*self._search.baselines, *self._best()):
@@ -116,12 +119,16 @@ class CellSearch:
             metric=self._settings.metric,
             planned=self._settings.trials,
             draws=tuple(self._drawn),
+            over=self.over,
             confirmed=tuple(self._best()),
         )
 
     @property
     def _drawn(self) -> list[Draw]:
         return self._draws[: self._settings.trials]
+
+    def _entry_at(self, point: Config) -> TrialEntry:
+        return self._planner.entry(TrialSpec.from_config(self._configs[0] | point), ())
 
     def _best(self) -> list[Config]:
         """Of those that ran to their last epoch; on a tie, the earlier."""
@@ -149,16 +156,6 @@ class CellSearch:
         key = self.entry(number).key
         earlier = (self._draws[n] for n in range(number) if self.entry(n).key == key)
         return None if self._has_ended(number) else next((d for d in earlier if d.curve), None)
-
-    def _curve(self, number: int) -> tuple[float, ...]:
-        """After each epoch, the metric of the epoch that would be kept if training ended there."""
-        entry = self.entry(number)
-        selection, kept, curve = f"dev.{entry.config['train.select_by']}", dict[str, Any](), []
-        for epoch in self._planner.workspace.trial(entry).folder.history():
-            if epoch["metrics"][selection] > kept.get(selection, -1):
-                kept = epoch["metrics"]
-            curve.append(kept[self._settings.metric])
-        return tuple(curve)
 
     def _put(self, number: int, draw: Draw) -> None:
         self._draws[number : number + 1] = [draw]

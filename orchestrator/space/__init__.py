@@ -148,6 +148,7 @@ class _Space:
             for point in itertools.product(*axes.values())
         )
         points = ((config, TrialSpec.from_config(config)) for config in configs)
+        self._check_rules(self.fixed | {key: values[0] for key, values in self.axes.items()})
         kept = [(config, spec) for config, spec in points if not self._excludes(spec)]
         if not kept:
             raise InputError("exclude leaves no trials; add --set 'exclude=[]' to run them anyway")
@@ -179,6 +180,17 @@ class _Space:
             key = str(error).split()[0].rstrip(":")
             origin = self.origins.get(key) or self.origins.get(key.rpartition(".")[0], fallback)
             raise InputError(f"{origin}: {error}") from None
+
+    def _check_rules(self, config: Config) -> None:
+        """A value that no trial could have, such as a misspelt one, would exclude nothing."""
+        TrialSpec.from_config(config)
+        for key, values in (item for rule in self.rules for item in rule.items()):
+            for value in (each for each in values if each not in self.axes.get(key, ())):
+                try:
+                    TrialSpec.from_config(config | {key: value})
+                except InputError as error:
+                    if str(error).startswith(key) and "is a setting of" not in str(error):
+                        raise InputError(f"exclude: {error}") from None
 
     def _excludes(self, spec: TrialSpec) -> bool:
         config = canonical(spec.to_config()) if self.rules else {}

@@ -26,7 +26,9 @@ def recorded_sweep(
     refuse_unknown_keys(given, OPTION_KEYS)
     options |= given
     if analyses:
-        options["analyses"] = list(ANALYSES if "all" in analyses else analyses)
+        options["analyses"] = [
+            n for each in analyses for n in (ANALYSES if each == "all" else [each])
+        ]
     if not (chosen := chosen_analyses(options)):
         raise InputError(
             f"{run.title} lists no analyses; name 'all' or some of: {', '.join(ANALYSES)}"

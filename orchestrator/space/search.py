@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Self
 
 from pydantic import Field, PositiveInt, PrivateAttr, field_validator, model_validator
@@ -15,6 +16,7 @@ from workloads.spec import TrialSpec
 Config = dict[str, Any]
 
 METRICS = ("dev.macro_f1", "dev.accuracy", "dev.roc_auc")
+_MOST_COMBINATIONS = 256
 
 
 class SearchSettings(Settings):
@@ -74,6 +76,9 @@ class Range(Settings):
             raise ValueError(f"the range is empty: low is {self.low:g}, and high {self.high:g}")
         if self.step and self.step > self.high - self.low:
             raise ValueError(f"the range is empty: it is shorter than its step of {self.step:g}")
+        steps = (self.high - self.low) / (self.step or 1)
+        if self.step and not math.isclose(steps, round(steps)):
+            raise ValueError(f"steps of {self.step:g} from {self.low:g} do not reach {self.high:g}")
         if self.log and (self.low <= 0 or self.step):
             raise ValueError("a log range needs a low above 0, and has no step")
         return self
@@ -146,7 +151,11 @@ class Search:
         return sum(max(self.settings.parallel, finalists * len(cell)) for cell in self.cells)
 
     def extremes(self, config: Config) -> list[TrialSpec]:
-        """Each range at each of its extremes, with the others at their lowest."""
-        lowest = {key: next(span.extremes()) for key, span in self.ranges.items()}
-        points = (lowest | {key: v} for key, span in self.ranges.items() for v in span.extremes())
+        """Every combination of the ranges' extremes; or if those are many, each by itself."""
+        values = {key: list(dict.fromkeys(span.extremes())) for key, span in self.ranges.items()}
+        if math.prod(map(len, values.values())) <= _MOST_COMBINATIONS:
+            points = [dict(zip(values, each, strict=True)) for each in product(*values.values())]
+        else:
+            lowest = {key: each[0] for key, each in values.items()}
+            points = [lowest | {key: value} for key, each in values.items() for value in each]
         return [TrialSpec.from_config(config | point) for point in points]

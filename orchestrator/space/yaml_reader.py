@@ -50,6 +50,8 @@ def parse_yaml(text: str, where: str) -> Any:
         raise InputError(f"{where}{line}: this is not valid YAML: {problem}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{where}: this is not valid YAML: {str(error).splitlines()[0]}") from None
+    except LookupError:
+        raise InputError(f"{where}: this is not valid YAML: a value does not fit its tag") from None
     except RecursionError:
         raise InputError(f"{where}: nested more than {MAX_DEPTH} deep") from None
 

@@ -66,14 +66,11 @@ def feeding(
                 workspace.root,
                 record or "",
             ],
-            env=environment(uri) | {"XSTANCE_COMMAND_PID": str(os.getpid())},
+            env=environment(uri),
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
             start_new_session=True,  # Ctrl-C must leave it time to mark the runs as stopped
         )
-    with process:
-        try:
-            yield Feed(process, log)
-        finally:
-            process.kill()
+    with process:  # after a second Ctrl-C it makes its last update alone
+        yield Feed(process, log)

@@ -117,10 +117,10 @@ class Experiment:
         if run := next(self._search(f"tags.`{KEY_TAG}` = '{view.key}'"), None):
             points = self._client.get_metric_history(run.info.run_id, "epoch.train.loss")
             logged = {point.step: point for point in points}
-        both = logged.keys() & history.keys()
-        if run and any(logged[n].value != history[n]["metrics"]["train.loss"] for n in both):
-            # An epoch was trained again and came out otherwise. MLflow cannot take a point back.
+        inherited = {}
+        if run and _is_outdated(run, logged, view):  # MLflow cannot take a metric back
             self._client.delete_run(run.info.run_id)
+            inherited = {k: v for k, v in run.data.tags.items() if not k.startswith("xstance.")}
             run, logged = None, {}
         # With its first timestamp, a point that is sent again counts as the same one.
         times = {n: _milliseconds(epoch["ended"]) for n, epoch in history.items()}
@@ -132,18 +132,39 @@ class Experiment:
             for name, value in epoch["metrics"].items()
             if n >= last or n not in logged
         ]
-        return run or self._create_run(view), curves
+        return run or self._create_run(view, inherited), curves
 
-    def _create_run(self, view: View) -> Run:
+    def _create_run(self, view: View, tags: dict[str, str]) -> Run:
         started = view.state.results.get(TRAINING, {}).get("started", time.time())
-        name = view.state.trial.entry.name
-        return self._client.create_run(self._id, _milliseconds(started), {KEY_TAG: view.key}, name)
+        name = tags.get("mlflow.runName", view.state.trial.entry.name)
+        return self._client.create_run(
+            self._id, _milliseconds(started), tags | {KEY_TAG: view.key}, name
+        )
 
     def _lacks_artifacts(self, run_id: str, view: View) -> bool:
         wanted = {f"{folder}/{path.name}": path.stat().st_size for folder, path in view.artifacts()}
         folders = {name.partition("/")[0] for name in wanted}
         held = (each for folder in folders for each in self._client.list_artifacts(run_id, folder))
         return not wanted.items() <= {each.path: each.file_size for each in held}.items()
+
+
+def _is_outdated(run: Run, logged: dict[int, Metric], view: View) -> bool:
+    """Whether an epoch came out otherwise the second time, or a changed analysis left a metric."""
+    losses = {epoch["number"]: epoch["metrics"]["train.loss"] for epoch in view.state.history}
+    if any(logged[number].value != losses[number] for number in logged.keys() & losses.keys()):
+        return True
+    analyses = {k: v for k, v in view.tags.items() if k.startswith("xstance.analysis.")}
+    changed = [
+        tag.rpartition(".")[2]
+        for tag, key in analyses.items()
+        if run.data.tags.get(tag, key) != key
+    ]
+    stems = {
+        name.partition(".")[0] for each in changed for name in view.state.results[each]["metrics"]
+    }
+    return any(
+        name.partition(".")[0] in stems for name in run.data.metrics.keys() - view.metrics.keys()
+    )
 
 
 def _milliseconds(seconds: float) -> int:

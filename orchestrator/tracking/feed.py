@@ -9,12 +9,10 @@ from pathlib import Path
 
 from orchestrator.tracking.writer import ReplacedError, Writer
 from orchestrator.workspace import Workspace, read_run
-from orchestrator.workspace.records import SweepRun
 
 _POLL_SECONDS = 3
 _SECONDS_AFTER_A_FAILURE = 15
 _SILENT_SECONDS = 120  # once the command is over, with no answer from MLflow
-_SECONDS_FOR_ORPHANS = 15  # that the workers of a killed command take to die
 
 
 class Watchdog:
@@ -38,7 +36,7 @@ class Watchdog:
         os._exit(1)
 
 
-def follow(workspace: Workspace, record: Path, writer: Writer, over: threading.Event) -> None:
+def follow(record: Path, writer: Writer, over: threading.Event) -> None:
     """Only the last update, made once the command is over, may raise."""
     sweep, stamp = None, None
     while True:
@@ -46,8 +44,6 @@ def follow(workspace: Workspace, record: Path, writer: Writer, over: threading.E
         try:
             if sweep is None or stamp != record.stat().st_mtime_ns:  # a search adds trials
                 stamp, sweep = record.stat().st_mtime_ns, read_run(record)
-            if last:
-                _wait_for_orphans(workspace, sweep)
             writer.follow(sweep, over=last)
         except ReplacedError:
             raise
@@ -62,21 +58,12 @@ def follow(workspace: Workspace, record: Path, writer: Writer, over: threading.E
         over.wait(pause)
 
 
-def _wait_for_orphans(workspace: Workspace, sweep: SweepRun) -> None:
-    if os.getppid() == int(os.environ["XSTANCE_COMMAND_PID"]):
-        return
-    deadline = time.monotonic() + _SECONDS_FOR_ORPHANS
-    for entry in sweep.trials:
-        while workspace.trial(entry).folder.busy and time.monotonic() < deadline:
-            time.sleep(0.2)
-
-
 def main(root: str, record: str) -> None:
     workspace, watchdog = Workspace(Path(root)), Watchdog()
     writer = Writer(workspace, os.environ["MLFLOW_TRACKING_URI"], watchdog.heard)
     try:
         if record:
-            follow(workspace, Path(record), writer, watchdog.over)
+            follow(Path(record), writer, watchdog.over)
             return
         for name in workspace.sweep_names():
             if trials := workspace.every_trial(name):

@@ -23,6 +23,9 @@ class View:
     def key(self) -> str:
         return self.state.trial.key
 
+    def refreshed(self) -> "View":
+        return View(self.sweep, self.state.trial.state(), self.over)
+
     @cached_property
     def content(self) -> str:
         """A hash of it all, by which a run that is up to date is known."""

@@ -1,5 +1,6 @@
 """The one writer of MLflow: it makes experiments show what the workspace holds."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -11,6 +12,8 @@ from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
 from orchestrator.workspace.trials import Trial
 from workloads.files import locked
+
+_SECONDS_FOR_ORPHANS = 10  # that the workers of an interrupted command take to die
 
 
 class ReplacedError(Exception):
@@ -36,6 +39,9 @@ class Writer:
         experiment = self._experiment(sweep)
         started = (t for t in map(self._workspace.trial, sweep.trials) if not self._is_settled(t))
         views = [View(sweep, t.state(), over) for t in started if t.folder.path.exists()]
+        if over:
+            deadline = time.monotonic() + _SECONDS_FOR_ORPHANS
+            views = [_once_at_rest(view, deadline) for view in views]
         everything = self._settled | {view.key: view for view in views}
         content = key_of({key: view.content for key, view in everything.items()})
         with self._turn():
@@ -62,7 +68,7 @@ class Writer:
         for view in views:
             with self._turn():
                 if not view.state.complete:  # another command's feed may have seen a later state
-                    view = View(view.sweep, view.state.trial.state(), view.over)
+                    view = view.refreshed()
                 experiment.update(view, check_artifacts=check_artifacts)
 
     def _is_settled(self, trial: Trial) -> bool:
@@ -94,3 +100,10 @@ class Writer:
         if self._inode not in (None, inode := path.stat().st_ino):
             raise ReplacedError
         self._inode = inode
+
+
+def _once_at_rest(view: View, deadline: float) -> View:
+    while view.state.running and time.monotonic() < deadline:
+        time.sleep(0.2)
+        view = view.refreshed()
+    return view

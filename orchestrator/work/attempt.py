@@ -89,7 +89,7 @@ def attempt_step(
                         raise
                     step.fail(f"{type(error).__name__}: {error}".strip().partition("\n")[0])
                     return False
-                log("finished")
+                log("ended")
         _spare_the_libraries()
         return True
 

@@ -1,8 +1,9 @@
 """Training a trial from its last checkpoint."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from orchestrator.jobs import Job
 from orchestrator.work.attempt import Attempt, attempt_step, log
@@ -13,26 +14,31 @@ from workloads.models import save_classifier
 from workloads.spec import TrialSpec
 from workloads.training import Trainer
 
+GivesUp = Callable[[Sequence[dict[str, Any]]], bool]
+"""Whether a search wants no more of a trial with this history."""
 
-def train(job: Job, on_epoch: Callable[[Epoch], None] = lambda _: None) -> bool:
+
+def train(
+    job: Job,
+    on_epoch: Callable[[Epoch], None] = lambda _: None,
+    gives_up: GivesUp = lambda _: False,
+) -> bool:
     """Train the trial, unless that is done. Says whether it is done now."""
     folder = job.trial.folder
 
     def done() -> bool:
-        return job.trial.state().trained or folder.recover_training()
+        return job.trial.state().trained or folder.recover_training() or gives_up(folder.history())
 
-    trained = attempt_step(job, folder.training, job.entry.passes, done, partial(_train, on_epoch))
-    if trained:
+    attempt_step(job, folder.training, job.entry.passes, done, partial(_train, on_epoch, gives_up))
+    if trained := job.patiently(job.trial.state).trained:
         folder.checkpoints.drop()
     return trained
 
 
-def _train(on_epoch: Callable[[Epoch], None], attempt: Attempt) -> None:
+def _train(on_epoch: Callable[[Epoch], None], gives_up: GivesUp, attempt: Attempt) -> None:
     job = attempt.job
     folder, spec = job.trial.folder, TrialSpec.from_config(job.entry.config)
     assert job.entry.pretrained
-    folder.training.reopen()
-    folder.drop_model()
     pretrained = data.load_pretrained(job.workspace, job.entry.pretrained)
     trainer = Trainer(spec, attempt.dataset(), attempt.device, pretrained)
     state, saver = trainer.state, _Saver(job, trainer.state)
@@ -42,12 +48,17 @@ def _train(on_epoch: Callable[[Epoch], None], attempt: Attempt) -> None:
     attempt.tick(trainer.passes_done)
 
     for epoch in trainer.epochs(attempt.tick, saver.checkpoint_if_due):
-        if epoch.number < spec.train.epochs:  # after the last, the model itself is saved
+        given_up = gives_up(saver.epochs)
+        if epoch.number < spec.train.epochs and not given_up:  # after the last, the model is saved
             saver.checkpoint()
         saver.history()
         figures = ", ".join(f"{name} {value:.4g}" for name, value in epoch.metrics.items())
         log(f"epoch {epoch.number}: {figures}")
         on_epoch(epoch)
+        if given_up:
+            folder.checkpoints.drop()
+            log("stopped by the search")
+            return
 
     model, seconds = trainer.kept_model(), sum(epoch.seconds for epoch in state.history)
     result = {
@@ -61,6 +72,7 @@ def _train(on_epoch: Callable[[Epoch], None], attempt: Attempt) -> None:
         save_classifier(model, folder.model)
         for path in folder.model.iterdir():
             flush_to_disk(path)
+        folder.write_history(saver.epochs)
         folder.finish_training(result | attempt.circumstances())
 
     job.patiently(finish)
@@ -74,6 +86,12 @@ class _Saver:
         self._folder = job.trial.folder
         self._state = state
         self._saved = time.monotonic()
+        # A trial that is trained again for its weights keeps its results until it has them.
+        self._has_results = bool(self._folder.training.result())
+
+    @property
+    def epochs(self) -> list[dict[str, Any]]:
+        return [epoch._asdict() for epoch in self._state.history]
 
     def checkpoint_if_due(self) -> None:
         if time.monotonic() - self._saved >= self._job.checkpoint_seconds:
@@ -85,5 +103,5 @@ class _Saver:
         self._saved = time.monotonic()
 
     def history(self) -> None:
-        epochs = [epoch._asdict() for epoch in self._state.history]
-        self._job.patiently(lambda: self._folder.write_history(epochs))
+        if not self._has_results:
+            self._job.patiently(lambda: self._folder.write_history(self.epochs))

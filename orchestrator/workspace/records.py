@@ -71,6 +71,7 @@ class SearchRecord(Record, frozen=True):
     metric: str
     planned: int
     draws: tuple[Draw, ...]
+    over: bool  # whether every draw has ended
     confirmed: tuple[dict[str, Any], ...]  # the best points, the best first
 
 

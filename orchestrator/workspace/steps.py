@@ -48,6 +48,9 @@ class Step:
         running = self.busy
         if result := self.result():
             return StepState(Status.FINISHED, result, share_done=1.0)
+        return self.unfinished_state(running)
+
+    def unfinished_state(self, running: bool) -> StepState:
         if running:
             progress = read_json(self.folder / "progress.json") or {}
             return StepState(Status.RUNNING, share_done=progress.get("share_done", 0.0))

@@ -126,7 +126,8 @@ class Trial:
         analyses = {each.name: self.folder.analysis(each).state() for each in self.entry.analyses}
         needed = self.folder.model.exists() or not all(each.result for each in analyses.values())
         if needed and not intact(self.folder.model, training.result["weights"]):
-            return TrialState(self, self._all(Status.PLANNED), [], lacks_weights=True)
+            again = {TRAINING: self.folder.training.unfinished_state(self.folder.training.busy)}
+            return TrialState(self, self._all(Status.PLANNED) | again, [], lacks_weights=True)
         return TrialState(self, {TRAINING: training, **analyses}, history)
 
     def _all(self, status: Status) -> dict[str, StepState]:

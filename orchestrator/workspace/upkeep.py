@@ -12,6 +12,8 @@ from orchestrator.workspace import Workspace
 from orchestrator.workspace.trials import Trial, TrialFolder
 from workloads.errors import InputError, brief, unknown
 
+_SHORTEST_PREFIX = 4  # of a key
+
 
 class Usage(NamedTuple):
     """In bytes. A trial that two sweeps share counts for both."""
@@ -68,14 +70,18 @@ class Inventory:
         cache: bool,
     ) -> Clearance:
         """Nothing is removed yet, so a name that is wrong costs nothing."""
+        if profile and not self._trials.keys() & {*weights, *checkpoints}:
+            raise InputError("--profile needs a sweep, named with --weights or --checkpoints")
+        for name in self._trials if weights or checkpoints else ():
+            self._workspace.latest_run(name)  # a damaged record would hide what its sweep needs
         clearance = Clearance()
         for folder, shared in self._chosen(weights, profile):
             if folder.model.exists() and self._may_go(folder, shared, clearance, finished=True):
-                clearance.add(folder.model, folder.drop_model)
+                clearance.add(folder.model, partial(_unless_busy, folder, folder.drop_model))
         for folder, shared in self._chosen(checkpoints, profile):
             saved = folder.checkpoints
             if saved.folder.exists() and self._may_go(folder, shared, clearance, finished=False):
-                clearance.add(saved.folder, saved.drop)
+                clearance.add(saved.folder, partial(_unless_busy, folder, saved.drop))
         if cache:
             path = self._workspace.cache_folder
             clearance.add(path, partial(shutil.rmtree, path, ignore_errors=True))
@@ -113,7 +119,7 @@ class Inventory:
 
     def _key(self, prefix: str) -> str:
         keys = {key for own in self._trials.values() for key in own if key.startswith(prefix)}
-        if not (prefix and keys):
+        if len(prefix) < _SHORTEST_PREFIX or not keys:
             raise InputError(unknown("sweep or trial", prefix, self._trials))
         if len(keys) > 1:
             raise InputError(
@@ -127,6 +133,11 @@ def size_of(path: Path) -> int:
         return sum(map(size_of, path.iterdir())) if path.is_dir() else path.stat().st_size
     except FileNotFoundError:  # a running trial has just replaced it
         return 0
+
+
+def _unless_busy(folder: TrialFolder, remove: Callable[[], None]) -> None:
+    if not folder.busy:  # a command may have begun since the choice was made
+        remove()
 
 
 def _parts(folder: TrialFolder) -> dict[str, int]:

@@ -118,6 +118,15 @@ def test_losses_count_only_while_a_trial_makes_no_progress(record):
     assert "lost 3 times in a row" in job.trial.state().errors["training"]
 
 
+def test_a_trial_that_a_search_gave_up_is_not_trained_again_for_it_but_is_for_a_grid(record):
+    job, epochs = record(None, "train.epochs=3"), []
+    for _ in range(2):
+        assert not work.train(job, epochs.append, gives_up=lambda history: len(history) >= 2)
+    assert len(epochs) == 2
+    assert not list(job.trial.folder.path.rglob("*.safetensors"))
+    assert finish(job) == [1, 2, 3]
+
+
 def test_a_trial_that_another_command_is_training_goes_last(record):
     jobs = [record(None, f"seeds={seed}") for seed in range(3)]
     queue = Queue(jobs)
@@ -134,7 +143,10 @@ def test_freed_weights_leave_the_results_and_are_trained_again_only_when_needed(
     assert not weights.exists()
     assert Inventory(job.workspace).usage().workspace == usage.workspace | {"weights": 0}
     assert (finish(job), figures(job)) == ([], before)
-    assert finish(record(None, "analyses=[conicity]")) == [1]
+    wants_more = record(None, "analyses=[conicity]")
+    kill_after_epoch(wants_more, 1)
+    assert figures(job) == before
+    assert finish(wants_more) == [1]
     assert job.trial.state().complete
 
 

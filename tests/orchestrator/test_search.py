@@ -2,11 +2,13 @@
 
 import math
 import random
+from dataclasses import replace
 
 import pytest
 import yaml
 
 from orchestrator.engine.adaptive import stopping_epoch, suggest
+from orchestrator.jobs import Rivals
 from orchestrator.plan import Planner
 from orchestrator.search import Exploration, SearchSchedule
 from orchestrator.space import load_sweep
@@ -40,7 +42,9 @@ def explore(sweep, root, *, seats, seed, epochs_allowed=math.inf):
     workspace, rng = Workspace(root), random.Random(seed)
     workspace.create()
     exploration = Exploration(Planner(sweep, workspace, DataStore(root)), sweep.search)
-    schedule = SearchSchedule(exploration, lambda entry: job_of(workspace, entry), lambda _: None)
+    schedule = SearchSchedule(
+        exploration, lambda entry: job_of(workspace, entry), lambda _: None, 0
+    )
     running = []
     while not exploration.over and (epochs_allowed := epochs_allowed - 1) >= 0:
         while len(running) < seats and (job := schedule.next_job()) and not exploration.over:
@@ -52,7 +56,7 @@ def explore(sweep, root, *, seats, seed, epochs_allowed=math.inf):
         number = min(len(folder.history()) + 1, 8)
         metrics = dict.fromkeys(["dev.accuracy", "dev.macro_f1"], score(job.entry.config, number))
         folder.write_history([*folder.history(), {"metrics": metrics}][:8])
-        if schedule.stops(job) or number == 8:
+        if stopping_epoch(job.rivals, job.rivals.curve(folder.history())) or number == 8:
             if number == 8:
                 folder.training.finish({"metrics": {}, "files": {}, "weights": {}})
             running.remove(job)
@@ -117,10 +121,23 @@ def test_optuna_draws_nearer_the_best_than_chance_does(load):
         ([0.31, 0.4, 0.6, 0, 0, 0, 0, 0, 0], None),
     ],
 )
-def test_asha_keeps_the_top_third_at_epochs_1_and_3(load, curve, epoch):
+def test_asha_keeps_the_top_third_at_epochs_1_and_3(curve, epoch):
     curves = [(0.1,), (0.2,), (0.3,), (0.4, 0.5, 0.6)]
-    past = [Draw(point={}, curve=each) for each in curves]
-    assert stopping_epoch(load().search, 9, curve, past) == epoch
+    rivals = Rivals(metric="", selection="", epochs=9, grace_epochs=1, reduction=3, curves=curves)
+    assert stopping_epoch(rivals, curve) == epoch
+
+
+def test_a_search_has_work_until_its_last_draw_is_judged(load, tmp_path):
+    sweep = load("seeds=0", "search.trials=1", "analyses=[]")
+    assert explore(sweep, tmp_path / "runs", seats=1, seed=0, epochs_allowed=7).has_work
+    plan = explore(sweep, tmp_path / "runs", seats=1, seed=0, epochs_allowed=0)
+    assert replace(plan, pending=()).has_work
+
+
+def test_ranges_that_clash_are_refused_in_the_plan(load, tmp_path):
+    sweep = load("prior.lambda={low: 0, high: 9}", "model.attention={choices: [tanh, uniform]}")
+    with pytest.raises(InputError, match="uniform attention is not learnt"):
+        explore(sweep, tmp_path / "runs", seats=1, seed=0, epochs_allowed=0)
 
 
 def test_draws_are_valid_settings_within_their_ranges(load):

@@ -11,7 +11,9 @@ from pydantic import Field, PositiveInt
 from workloads.analyses.measures import Measure, by_example, slices, summarise
 from workloads.analyses.study import Study
 from workloads.attributions import METHODS, MethodNames
+from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
+from workloads.attributions.controls import Random
 from workloads.batching import Rows
 from workloads.examples import Dataset, Split
 from workloads.metrics import Metrics
@@ -66,6 +68,10 @@ class ExampleAnalysis(Analysis):
     examples: PositiveInt | None = None
     seed: Seed = 0
 
+    def identity(self) -> dict[str, Any]:
+        """Several analyses use these two methods without listing them."""
+        return super().identity() | {"versions": [MeanAttention.version, Random.version]}
+
     @abstractmethod
     def passes_per_example(self) -> int: ...
 
@@ -108,7 +114,8 @@ class AttributionAnalysis(ExampleAnalysis):
     @property
     def chosen(self) -> list[Method]:
         types = (METHODS[name] for name in dict.fromkeys([*self.methods, *self.controls]))
-        return [each(**{name: getattr(self, name) for name in each.model_fields}) for each in types]
+        own = dict(self)
+        return [each(**{k: own[k] for k in each.model_fields.keys() & own}) for each in types]
 
     @property
     def cap(self) -> int | None:
@@ -119,4 +126,6 @@ class AttributionAnalysis(ExampleAnalysis):
         """A setting that none of the methods reads plays no part."""
         methods = {each.name: [each.version, each.identity()] for each in self.chosen}
         theirs = {name for each in METHODS.values() for name in each.model_fields} - {"seed"}
-        return self.model_dump(exclude_defaults=True, exclude=theirs) | {"methods": methods}
+        return {k: v for k, v in super().identity().items() if k not in theirs} | {
+            "methods": methods
+        }

@@ -25,8 +25,9 @@ from workloads.models.base import Classifier
 from workloads.models.lstm.encoder import LstmEncoder
 
 _BATCH_SIZE = 32
-_LEARNING_RATE = 1e-3
+_LEARNING_RATE = 5e-3
 _DRAWS = 2  # masks for each example in training; each is the other's baseline
+_SURE, _DOUBT = 2.0, 0.01  # the logit beyond which keeping a token is penalised, and how much
 
 
 class Generator(nn.Module):
@@ -38,6 +39,7 @@ class Generator(nn.Module):
         self.topic = nn.Linear(inputs, inputs, bias=False)
         self.lstm = LstmEncoder(inputs, 2 * units, bidirectional=True, orthogonal=False)
         self.keep = nn.Linear(2 * units, 1)
+        nn.init.constant_(self.keep.bias, _SURE)  # half a text can mislead more than none at all
 
     def forward(self, batch: Batch, embeddings: Tensor) -> Tensor:
         """Each token's logit for being kept, [T]."""
@@ -102,14 +104,18 @@ class ExtractedRationales(ExampleAnalysis):
         rng = np.random.default_rng(self.seed)
         for _ in range(self.epochs):
             for indices in similar_length_batches(rows.lengths, _BATCH_SIZE, rng):
+                # Drawn for the whole batch, so that how it is cut into pieces plays no part.
+                lots = torch.from_numpy(rng.random((_DRAWS, rows.lengths[indices].sum())))
                 for piece in model.batches(rows, indices):
-                    (self.loss(model, generator, piece) / len(indices)).backward()
+                    own, lots = lots.tensor_split([len(piece.owners)], dim=1)
+                    loss = self.loss(model, generator, piece, own.to(model.device))
+                    (loss / len(indices)).backward()
                 optimiser.step()
                 optimiser.zero_grad()
                 study.tick(len(indices) * (1 + _DRAWS))
         return generator.eval()
 
-    def loss(self, model: Classifier, generator: Generator, batch: Batch) -> Tensor:
+    def loss(self, model: Classifier, generator: Generator, batch: Batch, lots: Tensor) -> Tensor:
         """Its gradient is, on average, that of Σ cross-entropy + sparsity · share kept.
 
         The cross-entropy's comes by REINFORCE. The share's needs no sampling.
@@ -117,8 +123,8 @@ class ExtractedRationales(ExampleAnalysis):
         text = batch.parts == Part.TEXT
         logits = generator(batch, model.embed(batch))
         costs, likelihoods = [], []
-        for _ in range(_DRAWS):
-            kept = torch.rand_like(logits) < logits.sigmoid()
+        for lot in lots:
+            kept = lot < logits.sigmoid()
             outputs = _classify(model, batch, kept)
             costs.append(F.cross_entropy(outputs, batch.labels, reduction="none"))
             likelihoods.append(
@@ -127,7 +133,9 @@ class ExtractedRationales(ExampleAnalysis):
         advantages = torch.stack(costs) - torch.stack(costs).mean(0)
         reinforce = (advantages * torch.stack(likelihoods)).sum() / (_DRAWS - 1)
         shares = batch.mean_by_example(logits.sigmoid().unsqueeze(1), text)
-        return reinforce + self.sparsity * shares.sum()
+        # Early on it pays to keep everything, and a generator that is sure of that never learns.
+        certainty = batch.mean_by_example((logits - _SURE).relu().square().unsqueeze(1), text)
+        return reinforce + self.sparsity * shares.sum() + _DOUBT * certainty.sum()
 
     @torch.no_grad()
     def _extract(

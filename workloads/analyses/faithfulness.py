@@ -34,7 +34,10 @@ class AreaUnderCurve(Measure):
     predicted: Indices = field(kw_only=True)  # [examples, masked percentages]
 
     def curve(self, subset: Indices | slice = slice(None)) -> list[float]:
-        return [macro_f1(self.gold[subset], column) for column in self.predicted[subset].T]
+        gold, columns = self.gold[subset], self.predicted[subset].T
+        if len(np.unique(gold)) == 1:  # one mistake would halve macro-F1, so it is recall here
+            return (columns == gold).mean(1).tolist()
+        return [macro_f1(gold, column) for column in columns]
 
     def over(self, subset: Indices | slice = slice(None)) -> float:
         return float(np.trapezoid(self.curve(subset), MASKED_PERCENTAGES)) / 100

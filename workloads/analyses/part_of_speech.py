@@ -64,9 +64,21 @@ def tags_at(text: str, positions: np.ndarray) -> Indices:
     from textblob.en import parser
 
     words = list(WORD_OR_MARK.finditer(text))
-    tagged = parser.find_tags([word[0].replace("’", "'") for word in words])
+    tagged = parser.find_tags(_as_in_the_lexicon([word[0].replace("’", "'") for word in words]))
     tags = np.array([_universal(word, penn) for word, penn in tagged])
     return tags[np.searchsorted([word.start() for word in words], positions, "right").clip(1) - 1]
+
+
+def _as_in_the_lexicon(words: list[str]) -> list[str]:
+    """A sentence's first capital marks no name, and SST's text has lost its apostrophes."""
+    spelt = []
+    for before, word, after in zip([".", *words], words, [*words[1:], ""], strict=False):
+        if (word, after) == ("n", "t") or (before, word) == ("n", "t"):
+            word = "n't"
+        elif word in ("s", "re", "ve", "ll"):
+            word = f"'{word}"
+        spelt.append(word.lower() if before[0] in ".!?" else word)
+    return spelt
 
 
 def _universal(word: str, penn: str) -> int:

@@ -26,7 +26,8 @@ class Plausibility(AgainstRationales):
         golds = {row: t.oracle[in_text[row]] > 0 for row, t in Targets.of(rows).by_row.items()}
         k = round(np.mean([gold.sum() for gold in golds.values()])) if golds else 0
         # Ties fall at random: by position, they would make the uniform control one long span.
-        lots = study.attributions(Random(seed=self.seed), rows)
+        # The draws are not the random control's own.
+        lots = study.attributions(Random(seed=self.seed ^ 1), rows)
 
         panels: dict[str, list[Measure]] = {name: [] for name in _CAPTIONS}
         for method in self.chosen:
@@ -34,6 +35,8 @@ class Plausibility(AgainstRationales):
             values = np.full((len(panels), len(rows)), np.nan)
             for row, gold in golds.items():
                 scores, lot = (each[rows.span(row)][in_text[row]] for each in (attributions, lots))
+                if not scores.any():
+                    continue
                 top = np.isin(np.arange(len(gold)), np.lexsort((lot, scores))[-k:])
                 values[:, row] = (
                     average_precision(gold, scores),

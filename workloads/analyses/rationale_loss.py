@@ -18,6 +18,16 @@ from workloads.examples import Dataset, Split
 from workloads.models.base import ModelSettings
 from workloads.rationales import Targets
 
+_SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "method": pa.string(),
+        "tokens": pa.list_(pa.string()),
+        **dict.fromkeys(("scores", "oracle", "gamma"), pa.list_(pa.float64())),
+        "omega": pa.float64(),
+    }
+)
+
 
 class AgainstRationales(AttributionAnalysis):
     controls = ("uniform", "random")
@@ -63,5 +73,5 @@ class RationaleLoss(AgainstRationales):
             measures.append(Measure("rationale_loss", method.name, omegas))
         title = f"Distance from the rationales, mean ± SE of {len(rows):,} examples"
         figure = figures.bars(title, {"Rationale loss Ω (lower is closer)": measures})
-        tables = {"rationale_loss": pa.Table.from_pylist(records)}
+        tables = {"rationale_loss": pa.Table.from_pylist(records, _SCHEMA)}
         return Measured(measures, measures, {"rationale_loss": figure}, tables)

@@ -11,9 +11,7 @@ from workloads.models.base import ModelSettings, Pooling
 
 class ReweightingAnalysis(ExampleAnalysis):
     def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
-        if model.pools_by_attention:
-            return None
-        return f"a {model.kind} does not decide by one distribution of attention over its states"
+        return model.reweighting_obstacle()
 
     def passes_per_example(self) -> int:
         return 1

@@ -13,7 +13,7 @@ from workloads.settings import Settings
 
 
 class Method(Settings, ABC):
-    """A subclass's fields are filled from the analysis's settings of the same names."""
+    """A subclass's fields are filled from the analysis's settings of the same names, if any."""
 
     name: ClassVar[str]
     label: ClassVar[str]  # in figures

@@ -66,7 +66,8 @@ class Lime(Method):
         distances = 1 - np.sqrt(1 - hidden.mean(1))
         closeness = np.exp(-((distances / _KERNEL_WIDTH) ** 2) / 2)
         probabilities = _probabilities(model, batch, example, hidden)
-        return Ridge().fit(1.0 - hidden, probabilities, sample_weight=closeness).coef_
+        changes = probabilities - probabilities[0]  # so that a constant gives exactly 0
+        return Ridge().fit(1.0 - hidden, changes, sample_weight=closeness).coef_
 
 
 @torch.no_grad()

@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
@@ -42,10 +43,13 @@ class _Member(NamedTuple):
 def holders(folder: Path, pattern: str) -> list[Path]:
     """The loose files whose paths end in `pattern`, or else the archives that might hold some."""
     name = PurePosixPath(pattern).name
+    # One known file may have been taken out of its folder. A document's folder is its label.
+    patterns = [f"**/{pattern}", *([] if name.startswith("*") else [name])]
     loose = (
         path
-        for ending in ("", *_COMPRESSIONS)
-        for path in [*folder.rglob(pattern + ending), *folder.glob(name + ending)]
+        for each, ending in product(patterns, ("", *_COMPRESSIONS))
+        for base in (folder, *(child for child in folder.glob("*") if child.is_symlink()))
+        for path in base.glob(each + ending)
         if _is_content(path.relative_to(folder)) and path.is_file() and not is_archive(path)
     )
     archives = (path for path in folder.glob("*") if is_archive(path) and path.name[0] != ".")
@@ -104,7 +108,7 @@ def _members(path: Path, pattern: str) -> Any:
         with zipfile.ZipFile(path) as archive:
             for entry in archive.infolist():
                 if not entry.is_dir() and _matches(name := PurePosixPath(entry.filename), pattern):
-                    with archive.open(entry) as stream:
+                    with _zipped(archive, entry, path) as stream:
                         yield _Member(name, f"{path}: {name}", stream)
         return
     with _COMPRESSIONS.get(path.suffix.lower(), open)(path, "rb") as stream:
@@ -119,14 +123,21 @@ def _members(path: Path, pattern: str) -> Any:
             pass
 
 
+def _zipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, path: Path) -> IO[bytes]:
+    try:
+        return archive.open(entry)
+    except RuntimeError as error:  # it is encrypted, or compressed by a method that Python lacks
+        raise InputError(f"{path}: {error}; unpack it yourself") from None
+
+
 def _matches(name: PurePosixPath, pattern: str) -> bool:
     ending = PurePosixPath(pattern).name if len(name.parts) == 1 else pattern
     return name.match(ending) and _is_content(name)
 
 
 def _is_content(path: PurePosixPath | Path) -> bool:
-    """Not what macOS adds to a folder or an archive."""
-    return "__MACOSX" not in path.parts and not path.name.startswith(".")
+    """Not what macOS adds to a folder or an archive, nor an unfinished download."""
+    return "__MACOSX" not in path.parts and not path.name.startswith(".") and path.suffix != ".part"
 
 
 @contextmanager
@@ -136,7 +147,9 @@ def _naming_damage(path: Path) -> Iterator[None]:
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except _DAMAGE as error:
-        raise InputError(f"{path}: {error}; {DAMAGED}, or not what its name says") from None
+        raise InputError(
+            f"{path}: {error}; {DAMAGED}, or not what its name says; replace or delete it"
+        ) from None
 
 
 def _lacking(folder: Path, pattern: str) -> InputError:

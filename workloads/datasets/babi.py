@@ -27,7 +27,7 @@ def task(number: int) -> Source:
         read=partial(_read, task=number),
         files=(archive,),
         shared_folder="babi",
-        training_rows=8_500,
+        sizes=(8_500, 1_500, 1_000),
     )
 
 

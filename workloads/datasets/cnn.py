@@ -58,5 +58,5 @@ SOURCE = Source(
     credit="Hermann et al. 2015",
     read=_read,
     files=(RemoteFile("https://cs.stanford.edu/~danqi/data/cnn.tar.gz", holds="train.txt"),),
-    training_rows=380_298,
+    sizes=(380_298, 3_924, 3_198),
 )

@@ -110,6 +110,10 @@ def _receive(file: RemoteFile, stream: BinaryIO, observer: Observer) -> None:
 def _verify(file: RemoteFile, stream: BinaryIO) -> None:
     expected = file.sha256 or file.git_blob_id
     if expected is None:  # none is published; its length was checked, and gzip has a checksum
+        stream.seek(0)
+        if stream.read(64).lstrip().lower().startswith((b"<!doctype", b"<html")):
+            stream.truncate(0)
+            raise _ChecksumError("the server sent a web page")
         return
     size = stream.seek(0, 2)
     digest = hashlib.sha256() if file.sha256 else hashlib.sha1(b"blob %d\0" % size)

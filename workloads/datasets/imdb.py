@@ -49,5 +49,5 @@ SOURCE = Source(
             holds=_REVIEWS,
         ),
     ),
-    training_rows=17_200,
+    sizes=(17_200, 4_297, 4_356),
 )

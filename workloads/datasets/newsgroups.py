@@ -54,5 +54,5 @@ SOURCE = Source(
             holds=_POSTS,
         ),
     ),
-    training_rows=1_145,
+    sizes=(1_145, 278, 357),
 )

@@ -1,6 +1,7 @@
 """A user's own train, dev and test files, in JSON Lines."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,12 @@ def read_own_files(train: Path, dev: Path, test: Path) -> Dataset:
     def held_out(path: Path) -> Split:
         return Split.of(_tagged(known_labels(_read(path), labels), topics))
 
-    return Dataset(labels, training, held_out(dev), held_out(test))
+    dataset = Dataset(labels, training, held_out(dev), held_out(test))
+    for path, split in ((dev, dataset.dev), (test, dataset.test)):
+        if dataset.paired == (split.table["topic"].null_count == len(split)):
+            having, lacking = (train, path) if dataset.paired else (path, train)
+            raise InputError(f"{lacking}: no row has a topic, though rows of {having} do")
+    return dataset
 
 
 def _tagged(rows: Iterable[Located], training_topics: set[str]) -> Iterator[Example]:
@@ -64,7 +70,8 @@ def _string(record: dict[str, Any], name: str) -> str:
         raise ValueError(f"'{name}' is missing or empty")
     if not isinstance(value, str | int):
         raise ValueError(f"'{name}' should be text or a whole number, not {brief(value)}")
-    str(value).encode()  # half of a surrogate pair raises here, where the line is known
+    if re.search("[\ud800-\udfff]", str(value)):
+        raise ValueError(f"'{name}' has half of a surrogate pair, which is no character")
     return value if isinstance(value, str) else json.dumps(value)
 
 
@@ -77,7 +84,7 @@ def _span(value: Any, text: str) -> Span:
         case _:
             raise ValueError(
                 f"a rationale's span should be [start, end] or [start, end, score], "
-                f"with a score of 0 or more, not {brief(value)}"
+                f"with whole positions and a score of 0 or more, not {brief(value)}"
             )
     if not 0 <= start < end <= len(text):
         raise ValueError(

@@ -44,5 +44,5 @@ SOURCE = Source(
             holds="train.tsv",
         ),
     ),
-    training_rows=327_460,
+    sizes=(327_460, 36_384, 40_430),
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from workloads.datasets.archives import holders, open_member
+from workloads.datasets.archives import holders, is_archive, member_names, open_member
 from workloads.datasets.assembly import Located, Sieve, hold_out, known_labels, labels_of
 from workloads.datasets.source import Source
 from workloads.errors import InputError, NotAtHandError, unknown
@@ -31,8 +31,11 @@ def _read(folder: Path, *, access: str, shortest: int, longest: int) -> Dataset:
             f"{folder / folder.name}.csv, with the columns text, label and split (train, dev or "
             "test; with no dev rows, 15% of train is held out)"
         )
-    if len(files) > 1:
-        raise InputError(f"{folder} should hold one table, not {files[0].name} and {files[1].name}")
+    names = [
+        n for f in files for n in (member_names(f) if is_archive(f) else [f.name]) if ".csv" in n
+    ]
+    if len(names) > 1:
+        raise InputError(f"{folder} should hold one table, not {names[0]} and {names[1]}")
     rows: dict[str, list[Located]] = {"train": [], "dev": [], "test": []}
     for split, row in _rows(folder):
         rows[split].append(row)

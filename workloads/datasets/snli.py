@@ -49,5 +49,5 @@ SOURCE = Source(
             holds=_name("train"),
         ),
     ),
-    training_rows=549_367,
+    sizes=(549_367, 9_842, 9_824),
 )

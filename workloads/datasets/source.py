@@ -20,6 +20,6 @@ class Source:
     read: Callable[[Path], Dataset]
     files: tuple[RemoteFile, ...] = ()
     shared_folder: str | None = None  # if its folder does not have its own name
-    training_rows: int = 0  # in the paper, to tell a partial copy by
+    sizes: tuple[int, int, int] = (0, 0, 0)  # of the splits in the paper, to tell a partial copy by
     published_subset: Callable[[Path, float], Subset | None] = lambda _folder, _fraction: None
     """The publisher's own reduced training set for a fraction, if there is one in the folder."""

@@ -51,5 +51,5 @@ SOURCE = Source(
             holds="train.txt",
         ),
     ),
-    training_rows=6_355,
+    sizes=(6_355, 821, 1_725),
 )

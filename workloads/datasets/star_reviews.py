@@ -56,11 +56,11 @@ YELP = Source(
             holds="train.csv",
         ),
     ),
-    training_rows=345_285,
+    sizes=(345_285, 4_790, 26_866),
 )
 AMAZON = Source(
     credit="Zhang, Zhao and LeCun 2015; McAuley and Leskovec 2013",
     read=partial(_read, columns=3, longest=99),
     files=(RemoteFile(f"{_MIRROR}/amazon_review_full_csv.tgz", holds="train.csv"),),
-    training_rows=1_528_080,
+    sizes=(1_528_080, 4_456, 331_774),
 )

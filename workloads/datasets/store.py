@@ -10,13 +10,14 @@ from platformdirs import user_cache_path
 
 from workloads.cache import Cache, fingerprint
 from workloads.datasets import DATASETS, DataSettings
+from workloads.datasets.assembly import confusable_labels
 from workloads.datasets.download import Observer, RemoteFile, download_missing, unobserved
 from workloads.datasets.own_files import read_own_files
 from workloads.datasets.subsets import reduce_training
 from workloads.errors import NotAtHandError
 from workloads.examples import Dataset, Split
 
-_PARTIAL_BELOW = 0.9  # of the paper's training rows
+_PARTIAL_BELOW = 0.9  # of the paper's rows
 
 
 class DataStore:
@@ -70,15 +71,18 @@ class DataStore:
 
     def _read(self, settings: DataSettings) -> Dataset:
         if settings.name is None:
-            return read_own_files(*_own_files(settings))
+            dataset = read_own_files(*_own_files(settings))
+            return replace(dataset, notes=(*dataset.notes, *confusable_labels(dataset.labels)))
         source = DATASETS[settings.name]
         dataset = source.read(self.folder(settings.name))
-        notes = list(dataset.notes)
-        if len(dataset.train) < _PARTIAL_BELOW * source.training_rows:
-            notes.append(
-                f"Warning: this is a partial copy, with {len(dataset.train):,} training rows "
-                f"where the paper has {source.training_rows:,}."
-            )
+        notes = [*dataset.notes, *confusable_labels(dataset.labels)]
+        short = [
+            f"{len(split):,} {name} rows where the paper has {size:,}"
+            for (name, split), size in zip(dataset.splits.items(), source.sizes, strict=True)
+            if len(split) < _PARTIAL_BELOW * size
+        ]
+        if short:
+            notes.append(f"Warning: this is a partial copy, with {'; '.join(short)}.")
         return replace(dataset, notes=tuple(f"{settings.name}: {note}" for note in notes))
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from workloads.datasets.assembly import labels_of
 from workloads.errors import InputError
 from workloads.examples import Dataset
 
@@ -16,6 +17,7 @@ def reduce_training(dataset: Dataset, fraction: float, seed: int) -> Dataset:
     train = dataset.train.take(np.union1d(annotated, drawn))
     if not len(train):
         raise InputError(f"data.fraction {fraction:g} leaves none of {len(rest):,} training rows")
+    labels_of(train, f"data.fraction {fraction:g}")
     note = (
         f"data.fraction {fraction:g} is a sample drawn with data.seed {seed}: "
         f"all {len(annotated):,} annotated rows and {len(drawn):,} of the other {len(rest):,}."

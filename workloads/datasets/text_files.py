@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from workloads.errors import InputError
+from workloads.errors import InputError, brief
 
 MAX_LINE_CHARACTERS = 1_000_000
 DAMAGED = "the file is cut short or damaged"
@@ -77,7 +77,8 @@ class Lines:
         if absent := [name for name in columns if name not in header]:
             separator = "tab" if dialect.get("delimiter") == "\t" else "comma"
             raise InputError(
-                f"{self.name}: its {separator}-separated header has no column '{absent[0]}'"
+                f"{self.name}: its {separator}-separated header has no column '{absent[0]}'; "
+                f"the first row has {brief(header)}"
             )
         places = {name: header.index(name) for name in (*columns, *optional) if name in header}
         for row in rows:

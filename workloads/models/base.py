@@ -135,7 +135,7 @@ class Classifier(nn.Module, ABC):
         return self(batch, attention_for=range(len(batch))).attention
 
     def poolings(self, batch: Batch) -> Iterator[Pooling]:
-        """Only for a model whose settings say that it `pools_by_attention`."""
+        """Only for a model whose settings have no `reweighting_obstacle`."""
         raise NotImplementedError
 
     @abstractmethod
@@ -144,9 +144,6 @@ class Classifier(nn.Module, ABC):
 
 
 class ModelSettings(Settings, ABC):
-    pools_by_attention: ClassVar[bool] = False
-    """Whether the output rests on one distribution of attention over the text's states."""
-
     kind: str
 
     @classmethod
@@ -157,6 +154,10 @@ class ModelSettings(Settings, ABC):
     def overruled(self) -> dict[str, str]:
         """The penalties that these settings turn off whatever their weights, and why."""
         return {}
+
+    def reweighting_obstacle(self) -> str | None:
+        """Why it would mean nothing to move attention between the model's states, if so."""
+        return f"a {self.kind} does not decide by one distribution of attention over its states"
 
     def attention_obstacle(self) -> str | None:
         """Why training cannot move the model's attention, if so."""

@@ -64,10 +64,12 @@ def test_awkward_examples_give_a_value_or_are_counted(any_model, sample, name):
 
 
 def test_results_depend_on_neither_batches_nor_order(any_model, sample, name, monkeypatch):
+    if name == "erasure":  # the states must outweigh the biases for a decision to flip
+        any_model.output.document.weight.data *= 20
     test = sample.test.take(sample.test.annotated[:8])
     first = configured(name).run(Study(any_model, replace(sample, test=test)))
-    if name != "extracted-rationales":  # whose generator is trained in batches
-        monkeypatch.setitem(any_model.token_budget, "cpu", 1)
+    assert len(set(values(first).values())) > 2, "constants would prove nothing"
+    monkeypatch.setitem(any_model.token_budget, "cpu", 1)
     backwards = replace(sample, test=test.take(range(7, -1, -1)))
     second = configured(name).run(Study(any_model, backwards))
     assert values(second) == pytest.approx(values(first), rel=1e-2, abs=1e-4)
@@ -127,7 +129,14 @@ def test_analyses_share_stored_attributions(make_lstm, sample, tmp_path, monkeyp
 def test_attributions_that_are_all_zero_are_undefined_and_never_zero(make_lstm, sample):
     model = make_lstm()
     model.output.linear.weight.data.zero_()
-    for name, metric in (("rationale-loss", "rationale_loss.gi"), ("agreement", "agreement.js.gi")):
-        metrics = configured(name, methods=["gi"], examples=6).run(Study(model, sample)).metrics
-        assert (metric in metrics, metrics[f"{metric}.undefined"]) == (False, 6)
+    measures = {
+        "rationale-loss": "rationale_loss",
+        "plausibility": "plausibility.token_f1",
+        "agreement": "agreement.js",
+    }
+    for name, measure in measures.items():
+        analysis = configured(name, methods=["gi", "lime"], examples=6)
+        metrics = analysis.run(Study(model, sample)).metrics
+        for metric in (f"{measure}.gi", f"{measure}.lime"):
+            assert (metric in metrics, metrics[f"{metric}.undefined"]) == (False, 6)
         assert all(map(math.isfinite, metrics.values()))

@@ -5,8 +5,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from workloads.datasets import DATASETS
 from workloads.datasets.download import RemoteFile, download_missing
 from workloads.errors import InputError
+from workloads.models.lstm.vectors import NAMED_VECTORS
 
 CONTENT = bytes(range(256)) * 1000
 
@@ -99,3 +101,21 @@ def test_sha256_is_verified_too(server, remote, tmp_path):
         download_missing([RemoteFile(url, sha256="0" * 64)], tmp_path)
     download_missing([RemoteFile(url, sha256=hashlib.sha256(CONTENT).hexdigest())], tmp_path)
     assert (tmp_path / "a.zip").read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize(
+    "file",
+    [*(file for source in DATASETS.values() for file in source.files), *NAMED_VECTORS.values()],
+    ids=lambda file: file.name,
+)
+def test_neither_a_broken_download_nor_a_note_passes_for_the_file(file, tmp_path):
+    for name in (f"{file.name}.part", "README.txt"):
+        (tmp_path / name).write_text("…")
+    assert file.find(tmp_path) is None
+
+
+def test_a_web_page_is_not_taken_for_a_file_that_has_no_checksum(server, remote, tmp_path):
+    server.content = b"<!DOCTYPE html><title>Sign in</title>"
+    with pytest.raises(InputError, match="the server sent a web page"):
+        download_missing([RemoteFile(remote().url)], tmp_path)
+    assert not (tmp_path / "a.csv").exists()

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from workloads.datasets.assembly import confusable_labels
 from workloads.datasets.own_files import read_own_files
 from workloads.errors import InputError
 from workloads.examples import Example, Span
@@ -27,6 +28,19 @@ def test_rows_become_examples_and_new_topics_are_zero_shot(tmp_path):
         Example("x", "No.", "0", "a", None, ("few_shot",)),
     ]
     assert list(dataset.test) == [Example("1", "t", "1", "b", None, ("zero_shot",))]
+
+
+def test_topics_in_one_file_and_none_in_another_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"test\.jsonl: no row has a topic"):
+        read(tmp_path, b'{"text": "t", "label": "1"}')
+
+
+def test_labels_that_may_be_one_are_pointed_out():
+    warnings = list(confusable_labels(["1", "1.0", "10", "Pro", "pro"]))
+    assert [warning.split("labels ")[1].split(" count")[0] for warning in warnings] == [
+        "'1' and '1.0'",
+        "'Pro' and 'pro'",
+    ]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -65,5 +65,5 @@ def test_a_name_is_not_taken_for_other_vectors_and_a_wrong_one_lists_the_right(t
     assert locate_vectors("glove.6B.50d", store).path.name == "glove.6B.50d.top.txt"
     with pytest.raises(NotAtHandError):
         locate_vectors("glove.6B.300d", store)
-    with pytest.raises(InputError, match=r"neither a file nor .*fasttext\.simple\.300d"):
+    with pytest.raises(InputError, match=r"not null, a file or .*fasttext\.simple\.300d"):
         locate_vectors("glove", store)

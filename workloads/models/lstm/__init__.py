@@ -25,8 +25,6 @@ from workloads.models.lstm.vocabulary import frequent_words
 
 
 class LstmSettings(ModelSettings):
-    pools_by_attention = True
-
     kind: Literal["lstm"] = "lstm"
     variant: Literal["vanilla", "diversity", "orthogonal"] = "vanilla"
     hidden_size: int = Field(256, ge=2, le=8192, multiple_of=2)
@@ -38,8 +36,8 @@ class LstmSettings(ModelSettings):
     embedding_sd: float = Field(0.1, gt=0)
     freeze_embeddings: bool = False
     min_documents: PositiveInt = 1
-    max_text_tokens: PositiveInt | None = None
-    max_topic_tokens: PositiveInt | None = None
+    max_text_tokens: int | None = Field(None, gt=0, lt=2**31)
+    max_topic_tokens: int | None = Field(None, gt=0, lt=2**31)
 
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
@@ -54,6 +52,13 @@ class LstmSettings(ModelSettings):
         if self.variant == "diversity":
             return {}
         return {"diversity": "diversity.weight applies only where model.variant is diversity"}
+
+    def reweighting_obstacle(self) -> str | None:
+        return (
+            "uniform attention ranks no state above another"
+            if self.attention == "uniform"
+            else None
+        )
 
     def attention_obstacle(self) -> str | None:
         return None if self.attention == "tanh" else f"{self.attention} attention is not learnt"
@@ -83,7 +88,7 @@ class LstmSettings(ModelSettings):
             return Pretrained(digest.hexdigest(), table=lexicon)
         vectors = _vectors(lexicon)
         digest.update(vectors.data)
-        found, words = vectors.any(1).sum(), len(vectors) - 1
+        found, words = vectors[1:].any(1).sum(), len(vectors) - 1
         coverage = (
             f"{Path(str(self.vectors)).name} has {found:,} of the vocabulary's {words:,} words "
             f"({found / words:.0%}), {vectors.shape[1]} wide; the others start at 0."

@@ -59,7 +59,7 @@ def locate_vectors(name: str, store: DataStore) -> VectorFile:
     path = Path(name)
     if not path.is_file():
         raise InputError(
-            f"model.vectors: {brief(name, 300)} is neither a file nor one of these names: "
+            f"model.vectors: {brief(name, 300)} is not null, a file or one of these names: "
             + ", ".join(NAMED_VECTORS)
         )
     return VectorFile(path, _only_member(path) if is_archive(path) else "*")
@@ -100,7 +100,7 @@ def _opened(file: VectorFile) -> Iterator[Lines]:
 
 
 def _rows(lines: Lines) -> Iterator[tuple[str, str]]:
-    width = 0
+    width = promised = rows = 0
     for line in lines:
         word, _, numbers = line.replace("\t", " ").rstrip().partition(" ")
         if not (word or numbers):
@@ -112,7 +112,11 @@ def _rows(lines: Lines) -> Iterator[tuple[str, str]]:
             if not 0 < width <= MAX_WIDTH:
                 raise lines.error(f"expected a word and 1 to {MAX_WIDTH:,} numbers, with spaces")
             if header:
+                promised = int(word[:12])
                 continue
+        rows += 1
+        if rows < promised and not line.endswith("\n"):  # a copy of the first rows ends in one
+            raise lines.error(f"it ends within row {rows:,} of {promised:,}; {DAMAGED}")
         if found == width:
             yield word, numbers
         elif found < width or not _has_spaced_word(numbers.split(" ")[: found - width]):
