@@ -27,7 +27,8 @@ from workloads.models.lstm.encoder import LstmEncoder
 _BATCH_SIZE = 32
 _LEARNING_RATE = 5e-3
 _DRAWS = 2  # masks for each example in training; each is the other's baseline
-_SURE, _DOUBT = 2.0, 0.01  # the logit beyond which keeping a token is penalised, and how much
+_WARM_UP = 0.6  # the share of the epochs that is lenient; with two sequences, all are
+_SURE, _DOUBT = 1.0, 0.1  # the logit beyond which a lenient loss penalises keeping, and how much
 
 
 class Generator(nn.Module):
@@ -37,15 +38,18 @@ class Generator(nn.Module):
         super().__init__()
         self.scale = scale  # models' embeddings differ in size a hundredfold
         self.topic = nn.Linear(inputs, inputs, bias=False)
+        self.match = nn.Parameter(torch.randn(inputs))  # added to a word that the topic has too
         self.lstm = LstmEncoder(inputs, 2 * units, bidirectional=True, orthogonal=False)
         self.keep = nn.Linear(2 * units, 1)
-        nn.init.constant_(self.keep.bias, _SURE)  # half a text can mislead more than none at all
 
     def forward(self, batch: Batch, embeddings: Tensor) -> Tensor:
         """Each token's logit for being kept, [T]."""
         inputs = embeddings / self.scale
         topics = self.topic(batch.mean_by_example(inputs, batch.parts == Part.TOPIC))
-        states = self.lstm(inputs + topics.index_select(0, batch.owners), batch.lengths).states
+        words = batch.token_ids * len(batch) + batch.owners
+        matches = torch.isin(words, words[batch.parts == Part.TOPIC]).unsqueeze(1) * self.match
+        inputs = inputs + matches + topics.index_select(0, batch.owners)
+        states = self.lstm(inputs, batch.lengths).states
         return self.keep(states).squeeze(1)
 
 
@@ -102,23 +106,30 @@ class ExtractedRationales(ExampleAnalysis):
         generator = Generator(typical.size(1), self.units, scale).to(model.device)
         optimiser = torch.optim.Adam(generator.parameters(), _LEARNING_RATE, fused=True)
         rng = np.random.default_rng(self.seed)
-        for _ in range(self.epochs):
+        for epoch in range(self.epochs):
+            lenient = study.dataset.paired or epoch + 1 <= _WARM_UP * self.epochs
             for indices in similar_length_batches(rows.lengths, _BATCH_SIZE, rng):
                 # Drawn for the whole batch, so that how it is cut into pieces plays no part.
                 lots = torch.from_numpy(rng.random((_DRAWS, rows.lengths[indices].sum())))
                 for piece in model.batches(rows, indices):
                     own, lots = lots.tensor_split([len(piece.owners)], dim=1)
-                    loss = self.loss(model, generator, piece, own.to(model.device))
+                    loss = self.loss(model, generator, piece, own.to(model.device), lenient)
                     (loss / len(indices)).backward()
                 optimiser.step()
                 optimiser.zero_grad()
                 study.tick(len(indices) * (1 + _DRAWS))
         return generator.eval()
 
-    def loss(self, model: Classifier, generator: Generator, batch: Batch, lots: Tensor) -> Tensor:
+    def loss(
+        self, model: Classifier, generator: Generator, batch: Batch, lots: Tensor, lenient: bool
+    ) -> Tensor:
         """Its gradient is, on average, that of Σ cross-entropy + sparsity · share kept.
 
         The cross-entropy's comes by REINFORCE. The share's needs no sampling.
+
+        A text that is masked at random can mislead the classifier more than an empty one, which
+        drives a new generator to keep everything or nothing. So a lenient loss caps the
+        cross-entropy at a guess's, and keeps the generator in doubt.
         """
         text = batch.parts == Part.TEXT
         logits = generator(batch, model.embed(batch))
@@ -130,12 +141,12 @@ class ExtractedRationales(ExampleAnalysis):
             likelihoods.append(
                 batch.sum_by_example(F.logsigmoid(logits.where(kept, -logits)) * text)
             )
-        advantages = torch.stack(costs) - torch.stack(costs).mean(0)
+        capped = torch.stack(costs).clamp(max=np.log(len(model.labels)) if lenient else np.inf)
+        advantages = capped - capped.mean(0)
         reinforce = (advantages * torch.stack(likelihoods)).sum() / (_DRAWS - 1)
         shares = batch.mean_by_example(logits.sigmoid().unsqueeze(1), text)
-        # Early on it pays to keep everything, and a generator that is sure of that never learns.
         certainty = batch.mean_by_example((logits - _SURE).relu().square().unsqueeze(1), text)
-        return reinforce + self.sparsity * shares.sum() + _DOUBT * certainty.sum()
+        return reinforce + self.sparsity * shares.sum() + lenient * _DOUBT * certainty.sum()
 
     @torch.no_grad()
     def _extract(
