@@ -23,7 +23,7 @@ def ui(
     """Serve MLflow's UI for the workspace, to this machine only, until Ctrl-C."""
     from orchestrator.tracking import local_database, local_uri
     from orchestrator.tracking.database import follow_move
-    from orchestrator.tracking.server import HOST, ServerError, serving
+    from orchestrator.tracking.server import ServerError, runs_page, serving
     from orchestrator.workspace import Workspace, shown
 
     workspace = Workspace.open(root)
@@ -39,7 +39,7 @@ def ui(
     stderr().print("Starting MLflow…")
     try:
         with serving(workspace, tracking_uri or local_uri(workspace), port) as wait:
-            url = f"http://{HOST}:{port}"
+            url = runs_page(port, next(reversed(workspace.sweep_names()), None))
             stdout().print(f"MLflow's UI is at {url} (Ctrl-C stops it)")
             if browser and _has_desktop():
                 webbrowser.open(url)

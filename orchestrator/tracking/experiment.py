@@ -65,7 +65,7 @@ class Experiment:
         else:
             for folder, path in view.artifacts():
                 self._client.log_artifact(run_id, str(path), folder)
-            ended = max((result["ended"] for result in view.state.results.values()), default=0)
+            ended = view.state.results.get(TRAINING, {}).get("ended", 0)  # analyses may come later
             self._client.set_terminated(run_id, view.status, _milliseconds(ended) or now)
         self._client.set_tag(run_id, _CONTENT_TAG, view.content)
         self._known[view.key] = run_id, view.content

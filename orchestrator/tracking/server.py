@@ -1,5 +1,6 @@
 """MLflow's own UI on a workspace, for this machine only."""
 
+import json
 import socket
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.client import HTTPConnection
+from urllib.parse import urlencode
 
 import psutil
 
@@ -48,10 +50,18 @@ def serving(workspace: Workspace, uri: str, port: int) -> Iterator[Callable[[], 
             time.sleep(0.25)
 
     try:
-        wait(until=lambda: _answers(port))
+        wait(until=lambda: _get(port, "/health") is not None)
         yield wait
     finally:
         _stop(process)
+
+
+def runs_page(port: int, sweep: str | None) -> str:
+    """The address of a sweep's runs. Left to itself, MLflow opens on its pages for LLM traces."""
+    query = urlencode({"experiment_name": sweep or ""})
+    answer = _get(port, f"/api/2.0/mlflow/experiments/get-by-name?{query}")
+    page = f"/{json.loads(answer)['experiment']['experiment_id']}/runs" if answer else ""
+    return f"http://{HOST}:{port}/#/experiments{page}?workflowType=machine_learning"
 
 
 def _require_free(port: int) -> None:
@@ -61,13 +71,14 @@ def _require_free(port: int) -> None:
         raise InputError(f"port {port} is not free; choose another with --port") from None
 
 
-def _answers(port: int) -> bool:
-    connection = HTTPConnection(HOST, port, timeout=5)
+def _get(port: int, path: str) -> bytes | None:
+    connection = HTTPConnection(HOST, port, timeout=30)
     try:
-        connection.request("GET", "/health")
-        return connection.getresponse().status == HTTPStatus.OK
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return response.read() if response.status == HTTPStatus.OK else None
     except OSError:
-        return False
+        return None
     finally:
         connection.close()
 

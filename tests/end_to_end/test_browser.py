@@ -1,5 +1,6 @@
 """MLflow's real UI, in Chromium."""
 
+import re
 import shutil
 
 import pytest
@@ -28,18 +29,16 @@ def page(swept):
             browser = playwright.chromium.launch(
                 executable_path=shutil.which("chromium"), args=NO_OUTSIDE_CALLS
             )
-            yield browser.new_page(
-                base_url=f"http://127.0.0.1:{port}", viewport={"width": 1500, "height": 1000}
-            )
+            page = browser.new_page(viewport={"width": 1500, "height": 1000})
+            page.goto(re.search(r"http://\S+", server.stdout)[0])
+            yield page
     finally:
         server.process.terminate()
         server.finish(143)
 
 
-def test_runs_can_be_compared(page, swept, mlflow_runs):
-    client, _ = mlflow_runs(swept.folder / "runs", "first")
+def test_the_printed_link_opens_on_runs_that_can_be_compared(page, swept):
     expect.set_options(timeout=60_000)
-    page.goto(f"/#/experiments/{client.get_experiment_by_name('first').experiment_id}")
     for trial in swept.trials:
         expect(page.get_by_text(trial["name"], exact=True)).to_be_visible()
     page.locator(".ag-header-select-all input").first.check()
