@@ -49,7 +49,7 @@ def token_table(tokenised: Iterable[Tokens]) -> pa.Table:
     for tokens in tokenised:
         lengths.append(len(tokens.ids))
         for block, values, type_ in zip(blocks, tokens, _TOKEN_TYPES, strict=True):
-            block += values.astype(type_, copy=False).data
+            block += np.asarray(values, type_).data
     offsets = np.cumsum(lengths)
     columns = (
         pa.LargeListArray.from_arrays(offsets, np.frombuffer(block, type_))

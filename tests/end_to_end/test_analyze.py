@@ -1,5 +1,7 @@
 """An LSTM sweep, and analyses added to it once its files are gone."""
 
+import shutil
+
 import pytest
 import yaml
 
@@ -63,6 +65,24 @@ def test_what_was_added_stays_in_status_and_in_the_next_sweep(commands):
         again = xstance(sweep.folder, command, "s.yaml", "--json")
         assert [t["metrics"] for t in again.trials] == [t["metrics"] for t in analyze.trials]
         assert not any("raylet" in title for title in again.titles)
+
+
+def test_new_settings_rerun_one_analysis_and_leave_no_old_metric(commands, tmp_path, mlflow_runs):
+    workspace = shutil.copytree(commands[0].folder / "runs", tmp_path / "runs")
+    client, runs = mlflow_runs(workspace, "s")
+    for run in runs.values():
+        client.set_tag(run.info.run_id, "mlflow.note.content", "mine")
+    before = set(workspace.glob("trials/*/analyses/*"))
+    setting = "agreement.methods=[gradient]"
+    trials = xstance(tmp_path, "analyze", "s", "agreement", "--set", setting, "--json").trials
+    new = set(workspace.glob("trials/*/analyses/*")) - before
+    assert [path.name.partition("-")[0] for path in new] == ["agreement"] * 3
+    _, runs = mlflow_runs(workspace, "s")
+    for trial in trials:
+        held = runs[trial["key"]].data
+        assert held.metrics.items() >= trial["metrics"].items()
+        assert "agreement.pearson.lime" not in held.metrics
+        assert held.tags["mlflow.note.content"] == "mine"
 
 
 @pytest.mark.parametrize(

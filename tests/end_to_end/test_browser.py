@@ -44,5 +44,6 @@ def test_the_printed_link_opens_on_runs_that_can_be_compared(page, swept):
     page.locator(".ag-header-select-all input").first.check()
     page.get_by_role("button", name="Compare").click()
     expect(page.get_by_text("Comparing 4 Runs")).to_be_visible()
-    for name in ("prior.lambda", "rationale_loss.maw", "auc_tp.gi"):
-        expect(page.get_by_role("row").filter(has_text=name).first).to_be_attached()
+    lambdas = page.get_by_role("row").filter(has_text="prior.lambda").first
+    expect(lambdas.get_by_role("cell", name="4096")).to_have_count(2)
+    expect(page.get_by_role("link", name=re.compile(r"^auc_tp\.")).first).to_be_attached()
