@@ -28,6 +28,11 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     return f"unknown {kind} {brief(name)}; choose from: {', '.join(choices) or '(none)'}"
 
 
+def headline(error: BaseException) -> str:
+    """An error in one line, as a failed step records it."""
+    return f"{type(error).__name__}: {error}".strip().partition("\n")[0]
+
+
 def brief(value: object, limit: int = 80) -> str:
     """A value as it is quoted in a message."""
     text = repr(value)

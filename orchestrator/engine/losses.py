@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from ray.exceptions import RayTaskError
 
 from orchestrator.jobs import Job
+from workloads.errors import headline
 
 RETRIES = 2
 
@@ -33,7 +34,7 @@ class Losses:
 
 def give_up(job: Job, step: str, error: object) -> None:
     if isinstance(error, RayTaskError):
-        reason = f"{type(error.cause).__name__}: {error.cause}".strip().partition("\n")[0]
+        reason = headline(error.cause)
     else:
         reason = f"its worker was lost {RETRIES + 1} times in a row, perhaps for lack of memory"
     job.patiently(lambda: job.trial.steps[step].fail_from_outside(reason, error))

@@ -15,8 +15,6 @@ class Exploration:
     """The state of a sweep's searches, as the workspace has it."""
 
     def __init__(self, planner: Planner, search: Search) -> None:
-        for spec in planner.sweep.specs:  # whatever would fail at an extreme fails now
-            planner.entry(spec, ())
         self._planner = planner
         self.workspace = planner.workspace
         self.cells = [CellSearch(planner, search, configs) for configs in search.cells]

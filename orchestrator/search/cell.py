@@ -26,11 +26,13 @@ class CellSearch:
         self.failed: set[str] = set()  # keys; the next command tries them again
         self._planner, self._search, self._configs = planner, search, configs
         self._settings = settings = search.settings
-        self._typical = planner.entry(search.extremes(configs[0])[0], planner.sweep.analyses)
-        self._check_metric()
+        specs = search.extremes(configs[0])
+        extremes = [planner.entry(spec, ()) for spec in specs]  # what would fail there fails now
+        self._check_metric(extremes)
+        self._typical = planner.entry(specs[0], planner.sweep.analyses)
         # How many points are tried or confirmed plays no part, so that a search can be widened.
         identity = {
-            "extremes": [planner.entry(spec, ()).key for spec in search.extremes(configs[0])],
+            "extremes": [entry.key for entry in extremes],
             "ranges": {key: each.identity() for key, each in search.ranges.items()},
             "settings": settings.model_dump(
                 exclude_defaults=True, exclude={"trials", "confirm", "baseline"}
@@ -161,8 +163,8 @@ class CellSearch:
         self._draws[number : number + 1] = [draw]
         write_json(self._journal, _JOURNAL.dump_python(self._draws))
 
-    def _check_metric(self) -> None:
-        for spec in self._search.extremes(self._configs[0]):
-            selection = self._planner.entry(spec, ()).config["train.select_by"]
+    def _check_metric(self, extremes: Sequence[TrialEntry]) -> None:
+        for entry in extremes:
+            selection = entry.config["train.select_by"]
             if self._settings.metric == "dev.roc_auc" and selection not in ("roc_auc", "auto"):
                 raise InputError("search.metric: dev.roc_auc needs train.select_by to be roc_auc")

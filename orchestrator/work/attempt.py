@@ -20,7 +20,7 @@ from orchestrator.workspace import data
 from orchestrator.workspace.outages import storage_trouble
 from orchestrator.workspace.steps import Step
 from workloads.devices import device_name, occupy, peak_memory_bytes, precision
-from workloads.errors import StorageError
+from workloads.errors import StorageError, headline
 from workloads.examples import Dataset
 
 _SECONDS_BETWEEN_REPORTS = 1.0
@@ -87,7 +87,7 @@ def attempt_step(
                     log(traceback.format_exc())
                     if isinstance(error, StorageError) or storage_trouble(job.workspace, error):
                         raise
-                    step.fail(f"{type(error).__name__}: {error}".strip().partition("\n")[0])
+                    step.fail(headline(error))
                     return False
                 log("ended")
         _spare_the_libraries()

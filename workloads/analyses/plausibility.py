@@ -22,19 +22,19 @@ class Plausibility(AgainstRationales):
     name = "plausibility"
 
     def measure(self, study: Study, rows: Rows) -> Measured:
-        in_text = {row: rows[row].parts == Part.TEXT for row in range(len(rows))}
-        golds = {row: t.oracle[in_text[row]] > 0 for row, t in Targets.of(rows).by_row.items()}
+        targets = Targets.of(rows).by_row
+        golds = {row: t.oracle[rows[row].parts == Part.TEXT] > 0 for row, t in targets.items()}
         k = round(np.mean([gold.sum() for gold in golds.values()])) if golds else 0
         # Ties fall at random: by position, they would make the uniform control one long span.
         # The draws are not the random control's own.
-        lots = study.attributions(Random(seed=self.seed ^ 1), rows)
+        lots = rows.of_text(study.attributions(Random(seed=self.seed ^ 1), rows))
 
         panels: dict[str, list[Measure]] = {name: [] for name in _CAPTIONS}
         for method in self.chosen:
-            attributions = study.attributions(method, rows)
+            attributions = rows.of_text(study.attributions(method, rows))
             values = np.full((len(panels), len(rows)), np.nan)
             for row, gold in golds.items():
-                scores, lot = (each[rows.span(row)][in_text[row]] for each in (attributions, lots))
+                scores, lot = attributions[row], lots[row]
                 if not scores.any():
                     continue
                 top = np.isin(np.arange(len(gold)), np.lexsort((lot, scores))[-k:])

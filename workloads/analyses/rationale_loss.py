@@ -51,11 +51,12 @@ class RationaleLoss(AgainstRationales):
         targets, ids = Targets.of(rows), rows.examples.column("id")
         measures, records = [], []
         for method in self.chosen:
-            attributions, omegas = study.attributions(method, rows), np.full(len(rows), np.nan)
+            attributions = rows.of_text(study.attributions(method, rows))
+            omegas = np.full(len(rows), np.nan)
             for row, (oracle, gamma) in targets.by_row.items():
                 tokens = rows[row]
                 text = tokens.parts == Part.TEXT
-                scores = attributions[rows.span(row)][text].astype(np.float64)
+                scores = attributions[row]
                 if not scores.any():
                     continue
                 scores /= scores.sum()

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from workloads.errors import InputError, brief, unknown
-from workloads.examples import Example, Split
+from workloads.examples import Dataset, Example, Split
 from workloads.words import count_words
 
 Located = tuple[str, Example]
@@ -93,6 +93,21 @@ def known_labels(rows: Iterable[Located], labels: Sequence[str]) -> Iterator[Loc
             problem = unknown("label", example.label, labels)
             raise InputError(f"{where}: the training rows have no such label: {problem}")
         yield where, example
+
+
+def read_published_splits(
+    sieve: Sieve,
+    rows: Callable[[str], Iterable[Located]],
+    source: Callable[[str], object],
+    labels_in: Callable[[Split, object], tuple[str, ...]] = labels_of,
+) -> Dataset:
+    """For a publisher who has a file for each split. `rows` and `source` take the split's name."""
+    train = sieve.split(rows("train"), source("train"))
+    labels = labels_in(train, source("train"))
+    dev, test = (
+        sieve.split(known_labels(rows(name), labels), source(name)) for name in ("dev", "test")
+    )
+    return Dataset(labels, train, dev, test, sieve.notes)
 
 
 def hold_out(

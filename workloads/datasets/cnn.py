@@ -2,33 +2,34 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
 import pyarrow.compute as pc
 
 from workloads.datasets.archives import open_member
-from workloads.datasets.assembly import Located, Sieve, known_labels, labels_of
+from workloads.datasets.assembly import Located, Sieve, labels_of, read_published_splits
 from workloads.datasets.download import RemoteFile
 from workloads.datasets.source import Source
 from workloads.datasets.text_files import DAMAGED
 from workloads.errors import InputError, brief
-from workloads.examples import Dataset, Example
+from workloads.examples import Dataset, Example, Split
 
 _ENTITY = re.compile(r"@entity\d+")
 
 
 def _read(folder: Path) -> Dataset:
-    sieve = Sieve()
-    train = sieve.split(_questions(folder, "train"), folder / "train.txt")
-    labels_of(train, folder / "train.txt")
-    entities = pc.unique(pc.list_flatten(train.table["candidates"])).to_pylist()
-    labels = tuple(sorted(entities, key=lambda marker: (len(marker), marker)))
-    dev, test = (
-        sieve.split(known_labels(_questions(folder, name), labels), folder / f"{name}.txt")
-        for name in ("dev", "test")
+    return read_published_splits(
+        Sieve(), partial(_questions, folder), lambda split: folder / f"{split}.txt", _entities
     )
-    return Dataset(labels, train, dev, test, sieve.notes)
+
+
+def _entities(train: Split, source: object) -> tuple[str, ...]:
+    """The labels are all the candidates, also those that are never the answer."""
+    labels_of(train, source)
+    entities = pc.unique(pc.list_flatten(train.table["candidates"])).to_pylist()
+    return tuple(sorted(entities, key=lambda marker: (len(marker), marker)))
 
 
 def _questions(folder: Path, split: str) -> Iterator[Located]:

@@ -1,10 +1,11 @@
 """The Stanford Natural Language Inference corpus. The premise is the text."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from workloads.datasets.archives import open_member
-from workloads.datasets.assembly import Located, Sieve, known_labels, labels_of
+from workloads.datasets.assembly import Located, Sieve, read_published_splits
 from workloads.datasets.download import RemoteFile
 from workloads.datasets.source import Source
 from workloads.examples import Dataset, Example
@@ -14,14 +15,9 @@ _NO_CONSENSUS = "-"
 
 
 def _read(folder: Path) -> Dataset:
-    sieve = Sieve()
-    train = sieve.split(_pairs(folder, "train"), folder / _name("train"))
-    labels = labels_of(train, folder / _name("train"))
-    dev, test = (
-        sieve.split(known_labels(_pairs(folder, split), labels), folder / _name(split))
-        for split in ("dev", "test")
+    return read_published_splits(
+        Sieve(), partial(_pairs, folder), lambda split: folder / _name(split)
     )
-    return Dataset(labels, train, dev, test, sieve.notes)
 
 
 def _pairs(folder: Path, split: str) -> Iterator[Located]:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from workloads.datasets.archives import open_member
-from workloads.datasets.assembly import Located, Sieve, known_labels, labels_of
+from workloads.datasets.assembly import Located, Sieve, read_published_splits
 from workloads.datasets.download import RemoteFile
 from workloads.datasets.source import Source
 from workloads.datasets.text_files import DAMAGED
@@ -17,14 +18,9 @@ _NOT_WORDS = re.compile(r"-LRB-|-RRB-|\W")
 
 
 def _read(folder: Path) -> Dataset:
-    sieve = Sieve(shortest=6)
-    train = sieve.split(_sentences(folder, "train"), folder / "train.txt")
-    labels = labels_of(train, folder / "train.txt")
-    dev, test = (
-        sieve.split(known_labels(_sentences(folder, name), labels), folder / f"{name}.txt")
-        for name in ("dev", "test")
+    return read_published_splits(
+        Sieve(shortest=6), partial(_sentences, folder), lambda split: folder / f"{split}.txt"
     )
-    return Dataset(labels, train, dev, test, sieve.notes)
 
 
 def _sentences(folder: Path, split: str) -> Iterator[Located]:
