@@ -1,8 +1,11 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+# A network namespace with no route out, for the tests that start Ray as a cluster does.
+ISOLATED := unshare --net sh -c 'ip link set lo up && exec "$$@"' sh
 
 .PHONY: install run test lint test-browser test-root test-faults test-gpu
+.PHONY: services test-services test-cluster test-deployment bench-cluster
 
 install: .venv/installed
 
@@ -10,7 +13,7 @@ install: .venv/installed
 	$(PYTHON) -c 'import sys; sys.exit("xstance needs Python 3.11 or newer: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet '$(TORCH)'
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[cluster,team,dev]'
 	touch $@
 
 run: install
@@ -38,3 +41,25 @@ test-faults: install
 test-gpu: install
 	$(BIN)/pytest -m gpu
 	$(BIN)/xstance bench encoder-step
+
+# Needs micromamba; and root, if PostgreSQL is not installed yet.
+services: .services/bin/weed
+	ls /usr/lib/postgresql/*/bin/postgres >/dev/null 2>&1 || apt-get install --yes postgresql
+
+.services/bin/weed:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.services" --channel conda-forge seaweedfs docker-compose
+
+test-services: install services
+	$(BIN)/pytest -m services
+
+# These need root and iproute2.
+test-cluster: install services
+	$(ISOLATED) $(BIN)/pytest -m cluster --ignore tests/deployment
+
+bench-cluster: install services
+	$(ISOLATED) $(BIN)/python -m tests.cluster.scaling
+
+# Needs root, iproute2, npm, and Debian's shellcheck and slurm-wlm.
+test-deployment: install services
+	npm install --silent --no-save --prefix .services dockerfile-utils@0.16
+	$(ISOLATED) $(BIN)/pytest -m cluster tests/deployment

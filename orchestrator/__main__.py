@@ -1,3 +1,13 @@
+"""How a submitted job starts, on a Python of which nothing is known yet."""
+
+import sys
+
+from orchestrator.readiness import unfit_python
+
+if problem := unfit_python():
+    print(f"Error: {problem}", file=sys.stderr)
+    sys.exit(2)
+
 from orchestrator.cli import main
 
 main()

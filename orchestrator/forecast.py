@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from orchestrator.plan import Plan
 from orchestrator.resources import Node, Seats, allocate
 from orchestrator.workspace import Workspace
+from orchestrator.workspace.trials import TrialState
 from workloads.devices import occupy
 from workloads.models import load_classifier
+from workloads.models.base import Classifier
 from workloads.rehearsal import Rehearsal, rehearse
 from workloads.spec import TrialSpec
 
@@ -25,6 +27,14 @@ class Forecast:
     notes: tuple[str, ...]
     cost_of_a_pass: Callable[[TrialSpec], float]
     """In seconds on one core. It weighs one trial's progress against another's."""
+
+    def longest_first(self, plan: Plan) -> list[TrialState]:
+        """So that no long trial is left to run alone at the end. Equals keep their order."""
+
+        def seconds(state: TrialState) -> float:
+            return state.passes_left * self.cost_of_a_pass(plan.specs[state.trial.key])
+
+        return sorted(plan.pending, key=seconds, reverse=True)
 
 
 class Rehearsals:
@@ -43,7 +53,7 @@ class Rehearsals:
                     model = (
                         spec.model.build(dataset, pretrained)
                         if pretrained
-                        else load_classifier(workspace.trial_folder(key).model)
+                        else _trained(workspace, key)
                     )
                     self._by_shape[_shape(spec)] = rehearse(spec, model, dataset)
 
@@ -51,7 +61,8 @@ class Rehearsals:
         plan, search = self._plan, self._plan.sweep.search
         memory = max((each.memory_bytes for each in self._by_shape.values()), default=0)
         trials = search.most_at_once if search else len(plan.run.trials)
-        seats = allocate(nodes, plan.sweep.resources, trials, _PROCESS_BYTES + memory)
+        sharing = min(spec.model.most_on_a_gpu() for spec in plan.sweep.specs)
+        seats = allocate(nodes, plan.sweep.resources, trials, _PROCESS_BYTES + memory, sharing)
         notes = tuple(note for each in self._by_shape.values() for note in each.notes)
         if seats.gpus or not plan.has_work:
             return Forecast(seats, None, notes, self._cost_of_a_pass)
@@ -67,11 +78,16 @@ class Rehearsals:
 
 
 def makespan(costs: Sequence[float], seats: int) -> float:
-    """When the last job ends, if each in turn takes the first seat to fall free."""
+    """When the last job ends, if each, the longest first, takes the first seat to fall free."""
     free_at = [0.0] * seats
-    for cost in costs:
+    for cost in sorted(costs, reverse=True):
         heapq.heapreplace(free_at, free_at[0] + cost)
     return max(free_at)
+
+
+def _trained(workspace: Workspace, key: str) -> Classifier:
+    with workspace.trial_folder(key).kept_model().reading() as saved:
+        return load_classifier(saved)
 
 
 def _shape(spec: TrialSpec) -> Hashable:

@@ -3,11 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
-from pathlib import Path
 from typing import Any, Protocol
 
 from pydantic import BaseModel
 
+from orchestrator.storage import locate
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.outages import Result, patiently
 from orchestrator.workspace.records import TrialEntry
@@ -36,7 +36,7 @@ class Rivals(BaseModel, frozen=True):
 class Job(BaseModel, frozen=True):
     """Plain data that says which trial, where, and with how much room."""
 
-    root: Path
+    root: str  # the workspace's address
     entry: TrialEntry
     threads: int
     gpus: float
@@ -46,7 +46,7 @@ class Job(BaseModel, frozen=True):
 
     @property
     def workspace(self) -> Workspace:
-        return Workspace(self.root)
+        return Workspace(locate(self.root))
 
     @property
     def trial(self) -> Trial:
@@ -54,9 +54,8 @@ class Job(BaseModel, frozen=True):
 
     def missing_analyses(self) -> list[str]:
         """Not those that have failed: only the next command tries them again."""
-        states = {
-            each.name: self.trial.folder.analysis(each).state() for each in self.entry.analyses
-        }
+        folder = self.trial.folder.listed()
+        states = {each.name: folder.analysis(each).state() for each in self.entry.analyses}
         return [name for name, state in states.items() if not (state.result or state.error)]
 
     def patiently(self, action: Callable[[], Result]) -> Result:

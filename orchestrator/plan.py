@@ -66,6 +66,7 @@ class Planner:
         self._pretrained: dict[Hashable, Pretrained] = {}
         self._specs: dict[str, TrialSpec] = {}
         self._reused: dict[str, bool] = {}
+        self._complete: dict[Hashable, TrialState] = {}  # a search plans again at every draw
 
     def plan(self, specs: Sequence[TrialSpec], explored: Sequence[TrialEntry] = ()) -> Plan:
         """The specs make up the cells. The trials that a search `explored` are in none."""
@@ -78,15 +79,12 @@ class Planner:
             entries.setdefault(identity, entry)
         for entry in explored:
             entries.setdefault(str(entry.key), entry)
-        pending = []
-        for identity, entry in entries.items():
-            if entry.key:
-                entry = with_added(entry, self.workspace.trial_folder(entry.key))
-                state = self.workspace.trial(entry).state()
-                reused = self._reused.setdefault(identity, state.trained)
-                entries[identity] = entry.model_copy(update={"reused": reused})
-                if not state.complete:
-                    pending.append(state)
+        keyed = [entry for entry in entries.values() if entry.key]
+        states = self.workspace.root.each(self._state, keyed)
+        for state in states:
+            reused = self._reused.setdefault(state.trial.key, state.trained)
+            entries[state.trial.key] = state.trial.entry.model_copy(update={"reused": reused})
+        pending = tuple(state for state in states if not state.complete)
         run = SweepRun(
             name=sweep.name,
             profile=sweep.profile,
@@ -102,7 +100,7 @@ class Planner:
             overrides=sweep.overrides,
             options=sweep.options,
         )
-        return Plan(sweep, run, self._datasets, self._pretrained, self._specs, tuple(pending))
+        return Plan(sweep, run, self._datasets, self._pretrained, self._specs, pending)
 
     def entry(self, spec: TrialSpec, analyses: Sequence[Analysis]) -> TrialEntry:
         dataset, pretrained = self._inputs(spec)
@@ -139,6 +137,16 @@ class Planner:
             skipped=chosen.skipped,
             passes=spec.train.epochs * passes_per_epoch(dataset),
         )
+
+    def _state(self, entry: TrialEntry) -> TrialState:
+        wanted = entry.key, len(entry.analyses), entry.stopped_after
+        if known := self._complete.get(wanted):
+            return known
+        folder = self.workspace.trial(entry).folder
+        state = self.workspace.trial(with_added(entry, folder)).state()
+        if state.complete and self.sweep.search:
+            self._complete[wanted] = state
+        return state
 
     def _inputs(self, spec: TrialSpec) -> tuple[Dataset | None, Pretrained | None]:
         footprint = spec.footprint()

@@ -1,6 +1,7 @@
 """Dividing machines into seats. A seat runs one trial, then that trial's analyses."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,21 +10,31 @@ from typing import NamedTuple
 import joblib
 import psutil
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 
 from workloads.errors import InputError
 from workloads.settings import Settings
 
 _MAX_THREADS = 16  # past this, a batch is too small to keep more of them busy
 _THREADS_BESIDE_A_GPU = 2
+_SMALLEST_SHARE = 0.01
 
 
 class ResourceSettings(Settings):
     cpus: PositiveInt | None = None
-    gpus: float | None = Field(None, ge=0, le=1)
+    gpus: float | None = Field(None, ge=0)
     max_trials: PositiveInt | None = None
     checkpoint_seconds: float = Field(600, ge=0)
     storage_wait_seconds: float = Field(60, ge=0)
+
+    @field_validator("gpus")
+    @classmethod
+    def _is_a_share_of_one(cls, gpus: float | None) -> float | None:
+        if gpus and not _SMALLEST_SHARE <= gpus <= 1:
+            raise ValueError(
+                f"a trial's share of one GPU is 0, or {_SMALLEST_SHARE} to 1, not {gpus:g}"
+            )
+        return gpus
 
 
 class Node(NamedTuple):
@@ -40,39 +51,77 @@ class Seats:
 
 
 def this_machine() -> Node:
-    memory = psutil.virtual_memory().total
+    """Within its container's limits and its SLURM allocation, which SLURM need not enforce."""
+    cores, memory = joblib.cpu_count(), psutil.virtual_memory().total
     container_limit = Path("/sys/fs/cgroup/memory.max")
     if container_limit.exists() and (limit := container_limit.read_text().strip()).isdigit():
         memory = min(memory, int(limit))
-    return Node(joblib.cpu_count(), torch.cuda.device_count(), memory)
+    cores = min(cores, _allocated("CPUS_ON_NODE") or cores)
+    megabytes = _allocated("MEM_PER_NODE") or _allocated("MEM_PER_CPU") * cores
+    return Node(cores, torch.cuda.device_count(), min(memory, megabytes * 2**20 or memory))
+
+
+def usable(nodes: Sequence[Node], wanted: ResourceSettings) -> list[Node]:
+    """Those that trials will run on: unless told otherwise, the ones with GPUs if there are any."""
+    working = [node for node in nodes if node.cores]
+    if not working:
+        raise InputError(
+            "the cluster has no node with a CPU for trials, and no autoscaler that offers one; "
+            "start a worker node"
+        )
+    with_gpus = [node for node in working if node.gpus]
+    if wanted.gpus and not with_gpus:
+        raise InputError(
+            f"resources.gpus is {wanted.gpus:g}, but there is no GPU here, nor an autoscaler that "
+            "offers one; add --set resources.gpus=0 to train on CPUs"
+        )
+    kind = with_gpus if with_gpus and wanted.gpus != 0 else working
+    if (wanted.cpus or 1) > (most := max(node.cores for node in kind)):
+        which = "node with a GPU" if kind is with_gpus else "node"
+        raise InputError(
+            f"resources.cpus is {wanted.cpus}, but no {which} has more than {most}; set it lower"
+        )
+    return [node for node in kind if node.cores >= (wanted.cpus or 1)]
 
 
 def allocate(
-    nodes: Sequence[Node], wanted: ResourceSettings, trials: int, bytes_per_trial: float
+    nodes: Sequence[Node],
+    wanted: ResourceSettings,
+    trials: int,
+    bytes_per_trial: float,
+    most_on_a_gpu: int = 1,
 ) -> Seats:
     """Seats that oversubscribe neither cores nor memory.
 
     `trials` counts the whole sweep, done or not: the number of threads can move the last digits
     of a result, so a sweep that is resumed must get the same.
     """
-    has_gpus = any(node.gpus for node in nodes)
-    gpus = float(has_gpus) if wanted.gpus is None else wanted.gpus
-    if gpus and not has_gpus:
-        raise InputError(f"resources.gpus is {gpus:g}, but there is no GPU here")
-    usable = [node for node in nodes if node.cores >= (wanted.cpus or 1) and node.gpus >= gpus]
-    if not usable:
-        most = max((node.cores for node in nodes), default=0)
-        raise InputError(f"resources.cpus is {wanted.cpus or 1}, but no node has more than {most}")
+    nodes, trials = usable(nodes, wanted), min(trials, wanted.max_trials or trials)
+    gpus = wanted.gpus
+    if gpus is None:
+        gpus = _share(nodes, wanted.cpus or 1, trials, most_on_a_gpu) if nodes[0].gpus else 0
 
     def room(node: Node) -> int:
         if gpus:
             return node.gpus * math.floor(1 / gpus)
-        return max(1, int(node.memory_bytes / bytes_per_trial))
+        return max(1, int(min(node.memory_bytes / bytes_per_trial, node.cores)))
 
-    at_once = min(trials, wanted.max_trials or trials, sum(map(room, usable)))
-    fair_share = min(sum(node.cores for node in usable) // at_once, *(n.cores for n in usable))
+    at_once = min(trials, sum(map(room, nodes)))
+    fair_share = min(sum(node.cores for node in nodes) // at_once, *(n.cores for n in nodes))
     threads = wanted.cpus or max(
         1, min(fair_share, _THREADS_BESIDE_A_GPU if gpus else _MAX_THREADS)
     )
-    count = min(at_once, sum(min(node.cores // threads, room(node)) for node in usable))
+    count = min(at_once, sum(min(node.cores // threads, room(node)) for node in nodes))
     return Seats(count, threads, gpus)
+
+
+def _share(nodes: Sequence[Node], threads: int, trials: int, most_on_a_gpu: int) -> float:
+    """No smaller than is needed, because Ray fills one card before it starts on the next."""
+    needed = math.ceil(trials / sum(node.gpus for node in nodes))
+    fed = min(node.cores // threads // node.gpus for node in nodes)
+    return math.floor(100 / max(1, min(needed, fed, most_on_a_gpu))) / 100
+
+
+def _allocated(what: str) -> int:
+    value = os.environ.get(f"SLURM_{what}", "")
+    return int(value) if value.isdigit() else 0

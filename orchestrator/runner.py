@@ -1,5 +1,6 @@
 """Carrying out a plan: record it, let Ray do what is missing, and keep MLflow in step."""
 
+from collections.abc import Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -7,17 +8,21 @@ from pathlib import Path
 
 from rich.console import Console
 
-from orchestrator import engine, tracking
-from orchestrator.forecast import Forecast
+from orchestrator import tracking
+from orchestrator.engine.cluster import Cluster, connect
+from orchestrator.engine.joining import is_cluster
+from orchestrator.forecast import Forecast, Rehearsals
 from orchestrator.jobs import Job, Queue
 from orchestrator.logs import output_to
 from orchestrator.plan import Plan
 from orchestrator.reporting.progress import Progress
-from orchestrator.resources import Node, Seats, this_machine
+from orchestrator.resources import Seats, this_machine, usable
 from orchestrator.search import Exploration, SearchSchedule
-from orchestrator.workspace import Workspace, data, shown
+from orchestrator.storage import Location
+from orchestrator.workspace import Workspace, data
 from orchestrator.workspace.outages import patiently
 from orchestrator.workspace.records import TrialEntry
+from workloads.files import is_address
 
 
 @dataclass
@@ -31,15 +36,26 @@ class Runner:
     tracking_uri: str | None = None
     exploration: Exploration | None = None
     _ray: ExitStack = field(default_factory=ExitStack)
+    _stored: set[Hashable] = field(default_factory=set)
+    _logging: ExitStack = field(default_factory=ExitStack)
 
     def __enter__(self) -> "Runner":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._ray.close()
+        with self._logging:
+            self._ray.close()
 
-    def nodes(self) -> list[Node]:
-        return self._cluster.nodes() if self.address and self.plan.has_work else [this_machine()]
+    def forecast(self) -> Forecast:
+        """Whatever would keep the plan from running, on the cluster too, is refused here."""
+        nodes = [this_machine()]
+        if is_cluster(self.address) and self.plan.has_work:
+            with self.console.status("Asking the cluster…"):
+                nodes = self._cluster.nodes()
+                seated = usable(nodes, self.plan.sweep.resources)
+                self._cluster.check_nodes(self.workspace.root, seated)
+        with self.console.status("Trying the model…"):
+            return Rehearsals(self.plan, self.workspace).forecast(nodes)
 
     def run(self, forecast: Forecast) -> None:
         """Also when it is interrupted, this ends with Ray stopped and MLflow up to date."""
@@ -55,21 +71,31 @@ class Runner:
                 with self.console.status("Updating MLflow…"):
                     tracked = feed.finish()
                 if not tracked:
+                    log = self.workspace.log_folder(self.plan.run) / "mlflow.log"
                     self.console.print(
-                        f"MLflow could not be updated (log: {shown(feed.log)}). No result is "
+                        f"MLflow could not be updated (log: {log}). No result is "
                         "lost: xstance sync will bring it up to date.",
                         style="yellow",
                     )
 
-    def _adopt(self, plan: Plan) -> Path:
+    def _adopt(self, plan: Plan) -> Location:
         """Put the plan, and the data that its workers need, in the workspace."""
 
-        def write() -> Path:
-            data.store(self.workspace, plan.datasets.values(), plan.pretrained.values())
+        def write() -> Location:
+            datasets = (each for key, each in plan.datasets.items() if key not in self._stored)
+            starts = [each for key, each in plan.pretrained.items() if key not in self._stored]
+            data.store(self.workspace, datasets, starts)
+            if self._workers_lack_encoders(plan):
+                data.store_encoders(self.workspace, starts)
+            self._stored |= {*plan.datasets, *plan.pretrained}
             return self.workspace.record(plan.run)
 
         self.plan = plan
         return patiently(self.workspace, self._storage_wait, write)
+
+    def _workers_lack_encoders(self, plan: Plan) -> bool:
+        encoders = (str(entry.config.get("model.encoder")) for entry in plan.run.trials)
+        return plan.has_work and (is_cluster(self.address) or any(map(is_address, encoders)))
 
     def _execute(self, forecast: Forecast) -> None:
         for state in self.plan.pending:
@@ -86,10 +112,12 @@ class Runner:
                     self._adopt(plan)
                     progress.follow(plan)
 
-                schedule = SearchSchedule(self.exploration, job_for, on_change, self._storage_wait)
+                schedule = SearchSchedule(
+                    self.exploration, job_for, on_change, forecast.longest_first, self._storage_wait
+                )
                 self._cluster.train(schedule, seats, progress.started)
                 return
-            pending = self.plan.pending
+            pending = forecast.longest_first(self.plan)
             if trained := [job_for(state.trial.entry) for state in pending if state.trained]:
                 self._cluster.analyse(trained, seats, progress.started)
             if untrained := [job_for(state.trial.entry) for state in pending if not state.trained]:
@@ -97,7 +125,7 @@ class Runner:
 
     def _job(self, seats: Seats, entry: TrialEntry) -> Job:
         return Job(
-            root=self.workspace.root,
+            root=self.workspace.root.address,
             entry=entry,
             threads=seats.threads,
             gpus=seats.gpus,
@@ -112,9 +140,11 @@ class Runner:
     @cached_property
     def _logs(self) -> Path:
         self.workspace.create()
-        return self.workspace.log_folder(self.plan.run)
+        folder = self._logging.enter_context(self.workspace.log_folder(self.plan.run).logging())
+        folder.mkdir(exist_ok=True)
+        return folder
 
     @cached_property
-    def _cluster(self) -> engine.Cluster:
+    def _cluster(self) -> Cluster:
         self._ray.enter_context(output_to(self._logs / "driver.log"))
-        return self._ray.enter_context(engine.connect(self.address, self._logs))
+        return self._ray.enter_context(connect(self.address, self._logs))

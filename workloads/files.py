@@ -5,13 +5,16 @@ not be replaced by an empty copy.
 """
 
 import fcntl
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
+
+
+def is_address(path: str) -> bool:
+    """Whether it names a file in a bucket, and not on a disk."""
+    return path.startswith("s3://")
 
 
 @contextmanager
@@ -31,19 +34,6 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 def flush_to_disk(path: Path) -> None:
     with path.open("rb") as file:
         os.fsync(file.fileno())
-
-
-def write_json(path: Path, document: Any, *, durable: bool = True) -> None:
-    with replacing(path, durable=durable) as temporary:
-        temporary.write_text(json.dumps(document, indent=1, allow_nan=False) + "\n")
-
-
-def read_json(path: Path) -> Any:
-    """The document, or None: a damaged record counts as one that was never written."""
-    try:
-        return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return None
 
 
 @contextmanager

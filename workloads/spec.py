@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeGuard
 
 import pyarrow.compute as pc
 from pydantic import Field
@@ -12,6 +12,7 @@ from pydantic import Field
 from workloads.datasets import DataSettings
 from workloads.errors import InputError, brief, unknown
 from workloads.examples import Dataset
+from workloads.files import is_address
 from workloads.models import MODEL_KINDS
 from workloads.models.base import ModelSettings
 from workloads.models.lstm.vectors import NAMED_VECTORS
@@ -23,6 +24,7 @@ VERSION = 1
 """Raise it when the same spec and data would train another model."""
 
 _DATA_FILES = frozenset({"data.train", "data.dev", "data.test"})
+_PATHS = _DATA_FILES | {"model.vectors", "model.encoder"}
 
 
 class TrainSettings(Settings):
@@ -137,14 +139,18 @@ def displaced_by(key: str) -> frozenset[str]:
     return frozenset({"data.name"} if key in _DATA_FILES else ())
 
 
+def may_be_a_path(key: str, value: Any) -> TypeGuard[str]:
+    named = key == "model.vectors" and str(value) in NAMED_VECTORS
+    return key in _PATHS and isinstance(value, str) and bool(value) and not named
+
+
 def anchored(key: str, value: Any, folder: Path) -> Any:
     """A setting's value, made absolute if it is a path relative to `folder`."""
-    is_file = key in _DATA_FILES or (key == "model.vectors" and str(value) not in NAMED_VECTORS)
-    if not (isinstance(value, str) and value and (is_file or key == "model.encoder")):
+    if not may_be_a_path(key, value) or is_address(value):
         return value
     try:
         path = (folder / Path(value).expanduser()).resolve()
-        return str(path) if is_file or path.is_dir() else value
+        return str(path) if key != "model.encoder" or path.is_dir() else value
     except (OSError, RuntimeError, ValueError):
         raise InputError(f"{key}: {brief(value)} is not a usable path") from None
 

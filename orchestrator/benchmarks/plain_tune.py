@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from orchestrator import engine
+from orchestrator.engine.cluster import connect
 from orchestrator.tracking import sqlite_uri
 
 
@@ -31,7 +31,7 @@ def trial(config: dict[str, Any]) -> None:
 
 
 def main(sweep: dict[str, Any], reuse_actors: bool) -> None:
-    with engine.connect(None, Path.cwd()):  # only so that Ray stays on loopback
+    with connect(None, Path.cwd()):  # only so that Ray stays on loopback
         from ray import tune
         from ray.air.integrations.mlflow import MLflowLoggerCallback
 

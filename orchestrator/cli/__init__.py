@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import analyze, bench, data, inspect, sweep, ui, upkeep
+from orchestrator import __version__
+from orchestrator.cli import analyze, bench, data, inspect, jobs, submit, sweep, ui, upkeep
 from orchestrator.cli.terminal import exit_codes
 
 app = typer.Typer(
@@ -17,6 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("sweep")(exit_codes(sweep.sweep))
+app.command("submit")(exit_codes(submit.submit))
 app.command("analyze")(exit_codes(analyze.analyze))
 app.command("list")(exit_codes(inspect.list_sweeps))
 app.command("status")(exit_codes(inspect.status))
@@ -25,16 +27,20 @@ app.command("sync")(exit_codes(upkeep.sync))
 app.command("gc")(exit_codes(upkeep.gc))
 app.command("bench")(exit_codes(bench.bench))
 
-data_app = typer.Typer(help="Get data sets.", no_args_is_help=True)
+data_app = typer.Typer(help="Get data sets, word vectors and encoders.", no_args_is_help=True)
 data_app.command("fetch")(exit_codes(data.fetch))
 app.add_typer(data_app, name="data")
+
+jobs_app = typer.Typer(help="Follow and stop submitted sweeps.", no_args_is_help=True)
+jobs_app.command("status")(exit_codes(jobs.status))
+jobs_app.command("logs")(exit_codes(jobs.logs))
+jobs_app.command("stop")(exit_codes(jobs.stop))
+app.add_typer(jobs_app, name="jobs")
 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        typer.echo(f"xstance {version('xstance')}")
+        typer.echo(f"xstance {__version__}")
         raise typer.Exit
 
 

@@ -37,21 +37,21 @@ def analyze(
     """Run analyses on a sweep's trained trials. Nothing is trained."""
     console = stderr()
     with console.status("Planning…"):
-        from orchestrator.forecast import Rehearsals
+        from orchestrator.engine.joining import check_before_planning
         from orchestrator.reanalysis import plan_analyses, remember_added
         from orchestrator.reporting import plans
         from orchestrator.runner import Runner
         from orchestrator.space.recorded import recorded_sweep
         from orchestrator.workspace import Workspace
 
-        workspace = Workspace.open(root)
+        workspace, address = Workspace.open(root), None if dry_run else address
+        check_before_planning(address, workspace.root)
         run = workspace.latest_run(name, profile)
         sweep = recorded_sweep(name, run, analyses or [], overrides or [])
         plan, left_out = plan_analyses(sweep, run, workspace)
-        rehearsals = Rehearsals(plan, workspace)
 
-    with Runner(plan, workspace, console, None if dry_run else address, tracking_uri) as runner:
-        forecast = rehearsals.forecast(runner.nodes())
+    with Runner(plan, workspace, console, address, tracking_uri) as runner:
+        forecast = runner.forecast()
         for line in plans.describe_analyses(plan, forecast, left_out):
             console.print(line)
         if not dry_run:

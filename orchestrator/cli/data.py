@@ -1,26 +1,41 @@
 """`xstance data`."""
 
+from collections import defaultdict
+from itertools import filterfalse
 from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import DEFAULT_DATA_DIR, DataDirOption
+from orchestrator.cli.options import DEFAULT_DATA_DIR, DataDirOption, OverridesOption, ProfileOption
 from orchestrator.cli.terminal import stdout
 from workloads.errors import InputError, unknown
+from workloads.files import is_address
 
 
 def fetch(
     names: Annotated[
-        list[str], typer.Argument(metavar="NAME...", help="Such as vast, sst or glove.6B.50d.")
-    ],
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="Such as vast, sst or glove.6B.50d."),
+    ] = None,
+    sweep: Annotated[
+        str | None, typer.Option(help="All that this sweep needs, its encoders too.")
+    ] = None,
+    profile: ProfileOption = None,
+    overrides: OverridesOption = None,
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
-    """Download and verify missing data sets or word vectors, and check that they load."""
+    """Download and verify what is missing, so that sweeps then need no internet."""
     from orchestrator.cli.downloads import download_bars
     from workloads.datasets import DATASETS, DataSettings
     from workloads.datasets.store import DataStore
     from workloads.models.lstm.vectors import NAMED_VECTORS, locate_vectors, read_vectors
+    from workloads.models.transformer.hub import locate_encoder
 
+    if not (sweep or (names and not profile and not overrides)):
+        raise InputError("name data sets or word vectors; or a sweep, with --sweep")
+    needed = _named_in(sweep, profile, overrides or []) if sweep else defaultdict(list)
+    vectors = (name for name in needed["model.vectors"] if name in NAMED_VECTORS)
+    names = [*(names or []), *needed["data.name"], *vectors]
     for name in names:
         if name not in DATASETS | NAMED_VECTORS:
             raise InputError(unknown("data set", name, DATASETS | NAMED_VECTORS))
@@ -38,3 +53,13 @@ def fetch(
         stdout().print(f"{name} is ready{place}: {sizes}.\nCredit: {DATASETS[name].credit}.")
         for note in dataset.notes:
             stdout().print(note, style="yellow")
+    for name in filterfalse(is_address, needed["model.encoder"]):
+        stdout().print(f"{name} is ready in {locate_encoder(name)}.")
+
+
+def _named_in(sweep: str, profile: str | None, overrides: list[str]) -> dict[str, list[str]]:
+    from orchestrator.space import load_sweep
+
+    configs = [spec.to_config() for spec in load_sweep(sweep, profile, overrides).specs]
+    keys = "data.name", "model.vectors", "model.encoder"
+    return {key: sorted({each[key] for each in configs if each.get(key)}) for key in keys}

@@ -6,15 +6,26 @@ from typing import Annotated
 import typer
 from platformdirs import user_cache_path
 
-DEFAULT_WORKSPACE = Path("runs")
+DEFAULT_WORKSPACE = "runs"
 DEFAULT_DATA_DIR = user_cache_path("xstance") / "data"
 
+SweepArgument = Annotated[
+    str, typer.Argument(metavar="SWEEP", help="A shipped name, or a YAML file.")
+]
+ProfileOption = Annotated[
+    str | None, typer.Option("--profile", help="One of the sweep's profiles.")
+]
+OverridesOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Fix a setting; a list makes it an axis."),
+]
 WorkspaceOption = Annotated[
-    Path,
+    str,
     typer.Option(
         "--workspace",
         envvar="XSTANCE_WORKSPACE",
-        help="The folder for trials, logs and MLflow's database.",
+        metavar="FOLDER|s3://…",
+        help="Where trials and logs are kept.",
     ),
 ]
 DataDirOption = Annotated[
@@ -34,7 +45,16 @@ JsonOption = Annotated[
 ]
 AddressOption = Annotated[
     str | None,
-    typer.Option("--address", envvar="RAY_ADDRESS", help="A Ray cluster, not a private Ray."),
+    typer.Option("--address", envvar="RAY_ADDRESS", help="A Ray head, as HOST:PORT or auto."),
+]
+DashboardOption = Annotated[
+    str,
+    typer.Option(
+        "--address",
+        envvar=["RAY_API_SERVER_ADDRESS", "RAY_ADDRESS"],
+        metavar="URL",
+        help="The cluster's dashboard, such as http://HOST:8265.",
+    ),
 ]
 DryRunOption = Annotated[
     bool, typer.Option("--dry-run", help="Show the plan; run and download nothing.")

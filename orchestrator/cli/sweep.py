@@ -13,6 +13,9 @@ from orchestrator.cli.options import (
     DataDirOption,
     DryRunOption,
     JsonOption,
+    OverridesOption,
+    ProfileOption,
+    SweepArgument,
     TrackingUriOption,
     WorkspaceOption,
 )
@@ -26,12 +29,9 @@ if TYPE_CHECKING:
 
 
 def sweep(
-    name: Annotated[str, typer.Argument(metavar="SWEEP", help="A shipped name, or a YAML file.")],
-    profile: Annotated[str | None, typer.Option(help="One of the sweep's profiles.")] = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Fix a setting; a list makes it an axis."),
-    ] = None,
+    name: SweepArgument,
+    profile: ProfileOption = None,
+    overrides: OverridesOption = None,
     address: AddressOption = None,
     dry_run: DryRunOption = False,
     yes: Annotated[
@@ -46,33 +46,36 @@ def sweep(
     console = stderr()
     with console.status("Planning…"):
         from orchestrator.cli.downloads import download_bars
-        from orchestrator.forecast import Rehearsals
+        from orchestrator.engine.joining import check_before_planning
         from orchestrator.plan import Planner
         from orchestrator.reporting import plans
         from orchestrator.runner import Runner
         from orchestrator.search import Exploration
         from orchestrator.space import load_sweep
+        from orchestrator.storage import copy_of
         from orchestrator.workspace import Workspace
         from orchestrator.workspace.outages import patiently
         from workloads.cache import Cache
         from workloads.datasets.store import DataStore
 
         chosen = load_sweep(name, profile, overrides or [])
-        workspace = Workspace.open(root)
+        workspace, address = Workspace.open(root), None if dry_run else address
+        check_before_planning(address, workspace.root)
     cache = Cache(workspace.cache_folder, defer=True)
     with console.status("Reading the data…"), download_bars() as observer:
         store = DataStore(
-            data_dir.expanduser(), download=not dry_run, observer=observer, cache=cache
+            data_dir.expanduser(),
+            download=not dry_run,
+            observer=observer,
+            cache=cache,
+            copy_of=copy_of,
         )
         planner = Planner(chosen, workspace, store)
         exploration = Exploration(planner, chosen.search) if chosen.search else None
         plan = exploration.plan() if exploration else planner.plan(chosen.specs)
-    with console.status("Trying the model…"):
-        rehearsals = Rehearsals(plan, workspace)
 
-    address = None if dry_run else address
     with Runner(plan, workspace, console, address, tracking_uri, exploration) as runner:
-        forecast = rehearsals.forecast(runner.nodes())
+        forecast = runner.forecast()
         for line in plans.describe(plan, forecast, shlex.quote(name)):
             console.print(line)
         if not dry_run:
@@ -96,18 +99,18 @@ def conclude(plan: "Plan", workspace: "Workspace", *, dry_run: bool, as_json: bo
     """Show the results, and exit with 1 if any of the plan's work is still not done."""
     from orchestrator.reporting import tables
     from orchestrator.reporting.summary import Summary
-    from orchestrator.workspace import shown
 
     summary = Summary.read(workspace, plan.run)
     if not dry_run:
-        output, root = stderr() if as_json else stdout(), shown(workspace.root)
+        output, root = stderr() if as_json else stdout(), str(workspace.root)
         for part in tables.report(summary):
             output.print(part)
-        elsewhere = "" if root == str(DEFAULT_WORKSPACE) else f" --workspace {shlex.quote(root)}"
+        elsewhere = "" if root == DEFAULT_WORKSPACE else f" --workspace {shlex.quote(root)}"
         output.print(f"Results are in {root}. To compare: xstance ui{elsewhere}")
     if as_json:
         print_json(summary.document())
-    if not (dry_run or all(state.trial.state().complete for state in plan.pending)):
+    asked_for = () if dry_run else (state.trial for state in plan.pending)
+    if not all(state.complete for state in workspace.states(asked_for)):
         raise typer.Exit(FAILED)
 
 

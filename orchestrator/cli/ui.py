@@ -11,6 +11,7 @@ import typer
 
 from orchestrator.cli.options import DEFAULT_WORKSPACE, TrackingUriOption, WorkspaceOption
 from orchestrator.cli.terminal import FAILED, stderr, stdout
+from orchestrator.cli.upkeep import update_mlflow
 from workloads.errors import InputError
 
 
@@ -24,14 +25,16 @@ def ui(
     from orchestrator.tracking import local_database, local_uri
     from orchestrator.tracking.database import follow_move
     from orchestrator.tracking.server import ServerError, runs_page, serving
-    from orchestrator.workspace import Workspace, shown
+    from orchestrator.workspace import Workspace
 
     workspace = Workspace.open(root)
     if tracking_uri and tracking_uri.startswith(("http:", "https:")):
         raise InputError("the tracking URI names an MLflow server: open that address in a browser")
+    if not (tracking_uri or workspace.is_local):  # each machine has its own view of it
+        update_mlflow(Workspace.open_used(root), None)
     if not tracking_uri and not local_database(workspace).exists():
         raise InputError(
-            f"{shown(local_database(workspace))} does not exist; run a sweep first, or xstance sync"
+            f"{workspace.root / 'mlflow.db'} does not exist; run a sweep first, or xstance sync"
         )
     if not tracking_uri:
         with suppress(sqlite3.Error):  # the server reports a damaged file

@@ -1,6 +1,6 @@
 """`xstance sync` and `xstance gc`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,20 +12,28 @@ from orchestrator.cli.options import (
 )
 from orchestrator.cli.terminal import FAILED, print_json, stderr, stdout
 
+if TYPE_CHECKING:
+    from orchestrator.workspace import Workspace
+
 
 def sync(root: WorkspaceOption = DEFAULT_WORKSPACE, tracking_uri: TrackingUriOption = None) -> None:
     """Bring MLflow up to date from the workspace, or rebuild it, artifacts included."""
-    from orchestrator import tracking
-    from orchestrator.workspace import Workspace, shown
+    from orchestrator.workspace import Workspace
 
     workspace = Workspace.open_used(root)
-    workspace.create()
-    uri, log = tracking_uri or tracking.local_uri(workspace), workspace.root / "logs" / "sync.log"
-    with stderr().status("Updating MLflow…"), tracking.feeding(workspace, uri, log) as feed:
-        if not feed.finish():
-            stderr().print(f"Error: MLflow could not be updated (log: {shown(log)})", style="red")
-            raise typer.Exit(FAILED)
+    update_mlflow(workspace, tracking_uri)
     stdout().print(f"MLflow is up to date with: {', '.join(sorted(workspace.sweep_names()))}")
+
+
+def update_mlflow(workspace: "Workspace", tracking_uri: str | None) -> None:
+    from orchestrator import tracking
+
+    workspace.create()
+    with stderr().status("Updating MLflow…"):
+        log = tracking.sync(workspace, tracking_uri)
+    if log:
+        stderr().print(f"Error: MLflow could not be updated (log: {log})", style="red")
+        raise typer.Exit(FAILED)
 
 
 def gc(
@@ -40,7 +48,10 @@ def gc(
     profile: Annotated[
         str | None, typer.Option(help="Of a sweep, only the trials of this profile.")
     ] = None,
-    cache: Annotated[bool, typer.Option("--cache", help="Free the tokenised data.")] = False,
+    cache: Annotated[
+        bool,
+        typer.Option("--cache", help="Free tokenised data, and the copies made for a cluster."),
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be freed.")] = False,
     as_json: JsonOption = False,
     root: WorkspaceOption = DEFAULT_WORKSPACE,

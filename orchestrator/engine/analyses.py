@@ -24,6 +24,8 @@ def _analyse(job: Job, name: str) -> StorageError | None:
 
 
 _task = ray.remote(max_retries=RETRIES)(_analyse)
+# CUDA keeps a process on the card that it first saw, whichever card Ray gives its next task.
+_task_on_a_gpu = ray.remote(max_retries=RETRIES, max_calls=1)(_analyse)
 
 
 def run_in_this_seat(job: Job) -> None:
@@ -47,7 +49,8 @@ def run_backlog(jobs: Sequence[Job], at_once: int, on_start: Callable[[Job], Non
         while waiting and len(running) < at_once:
             job, name = waiting.popleft()
             on_start(job)
-            task = _task.options(num_cpus=job.threads, num_gpus=job.gpus)
+            kind = _task_on_a_gpu if job.gpus else _task
+            task = kind.options(num_cpus=job.threads, num_gpus=job.gpus)
             running[task.remote(job, name)] = job, name
         (ended,), _ = ray.wait(list(running))
         _collect(ended, *running.pop(ended))

@@ -6,6 +6,7 @@ The janitor is this file, run as a script so that it loads nothing else.
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -43,5 +44,6 @@ def _writes_in(folder: Path, process: psutil.Process) -> bool:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # SLURM sends it to every process
     sys.stdin.read()
     _tidy_up(Path(sys.argv[1]).resolve(), int(sys.argv[2]))

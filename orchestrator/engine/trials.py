@@ -90,6 +90,7 @@ class _Dispatcher:
         job = self._running.pop(trial.trial_id)
         if outage := trial.last_result.get("outage"):
             self.halted_by = StorageError(outage)
+        _slim_down(trial)
         if self.halted_by:
             return
         with self._halting():
@@ -105,6 +106,14 @@ class _Dispatcher:
             yield
         except (StorageError, InputError) as error:
             self.halted_by = error
+
+
+def _slim_down(trial: Trial) -> None:
+    """Tune keeps every trial to the end, with running statistics of each number that it reported."""
+    for record in (trial.metric_analysis, trial.metric_n_steps, trial.config):
+        record.clear()
+    trial.run_metadata.last_result = {"done": True}
+    trial.run_metadata.invalidate_cache()
 
 
 class _Hook:

@@ -22,7 +22,6 @@ from orchestrator.workspace.records import SCORES
 from orchestrator.workspace.steps import Status
 from orchestrator.workspace.trials import Trial, TrialState
 
-_POLL_SECONDS = 0.5
 _SECONDS_BETWEEN_LINES = 60
 _MOST_BARS = 12
 
@@ -74,7 +73,7 @@ class Progress:
             for state in plan.pending:
                 known = self._states.get(key := state.trial.key)
                 if not known or _is_confirmed_now(known, state):
-                    self._states[key] = state.trial.state()
+                    self._states[key] = state.trial.state() if state.errors else state
                     self._costs[key] = cost(plan.specs[key])
                     self._at_first[key] = self._left[key] = self._work_left(state)
             for entry in plan.run.trials:
@@ -88,7 +87,7 @@ class Progress:
                 self._active[job.trial.key] = job.trial
 
     def _watch(self) -> None:
-        while not self._stopping.wait(_POLL_SECONDS):
+        while not self._stopping.wait(self._workspace.root.poll_seconds):
             self._poll()
             with self._lock:
                 if self._active and self._console.is_terminal:
@@ -98,15 +97,18 @@ class Progress:
 
     def _poll(self) -> None:
         with self._lock:
+            active = list(self._active.values())
+        try:  # Tune's loop takes the lock too, and must not wait for the storage
+            states = self._workspace.states(active)
+            self._workspace.require_present()
+        except OSError:  # it is away, and the trials are waiting for it
+            states = []
+        with self._lock:
             now = time.monotonic()
             elapsed, self._polled = now - self._polled, now
-            try:
-                states = [trial.state() for trial in self._active.values()]
-                self._workspace.marker.stat()
-            except OSError:  # the storage is away, and the trials are waiting for it
-                return
             for state in states:
-                self._note(state, elapsed)
+                if self._active.get(state.trial.key) == state.trial:
+                    self._note(state, elapsed)
             if self._work_done > 0 and self._seat_seconds >= 3:
                 work = makespan([*self._left.values(), *self._foreseen], self._forecast.seats.count)
                 self._seconds_left = work * self._seat_seconds / self._work_done
@@ -121,6 +123,7 @@ class Progress:
             self._work_done += self._work_left(before) - left
         if state.ended:
             del self._active[key], self._left[key]
+            self._states[key] = state.outline()
         else:
             self._left[key] = left
         self._announce(before, state)

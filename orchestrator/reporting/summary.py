@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any, NamedTuple, Self
 
-from orchestrator.workspace import Workspace, shown
+from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import Cell, SweepRun, TrialEntry
 from orchestrator.workspace.steps import Status
 from orchestrator.workspace.trials import TRAINING, TrialState
@@ -24,9 +24,8 @@ class Summary:
 
     @classmethod
     def read(cls, workspace: Workspace, run: SweepRun) -> Self:
-        return cls(
-            run, {each.key: workspace.trial(each).state() for each in run.trials if each.key}
-        )
+        states = workspace.states(workspace.trial(each) for each in run.trials if each.key)
+        return cls(run, {state.trial.key: state for state in states})
 
     def counts(self) -> Counter[Status]:
         return Counter(state.status for state in self.states.values())
@@ -68,7 +67,7 @@ def _trial(entry: TrialEntry, state: TrialState | None) -> dict[str, Any]:
         "name": entry.name,
         "status": state.status if state else Status.PLANNED,
         "reused": entry.reused,
-        "path": shown(state.trial.folder.path) if state else None,
+        "path": str(state.trial.folder.location) if state else None,
         "config": entry.config,
         "sizes": entry.data.sizes if entry.data else None,
         "metrics": state.metrics if state else {},

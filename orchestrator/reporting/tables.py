@@ -10,7 +10,6 @@ from rich.text import Text
 
 from orchestrator.reporting.summary import Summary
 from orchestrator.reporting.wording import activity, counted, mean_and_sd
-from orchestrator.workspace import shown
 from orchestrator.workspace.records import SearchRecord
 from orchestrator.workspace.steps import Status
 from orchestrator.workspace.trials import TrialState
@@ -116,5 +115,5 @@ def failure(state: TrialState, step: str) -> Text:
     return Text.assemble(
         ("failed", "bold red"),
         f"   {trial.entry.name}, in {step}: {state.errors[step]}\n",
-        f"         log: {shown(trial.steps[step].log)}",
+        f"         log: {trial.steps[step].log}",
     )

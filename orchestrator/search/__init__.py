@@ -9,6 +9,7 @@ from orchestrator.search.cell import CellSearch
 from orchestrator.space.search import Search
 from orchestrator.workspace.outages import patiently
 from orchestrator.workspace.records import TrialEntry
+from orchestrator.workspace.trials import TrialState
 
 
 class Exploration:
@@ -41,12 +42,14 @@ class SearchSchedule:
         exploration: Exploration,
         job_for: Callable[[TrialEntry], Job],
         on_change: Callable[[Plan], None],
+        in_order: Callable[[Plan], list[TrialState]],
         storage_wait_seconds: float,
     ) -> None:
         self._wait = storage_wait_seconds
         self._exploration = exploration
         self._job_for = job_for
         self._on_change = on_change
+        self._in_order = in_order
         self._running: dict[str, tuple[CellSearch, int]] = {}
         self._confirming: Queue | None = None
 
@@ -64,7 +67,8 @@ class SearchSchedule:
         if self._confirming is None and self._exploration.over:
             self._on_change(plan := self._exploration.plan())
             failed = {key for cell in self._exploration.cells for key in cell.failed}
-            entries = (state.trial.entry for state in plan.pending if state.trial.key not in failed)
+            trials = (state.trial for state in self._in_order(plan))
+            entries = (trial.entry for trial in trials if trial.key not in failed)
             self._confirming = Queue(map(self._job_for, entries))
         return self._confirming.next_job() if self._confirming else None
 

@@ -15,7 +15,6 @@ from orchestrator.plan import Foreseen, Planner
 from orchestrator.space.search import Config, Search
 from orchestrator.workspace.records import Draw, SearchRecord, TrialEntry
 from workloads.errors import InputError
-from workloads.files import read_json, write_json
 from workloads.spec import TrialSpec
 
 _JOURNAL = TypeAdapter(list[Draw])
@@ -41,8 +40,10 @@ class CellSearch:
         self._journal = planner.workspace.search_file(key_of(identity))
         self._draws: list[Draw] = []
         with suppress(ValidationError):  # a lost journal is drawn again, from the trials' curves
-            self._draws = _JOURNAL.validate_python(read_json(self._journal))
+            self._draws = _JOURNAL.validate_python(self._journal.read_json())
         self._entries: dict[int, TrialEntry] = {}
+        self._stopped: dict[int, TrialEntry] = {}
+        self._ended = 0  # all draws before this one have
 
     @property
     def over(self) -> bool:
@@ -96,9 +97,11 @@ class CellSearch:
     def entries(self) -> Iterator[TrialEntry]:
         for number, draw in enumerate(self._drawn):
             entry = self.entry(number)
-            if draw.stopped and not self._planner.workspace.trial(entry).folder.training.result():
-                entry = entry.model_copy(update={"stopped_after": len(draw.curve)})
-            yield entry
+            if draw.stopped and number not in self._stopped:
+                trained = self._planner.workspace.trial(entry).folder.training.result()
+                epochs = None if trained else len(draw.curve)
+                self._stopped[number] = entry.model_copy(update={"stopped_after": epochs})
+            yield self._stopped.get(number, entry)
 
     def finalists(self) -> Iterator[TrialSpec]:
         for point in (*self._search.baselines, *self._best()):
@@ -146,8 +149,9 @@ class CellSearch:
         return bool(self._draws[number].curve) or self.entry(number).key in self.failed
 
     def _first_open(self) -> int:
-        drawn = len(self._drawn)
-        return next((number for number in range(drawn) if not self._has_ended(number)), drawn)
+        while self._ended < len(self._drawn) and self._has_ended(self._ended):
+            self._ended += 1
+        return self._ended
 
     def _past(self, number: int) -> list[Draw]:
         known = self._draws[: max(number - self._settings.parallel + 1, 0)]
@@ -155,13 +159,15 @@ class CellSearch:
 
     def _twin(self, number: int) -> Draw | None:
         """An earlier draw of the same trial that has ended, if this one has not."""
+        if self._has_ended(number):
+            return None
         key = self.entry(number).key
         earlier = (self._draws[n] for n in range(number) if self.entry(n).key == key)
-        return None if self._has_ended(number) else next((d for d in earlier if d.curve), None)
+        return next((draw for draw in earlier if draw.curve), None)
 
     def _put(self, number: int, draw: Draw) -> None:
         self._draws[number : number + 1] = [draw]
-        write_json(self._journal, _JOURNAL.dump_python(self._draws))
+        self._journal.write_json(_JOURNAL.dump_python(self._draws))
 
     def _check_metric(self, extremes: Sequence[TrialEntry]) -> None:
         for entry in extremes:

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from orchestrator.credentials import NO_METADATA_SERVICE
+from orchestrator.storage import Location, OnDisk
 from orchestrator.workspace import Workspace
 
 _NO_OUTSIDE_CALLS = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
@@ -20,11 +22,21 @@ _GIVE_UP_SOON = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TI
 
 
 def local_database(workspace: Workspace) -> Path:
-    return workspace.root / "mlflow.db"
+    return workspace.local_folder / "mlflow.db"
 
 
 def local_artifacts(workspace: Workspace) -> str:
-    return (workspace.root / "mlflow-artifacts").as_uri()
+    return (workspace.local_folder / "mlflow-artifacts").as_uri()
+
+
+def artifact_location(workspace: Workspace, uri: str) -> str | None:
+    """A server has a store of its own, and a team's database needs one that the team can see."""
+    if uri.startswith(("http:", "https:", "databricks")):
+        return None
+    if uri.startswith("sqlite:"):
+        return local_artifacts(workspace)
+    folder = workspace.root / "mlflow-artifacts"
+    return folder.path.as_uri() if isinstance(folder, OnDisk) else folder.address.partition("?")[0]
 
 
 def local_uri(workspace: Workspace) -> str:
@@ -37,13 +49,13 @@ def sqlite_uri(database: Path) -> str:
 
 def environment(uri: str) -> dict[str, str]:
     """For a process that imports MLflow. The address may hold a password, so it is no argument."""
-    return _GIVE_UP_SOON | os.environ | _NO_OUTSIDE_CALLS | {"MLFLOW_TRACKING_URI": uri}
+    defaults = _GIVE_UP_SOON | NO_METADATA_SERVICE
+    return defaults | os.environ | _NO_OUTSIDE_CALLS | {"MLFLOW_TRACKING_URI": uri}
 
 
 @dataclass(frozen=True)
 class Feed:
     process: subprocess.Popen[bytes]
-    log: Path
 
     def finish(self) -> bool:
         """Wait for a last update, and say whether MLflow now matches the workspace."""
@@ -53,19 +65,13 @@ class Feed:
 
 @contextmanager
 def feeding(
-    workspace: Workspace, uri: str, log: Path, record: Path | None = None
+    workspace: Workspace, uri: str, log: Path, record: Location | None = None
 ) -> Iterator[Feed]:
     """Keep MLflow up to date with the sweep run in `record`; with none, check every sweep's."""
+    addresses = workspace.root.address, record.address if record else ""
     with log.open("ab") as output:
         process = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "orchestrator.tracking.feed",
-                workspace.root,
-                record or "",
-            ],
+            [sys.executable, "-P", "-m", "orchestrator.tracking.feed", *addresses],
             env=environment(uri),
             stdin=subprocess.PIPE,
             stdout=output,
@@ -73,4 +79,12 @@ def feeding(
             start_new_session=True,  # Ctrl-C must leave it time to mark the runs as stopped
         )
     with process:  # after a second Ctrl-C it makes its last update alone
-        yield Feed(process, log)
+        yield Feed(process)
+
+
+def sync(workspace: Workspace, uri: str | None) -> Location | None:
+    """Bring MLflow up to date with every sweep. If that fails, gives the log."""
+    log = OnDisk(workspace.local_folder / "logs" / "sync.log")
+    log.path.parent.mkdir(exist_ok=True)
+    with feeding(workspace, uri or local_uri(workspace), log.path) as feed:
+        return None if feed.finish() else log

@@ -7,7 +7,7 @@ from functools import cached_property
 from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage, Metric, Param, Run, RunTag
 
-from orchestrator.tracking import local_artifacts
+from orchestrator.tracking import artifact_location
 from orchestrator.tracking.view import PASSING_TAGS, View
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
@@ -24,8 +24,7 @@ class Experiment:
     def __init__(self, uri: str, workspace: Workspace, sweep: SweepRun) -> None:
         self._client = MlflowClient(uri)
         self._workspace = workspace
-        served = uri.startswith(("http:", "https:", "databricks"))  # a server has its own store
-        self._id = self._open(sweep, None if served else local_artifacts(workspace))
+        self._id = self._open(sweep, artifact_location(workspace, uri))
 
     @property
     def content(self) -> str | None:
@@ -63,8 +62,9 @@ class Experiment:
         if view.status == "RUNNING":
             self._client.update_run(run_id, view.status)
         else:
-            for folder, path in view.artifacts():
-                self._client.log_artifact(run_id, str(path), folder)
+            for folder, file, _ in view.artifacts():
+                with file.reading() as path:
+                    self._client.log_artifact(run_id, str(path), folder)
             ended = view.state.results.get(TRAINING, {}).get("ended", 0)  # analyses may come later
             self._client.set_terminated(run_id, view.status, _milliseconds(ended) or now)
         self._client.set_tag(run_id, _CONTENT_TAG, view.content)
@@ -76,7 +76,7 @@ class Experiment:
             self._search(f"attributes.status = 'RUNNING' AND tags.`{KEY_TAG}` LIKE '%'")
         ):
             folder = self._workspace.trial_folder(run.data.tags[KEY_TAG])
-            if folder.path.exists() and not folder.busy:
+            if folder.location.exists() and not folder.busy:
                 self._client.set_tag(run.info.run_id, _CONTENT_TAG, "abandoned")
                 self._client.set_terminated(run.info.run_id, "KILLED")
 
@@ -88,14 +88,14 @@ class Experiment:
             for run in self._search(f"tags.`{KEY_TAG}` LIKE '%'")
         }
 
-    def _open(self, sweep: SweepRun, artifact_location: str | None) -> str:
+    def _open(self, sweep: SweepRun, artifacts: str | None) -> str:
         experiment = self._client.get_experiment_by_name(sweep.name)
         if experiment is None:
             tags = {
                 "mlflow.note.content": sweep.description,
                 "mlflow.experimentKind": "custom_model_development",  # open on runs, not traces
             }
-            return self._client.create_experiment(sweep.name, artifact_location, tags)
+            return self._client.create_experiment(sweep.name, artifacts, tags)
         if experiment.lifecycle_stage == LifecycleStage.DELETED:
             self._client.restore_experiment(experiment.experiment_id)
         return experiment.experiment_id
@@ -142,7 +142,7 @@ class Experiment:
         )
 
     def _lacks_artifacts(self, run_id: str, view: View) -> bool:
-        wanted = {f"{folder}/{path.name}": path.stat().st_size for folder, path in view.artifacts()}
+        wanted = {f"{folder}/{file.name}": size for folder, file, size in view.artifacts()}
         folders = {name.partition("/")[0] for name in wanted}
         held = (each for folder in folders for each in self._client.list_artifacts(run_id, folder))
         return not wanted.items() <= {each.path: each.file_size for each in held}.items()

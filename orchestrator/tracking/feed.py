@@ -2,15 +2,17 @@
 
 import logging
 import os
+import signal
 import sys
 import threading
 import time
-from pathlib import Path
 
+from orchestrator.logs import redact_output
+from orchestrator.storage import Location, locate
 from orchestrator.tracking.writer import ReplacedError, Writer
 from orchestrator.workspace import Workspace, read_run
 
-_POLL_SECONDS = 3
+_POLL_SECONDS = 2.5  # more than the storage's own
 _SECONDS_AFTER_A_FAILURE = 15
 _SILENT_SECONDS = 120  # once the command is over, with no answer from MLflow
 
@@ -36,14 +38,14 @@ class Watchdog:
         os._exit(1)
 
 
-def follow(record: Path, writer: Writer, over: threading.Event) -> None:
+def follow(record: Location, writer: Writer, over: threading.Event) -> None:
     """Only the last update, made once the command is over, may raise."""
-    sweep, stamp = None, None
+    sweep = None
     while True:
-        last, pause = over.is_set(), _POLL_SECONDS
+        last, pause = over.is_set(), _POLL_SECONDS + record.poll_seconds
         try:
-            if sweep is None or stamp != record.stat().st_mtime_ns:  # a search adds trials
-                stamp, sweep = record.stat().st_mtime_ns, read_run(record)
+            if sweep is None or sweep.searches:  # a search adds trials
+                sweep = read_run(record)
             writer.follow(sweep, over=last)
         except ReplacedError:
             raise
@@ -59,11 +61,14 @@ def follow(record: Path, writer: Writer, over: threading.Event) -> None:
 
 
 def main(root: str, record: str) -> None:
-    workspace, watchdog = Workspace(Path(root)), Watchdog()
+    # Ray's jobs and SLURM signal every process at once, and this one has the runs to close.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    redact_output()
+    workspace, watchdog = Workspace(locate(root)), Watchdog()
     writer = Writer(workspace, os.environ["MLFLOW_TRACKING_URI"], watchdog.heard)
     try:
         if record:
-            follow(Path(record), writer, watchdog.over)
+            follow(locate(record), writer, watchdog.over)
             return
         for name in workspace.sweep_names():
             if trials := workspace.every_trial(name):

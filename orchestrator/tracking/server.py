@@ -28,7 +28,7 @@ class ServerError(Exception):
 def serving(workspace: Workspace, uri: str, port: int) -> Iterator[Callable[[], None]]:
     """Once the server answers, yields a function that waits on it. Stops it afterwards."""
     _require_free(port)
-    log = workspace.root / "logs" / "ui.log"
+    log = workspace.local_folder / "logs" / "ui.log"
     log.parent.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     settings = {

@@ -1,10 +1,11 @@
 """What a trial's MLflow run should show."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from orchestrator.keys import key_of
+from orchestrator.storage import Location
 from orchestrator.workspace.records import SweepRun
 from orchestrator.workspace.steps import Status
 from orchestrator.workspace.trials import TRAINING, TrialState
@@ -64,12 +65,13 @@ class View:
         numbers = {f"setting.{k}": float(v) for k, v in swept.items() if isinstance(v, int | float)}
         return self.state.metrics | numbers
 
-    def artifacts(self) -> list[tuple[str, Path]]:
-        """Each with its folder in the run. The weights stay in the workspace alone."""
-        found, results, errors = [], self.state.results, self.state.errors
+    def artifacts(self) -> Iterator[tuple[str, Location, int]]:
+        """Each with its folder in the run, and its size. Weights stay in the workspace."""
+        results, errors = self.state.results, self.state.errors
         for name, step in self.state.trial.steps.items():
-            files = ["result.json", *results[name]["files"]] if name in results else []
+            names = ["result.json", *results[name]["files"]] if name in results else []
             if name == TRAINING or name in errors:
-                files.append(step.log.name)
-            found += [(name, step.folder / file) for file in files if (step.folder / file).exists()]
-        return found
+                names.append(step.log.name)
+            for file in (step.folder / each for each in names):
+                if (size := file.size()) is not None:
+                    yield name, file, size

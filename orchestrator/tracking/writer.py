@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from orchestrator.keys import key_of
+from orchestrator.storage import OnDisk
 from orchestrator.tracking import database, local_database, local_uri
 from orchestrator.tracking.experiment import Experiment
 from orchestrator.tracking.view import View
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
 from orchestrator.workspace.trials import Trial
-from workloads.files import locked
 
 _SECONDS_FOR_ORPHANS = 10  # that the workers of an interrupted command take to die
 
@@ -37,10 +37,12 @@ class Writer:
     def follow(self, sweep: SweepRun, *, over: bool) -> None:
         """Bring the run of a sweep up to date, while its command is at work or once it is over."""
         experiment = self._experiment(sweep)
-        started = (t for t in map(self._workspace.trial, sweep.trials) if not self._is_settled(t))
-        views = [View(sweep, t.state(), over) for t in started if t.folder.path.exists()]
+        keys = self._workspace.started_keys()
+        started = (self._workspace.trial(each) for each in sweep.trials if each.key in keys)
+        states = self._workspace.states(trial for trial in started if not self._is_settled(trial))
+        views = [View(sweep, state, over) for state in states]
         if over:
-            deadline = time.monotonic() + _SECONDS_FOR_ORPHANS
+            deadline = time.monotonic() + _SECONDS_FOR_ORPHANS + self._workspace.root.lapse_seconds
             views = [_once_at_rest(view, deadline) for view in views]
         everything = self._settled | {view.key: view for view in views}
         content = key_of({key: view.content for key, view in everything.items()})
@@ -84,9 +86,11 @@ class Writer:
     @contextmanager
     def _turn(self) -> Iterator[None]:
         """Commands that share a workspace take turns, so that no trial gets two runs."""
-        self._workspace.marker.stat()  # MLflow would make the folders of one that is away
-        with locked(self._workspace.root / "logs" / ".mlflow.lock"):
-            if self._uri == local_uri(self._workspace):
+        self._workspace.require_present()  # MLflow would make the folders of one that is away
+        own = self._uri == local_uri(self._workspace)
+        folder = OnDisk(self._workspace.local_folder) if own else self._workspace.root
+        with (folder / "logs/.mlflow.lock").lock():
+            if own:
                 self._watch_the_database()
             yield
         self._on_progress()
@@ -104,6 +108,6 @@ class Writer:
 
 def _once_at_rest(view: View, deadline: float) -> View:
     while view.state.running and time.monotonic() < deadline:
-        time.sleep(0.2)
+        time.sleep(view.state.trial.folder.location.poll_seconds / 2)
         view = view.refreshed()
     return view

@@ -9,7 +9,6 @@ from orchestrator.jobs import Job
 from orchestrator.work.attempt import Attempt, attempt_step, log
 from orchestrator.workspace import data
 from workloads.checkpoints import Epoch, TrainingState
-from workloads.files import flush_to_disk
 from workloads.models import save_classifier
 from workloads.spec import TrialSpec
 from workloads.training import Trainer
@@ -41,7 +40,7 @@ def _train(on_epoch: Callable[[Epoch], None], gives_up: GivesUp, attempt: Attemp
     assert job.entry.pretrained
     pretrained = data.load_pretrained(job.workspace, job.entry.pretrained)
     trainer = Trainer(spec, attempt.dataset(), attempt.device, pretrained)
-    state, saver = trainer.state, _Saver(job, trainer.state)
+    state, saver = trainer.state, _Saver(attempt, trainer.state)
     if folder.checkpoints.restore(state.restore):
         log(f"resumed after epoch {len(state.history)}, step {state.current.steps}")
     saver.history()
@@ -66,24 +65,16 @@ def _train(on_epoch: Callable[[Epoch], None], gives_up: GivesUp, attempt: Attemp
         "config": job.entry.config,
         "inputs": {"encoder.digest": pretrained.digest, "encoder.revision": pretrained.revision},
     }
-
-    def finish() -> None:
-        folder.drop_model()
-        save_classifier(model, folder.model)
-        for path in folder.model.iterdir():
-            flush_to_disk(path)
-        folder.write_history(saver.epochs)
-        folder.finish_training(result | attempt.circumstances())
-
-    job.patiently(finish)
+    result |= attempt.circumstances()
+    attempt.save(
+        partial(folder.finish_training, partial(save_classifier, model), saver.epochs, result)
+    )
 
 
 class _Saver:
-    """It waits for the storage where it stands, so that an outage costs no training."""
-
-    def __init__(self, job: Job, state: TrainingState) -> None:
-        self._job = job
-        self._folder = job.trial.folder
+    def __init__(self, attempt: Attempt, state: TrainingState) -> None:
+        self._attempt = attempt
+        self._folder = attempt.job.trial.folder
         self._state = state
         self._saved = time.monotonic()
         # A trial that is trained again for its weights keeps its results until it has them.
@@ -94,14 +85,14 @@ class _Saver:
         return [epoch._asdict() for epoch in self._state.history]
 
     def checkpoint_if_due(self) -> None:
-        if time.monotonic() - self._saved >= self._job.checkpoint_seconds:
+        if time.monotonic() - self._saved >= self._attempt.job.checkpoint_seconds:
             self.checkpoint()
 
     def checkpoint(self) -> None:
         state, save = self._state, self._folder.checkpoints.save
-        self._job.patiently(lambda: save(len(state.history), state.current.steps, state.save))
+        self._attempt.save(lambda: save(len(state.history), state.current.steps, state.save))
         self._saved = time.monotonic()
 
     def history(self) -> None:
         if not self._has_results:
-            self._job.patiently(lambda: self._folder.write_history(self.epochs))
+            self._attempt.save(lambda: self._folder.write_history(self.epochs))

@@ -1,108 +1,113 @@
 """The workspace is the truth: plain files under one folder, which can be moved or copied."""
 
-import os
-from contextlib import suppress
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from orchestrator.storage import Location, OnDisk, locate
+from orchestrator.workspace.local import folder_apart, is_on_a_local_disk
 from orchestrator.workspace.records import SweepRun, TrialEntry
-from orchestrator.workspace.trials import Trial, TrialFolder
+from orchestrator.workspace.trials import Trial, TrialFolder, TrialState
 from workloads.errors import InputError, unknown
-from workloads.files import read_json, replacing, write_json
 
 FORMAT = 1
 
 
 @dataclass(frozen=True)
 class Workspace:
-    root: Path
+    root: Location
 
     @classmethod
-    def open(cls, root: Path) -> "Workspace":
+    def open(cls, address: str | Path) -> "Workspace":
         """A workspace that need not exist yet. Nothing is written until `create`."""
-        root = root.expanduser().absolute()
-        try:
-            found = (read_json(root / "workspace.json") or {}).get("format", FORMAT)
-        except OSError as error:
-            raise InputError(f"the workspace {root} cannot be opened: {error.strerror}") from None
+        workspace = cls(locate(address))
+        with workspace._refusing("opened"):
+            found = (workspace._marker.read_json() or {}).get("format", FORMAT)
         if found != FORMAT:
             raise InputError(
-                f"the workspace {root} has format {found}, and this release reads format {FORMAT}; "
-                "upgrade xstance"
+                f"the workspace {workspace.root} has format {found}, and this release reads format "
+                f"{FORMAT}; upgrade xstance"
             )
-        return cls(root)
+        return workspace
 
     @classmethod
-    def open_used(cls, root: Path) -> "Workspace":
-        workspace = cls.open(root)
-        if not workspace.sweep_names():
-            raise InputError(f"no sweep has been run in the workspace {shown(workspace.root)}")
+    def open_used(cls, address: str | Path) -> "Workspace":
+        workspace = cls.open(address)
+        with workspace._refusing("opened"):
+            if not workspace.sweep_names():
+                raise InputError(f"no sweep has been run in the workspace {workspace.root}")
         return workspace
 
     def create(self) -> None:
-        try:
+        with self._refusing("written"):
+            if isinstance(self.root, OnDisk):
+                self.root.path.mkdir(parents=True, exist_ok=True)
             for folder in ("trials", "sweeps", "logs"):
-                (self.root / folder).mkdir(parents=True, exist_ok=True)
-            if read_json(self.marker) is None:
-                write_json(self.marker, {"format": FORMAT})
-        except OSError as error:
-            raise InputError(
-                f"the workspace {self.root} cannot be written: {error.strerror}"
-            ) from None
+                (self.root / folder).make_folder()
+            if self._marker.read_json() is None:
+                self._marker.write_json({"format": FORMAT})
+
+    def require_present(self) -> None:
+        if self._marker.size() is None:
+            raise FileNotFoundError(errno.ENOENT, "No such file", self._marker.address)
 
     @property
-    def marker(self) -> Path:
-        return self.root / "workspace.json"
+    def is_local(self) -> bool:
+        """Whether it is on a disk of this machine's own."""
+        return isinstance(self.root, OnDisk) and is_on_a_local_disk(self.root.path)
+
+    @cached_property
+    def local_folder(self) -> Path:
+        """For what only this machine uses, and only a disk of its own can hold: SQLite's files."""
+        return self.root.local_copy() if self.is_local else folder_apart(self.root)
 
     @property
-    def present(self) -> bool:
-        return os.path.exists(self.marker)  # noqa: PTH110 (this one raises no error of the storage)
+    def cache_folder(self) -> Path:
+        return (self.root.path if isinstance(self.root, OnDisk) else self.local_folder) / "cache"
 
     def trial(self, entry: TrialEntry) -> Trial:
         assert entry.key, "only a dry run has trials without keys"
         return Trial(entry, self.trial_folder(entry.key))
 
     def trial_folder(self, key: str) -> TrialFolder:
-        return TrialFolder(self.root / "trials" / key)
+        return TrialFolder(self.root / f"trials/{key}")
 
-    def search_file(self, key: str) -> Path:
-        return self.root / "searches" / f"{key}.json"
+    def started_keys(self) -> set[str]:
+        return set((self.root / "trials").names())
 
-    def data_file(self, digest: str) -> Path:
-        return self.root / "data" / f"{digest}.parquet"
+    def states(self, trials: Iterable[Trial]) -> list[TrialState]:
+        return self.root.each(Trial.state, trials)
 
-    @property
-    def cache_folder(self) -> Path:
-        return self.root / "cache"
+    def search_file(self, key: str) -> Location:
+        return self.root / f"searches/{key}.json"
 
-    def log_folder(self, run: SweepRun) -> Path:
-        folder = self.root / "logs" / f"{_stamp(run)}-{run.name}"
-        folder.mkdir(exist_ok=True)
-        return folder
+    def log_folder(self, run: SweepRun) -> Location:
+        return self.root / f"logs/{_stamp(run)}-{run.name}"
 
-    def record(self, run: SweepRun) -> Path:
-        path = self.root / "sweeps" / run.name / f"{_stamp(run)}.json"
-        with replacing(path) as temporary:
-            temporary.write_text(run.model_dump_json(), encoding="utf-8")
-        return path
+    def record(self, run: SweepRun) -> Location:
+        record = self.root / f"sweeps/{run.name}/{_stamp(run)}.json"
+        record.write_bytes(run.model_dump_json().encode())
+        return record
 
     def sweep_names(self) -> list[str]:
         """The most recently run comes last."""
-        records = sorted(self.root.glob("sweeps/*/[0-9]*.json"), key=lambda path: path.name)
-        return list(dict.fromkeys(path.parent.name for path in reversed(records)))[::-1]
+        sweeps = (self.root / "sweeps").listed()
+        records = {name: _records(sweeps / name) for name in sweeps.names()}
+        return sorted(filter(records.get, records), key=lambda name: records[name][0].name)
 
     def latest_run(self, name: str, profile: str | None = None) -> SweepRun:
         """The sweep's latest run; with a profile, the latest that had it."""
         names = self.sweep_names()
         name = name if name in names else Path(name).stem  # it may be the sweep's file
         if name not in names:
-            raise InputError(
-                f"in the workspace {shown(self.root)}: {unknown('sweep', name, names)}"
-            )
-        for path in self._records(name):
-            run = read_run(path)
+            raise InputError(f"in the workspace {self.root}: {unknown('sweep', name, names)}")
+        for record in _records(self.root / f"sweeps/{name}"):
+            run = read_run(record)
             if profile in (None, run.profile):
                 return run
         raise InputError(f"'{name}' has not been run with the profile '{profile}' in {self.root}")
@@ -110,28 +115,37 @@ class Workspace:
     def every_trial(self, name: str, profile: str | None = None) -> list[tuple[SweepRun, Trial]]:
         """Of all the sweep's runs, each with the latest run that had it."""
         found: dict[str | None, tuple[SweepRun, Trial]] = {}
-        for path in self._records(name):
+        for record in _records(self.root / f"sweeps/{name}"):
             with suppress(InputError):  # the run that mended a damaged record has its trials
-                run = read_run(path)
+                run = read_run(record)
                 for entry in run.trials if profile in (None, run.profile) else ():
                     found.setdefault(entry.key, (run, self.trial(entry)))
         return list(found.values())
 
-    def _records(self, name: str) -> list[Path]:
-        """The latest first."""
-        return sorted((self.root / "sweeps" / name).glob("[0-9]*.json"), reverse=True)
+    @property
+    def _marker(self) -> Location:
+        return self.root / "workspace.json"
+
+    @contextmanager
+    def _refusing(self, done: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            reason = error.strerror or error
+            raise InputError(f"the workspace {self.root} cannot be {done}: {reason}") from None
 
 
-def read_run(path: Path) -> SweepRun:
+def read_run(record: Location) -> SweepRun:
     try:
-        return SweepRun.model_validate_json(path.read_bytes())
+        return SweepRun.model_validate_json(record.read_bytes())
     except ValidationError:
-        raise InputError(f"{path} is damaged; run the sweep again to record it anew") from None
+        raise InputError(f"{record} is damaged; run the sweep again to record it anew") from None
 
 
-def shown(path: Path) -> str:
-    """A path as users would type it: relative, if it lies under the current folder."""
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+def _records(folder: Location) -> list[Location]:
+    """The latest first."""
+    names = reversed(folder.names())
+    return [folder / name for name in names if name[0].isdigit() and name.endswith(".json")]
 
 
 def _stamp(run: SweepRun) -> str:

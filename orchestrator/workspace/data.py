@@ -1,4 +1,4 @@
-"""Parsed splits and word vectors, stored by digest, so that workers never need the originals."""
+"""Parsed splits, word vectors and encoders, stored by digest, so that workers need nothing else."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -6,12 +6,13 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from orchestrator.storage import Location
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import DataEntry, PretrainedEntry
+from orchestrator.workspace.steps import intact
 from workloads.cache import Cache
 from workloads.datasets.store import split_identity
 from workloads.examples import Dataset, Split
-from workloads.files import replacing
 from workloads.models.base import Pretrained
 
 _ROWS_AT_A_TIME = 16_384
@@ -29,12 +30,24 @@ def store(workspace: Workspace, datasets: Iterable[Dataset], starts: Iterable[Pr
     tables = {split.digest: split.table for each in datasets for split in each.splits.values()}
     tables |= {start.digest: start.table for start in starts if start.table is not None}
     for digest, table in tables.items():
-        path = workspace.data_file(digest)
+        location = _table(workspace, digest)
         try:
-            pq.read_metadata(path)
+            with location.open() as file:
+                pq.read_metadata(file)
         except (FileNotFoundError, pa.ArrowInvalid):
-            with replacing(path) as temporary:
+            with location.writing() as temporary:
                 pq.write_table(table, temporary, row_group_size=_ROWS_AT_A_TIME)
+
+
+def store_encoders(workspace: Workspace, starts: Iterable[Pretrained]) -> None:
+    """For a cluster, whose nodes may have neither the user's folders nor the internet."""
+    for start in starts:
+        if start.files and _stored_encoder(workspace, start.digest) is None:
+            (workspace.root / "encoders").make_folder()
+            folder, record = _encoder(workspace, start.digest)
+            for file in start.files:
+                (folder / file.name).copy_from(file)
+            record.write_json({file.name: file.stat().st_size for file in start.files})
 
 
 def load(workspace: Workspace, entry: DataEntry) -> Dataset:
@@ -49,10 +62,27 @@ def load(workspace: Workspace, entry: DataEntry) -> Dataset:
 
 
 def load_pretrained(workspace: Workspace, entry: PretrainedEntry) -> Pretrained:
-    table = _read(workspace, entry.digest) if entry.stored else None
-    return Pretrained(entry.digest, entry.revision, table)
+    if entry.stored:
+        return Pretrained(entry.digest, entry.revision, _read(workspace, entry.digest))
+    folder = _stored_encoder(workspace, entry.digest)
+    files = tuple(folder.local_copy().iterdir()) if folder else ()
+    return Pretrained(entry.digest, entry.revision, files=files)
+
+
+def _table(workspace: Workspace, digest: str) -> Location:
+    return workspace.root / f"data/{digest}.parquet"
+
+
+def _encoder(workspace: Workspace, digest: str) -> tuple[Location, Location]:
+    return workspace.root / f"encoders/{digest}", workspace.root / f"encoders/{digest}.json"
+
+
+def _stored_encoder(workspace: Workspace, digest: str) -> Location | None:
+    folder, record = _encoder(workspace, digest)
+    sizes = record.read_json()
+    return folder if sizes and intact(folder.listed(), sizes) else None
 
 
 def _read(workspace: Workspace, digest: str) -> pa.Table:
-    file = pq.ParquetFile(workspace.data_file(digest))
+    file = pq.ParquetFile(_table(workspace, digest).local_copy())
     return pa.Table.from_batches(file.iter_batches(_ROWS_AT_A_TIME), file.schema_arrow)

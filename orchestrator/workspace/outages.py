@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import socket
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -21,14 +22,15 @@ def patiently(workspace: Workspace, seconds: float, action: Callable[[], Result]
     deadline = None
     while True:
         try:
-            workspace.marker.stat()
+            workspace.require_present()
             return action()
         except Exception as error:
             if not (trouble := storage_trouble(workspace, error)):
                 raise
             deadline = deadline or time.monotonic() + seconds
             if time.monotonic() >= deadline:
-                raise StorageError(f"the workspace {workspace.root} {trouble}") from error
+                where = f"on {socket.gethostname()}, the workspace {workspace.root.address}"
+                raise StorageError(f"{where} {trouble}") from error
         time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
@@ -38,10 +40,14 @@ def storage_trouble(workspace: Workspace, error: Exception) -> str | None:
         return None
     number = _errno(error)
     if number and number in _OF_STORAGE:
-        return f"cannot be written: {os.strerror(number)}"
-    if not workspace.present:
+        return f"cannot be written: {getattr(error, 'strerror', None) or os.strerror(number)}"
+    try:
+        workspace.require_present()
+    except FileNotFoundError:
         return "is not there"
-    if number == errno.ENOENT and str(workspace.root) in str(error):  # it may be back already
+    except OSError as absence:
+        return f"cannot be read: {absence.strerror}"
+    if number == errno.ENOENT and workspace.root.address in str(error):  # it may be back already
         return f"has lost a file: {error}"
     return None
 

@@ -1,13 +1,12 @@
 """A step is a trial's training or one analysis: a folder, done once `result.json` is there."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
 from typing import Any
 
-from workloads.files import is_locked, locked, read_json, write_json
+from orchestrator.storage import Location
 
 
 class Status(StrEnum):
@@ -28,20 +27,20 @@ class StepState:
 
 @dataclass(frozen=True)
 class Step:
-    folder: Path
+    folder: Location
 
     @property
-    def log(self) -> Path:
+    def log(self) -> Location:
         return self.folder / "log.txt"
 
     def result(self) -> dict[str, Any] | None:
         """None unless the record, and every file that it lists, is whole."""
-        result = read_json(self.folder / "result.json")
+        result = (self.folder / "result.json").read_json()
         return result if isinstance(result, dict) and intact(self.folder, result["files"]) else None
 
     @property
     def busy(self) -> bool:
-        return is_locked(self.folder / ".lock")
+        return (self.folder / ".lock").is_locked()
 
     def state(self) -> StepState:
         # The lock is read first: a step that ends meanwhile then shows as ended, not as planned.
@@ -52,48 +51,42 @@ class Step:
 
     def unfinished_state(self, running: bool) -> StepState:
         if running:
-            progress = read_json(self.folder / "progress.json") or {}
+            progress = (self.folder / "progress.json").read_json() or {}
             return StepState(Status.RUNNING, share_done=progress.get("share_done", 0.0))
-        if failure := read_json(self.folder / "failure.json"):
+        if failure := (self.folder / "failure.json").read_json():
             return StepState(Status.FAILED, error=failure["error"])
         return StepState(Status.PLANNED)
 
-    def claim(self) -> AbstractContextManager[None]:
+    def claim(self) -> AbstractContextManager[Callable[[], None]]:
         """Hold this while working, so that two commands never do one step at once."""
-        return locked(self.folder / ".lock")
+        return (self.folder / ".lock").lock()
 
     def report(self, share_done: float) -> None:
         with suppress(OSError):
-            write_json(self.folder / "progress.json", {"share_done": share_done}, durable=False)
+            (self.folder / "progress.json").write_json({"share_done": share_done}, durable=False)
 
     def reopen(self) -> None:
-        (self.folder / "result.json").unlink(missing_ok=True)
+        (self.folder / "result.json").remove_file()
 
     def finish(self, result: dict[str, Any]) -> None:
-        """Call it last: whatever else is in the folder is then taken to be whole."""
-        write_json(self.folder / "result.json", result)
-        (self.folder / "progress.json").unlink(missing_ok=True)
+        """Call it last: the files that it lists are then taken to be whole."""
+        (self.folder / "result.json").write_json(result)
+        (self.folder / "progress.json").remove_file()
         self.forget_failure()
 
     def fail(self, error: str) -> None:
-        write_json(self.folder / "failure.json", {"error": error})
+        (self.folder / "failure.json").write_json({"error": error})
 
     def fail_from_outside(self, error: str, details: object) -> None:
         """Record a failure that the step could not: its process died, or never got to it."""
-        self.fail(error)
-        with self.log.open("a") as log:
+        self.folder.make_folder()
+        with self.log.editing() as path, path.open("a") as log:
             print(details, file=log)
+        self.fail(error)
 
     def forget_failure(self) -> None:
-        (self.folder / "failure.json").unlink(missing_ok=True)
+        (self.folder / "failure.json").remove_file()
 
 
-def sizes_of(files: Iterable[Path]) -> dict[str, int]:
-    return {path.name: path.stat().st_size for path in sorted(files)}
-
-
-def intact(folder: Path, sizes: Mapping[str, int]) -> bool:
-    try:
-        return all((folder / name).stat().st_size == size for name, size in sizes.items())
-    except FileNotFoundError:
-        return False
+def intact(folder: Location, sizes: Mapping[str, int]) -> bool:
+    return all((folder / name).size() == size for name, size in sizes.items())

@@ -1,76 +1,102 @@
 """A trial's folder, and the state of the trial as one sweep sees it."""
 
 import hashlib
-import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from orchestrator.storage import Location
 from orchestrator.workspace.checkpoints import Checkpoints
 from orchestrator.workspace.records import SCORES, AnalysisEntry, TrialEntry
-from orchestrator.workspace.steps import Status, Step, StepState, intact, sizes_of
-from workloads.files import read_json, write_json
+from orchestrator.workspace.steps import Status, Step, StepState, intact
+from workloads.files import flush_to_disk
 
 TRAINING = "training"
+_WEIGHTS = "weights.safetensors"
 
 
 @dataclass(frozen=True)
 class TrialFolder:
-    path: Path
+    location: Location
+
+    def listed(self) -> "TrialFolder":
+        return TrialFolder(self.location.listed())
 
     @property
     def training(self) -> Step:
-        return Step(self.path)
+        return Step(self.location)
 
     @property
     def busy(self) -> bool:
         """Whether some command is training or analysing the trial."""
-        return self.training.busy or any(Step(each).busy for each in self.path.glob("analyses/*-*"))
+        here = self.location.listed()
+        analyses = [name for name in (here / "analyses").names() if "-" in name]
+        return Step(here).busy or any(Step(here / f"analyses/{name}").busy for name in analyses)
 
     @property
-    def model(self) -> Path:
-        return self.path / "model"
+    def model(self) -> Location:
+        return self.location / "model"
+
+    def kept_model(self) -> Location:
+        """Of a trained trial: the folder of the attempt that its record names."""
+        files = (self.training.result() or {}).get("weights", ())
+        return self.model / next((n.removesuffix(_WEIGHTS) for n in files if _WEIGHTS in n), "")
 
     @property
     def checkpoints(self) -> Checkpoints:
-        return Checkpoints(self.path / "checkpoint")
+        return Checkpoints(self.location / "checkpoint")
 
     def analysis(self, entry: AnalysisEntry) -> Step:
-        return Step(self.path / "analyses" / f"{entry.name}-{entry.key}")
+        return Step(self.location / f"analyses/{entry.name}-{entry.key}")
 
     @property
-    def attributions(self) -> Path:
-        return self.path / "attributions"
+    def attributions(self) -> Location:
+        return self.location / "attributions"
 
     def added(self, test_digest: str) -> list[AnalysisEntry]:
         """The analyses that were asked for apart from any sweep's own, on this test set."""
-        by_name = (read_json(self.path / "added.json") or {}).get(test_digest, {})
+        by_name = ((self.location / "added.json").read_json() or {}).get(test_digest, {})
         return [AnalysisEntry(**entry) for entry in by_name.values()]
 
     def add(self, test_digest: str, entries: Iterable[AnalysisEntry]) -> None:
-        added = read_json(self.path / "added.json") or {}
+        added = (self.location / "added.json").read_json() or {}
         added.setdefault(test_digest, {}).update({e.name: e.model_dump() for e in entries})
-        write_json(self.path / "added.json", added)
+        (self.location / "added.json").write_json(added)
 
     def history(self) -> list[dict[str, Any]]:
-        return read_json(self.path / "history.json") or []
+        return self._history.read_json() or []
 
     def write_history(self, epochs: list[dict[str, Any]]) -> None:
-        write_json(self.path / "history.json", epochs)
+        self._history.write_json(epochs)
 
-    def finish_training(self, result: dict[str, Any]) -> None:
-        """Call it once the model is saved. The model's folder gets a copy of the record."""
-        weights = sizes_of(path for path in self.model.iterdir() if path != self._spare_record)
-        self._set_aside_analyses_of_other_weights()
-        result = result | {"weights": weights, "files": sizes_of([self.path / "history.json"])}
-        write_json(self._spare_record, {"result": result, "history": self.history()})
+    def finish_training(
+        self,
+        save_model: Callable[[Path], None],
+        epochs: list[dict[str, Any]],
+        result: dict[str, Any],
+    ) -> None:
+        """The model's folder gets a copy of the record."""
+        attempt = self.model.new_attempt()
+        (self.model / attempt).remove_folder()
+        with (self.model / attempt).editing() as folder:
+            save_model(folder)
+            weights = {attempt + path.name: path.stat().st_size for path in folder.iterdir()}
+            for path in folder.iterdir():
+                flush_to_disk(path)
+            with (folder / _WEIGHTS).open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+        self._set_aside_analyses_unless_of(digest)
+        self.write_history(epochs)
+        result = result | {"weights": weights, "files": {self._history.name: self._history.size()}}
+        self._spare_record.write_json({"result": result, "history": epochs})
         self.training.finish(result)
+        self.model.drop_attempts(but=attempt)
 
     def recover_training(self) -> bool:
         """Mend a damaged record from its copy, if the weights are whole."""
-        spare = read_json(self._spare_record)
+        spare = self._spare_record.read_json()
         if not (spare and intact(self.model, spare["result"]["weights"])):
             return False
         self.write_history(spare["history"])
@@ -79,26 +105,25 @@ class TrialFolder:
 
     def drop_model(self) -> None:
         """In one step, so that freed weights are never taken for damaged ones."""
-        dropped = self.path / ".model"
-        shutil.rmtree(dropped, ignore_errors=True)
-        if self.model.exists():
-            shutil.rmtree(self.model.rename(dropped))
+        self.model.remove_folder()
 
     @property
-    def _spare_record(self) -> Path:
+    def _history(self) -> Location:
+        return self.location / "history.json"
+
+    @property
+    def _spare_record(self) -> Location:
         return self.model / "training.json"
 
-    def _set_aside_analyses_of_other_weights(self) -> None:
+    def _set_aside_analyses_unless_of(self, digest: str) -> None:
         """Weights that are trained again come out the same on one CPU, but may not elsewhere."""
-        with (self.model / "weights.safetensors").open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        analyses = self.path / "analyses"
-        if read_json(analyses / "weights.json") == digest:
+        analyses = self.location / "analyses"
+        if (analyses / "weights.json").read_json() == digest:
             return
-        shutil.rmtree(self.attributions, ignore_errors=True)
+        self.attributions.remove_folder()
         if analyses.exists():
-            analyses.rename(self.path / f"superseded-{uuid4().hex[:8]}")
-        write_json(analyses / "weights.json", digest)
+            analyses.move_folder(self.location / f"superseded-{uuid4().hex[:8]}")
+        (analyses / "weights.json").write_json(digest)
 
 
 @dataclass(frozen=True)
@@ -108,7 +133,7 @@ class Trial:
 
     @property
     def key(self) -> str:
-        return self.folder.path.name
+        return self.folder.location.name
 
     @property
     def steps(self) -> dict[str, Step]:
@@ -117,16 +142,17 @@ class Trial:
         return {TRAINING: self.folder.training, **analyses}
 
     def state(self) -> "TrialState":
-        history = self.folder.history()
+        folder = self.folder.listed()
+        history = folder.history()
         if epochs := self.entry.stopped_after:
             return TrialState(self, self._all(Status.STOPPED), history[:epochs])
-        training = self.folder.training.state()
+        training = folder.training.state()
         if not training.result:
             return TrialState(self, self._all(Status.PLANNED) | {TRAINING: training}, history)
-        analyses = {each.name: self.folder.analysis(each).state() for each in self.entry.analyses}
-        needed = self.folder.model.exists() or not all(each.result for each in analyses.values())
-        if needed and not intact(self.folder.model, training.result["weights"]):
-            again = {TRAINING: self.folder.training.unfinished_state(self.folder.training.busy)}
+        analyses = {each.name: folder.analysis(each).state() for each in self.entry.analyses}
+        needed = folder.model.exists() or not all(each.result for each in analyses.values())
+        if needed and not intact(folder.model, training.result["weights"]):
+            again = {TRAINING: folder.training.unfinished_state(folder.training.busy)}
             return TrialState(self, self._all(Status.PLANNED) | again, [], lacks_weights=True)
         return TrialState(self, {TRAINING: training, **analyses}, history)
 
@@ -144,6 +170,10 @@ class TrialState:
     history: list[dict[str, Any]]
     lacks_weights: bool = False
     """It was trained, but its weights are damaged, or were freed and an analysis needs them."""
+
+    def outline(self) -> "TrialState":
+        """Without the results, for keeping thousands."""
+        return TrialState(self.trial, {k: StepState(v.status) for k, v in self.steps.items()}, [])
 
     @property
     def trained(self) -> bool:

@@ -1,18 +1,18 @@
 """What takes space in a workspace, and freeing the parts that can be made again."""
 
-import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
+from orchestrator.storage import Location, OnDisk
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.trials import Trial, TrialFolder
 from workloads.errors import InputError, brief, unknown
 
 _SHORTEST_PREFIX = 4  # of a key
+_PARTS = {"model": "weights", "checkpoint": "checkpoints"}  # by their folder
 
 
 class Usage(NamedTuple):
@@ -28,8 +28,8 @@ class Clearance:
     kept: Counter[str] = field(default_factory=Counter)  # how many trials, by the reason
     _removals: list[Callable[[], None]] = field(default_factory=list)
 
-    def add(self, path: Path, remove: Callable[[], None]) -> None:
-        self.bytes += size_of(path)
+    def add(self, folder: Location, remove: Callable[[], None]) -> None:
+        self.bytes += sum(folder.files().values())
         self._removals.append(remove)
 
     def carry_out(self) -> None:
@@ -46,20 +46,26 @@ class Inventory:
         }
 
     def usage(self) -> Usage:
-        root = self._workspace.root
-        trials = {path.name: _parts(TrialFolder(path)) for path in root.glob("trials/*")}
+        trials: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        others = dict.fromkeys(
+            ("data", "encoders", "inputs", "cache", "logs", "sweeps", "mlflow"), 0
+        )
+        for path, size in self._workspace.root.files().items():
+            top, key, part, *_ = [*path.split("/"), "", ""]
+            if top == "trials":
+                trials[key][_PARTS.get(part, "results")] += size
+            elif (top := "mlflow" if top.startswith("mlflow") else top) in others:
+                others[top] += size
 
         def total(keys: Sequence[str]) -> dict[str, int]:
-            parts = ("weights", "checkpoints", "results")
+            parts = (*_PARTS.values(), "results")
             return {part: sum(trials[key][part] for key in keys) for part in parts}
 
         sweeps = {}
         for name, own in self._trials.items():
             started = [key for key in own if key in trials]
             sweeps[name] = {"trials": len(started), **total(started)}
-        others = {name: size_of(root / name) for name in ("data", "cache", "logs", "sweeps")}
-        mlflow = sum(map(size_of, root.glob("mlflow*")))
-        return Usage(sweeps, total(list(trials)) | others | {"mlflow": mlflow})
+        return Usage(sweeps, total(list(trials)) | others)
 
     def clearance(
         self,
@@ -83,8 +89,13 @@ class Inventory:
             if saved.folder.exists() and self._may_go(folder, shared, clearance, finished=False):
                 clearance.add(saved.folder, partial(_unless_busy, folder, saved.drop))
         if cache:
-            path = self._workspace.cache_folder
-            clearance.add(path, partial(shutil.rmtree, path, ignore_errors=True))
+            root = self._workspace.root
+            for copies in (
+                OnDisk(self._workspace.cache_folder),
+                root / "encoders",
+                root / "inputs",
+            ):
+                clearance.add(copies, copies.remove_folder)
         return clearance
 
     def _may_go(
@@ -101,7 +112,8 @@ class Inventory:
         return False
 
     def _as_seen(self, folder: TrialFolder) -> list[Trial]:
-        return [own[folder.path.name] for own in self._trials.values() if folder.path.name in own]
+        key = folder.location.name
+        return [own[key] for own in self._trials.values() if key in own]
 
     def _chosen(
         self, names: Sequence[str], profile: str | None
@@ -128,19 +140,6 @@ class Inventory:
         return keys.pop()
 
 
-def size_of(path: Path) -> int:
-    try:
-        return sum(map(size_of, path.iterdir())) if path.is_dir() else path.stat().st_size
-    except FileNotFoundError:  # a running trial has just replaced it
-        return 0
-
-
 def _unless_busy(folder: TrialFolder, remove: Callable[[], None]) -> None:
     if not folder.busy:  # a command may have begun since the choice was made
         remove()
-
-
-def _parts(folder: TrialFolder) -> dict[str, int]:
-    weights, checkpoints = size_of(folder.model), size_of(folder.checkpoints.folder)
-    results = size_of(folder.path) - weights - checkpoints
-    return {"weights": weights, "checkpoints": checkpoints, "results": results}

@@ -10,7 +10,7 @@ from workloads.datasets.store import DataStore
 @pytest.fixture
 def record(tmp_path, encoder):
     """Plans a sweep of one trial, records it, and gives that trial's job."""
-    workspace = Workspace(tmp_path / "runs")
+    workspace = Workspace.open(tmp_path / "runs")
     workspace.create()
 
     def record(profile=None, *overrides, name="s"):

@@ -20,7 +20,10 @@ SPLITS = ("train", "dev", "test")
 @pytest.fixture
 def plan(tmp_path, encoder):
     path = write_sweep(tmp_path / "s.yaml", encoder, analyses=["rationale-loss", "faithfulness"])
-    workspace, store = Workspace(tmp_path / "runs"), lambda: DataStore(tmp_path, download=False)
+    workspace, store = (
+        Workspace.open(tmp_path / "runs"),
+        lambda: DataStore(tmp_path, download=False),
+    )
     return lambda *overrides: (
         make_plan(load_sweep(str(path), None, overrides), workspace, store()).run
     )
@@ -134,7 +137,9 @@ def test_without_rationales_the_prior_is_refused_and_their_analysis_skipped(
 def test_lstm_settings_that_play_no_part_keep_the_key(tmp_path):
     def lstm_key(*overrides):
         sweep = load_sweep("lstm", "quick", ["model.variant=vanilla", "seeds=[0]", *overrides])
-        return key(make_plan(sweep, Workspace(tmp_path), DataStore(tmp_path, download=False)).run)
+        return key(
+            make_plan(sweep, Workspace.open(tmp_path), DataStore(tmp_path, download=False)).run
+        )
 
     idle = [
         ["model.variant=diversity", "diversity.weight=0"],

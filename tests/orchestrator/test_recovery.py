@@ -64,7 +64,7 @@ def test_a_file_that_is_cut_short_is_made_again(record, pattern, epochs):
     job = record(None, "train.epochs=2")
     finish(job)
     before = figures(job)
-    (path,) = job.trial.folder.path.glob(pattern)
+    (path,) = job.trial.folder.location.path.glob(pattern)
     size = path.stat().st_size
     cut(path)
     assert not job.trial.state().complete
@@ -77,7 +77,7 @@ def test_a_file_that_is_cut_short_is_made_again(record, pattern, epochs):
 def test_the_checkpoint_before_serves_if_the_last_is_damaged(record, damaged, epochs):
     job = record(None, "train.epochs=4")
     kill_after_epoch(job, 3)
-    saved = sorted(job.trial.folder.checkpoints.folder.iterdir(), reverse=True)
+    saved = sorted(job.trial.folder.checkpoints.folder.path.iterdir(), reverse=True)
     assert len(saved) == 2
     for path in saved[:damaged]:
         cut(path)
@@ -105,7 +105,7 @@ def test_a_long_epoch_goes_on_from_its_last_timed_checkpoint(record, monkeypatch
     finish(job)
     assert len(steps) == 2 * 8 + 2, "only the two steps that were cut short are taken again"
     assert figures(job) == undisturbed
-    assert not list(job.trial.folder.path.glob("superseded-*")), "the weights differ"
+    assert not list(job.trial.folder.location.path.glob("superseded-*")), "the weights differ"
 
 
 def test_losses_count_only_while_a_trial_makes_no_progress(record):
@@ -123,7 +123,7 @@ def test_a_trial_that_a_search_gave_up_is_not_trained_again_for_it_but_is_for_a_
     for _ in range(2):
         assert not work.train(job, epochs.append, gives_up=lambda history: len(history) >= 2)
     assert len(epochs) == 2
-    assert not list(job.trial.folder.path.rglob("*.safetensors"))
+    assert not list(job.trial.folder.location.path.rglob("*.safetensors"))
     assert finish(job) == [1, 2, 3]
 
 
@@ -137,7 +137,7 @@ def test_a_trial_that_another_command_is_training_goes_last(record):
 def test_freed_weights_leave_the_results_and_are_trained_again_only_when_needed(record):
     job = record()
     finish(job)
-    before, weights = figures(job), job.trial.folder.model / "weights.safetensors"
+    before, weights = figures(job), job.trial.folder.model.path / "weights.safetensors"
     usage, size = Inventory(job.workspace).usage(), weights.stat().st_size
     assert free(job, "s").bytes == usage.sweeps["s"]["weights"] > size
     assert not weights.exists()
@@ -153,13 +153,13 @@ def test_freed_weights_leave_the_results_and_are_trained_again_only_when_needed(
 def test_results_of_other_weights_are_set_aside(record, monkeypatch):
     job = record()
     finish(job)
-    cut(job.trial.folder.model / "weights.safetensors")
+    cut(job.trial.folder.model.path / "weights.safetensors")
     monkeypatch.setattr(
         Trainer, "batches", lambda *_: [np.arange(9)]
     )  # as another processor might differ
     assert work.train(job)
     assert job.missing_analyses() == ["scores", "faithfulness"]
-    assert len(list(job.trial.folder.path.glob("superseded-*/*/result.json"))) == 2
+    assert len(list(job.trial.folder.location.path.glob("superseded-*/*/result.json"))) == 2
 
 
 def test_gc_frees_only_what_is_named_and_nobody_else_needs(record):

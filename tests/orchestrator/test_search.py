@@ -39,11 +39,15 @@ def score(config, epoch):
 
 def explore(sweep, root, *, seats, seed, epochs_allowed=math.inf):
     """Plays Tune: trials advance an epoch at a time, in a random order. Gives the last plan."""
-    workspace, rng = Workspace(root), random.Random(seed)
+    workspace, rng = Workspace.open(root), random.Random(seed)
     workspace.create()
     exploration = Exploration(Planner(sweep, workspace, DataStore(root)), sweep.search)
     schedule = SearchSchedule(
-        exploration, lambda entry: job_of(workspace, entry), lambda _: None, 0
+        exploration,
+        lambda entry: job_of(workspace, entry),
+        lambda _: None,
+        lambda plan: plan.pending,
+        0,
     )
     running = []
     while not exploration.over and (epochs_allowed := epochs_allowed - 1) >= 0:
@@ -87,7 +91,7 @@ def test_the_best_that_finished_are_confirmed_and_no_stopped_trial_counts(load, 
     stopped = [entry for entry in plan.run.trials if entry.stopped_after]
     assert len(stopped) == 14 - len(finished)
     for entry in stopped:
-        workspace = Workspace(tmp_path / "runs")
+        workspace = Workspace.open(tmp_path / "runs")
         assert workspace.trial(entry).state().status == "stopped"
         in_a_grid = entry.model_copy(update={"stopped_after": None})
         assert workspace.trial(in_a_grid).state().status == "planned"

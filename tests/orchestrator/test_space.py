@@ -115,7 +115,7 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
             BASE + f"seeds: {list(range(999))}\ngrid: {{prior.lambda: {list(range(999))}}}",
             "998,001 trials",
         ),
-        (BASE + "resources: {gpus: 2}", "resources.gpus should be less than or equal to 1"),
+        (BASE + "resources: {gpus: 2}", "resources.gpus: a trial's share of one GPU is 0, or"),
         (BASE + "seeds: [0\ngrid: {}", "s.yaml, line 3: this is not valid YAML"),
         (
             BASE + "seeds: [0]\nseeds: [1]",

@@ -41,7 +41,7 @@ def test_two_workers_with_one_trial_train_it_once(record):
 def test_a_moved_workspace_still_analyses(record, tmp_path):
     job = record()
     work.train(job)
-    moved = job.model_copy(update={"root": shutil.move(job.root, tmp_path / "moved")})
+    moved = job.model_copy(update={"root": str(shutil.move(job.root, tmp_path / "moved"))})
     assert work.analyse(moved, "scores")
     assert summary(moved.workspace)["status"] == "finished"
 

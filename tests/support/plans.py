@@ -8,4 +8,4 @@ def make_plan(sweep, workspace, store):
 
 def job_of(workspace, entry, **changes):
     room = {"threads": 1, "gpus": 0, "checkpoint_seconds": 600, "storage_wait_seconds": 60}
-    return Job(root=workspace.root, entry=entry, **room | changes)
+    return Job(root=workspace.root.address, entry=entry, **room | changes)

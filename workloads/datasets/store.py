@@ -16,6 +16,7 @@ from workloads.datasets.own_files import read_own_files
 from workloads.datasets.subsets import reduce_training
 from workloads.errors import NotAtHandError
 from workloads.examples import Dataset, Split
+from workloads.files import is_address
 
 _PARTIAL_BELOW = 0.9  # of the paper's rows
 
@@ -28,15 +29,25 @@ class DataStore:
         download: bool = True,
         observer: Observer = unobserved,
         cache: Cache | None = None,
+        copy_of: Callable[[str], Path] = Path,
     ) -> None:
+        """`copy_of` gives a copy on this machine of a file or folder in a bucket."""
         self.root = root or user_cache_path("xstance") / "data"
         self.may_download = download
         self.cache = cache
         self._observer = observer
+        self._copy_of = copy_of
         self._wholes: dict[DataSettings, Dataset] = {}
 
     def folder(self, name: str) -> Path:
         return self.root / (DATASETS[name].shared_folder or name)
+
+    def local(self, path: str) -> Path:
+        if not is_address(path):
+            return Path(path)
+        if not self.may_download:
+            raise NotAtHandError(f"{path} would have to be downloaded")
+        return self._copy_of(path)
 
     def load(self, settings: DataSettings) -> Dataset:
         if settings.name:
@@ -44,7 +55,7 @@ class DataStore:
             self.fetch(DATASETS[settings.name].files, folder, f"the data set '{settings.name}'")
         if self.cache is None or settings.name == "sample":
             return self._reduced(settings)
-        files = folder.rglob("*") if settings.name else _own_files(settings)
+        files = folder.rglob("*") if settings.name else self._own_files(settings)
         identity = ["dataset", settings.model_dump(), fingerprint(files)]
         return _remembered(self.cache, identity, partial(self._reduced, settings))
 
@@ -56,6 +67,9 @@ class DataStore:
             if not self.may_download:
                 raise NotAtHandError(f"{what} has not been downloaded to {folder} yet")
             download_missing(files, folder, self._observer)
+
+    def _own_files(self, settings: DataSettings) -> list[Path]:
+        return [self.local(str(file)) for file in (settings.train, settings.dev, settings.test)]
 
     def _reduced(self, settings: DataSettings) -> Dataset:
         if (all_of_it := settings.whole()) not in self._wholes:
@@ -71,7 +85,7 @@ class DataStore:
 
     def _read(self, settings: DataSettings) -> Dataset:
         if settings.name is None:
-            dataset = read_own_files(*_own_files(settings))
+            dataset = read_own_files(*self._own_files(settings))
             return replace(dataset, notes=(*dataset.notes, *confusable_labels(dataset.labels)))
         source = DATASETS[settings.name]
         dataset = source.read(self.folder(settings.name))
@@ -88,10 +102,6 @@ class DataStore:
 
 def split_identity(digest: str) -> object:
     return ["split", digest]
-
-
-def _own_files(settings: DataSettings) -> list[Path]:
-    return [Path(str(file)) for file in (settings.train, settings.dev, settings.test)]
 
 
 def _remembered(cache: Cache, identity: object, read: Callable[[], Dataset]) -> Dataset:

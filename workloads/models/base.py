@@ -45,7 +45,8 @@ class Pretrained(NamedTuple):
 
     digest: str
     revision: str | None = None
-    table: pa.Table | None = None  # whatever of it a worker cannot fetch for itself
+    table: pa.Table | None = None  # a vocabulary and its vectors
+    files: tuple[Path, ...] = ()  # an encoder's, all in one folder
     notes: tuple[str, ...] = ()
 
 
@@ -150,6 +151,10 @@ class ModelSettings(Settings, ABC):
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
         """The paper's values of any settings of a trial, where those are not the fields' own."""
         return {}
+
+    def most_on_a_gpu(self) -> int:
+        """How many such trials should fit a card of 16 GB."""
+        return 1
 
     def overruled(self) -> dict[str, str]:
         """The penalties that these settings turn off whatever their weights, and why."""

@@ -48,6 +48,9 @@ class LstmSettings(ModelSettings):
     def title(self) -> str:
         return "BiLSTM" if self.bidirectional else "LSTM"
 
+    def most_on_a_gpu(self) -> int:
+        return 4 if self.hidden_size <= 512 else 1
+
     def overruled(self) -> dict[str, str]:
         if self.variant == "diversity":
             return {}

@@ -56,7 +56,7 @@ def locate_vectors(name: str, store: DataStore) -> VectorFile:
         except InputError as error:
             raise InputError(f"{error}\nOr go without: --set model.vectors=null") from None
         return VectorFile(remote.find(folder) or folder / remote.name, remote.holds or "*")
-    path = Path(name)
+    path = store.local(name)
     if not path.is_file():
         raise InputError(
             f"model.vectors: {brief(name, 300)} is not null, a file or one of these names: "

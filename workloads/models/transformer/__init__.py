@@ -15,6 +15,7 @@ from workloads.datasets.store import DataStore
 from workloads.devices import mixed_precision
 from workloads.errors import InputError
 from workloads.examples import Dataset
+from workloads.files import is_address
 from workloads.models.base import Classifier, ModelSettings, Output, Pretrained, among
 from workloads.models.transformer.hub import describe_encoder, locate_encoder
 from workloads.models.transformer.subwords import SubwordTokenizer
@@ -45,7 +46,8 @@ class TransformerSettings(ModelSettings):
         return self.encoder, self.max_text_tokens, self.max_topic_tokens
 
     def pretrained(self, dataset: Dataset, store: DataStore) -> Pretrained:
-        return describe_encoder(locate_encoder(self.encoder, download=store.may_download))
+        name = str(store.local(self.encoder)) if is_address(self.encoder) else self.encoder
+        return describe_encoder(locate_encoder(name, download=store.may_download))
 
     def build(
         self, dataset: Dataset, pretrained: Pretrained | None = None
@@ -53,7 +55,8 @@ class TransformerSettings(ModelSettings):
         # Importing transformers takes seconds, which planning a sweep need not spend.
         from workloads.models.transformer.encoder import load_pretrained
 
-        folder = locate_encoder(self.encoder)
+        files = pretrained.files if pretrained else ()
+        folder = files[0].parent if files else locate_encoder(self.encoder)
         if pretrained and describe_encoder(folder).digest != pretrained.digest:
             raise RuntimeError(f"'{self.encoder}' here is not what the sweep was planned with")
         parts = load_pretrained(folder, self.encoder, self.encoder_dropout)

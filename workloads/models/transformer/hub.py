@@ -41,7 +41,12 @@ def describe_encoder(folder: Path) -> Pretrained:
         status = path.stat()
         digest.update(f"{path.name} {_sha256(path, status.st_size, status.st_mtime_ns)}\n".encode())
     revision = folder.name if folder.parent.name == "snapshots" else None
-    return Pretrained(digest.hexdigest(), revision)
+    return Pretrained(digest.hexdigest(), revision, files=tuple(encoder_files(folder)))
+
+
+def encoder_files(folder: Path) -> list[Path]:
+    """All that a copy of the encoder needs."""
+    return _matching(folder, *_WANTED)
 
 
 def _download(name: str) -> Path:

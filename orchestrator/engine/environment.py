@@ -1,0 +1,60 @@
+"""The variables by which Ray, and the libraries in its workers, are configured."""
+
+import json
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from orchestrator.provenance import COMMIT_VARIABLE, commit
+
+DRIVER = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune's own would exit with 0
+    "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # sweeps resume from the workspace, not from Tune's state
+}
+_WORKERS = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    "THP_MEM_ALLOC_ENABLE": "1",  # huge pages: each step allocates the embeddings' gradient anew
+    # Every packed batch has a new shape, and kernels cached for old ones fragment the heap.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
+    "LRU_CACHE_CAPACITY": "64",
+}
+
+
+def init_options(variables: Mapping[str, str], **runtime_env: Any) -> dict[str, Any]:
+    """Ray refuses a runtime environment that repeats anything in that of its job."""
+    of_job = job_environment() or {}
+    ours = {**_WORKERS, COMMIT_VARIABLE: commit(), **variables}
+    runtime_env = {name: value for name, value in runtime_env.items() if name not in of_job}
+    runtime_env["env_vars"] = {k: v for k, v in ours.items() if k not in of_job.get("env_vars", {})}
+    return {"log_to_driver": False, "logging_level": logging.WARNING, "runtime_env": runtime_env}
+
+
+def job_environment() -> dict[str, Any] | None:
+    """The runtime environment of the Ray job that this process is, if it is one."""
+    config = os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR")
+    return json.loads(config).get("runtime_env") or {} if config else None
+
+
+def token_mode() -> dict[str, str]:
+    """Ray ignores a token unless it is also told to use one."""
+    has_token = os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}
+    return {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token")} if has_token else {}
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

@@ -1,0 +1,78 @@
+"""Joining a cluster, and saying within seconds what to change if that cannot work."""
+
+import re
+import socket
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from orchestrator.credentials import redacted
+from orchestrator.engine.environment import init_options, job_environment
+from orchestrator.package import copy_code
+from orchestrator.storage import Location, OnDisk
+from workloads.errors import InputError
+
+TOKEN_ADVICE = "set RAY_AUTH_TOKEN, or RAY_AUTH_TOKEN_PATH, to the cluster's"
+_CONNECT_SECONDS = 4
+_HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+
+
+def is_cluster(address: str | None) -> bool:
+    return address not in (None, "", "local")
+
+
+def check_before_planning(address: str | None, workspace: Location) -> None:
+    """What can be known with no Ray, which would go on trying for minutes."""
+    if is_cluster(address) and address != "auto":
+        _require_a_head(str(address))
+    in_job = job_environment() is not None and isinstance(workspace, OnDisk)
+    if in_job and "runtime_resources" in Path(workspace.address).parts:
+        raise InputError(
+            "the workspace is in the job's working directory, which Ray deletes; "
+            "give --workspace a shared folder's absolute path, or an s3:// address"
+        )
+
+
+def join(address: str, scratch: Path) -> None:
+    """The nodes are sent this very code, so that no result comes from another release."""
+    import ray
+
+    try:
+        ray.init(address=address, **init_options({}, py_modules=copy_code(scratch / "code")))
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise InputError(f"cannot join the Ray cluster at {address}: {_explain(error)}") from error
+
+
+def _require_a_head(address: str) -> None:
+    shown = redacted(address)
+    advice = "give --address the head's HOST:6379, or send the sweep with xstance submit"
+    try:
+        parts = urlsplit(f"//{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if "://" in address or not (host and port) or "@" in address:
+        raise InputError(f"{shown} is not the address of a Ray head; {advice}")
+    try:
+        with socket.create_connection((host, port), _CONNECT_SECONDS) as connection:
+            connection.sendall(_HTTP2_PREFACE)
+            if connection.recv(4) == b"HTTP":  # a head speaks gRPC
+                raise InputError(f"{shown} is a web server, such as Ray's dashboard; {advice}")
+    except ConnectionResetError:  # as a head that insists on TLS does
+        pass
+    except OSError as error:
+        raise InputError(
+            f"cannot reach a Ray head at {shown}: {error.strerror or error}. Check the address, "
+            "that the head is running, and that no firewall is between"
+        ) from None
+
+
+def _explain(error: Exception) -> str:
+    text = redacted(str(error)).strip()
+    if len(versions := re.findall(r"Ray: (\S+)\s+Python: (\S+)", text)) == 2:
+        theirs, ours = (f"Ray {ray} and Python {python}" for ray, python in versions)
+        return f"it runs {theirs}, and this is {ours}; install the same here, or use xstance submit"
+    if re.search("token|authenticat", text, re.I):
+        return f"it refuses this token, or wants one; {TOKEN_ADVICE}"
+    if re.search("raylet|node info|node_ip", text, re.I):
+        return "this machine is not one of its nodes; run there, or use xstance submit"
+    return text.partition("\n")[0]

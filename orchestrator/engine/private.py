@@ -1,0 +1,41 @@
+"""A Ray of the command's own, which never leaves loopback."""
+
+import secrets
+from pathlib import Path
+
+from orchestrator.engine.environment import environment, init_options
+from orchestrator.resources import this_machine
+
+_IDLE_WORKER_MS = 600_000  # an analysis's worker is kept, because importing torch takes seconds
+
+
+def variables() -> dict[str, str]:
+    """To be set before Ray is imported."""
+    return {
+        # Despite its name, this is what keeps Ray on loopback, on Linux too.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    }
+
+
+def start(scratch: Path) -> None:
+    import ray
+    from ray._private.ray_constants import ENABLE_RAY_CLUSTER
+
+    if ENABLE_RAY_CLUSTER:
+        raise RuntimeError("Ray was imported before xstance could confine it to loopback")
+    machine, home = this_machine(), str(Path.home())
+    # Unless its home holds this file, Ray's head asks cloud metadata addresses where it runs.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    with environment({"HOME": str(scratch)}):
+        ray.init(
+            address="local",
+            num_cpus=machine.cores,
+            num_gpus=machine.gpus,
+            include_dashboard=False,
+            object_store_memory=100 * 2**20,  # results travel through the workspace
+            _temp_dir=str(scratch),
+            _system_config={"idle_worker_killing_time_threshold_ms": _IDLE_WORKER_MS},
+            **init_options({"HOME": home}),
+        )

@@ -1,0 +1,45 @@
+"""A sweep written out for another machine, on which its files are elsewhere."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from orchestrator.space.layers import Layer, SweepFile, command_line_layer, flatten, is_range
+from workloads.spec import may_be_a_path
+
+Place = Callable[[str, str, Path], str]
+"""From a key, the path that it has and the folder which that is relative to, to the new path."""
+
+
+def portable(
+    file: SweepFile, profile: str | None, overrides: Sequence[str], place: Place
+) -> tuple[str, list[str]]:
+    """The file's text, with only that profile and no comments; and each `--set`."""
+
+    def moved(layer: Layer) -> dict[str, Any]:
+        def of(key: str, value: Any) -> Any:
+            if isinstance(value, list):
+                return [of(key, each) for each in value]
+            if is_range(value):
+                return {name: of(key, each) for name, each in value.items()}
+            if isinstance(value, Mapping):  # a rule of exclude, or a search's baseline
+                return {name: of(name, each) for name, each in flatten(value, layer.origin).items()}
+            return place(key, value, layer.folder) if may_be_a_path(key, value) else value
+
+        return {key: of(key, value) for key, value in layer.settings.items()}
+
+    document = {
+        "description": file.description,
+        "defaults": moved(file.defaults),
+        "grid": moved(file.grid),
+        "ranges": moved(file.ranges),
+        "profiles": {profile: moved(file.profiles[profile])} if profile else {},
+    }
+    assignments = moved(command_line_layer(overrides)).items()
+    return _yaml(document), [f"{key}={_yaml(value)}" for key, value in assignments]
+
+
+def _yaml(value: Any) -> str:
+    """As JSON, which quotes every text, so that none is read back as a number."""
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,143 @@
+"""A workspace on a real S3 server."""
+
+import json
+import shutil
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from orchestrator import work
+from orchestrator.space import load_sweep
+from orchestrator.storage import LockLostError, lease
+from orchestrator.workspace import Workspace, data
+from tests.support.commands import free_port, write_sweep, xstance
+from tests.support.lab import EPOCHS, Lab, figures
+from tests.support.plans import job_of, make_plan
+from tests.support.services import everything_stored, wait_for
+from tests.support.storage_contract import StorageContract
+from workloads.datasets import sample
+from workloads.datasets.store import DataStore
+
+pytestmark = pytest.mark.services
+
+
+class TestInBucket(StorageContract):
+    pass
+
+
+@pytest.fixture
+def short_leases(monkeypatch):
+    monkeypatch.setattr(lease, "LAPSE_SECONDS", 3)
+
+
+def test_a_lease_is_kept_by_its_heartbeat_and_lapses_without(root, short_leases):
+    with (root / "lock").lock() as confirm:
+        time.sleep(5)
+        confirm()
+        assert (root / "lock").is_locked()
+    (root / "lock/of-a-dead-node").write_bytes(b"held")
+    with (root / "lock").lock():
+        assert len((root / "lock").files()) == 1
+    with (root / "lock").lock() as confirm:
+        (root / "lock").remove_folder()  # as its next holder would
+        with pytest.raises(LockLostError):
+            confirm()
+
+
+def test_a_worker_that_was_cut_off_leaves_its_successors_results_alone(root, tmp_path, encoder):
+    workspace = Workspace(root)
+    workspace.create()
+    sweep = load_sweep(str(write_sweep(tmp_path / "s.yaml", encoder)))
+    plan = make_plan(sweep, workspace, DataStore(tmp_path))
+    data.store(workspace, plan.datasets.values(), plan.pretrained.values())
+    job, own, successors = job_of(workspace, plan.run.trials[0]), [], []
+    folder, seen = job.trial.folder.location, {}
+
+    def cut_off(epoch):
+        own.append(epoch.number)
+        if epoch.number == 1:
+            (folder / ".lock").remove_folder()
+            successor = threading.Thread(target=work.train, args=(job, successors.append))
+            successor.start()
+            successor.join()
+            seen.update(job.trial.folder.model.entries(), record=job.trial.folder.training.result())
+
+    assert work.train(job, cut_off)
+    assert (own, [epoch.number for epoch in successors]) == ([1], [2])
+    assert seen == job.trial.folder.model.entries() | {"record": job.trial.folder.training.result()}
+
+
+def test_a_sweep_on_files_in_the_bucket_and_every_command_after_it(
+    root, s3_server, tmp_path, encoder, mlflow_runs
+):
+    inputs = {"model.encoder": (root / "mine/encoder").address}
+    for file in encoder.iterdir():
+        (root / f"mine/encoder/{file.name}").copy_from(file)
+    for split in ("train", "dev", "test"):
+        (root / f"mine/{split}.jsonl").copy_from(Path(sample.__file__).with_name(f"{split}.jsonl"))
+        inputs[f"data.{split}"] = (root / f"mine/{split}.jsonl").address
+    write_sweep(tmp_path / "s.yaml", "none", seeds=[0, 1], analyses=["faithfulness"])
+    options = [f"--set={key}={value}" for key, value in inputs.items()]
+
+    def run(*arguments, **more):
+        return xstance(tmp_path, *arguments, XSTANCE_WORKSPACE=root.address, **more)
+
+    first = run("sweep", "s.yaml", *options, "--json")
+    assert [trial["status"] for trial in first.trials] == ["finished"] * 2
+    assert first.trials[0]["path"] == f"{root}/trials/{first.trials[0]['key']}"
+    assert not (tmp_path / "refused.log").exists()
+    assert not any("mlflow.db" in name or "/checkpoint/" in name for name in root.files())
+    assert s3_server[0]["AWS_SECRET_ACCESS_KEY"].encode() not in everything_stored(root)
+
+    laptop = {"XDG_CACHE_HOME": str(tmp_path / "laptop")}
+    assert figures(run("status", "--json", **laptop).trials) == figures(first.trials)
+    analysed = run("analyze", "s", "conicity", "--json", **laptop)
+    assert all("conicity" in trial["metrics"] for trial in analysed.trials)
+    (view,) = (tmp_path / "laptop").glob("xstance/workspaces/*")
+    client, runs = mlflow_runs(view, "s")
+    for each in runs.values():
+        assert "scores/predictions.parquet" in {
+            file.path for file in client.list_artifacts(each.info.run_id, "scores")
+        }
+
+    copy = shutil.copytree(root.local_copy(), tmp_path / "downloaded")
+    more = xstance(tmp_path, "analyze", "s", "plausibility", "--workspace", copy, "--json")
+    assert all(
+        trial["metrics"].keys() > analysed.trials[0]["metrics"].keys() for trial in more.trials
+    )
+
+    assert json.loads(run("gc", "--weights", "s", "--json").stdout)["freed"] > 0
+    assert not any(name.startswith("trials") and "/model/" in name for name in root.files())
+    again = run("sweep", "s.yaml", *options, "--json")
+    assert figures(again.trials) == figures(analysed.trials)
+    assert not any("raylet" in title for title in again.titles)
+
+
+def test_two_commands_and_an_outage_cost_no_epoch(root, s3_server, tmp_path):
+    lab, (_, server) = Lab(tmp_path), s3_server
+    try:
+        commands = [lab.start("--workspace", root.address) for _ in range(2)]
+        wait_for(lambda: any("/checkpoint/" in name for name in root.files()), "a checkpoint")
+        server.suspend()
+        time.sleep(15)
+        server.resume()
+        first, second = (figures(command.finish().trials) for command in commands)
+        assert first == second == figures(lab.start().finish().trials)  # that one on a disk
+    finally:
+        lab.close()
+    for key in first:
+        assert (root / f"trials/{key}/log.txt").read_bytes().count(b"Z epoch ") == EPOCHS
+
+
+def test_storage_that_cannot_be_used_is_refused(root, tmp_path):
+    def refusal(**changes):
+        arguments = "sweep", "lambda", "--workspace", root.address
+        return xstance(tmp_path, *arguments, expected=2, **changes).stderr
+
+    wrong_key = refusal(AWS_SECRET_ACCESS_KEY="not-the-secret")
+    assert "refuses access; set AWS_ACCESS_KEY_ID" in wrong_key
+    assert "not-the-secret" not in wrong_key
+    closed = refusal(AWS_ENDPOINT_URL=f"http://127.0.0.1:{free_port()}")
+    assert "does not answer; check AWS_ENDPOINT_URL" in closed
