@@ -1,8 +1,8 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
-# A network namespace with no route out, for the tests that start Ray as a cluster does.
-ISOLATED := unshare --net sh -c 'ip link set lo up && exec "$$@"' sh
+# A network namespace with no route out, for tests that start a cluster. No process outlives it.
+ISOLATED := unshare --net --pid --fork --mount-proc --kill-child sh -c 'ip link set lo up && "$$@"' sh
 
 .PHONY: install run test lint test-browser test-root test-faults test-gpu
 .PHONY: services test-services test-cluster test-deployment bench-cluster

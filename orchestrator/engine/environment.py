@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from orchestrator.provenance import COMMIT_VARIABLE, commit
@@ -41,9 +42,10 @@ def job_environment() -> dict[str, Any] | None:
 
 
 def token_mode() -> dict[str, str]:
-    """Ray ignores a token unless it is also told to use one."""
-    has_token = os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}
-    return {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token")} if has_token else {}
+    """Without a token, Ray would refuse to try even a cluster that wants none."""
+    named = os.environ.get("RAY_AUTH_TOKEN") or os.environ.get("RAY_AUTH_TOKEN_PATH")
+    mode = "token" if named or (Path.home() / ".ray/auth_token").exists() else "disabled"
+    return {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", mode)}
 
 
 @contextmanager

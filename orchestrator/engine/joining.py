@@ -11,7 +11,11 @@ from orchestrator.package import copy_code
 from orchestrator.storage import Location, OnDisk
 from workloads.errors import InputError
 
-TOKEN_ADVICE = "set RAY_AUTH_TOKEN, or RAY_AUTH_TOKEN_PATH, to the cluster's"
+TOKEN_ADVICE = (
+    "set RAY_AUTH_TOKEN to what `ray get-auth-token` prints on the head, "
+    "or RAY_AUTH_MODE=disabled if the cluster has none"
+)
+_NOT_A_NODE = "this machine is not one of its nodes; run there, or use xstance submit"
 _CONNECT_SECONDS = 4
 _HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 
@@ -36,6 +40,8 @@ def join(address: str, scratch: Path) -> None:
     """The nodes are sent this very code, so that no result comes from another release."""
     import ray
 
+    if address != "auto" and not ray._private.services.find_node_ids():
+        raise InputError(f"cannot join the Ray cluster at {address}: {_NOT_A_NODE}")
     try:
         ray.init(address=address, **init_options({}, py_modules=copy_code(scratch / "code")))
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
@@ -73,6 +79,6 @@ def _explain(error: Exception) -> str:
         return f"it runs {theirs}, and this is {ours}; install the same here, or use xstance submit"
     if re.search("token|authenticat", text, re.I):
         return f"it refuses this token, or wants one; {TOKEN_ADVICE}"
-    if re.search("raylet|node info|node_ip", text, re.I):
-        return "this machine is not one of its nodes; run there, or use xstance submit"
+    if re.search("no node info", text, re.I):
+        return _NOT_A_NODE
     return text.partition("\n")[0]

@@ -109,7 +109,7 @@ class _Dispatcher:
 
 
 def _slim_down(trial: Trial) -> None:
-    """Tune keeps every trial to the end, with running statistics of each number that it reported."""
+    """Tune keeps every trial to the end, with statistics of each number that it reported."""
     for record in (trial.metric_analysis, trial.metric_n_steps, trial.config):
         record.clear()
     trial.run_metadata.last_result = {"done": True}

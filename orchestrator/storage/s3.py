@@ -74,7 +74,6 @@ class Server(NamedTuple):
 @cache
 def _file_system(server: Server, bucket: str) -> fs.FileSystem:
     os.environ.update(NO_METADATA_SERVICE | os.environ)
-    fs.initialize_s3(fs.S3LogLevel.Off)
     region = server.region or _variable("AWS_REGION", "AWS_DEFAULT_REGION")
     scheme, _, host = (server.endpoint or "https://").rstrip("/").partition("://")
     return fs.S3FileSystem(

@@ -1,8 +1,13 @@
 import numpy as np
 import pytest
 
-from orchestrator.forecast import makespan
-from orchestrator.resources import Node, ResourceSettings, Seats, allocate
+from orchestrator.forecast import Rehearsals, makespan
+from orchestrator.resources import Node, ResourceSettings, Seats, allocate, this_machine
+from orchestrator.space import load_sweep
+from orchestrator.workspace import Workspace
+from tests.support.commands import write_sweep
+from tests.support.plans import make_plan
+from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 
 GB = 1e9
@@ -49,3 +54,33 @@ def test_what_no_node_has_is_refused(wanted, message):
 def test_the_last_job_decides_the_time_left():
     assert makespan([4, 4, 4], seats=2) == 8
     assert makespan([9, 1, 1, 1], seats=2) == 9
+
+
+@pytest.mark.parametrize(
+    ("nodes", "trials", "expected"),
+    [
+        ([Node(16, 1, 64 * GB)], 12, Seats(4, 2, 0.25)),
+        ([Node(16, 4, 64 * GB)], 4, Seats(4, 2, 1)),  # no card is shared while another is idle
+        ([Node(16, 4, 64 * GB)], 6, Seats(6, 2, 0.5)),
+        ([Node(3, 1, 64 * GB)], 12, Seats(3, 1, 0.33)),  # each needs a core
+        ([Node(1, 2, 64 * GB)], 12, Seats(1, 1, 1)),
+    ],
+)
+def test_small_models_share_a_card(nodes, trials, expected):
+    assert allocate(nodes, ResourceSettings(), trials, GB, most_on_a_gpu=4) == expected
+
+
+def test_a_slurm_allocation_is_honoured(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "100")
+    assert (this_machine().cores, this_machine().memory_bytes) == (1, 100 * 2**20)
+
+
+def test_the_longest_trials_go_first(tmp_path, encoder):
+    path = write_sweep(tmp_path / "s.yaml", encoder, grid={"train.epochs": [1, 9, 3]}, seeds=[0, 1])
+    workspace = Workspace.open(tmp_path)
+    plan = make_plan(load_sweep(str(path)), workspace, DataStore(tmp_path))
+    order = Rehearsals(plan, workspace).forecast([this_machine()]).longest_first(plan)
+    assert [state.trial.entry.name for state in order] == [
+        f"epochs={epochs} seed={seed}" for epochs in (9, 3, 1) for seed in (0, 1)
+    ]

@@ -10,9 +10,9 @@ from tests.support import services
 
 @pytest.fixture(scope="package")
 def s3_server(tmp_path_factory):
-    with services.s3_server(tmp_path_factory.mktemp("s3")) as (variables, process):
-        with patch.dict(os.environ, variables):
-            yield variables, process
+    folder = tmp_path_factory.mktemp("s3")
+    with services.s3_server(folder) as (variables, process), patch.dict(os.environ, variables):
+        yield variables, process
 
 
 @pytest.fixture

@@ -92,10 +92,10 @@ def s3_server(folder, host="127.0.0.1"):
 
 
 @contextmanager
-def postgres(host="127.0.0.1"):
+def postgres():
     """Yields libpq's variables for a database `mlflow`. PostgreSQL refuses to run as root."""
     owner = {"user": "nobody"} if os.geteuid() == 0 else {}
-    password, port = secrets.token_hex(16), free_port()
+    host, port, password = "127.0.0.1", free_port(), secrets.token_hex(16)
     variables = {"PGHOST": host, "PGPORT": str(port), "PGUSER": "mlflow", "PGPASSWORD": password}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
