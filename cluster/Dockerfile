@@ -18,7 +18,9 @@ RUN pip install --no-cache-dir "/src[cluster,team]"
 
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     RAY_USAGE_STATS_ENABLED=0 \
-    HF_HUB_DISABLE_TELEMETRY=1
+    RAY_USAGE_STATS_REPORT_URL=nowhere \
+    HF_HUB_DISABLE_TELEMETRY=1 \
+    XDG_CACHE_HOME=/home/ray/.cache
 
 RUN useradd --create-home --uid 1000 ray
 USER 1000

@@ -20,6 +20,7 @@ docker:
     - --env RAY_AUTH_MODE=token
     - --env RAY_AUTH_TOKEN_PATH=/tmp/xstance/token
     - --env AWS_EC2_METADATA_DISABLED=false # the instances' role is what opens the bucket
+    - --env XSTANCE_AUTOSCALER=nodes=8,cpus=4,gpus=1 # the workers below
 
 # ray get-auth-token --generate makes it.
 file_mounts:
@@ -32,6 +33,7 @@ available_node_types:
     node_config:
       InstanceType: m6i.xlarge
       ImageId: &image ami-00000000000000000 # CHANGE: one with Docker and NVIDIA's container toolkit
+      IamInstanceProfile: {Name: xstance-head} # CHANGE: see docs/deployment.md
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 150, VolumeType: gp3}}
   gpu:
@@ -42,7 +44,7 @@ available_node_types:
       InstanceType: g6.xlarge
       ImageId: *image
       BlockDeviceMappings: *disk
-      IamInstanceProfile: {Name: ray-autoscaler-v1} # CHANGE: one that may use the bucket alone
+      IamInstanceProfile: {Name: xstance-worker} # CHANGE
       InstanceMarketOptions: {MarketType: spot} # a worker that is taken away costs one epoch
 
 setup_commands: []
@@ -52,7 +54,7 @@ worker_setup_commands: []
 head_start_ray_commands:
   - ray stop
   - >-
-    RAY_enable_autoscaler_v2=1 ray start --head --port=6379 --disable-usage-stats
+    ray start --head --port=6379 --disable-usage-stats
     --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop

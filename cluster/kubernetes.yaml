@@ -18,7 +18,7 @@ spec:
       mode: token
     enableInTreeAutoscaling: true
     autoscalerOptions:
-      version: v2 # it tells xstance which nodes it can add
+      version: v2
       idleTimeoutSeconds: 120
     headGroupSpec:
       rayStartParams:
@@ -29,6 +29,8 @@ spec:
           containers:
             - name: head
               image: &image registry.example.org/xstance # CHANGE: built from cluster/Dockerfile
+              env: # the workers below, which Ray does not tell a job about
+                - {name: XSTANCE_AUTOSCALER, value: "nodes=8,cpus=4,gpus=1"}
               envFrom: &credentials
                 - secretRef: {name: xstance} # the bucket's keys, and MLflow's address and password
               resources:

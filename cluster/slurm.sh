@@ -37,10 +37,11 @@ node() {
     echo '{}' >"$XSTANCE_SCRATCH/ray_bootstrap_config.yaml"
     export XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache}
     export AWS_SHARED_CREDENTIALS_FILE=${AWS_SHARED_CREDENTIALS_FILE:-$HOME/.aws/credentials}
-    HOME=$XSTANCE_SCRATCH ray start --head --port="${RAY_ADDRESS##*:}" --include-dashboard=false \
-      --ray-client-server-port=0 "${options[@]}" &
+    local port=${RAY_ADDRESS##*:}
+    HOME=$XSTANCE_SCRATCH ray start --head --port="$port" --include-dashboard=false \
+      --ray-client-server-port=$((port + 1)) "${options[@]}" >/dev/null &
   else
-    ray start --address="$RAY_ADDRESS" "${options[@]}" &
+    ray start --address="$RAY_ADDRESS" "${options[@]}" >/dev/null &
   fi
   wait
 }
@@ -49,16 +50,17 @@ start_cluster() {
   local head
   head=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
   # Other people's jobs may share these nodes, so the port, the folder and the token are this job's.
-  export RAY_ADDRESS=$head:$((20000 + SLURM_JOB_ID % 10000))
-  export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
+  export RAY_ADDRESS=$head:$((20000 + SLURM_JOB_ID % 5000 * 2))
+  export RAY_AUTH_MODE=token RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S=0
+  # A head reports to Ray's makers even with statistics off, unless it has no address for them.
+  export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=nowhere
   RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
   XSTANCE_SCRATCH=$(mktemp --dry-run /tmp/xs.XXXXXXXX)
   export RAY_AUTH_TOKEN XSTANCE_SCRATCH
 
   # A node that is lost takes only its own part with it.
   srun --ntasks="$SLURM_JOB_NUM_NODES" --cpus-per-task="$SLURM_CPUS_PER_TASK" --no-kill \
-    --kill-on-bad-exit=0 --wait=0 --output=/dev/null \
-    bash -euc "$(declare -f node); node" &
+    --kill-on-bad-exit=0 --wait=0 bash -euc "$(declare -f node); node" &
   cluster=$!
 
   # The sweep divides the nodes that it finds, so all must be there first.

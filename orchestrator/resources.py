@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +13,11 @@ import psutil
 import torch
 from pydantic import Field, PositiveInt, field_validator
 
-from workloads.errors import InputError
+from workloads.errors import InputError, brief
 from workloads.settings import Settings
 
+AUTOSCALER = "XSTANCE_AUTOSCALER"
+_A_GROUP = "nodes=8,cpus=4,gpus=1"
 _MAX_THREADS = 16  # past this, a batch is too small to keep more of them busy
 _THREADS_BESIDE_A_GPU = 2
 _SMALLEST_SHARE = 0.01
@@ -58,22 +61,34 @@ def this_machine() -> Node:
         memory = min(memory, int(limit))
     cores = min(cores, _allocated("CPUS_ON_NODE") or cores)
     megabytes = _allocated("MEM_PER_NODE") or _allocated("MEM_PER_CPU") * cores
-    return Node(cores, torch.cuda.device_count(), min(memory, megabytes * 2**20 or memory))
+    gpus = torch.cuda.device_count()
+    if "SLURM_JOB_ID" in os.environ:
+        gpus = min(gpus, _allocated("GPUS_ON_NODE"))
+    return Node(cores, gpus, min(memory, megabytes * 2**20 or memory))
+
+
+def autoscaled_nodes() -> list[Node]:
+    """All the workers that the cluster may have at once. Ray's autoscaler does not tell a job."""
+    nodes = []
+    for group in os.environ.get(AUTOSCALER, "").split():
+        if not (sizes := re.fullmatch(r"nodes=(\d{1,4}),cpus=(\d+),gpus=(\d+)", group)):
+            raise InputError(f"{AUTOSCALER} should look like {_A_GROUP}, not {brief(group)}")
+        count, cores, gpus = map(int, sizes.groups())
+        nodes += [Node(cores, gpus, math.inf)] * count
+    return nodes
 
 
 def usable(nodes: Sequence[Node], wanted: ResourceSettings) -> list[Node]:
     """Those that trials will run on: unless told otherwise, the ones with GPUs if there are any."""
     working = [node for node in nodes if node.cores]
+    to_come = f"if an autoscaler would add one, say so on the head: {AUTOSCALER}={_A_GROUP}"
     if not working:
-        raise InputError(
-            "the cluster has no node with a CPU for trials, and no autoscaler that offers one; "
-            "start a worker node"
-        )
+        raise InputError(f"the cluster has no node with a CPU for trials; start one, or {to_come}")
     with_gpus = [node for node in working if node.gpus]
     if wanted.gpus and not with_gpus:
         raise InputError(
-            f"resources.gpus is {wanted.gpus:g}, but there is no GPU here, nor an autoscaler that "
-            "offers one; add --set resources.gpus=0 to train on CPUs"
+            f"resources.gpus is {wanted.gpus:g}, but there is no GPU here; "
+            f"add --set resources.gpus=0, or {to_come}"
         )
     kind = with_gpus if with_gpus and wanted.gpus != 0 else working
     if (wanted.cpus or 1) > (most := max(node.cores for node in kind)):

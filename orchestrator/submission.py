@@ -28,6 +28,8 @@ from workloads.spec import anchored, may_be_a_path
 
 MOST_BYTES = 90 * 2**20  # Ray's Jobs API takes 100 MiB
 _SECONDS_TO_STOP = 120  # Ray's 3 would leave MLflow's runs open
+# Ray's `worker_process_setup_hook` sets this too late for the process that starts the command.
+_BEFORE_THE_COMMAND = "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR"
 
 
 def lasting_workspace(address: str) -> Location:
@@ -100,9 +102,9 @@ class Parcel:
         return {
             "working_dir": str(self._job_folder),
             "py_modules": copy_code(self.folder / "code"),
-            "worker_process_setup_hook": "orchestrator.readiness.put_this_python_first",
             "env_vars": {
                 COMMIT_VARIABLE: commit(),
+                _BEFORE_THE_COMMAND: "orchestrator.readiness.put_this_python_first",
                 "RAY_JOB_STOP_WAIT_TIME_S": str(_SECONDS_TO_STOP),
             },
         }

@@ -1,5 +1,6 @@
 """`xstance submit`."""
 
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -14,7 +15,6 @@ from orchestrator.cli.options import (
     OverridesOption,
     ProfileOption,
     SweepArgument,
-    TrackingUriOption,
     WorkspaceOption,
 )
 from orchestrator.cli.terminal import print_json, stderr
@@ -33,7 +33,9 @@ def submit(
     data_dir: Annotated[
         str | None, typer.Option(help="The data sets' folder on the head. Default: its own.")
     ] = None,
-    tracking_uri: TrackingUriOption = None,
+    tracking_uri: Annotated[
+        str | None, typer.Option(help="An MLflow server, as the head reaches it. Default: its own.")
+    ] = None,
 ) -> None:
     """Run a sweep on a cluster, through Ray's Jobs API, and exit as it does."""
     console = stderr()
@@ -50,6 +52,8 @@ def submit(
         command = parcel.pack(name, [f"{option}={v}" for option, v in given.items() if v])
         for note in parcel.notes:
             console.print(note)
+        if "MLFLOW_TRACKING_URI" in os.environ and not tracking_uri:
+            console.print("The job uses the head's MLFLOW_TRACKING_URI, not this machine's.")
         parcel.upload_large_files()
         title = f"{sweep.name} ({profile})" if profile else sweep.name
         job = parcel.job_name()

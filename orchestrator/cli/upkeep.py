@@ -28,7 +28,8 @@ def sync(root: WorkspaceOption = DEFAULT_WORKSPACE, tracking_uri: TrackingUriOpt
 def update_mlflow(workspace: "Workspace", tracking_uri: str | None) -> None:
     from orchestrator import tracking
 
-    workspace.create()
+    if workspace.is_local:  # another needs only to be read
+        workspace.create()
     with stderr().status("Updating MLflow…"):
         log = tracking.sync(workspace, tracking_uri)
     if log:

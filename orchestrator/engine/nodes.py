@@ -1,8 +1,6 @@
 """A cluster's nodes: those that it has or can get, and whether each is fit for a sweep."""
 
 import math
-import sys
-import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,27 +11,21 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.readiness import unfit_node
-from orchestrator.resources import Node
+from orchestrator.resources import Node, autoscaled_nodes
 from orchestrator.storage import Location
 from workloads.errors import InputError, headline
 
-_SECONDS_FOR_AN_AUTOSCALER = 8  # to say what it can add, on a cluster that has just started
-_MOST_IN_A_GROUP = 1000
 _SECONDS_FOR_A_CHECK = 120
 
 
 def obtainable() -> list[Node]:
-    deadline = time.monotonic() + _SECONDS_FOR_AN_AUTOSCALER
-    while True:
-        nodes = [_node(each["Resources"]) for each in _alive()]
-        present = Counter((node.cores, node.gpus) for node in nodes)
-        for node in _promised():
-            present[node.cores, node.gpus] -= 1
-            if present[node.cores, node.gpus] < 0:
-                nodes.append(node)
-        if any(node.cores for node in nodes) or time.monotonic() > deadline:
-            return nodes
-        time.sleep(1)
+    nodes = [_node(each["Resources"]) for each in _alive()]
+    present = Counter((node.cores, node.gpus) for node in nodes)
+    for node in autoscaled_nodes():
+        present[node.cores, node.gpus] -= 1
+        if present[node.cores, node.gpus] < 0:
+            nodes.append(node)
+    return nodes
 
 
 def check(workspace: Location, seated: Sequence[Node]) -> None:
@@ -71,17 +63,6 @@ def _problem(answer: "ray.ObjectRef[str | None]", node: dict[str, Any]) -> str |
 
 def _alive() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
-
-
-def _promised() -> list[Node]:
-    """All that the autoscaler may start. Only its second version says."""
-    config = ray._private.state.state.get_cluster_config()
-    groups = config.node_group_configs if config else ()
-    return [
-        _node(group.resources)
-        for group in groups
-        for _ in range(min(group.max_count % sys.maxsize, _MOST_IN_A_GROUP))  # −1 is no limit
-    ]
 
 
 def _node(resources: Mapping[str, float]) -> Node:

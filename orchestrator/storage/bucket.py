@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO, NamedTuple, Self
+from urllib.parse import unquote
 from uuid import uuid4
 
 from platformdirs import user_cache_path
@@ -47,7 +48,7 @@ class InBucket(Location):
         parts = [part for part in key.split("/") if part]
         if not parts or {".", ".."} & set(parts):
             raise InputError("an s3:// address should look like s3://BUCKET/FOLDER")
-        if {":", "@"} & set(parts[0]) or "@" in query:
+        if {":", "@"} & set(parts[0]) or "@" in unquote(query):
             raise InputError(
                 "an s3:// address starts with its bucket, and holds no credentials, which would be "
                 "logged: set AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead"
@@ -67,6 +68,13 @@ class InBucket(Location):
 
     def __truediv__(self, relative: str) -> Self:
         return replace(self, key=f"{self.key}/{relative}".rstrip("/"))
+
+    def variables(self) -> dict[str, str]:
+        server = {
+            "AWS_ENDPOINT_URL_S3": self.server.endpoint,
+            "AWS_DEFAULT_REGION": self.server.region,
+        }
+        return {name: value for name, value in server.items() if value}
 
     def exists(self) -> bool:
         return bool(self.entries()) or self.size() is not None

@@ -28,41 +28,57 @@ def is_held(folder: "InBucket") -> bool:
 
 @contextmanager
 def held(folder: "InBucket") -> Iterator[Callable[[], None]]:
-    own, released = folder / uuid4().hex, threading.Event()
-
-    def confirm() -> None:
-        if own.size() is None:
-            raise LockLostError
+    lease, released = _Lease(folder), threading.Event()
 
     def beat() -> None:
         with suppress(LockLostError):
             while not released.wait(LAPSE_SECONDS / _BEATS_IN_A_LAPSE):
                 with suppress(OSError):
-                    confirm()
-                    own.write_bytes(b"held")
+                    lease.renew()
 
     heart = threading.Thread(target=beat, daemon=True)
     try:
-        while not _claim(folder, own):
-            own.remove_file()
+        while not lease.claim():
             time.sleep(random.SystemRandom().uniform(0.2, 2))  # or two would collide for ever
         heart.start()
-        yield confirm
+        yield lease.renew
     finally:
         released.set()
         if heart.is_alive():
             heart.join()
         with suppress(OSError):  # it will lapse
-            own.remove_file()
+            lease.file.remove_file()
 
 
-def _claim(folder: "InBucket", own: "InBucket") -> bool:
-    """The server's clock alone decides what has lapsed."""
-    own.write_bytes(b"held")
-    others = folder.entries()
-    mine = others.pop(own.name, None)
-    if not mine or any(mine.modified - each.modified < LAPSE_SECONDS for each in others.values()):
-        return False
-    for name in others:
-        (folder / name).remove_file()
-    return True
+class _Lease:
+    def __init__(self, folder: "InBucket") -> None:
+        self.file = folder / uuid4().hex
+        self._folder = folder
+        self._renewed = 0.0  # by the wall clock, which also runs while a machine is suspended
+        self._turn = threading.Lock()
+
+    def claim(self) -> bool:
+        """The server's clock alone decides which others have lapsed."""
+        asked = time.time()
+        self.file.write_bytes(b"held")
+        others = self._folder.entries()
+        own = others.pop(self.file.name, None)
+        if not own or any(own.modified - each.modified < LAPSE_SECONDS for each in others.values()):
+            self.file.remove_file()
+            return False
+        for name in others:
+            (self._folder / name).remove_file()
+        self._renewed = asked
+        return True
+
+    def renew(self) -> None:
+        with self._turn:
+            asked = time.time()
+            if self.file.size() is None:
+                raise LockLostError
+            self.file.write_bytes(b"held")
+            # A write that came late may have put back the file that a new holder had removed.
+            if time.time() - self._renewed < LAPSE_SECONDS * 2 / 3:
+                self._renewed = asked
+            elif not self.claim():
+                raise LockLostError

@@ -15,6 +15,10 @@ class LockLostError(Exception):
     """The holder was silent for so long that another has taken its lock."""
 
 
+class StoreError(OSError):
+    """An object store's failure, with advice."""
+
+
 class Location(ABC):
     """A file or a folder, which need not exist. Its `str` is for people."""
 
@@ -34,6 +38,10 @@ class Location(ABC):
 
     @abstractmethod
     def __truediv__(self, relative: str) -> Self: ...
+
+    def variables(self) -> dict[str, str]:
+        """What another library needs in its environment to find the address's server."""
+        return {}
 
     # Looking
 

@@ -72,7 +72,7 @@ def feeding(
     with log.open("ab") as output:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "orchestrator.tracking.feed", *addresses],
-            env=environment(uri),
+            env=environment(uri) | workspace.root.variables(),
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,

@@ -48,7 +48,9 @@ def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
             with (step.folder / (prefix + name)).writing() as temporary:
                 write(temporary)
                 files[prefix + name] = temporary.stat().st_size
+        attempt.confirm_lock()
         step.finish(result | {"files": files} | attempt.circumstances())
+        attempt.confirm_lock()
         step.folder.drop_attempts(but=prefix)
 
     attempt.save(finish)

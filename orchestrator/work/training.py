@@ -66,9 +66,8 @@ def _train(on_epoch: Callable[[Epoch], None], gives_up: GivesUp, attempt: Attemp
         "inputs": {"encoder.digest": pretrained.digest, "encoder.revision": pretrained.revision},
     }
     result |= attempt.circumstances()
-    attempt.save(
-        partial(folder.finish_training, partial(save_classifier, model), saver.epochs, result)
-    )
+    save = partial(save_classifier, model)
+    attempt.save(partial(folder.finish_training, save, saver.epochs, result, attempt.confirm_lock))
 
 
 class _Saver:

@@ -49,7 +49,8 @@ class Workspace:
                 self.root.path.mkdir(parents=True, exist_ok=True)
             for folder in ("trials", "sweeps", "logs"):
                 (self.root / folder).make_folder()
-            if self._marker.read_json() is None:
+            # Only a write shows whether a bucket's keys allow one.
+            if self._marker.read_json() is None or not isinstance(self.root, OnDisk):
                 self._marker.write_json({"format": FORMAT})
 
     def require_present(self) -> None:

@@ -16,12 +16,13 @@ class Checkpoints:
         return _latest(self.folder.names())
 
     def save(self, epochs: int, steps: int, write: Callable[[Path], None]) -> None:
-        """Older ones, and what a killed worker left half written, make room first."""
-        names = self.folder.names()
-        for stale in set(names) - {_latest(names)}:
-            (self.folder / stale).remove_file()
-        with (self.folder / f"{epochs:06}-{steps:09}.safetensors").writing() as temporary:
+        """Older ones go only afterwards, so that there are two whenever the worker is killed."""
+        names, name = self.folder.names(), f"{epochs:06}-{steps:09}.safetensors"
+        with (self.folder / name).writing() as temporary:
             write(temporary)
+        others = [each for each in names if each != name]
+        for stale in set(others) - {_latest(others)}:  # with any that were left half written
+            (self.folder / stale).remove_file()
 
     def restore(self, read: Callable[[Path], bool]) -> bool:
         """From the latest that `read` accepts. Later ones are deleted."""

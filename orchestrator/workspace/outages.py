@@ -14,6 +14,7 @@ from workloads.errors import StorageError
 Result = TypeVar("Result")
 
 _SECONDS_BETWEEN_TRIES = 1.0
+_SECONDS_OF_A_RECOVERY = 600  # an action that ran for so long has met a new outage
 _OF_STORAGE = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE, errno.EROFS}
 
 
@@ -21,13 +22,15 @@ def patiently(workspace: Workspace, seconds: float, action: Callable[[], Result]
     """Do the action, again and again for so long if the workspace's storage is what stops it."""
     deadline = None
     while True:
+        started = time.monotonic()
         try:
             workspace.require_present()
             return action()
         except Exception as error:
             if not (trouble := storage_trouble(workspace, error)):
                 raise
-            deadline = deadline or time.monotonic() + seconds
+            if deadline is None or time.monotonic() - started > _SECONDS_OF_A_RECOVERY:
+                deadline = time.monotonic() + seconds
             if time.monotonic() >= deadline:
                 where = f"on {socket.gethostname()}, the workspace {workspace.root.address}"
                 raise StorageError(f"{where} {trouble}") from error

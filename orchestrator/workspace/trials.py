@@ -76,6 +76,7 @@ class TrialFolder:
         save_model: Callable[[Path], None],
         epochs: list[dict[str, Any]],
         result: dict[str, Any],
+        confirm_lock: Callable[[], None],
     ) -> None:
         """The model's folder gets a copy of the record."""
         attempt = self.model.new_attempt()
@@ -87,11 +88,13 @@ class TrialFolder:
                 flush_to_disk(path)
             with (folder / _WEIGHTS).open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
+        confirm_lock()  # an upload takes long enough to lose it
         self._set_aside_analyses_unless_of(digest)
         self.write_history(epochs)
         result = result | {"weights": weights, "files": {self._history.name: self._history.size()}}
         self._spare_record.write_json({"result": result, "history": epochs})
         self.training.finish(result)
+        confirm_lock()
         self.model.drop_attempts(but=attempt)
 
     def recover_training(self) -> bool:

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import yaml
@@ -11,7 +12,7 @@ from tests.support import network, services
 from tests.support.commands import Command
 from tests.support.lab import SWEEP
 
-TRIALS, EPOCHS, SECONDS_AN_EPOCH = 12, 3, 30
+TRIALS, EPOCHS, SECONDS_AN_EPOCH = 12, 3, 35
 
 
 def seconds_on(nodes, folder, s3):
@@ -43,7 +44,10 @@ def main():
         services.s3_server(Path(name), network.LAPTOP) as (s3, _),
     ):
         os.environ.update(s3)
-        four, one = (seconds_on(nodes, Path(name), s3) for nodes in (4, 1))
+        with ThreadPoolExecutor() as pool:  # the four run while the one waits
+            alone = pool.submit(seconds_on, 1, Path(name, "one"), s3)
+            time.sleep(90)
+            four, one = seconds_on(4, Path(name, "four"), s3), alone.result()
     print(f"{TRIALS} trials that wait {EPOCHS * SECONDS_AN_EPOCH} s each")
     print(f"One node: {one:.0f} s. Four: {four:.0f} s, which is {one / four:.2f} times as fast.")
 

@@ -94,7 +94,7 @@ def nothing_was_lost(laptop, cluster, team, undisturbed, mlflow_runs):
         client, runs = mlflow_runs(team[0]["MLFLOW_TRACKING_URI"], name)
         assert runs.keys() == undisturbed.keys()
         logs = [(workspace / f"trials/{key}/log.txt").read_bytes().decode() for key in runs]
-        assert any("resumed after epoch" in log for log in logs)
+        assert all(log.count("Z epoch ") <= EPOCHS + 1 for log in logs)
         for run in runs.values():
             assert (run.info.status, run.data.tags["xstance.device.visible_gpus"]) == (
                 "FINISHED",
@@ -121,19 +121,18 @@ def test_a_worker_node_is_lost(laptop, cluster, nothing_was_lost):
     doomed.pull_the_plug()
     nothing_was_lost("worker", command.finish())
     assert "2 trials at a time, each with 1 GPU" in command.stdout
+    assert b"resumed after epoch" in services.everything_stored(locate("s3://lab/worker/trials"))
     copies = (survivor.home / ".cache/xstance/copies").glob("*/*/model.safetensors")
     assert len(list(copies)) == 1, "the encoder is fetched once"
 
 
 def test_the_head_is_lost(laptop, cluster, nothing_was_lost):
-    head, *workers = start(cluster)
+    head, *_ = start(cluster)
     first = submit(laptop, cluster, "head")
     first.watch_until(lambda: halfway("head"))
-    head.pull_the_plug()
-    for worker in workers:  # they would go on for a minute, and finish these small trials
-        worker.pull_the_plug()
-    assert "submit again" in first.finish(1).stderr
+    head.pull_the_plug()  # its workers go on for a while, with their leases
     start(cluster)
     second = submit(laptop, cluster, "head").finish()
-    assert "2 already done, 2 to train (2 from a checkpoint)" in second.stdout
+    assert "4: 2 already done" in second.stdout
+    assert "submit again" in first.finish(1).stderr
     nothing_was_lost("head", first, second)

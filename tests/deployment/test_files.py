@@ -21,11 +21,18 @@ def read(name):
     return yaml.safe_load((ROOT / name).read_text())
 
 
+def declared(kind):
+    return "nodes={},cpus={CPU},gpus={GPU}".format(kind["max_workers"], **kind["resources"])
+
+
 def test_the_launchers_file_fits_rays_schema():
     from ray.autoscaler._private.util import prepare_config, validate_config
 
     config = prepare_config(read("cluster/aws.yaml"))
     validate_config(config)
+    assert declared(config["available_node_types"]["gpu"]) in " ".join(
+        config["docker"]["run_options"]
+    )
     with pytest.raises(Exception, match="max_wrkers"):
         validate_config(config | {"max_wrkers": 1})
 
@@ -54,6 +61,9 @@ def test_rays_autoscaler_finds_gpu_workers_in_the_rayjob():
     assert kinds["headgroup"]["resources"]["CPU"] == 0
     assert (kinds["gpu"]["min_workers"], kinds["gpu"]["max_workers"]) == (0, 8)
     assert kinds["gpu"]["resources"].items() >= {"CPU": 4, "GPU": 1}.items()
+
+    (head,) = job["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["containers"]
+    assert head["env"] == [{"name": "XSTANCE_AUTOSCALER", "value": declared(kinds["gpu"])}]
 
     _, command, *arguments = job["entrypoint"].split()
     given = get_command(app).commands[command].make_context(command, arguments).params

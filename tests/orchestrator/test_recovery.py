@@ -84,6 +84,19 @@ def test_the_checkpoint_before_serves_if_the_last_is_damaged(record, damaged, ep
     assert finish(job) == epochs
 
 
+def test_a_kill_while_a_checkpoint_is_written_leaves_the_two_before(record):
+    job = record(None, "train.epochs=4")
+    kill_after_epoch(job, 2)
+
+    def write(_):
+        raise Killed
+
+    with pytest.raises(Killed):
+        job.trial.folder.checkpoints.save(3, 0, write)
+    cut(max(job.trial.folder.checkpoints.folder.path.iterdir()))
+    assert finish(job) == [2, 3, 4]
+
+
 def test_a_long_epoch_goes_on_from_its_last_timed_checkpoint(record, monkeypatch):
     job = record(None, "train.epochs=2", "prior.lambda=64")
     finish(job)

@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 
 from orchestrator.forecast import Rehearsals, makespan
-from orchestrator.resources import Node, ResourceSettings, Seats, allocate, this_machine
+from orchestrator.resources import (
+    Node,
+    ResourceSettings,
+    Seats,
+    allocate,
+    autoscaled_nodes,
+    this_machine,
+)
 from orchestrator.space import load_sweep
 from orchestrator.workspace import Workspace
 from tests.support.commands import write_sweep
@@ -68,6 +75,15 @@ def test_the_last_job_decides_the_time_left():
 )
 def test_small_models_share_a_card(nodes, trials, expected):
     assert allocate(nodes, ResourceSettings(), trials, GB, most_on_a_gpu=4) == expected
+
+
+def test_an_autoscalers_nodes_are_as_declared(monkeypatch):
+    monkeypatch.setenv("XSTANCE_AUTOSCALER", "nodes=2,cpus=4,gpus=1 nodes=1,cpus=8,gpus=0")
+    assert [node[:2] for node in autoscaled_nodes()] == [(4, 1), (4, 1), (8, 0)]
+    assert allocate(autoscaled_nodes(), ResourceSettings(gpus=0), 99, GB) == Seats(16, 1, 0)
+    monkeypatch.setenv("XSTANCE_AUTOSCALER", "8")
+    with pytest.raises(InputError, match="should look like nodes="):
+        autoscaled_nodes()
 
 
 def test_a_slurm_allocation_is_honoured(monkeypatch):

@@ -25,6 +25,7 @@ class TestOnDisk(StorageContract):
         ("s3://bucket/../other", "s3://BUCKET/FOLDER"),
         ("s3://key:hunter2@bucket/runs", "holds no credentials"),
         ("s3://key:hunter2/more@bucket/runs", "holds no credentials"),
+        ("s3://bucket/runs?endpoint_override=key:hunter2%40store", "holds no credentials"),
         ("s3://bucket/runs?secret_key=hunter2", "unknown option 'secret_key'"),
         ("s3://bucket/runs?scheme=ftp", "http or https"),
         ("gs://key:hunter2@bucket/runs", "neither a path nor an s3:// address"),

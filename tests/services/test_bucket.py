@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import threading
 import time
 from pathlib import Path
 
@@ -46,27 +45,49 @@ def test_a_lease_is_kept_by_its_heartbeat_and_lapses_without(root, short_leases)
             confirm()
 
 
-def test_a_worker_that_was_cut_off_leaves_its_successors_results_alone(root, tmp_path, encoder):
+def test_a_renewal_that_arrives_after_a_new_holder_does_not_win_the_lease_back(
+    root, short_leases, monkeypatch
+):
+    first, second, write = lease._Lease(root), lease._Lease(root), type(root).write_bytes
+
+    def late(file, content):
+        monkeypatch.setattr(type(root), "write_bytes", write)
+        wait_for(second.claim, "the lease to lapse")
+        write(file, content)
+
+    assert first.claim()
+    monkeypatch.setattr(type(root), "write_bytes", late)
+    with pytest.raises(LockLostError):
+        first.renew()
+    assert list(root.files()) == [second.file.name]
+
+
+@pytest.mark.parametrize("during", ["an epoch", "the upload"])
+def test_a_worker_that_was_cut_off_leaves_its_successors_results_alone(
+    root, tmp_path, encoder, monkeypatch, during
+):
     workspace = Workspace(root)
     workspace.create()
     sweep = load_sweep(str(write_sweep(tmp_path / "s.yaml", encoder)))
     plan = make_plan(sweep, workspace, DataStore(tmp_path))
     data.store(workspace, plan.datasets.values(), plan.pretrained.values())
-    job, own, successors = job_of(workspace, plan.run.trials[0]), [], []
-    folder, seen = job.trial.folder.location, {}
+    job, seen = job_of(workspace, plan.run.trials[0]), []
+    folder = job.trial.folder
 
-    def cut_off(epoch):
-        own.append(epoch.number)
-        if epoch.number == 1:
-            (folder / ".lock").remove_folder()
-            successor = threading.Thread(target=work.train, args=(job, successors.append))
-            successor.start()
-            successor.join()
-            seen.update(job.trial.folder.model.entries(), record=job.trial.folder.training.result())
+    def kept():
+        return folder.training.result(), folder.kept_model().entries()
 
-    assert work.train(job, cut_off)
-    assert (own, [epoch.number for epoch in successors]) == ([1], [2])
-    assert seen == job.trial.folder.model.entries() | {"record": job.trial.folder.training.result()}
+    def cut_off(*_):
+        if not seen:
+            seen.append(None)
+            (folder.location / ".lock").remove_folder()
+            assert work.train(job)
+            seen.append(kept())
+
+    if during == "the upload":
+        monkeypatch.setattr("orchestrator.workspace.trials.flush_to_disk", cut_off)
+    assert work.train(job, cut_off if during == "an epoch" else lambda _: None)
+    assert seen[1] == kept()
 
 
 def test_a_sweep_on_files_in_the_bucket_and_every_command_after_it(
