@@ -33,7 +33,7 @@ def choose(
             "version": analysis.version,
             "settings": analysis.identity(),
             "test": dataset.test.digest,
-        }
+        } | ({"held_out": dataset.held_out.digest} if dataset.held_out else {})
         entry = AnalysisEntry(
             name=analysis.name,
             key=key_of(identity),

@@ -5,7 +5,13 @@ from importlib.resources import files
 from pathlib import Path
 
 _PACKAGES = ("orchestrator", "workloads", "search_spaces")
-_SHIPPED = ("orchestrator/**/*.py", "workloads/**/*.py", "workloads/datasets/sample/*.jsonl")
+_SHIPPED = (
+    "orchestrator/**/*.py",
+    "orchestrator/reporting/published/*.yaml",
+    "orchestrator/reporting/report/page.*",
+    "workloads/**/*.py",
+    "workloads/datasets/sample/*.jsonl",
+)
 
 
 def copy_code(target: Path) -> list[str]:

@@ -136,6 +136,8 @@ class Dataset:
     test: Split
     notes: tuple[str, ...] = ()
     """What a user should know before trusting results on this data."""
+    held_out: Split | None = None
+    """Annotated rows taken out of training, to judge attributions without the test set."""
 
     @property
     def paired(self) -> bool:
@@ -148,4 +150,9 @@ class Dataset:
 
     @property
     def splits(self) -> dict[str, Split]:
-        return {"train": self.train, "dev": self.dev, "test": self.test}
+        splits = {"train": self.train, "dev": self.dev, "test": self.test}
+        return splits | ({"held_out": self.held_out} if self.held_out else {})
+
+    @property
+    def dev_rationales(self) -> Split:
+        return self.held_out or self.dev.take(self.dev.annotated)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from orchestrator import __version__
-from orchestrator.cli import analyze, bench, data, inspect, jobs, submit, sweep, ui, upkeep
+from orchestrator.cli import analyze, answers, bench, data, inspect, jobs, submit, sweep, ui, upkeep
 from orchestrator.cli.terminal import exit_codes
 
 app = typer.Typer(
@@ -20,6 +20,8 @@ app = typer.Typer(
 app.command("sweep")(exit_codes(sweep.sweep))
 app.command("submit")(exit_codes(submit.submit))
 app.command("analyze")(exit_codes(analyze.analyze))
+app.command("compare")(exit_codes(answers.compare))
+app.command("report")(exit_codes(answers.report))
 app.command("list")(exit_codes(inspect.list_sweeps))
 app.command("status")(exit_codes(inspect.status))
 app.command("ui")(exit_codes(ui.ui))

@@ -15,7 +15,7 @@ from orchestrator.cli.terminal import print_json, stdout
 
 def list_sweeps() -> None:
     """Show the shipped sweeps, their profiles and their sizes."""
-    from orchestrator.reporting.tables import new_table
+    from orchestrator.reporting.terminal import new_table
     from orchestrator.space import load_sweep
     from orchestrator.space.layers import shipped_sweeps
 
@@ -44,8 +44,8 @@ def status(
     root: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Show what is done, running, failed or waiting, and the results so far."""
-    from orchestrator.reporting import tables
-    from orchestrator.reporting.summary import Summary
+    from orchestrator.reporting import terminal
+    from orchestrator.summary import Summary
     from orchestrator.workspace import Workspace
 
     workspace = Workspace.open_used(root)
@@ -55,8 +55,8 @@ def status(
     if as_json:
         print_json(summary.document())
         return
-    for part in tables.report(summary):
+    for part in terminal.report(summary):
         stdout().print(part)
     for other in [] if sweep else reversed(names[:-1]):
         earlier = Summary.read(workspace, workspace.latest_run(other))
-        stdout().print(f"Earlier: {earlier.run.title}, {tables.tally(earlier)}")
+        stdout().print(f"Earlier: {earlier.run.title}, {terminal.tally(earlier)}")

@@ -20,7 +20,7 @@ def status(
 ) -> None:
     """Show the sweeps that were submitted to a cluster, and how each stands."""
     from orchestrator.engine.jobs_api import Jobs
-    from orchestrator.reporting.tables import new_table
+    from orchestrator.reporting.terminal import new_table
 
     jobs = [Jobs(address).find(name)] if name else Jobs(address).all()
     if as_json:

@@ -62,3 +62,6 @@ DryRunOption = Annotated[
 RecordedProfileOption = Annotated[
     str | None, typer.Option("--profile", help="The sweep's latest run with this profile.")
 ]
+RecordedSweepArgument = Annotated[
+    str, typer.Argument(metavar="SWEEP", help="A sweep that has been run.")
+]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.filesize import decimal
 from rich.table import Table
 
-from orchestrator.reporting.tables import new_table
+from orchestrator.reporting.terminal import new_table
 from orchestrator.reporting.wording import counted
 from orchestrator.workspace.upkeep import Clearance, Usage
 

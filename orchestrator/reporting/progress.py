@@ -14,9 +14,9 @@ from rich.text import Text
 from orchestrator.forecast import Forecast, makespan
 from orchestrator.jobs import Job
 from orchestrator.plan import Plan
-from orchestrator.reporting.summary import Spread
-from orchestrator.reporting.tables import failure
+from orchestrator.reporting.terminal import failure
 from orchestrator.reporting.wording import activity, duration, mean_and_sd
+from orchestrator.summary import Spread
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SCORES
 from orchestrator.workspace.steps import Status

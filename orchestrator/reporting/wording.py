@@ -1,13 +1,18 @@
-"""Numbers and durations as the terminal shows them."""
+"""Numbers and durations in words."""
 
 import math
+from collections.abc import Sequence
 
-from orchestrator.reporting.summary import Spread
+from orchestrator.summary import Spread
 from orchestrator.workspace.trials import TRAINING, TrialState
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def duration(seconds: float) -> str:

@@ -63,6 +63,7 @@ def _train(on_epoch: Callable[[Epoch], None], gives_up: GivesUp, attempt: Attemp
     result = {
         "metrics": {"train.kept_epoch": state.kept_epoch, "train.seconds": seconds},
         "config": job.entry.config,
+        "parameters": model.parameter_counts(),
         "inputs": {"encoder.digest": pretrained.digest, "encoder.revision": pretrained.revision},
     }
     result |= attempt.circumstances()

@@ -84,6 +84,10 @@ class Workspace:
     def states(self, trials: Iterable[Trial]) -> list[TrialState]:
         return self.root.each(Trial.state, trials)
 
+    def table_file(self, digest: str) -> Location:
+        """Of a split, or of a vocabulary."""
+        return self.root / f"data/{digest}.parquet"
+
     def search_file(self, key: str) -> Location:
         return self.root / f"searches/{key}.json"
 

@@ -30,7 +30,7 @@ def store(workspace: Workspace, datasets: Iterable[Dataset], starts: Iterable[Pr
     tables = {split.digest: split.table for each in datasets for split in each.splits.values()}
     tables |= {start.digest: start.table for start in starts if start.table is not None}
     for digest, table in tables.items():
-        location = _table(workspace, digest)
+        location = workspace.table_file(digest)
         try:
             with location.open() as file:
                 pq.read_metadata(file)
@@ -57,8 +57,8 @@ def load(workspace: Workspace, entry: DataEntry) -> Dataset:
         table = cache.table(split_identity(digest), partial(_read, workspace, digest))
         return Split(table, digest, cache)
 
-    train, dev, test = (split(entry.digests[name]) for name in ("train", "dev", "test"))
-    return Dataset(entry.labels, train, dev, test)
+    splits = {name: split(digest) for name, digest in entry.digests.items()}
+    return Dataset(entry.labels, notes=(), **splits)
 
 
 def load_pretrained(workspace: Workspace, entry: PretrainedEntry) -> Pretrained:
@@ -67,10 +67,6 @@ def load_pretrained(workspace: Workspace, entry: PretrainedEntry) -> Pretrained:
     folder = _stored_encoder(workspace, entry.digest)
     files = tuple(folder.local_copy().iterdir()) if folder else ()
     return Pretrained(entry.digest, entry.revision, files=files)
-
-
-def _table(workspace: Workspace, digest: str) -> Location:
-    return workspace.root / f"data/{digest}.parquet"
 
 
 def _encoder(workspace: Workspace, digest: str) -> tuple[Location, Location]:
@@ -84,5 +80,5 @@ def _stored_encoder(workspace: Workspace, digest: str) -> Location | None:
 
 
 def _read(workspace: Workspace, digest: str) -> pa.Table:
-    file = pq.ParquetFile(_table(workspace, digest).local_copy())
+    file = pq.ParquetFile(workspace.table_file(digest).local_copy())
     return pa.Table.from_batches(file.iter_batches(_ROWS_AT_A_TIME), file.schema_arrow)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -214,10 +215,23 @@ class TrialState:
     def results(self) -> dict[str, dict[str, Any]]:
         return {name: step.result for name, step in self.steps.items() if step.result}
 
-    @property
+    @cached_property
     def metrics(self) -> dict[str, float]:
         results = self.results.values()
         return {name: value for result in results for name, value in result["metrics"].items()}
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self.trial.entry.config
+
+    def step_of(self, metric: str) -> str:
+        return next(step for step, result in self.results.items() if metric in result["metrics"])
+
+    def file(self, step: str, name: str) -> Location | None:
+        """Of a finished step, whichever attempt wrote it."""
+        paths = self.results.get(step, {}).get("files", ())
+        found = (path for path in paths if path.rpartition("/")[2] == name)
+        return next((self.trial.steps[step].folder / path for path in found), None)
 
     @property
     def passes_left(self) -> float:

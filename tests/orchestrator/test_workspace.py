@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from orchestrator import work
-from orchestrator.reporting.summary import Spread, Summary
 from orchestrator.reporting.wording import mean_and_sd
+from orchestrator.summary import Spread, Summary
 from orchestrator.workspace import Workspace
 from workloads.analyses import ANALYSES
 from workloads.errors import InputError

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from workloads.analyses import figures
+from workloads import plotting
 from workloads.analyses.base import ExampleAnalysis, Measured
 from workloads.analyses.measures import Measure
 from workloads.analyses.study import Study
@@ -61,9 +61,9 @@ def _of_random(count: int, width: int, seed: int) -> float:
 
 
 def _draw_distribution(states: Measure, random: Measure) -> "Figure":
-    figure, (axes,) = figures.new_figure(f"Conicity of {len(states.values):,} test examples")
+    figure, (axes,) = plotting.new_figure(f"Conicity of {len(states.values):,} test examples")
     looks: dict[str, tuple[Measure, dict[str, Any]]] = {
-        "hidden states": (states, {"color": figures.BLUE, "alpha": 0.7}),
+        "hidden states": (states, {"color": plotting.BLUE, "alpha": 0.7}),
         "random vectors": (random, {"color": "#444", "histtype": "step", "linestyle": "--"}),
     }
     for label, (measure, look) in looks.items():
@@ -77,11 +77,11 @@ def _draw_distribution(states: Measure, random: Measure) -> "Figure":
 
 def _draw_layers(depths: list[Measure], random: Measure) -> "Figure":
     title = f"Conicity by layer, {len(random.values):,} test examples: median and quartiles"
-    figure, (axes,) = figures.new_figure(title)
+    figure, (axes,) = plotting.new_figure(title)
     low, middle, high = np.nanpercentile([each.values for each in depths], [25, 50, 75], axis=1)
     layers = range(len(depths))
-    axes.fill_between(layers, low, high, color=figures.BLUE, alpha=0.2, linewidth=0)
-    axes.plot(layers, middle, "o-", color=figures.BLUE, label="hidden states")
+    axes.fill_between(layers, low, high, color=plotting.BLUE, alpha=0.2, linewidth=0)
+    axes.plot(layers, middle, "o-", color=plotting.BLUE, label="hidden states")
     axes.axhline(np.nanmedian(random.values), color="#444", linestyle="--", label="random vectors")
     axes.set(xlabel="Layer (0 is the embeddings)", ylabel="Conicity", xticks=layers, ylim=(0, 1))
     figure.legend(frameon=False, loc="outside lower center", ncols=2)

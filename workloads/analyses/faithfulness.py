@@ -9,6 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from workloads import plotting
 from workloads.analyses import figures
 from workloads.analyses.base import AttributionAnalysis, Measured
 from workloads.analyses.measures import Measure
@@ -153,7 +154,7 @@ def _tables(
 
 def _draw(areas: list[AreaUnderCurve]) -> "Figure":
     title = f"Threshold-performance curves, {len(areas[0].gold):,} test examples"
-    figure, (axes,) = figures.new_figure(title, width=8)
+    figure, (axes,) = plotting.new_figure(title, width=8)
     for area in areas:
         label = f"{figures.method_label(area.method)}: {area.over():.3f}"
         axes.plot(

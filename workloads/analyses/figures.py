@@ -1,4 +1,4 @@
-"""The kinds of figure that analyses draw, in one look. Matplotlib is loaded on first use."""
+"""The kinds of figure that analyses draw."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -7,28 +7,13 @@ import numpy as np
 
 from workloads.analyses.measures import Measure, Values
 from workloads.attributions import METHODS
+from workloads.plotting import BLUE, GREY, new_figure, series_style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Okabe and Ito's colours and two of Tol's, each with a marker so that figures also read in grey.
-_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255", "#999933"]  # fmt: skip # noqa: E501
-_MARKERS = "os^DvP*<>"
 _CONTROLS = {"random": "x", "uniform": "+"}
-BLUE, GREY = _COLOURS[0], "#888888"
-
-
-def new_figure(title: str, panels: int = 1, width: float = 6) -> tuple["Figure", list["Axes"]]:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(width, 4), dpi=150, layout="constrained")
-    figure.suptitle(title, x=0.01, ha="left", fontsize="medium")
-    row = list(figure.subplots(ncols=panels, squeeze=False)[0])
-    for axes in row:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.set_axisbelow(True)
-    return figure, row
 
 
 def method_label(method: str | None) -> str:
@@ -38,8 +23,7 @@ def method_label(method: str | None) -> str:
 def method_style(method: str | None) -> dict[str, Any]:
     if method in _CONTROLS:
         return {"color": GREY, "marker": _CONTROLS[method], "linestyle": "--"}
-    number = list(METHODS).index(method) if method in METHODS else 0
-    return {"color": _COLOURS[number % len(_COLOURS)], "marker": _MARKERS[number % len(_MARKERS)]}
+    return series_style(list(METHODS).index(method) if method in METHODS else 0)
 
 
 def bars(title: str, panels: Mapping[str, Sequence[Measure]]) -> "Figure":

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workloads.analyses import figures
+from workloads import plotting
 from workloads.analyses.base import ExampleAnalysis, Measured
 from workloads.analyses.measures import Measure
 from workloads.analyses.study import Study
@@ -90,9 +90,9 @@ def _universal(word: str, penn: str) -> int:
 def _draw(attended: list[Measure], present: list[Measure]) -> "Figure":
     everyone = np.arange(len(attended[0].values))
     title = f"Attention by part of speech, mean of {len(everyone):,} test examples"
-    figure, (axes,) = figures.new_figure(title, width=8)
+    figure, (axes,) = plotting.new_figure(title, width=8)
     for shift, label, colour, measures in (
-        (-0.2, "of the attention", figures.BLUE, attended),
+        (-0.2, "of the attention", plotting.BLUE, attended),
         (0.2, "of the tokens", "#BBBBBB", present),
     ):
         shares = [100 * (measure.over(everyone) or 0) for measure in measures]

@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from workloads import plotting
 from workloads.analyses import figures
 from workloads.analyses.base import Measured
 from workloads.analyses.measures import Measure, Values
@@ -61,7 +62,7 @@ def _distances(pooling: Pooling, orders: Tensor) -> Tensor:
 
 def _draw(distances: Values, peaks: Values) -> "Figure":
     title = f"Change in the output when attention is shuffled, {len(peaks):,} test examples"
-    figure, (axes,) = figures.new_figure(title, width=6.5)
+    figure, (axes,) = plotting.new_figure(title, width=6.5)
     bins = np.minimum(peaks * _BINS // 1, _BINS - 1)
     labels = []
     for number in range(_BINS):

@@ -4,6 +4,8 @@ The oracle is always the gold one and the weights binary, whatever the model was
 so that the figures of any two trials can be compared.
 """
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
@@ -13,6 +15,7 @@ from workloads.analyses.base import AttributionAnalysis, Measured
 from workloads.analyses.measures import Measure
 from workloads.analyses.study import Study
 from workloads.attributions import MethodNames
+from workloads.attributions.base import Method
 from workloads.batching import Part, Rows
 from workloads.examples import Dataset, Split
 from workloads.models.base import ModelSettings
@@ -48,31 +51,36 @@ class RationaleLoss(AgainstRationales):
     name = "rationale-loss"
 
     def measure(self, study: Study, rows: Rows) -> Measured:
-        targets, ids = Targets.of(rows), rows.examples.column("id")
-        measures, records = [], []
-        for method in self.chosen:
-            attributions = rows.of_text(study.attributions(method, rows))
-            omegas = np.full(len(rows), np.nan)
-            for row, (oracle, gamma) in targets.by_row.items():
-                tokens = rows[row]
-                text = tokens.parts == Part.TEXT
-                scores = attributions[row]
-                if not scores.any():
-                    continue
-                scores /= scores.sum()
-                omegas[row] = np.average((scores - oracle[text]) ** 2, weights=gamma[text])
-                record = {
-                    "id": ids[row],
-                    "method": method.name,
-                    "tokens": study.model.spell(tokens.ids[text].tolist()),
-                    "scores": scores,
-                    "oracle": oracle[text],
-                    "gamma": gamma[text],
-                    "omega": omegas[row],
-                }
-                records.append(record)
-            measures.append(Measure("rationale_loss", method.name, omegas))
+        targets = Targets.of(rows)
+        found = [losses(study, rows, targets, method) for method in self.chosen]
+        measures = [measure for measure, _ in found]
         title = f"Distance from the rationales, mean ± SE of {len(rows):,} examples"
         figure = figures.bars(title, {"Rationale loss Ω (lower is closer)": measures})
-        tables = {"rationale_loss": pa.Table.from_pylist(records, _SCHEMA)}
-        return Measured(measures, measures, {"rationale_loss": figure}, tables)
+        table = pa.Table.from_pylist([each for _, records in found for each in records], _SCHEMA)
+        return Measured(measures, measures, {"rationale_loss": figure}, {"rationale_loss": table})
+
+
+def losses(
+    study: Study, rows: Rows, targets: Targets, method: Method
+) -> tuple[Measure, list[dict[str, Any]]]:
+    """Each example's Ω, and all that went into it."""
+    ids, omegas, records = rows.examples.column("id"), np.full(len(rows), np.nan), []
+    attributions = rows.of_text(study.attributions(method, rows))
+    for row, (oracle, gamma) in targets.by_row.items():
+        tokens, scores = rows[row], attributions[row]
+        if not scores.any():
+            continue
+        text = tokens.parts == Part.TEXT
+        scores /= scores.sum()
+        omegas[row] = np.average((scores - oracle[text]) ** 2, weights=gamma[text])
+        record = {
+            "id": ids[row],
+            "method": method.name,
+            "tokens": study.model.spell(tokens.ids[text].tolist()),
+            "scores": scores,
+            "oracle": oracle[text],
+            "gamma": gamma[text],
+            "omega": omegas[row],
+        }
+        records.append(record)
+    return Measure("rationale_loss", method.name, omegas), records

@@ -1,44 +1,91 @@
-"""Predictions and F1 on dev and test. Every trial is scored, apart from its training."""
+"""What every trial gets, apart from its training and whichever analyses a sweep lists."""
 
+from dataclasses import replace
+
+import numpy as np
 import pyarrow as pa
 
 from workloads.analyses.base import Analysis, Findings
+from workloads.analyses.measures import by_example
+from workloads.analyses.rationale_loss import losses
 from workloads.analyses.study import Study
-from workloads.examples import Dataset
+from workloads.attributions.attention import MeanAttention
+from workloads.batching import Part
+from workloads.examples import Dataset, Split
 from workloads.inference import predict
 from workloads.metrics import Metrics, classification_metrics, prefixed
+from workloads.rationales import Targets
 
 _BY_SHOT = ["test.zero_shot.macro_f1", "test.few_shot.macro_f1"]
+_HIGHLIGHTED = 20
 
 
 class Scores(Analysis):
     name = "scores"
 
     def passes(self, dataset: Dataset) -> int:
-        return len(dataset.dev) + len(dataset.test)
+        parts = dataset.dev, dataset.test, dataset.dev_rationales, _highlighted(dataset.test)
+        return sum(map(len, parts))
 
     def run(self, study: Study) -> Findings:
-        model, dataset = study.model, study.dataset
-        metrics: Metrics = {}
-        tables = []
-        for split, examples in {"dev": dataset.dev, "test": dataset.test}.items():
-            rows = model.tokenise(examples)
-            probabilities = predict(model, rows, study.tick)
-            gold, predicted = rows.labels, probabilities.argmax(1)
-            metrics |= prefixed(split, classification_metrics(gold, probabilities, model.labels))
-            for tag, subset in examples.by_tag().items():
-                scores = classification_metrics(gold[subset], probabilities[subset], model.labels)
-                metrics |= prefixed(f"{split}.{tag}", scores)
-            columns = {
-                "split": [split] * len(rows),
-                "id": examples.column("id"),
-                "label": examples.column("label"),
-                "predicted": [model.labels[label] for label in predicted],
-                "probabilities": pa.FixedSizeListArray.from_arrays(
-                    probabilities.ravel(), rows.classes
-                ).cast(pa.list_(pa.float32())),
-            }
-            tables.append(pa.table(columns))
+        study = replace(study, folder=None)  # no analysis wants attributions of these examples
+        metrics, predictions = _predictions(study)
+        tables = {"predictions": predictions, "highlights": _highlights(study)}
+        if annotated := study.dataset.dev_rationales:
+            rows = study.model.tokenise(annotated)
+            loss, _ = losses(study, rows, Targets.of(rows), MeanAttention())
+            loss = replace(loss, name=f"dev.{loss.name}")
+            if (mean := loss.over(np.arange(len(rows)))) is not None:
+                metrics[loss.metric()] = mean
+                tables["examples"] = by_example(rows, [loss])
         rest = _BY_SHOT if metrics.keys() & _BY_SHOT else ["test.accuracy"]
-        headline = ["dev.macro_f1", "test.macro_f1", *rest]
-        return Findings(metrics, headline, {"predictions": pa.concat_tables(tables)})
+        return Findings(metrics, ["dev.macro_f1", "test.macro_f1", *rest], tables)
+
+
+def _predictions(study: Study) -> tuple[Metrics, pa.Table]:
+    model, dataset = study.model, study.dataset
+    metrics: Metrics = {}
+    tables = []
+    for split, examples in {"dev": dataset.dev, "test": dataset.test}.items():
+        rows = model.tokenise(examples)
+        probabilities = predict(model, rows, study.tick)
+        gold, predicted = rows.labels, probabilities.argmax(1)
+        metrics |= prefixed(split, classification_metrics(gold, probabilities, model.labels))
+        for tag, subset in examples.by_tag().items():
+            scores = classification_metrics(gold[subset], probabilities[subset], model.labels)
+            metrics |= prefixed(f"{split}.{tag}", scores)
+        columns = {
+            "split": [split] * len(rows),
+            "id": examples.column("id"),
+            "label": examples.column("label"),
+            "predicted": [model.labels[label] for label in predicted],
+            "probabilities": pa.FixedSizeListArray.from_arrays(
+                probabilities.ravel(), rows.classes
+            ).cast(pa.list_(pa.float32())),
+        }
+        tables.append(pa.table(columns))
+    return metrics, pa.concat_tables(tables)
+
+
+def _highlighted(test: Split) -> Split:
+    """The same few for every model, in a random order; with rationales, if any have one."""
+    pool = test.annotated if len(test.annotated) else len(test)
+    return test.take(np.random.default_rng(0).permutation(pool)[:_HIGHLIGHTED])
+
+
+def _highlights(study: Study) -> pa.Table:
+    """For a report's heatmaps: where each token of the text is, its attention and its oracle."""
+    rows = study.model.tokenise(_highlighted(study.dataset.test))
+    targets = Targets.of(rows).by_row
+    oracles = [
+        targets[row].oracle[rows[row].parts == Part.TEXT] if row in targets else None
+        for row in range(len(rows))
+    ]
+    columns = {
+        "id": rows.examples.table["id"],
+        "starts": rows.of_text(rows.tokens.starts),
+        "ends": rows.of_text(rows.tokens.ends),
+        "attention": rows.of_text(study.attributions(MeanAttention(), rows)),
+        "oracle": pa.array(oracles, pa.list_(pa.float64())),
+    }
+    return pa.table(columns)

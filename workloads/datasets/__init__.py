@@ -20,7 +20,7 @@ from workloads.datasets import (
 )
 from workloads.datasets.source import Source
 from workloads.errors import unknown
-from workloads.settings import Seed, Settings
+from workloads.settings import Probability, Seed, Settings
 
 DATASETS: dict[str, Source] = {
     "vast": vast.SOURCE,
@@ -49,6 +49,7 @@ class DataSettings(Settings):
     test: str | None = None
     fraction: float = Field(1.0, gt=0, le=1)
     seed: Seed | None = None
+    rationale_holdout: Probability = 0.0
 
     @field_validator("name")
     @classmethod
@@ -71,4 +72,4 @@ class DataSettings(Settings):
 
     def whole(self) -> Self:
         """The same data, not reduced."""
-        return self.model_copy(update={"fraction": 1.0, "seed": None})
+        return self.model_copy(update={"fraction": 1.0, "seed": None, "rationale_holdout": 0.0})

@@ -13,7 +13,7 @@ from workloads.datasets import DATASETS, DataSettings
 from workloads.datasets.assembly import confusable_labels
 from workloads.datasets.download import Observer, RemoteFile, download_missing, unobserved
 from workloads.datasets.own_files import read_own_files
-from workloads.datasets.subsets import reduce_training
+from workloads.datasets.subsets import hold_out_rationales, reduce_training
 from workloads.errors import NotAtHandError
 from workloads.examples import Dataset, Split
 from workloads.files import is_address
@@ -72,6 +72,10 @@ class DataStore:
         return [self.local(str(file)) for file in (settings.train, settings.dev, settings.test)]
 
     def _reduced(self, settings: DataSettings) -> Dataset:
+        dataset, share = self._fraction(settings), settings.rationale_holdout
+        return hold_out_rationales(dataset, share) if share else dataset
+
+    def _fraction(self, settings: DataSettings) -> Dataset:
         if (all_of_it := settings.whole()) not in self._wholes:
             self._wholes[all_of_it] = self._read(all_of_it)
         whole = self._wholes[all_of_it]
@@ -109,12 +113,13 @@ def _remembered(cache: Cache, identity: object, read: Callable[[], Dataset]) -> 
         (known,) = index.to_pylist()
         tables = [cache.get(split_identity(digest)) for digest in known["digests"]]
         if all(table is not None for table in tables):
-            train, dev, test = map(Split, tables, known["digests"])
-            return Dataset(tuple(known["labels"]), train, dev, test, tuple(known["notes"]))
+            splits = dict(zip(known["splits"], map(Split, tables, known["digests"]), strict=True))
+            return Dataset(tuple(known["labels"]), notes=tuple(known["notes"]), **splits)
     dataset = read()
     digests = [split.digest for split in dataset.splits.values()]
     for split in dataset.splits.values():
         cache.table(split_identity(split.digest), lambda: split.table)  # noqa: B023 (called at once)
-    known = {"labels": dataset.labels, "digests": digests, "notes": dataset.notes}
+    known = {"labels": dataset.labels, "notes": dataset.notes}
+    known |= {"splits": tuple(dataset.splits), "digests": tuple(digests)}
     cache.put(identity, pa.Table.from_pylist([known]))
     return dataset

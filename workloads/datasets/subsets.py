@@ -1,16 +1,17 @@
-"""Scarce data: every annotated training example, and a seeded share of the rest."""
+"""Training on less: scarce data, and rationales that are held out."""
 
 from dataclasses import replace
 
 import numpy as np
+import pyarrow.compute as pc
 
-from workloads.datasets.assembly import labels_of
+from workloads.datasets.assembly import hold_out, labels_of
 from workloads.errors import InputError
 from workloads.examples import Dataset
 
 
 def reduce_training(dataset: Dataset, fraction: float, seed: int) -> Dataset:
-    """With one seed, a smaller share lies inside a larger one."""
+    """Every annotated row and a share of the rest. With one seed, smaller lies inside larger."""
     annotated = dataset.train.annotated
     rest = np.setdiff1d(np.arange(len(dataset.train)), annotated)
     drawn = np.random.default_rng(seed).permutation(rest)[: round(fraction * len(rest))]
@@ -23,3 +24,21 @@ def reduce_training(dataset: Dataset, fraction: float, seed: int) -> Dataset:
         f"all {len(annotated):,} annotated rows and {len(drawn):,} of the other {len(rest):,}."
     )
     return replace(dataset, train=train, notes=(*dataset.notes, note))
+
+
+def hold_out_rationales(dataset: Dataset, share: float) -> Dataset:
+    """A share of the annotated texts. No row of such a text is trained on, annotated or not."""
+    setting = f"data.rationale_holdout {share:g}"
+    annotated = dataset.train.take(dataset.train.annotated)
+    texts = annotated.column("text")
+    if len(set(texts)) < 2:
+        raise InputError(f"{setting} needs two training texts with a rationale, or more")
+    _, held_out = hold_out(annotated, share, setting, groups=texts)
+    gone = pc.is_in(dataset.train.table["text"], held_out.table["text"]).to_numpy()
+    train = dataset.train.take(np.flatnonzero(~gone))
+    labels_of(train, setting)
+    note = (
+        f"{setting} holds out {len(held_out):,} of {len(annotated):,} annotated rows, and drops "
+        f"{gone.sum() - len(held_out):,} unannotated rows of the same texts."
+    )
+    return replace(dataset, train=train, held_out=held_out, notes=(*dataset.notes, note))

@@ -102,6 +102,9 @@ class Classifier(nn.Module, ABC):
         for piece in rows.pieces(indices, self.tokens_at_once):
             yield rows.batch(piece, self.device)
 
+    def parameter_counts(self) -> dict[str, int]:
+        return {name: sum(map(torch.numel, m.parameters())) for name, m in self.named_children()}
+
     def undecayed(self) -> Iterator[nn.Parameter]:
         """The parameters that weight decay leaves alone."""
         return iter(())

@@ -1,6 +1,7 @@
 """The summary of a sweep's run: as a JSON document, and as means over seeds."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any, NamedTuple, Self
@@ -15,6 +16,12 @@ class Spread(NamedTuple):
     mean: float
     sd: float | None  # the sample SD, which one seed does not have
     n: int
+
+    @classmethod
+    def of(cls, values: Collection[float]) -> Self | None:
+        if not values:
+            return None
+        return cls(fmean(values), stdev(values) if len(values) > 1 else None, len(values))
 
 
 @dataclass(frozen=True)
@@ -40,12 +47,16 @@ class Summary:
                         names.setdefault(step, {})[name] = None
         return {step: list(metrics) for step, metrics in names.items()}
 
+    def trials(self, cell: Cell) -> list[TrialState]:
+        return [self.states[key] for key in cell.keys]
+
+    def values(self, cell: Cell, metric: str) -> dict[str, float]:
+        """By key, of the trials that have the metric."""
+        each_seed = {key: self.states[key].metrics for key in cell.keys}
+        return {key: metrics[metric] for key, metrics in each_seed.items() if metric in metrics}
+
     def spread(self, cell: Cell, metric: str) -> Spread | None:
-        each_seed = (self.states[key].metrics for key in cell.keys)
-        values = [metrics[metric] for metrics in each_seed if metric in metrics]
-        if not values:
-            return None
-        return Spread(fmean(values), stdev(values) if len(values) > 1 else None, len(values))
+        return Spread.of(self.values(cell, metric).values())
 
     def document(self) -> dict[str, Any]:
         return {

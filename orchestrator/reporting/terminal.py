@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from rich import box
-from rich.console import RenderableType
+from rich.console import JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from orchestrator.reporting.summary import Summary
+from orchestrator.reporting.table import Table as AnyTable
+from orchestrator.reporting.table import seeds_done
 from orchestrator.reporting.wording import activity, counted, mean_and_sd
+from orchestrator.summary import Summary
 from orchestrator.workspace.records import SearchRecord
 from orchestrator.workspace.steps import Status
 from orchestrator.workspace.trials import TrialState
@@ -25,6 +27,20 @@ def new_table(*headers: str, title: str | None = None) -> Table:
     for header in headers:
         table.add_column(header, overflow="fold")
     return table
+
+
+def for_the_terminal(table: AnyTable) -> Table:
+    """Settings go by their keys here, as commands take them."""
+    shown = new_table(title=table.caption)
+    for column in table.columns:
+        header = column.name if "." in column.name and not column.numeric else column.title
+        justify: JustifyMethod = "right" if column.numeric else "left"
+        shown.add_column(Text(header), justify=justify, no_wrap=column.numeric, overflow="fold")
+    for block in table.shown_blocks():
+        for row in block:
+            shown.add_row(*(Text(e.text + e.marks, "bold" if e.strong else "") for e in row))
+        shown.add_section()
+    return shown
 
 
 def tally(summary: Summary) -> str:
@@ -70,7 +86,7 @@ def _results(summary: Summary) -> Iterator[RenderableType]:
         for cell in summary.run.cells:
             spreads = [summary.spread(cell, metric) for metric in metrics]
             done = max((spread.n for spread in spreads if spread), default=0)
-            seeds = str(done) if done == len(cell.keys) else f"{done} of {len(cell.keys)}"
+            seeds = seeds_done(done, len(cell.keys)).text
             table.add_row(*map(str, cell.values.values()), seeds, *map(mean_and_sd, spreads))
         yield ""
         yield table

@@ -1,0 +1,102 @@
+"""`xstance compare` and `xstance report`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from orchestrator.cli.options import (
+    DEFAULT_WORKSPACE,
+    JsonOption,
+    RecordedProfileOption,
+    RecordedSweepArgument,
+    WorkspaceOption,
+)
+from orchestrator.cli.terminal import print_json, stderr, stdout
+
+AxisOption = Annotated[
+    str | None,
+    typer.Option("--by", metavar="KEY", help="The axis to compare. Default: λ, or the last."),
+]
+BaselineOption = Annotated[
+    str | None, typer.Option(metavar="VALUE", help="Of that axis. Default: its first.")
+]
+
+
+def compare(
+    name: RecordedSweepArgument,
+    by: AxisOption = None,
+    baseline: BaselineOption = None,
+    metrics: Annotated[
+        list[str] | None,
+        typer.Option("--metric", help="May be repeated. Default: the headline test metrics."),
+    ] = None,
+    better: Annotated[
+        Literal["higher", "lower"] | None,
+        typer.Option(help="Which way is better, where xstance does not know."),
+    ] = None,
+    profile: RecordedProfileOption = None,
+    as_json: JsonOption = False,
+    root: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Test each value of an axis against a baseline, across seeds and test examples."""
+    from orchestrator.reporting import choices, terminal
+    from orchestrator.reporting.answer import Answer
+    from orchestrator.reporting.labels import Labels
+    from orchestrator.reporting.verdicts import METHOD, Verdicts
+    from orchestrator.summary import Summary
+    from orchestrator.tracking.links import advice
+    from orchestrator.workspace import Workspace
+
+    workspace = Workspace.open_used(root)
+    summary = Summary.read(workspace, workspace.latest_run(name, profile))
+    answer = Answer.asked_for(workspace, summary, by, baseline, metrics or [], better)
+    if as_json:
+        print_json(answer.document())
+        return
+    verdicts, console = Verdicts(answer.comparisons), stdout()
+    tables = list(verdicts.tables())
+    if answer.choices and not metrics:
+        tables.append(choices.table(answer.choices, summary, Labels(summary.run)))
+    for table in tables:
+        console.print(terminal.for_the_terminal(table))
+        for mark, note in table.notes.items():
+            console.print(f"{mark} {note}", style="dim")
+        console.print()
+    for line in [*verdicts.sentences(), *(() if metrics else answer.on_choices())]:
+        console.print(line)
+    for line in verdicts.caveats():
+        console.print(line, style="yellow")
+    console.print(METHOD, style="dim")
+    console.print(advice(workspace, summary.run))
+
+
+def report(
+    name: RecordedSweepArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: reports/SWEEP in the workspace.")
+    ] = None,
+    by: AxisOption = None,
+    baseline: BaselineOption = None,
+    examples: Annotated[
+        int, typer.Option(min=0, max=20, help="How many of each test set get heatmaps.")
+    ] = 3,
+    profile: RecordedProfileOption = None,
+    root: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Write one HTML page, and its tables and figures in formats for a paper."""
+    with stderr().status("Writing the report…"):
+        from orchestrator.reporting.report import Report
+        from orchestrator.reporting.report.folder import ReportFolder
+        from orchestrator.summary import Summary
+        from orchestrator.workspace import Workspace
+
+        workspace = Workspace.open_used(root)
+        summary = Summary.read(workspace, workspace.latest_run(name, profile))
+        folder = ReportFolder.at(out, workspace, summary.run)
+        made = Report.of(workspace, summary, by, baseline, examples)
+        page = folder.write(made.files())
+    for line in made.missing:
+        stderr().print(f"Missing: {line}", style="yellow")
+    stdout().print(f"The report is {page.absolute().as_uri()}")
+    stdout().print(f"Its tables (CSV, Markdown, LaTeX) and figures (PDF) are in {page.parent}")

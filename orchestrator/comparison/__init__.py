@@ -1,0 +1,1 @@
+"""Is a difference between two settings real? Nothing here loads PyTorch, so it is quick."""

@@ -1,0 +1,89 @@
+"""Which settings are compared with which: an axis's values, within each cell of the other axes."""
+
+import json
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from orchestrator.workspace.records import Cell, SweepRun
+from workloads.errors import InputError, brief
+
+LAMBDA = "prior.lambda"
+_WORDS = {"true": True, "false": False, "null": None}
+_NAMING_THE_DATA = ("data.name", "data.train", "data.dev", "data.test")
+
+
+class Group(NamedTuple):
+    """The settings that agree on the other axes."""
+
+    others: dict[str, Any]
+    baseline: Cell | None  # a sweep's `exclude` may have left it out
+    cells: list[Cell]
+
+    @property
+    def candidates(self) -> list[Cell]:
+        return [cell for cell in self.cells if cell is not self.baseline]
+
+    def own(self, cell: Cell) -> dict[str, Any]:
+        """What tells a setting from the others of the group."""
+        return {key: value for key, value in cell.values.items() if key not in self.others}
+
+
+@dataclass(frozen=True)
+class Design:
+    by: str
+    varied: tuple[str, ...]  # with it, a search's other keys: a point's values change together
+    baseline: Any
+    groups: list[Group]
+
+    @classmethod
+    def of(cls, run: SweepRun, by: str, baseline: str | None = None) -> Self:
+        """The baseline is the axis's first value, unless one is given."""
+        if by not in run.axes:
+            axes = ", ".join(run.axes) or "none: it has one setting"
+            raise InputError(f"{brief(by)} is not an axis of {run.title}. Its axes: {axes}")
+        searched = [a for a in run.axes if run.searches and a not in run.searches[0].values]
+        varied = tuple(searched) if by in searched else (by,)
+        values = values_of(run, by)
+        first = next(iter(values), None) if baseline is None else _meant(baseline, values)
+        if baseline is not None and first is ...:
+            known = ", ".join(map(shown, values))
+            raise InputError(f"{by} never is {brief(baseline)} in {run.title}. Its values: {known}")
+
+        cells: defaultdict[tuple[tuple[str, Any], ...], list[Cell]] = defaultdict(list)
+        for cell in run.cells:
+            cells[tuple(each for each in cell.values.items() if each[0] not in varied)].append(cell)
+        groups = []
+        for others, members in cells.items():
+            found = next((cell for cell in members if cell.values[by] == first), None)
+            if by in searched and baseline is None:
+                found = members[0]  # each search has points of its own
+            groups.append(Group(dict(others), found, members))
+        return cls(by, varied, first, groups)
+
+
+def main_axis(run: SweepRun) -> str | None:
+    """λ; or else the last axis of the model or its training; or else one of scarce data."""
+    axes = [a for a in run.axes if a not in _NAMING_THE_DATA and len(values_of(run, a)) > 1]
+    ranked = sorted(axes, key=lambda axis: (axis == LAMBDA, not axis.startswith("data.")))
+    return next(reversed(ranked), None)
+
+
+def values_of(run: SweepRun, axis: str) -> list[Any]:
+    return list(dict.fromkeys(cell.values[axis] for cell in run.cells))
+
+
+def _meant(text: str, values: list[Any]) -> Any:
+    """The value that was typed, or an ellipsis: null is a value."""
+    meanings: list[Any] = [text, _WORDS.get(text.lower(), text)]
+    with suppress(ValueError):
+        meanings.append(float(text))
+    return next((value for value in values if value in meanings or shown(value) == text), ...)
+
+
+def shown(value: Any) -> str:
+    """As a sweep file has it."""
+    if isinstance(value, bool | None):
+        return json.dumps(value)
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

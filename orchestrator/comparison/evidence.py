@@ -1,0 +1,161 @@
+"""From a trial's saved results for each example to draws of one of its metrics."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from orchestrator.comparison import statistics
+from orchestrator.comparison.bootstrap import DRAWS, Blocks, Resampled
+from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.statistics import Statistic
+from orchestrator.storage import Location
+from orchestrator.workspace import Workspace
+from orchestrator.workspace.records import SCORES, DataEntry
+from orchestrator.workspace.trials import TRAINING, TrialState
+from workloads.errors import InputError
+from workloads.examples import Indices, Split
+from workloads.metrics import class_names
+
+_OF_PREDICTIONS = ("macro_f1", "accuracy", "roc_auc", "f1")
+_BY_OUTCOME = ("right", "wrong")
+_FILES_KEPT = 128
+
+
+class Observed(NamedTuple):
+    statistic: Statistic
+    blocks: Blocks
+    examples: tuple[str, int]  # which they are: the split's digest, and a hash of their rows
+
+
+class Evidence:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._bytes = lru_cache(_FILES_KEPT)(_read)
+        self._splits: dict[str, Split] = {}
+        self._indices: dict[str, tuple[Indices, dict[str, Indices]]] = {}
+
+    def table(self, state: TrialState, step: str, name: str, **where: str) -> pa.Table | None:
+        """The rows of one of a step's tables that have the given values."""
+        if not (file := state.file(step, f"{name}.parquet")):
+            return None
+        filters = [(column, "==", value) for column, value in where.items()]
+        with _naming_damage(file):
+            return pq.read_table(pa.BufferReader(self._bytes(file)), filters=filters or None)
+
+    @contextmanager
+    def opened(self, digest: str) -> Iterator[pq.ParquetFile]:
+        """A split or a vocabulary, which may be too large to read whole."""
+        location = self._workspace.table_file(digest)
+        with _naming_damage(location), location.open() as file:
+            yield pq.ParquetFile(file)
+
+    def split(self, digest: str) -> Split:
+        if digest not in self._splits:
+            with self.opened(digest) as file:
+                self._splits[digest] = Split(file.read(), digest)
+        return self._splits[digest]
+
+    def resampled(self, state: TrialState, metric: Metric) -> tuple[Resampled, object]:
+        """With a token that two trials share if they were measured on the same examples."""
+        value = state.metrics[metric.name]
+        if found := self.observed(state, metric):
+            return Resampled.of(value, found.statistic, found.blocks), found.examples
+        of_test = state.step_of(metric.name) != TRAINING and _data(state).digests["test"]
+        return Resampled(value, np.zeros(DRAWS), blocks=1), of_test
+
+    def observed(self, state: TrialState, metric: Metric) -> Observed | None:
+        """None for a metric of the trial as a whole, which only its seed varies."""
+        if not (table := self._by_example(state, metric)):
+            return None
+        data = _data(state)
+        is_held_out = metric.split == "dev" and metric.family not in _OF_PREDICTIONS
+        digest = (is_held_out and data.digests.get("held_out")) or data.digests[
+            metric.split or "test"
+        ]
+        rows = pc.index_in(table["id"], self.split(digest).table["id"]).to_numpy()
+        texts, inside = self._index(digest)[0][rows], self._in_slice(state, metric, digest, rows)
+        if metric.slice in _BY_OUTCOME:  # each trial has its own, so the draws are of all texts
+            blocks = Blocks.of(texts)
+            blocks = blocks._replace(of_example=blocks.of_example[inside])
+        else:
+            blocks = Blocks.of(texts[inside])
+        statistic = _statistic(metric, table.filter(inside), data.labels)
+        return Observed(statistic, blocks, (digest, hash(rows.tobytes())))
+
+    def _by_example(self, state: TrialState, metric: Metric) -> pa.Table | None:
+        step = state.step_of(metric.name)
+        if metric.split and metric.family in _OF_PREDICTIONS:
+            return self.table(state, step, "predictions", split=metric.split)
+        if metric.family == "auc_tp":
+            return self.table(state, step, "faithfulness", method=str(metric.method))
+        return self.table(state, step, "examples", metric=metric.whole)
+
+    def _in_slice(
+        self, state: TrialState, metric: Metric, digest: str, rows: Indices
+    ) -> NDArray[np.bool_]:
+        if metric.slice is None:
+            return np.ones(len(rows), np.bool_)
+        if metric.slice in (tagged := self._index(digest)[1]):
+            return np.isin(rows, tagged[metric.slice])
+        labels, gold = _data(state).labels, self.split(digest).table["label"].take(rows)
+        if metric.slice in _BY_OUTCOME:
+            predictions = self.table(state, SCORES, "predictions", split="test")
+            assert predictions
+            right = pc.equal(predictions["predicted"].take(rows), gold).to_numpy()
+            return right == (metric.slice == "right")
+        wanted = class_names(labels).index(metric.slice.removeprefix("class_"))
+        return _codes(gold, labels) == wanted
+
+    def _index(self, digest: str) -> tuple[Indices, dict[str, Indices]]:
+        """A number for each row's text, and the rows of each tag."""
+        if digest not in self._indices:
+            texts = self.split(digest).table["text"]
+            numbers = pc.index_in(texts, texts.unique()).to_numpy()
+            self._indices[digest] = numbers, self.split(digest).by_tag()
+        return self._indices[digest]
+
+
+def _statistic(metric: Metric, table: pa.Table, labels: tuple[str, ...]) -> Statistic:
+    if "value" in table.column_names:
+        reduce = statistics.median if metric.kind.is_median else statistics.mean
+        return reduce(table["value"].to_numpy())
+    gold = _codes(table["label"], labels)
+    if metric.family == "auc_tp":
+        masked = _codes(pc.list_flatten(table["predicted"]), labels).reshape(len(gold), -1)
+        return statistics.area_under_curve(gold, masked, len(labels))
+    if metric.family == "roc_auc":
+        return statistics.roc_auc(gold == 1, pc.list_element(table["probabilities"], 1).to_numpy())
+    predicted = _codes(table["predicted"], labels)
+    if metric.family == "accuracy":
+        return statistics.mean((gold == predicted).astype(np.float64))
+    only = class_names(labels).index(metric.method) if metric.method else None
+    return statistics.f1(gold, predicted, len(labels), only)
+
+
+def _codes(column: pa.ChunkedArray, labels: tuple[str, ...]) -> Indices:
+    return pc.index_in(column, pa.array(labels)).to_numpy().astype(np.int64)
+
+
+def _data(state: TrialState) -> DataEntry:
+    assert state.trial.entry.data
+    return state.trial.entry.data
+
+
+@contextmanager
+def _naming_damage(file: Location) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, pa.ArrowInvalid):
+        advice = "delete it if it is there, and run the sweep again"
+        raise InputError(f"{file} is missing or damaged; {advice}") from None
+
+
+def _read(file: Location) -> bytes:
+    return file.read_bytes()

@@ -1,0 +1,103 @@
+"""Metrics as functions of sums over examples, so that one matrix product resamples them."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from workloads.examples import Indices
+
+Values = NDArray[np.float64]
+
+# Dense near the middle, where a resampled median falls.
+_LEVELS = 0.5 + 0.5 * np.linspace(-1, 1, 129) ** 3
+
+
+class Statistic(NamedTuple):
+    terms: sparse.csr_array  # [examples, k]
+    of_sums: Callable[[Values], Values]  # from [draws, k] to [draws]; NaN where undefined
+
+    @property
+    def value(self) -> float:
+        with np.errstate(invalid="ignore"):
+            return float(self.of_sums(self.terms.sum(0)[None])[0])
+
+
+def mean(values: Values) -> Statistic:
+    """Of those that are not NaN."""
+    terms = np.column_stack([np.nan_to_num(values), ~np.isnan(values)])
+    return Statistic(sparse.csr_array(terms), lambda sums: sums[:, 0] / sums[:, 1])
+
+
+def median(values: Values) -> Statistic:
+    """With over 129 distinct values, a draw's median is rounded up to one of 129 quantiles."""
+    defined = ~np.isnan(values)
+    levels = np.unique(values[defined])
+    if len(levels) > len(_LEVELS):
+        levels = np.unique(np.quantile(values[defined], _LEVELS, method="higher"))
+
+    def of_sums(counts: Values) -> Values:
+        below = counts.cumsum(1)
+        half = below[:, -1:] / 2
+        middle = (levels[(below >= half).argmax(1)] + levels[(below > half).argmax(1)]) / 2
+        return np.where(half[:, 0] > 0, middle, np.nan)
+
+    return Statistic(_one_hot(np.searchsorted(levels, values), len(levels), defined), of_sums)
+
+
+def f1(gold: Indices, predicted: Indices, classes: int, only: int | None = None) -> Statistic:
+    """The mean over the classes that occur, or that of one class."""
+    hits = _one_hot(gold, classes, gold == predicted)
+    occurrences = _one_hot(gold, classes) + _one_hot(predicted, classes)
+
+    def of_sums(sums: Values) -> Values:
+        hits, occurrences = sums[:, :classes], sums[:, classes:]
+        if only is not None:
+            return 2 * hits[:, only] / occurrences[:, only]
+        return (2 * hits / occurrences.clip(min=1)).sum(1) / np.count_nonzero(occurrences, axis=1)
+
+    return Statistic(sparse.hstack([hits, occurrences], "csr"), of_sums)
+
+
+def roc_auc(positive: NDArray[np.bool_], scores: Values) -> Statistic:
+    """To first order, by each example's place among those of the other class (DeLong's method)."""
+    places = np.empty(len(scores))
+    for own in (positive, ~positive):
+        others = np.sort(scores[~own])
+        beaten = sum(np.searchsorted(others, scores[own], side) for side in ("left", "right"))
+        places[own] = beaten / (2 * len(others))
+    halves = [
+        mean(np.where(positive, places, np.nan)),
+        mean(np.where(positive, np.nan, 1 - places)),
+    ]
+    both, area = weighted_sum(halves, [1, 1]), halves[0].value
+    return Statistic(both.terms, lambda sums: both.of_sums(sums) - area)
+
+
+def area_under_curve(gold: Indices, predicted: Indices, classes: int) -> Statistic:
+    """AUC-TP, from predictions [examples, evenly spaced shares masked]."""
+    single_class = len(np.unique(gold)) == 1
+    points = [
+        mean((column == gold).astype(np.float64)) if single_class else f1(gold, column, classes)
+        for column in predicted.T
+    ]
+    return weighted_sum(points, np.trapezoid(np.eye(len(points)), dx=1 / (len(points) - 1)))
+
+
+def weighted_sum(parts: Sequence[Statistic], weights: Sequence[float] | Values) -> Statistic:
+    """The parts must have equally many terms."""
+
+    def of_sums(sums: Values) -> Values:
+        each = zip(parts, np.hsplit(sums, len(parts)), strict=True)
+        return np.dot(weights, [part.of_sums(own) for part, own in each])
+
+    return Statistic(sparse.hstack([part.terms for part in parts], "csr"), of_sums)
+
+
+def _one_hot(
+    codes: Indices, width: int, where: NDArray[np.bool_] | None = None
+) -> sparse.csr_array:
+    rows = np.arange(len(codes)) if where is None else np.flatnonzero(where)
+    return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (len(codes), width))

@@ -1,0 +1,91 @@
+"""A sweep's answer: the verdicts on one axis, and the λ that was chosen."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+from orchestrator.comparison.choice import Choice, choose_lambda
+from orchestrator.comparison.design import LAMBDA, Design, main_axis
+from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.metrics import Better, Metric, asked_for, main_metrics
+from orchestrator.comparison.verdicts import Comparisons
+from orchestrator.reporting import choices
+from orchestrator.reporting.labels import Labels
+from orchestrator.reporting.verdicts import Verdicts
+from orchestrator.summary import Summary
+from orchestrator.workspace import Workspace
+from workloads.errors import InputError
+
+MOST_TRIALS_UNASKED = 300
+"""A larger sweep is compared and reported only on request, so that `sweep` stays quick."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    comparisons: Comparisons
+    choices: list[Choice]
+
+    @classmethod
+    def of(
+        cls,
+        summary: Summary,
+        evidence: Evidence,
+        by: str | None = None,
+        baseline: str | None = None,
+        metrics: list[Metric] | None = None,
+    ) -> Self | None:
+        """None for a sweep that has nothing to compare."""
+        if not (by := by or main_axis(summary.run)):
+            return None
+        design = Design.of(summary.run, by, baseline)
+        comparisons = Comparisons.of(summary, evidence, design, metrics or main_metrics(summary))
+        chosen = list(choose_lambda(summary, evidence)) if LAMBDA in design.varied else []
+        return cls(comparisons, chosen)
+
+    @classmethod
+    def asked_for(
+        cls,
+        workspace: Workspace,
+        summary: Summary,
+        by: str | None,
+        baseline: str | None,
+        metrics: list[str],
+        better: str | None,
+    ) -> Self:
+        """Refuses a question that has no answer."""
+        run = summary.run
+        wanted = asked_for(summary, metrics, Better(better) if better else None)
+        if not (answer := cls.of(summary, Evidence(workspace), by, baseline, wanted)):
+            raise InputError(f"{run.title} has no axis whose values can be compared")
+        if answer.comparisons.unlike and not answer.comparisons.tables:
+            raise InputError(
+                f"the values of {answer.comparisons.design.by} were scored on different test "
+                "sets, and are not compared"
+            )
+        return answer
+
+    def on_choices(self) -> Iterator[str]:
+        labels = Labels(self.comparisons.summary.run)
+        return (choices.sentence(choice, labels) for choice in self.choices)
+
+    def in_brief(self) -> Iterator[str]:
+        """Each chosen λ with its verdict; or, with none to choose, every verdict."""
+        verdicts = Verdicts(self.comparisons)
+        for choice, sentence in zip(self.choices, self.on_choices(), strict=True):
+            yield sentence
+            group = choice.group
+            cells = group.candidates if choice.chosen is group.baseline else [choice.chosen]
+            yield from filter(None, map(verdicts.sentence, cells))
+        if not self.choices:
+            yield from verdicts.sentences()
+
+    def document(self) -> dict[str, Any]:
+        run = self.comparisons.summary.run
+        return {
+            "sweep": run.name,
+            "profile": run.profile,
+            "by": self.comparisons.design.by,
+            "comparisons": self.comparisons.records(),
+            "choices": [choice.record() for choice in self.choices],
+            "notes": list(Verdicts(self.comparisons).caveats()),
+        }

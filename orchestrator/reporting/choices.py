@@ -1,0 +1,60 @@
+"""The choice of λ in a sentence, and as a table."""
+
+from collections.abc import Sequence
+
+from orchestrator.comparison.choice import DEV_F1, DEV_LOSS, Choice
+from orchestrator.comparison.verdicts import Verdict
+from orchestrator.reporting.labels import Labels
+from orchestrator.reporting.table import Column, Entry, Table, seeds_done
+from orchestrator.reporting.verdicts import MARKS, notes_on_marks, scale_of
+from orchestrator.summary import Summary
+
+
+def sentence(choice: Choice, labels: Labels) -> str:
+    group = choice.group
+    chosen = labels.setting(group.own(choice.chosen))
+    opening = f"Chosen on dev{'' if choice.is_final else ' so far'}{labels.within(group)}: {chosen}"
+    if choice.criterion == DEV_F1:
+        return (
+            f"{opening}, on F1 alone, as no rationales were held out. To choose on them, "
+            "set data.rationale_holdout."
+        )
+    opening += ", for the lowest held-out rationale loss"
+    if group.baseline and any(each.verdict != Verdict.TOO_FEW for each in choice.on_f1):
+        baseline = labels.setting(group.own(group.baseline))
+        return f"{opening} among those whose F1 is not clearly worse than with {baseline}."
+    reason = "there are too few seeds" if group.baseline else "there is no baseline"
+    return f"{opening}. None could be ruled out by its F1, as {reason}."
+
+
+def table(choices: Sequence[Choice], summary: Summary, labels: Labels) -> Table:
+    held_out = any(choice.criterion == DEV_LOSS for choice in choices)
+    metrics = [DEV_F1, DEV_LOSS] if held_out else [DEV_F1]
+    scales = {metric: scale_of(summary, metric, summary.run.cells) for metric in metrics}
+    blocks = []
+    for choice in choices:
+        rows = []
+        for cell in choice.group.cells:
+            chosen, f1 = cell is choice.chosen, summary.values(cell, DEV_F1.name)
+            marks = {DEV_F1: MARKS.get(choice.verdict(cell) or Verdict.UNCLEAR, "")}
+            row = [
+                *labels.entries(choice.group.others | choice.group.own(cell)),
+                seeds_done(len(f1), len(cell.keys)),
+                *(
+                    scale.spread(summary.values(cell, each.name), marks.get(each, ""), chosen)
+                    for each, scale in scales.items()
+                ),
+                Entry("chosen" * chosen, {"": chosen}, strong=True),
+            ]
+            rows.append(row)
+        blocks.append(rows)
+    group, titles = choices[0].group, {DEV_F1: "Dev macro-F1", DEV_LOSS: "Held-out Ω"}
+    columns = [
+        *labels.columns(group.others | group.own(group.cells[0])),
+        Column("seeds", "Seeds"),
+        *(Column(m.name, f"{titles[m]}{m.arrow}{scale.unit}") for m, scale in scales.items()),
+        Column("chosen", "", numeric=False),
+    ]
+    notes = notes_on_marks([each for choice in choices for each in choice.on_f1])
+    caption = "Choosing λ without the test set: mean ± SD over seeds."
+    return Table("choice", caption, columns, blocks, len(group.others), notes)

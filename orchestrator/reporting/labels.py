@@ -1,0 +1,61 @@
+"""Settings as a paper would name them."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from orchestrator.comparison.design import LAMBDA, Group, shown, values_of
+from orchestrator.reporting.table import Column, Entry
+from orchestrator.workspace.records import SweepRun
+
+_TITLES = {
+    LAMBDA: "λ",
+    "data.name": "Data",
+    "data.fraction": "Data fraction",
+    "data.seed": "Data seed",
+    "diversity.weight": "Diversity weight",
+    "model.kind": "Model",
+}
+_NAMES = {
+    "data.name": {
+        **{name.lower(): name for name in ("VAST", "SST", "IMDB", "SNLI", "QQP", "CNN", "20News")},
+        **{name: name.title() for name in ("yelp", "amazon", "tweets", "anemia", "diabetes")},
+        **{f"babi{task}": f"bAbI {task}" for task in (1, 2, 3)},
+    },
+    "model.variant": {name: name.title() for name in ("vanilla", "diversity", "orthogonal")},
+}
+
+
+class Labels:
+    def __init__(self, run: SweepRun) -> None:
+        self._names = {axis: _short_names(values_of(run, axis)) for axis in run.axes} | _NAMES
+
+    def axis(self, key: str) -> str:
+        section, _, name = key.partition(".")
+        words = name if section in ("model", "train") else f"{section} {name}"
+        return _TITLES.get(key, words.replace("_", " ").capitalize())
+
+    def value(self, key: str, value: Any) -> str:
+        return self._names.get(key, {}).get(value, shown(value))
+
+    def setting(self, values: Mapping[str, Any]) -> str:
+        """Such as `SST, Diversity` or `λ = 0, data fraction = 0.1`."""
+        return ", ".join(
+            self.value(k, v) if k in _NAMES else f"{self.axis(k).lower()} = {self.value(k, v)}"
+            for k, v in values.items()
+        )
+
+    def within(self, group: Group) -> str:
+        return f" ({self.setting(group.others)})" if group.others else ""
+
+    def columns(self, keys: tuple[str, ...] | Mapping[str, Any]) -> list[Column]:
+        return [Column(key, self.axis(key), numeric=False) for key in keys]
+
+    def entries(self, values: Mapping[str, Any]) -> list[Entry]:
+        return [Entry(self.value(key, value), {"": value}) for key, value in values.items()]
+
+
+def _short_names(values: list[Any]) -> dict[str, str]:
+    """Of files and encoders, if the last parts tell them apart."""
+    names = {value: PurePath(value).name for value in values if isinstance(value, str)}
+    return names if len(set(names.values())) == len(names) else {}

@@ -1,0 +1,213 @@
+"""A report's figures. Each has one panel, as wide as a paper's column, and no title of its own."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from orchestrator.comparison.choice import DEV_F1, DEV_LOSS, Choice
+from orchestrator.comparison.design import Design, Group, values_of
+from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.metrics import Metric, main_metrics, spelt
+from orchestrator.comparison.verdicts import Verdict
+from orchestrator.reporting.answer import Answer
+from orchestrator.reporting.labels import Labels
+from orchestrator.reporting.report.saving import saved
+from orchestrator.reporting.verdicts import scale_of
+from orchestrator.summary import Spread, Summary
+from orchestrator.workspace.records import Cell
+from workloads.plotting import GREY, new_figure, series_style
+
+_MOST_OF_A_KIND = 16
+_MOST_SERIES = 12
+
+Samples = Mapping[float, Sequence[float]]
+"""Each seed's value, by the place on the x axis."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    caption: str
+    png: bytes
+    pdf: bytes
+
+
+class Figures:
+    def __init__(self, summary: Summary, evidence: Evidence, answer: Answer | None) -> None:
+        self._summary, self._evidence, self._answer = summary, evidence, answer
+        self._labels = Labels(summary.run)
+
+    def of_choices(self) -> Iterable[Picture]:
+        choices = self._answer.choices if self._answer else []
+        return _first(self._trade_off(each) for each in choices if each.criterion == DEV_LOSS)
+
+    def of_results(self) -> Iterator[Picture]:
+        cells = list(self._summary.run.cells)
+        groups = [Group({}, None, cells)]
+        if self._answer:
+            design = self._answer.comparisons.design
+            groups, first_of_kind = design.groups, {}
+            for metric in main_metrics(self._summary):
+                first_of_kind.setdefault(metric.family.partition(".")[0], metric)
+            on_f1_alone = any(each.criterion == DEV_F1 for each in self._answer.choices)
+            metrics = [*[DEV_F1] * on_f1_alone, *first_of_kind.values()]
+            yield from _first(self._by_setting(metric, design) for metric in metrics)
+        yield from _first(map(self._training, groups))
+        yield from _first(map(self._masking, cells))
+
+    def _by_setting(self, metric: Metric, design: Design) -> Picture | None:
+        """The compared axis runs along x if it is a number or there is one group."""
+        labels, scale = self._labels, scale_of(self._summary, metric, self._summary.run.cells)
+        values = values_of(self._summary.run, design.by)
+        numeric = len(design.varied) == 1 and all(type(v) in (int, float) for v in values)
+        along_axis = numeric or len(design.groups) == 1
+        series: defaultdict[str, dict[Any, list[float]]] = defaultdict(dict)
+        for group in design.groups:
+            for cell in group.cells:
+                own, others = labels.setting(group.own(cell)), labels.setting(group.others)
+                if found := self._summary.values(cell, metric.name):
+                    name, x = (others, cell.values[design.by] if numeric else own)
+                    name, x = (name, x) if along_axis else (own, others)
+                    series[name][x] = [value / 10**scale.exponent for value in found.values()]
+        ticks = list(dict.fromkeys(x for points in series.values() for x in points))
+        if not series or len(series) > _MOST_SERIES or (len(ticks) > 30 and not numeric):
+            return None
+
+        axes = _new_axes(labels.axis(design.by) if numeric else "", f"{metric.title}{scale.unit}")
+        places = _place(axes, sorted(ticks) if numeric else ticks, numeric)
+        step = min(np.diff(list(places.values())), default=1) * min(0.16, 0.7 / len(series))
+        for number, (name, points) in enumerate(series.items()):
+            shift = (number - (len(series) - 1) / 2) * step
+            samples = {places[x] + shift: each for x, each in points.items()}
+            _points(axes, samples, name, series_style(number), joined=numeric)
+        caption = f"{metric.title}; {metric.kind.better} is better. Mean ± SD; dots are seeds."
+        return _picture(metric.name, caption, axes)
+
+    def _trade_off(self, choice: Choice) -> Picture:
+        group, summary = choice.group, self._summary
+        scale = scale_of(summary, DEV_LOSS, group.cells)
+        axes = _new_axes(f"Held-out rationale loss Ω{scale.unit}", "Dev macro-F1")
+        for number, cell in enumerate(group.cells):
+            loss, f1 = (summary.spread(cell, metric.name) for metric in (DEV_LOSS, DEV_F1))
+            if not (loss and f1):
+                continue
+            x, dx = loss.mean / 10**scale.exponent, (loss.sd or 0) / 10**scale.exponent
+            label = self._labels.setting(group.own(cell))
+            label += " (chosen)" * (cell is choice.chosen)
+            label += " (F1 worse)" * (choice.verdict(cell) == Verdict.WORSE)
+            axes.errorbar(x, f1.mean, f1.sd, dx, label=label, **_BARS, **series_style(number))
+            if cell is choice.chosen:
+                axes.plot(x, f1.mean, "o", color="black", fillstyle="none", markersize=15)
+        axes.margins(0.1)
+        where = self._labels.within(group)
+        caption = f"The trade-off{where}: up and to the left is better. Mean ± SD over seeds."
+        return _picture(f"trade-off {where}", caption, axes)
+
+    def _training(self, group: Group) -> Picture | None:
+        curves = {}
+        for cell in group.cells[:_MOST_SERIES]:
+            samples = defaultdict(list)
+            for epoch in (each for state in self._summary.trials(cell) for each in state.history):
+                samples[epoch["number"]].append(epoch["metrics"][DEV_F1.name])
+            if len(samples) > 1:
+                curves[self._labels.setting(group.own(cell))] = samples
+        if not curves:
+            return None
+        axes = _new_axes("Epoch", "Dev macro-F1")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        for number, (name, samples) in enumerate(curves.items()):
+            _band(axes, samples, name, series_style(number))
+        where = self._labels.within(group)
+        return _picture(f"training {where}", f"Training{where}. Mean ± SD over seeds.", axes)
+
+    def _masking(self, cell: Cell) -> Picture | None:
+        curves: defaultdict[str, defaultdict[float, list[float]]]
+        curves = defaultdict(lambda: defaultdict(list))
+        for state in self._summary.trials(cell):
+            table = self._evidence.table(state, "faithfulness", "faithfulness_curves")
+            for point in table.to_pylist() if table else ():
+                curves[point["method"]][point["masked_percent"]].append(point["macro_f1"])
+        if not curves:
+            return None
+        axes = _new_axes("Top-ranked tokens masked (%)", "Macro-F1")
+        for number, (method, samples) in enumerate(curves.items()):
+            area = self._summary.spread(cell, f"auc_tp.{method}")
+            control = {"color": GREY, "linestyle": "--"} if method == "random" else {}
+            label = f"{spelt(method)}: {area.mean:.3f}" if area else method
+            _band(axes, samples, label, series_style(number) | control)
+        axes.set_ylim(bottom=0)
+        where = f" ({self._labels.setting(cell.values)})" if cell.values else ""
+        caption = (
+            f"Threshold-performance curves{where}, each with its AUC-TP; lower is more faithful. "
+            "Mean ± SD over seeds."
+        )
+        return _picture(f"threshold-performance {where}", caption, axes)
+
+
+_BARS: dict[str, Any] = {"capsize": 2.5, "elinewidth": 1, "markersize": 6, "linewidth": 1.2}
+
+
+def _first(pictures: Iterable[Picture | None]) -> Iterable[Picture]:
+    return islice(filter(None, pictures), _MOST_OF_A_KIND)
+
+
+def _new_axes(x: str, y: str) -> Axes:
+    _, (axes,) = new_figure(None, width=4.2, height=3.3)
+    axes.set(xlabel=x, ylabel=y)
+    axes.grid(axis="y", alpha=0.3)
+    axes.ticklabel_format(useOffset=False)
+    return axes
+
+
+def _place(axes: Axes, ticks: list[Any], numeric: bool) -> dict[Any, float]:
+    """Numbers keep their distances, unless some of them would then be crowded."""
+    to_scale = (
+        numeric
+        and len(ticks) > 1
+        and (len(ticks) > 12 or min(np.diff(ticks)) >= np.ptp(ticks) / 12)
+    )
+    places = {tick: tick if to_scale else place for place, tick in enumerate(ticks)}
+    if not (to_scale and len(ticks) > 12):
+        names = [f"{tick:.6g}" if numeric else tick for tick in ticks]
+        slant = {"rotation": 35, "ha": "right"} if len("  ".join(names)) > 40 else {}
+        axes.set_xticks(list(places.values()), names, **slant)
+    if not numeric:
+        axes.set_xlim(-0.5, len(ticks) - 0.5)
+    return places
+
+
+def _points(axes: Axes, samples: Samples, label: str, style: dict[str, Any], joined: bool) -> None:
+    xs, means, sds = _spreads(samples)
+    axes.errorbar(xs, means, sds, label=label, linestyle="-" if joined else "", **_BARS, **style)
+    for x, values in samples.items():
+        axes.plot([x] * len(values), values, ".", color=style["color"], alpha=0.4, markersize=4)
+
+
+def _band(axes: Axes, samples: Samples, label: str, style: dict[str, Any]) -> None:
+    xs, means, sds = _spreads(samples)
+    axes.fill_between(xs, means - sds, means + sds, color=style["color"], alpha=0.13, linewidth=0)
+    axes.plot(xs, means, label=label, markersize=4.5, markevery=-(-len(xs) // 12), **style)
+
+
+def _spreads(samples: Samples) -> np.ndarray:
+    spreads = ((x, Spread.of(values)) for x, values in sorted(samples.items()))
+    return np.array([(x, each.mean, each.sd or 0) for x, each in spreads if each]).T
+
+
+def _picture(name: str, caption: str, axes: Axes) -> Picture:
+    figure, (handles, labels) = axes.get_figure(root=True), axes.get_legend_handles_labels()
+    assert figure
+    if labels:
+        columns = max(1, min(3, 50 // (max(map(len, labels)) + 5)))
+        look: dict[str, Any] = {"frameon": False, "fontsize": "small", "columnspacing": 1}
+        figure.legend(handles, labels, loc="outside lower center", ncols=columns, **look)
+        figure.set_figheight(figure.get_figheight() + 0.18 * (-(-len(labels) // columns) - 1))
+    png = saved(figure, "png")
+    figure.set_layout_engine("none")  # it is laid out now
+    return Picture(name, caption, png, saved(figure, "pdf"))

@@ -1,0 +1,116 @@
+"""The same test examples under the oracle and each setting, shaded as Jayaram and Allaway do."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.statistics import Values
+from orchestrator.reporting.labels import Labels
+from orchestrator.summary import Summary
+from orchestrator.workspace.records import SCORES
+from orchestrator.workspace.trials import TrialState
+from workloads.examples import Example
+from workloads.words import WORD_OR_MARK
+
+LEGEND = (
+    "Dark words are clearly among the top eighth of a text's tokens by attention (MAW), and light "
+    "ones are near that limit. Each setting is shown by its first seed. The examples are a random "
+    "draw, of those with a rationale if any has one."
+)
+_MOST_SETTINGS = 16
+
+
+class Word(NamedTuple):
+    text: str
+    space: str  # before it
+    level: float  # 0, 0.5 or 1
+
+
+class Shading(NamedTuple):
+    title: str
+    outcome: str
+    trial: str | None
+    words: list[Word]
+
+
+@dataclass(frozen=True)
+class Heatmap:
+    name: str
+    title: str
+    shadings: list[Shading]
+
+
+def chosen(summary: Summary, evidence: Evidence, count: int) -> Iterator[Heatmap]:
+    """So many for each test set."""
+    labels, by_test = Labels(summary.run), defaultdict(list)
+    for cell in summary.run.cells:
+        scored = (s for s in summary.trials(cell) if s.file(SCORES, "highlights.parquet"))
+        if (state := next(scored, None)) and (data := state.trial.entry.data):
+            by_test[data.digests["test"]].append((labels.setting(cell.values) or "Model", state))
+    for digest, models in by_test.items() if count else ():
+        split, shown = evidence.split(digest), models[:_MOST_SETTINGS]
+        highlights = [_highlights(evidence, state, count) for _, state in shown]
+        places = {id_: place for place, id_ in enumerate(split.column("id"))}
+        name = shown[0][1].config["data.name"] or "example"
+        some = f" The first {len(shown)} of {len(models)} settings." * (len(shown) < len(models))
+        for rows in zip(*highlights, strict=True):
+            (example,) = split.take([places[rows[0]["id"]]])
+            topic = f" Topic: {example.topic.rstrip('.')}." if example.topic else ""
+            title = (
+                f"{labels.value('data.name', name)} {example.id}.{topic} Label: {example.label}."
+            )
+            yield Heatmap(f"{name} {example.id}", title + some, _shadings(example, shown, rows))
+
+
+def levels(scores: Values) -> Values:
+    """Appendix C's rule, but a score of 0 is never shaded."""
+    if not len(scores):
+        return scores
+    k = max(1, round(len(scores) / 8))
+    limit, margin = np.sort(scores)[-k], 0.05 * scores.max()
+    return np.select([scores > limit + margin, (scores >= limit - margin) & (scores > 0)], [1, 0.5])
+
+
+def shaded(text: str, starts: Sequence[int], ends: Sequence[int], scores: Values) -> list[Word]:
+    """A word takes the highest level of its tokens. What the model did not read is left out."""
+    by_character, read = np.zeros(len(text)), max(ends, default=0)
+    for start, end, level in zip(starts, ends, levels(scores), strict=True):
+        start = end - len(text[start:end].lstrip())
+        by_character[start:end] = by_character[start:end].clip(min=level)
+    words, position = [], 0
+    for word in WORD_OR_MARK.finditer(text):
+        space = " " * (word.start() > position)
+        if word.start() >= read:
+            return [*words, Word("…", space, 0)]
+        words.append(Word(word[0], space, float(by_character[slice(*word.span())].max())))
+        position = word.end()
+    return words
+
+
+def _highlights(evidence: Evidence, state: TrialState, count: int) -> list[dict[str, Any]]:
+    table = evidence.table(state, SCORES, "highlights")
+    predictions = evidence.table(state, SCORES, "predictions", split="test")
+    assert table is not None
+    assert predictions is not None
+    predicted = dict(zip(predictions["id"].to_pylist(), predictions["predicted"], strict=True))
+    return [row | {"predicted": predicted[row["id"]].as_py()} for row in table[:count].to_pylist()]
+
+
+def _shadings(
+    example: Example, models: Sequence[tuple[str, TrialState]], rows: Sequence[dict[str, Any]]
+) -> list[Shading]:
+    def words(row: dict[str, Any], column: str) -> list[Word]:
+        return shaded(example.text, row["starts"], row["ends"], np.array(row[column]))
+
+    shadings = [Shading("Oracle", "", None, words(row, "oracle")) for row in rows if row["oracle"]]
+    del shadings[1:]
+    for (title, state), row in zip(models, rows, strict=True):
+        outcome = (
+            f"{row['predicted']} ({'right' if row['predicted'] == example.label else 'wrong'})"
+        )
+        shadings.append(Shading(title, outcome, state.trial.key, words(row, "attention")))
+    return shadings

@@ -1,0 +1,133 @@
+"""A table in LaTeX. It needs booktabs, and longtable if it is too long for a page."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from orchestrator.reporting.table import Column, Entry, Table, trials_of
+
+_MOST_ROWS_ON_A_PAGE = 44
+_COMMANDS = {
+    **{special: f"\\{special}" for special in "&%$#{}"},
+    **{special: f"{{{special}}}" for special in "[]*"},  # which `\\` would take as an option
+    "_": r"\_",
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "`": r"\textasciigrave{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "–": "--",
+    "—": "---",
+    "’": "'",
+    "…": r"\dots{}",
+    "†": r"\dag{}",
+    "−": "$-$",
+    "+": "$+$",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "·": r"$\cdot$",
+    "√": r"$\surd$",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
+    "λ": r"$\lambda$",
+    "Ω": r"$\Omega$",
+}
+_POWER = re.compile("([⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+)")
+_ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0308\u030c]|[cC]\u0327|[aA]\u030a|[ßæÆøØłŁ]")
+
+
+def table(table: Table) -> str:
+    alignment = f"{{{''.join(map(_alignment, table.columns))}}}"
+    notes = (f"{_raised(mark)}{escaped(note)}" for mark, note in table.notes.items())
+    caption = rf"\caption{{{' '.join([escaped(table.caption), *notes])}}}\label{{tab:{table.name}}}"
+    head, body = [r"\toprule", *_head(table), r"\midrule"], [*_body(table), r"\bottomrule"]
+    if len(table.rows) > _MOST_ROWS_ON_A_PAGE:
+        opening = [r"{\small", rf"\begin{{longtable}}{alignment}", rf"{caption}\\"]
+        lines = [*opening, *head, r"\endfirsthead", *head, r"\endhead", *body, r"\end{longtable}}"]
+    else:
+        opening = [r"\begin{table*}[tb]", r"\centering\small", rf"\begin{{tabular}}{alignment}"]
+        lines = [*opening, *head, *body, r"\end{tabular}", caption, r"\end{table*}"]
+    return "\n".join([*lines, ""])
+
+
+def document(tables: Sequence[Table]) -> str:
+    """To see them all typeset."""
+    preamble = [
+        r"\documentclass{article}",
+        r"\usepackage[a4paper,margin=2cm]{geometry}",
+        r"\usepackage{booktabs,longtable}",
+        r"\renewcommand\topfraction{1}\renewcommand\textfraction{0}",
+        r"\begin{document}",
+    ]
+    inputs = (
+        rf"\input{{tables/{each.name}}}"
+        + r"\clearpage" * (number % 6 == 0)  # LaTeX holds few floats
+        for number, each in enumerate(tables, 1)
+    )
+    return "\n".join([*preamble, *inputs, r"\end{document}", ""])
+
+
+def escaped(text: str) -> str:
+    parts = _POWER.split(" ".join(unicodedata.normalize("NFC", text).split()))
+    parts[::2] = ["".join(map(_character, re.findall("-(?=-)-?|.", part))) for part in parts[::2]]
+    parts[1::2] = [
+        f"$^{{{unicodedata.normalize('NFKC', p).replace('−', '-')}}}$" for p in parts[1::2]
+    ]
+    return "".join(parts)
+
+
+def _character(character: str) -> str:
+    if character == "--":
+        return "-{}-{}"
+    if character in _COMMANDS:
+        return _COMMANDS[character]
+    if " " <= character <= "~" or _ACCENTED.fullmatch(unicodedata.normalize("NFD", character)):
+        return character
+    code = f"{{[}}U+{ord(character):04X}{{]}}"
+    # XeTeX and LuaTeX take any letter. pdfTeX would stop at it, so it gets the number.
+    return (
+        rf"\ifdefined\Umathcode {character}\else{code}\fi{{}}" if character.isprintable() else code
+    )
+
+
+def _alignment(column: Column) -> str:
+    return "p{0.28\\textwidth}" if column.prose else "r" if column.numeric else "l"
+
+
+def _head(table: Table) -> Iterator[str]:
+    if spans := table.headings():
+        yield _line([rf"\multicolumn{{{width}}}{{c}}{{{escaped(text)}}}" for text, width in spans])
+        end = 0
+        for text, width in spans:
+            end += width
+            if text:
+                yield rf"\cmidrule(lr){{{end - width + 1}-{end}}}"
+    yield _line([escaped(column.title) for column in table.columns])
+
+
+def _body(table: Table) -> Iterator[str]:
+    marked = [any(each.marks for each in column) for column in zip(*table.rows, strict=True)]
+    for number, block in enumerate(table.shown_blocks()):
+        if number:
+            yield r"\midrule"
+        for row in block:
+            cells = list(map(_entry, row, table.columns, marked))
+            yield f"{_line(cells)} % {' '.join(trials_of(row))}".removesuffix(" % ")
+
+
+def _entry(entry: Entry, column: Column, column_has_marks: bool) -> str:
+    text = escaped(entry.text)
+    text = rf"\textbf{{{text}}}" if entry.strong and text else text
+    if column.numeric and column_has_marks:  # they hang to the right, so that digits line up
+        return rf"{text}\makebox[0.5em][l]{{{_raised(entry.marks)}}}"
+    return text + _raised(entry.marks)
+
+
+def _raised(marks: str) -> str:
+    return rf"\textsuperscript{{{escaped(marks)}}}" if marks else ""
+
+
+def _line(cells: Sequence[str]) -> str:
+    return rf"{' & '.join(cells)} \\"

@@ -1,0 +1,46 @@
+"""The report as one HTML file, which loads nothing and runs nothing."""
+
+from base64 import b64encode
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from jinja2 import Environment, StrictUndefined
+
+from orchestrator import __version__
+from orchestrator.comparison.design import shown
+from orchestrator.reporting.labels import Labels
+from orchestrator.reporting.table import Entry
+from orchestrator.reporting.terminal import tally
+
+if TYPE_CHECKING:
+    from orchestrator.reporting.report import Report
+
+
+def render(report: "Report") -> str:
+    summary, here = report.summary, files(__package__)
+    configs = [state.config for state in summary.states.values()]
+
+    def sources(entry: Entry) -> str:
+        return "\n".join(
+            f"{summary.states[key].trial.entry.name} ({key})"
+            + ("" if value is None else f": {value:.6g}")
+            for key, value in entry.trials.items()
+        )
+
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"base64": lambda data: b64encode(data).decode(), "sources": sources}
+    return environment.from_string((here / "page.html").read_text("utf-8")).render(
+        report=report,
+        run=summary.run,
+        tally=tally(summary),
+        labels=Labels(summary.run),
+        common={
+            key: shown(value)
+            for key, value in (configs[0] if configs else {}).items()
+            if value is not None and all(config.get(key) == value for config in configs)
+        },
+        style=(here / "page.css").read_text("utf-8"),
+        version=__version__,
+    )

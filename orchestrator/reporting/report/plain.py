@@ -1,0 +1,62 @@
+"""A table as CSV and as Markdown."""
+
+import re
+from csv import writer
+from io import StringIO
+from typing import Any
+
+from orchestrator.reporting.table import Entry, Table, trials_of
+
+_STARTS_A_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&$~#!]")
+
+
+def csv(table: Table) -> str:
+    """Numbers are not rounded or scaled, and each part of a cell has a column of its own."""
+    rows = [list(map(_fields, row)) for row in table.rows]
+    endings = [
+        dict.fromkeys(ending for row in rows for ending in row[place]) or {"": None}
+        for place in range(len(table.columns))
+    ]
+    header = [
+        f"{column.name} {ending}".strip()
+        for column, own in zip(table.columns, endings, strict=True)
+        for ending in own
+    ]
+    text = StringIO()
+    lines = writer(text)
+    lines.writerow(map(_inert, [*header, "trials"]))
+    for fields, row in zip(rows, table.rows, strict=True):
+        values = (each.get(e) for each, own in zip(fields, endings, strict=True) for e in own)
+        lines.writerow([*map(_inert, values), " ".join(trials_of(row))])
+    return text.getvalue()
+
+
+def markdown(table: Table) -> str:
+    header = [_escaped(": ".join(filter(None, [c.heading, c.title]))) for c in table.columns]
+    rule = ["---:" if column.numeric else ":---" for column in table.columns]
+    body = [list(map(_marked_up, row)) for block in table.shown_blocks() for row in block]
+    grid = "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])
+    notes = [_escaped(f"{mark} {note}".strip()) for mark, note in table.notes.items()]
+    trials = (f"row {n}: {' '.join(trials_of(row))}" for n, row in enumerate(table.rows, 1))
+    comment = "\n".join(["<!-- The trials of each", *trials, "-->\n"])
+    return "\n\n".join([_escaped(table.caption), grid, *notes, comment])
+
+
+def _fields(entry: Entry) -> dict[str, Any]:
+    return {"": entry.text} if entry.fields is None else dict(entry.fields)
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run text that looks like a formula."""
+    return f"'{value}" if isinstance(value, str) and _STARTS_A_FORMULA.match(value) else value
+
+
+def _marked_up(entry: Entry) -> str:
+    text = _escaped(entry.text)
+    marks = f"<sup>{_escaped(entry.marks)}</sup>" if entry.marks else ""
+    return f"**{text}**{marks}" if entry.strong and text else f"{text}{marks}"
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))

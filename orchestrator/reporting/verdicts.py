@@ -1,0 +1,200 @@
+"""Comparisons in sentences and in tables."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from orchestrator.comparison.bootstrap import ALPHA, DRAWS, FEWEST_SEEDS
+from orchestrator.comparison.design import Group
+from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.verdicts import Comparison, Comparisons, Verdict
+from orchestrator.reporting.labels import Labels
+from orchestrator.reporting.table import (
+    ABSENT,
+    Column,
+    Entry,
+    Row,
+    Scale,
+    Table,
+    p_value,
+    seeds_done,
+)
+from orchestrator.reporting.wording import counted, listed
+from orchestrator.summary import Summary
+from orchestrator.workspace.records import Cell
+
+METHOD = (
+    f"Intervals and p come from {DRAWS:,} draws of seeds and of test texts together, widened for "
+    f"few seeds. p is Holm-corrected within each metric, and a verdict needs p < {ALPHA}."
+)
+MARKS = {Verdict.BETTER: "*", Verdict.WORSE: "†"}
+TEST_COLUMNS = [
+    Column("difference", "Difference"),
+    Column("interval", "95% interval"),
+    Column("p", "p"),
+    Column("verdict", "Verdict", numeric=False),
+]
+_MOST_CANDIDATES = 6
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    comparisons: Comparisons
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels(self.comparisons.summary.run)
+
+    def sentences(self) -> Iterator[str]:
+        for group in self.comparisons.design.groups:
+            yield from filter(None, map(self.sentence, group.candidates))
+
+    def sentence(self, candidate: Cell) -> str | None:
+        if not (found := self.comparisons.about(candidate)):
+            return None
+        pair = f"{self._own(candidate)} against {self._own(found[0].baseline)}"
+        subject = f"{pair}{self._labels.within(found[0].group)}"
+        by_verdict = {v: [each.metric for each in found if each.verdict == v] for v in Verdict}
+        if len(by_verdict[Verdict.TOO_FEW]) == len(found):
+            seeds = max(len(each.by_seed) for each in found)
+            return f"{subject}: too few seeds for a verdict ({seeds}, and it takes {FEWEST_SEEDS})."
+        clauses = [
+            f"{verdict} on {_all(metrics) if verdict in MARKS else _first(metrics)}"
+            for verdict, metrics in by_verdict.items()
+            if metrics
+        ]
+        return f"{subject}: {'; '.join(clauses)}."
+
+    def caveats(self) -> Iterator[str]:
+        """What was left out."""
+        design, unlike = self.comparisons.design, defaultdict(list)
+        for metric, cell in self.comparisons.unlike:
+            unlike[self._labels.setting(cell.values)].append(metric)
+        for setting, metrics in unlike.items():
+            yield (
+                f"Not compared, as it was scored on other examples than its baseline: {setting}, "
+                f"on {_first(metrics)}."
+            )
+        for group in design.groups:
+            if not group.baseline:
+                baseline = self._labels.setting({design.by: design.baseline})
+                yield f"Not compared, as it has no {baseline}: {self._labels.setting(group.others)}."
+
+    def overview(self) -> Iterator[Table]:
+        """For each group: a row for each metric, and a column for each candidate."""
+        for group in self.comparisons.design.groups:
+            found = [each for each in self.comparisons if each.group is group]
+            if not found or len(group.candidates) > _MOST_CANDIDATES:
+                continue
+            rows = []
+            for metric in dict.fromkeys(each.metric for each in found):
+                scale, own = self._scale(metric, group), self.comparisons.tables[metric]
+                tests = (next((e for e in own if e.candidate is c), None) for c in group.candidates)
+                name = Entry(f"{metric.title}{metric.arrow}{scale.unit}", {"": metric.name})
+                rows.append([name, *(_in_brief(each, scale) for each in tests)])
+            columns = [Column(self._own(cell), self._own(cell)) for cell in group.candidates]
+            yield Table(
+                f"verdicts {self._labels.setting(group.others)}",
+                f"Differences from {self._own(found[0].baseline)}{self._labels.within(group)}, "
+                "as means over seeds.",
+                [Column("metric", "Metric", numeric=False), *columns],
+                [rows],
+                notes=notes_on_marks(found),
+            )
+
+    def tables(self) -> Iterator[Table]:
+        return map(self._table, self.comparisons.tables)
+
+    def _table(self, metric: Metric) -> Table:
+        design, scale = self.comparisons.design, self._scale(metric)
+        blocks = []
+        for group in design.groups:
+            if tests := [each for each in self.comparisons.tables[metric] if each.group is group]:
+                blank = [Entry("", {})] * 3 + [Entry("baseline")]
+                first = self._row(metric, group, tests[0].baseline, scale) + blank
+                rest = (
+                    self._row(metric, group, each.candidate, scale) + entries_of_a_test(each, scale)
+                    for each in tests
+                )
+                blocks.append([first, *rest])
+        others = design.groups[0].others
+        columns = [
+            *self._labels.columns((*others, *design.varied)),
+            Column("seeds", "Seeds"),
+            Column(metric.name, "Mean ± SD"),
+            *TEST_COLUMNS,
+        ]
+        caption = f"{metric.title}{scale.unit}; {metric.kind.better} is better."
+        return Table(f"test {metric.name}", caption, columns, blocks, len(others))
+
+    def _row(self, metric: Metric, group: Group, cell: Cell, scale: Scale) -> Row:
+        values = self.comparisons.summary.values(cell, metric.name)
+        setting = self._labels.entries(group.others | group.own(cell))
+        return [*setting, seeds_done(len(values), len(cell.keys)), scale.spread(values)]
+
+    def _scale(self, metric: Metric, group: Group | None = None) -> Scale:
+        summary = self.comparisons.summary
+        return scale_of(summary, metric, group.cells if group else summary.run.cells)
+
+    def _own(self, cell: Cell) -> str:
+        return self._labels.setting(
+            {key: cell.values[key] for key in self.comparisons.design.varied}
+        )
+
+
+def scale_of(summary: Summary, metric: Metric, cells: Sequence[Cell]) -> Scale:
+    return Scale.of(value for cell in cells for value in summary.values(cell, metric.name).values())
+
+
+def notes_on_marks(comparisons: Sequence[Comparison]) -> dict[str, str]:
+    verdicts = {each.verdict for each in comparisons}
+    test = f"than the baseline (multi-bootstrap, Holm-corrected p < {ALPHA})."
+    return {mark: f"{v.capitalize()} {test}" for v, mark in MARKS.items() if v in verdicts}
+
+
+def entries_of_a_test(test: Comparison, scale: Scale) -> Row:
+    """Under `TEST_COLUMNS`."""
+    interval = Entry(ABSENT, {})
+    if test.interval:
+        low, high = test.interval
+        interval = Entry(f"[{scale.signed(low)}, {scale.signed(high)}]", {"low": low, "high": high})
+    verdict = Entry(test.verdict, strong=test.verdict in MARKS)
+    return [_difference(test, scale), interval, p_value(test.p), verdict]
+
+
+def _difference(test: Comparison, scale: Scale) -> Entry:
+    if test.difference is None:
+        return Entry(ABSENT, {})
+    trials = dict.fromkeys(key for old, new in test.by_seed for key in (new, old))
+    return Entry(scale.signed(test.difference), {"": test.difference}, trials)
+
+
+def _in_brief(test: Comparison | None, scale: Scale) -> Entry:
+    if test is None:
+        return Entry(ABSENT, {})
+    fields = {"difference": test.difference, "p": test.p, "verdict": test.verdict}
+    mark = MARKS.get(test.verdict, "")
+    return replace(_difference(test, scale), fields=fields, marks=mark, strong=bool(mark))
+
+
+def _all(metrics: Sequence[Metric]) -> str:
+    """Such as `Conicity and Pearson correlation (IG, LIME)`."""
+    by_kind = defaultdict(list)
+    for metric in metrics:
+        by_kind[metric.kind.title].append(metric.qualifier or "plain")
+    return listed(
+        [
+            kind if each == ["plain"] else f"{kind} ({', '.join(each)})"
+            for kind, each in by_kind.items()
+        ]
+    )
+
+
+def _first(metrics: Sequence[Metric]) -> str:
+    first, *rest = metrics
+    return (
+        f"{first.title} and {counted(len(rest), 'other metric')}"
+        if len(rest) > 1
+        else _all(metrics)
+    )

@@ -1,0 +1,2 @@
+def advice(workspace, run):
+    return ""
