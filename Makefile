@@ -4,7 +4,7 @@ BIN := .venv/bin
 # A network namespace with no route out, for tests that start a cluster. No process outlives it.
 ISOLATED := unshare --net --pid --fork --mount-proc --kill-child sh -c 'ip link set lo up && "$$@"' sh
 
-.PHONY: install run test lint test-browser test-root test-faults test-gpu
+.PHONY: install run test lint test-browser test-latex test-root test-faults test-gpu
 .PHONY: services test-services test-cluster test-deployment bench-cluster
 
 install: .venv/installed
@@ -30,6 +30,10 @@ lint: install
 # Needs Chromium on PATH.
 test-browser: install
 	$(BIN)/pytest -m browser
+
+# Needs pdflatex with booktabs, and pdftotext.
+test-latex: install
+	$(BIN)/pytest -m latex
 
 # Needs root, strace and iproute2.
 test-root: install

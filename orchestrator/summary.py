@@ -11,6 +11,9 @@ from orchestrator.workspace.records import Cell, SweepRun, TrialEntry
 from orchestrator.workspace.steps import Status
 from orchestrator.workspace.trials import TRAINING, TrialState
 
+MOST_TRIALS_UNASKED = 300
+"""A larger sweep is compared and reported only on request, so that `sweep` stays quick."""
+
 
 class Spread(NamedTuple):
     mean: float

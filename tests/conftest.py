@@ -135,6 +135,7 @@ def mlflow_runs():
     def read(where, sweep):
         client = MlflowClient(where if isinstance(where, str) else f"sqlite:///{where}/mlflow.db")
         runs = client.search_runs([client.get_experiment_by_name(sweep).experiment_id])
+        runs = [run for run in runs if "xstance.key" in run.data.tags]
         by_key = {run.data.tags["xstance.key"]: run for run in runs}
         assert len(by_key) == len(runs), "a trial has two runs"
         return client, by_key

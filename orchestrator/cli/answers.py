@@ -40,12 +40,12 @@ def compare(
     root: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Test each value of an axis against a baseline, across seeds and test examples."""
+    from orchestrator.cli.closing import on_mlflow
     from orchestrator.reporting import choices, terminal
     from orchestrator.reporting.answer import Answer
     from orchestrator.reporting.labels import Labels
     from orchestrator.reporting.verdicts import METHOD, Verdicts
     from orchestrator.summary import Summary
-    from orchestrator.tracking.links import advice
     from orchestrator.workspace import Workspace
 
     workspace = Workspace.open_used(root)
@@ -68,7 +68,7 @@ def compare(
     for line in verdicts.caveats():
         console.print(line, style="yellow")
     console.print(METHOD, style="dim")
-    console.print(advice(workspace, summary.run))
+    console.print(on_mlflow(workspace, summary.run))
 
 
 def report(

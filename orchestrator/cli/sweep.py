@@ -97,16 +97,15 @@ def carry_out(runner: "Runner", forecast: "Forecast") -> None:
 
 def conclude(plan: "Plan", workspace: "Workspace", *, dry_run: bool, as_json: bool) -> None:
     """Show the results, and exit with 1 if any of the plan's work is still not done."""
+    from orchestrator.cli import closing
     from orchestrator.reporting import terminal
     from orchestrator.summary import Summary
 
     summary = Summary.read(workspace, plan.run)
     if not dry_run:
-        output, root = stderr() if as_json else stdout(), str(workspace.root)
-        for part in terminal.report(summary):
+        output = stderr() if as_json else stdout()
+        for part in [*terminal.report(summary), *closing.words(workspace, summary)]:
             output.print(part)
-        elsewhere = "" if root == DEFAULT_WORKSPACE else f" --workspace {shlex.quote(root)}"
-        output.print(f"Results are in {root}. To compare: xstance ui{elsewhere}")
     if as_json:
         print_json(summary.document())
     asked_for = () if dry_run else (state.trial for state in plan.pending)

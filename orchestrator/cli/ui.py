@@ -9,13 +9,22 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import DEFAULT_WORKSPACE, TrackingUriOption, WorkspaceOption
+from orchestrator.cli.options import (
+    DEFAULT_WORKSPACE,
+    RecordedProfileOption,
+    TrackingUriOption,
+    WorkspaceOption,
+)
 from orchestrator.cli.terminal import FAILED, stderr, stdout
 from orchestrator.cli.upkeep import update_mlflow
 from workloads.errors import InputError
 
 
 def ui(
+    sweep: Annotated[
+        str | None, typer.Argument(help="Whose comparison to open. Default: the last one run.")
+    ] = None,
+    profile: RecordedProfileOption = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
     browser: Annotated[bool, typer.Option(help="Open a browser, if there is a desktop.")] = True,
     root: WorkspaceOption = DEFAULT_WORKSPACE,
@@ -30,6 +39,8 @@ def ui(
     workspace = Workspace.open(root)
     if tracking_uri and tracking_uri.startswith(("http:", "https:")):
         raise InputError("the tracking URI names an MLflow server: open that address in a browser")
+    sweep = sweep or next(reversed(workspace.sweep_names()), None)
+    run = workspace.latest_run(sweep, profile) if sweep else None
     if not (tracking_uri or workspace.is_local):  # each machine has its own view of it
         update_mlflow(Workspace.open_used(root), None)
     if not tracking_uri and not local_database(workspace).exists():
@@ -42,7 +53,7 @@ def ui(
     stderr().print("Starting MLflow…")
     try:
         with serving(workspace, tracking_uri or local_uri(workspace), port) as wait:
-            url = runs_page(port, next(reversed(workspace.sweep_names()), None))
+            url = runs_page(port, run)
             stdout().print(f"MLflow's UI is at {url} (Ctrl-C stops it)")
             if browser and _has_desktop():
                 webbrowser.open(url)

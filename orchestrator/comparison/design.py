@@ -74,6 +74,10 @@ def values_of(run: SweepRun, axis: str) -> list[Any]:
     return list(dict.fromkeys(cell.values[axis] for cell in run.cells))
 
 
+def is_numeric(run: SweepRun, axis: str) -> bool:
+    return all(type(trial.config.get(axis)) in (int, float) for trial in run.trials)
+
+
 def _meant(text: str, values: list[Any]) -> Any:
     """The value that was typed, or an ellipsis: null is a value."""
     meanings: list[Any] = [text, _WORDS.get(text.lower(), text)]

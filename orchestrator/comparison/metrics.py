@@ -108,6 +108,14 @@ def main_metrics(summary: Summary) -> list[Metric]:
     return [m for m in metrics if m.kind.better and m.split != "dev" and not m.is_control]
 
 
+def first_of_each_kind(metrics: list[Metric]) -> list[Metric]:
+    """Such as one of all the metrics that begin with `agreement`."""
+    first: dict[str, Metric] = {}
+    for metric in metrics:
+        first.setdefault(metric.family.partition(".")[0], metric)
+    return list(first.values())
+
+
 def asked_for(summary: Summary, names: list[str], better: Better | None) -> list[Metric]:
     if not names:
         if better:

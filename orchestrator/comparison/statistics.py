@@ -83,7 +83,8 @@ def area_under_curve(gold: Indices, predicted: Indices, classes: int) -> Statist
         mean((column == gold).astype(np.float64)) if single_class else f1(gold, column, classes)
         for column in predicted.T
     ]
-    return weighted_sum(points, np.trapezoid(np.eye(len(points)), dx=1 / (len(points) - 1)))
+    weights = np.array([0.5, *[1] * (len(points) - 2), 0.5]) / (len(points) - 1)
+    return weighted_sum(points, weights)
 
 
 def weighted_sum(parts: Sequence[Statistic], weights: Sequence[float] | Values) -> Statistic:

@@ -16,9 +16,6 @@ from orchestrator.summary import Summary
 from orchestrator.workspace import Workspace
 from workloads.errors import InputError
 
-MOST_TRIALS_UNASKED = 300
-"""A larger sweep is compared and reported only on request, so that `sweep` stays quick."""
-
 
 @dataclass(frozen=True)
 class Answer:

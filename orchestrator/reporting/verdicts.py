@@ -79,7 +79,7 @@ class Verdicts:
         for group in design.groups:
             if not group.baseline:
                 baseline = self._labels.setting({design.by: design.baseline})
-                yield f"Not compared, as it has no {baseline}: {self._labels.setting(group.others)}."
+                yield f"Not compared{self._labels.within(group)}, as there is no {baseline}."
 
     def overview(self) -> Iterator[Table]:
         """For each group: a row for each metric, and a column for each candidate."""

@@ -5,37 +5,15 @@ import os
 import signal
 import sys
 import threading
-import time
 
 from orchestrator.logs import redact_output
 from orchestrator.storage import Location, locate
+from orchestrator.tracking.watchdog import Watchdog
 from orchestrator.tracking.writer import ReplacedError, Writer
 from orchestrator.workspace import Workspace, read_run
 
 _POLL_SECONDS = 2.5  # more than the storage's own
 _SECONDS_AFTER_A_FAILURE = 15
-_SILENT_SECONDS = 120  # once the command is over, with no answer from MLflow
-
-
-class Watchdog:
-    """Learns when the command is over; after that, a store that never answers ends the process."""
-
-    def __init__(self) -> None:
-        self.over = threading.Event()
-        self._heard = time.monotonic()
-        threading.Thread(target=self._watch, daemon=True).start()
-
-    def heard(self) -> None:
-        self._heard = time.monotonic()
-
-    def _watch(self) -> None:
-        os.read(sys.stdin.fileno(), 1)
-        self.heard()
-        self.over.set()
-        while time.monotonic() - self._heard < _SILENT_SECONDS:
-            time.sleep(1)
-        logging.error("MLflow did not answer for %d s", _SILENT_SECONDS)
-        os._exit(1)
 
 
 def follow(record: Location, writer: Writer, over: threading.Event) -> None:
@@ -65,14 +43,13 @@ def main(root: str, record: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     redact_output()
     workspace, watchdog = Workspace(locate(root)), Watchdog()
-    writer = Writer(workspace, os.environ["MLFLOW_TRACKING_URI"], watchdog.heard)
+    writer = Writer(workspace, os.environ["MLFLOW_TRACKING_URI"], watchdog)
     try:
         if record:
             follow(locate(record), writer, watchdog.over)
             return
         for name in workspace.sweep_names():
-            if trials := workspace.every_trial(name):
-                writer.rebuild(trials)
+            writer.rebuild(name)
     except ReplacedError:
         os.execv(sys.executable, sys.orig_argv)
 

@@ -13,11 +13,10 @@ from urllib.parse import urlencode
 
 import psutil
 
-from orchestrator.tracking import environment, local_artifacts
+from orchestrator.tracking import HOST, environment, links, local_artifacts
 from orchestrator.workspace import Workspace
+from orchestrator.workspace.records import SweepRun
 from workloads.errors import InputError
-
-HOST = "127.0.0.1"
 
 
 class ServerError(Exception):
@@ -56,12 +55,14 @@ def serving(workspace: Workspace, uri: str, port: int) -> Iterator[Callable[[], 
         _stop(process)
 
 
-def runs_page(port: int, sweep: str | None) -> str:
-    """The address of a sweep's runs. Left to itself, MLflow opens on its pages for LLM traces."""
-    query = urlencode({"experiment_name": sweep or ""})
+def runs_page(port: int, sweep: SweepRun | None) -> str:
+    """The address of a sweep's comparison, or of the list of experiments."""
+    query = urlencode({"experiment_name": sweep.name if sweep else ""})
     answer = _get(port, f"/api/2.0/mlflow/experiments/get-by-name?{query}")
-    page = f"/{json.loads(answer)['experiment']['experiment_id']}/runs" if answer else ""
-    return f"http://{HOST}:{port}/#/experiments{page}?workflowType=machine_learning"
+    server = f"http://{HOST}:{port}"
+    if not (sweep and answer):
+        return f"{server}/#/experiments?{urlencode(links.FOR_TRAINING)}"
+    return links.comparison(server, json.loads(answer)["experiment"]["experiment_id"], sweep)
 
 
 def _require_free(port: int) -> None:

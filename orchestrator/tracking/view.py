@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from orchestrator.keys import key_of
 from orchestrator.storage import Location
@@ -12,6 +13,13 @@ from orchestrator.workspace.trials import TRAINING, TrialState
 
 PASSING_TAGS = frozenset({"xstance.error", "xstance.stopped_after"})
 """Those that a later state of the trial may not have."""
+SETTING_TAG = "xstance.setting"
+
+
+class Artifact(NamedTuple):
+    folder: str | None  # in the run
+    file: Location
+    size: int
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,13 @@ class View:
     @property
     def key(self) -> str:
         return self.state.trial.key
+
+    @cached_property
+    def setting(self) -> str:
+        """What the trials have in common that differ only in their seeds."""
+        entry = self.state.trial.entry
+        inputs = [entry.data and entry.data.digests, entry.pretrained and entry.pretrained.digest]
+        return key_of({"config": entry.config | {"seed": None}, "inputs": inputs})
 
     def refreshed(self) -> "View":
         return View(self.sweep, self.state.trial.state(), self.over)
@@ -45,28 +60,39 @@ class View:
         training, digests = results.get(TRAINING, {}), entry.data.digests if entry.data else {}
         errors = (f"{step}: {error}" for step, error in self.state.errors.items())
         tags = {
-            "profile": self.sweep.profile,
+            "setting": self.key in self.sweep.keys_in_cells and self.setting,
             "error": "; ".join(errors)[:5000],
             "stopped_after": entry.stopped_after,
             **{f"data.{split}.digest": digest for split, digest in digests.items()},
-            **{
-                f"analysis.{each.name}": each.key for each in entry.analyses if each.name in results
-            },
+            **{f"analysis.{name}": key for name, key in self.analyses.items()},
             **training.get("inputs", {}),
             **training.get("provenance", {}),
         }
-        return {f"xstance.{name}": str(value) for name, value in tags.items() if value}
+        own = {f"xstance.{name}": str(value) for name, value in tags.items() if value}
+        return self.shared_tags | own
+
+    @property
+    def shared_tags(self) -> dict[str, str]:
+        return tags_of(self.sweep)
+
+    @cached_property
+    def analyses(self) -> dict[str, str]:
+        """The keys of those that are done."""
+        results = self.state.results
+        return {e.name: e.key for e in self.state.trial.entry.analyses if e.name in results}
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        """Parameters are only text to MLflow's charts, so the swept numbers are metrics too."""
-        config = self.state.trial.entry.config
-        swept = {axis: config.get(axis) for axis in (*self.sweep.axes, "seed")}
-        numbers = {f"setting.{k}": float(v) for k, v in swept.items() if isinstance(v, int | float)}
-        return self.state.metrics | numbers
+        return self.state.metrics | self.swept_numbers | {"setting.seed": self.state.config["seed"]}
 
-    def artifacts(self) -> Iterator[tuple[str, Location, int]]:
-        """Each with its folder in the run, and its size. Weights stay in the workspace."""
+    @property
+    def swept_numbers(self) -> dict[str, float]:
+        """Parameters are only text to MLflow's charts, so these are metrics too."""
+        swept = {axis: self.state.config.get(axis) for axis in self.sweep.axes}
+        return {f"setting.{k}": float(v) for k, v in swept.items() if isinstance(v, int | float)}
+
+    def artifacts(self) -> Iterator[Artifact]:
+        """All but the weights. Figures go in no folder, or MLflow cannot compare them."""
         results, errors = self.state.results, self.state.errors
         for name, step in self.state.trial.steps.items():
             names = ["result.json", *results[name]["files"]] if name in results else []
@@ -74,4 +100,13 @@ class View:
                 names.append(step.log.name)
             for file in (step.folder / each for each in names):
                 if (size := file.size()) is not None:
-                    yield name, file, size
+                    yield Artifact(None if file.name.endswith(".png") else name, file, size)
+
+
+def tags_of(sweep: SweepRun) -> dict[str, str]:
+    """For each of its MLflow runs. One run may be in several grids."""
+    return {grid_tag(sweep): "yes"} | ({"xstance.profile": sweep.profile} if sweep.profile else {})
+
+
+def grid_tag(sweep: SweepRun) -> str:
+    return f"xstance.grid.{sweep.grid}"

@@ -1,14 +1,22 @@
 """The one writer of MLflow: it makes experiments show what the workspace holds."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from orchestrator.keys import key_of
 from orchestrator.storage import OnDisk
-from orchestrator.tracking import database, local_database, local_uri
+from orchestrator.summary import MOST_TRIALS_UNASKED, Summary
+from orchestrator.tracking import charts, database, links, local_database, local_uri
 from orchestrator.tracking.experiment import Experiment
+from orchestrator.tracking.setting_runs import SettingRuns, SettingView
+from orchestrator.tracking.summary_run import SummaryRun
+from orchestrator.tracking.trial_runs import TrialRuns
 from orchestrator.tracking.view import View
+from orchestrator.tracking.watchdog import Watchdog
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
 from orchestrator.workspace.trials import Trial
@@ -20,13 +28,19 @@ class ReplacedError(Exception):
     """The SQLite file is not the one that this process opened, and MLflow never lets go of one."""
 
 
+class _Runs(NamedTuple):
+    experiment: Experiment
+    trials: TrialRuns
+    settings: SettingRuns
+
+
 class Writer:
-    def __init__(self, workspace: Workspace, uri: str, on_progress: Callable[[], None]) -> None:
+    def __init__(self, workspace: Workspace, uri: str, watchdog: Watchdog) -> None:
         self._workspace = workspace
         self._uri = uri
-        self._on_progress = on_progress
+        self._watchdog = watchdog
         self._inode: int | None = None
-        self._experiments: dict[str, Experiment] = {}
+        self._experiments: dict[str, _Runs] = {}
         self._settled: dict[str, View] = {}  # the trials that will not change, by key
 
     def forget(self) -> None:
@@ -36,7 +50,7 @@ class Writer:
 
     def follow(self, sweep: SweepRun, *, over: bool) -> None:
         """Bring the run of a sweep up to date, while its command is at work or once it is over."""
-        experiment = self._experiment(sweep)
+        runs = self._runs(sweep)
         keys = self._workspace.started_keys()
         started = (self._workspace.trial(each) for each in sweep.trials if each.key in keys)
         states = self._workspace.states(trial for trial in started if not self._is_settled(trial))
@@ -45,42 +59,105 @@ class Writer:
             deadline = time.monotonic() + _SECONDS_FOR_ORPHANS + self._workspace.root.lapse_seconds
             views = [_once_at_rest(view, deadline) for view in views]
         everything = self._settled | {view.key: view for view in views}
-        content = key_of({key: view.content for key, view in everything.items()})
+        content = _content(sweep, everything)
         with self._turn():
-            if experiment.content == content:
+            if runs.experiment.content == content:
                 return
-        self._update(experiment, views, check_artifacts=False)
+        everything |= self._update_trials(runs, views, check_artifacts=False)
         self._settled |= {view.key: view for view in views if view.state.complete}
-        if over:
-            with self._turn():
-                experiment.end_abandoned_runs()
-                experiment.content = content
-
-    def rebuild(self, trials: Sequence[tuple[SweepRun, Trial]]) -> None:
-        """Check every trial that a sweep ever had, down to its artifacts."""
-        experiment = self._experiment(trials[0][0])
-        views = (View(sweep, trial.state(), over=True) for sweep, trial in trials)
-        self._update(experiment, views, check_artifacts=True)
+        self._update_settings(runs, list(SettingView.all(sweep, everything, over)))
+        if views or over:
+            self._update_charts(runs, sweep, everything)
+        if not over:
+            return
         with self._turn():
-            experiment.end_abandoned_runs()
+            runs.trials.end_abandoned(self._workspace)
+        ended = [view for view in everything.values() if view.state.ended]
+        if sweep.cells and len(ended) == len(sweep.trials):  # Ctrl-C must not wait for a report
+            self._update_summary(runs, sweep, content, len(ended) <= MOST_TRIALS_UNASKED)
+        with self._turn():
+            runs.experiment.content = content
 
-    def _update(
-        self, experiment: Experiment, views: Iterable[View], *, check_artifacts: bool
-    ) -> None:
+    def rebuild(self, name: str) -> None:
+        """Check every trial that a sweep ever had, down to its artifacts."""
+        if not (trials := self._workspace.every_trial(name)):
+            return
+        runs = self._runs(trials[0][0])
+        latest = (View(sweep, trial.state(), over=True) for sweep, trial in trials)
+        views = self._update_trials(runs, latest, check_artifacts=True)
+        settings, grids = dict[str, SettingView](), set()
+        for sweep in self._workspace.runs(name):
+            if sweep.grid in grids and all(
+                views[k].setting in settings for k in sweep.keys_in_cells
+            ):
+                continue
+            states = self._workspace.states(map(self._workspace.trial, sweep.trials))
+            own = {s.trial.key: View(sweep, s, over=True) for s in states if not s.untouched}
+            for setting in SettingView.all(sweep, own, over=True):
+                settings.setdefault(setting.id, setting)
+            if sweep.grid not in grids:
+                grids.add(sweep.grid)
+                self._update_charts(runs, sweep, own)
+                self._update_summary(runs, sweep, _content(sweep, own), True, check_artifacts=True)
+        self._update_settings(runs, settings.values(), check_artifacts=True)
+        with self._turn():
+            runs.trials.end_abandoned(self._workspace)
+
+    def _update_trials(
+        self, runs: _Runs, views: Iterable[View], *, check_artifacts: bool
+    ) -> dict[str, View]:
+        written = {}
         for view in views:
             with self._turn():
                 if not view.state.complete:  # another command's feed may have seen a later state
                     view = view.refreshed()
-                experiment.update(view, check_artifacts=check_artifacts)
+                runs.trials.update(view, check_artifacts=check_artifacts)
+            written[view.key] = view
+        return written
+
+    def _update_settings(
+        self, runs: _Runs, settings: Iterable[SettingView], *, check_artifacts: bool = False
+    ) -> None:
+        for setting in settings:
+            if check_artifacts or not runs.settings.shows(setting):
+                with self._turn():
+                    runs.settings.update(setting.refreshed(), check_artifacts=check_artifacts)
+
+    def _update_charts(self, runs: _Runs, sweep: SweepRun, views: Mapping[str, View]) -> None:
+        with self._turn():
+            charts.save(runs.experiment, Summary(sweep, {k: v.state for k, v in views.items()}))
+
+    def _update_summary(
+        self,
+        runs: _Runs,
+        sweep: SweepRun,
+        content: str,
+        with_report: bool,
+        *,
+        check_artifacts: bool = False,
+    ) -> None:
+        run = SummaryRun(runs.experiment, sweep, content, with_report)
+        with self._turn():
+            if run.is_up_to_date(check_artifacts=check_artifacts):
+                return
+        with TemporaryDirectory(prefix="xstance-") as folder:
+            with self._watchdog.paused():
+                note = run.prepare(self._workspace, Path(folder))
+            with self._turn():
+                run.write(note, Path(folder), self._watchdog.heard)
 
     def _is_settled(self, trial: Trial) -> bool:
         view = self._settled.get(trial.key)
         return view is not None and view.state.trial.entry == trial.entry
 
-    def _experiment(self, sweep: SweepRun) -> Experiment:
+    def _runs(self, sweep: SweepRun) -> _Runs:
         with self._turn():
             if sweep.name not in self._experiments:
-                self._experiments[sweep.name] = Experiment(self._uri, self._workspace, sweep)
+                experiment = Experiment(self._uri, self._workspace, sweep)
+                links.remember(self._workspace, self._uri, sweep.name, experiment.id)
+                settings = SettingRuns(experiment)
+                trials = TrialRuns(experiment, settings)
+                self._experiments[sweep.name] = _Runs(experiment, trials, settings)
             return self._experiments[sweep.name]
 
     @contextmanager
@@ -93,7 +170,7 @@ class Writer:
             if own:
                 self._watch_the_database()
             yield
-        self._on_progress()
+        self._watchdog.heard()
 
     def _watch_the_database(self) -> None:
         path = local_database(self._workspace)
@@ -104,6 +181,11 @@ class Writer:
         if self._inode not in (None, inode := path.stat().st_ino):
             raise ReplacedError
         self._inode = inode
+
+
+def _content(sweep: SweepRun, views: Mapping[str, View]) -> str:
+    trials = {key: view.content for key, view in views.items() if not view.state.untouched}
+    return key_of({"trials": trials, "cells": [cell.keys for cell in sweep.cells]})
 
 
 def _once_at_rest(view: View, deadline: float) -> View:

@@ -120,12 +120,16 @@ class Workspace:
     def every_trial(self, name: str, profile: str | None = None) -> list[tuple[SweepRun, Trial]]:
         """Of all the sweep's runs, each with the latest run that had it."""
         found: dict[str | None, tuple[SweepRun, Trial]] = {}
+        for run in self.runs(name):
+            for entry in run.trials if profile in (None, run.profile) else ():
+                found.setdefault(entry.key, (run, self.trial(entry)))
+        return list(found.values())
+
+    def runs(self, name: str) -> Iterator[SweepRun]:
+        """The latest first."""
         for record in _records(self.root / f"sweeps/{name}"):
             with suppress(InputError):  # the run that mended a damaged record has its trials
-                run = read_run(record)
-                for entry in run.trials if profile in (None, run.profile) else ():
-                    found.setdefault(entry.key, (run, self.trial(entry)))
-        return list(found.values())
+                yield read_run(record)
 
     @property
     def _marker(self) -> Location:

@@ -1,9 +1,12 @@
 """What a workspace remembers of a sweep: enough to do without the sweep file."""
 
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel
+
+from orchestrator.keys import key_of
 
 SCORES = "scores"
 """The analysis that every trial has. A trial is finished once it is trained and scored."""
@@ -91,3 +94,14 @@ class SweepRun(Record, frozen=True):
     @property
     def title(self) -> str:
         return f"{self.name} ({self.profile})" if self.profile else self.name
+
+    @cached_property
+    def grid(self) -> str:
+        """Names the runs of a sweep that differ only in their seeds and their axes' values."""
+        config = self.trials[0].config if self.trials else {}
+        fixed = config | dict.fromkeys((*self.axes, "seed"), "varied")
+        return key_of({"profile": self.profile, "fixed": fixed})[:8]
+
+    @cached_property
+    def keys_in_cells(self) -> frozenset[str]:
+        return frozenset(key for cell in self.cells for key in cell.keys)

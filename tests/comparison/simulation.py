@@ -57,5 +57,7 @@ WORLDS = {
 if __name__ == "__main__":
     print("| What varies | 3 seeds, plain | widened | 5 seeds, plain | widened |")
     for name, world in WORLDS.items():
-        rates = [rate for seeds in (3, 5) for rate in world.rates(seeds, 2000, 2000)]
+        rates = [rate for seeds in (3, 5) for rate in world.rates(seeds, 1000, 2000)]
         print(f"| {name} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)
+    gained = [WORLDS["Macro-F1, all three"].rates(seeds, 300, 2000, 0.5) for seeds in (3, 5)]
+    print(f"| A real gain | {' | '.join(f'{rate:.1%}' for rate in np.ravel(gained))} |")

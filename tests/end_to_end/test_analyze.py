@@ -54,8 +54,10 @@ def test_analyze_runs_everything_and_touches_nothing_else(commands, mlflow_runs)
         assert run.info.status == "FINISHED"
         assert run.data.metrics.items() >= trial["metrics"].items()
         for name in trial["analyses"].keys() - {"scores"}:
-            paths = [each.path for each in client.list_artifacts(run.info.run_id, name)]
-            assert {f"{name}/examples.parquet", f"{name}/{name.replace('-', '_')}.png"} < set(paths)
+            paths = {
+                f.path for at in (None, name) for f in client.list_artifacts(run.info.run_id, at)
+            }
+            assert {f"{name}/examples.parquet", f"{name.replace('-', '_')}.png"} < paths
     assert not (sweep.folder / "refused.log").exists()
 
 

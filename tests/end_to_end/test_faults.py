@@ -42,6 +42,10 @@ def keeps_its_promises(lab, undisturbed, mlflow_runs):
                 curve = client.get_metric_history(runs[key].info.run_id, f"epoch.{name}")
                 wanted = [(epoch["number"], epoch["metrics"][name]) for epoch in histories[key]]
                 assert sorted((point.step, point.value) for point in curve) == wanted
+        (parent,) = {run.data.tags["mlflow.parentRunId"] for run in runs.values()}
+        everything = client.search_runs([client.get_run(parent).info.experiment_id])
+        assert [run.info.status for run in everything] == ["FINISHED"] * 4, "with mean and summary"
+        assert client.get_run(parent).data.metrics["n"] == 2
         for command in lab.commands:
             assert command.survivors() == []
             assert "Traceback" not in command.stderr
@@ -52,7 +56,9 @@ def keeps_its_promises(lab, undisturbed, mlflow_runs):
 
 
 def statuses(mlflow_runs, lab):
-    return {run.info.status for run in mlflow_runs(lab.workspace, "s")[1].values()}
+    client, _ = mlflow_runs(lab.workspace, "s")
+    runs = client.search_runs([client.get_experiment_by_name("s").experiment_id])
+    return {run.info.status for run in runs}
 
 
 def test_killed_workers_are_replaced(lab, keeps_its_promises):

@@ -130,7 +130,7 @@ def test_mlflow_has_a_run_for_each_trial(swept, mlflow_runs):
             "device.name",
         ):
             assert run.data.tags[f"xstance.{tag}"]
-        figure = client.download_artifacts(run.info.run_id, "faithfulness/faithfulness.png")
+        figure = client.download_artifacts(run.info.run_id, "faithfulness.png")
         assert Path(figure).read_bytes().startswith(b"\x89PNG")
 
 

@@ -16,12 +16,17 @@ def copy(swept, tmp_path):
 
 
 def check_runs(client, runs, swept, tmp_path):
+    (experiment,) = {run.info.experiment_id for run in runs.values()}
+    (summary,) = client.search_runs([experiment], "tags.`xstance.summary_of` LIKE '%'")
+    assert "report.html" in {each.path for each in client.list_artifacts(summary.info.run_id)}
+    parents = {run.data.tags["mlflow.parentRunId"] for run in runs.values()}
+    assert [client.get_run(each).data.metrics["n"] for each in parents] == [2, 2]
     for trial in swept.trials:
         run = runs[trial["key"]]
         assert run.info.status == "FINISHED"
         assert run.data.metrics.items() >= trial["metrics"].items()
         assert len(client.get_metric_history(run.info.run_id, "epoch.train.loss")) == 2
-        figure = client.download_artifacts(run.info.run_id, "faithfulness/deletion.png", tmp_path)
+        figure = client.download_artifacts(run.info.run_id, "deletion.png", tmp_path)
         assert Path(figure).read_bytes().startswith(b"\x89PNG")
 
 

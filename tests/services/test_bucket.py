@@ -114,6 +114,12 @@ def test_a_sweep_on_files_in_the_bucket_and_every_command_after_it(
 
     laptop = {"XDG_CACHE_HOME": str(tmp_path / "laptop")}
     assert figures(run("status", "--json", **laptop).trials) == figures(first.trials)
+    grid = ["--set=train.epochs=[2, 1]", "--set=seeds=[0]"]
+    shutil.copy(tmp_path / "s.yaml", tmp_path / "grid.yaml")
+    run("sweep", "grid.yaml", *options, *grid)
+    assert "too few seeds" in run("compare", "grid", **laptop).stdout
+    run("report", "grid", **laptop)
+    assert list(tmp_path.glob("reports/grid/heatmaps/*.pdf"))
     analysed = run("analyze", "s", "conicity", "--json", **laptop)
     assert all("conicity" in trial["metrics"] for trial in analysed.trials)
     (view,) = (tmp_path / "laptop").glob("xstance/workspaces/*")
@@ -129,7 +135,7 @@ def test_a_sweep_on_files_in_the_bucket_and_every_command_after_it(
         trial["metrics"].keys() > analysed.trials[0]["metrics"].keys() for trial in more.trials
     )
 
-    assert json.loads(run("gc", "--weights", "s", "--json").stdout)["freed"] > 0
+    assert json.loads(run("gc", "--weights=s", "--weights=grid", "--json").stdout)["freed"] > 0
     assert not any(name.startswith("trials") and "/model/" in name for name in root.files())
     again = run("sweep", "s.yaml", *options, "--json")
     assert figures(again.trials) == figures(analysed.trials)

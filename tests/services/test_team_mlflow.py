@@ -69,7 +69,7 @@ def test_a_member_fills_it_and_no_password_is_kept(
     for trial in swept.trials:
         run = runs[trial["key"]]
         assert run.data.metrics.items() >= trial["metrics"].items()
-        figure = client.download_artifacts(run.info.run_id, "faithfulness/deletion.png", tmp_path)
+        figure = client.download_artifacts(run.info.run_id, "deletion.png", tmp_path)
         assert Path(figure).read_bytes().startswith(b"\x89PNG")
     assert any(name.endswith("deletion.png") for name in locate("s3://mlflow").files())
 

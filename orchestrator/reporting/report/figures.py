@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from orchestrator.comparison.choice import DEV_F1, DEV_LOSS, Choice
-from orchestrator.comparison.design import Design, Group, values_of
+from orchestrator.comparison.design import Design, Group, is_numeric
 from orchestrator.comparison.evidence import Evidence
-from orchestrator.comparison.metrics import Metric, main_metrics, spelt
+from orchestrator.comparison.metrics import Metric, first_of_each_kind, main_metrics, spelt
 from orchestrator.comparison.verdicts import Verdict
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.labels import Labels
@@ -52,11 +52,9 @@ class Figures:
         groups = [Group({}, None, cells)]
         if self._answer:
             design = self._answer.comparisons.design
-            groups, first_of_kind = design.groups, {}
-            for metric in main_metrics(self._summary):
-                first_of_kind.setdefault(metric.family.partition(".")[0], metric)
+            groups = design.groups
             on_f1_alone = any(each.criterion == DEV_F1 for each in self._answer.choices)
-            metrics = [*[DEV_F1] * on_f1_alone, *first_of_kind.values()]
+            metrics = [*[DEV_F1] * on_f1_alone, *first_of_each_kind(main_metrics(self._summary))]
             yield from _first(self._by_setting(metric, design) for metric in metrics)
         yield from _first(map(self._training, groups))
         yield from _first(map(self._masking, cells))
@@ -64,8 +62,7 @@ class Figures:
     def _by_setting(self, metric: Metric, design: Design) -> Picture | None:
         """The compared axis runs along x if it is a number or there is one group."""
         labels, scale = self._labels, scale_of(self._summary, metric, self._summary.run.cells)
-        values = values_of(self._summary.run, design.by)
-        numeric = len(design.varied) == 1 and all(type(v) in (int, float) for v in values)
+        numeric = len(design.varied) == 1 and is_numeric(self._summary.run, design.by)
         along_axis = numeric or len(design.groups) == 1
         series: defaultdict[str, dict[Any, list[float]]] = defaultdict(dict)
         for group in design.groups:
@@ -175,8 +172,9 @@ def _place(axes: Axes, ticks: list[Any], numeric: bool) -> dict[Any, float]:
     places = {tick: tick if to_scale else place for place, tick in enumerate(ticks)}
     if not (to_scale and len(ticks) > 12):
         names = [f"{tick:.6g}" if numeric else tick for tick in ticks]
-        slant = {"rotation": 35, "ha": "right"} if len("  ".join(names)) > 40 else {}
-        axes.set_xticks(list(places.values()), names, **slant)
+        axes.set_xticks(list(places.values()), names)
+        if len("  ".join(names)) > 40:
+            axes.tick_params("x", labelrotation=35, labelrotation_mode="xtick")
     if not numeric:
         axes.set_xlim(-0.5, len(ticks) - 0.5)
     return places

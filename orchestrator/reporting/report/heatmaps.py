@@ -81,7 +81,7 @@ def shaded(text: str, starts: Sequence[int], ends: Sequence[int], scores: Values
     for start, end, level in zip(starts, ends, levels(scores), strict=True):
         start = end - len(text[start:end].lstrip())
         by_character[start:end] = by_character[start:end].clip(min=level)
-    words, position = [], 0
+    words, position = list[Word](), 0
     for word in WORD_OR_MARK.finditer(text):
         space = " " * (word.start() > position)
         if word.start() >= read:

@@ -33,14 +33,14 @@ def csv(table: Table) -> str:
 
 
 def markdown(table: Table) -> str:
-    header = [_escaped(": ".join(filter(None, [c.heading, c.title]))) for c in table.columns]
+    header = [escaped(": ".join(filter(None, [c.heading, c.title]))) for c in table.columns]
     rule = ["---:" if column.numeric else ":---" for column in table.columns]
     body = [list(map(_marked_up, row)) for block in table.shown_blocks() for row in block]
     grid = "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])
-    notes = [_escaped(f"{mark} {note}".strip()) for mark, note in table.notes.items()]
+    notes = [escaped(f"{mark} {note}".strip()) for mark, note in table.notes.items()]
     trials = (f"row {n}: {' '.join(trials_of(row))}" for n, row in enumerate(table.rows, 1))
     comment = "\n".join(["<!-- The trials of each", *trials, "-->\n"])
-    return "\n\n".join([_escaped(table.caption), grid, *notes, comment])
+    return "\n\n".join([escaped(table.caption), grid, *notes, comment])
 
 
 def _fields(entry: Entry) -> dict[str, Any]:
@@ -53,10 +53,10 @@ def _inert(value: Any) -> Any:
 
 
 def _marked_up(entry: Entry) -> str:
-    text = _escaped(entry.text)
-    marks = f"<sup>{_escaped(entry.marks)}</sup>" if entry.marks else ""
+    text = escaped(entry.text)
+    marks = f"<sup>{escaped(entry.marks)}</sup>" if entry.marks else ""
     return f"**{text}**{marks}" if entry.strong and text else f"{text}{marks}"
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))

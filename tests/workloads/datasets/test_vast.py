@@ -38,6 +38,21 @@ def test_samples_of_the_real_files_nest_and_keep_every_rationale(real_vast):
     assert tenth.digest != other.digest
 
 
+def test_rationales_are_held_out_by_whole_texts(real_vast):
+    whole = real_vast.load(DataSettings(name="vast"))
+    rest = real_vast.load(DataSettings(name="vast", rationale_holdout=0.2))
+    assert len(rest.held_out) + len(rest.train.annotated) == 519
+    assert len(rest.held_out.annotated) == len(rest.held_out) == pytest.approx(104, abs=15)
+    texts = set(rest.held_out.column("text"))
+    assert list(rest.train) == [each for each in whole.train if each.text not in texts]
+    assert (rest.dev.digest, rest.test.digest) == (whole.dev.digest, whole.test.digest)
+
+
+def test_one_rationale_is_too_few_to_hold_out(folder):
+    with pytest.raises(InputError, match="needs two training texts with a rationale"):
+        load(folder, rationale_holdout=0.5)
+
+
 def test_annotated_rows_replace_the_listed_ones(folder):
     dataset = load(folder)
     train = {example.id: example for example in dataset.train}

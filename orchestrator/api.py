@@ -1,0 +1,142 @@
+"""xstance from Python. This module is public: what works with it will work in later releases."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from tempfile import TemporaryFile
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from orchestrator.reporting.answer import Answer
+from orchestrator.summary import Summary
+from orchestrator.workspace import Workspace
+from workloads.errors import InputError
+
+__all__ = ["InputError", "SweepError", "compare", "results", "sweep"]
+
+Place = str | os.PathLike[str]
+
+_BAD_INPUT = 2
+_OF_A_TRIAL = ("key", "name", "status", "path", "error")
+
+
+class SweepError(Exception):
+    """Some of a sweep's work failed, or was stopped. `results` has what there is."""
+
+    def __init__(self, message: str, results: pa.Table) -> None:
+        super().__init__(message)
+        self.results = results
+
+
+def sweep(
+    sweep: Place,
+    *,
+    profile: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workspace: Place | None = None,
+    data_dir: Place | None = None,
+    tracking_uri: str | None = None,
+    address: str | None = None,
+    quiet: bool = False,
+) -> pa.Table:
+    """Do what `xstance sweep` does, and give its results.
+
+    It runs in a process of its own, so the caller's Ray, signals and environment are left alone.
+    """
+    options = {"profile": profile, "workspace": workspace, "data-dir": data_dir, "address": address}
+    arguments = [f"--{name}={value}" for name, value in options.items() if value is not None]
+    arguments += [f"--set={key}={_as_yaml(value)}" for key, value in (settings or {}).items()]
+    command = [sys.executable, "-P", "-m", "orchestrator", "sweep", "--json", *arguments]
+    variables = {"MLFLOW_TRACKING_URI": tracking_uri} if tracking_uri else {}  # it may be secret
+    status, output, said = _run([*command, "--", os.fspath(sweep)], variables, quiet)
+    reason = said.rpartition("Error: ")[2].strip()
+    if status == _BAD_INPUT:
+        raise InputError(reason)
+    trials = json.loads(output)["trials"] if output else []
+    if status:
+        errors = "; ".join(f"{each['name']}: {each['error']}" for each in trials if each["error"])
+        raise SweepError(errors or reason[-2000:], _as_table(trials))
+    return _as_table(trials)
+
+
+def results(
+    sweep: Place, *, profile: str | None = None, workspace: Place | None = None
+) -> pa.Table:
+    """A row for each trial of the sweep's latest run, and a column for each setting and metric."""
+    return _as_table(_read(sweep, profile, workspace)[1].document()["trials"])
+
+
+def compare(
+    sweep: Place,
+    *,
+    by: str | None = None,
+    baseline: Any = ...,
+    metrics: str | Sequence[str] = (),
+    better: Literal["higher", "lower"] | None = None,
+    profile: str | None = None,
+    workspace: Place | None = None,
+) -> pa.Table:
+    """A row for each of the comparisons that `xstance compare --json` gives."""
+    typed = (
+        None if baseline is ... else baseline if isinstance(baseline, str) else _as_yaml(baseline)
+    )
+    names = [metrics] if isinstance(metrics, str) else list(metrics)
+    answer = Answer.asked_for(*_read(sweep, profile, workspace), by, typed, names, better)
+    records = json.loads(json.dumps(answer.comparisons.records()))
+    return _table([each.pop("cell") | each for each in records])
+
+
+def _read(sweep: Place, profile: str | None, place: Place | None) -> tuple[Workspace, Summary]:
+    workspace = Workspace.open_used(os.fspath(place or os.environ.get("XSTANCE_WORKSPACE", "runs")))
+    return workspace, Summary.read(workspace, workspace.latest_run(os.fspath(sweep), profile))
+
+
+def _run(command: list[str], variables: dict[str, str], quiet: bool) -> tuple[int, str, str]:
+    """Progress goes through `sys.stderr`, which is where a notebook sees it."""
+    said = []
+    with (
+        TemporaryFile("w+", encoding="utf-8") as output,
+        subprocess.Popen(
+            command,
+            env=os.environ | variables | {"PYTHONIOENCODING": "utf-8"},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            process_group=0,  # or Ctrl-C would reach it twice, and cut its tidying up short
+        ) as process,
+    ):
+        try:
+            for line in process.stderr or ():
+                said.append(line)
+                if not quiet:
+                    sys.stderr.write(line)
+        except BaseException:
+            process.terminate()
+            process.communicate()
+            raise
+        process.wait()
+        output.seek(0)
+        return process.returncode, output.read(), "".join(said[-50:])
+
+
+def _as_yaml(value: Any) -> str:
+    def plain(other: Any) -> Any:
+        if isinstance(other, os.PathLike):
+            return os.fspath(other)
+        return other.tolist() if hasattr(other, "tolist") else list(other)
+
+    return json.dumps(value, default=plain, ensure_ascii=False)
+
+
+def _as_table(trials: list[dict[str, Any]]) -> pa.Table:
+    return _table([{k: t[k] for k in _OF_A_TRIAL} | t["config"] | t["metrics"] for t in trials])
+
+
+def _table(rows: list[dict[str, Any]]) -> pa.Table:
+    names = dict.fromkeys(name for row in rows for name in row)
+    return pa.table({name: [row.get(name) for row in rows] for name in names})

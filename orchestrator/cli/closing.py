@@ -1,0 +1,48 @@
+"""The last words of a sweep: its answer, and where to look further."""
+
+import shlex
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from orchestrator.cli.options import DEFAULT_WORKSPACE
+from orchestrator.comparison.evidence import Evidence
+from orchestrator.reporting.answer import Answer
+from orchestrator.summary import MOST_TRIALS_UNASKED, Summary
+from orchestrator.tracking import links
+from orchestrator.workspace import Workspace
+from orchestrator.workspace.records import SweepRun
+from workloads.errors import InputError
+
+_MOST_SENTENCES = 12
+
+
+def words(workspace: Workspace, summary: Summary) -> Iterator[Text]:
+    sentences: list[str] = []
+    if len(summary.run.keys_in_cells) <= MOST_TRIALS_UNASKED:
+        try:
+            answer = Answer.of(summary, Evidence(workspace))
+            sentences = list(answer.in_brief()) if answer else []
+        except InputError as error:  # the sweep itself has not failed
+            yield Text(f"There is no verdict: {error}", "yellow")
+    if len(sentences) > _MOST_SENTENCES:
+        sentences[_MOST_SENTENCES:] = [f"… and {len(sentences) - _MOST_SENTENCES:,} more."]
+    yield from (Text(line, "bold") for line in ["", *sentences, ""] if sentences)
+    yield Text(f"Results are in {workspace.root}.")
+    for purpose, command in (("The tests in full", "compare"), ("Tables and figures", "report")):
+        yield Text(f"{purpose}: {_command(command, workspace, summary.run)}")
+    yield Text(on_mlflow(workspace, summary.run))
+
+
+def on_mlflow(workspace: Workspace, run: SweepRun) -> str:
+    link, command = links.last_known(workspace, run), _command("ui", workspace, run)
+    if link and not link.startswith(f"{links.OWN_SERVER}/"):
+        return f"In MLflow: {link}"
+    return f"In MLflow: {command}" + (f", which serves {link}" if link else "")
+
+
+def _command(name: str, workspace: Workspace, run: SweepRun) -> str:
+    options = ["--profile", run.profile] if run.profile else []
+    if (root := str(workspace.root)) != DEFAULT_WORKSPACE:
+        options += ["--workspace", root]
+    return shlex.join(["xstance", name, run.name, *options])

@@ -1,0 +1,179 @@
+import subprocess
+import sys
+
+import pytest
+
+from orchestrator import api
+from orchestrator.comparison.design import Design, main_axis
+from orchestrator.comparison.metrics import Metric
+from orchestrator.reporting.answer import Answer
+from orchestrator.workspace.records import SearchRecord
+from tests.support.made_up import MadeUp
+from workloads.errors import InputError
+
+LOSS = "dev.rationale_loss.maw"
+BY_LAMBDA = {
+    0: {"dev": 0.8, "test": 0.8, LOSS: 4e-4, "auc_tp_like": 1, "conicity": 0.7},
+    10: {"dev": 0.8, "test": 0.8, LOSS: 3e-4, "auc_tp_like": 1, "conicity": 0.2},
+    100: {"dev": 0.79, "test": 0.95, LOSS: 2e-4, "auc_tp_like": 1, "conicity": 0.9},
+    1000: {"dev": 0.5, "test": 0.5, LOSS: 1e-4, "auc_tp_like": 2, "conicity": 0.7},
+}
+
+
+def by_lambda(folder, change=lambda config, results: results, **options):
+    def results(config):
+        return change(config, BY_LAMBDA[config["prior.lambda"]])
+
+    return MadeUp(folder, {"prior.lambda": list(BY_LAMBDA)}, results, **options)
+
+
+def compare(made, **options):
+    return api.compare("s", workspace=made.workspace.root.path, **options).to_pylist()
+
+
+def answer(made):
+    return Answer.of(made.summary, made.evidence)
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    return by_lambda(tmp_path_factory.mktemp("made"))
+
+
+def test_verdicts_know_which_way_is_better(made):
+    found = {(each["metric"], each["candidate"]): each["verdict"] for each in compare(made)}
+    assert found == {
+        ("test.macro_f1", 10): "no clear difference",
+        ("test.macro_f1", 100): "better",
+        ("test.macro_f1", 1000): "worse",
+        ("conicity", 10): "better",
+        ("conicity", 100): "worse",
+        ("conicity", 1000): "no clear difference",
+    }
+
+
+def test_a_comparison_has_its_figures_and_a_corrected_p(made):
+    _, gain, _ = compare(made, by="prior.lambda", metrics="test.accuracy")
+    assert (gain["baseline"], gain["seeds"], gain["seeds_planned"]) == (0, 3, 3)
+    assert (gain["baseline_mean"], gain["difference"]) == pytest.approx((0.8, 0.15))
+    assert 0.1 < gain["interval"][0] < 0.15 < gain["interval"][1] < 0.2
+    assert gain["p"] == pytest.approx(3 * 2 / 10_001), "the least p, times the table's three tests"
+
+
+@pytest.mark.parametrize("baseline", [100, "100", "1e2"])
+def test_another_baseline(made, baseline):
+    found = compare(made, baseline=baseline, metrics="test.macro_f1")
+    assert [(each["candidate"], each["verdict"]) for each in found] == [
+        (value, "worse") for value in (0, 10, 1000)
+    ]
+
+
+def test_a_metric_of_the_whole_trial_is_tested_over_seeds(made):
+    assert {each["p"] for each in compare(made, metrics="train.seconds")} == {1}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"by": "lambda"}, "'lambda' is not an axis of s. Its axes: prior.lambda"),
+        ({"baseline": 7}, "Its values: 0, 10, 100, 1000"),
+        ({"metrics": "test.macrof1"}, r"did you mean 'test.macro_f1'\? The sweep has: .*conicity"),
+        ({"metrics": "zzz"}, "unknown metric 'zzz'. The sweep has: .*test.accuracy"),
+        ({"metrics": "auc_tp_like"}, "say which with --better"),
+    ],
+)
+def test_bad_questions(made, options, message):
+    with pytest.raises(InputError, match=message):
+        compare(made, **options)
+
+
+def test_a_direction_can_be_given(made):
+    assert compare(made, metrics="auc_tp_like", better="lower")[-1]["verdict"] == "worse"
+
+
+def test_two_seeds_get_no_verdict_and_seeds_are_paired(tmp_path):
+    def unfinished(config, results):
+        return None if (config["prior.lambda"], config["seed"]) == (100, 1) else results
+
+    _, gain, loss = compare(by_lambda(tmp_path, unfinished), metrics="test.accuracy")
+    assert (gain["seeds"], gain["verdict"], gain["p"]) == (2, "too few seeds", None)
+    assert gain["difference"] == pytest.approx(0.15)
+    assert loss["verdict"] == "worse"
+
+
+def test_other_axes_make_cells_and_other_test_sets_are_not_compared(tmp_path):
+    def results(config):
+        return {
+            "test": 0.95 if (config["data.name"], config["prior.lambda"]) == ("sst", 1) else 0.8
+        }
+
+    made = MadeUp(tmp_path, {"prior.lambda": [0, 1], "data.name": ["sst", "imdb"]}, results)
+    found = [(each["data.name"], each["verdict"]) for each in compare(made)]
+    assert found == [("sst", "better"), ("imdb", "no clear difference")]
+    with pytest.raises(InputError, match="different test sets"):
+        compare(made, by="data.name")
+
+
+def test_lambda_is_the_best_loss_among_those_whose_f1_holds(made):
+    (choice,) = answer(made).choices
+    assert choice.chosen.values == {"prior.lambda": 100}
+    chosen, verdict = answer(made).in_brief()
+    assert chosen.startswith("Chosen on dev: λ = 100, for the lowest held-out rationale loss")
+    assert verdict == "λ = 100 against λ = 0: better on Macro-F1 (test); worse on Conicity."
+
+
+def test_the_choice_never_sees_the_test_set(tmp_path):
+    def ruined(config, results):
+        return results | {"test": 0.1 if config["prior.lambda"] == 100 else 1}
+
+    assert answer(by_lambda(tmp_path, ruined)).choices[0].chosen.values == {"prior.lambda": 100}
+
+
+def test_without_rationales_f1_chooses_and_says_so(tmp_path):
+    made = by_lambda(
+        tmp_path, lambda config, _: {"dev": 0.9 if config["prior.lambda"] == 10 else 0.8}
+    )
+    assert "λ = 10, on F1 alone" in next(answer(made).in_brief())
+
+
+def test_with_one_seed_the_choice_says_that_f1_ruled_nothing_out(tmp_path):
+    sentence = next(answer(by_lambda(tmp_path, seeds=[0])).in_brief())
+    assert "λ = 1000" in sentence
+    assert "None could be ruled out by its F1, as there are too few seeds" in sentence
+
+
+def test_the_points_of_a_search_are_compared_whole(tmp_path):
+    made = MadeUp(tmp_path, {"prior.lambda": [0, 5], "train.epochs": [1, 2]}, lambda _: None)
+    search = SearchRecord(values={}, metric="", planned=1, draws=(), over=True, confirmed=())
+    run = made.run.model_copy(update={"searches": (search,), "cells": made.run.cells[::3]})
+    (group,) = Design.of(run, main_axis(run)).groups
+    assert [group.own(cell) for cell in group.candidates] == [
+        {"prior.lambda": 5, "train.epochs": 2}
+    ]
+
+
+def test_a_damaged_table_is_named(tmp_path):
+    made = by_lambda(tmp_path, seeds=[0])
+    file = next(tmp_path.glob("runs/trials/*/analyses/*/predictions.parquet"))
+    file.write_bytes(b"x" * file.stat().st_size)
+    with pytest.raises(InputError, match=r"predictions\.parquet is missing or damaged"):
+        compare(made)
+
+
+@pytest.mark.parametrize(
+    ("name", "whole", "title"),
+    [
+        ("test.zero_shot.f1.pro", "test.f1.pro", "F1 (zero-shot, pro)"),
+        ("test.f1.right", "test.f1.right", "F1 (test, right)"),
+        ("conicity.wrong", "conicity", "Conicity (wrong)"),
+        ("agreement.js.class_a_b.ig", "agreement.js.ig", "JS divergence (class_a_b, IG)"),
+    ],
+)
+def test_names_are_taken_apart(name, whole, title):
+    assert (Metric.named(name).whole, Metric.named(name).title) == (whole, title)
+
+
+def test_comparing_and_reporting_load_no_heavy_library():
+    script = "import sys, orchestrator.api, orchestrator.reporting.report; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert not loaded & {"torch", "transformers", "sklearn", "ray", "mlflow"}
