@@ -30,7 +30,7 @@ def sentence(choice: Choice, labels: Labels) -> str:
 def table(choices: Sequence[Choice], summary: Summary, labels: Labels) -> Table:
     held_out = any(choice.criterion == DEV_LOSS for choice in choices)
     metrics = [DEV_F1, DEV_LOSS] if held_out else [DEV_F1]
-    scales = {metric: scale_of(summary, metric, summary.run.cells) for metric in metrics}
+    scales = {metric: scale_of(summary, [metric], summary.run.cells) for metric in metrics}
     blocks = []
     for choice in choices:
         rows = []
@@ -55,6 +55,6 @@ def table(choices: Sequence[Choice], summary: Summary, labels: Labels) -> Table:
         *(Column(m.name, f"{titles[m]}{m.arrow}{scale.unit}") for m, scale in scales.items()),
         Column("chosen", "", numeric=False),
     ]
-    notes = notes_on_marks([each for choice in choices for each in choice.on_f1])
-    caption = "Choosing λ without the test set: mean ± SD over seeds."
+    notes = notes_on_marks([each for choice in choices for each in choice.on_f1], labels)
+    caption = f"Choosing λ{labels.on_the_data} without the test set: mean ± SD over seeds."
     return Table("choice", caption, columns, blocks, len(group.others), notes)

@@ -29,6 +29,9 @@ _NAMES = {
 class Labels:
     def __init__(self, run: SweepRun) -> None:
         self._names = {axis: _short_names(values_of(run, axis)) for axis in run.axes} | _NAMES
+        data = {trial.config["data.name"] for trial in run.trials}
+        name = _NAMES["data.name"].get(data.pop()) if len(data) == 1 else None
+        self.on_the_data = f" on {name}" if name else ""
 
     def axis(self, key: str) -> str:
         section, _, name = key.partition(".")

@@ -26,7 +26,7 @@ from orchestrator.workspace.records import Cell
 
 METHOD = (
     f"Intervals and p come from {DRAWS:,} draws of seeds and of test texts together, widened for "
-    f"few seeds. p is Holm-corrected within each metric, and a verdict needs p < {ALPHA}."
+    f"few seeds. Only p is Holm-corrected, within each metric; a verdict needs p < {ALPHA}."
 )
 MARKS = {Verdict.BETTER: "*", Verdict.WORSE: "†"}
 TEST_COLUMNS = [
@@ -96,11 +96,11 @@ class Verdicts:
             columns = [Column(self._own(cell), self._own(cell)) for cell in group.candidates]
             yield Table(
                 f"verdicts {self._labels.setting(group.others)}",
-                f"Differences from {self._own(found[0].baseline)}{self._labels.within(group)}, "
-                "as means over seeds.",
+                f"Differences from {self._own(found[0].baseline)}{self._labels.on_the_data}"
+                f"{self._labels.within(group)}, as means over seeds.",
                 [Column("metric", "Metric", numeric=False), *columns],
                 [rows],
-                notes=notes_on_marks(found),
+                notes=notes_on_marks(found, self._labels),
             )
 
     def tables(self) -> Iterator[Table]:
@@ -125,7 +125,9 @@ class Verdicts:
             Column(metric.name, "Mean ± SD"),
             *TEST_COLUMNS,
         ]
-        caption = f"{metric.title}{scale.unit}; {metric.kind.better} is better."
+        caption = (
+            f"{metric.title}{scale.unit}{self._labels.on_the_data}; {metric.kind.better} is better."
+        )
         return Table(f"test {metric.name}", caption, columns, blocks, len(others))
 
     def _row(self, metric: Metric, group: Group, cell: Cell, scale: Scale) -> Row:
@@ -135,7 +137,7 @@ class Verdicts:
 
     def _scale(self, metric: Metric, group: Group | None = None) -> Scale:
         summary = self.comparisons.summary
-        return scale_of(summary, metric, group.cells if group else summary.run.cells)
+        return scale_of(summary, [metric], group.cells if group else summary.run.cells)
 
     def _own(self, cell: Cell) -> str:
         return self._labels.setting(
@@ -143,14 +145,17 @@ class Verdicts:
         )
 
 
-def scale_of(summary: Summary, metric: Metric, cells: Sequence[Cell]) -> Scale:
-    return Scale.of(value for cell in cells for value in summary.values(cell, metric.name).values())
+def scale_of(summary: Summary, metrics: Sequence[Metric], cells: Sequence[Cell]) -> Scale:
+    samples = (summary.values(cell, metric.name) for cell in cells for metric in metrics)
+    return Scale.of(value for each in samples for value in each.values())
 
 
-def notes_on_marks(comparisons: Sequence[Comparison]) -> dict[str, str]:
-    verdicts = {each.verdict for each in comparisons}
-    test = f"than the baseline (multi-bootstrap, Holm-corrected p < {ALPHA})."
-    return {mark: f"{v.capitalize()} {test}" for v, mark in MARKS.items() if v in verdicts}
+def notes_on_marks(tests: Sequence[Comparison], labels: Labels) -> dict[str, str]:
+    baselines = {labels.setting(each.group.own(each.baseline)) for each in tests}
+    baseline = baselines.pop() if len(baselines) == 1 else "the first of its block"
+    rest = f"than {baseline} (multi-bootstrap, Holm-corrected p < {ALPHA})."
+    verdicts = {each.verdict for each in tests}
+    return {mark: f"{v.capitalize()} {rest}" for v, mark in MARKS.items() if v in verdicts}
 
 
 def entries_of_a_test(test: Comparison, scale: Scale) -> Row:

@@ -15,7 +15,7 @@ from orchestrator.tracking.links import view_name
 from orchestrator.tracking.view import grid_tag
 from orchestrator.workspace.records import SweepRun
 
-_SECTION = "Comparison"
+_COLUMNS = {"Overview": 1, "Against the setting": 2, "Curves": 2}  # by section
 _CURVES = ("epoch.dev.macro_f1", "epoch.train.loss")
 _MOST_METRICS = 6
 
@@ -24,40 +24,40 @@ def save(experiment: Experiment, summary: Summary) -> None:
     run, tag = summary.run, f"mlflow.sharedViewState.{view_name(summary.run)}"
     names = [each.name for each in first_of_each_kind(main_metrics(summary))]
     metrics = names[:_MOST_METRICS] or [TEST_F1]
-    common = {"isGenerated": False, "deleted": False, "metricSectionId": _SECTION}
+    common = {"isGenerated": False, "deleted": False, "runsCountToCompare": 100}
+    sections = {name: {"display": True, "columns": n} for name, n in _COLUMNS.items()}
+    sections |= {name: {"display": False} for name in ("Model metrics", "System metrics")}
     state = {
         "searchFilter": f"tags.`{grid_tag(run)}` = 'yes'",
         "selectedColumns": [f"metrics.`{name}`" for name in ("n", *metrics)],
         "runsHiddenMode": "SHOW_ALL",
         "compareRunCharts": [
-            chart | common | {"uuid": f"xstance-{number}", "runsCountToCompare": 100}
-            for number, chart in enumerate(_charts(run, metrics))
+            chart | common | {"uuid": f"xstance-{number}", "metricSectionId": section}
+            for number, (section, chart) in enumerate(_charts(run, metrics))
         ],
         "compareRunSections": [
-            {"uuid": name, "name": name, "display": name == _SECTION, "isReordered": True}
-            for name in (_SECTION, "Model metrics", "System metrics")
+            section | {"uuid": name, "name": name, "isReordered": True}
+            for name, section in sections.items()
         ],
         "isAccordionReordered": True,
     }
-    name = " ".join([run.title, *run.overrides])[:200]
-    view = {"name": name, "createdAt": milliseconds(run.started.timestamp())}
+    view = {"name": run.long_title, "createdAt": milliseconds(run.started.timestamp())}
     if experiment.tags.get(tag) != (text := json.dumps(view | {"state": json.dumps(state)})):
         experiment.client.set_experiment_tag(experiment.id, tag, text)
 
 
-def _charts(run: SweepRun, metrics: list[str]) -> Iterator[dict[str, Any]]:
+def _charts(run: SweepRun, metrics: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each with its section."""
+    overview, by_setting, curves = _COLUMNS
     numbers = [axis for axis in run.axes if is_numeric(run, axis)]
-    if run.axes:
-        yield {
-            "type": "PARALLEL",
-            "selectedParams": [axis for axis in run.axes if axis not in numbers],
-            "selectedMetrics": [*(f"setting.{axis}" for axis in numbers), *metrics],
-        }
-    for name in _CURVES:
-        yield {"type": "LINE", "metricKey": name, "xAxisKey": "step", "scaleType": "linear"}
+    params = [axis for axis in run.axes if axis not in numbers]
+    axes = [*(f"setting.{axis}" for axis in numbers), *metrics]
+    yield overview, {"type": "PARALLEL", "selectedParams": params, "selectedMetrics": axes}
     for name in metrics:
         if (axis := main_axis(run)) in numbers:
             x, y = ({"key": key, "type": "METRIC"} for key in (f"setting.{axis}", name))
-            yield {"type": "SCATTER", "xaxis": x, "yaxis": y}
+            yield by_setting, {"type": "SCATTER", "xaxis": x, "yaxis": y}
         else:
-            yield {"type": "BAR", "metricKey": name}
+            yield by_setting, {"type": "BAR", "metricKey": name}
+    for name in _CURVES:
+        yield curves, {"type": "LINE", "metricKey": name, "xAxisKey": "step", "lineSmoothness": 0}

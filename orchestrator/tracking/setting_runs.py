@@ -144,8 +144,12 @@ class SettingRuns:
         return self._experiment.contents(MEAN_TAG)
 
     def _create(self, trial: View, outdated: Run | None) -> Run:
-        name = trial.state.trial.entry.name.rpartition("seed=")[0].strip() or "all seeds"
-        run = self._experiment.create(name, {MEAN_TAG: trial.setting}, time.time(), outdated)
+        name = trial.state.trial.entry.name.rpartition("seed=")[0]
+        if profile := trial.sweep.profile:  # last, since the UI shows only how a name begins
+            name = f"{name.removeprefix(profile)}({profile})"
+        name = name.strip() or "all seeds"
+        tags = trial.shared_tags | {MEAN_TAG: trial.setting}
+        run = self._experiment.create(name, tags, time.time(), outdated)
         for orphan in list(self._experiment.search(f"tags.`{SETTING_TAG}` = '{trial.setting}'")):
             self._client.set_tag(orphan.info.run_id, PARENT_TAG, run.info.run_id)
         return run

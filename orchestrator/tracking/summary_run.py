@@ -61,12 +61,12 @@ class SummaryRun:
     def write(self, note: str, folder: Path, on_progress: Callable[[], None]) -> None:
         experiment, client = self.experiment, self.experiment.client
         experiment.content = "changing"
-        name = " ".join(filter(None, [self.sweep.profile, "summary", *self.sweep.overrides]))
+        name = f"summary of {self.sweep.long_title}"
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         tags = tags_of(self.sweep) | {SUMMARY_TAG: self.sweep.grid, _FILES_TAG: str(len(files))}
-        tags["mlflow.note.content"] = f"{note}\n\n{self._side_by_side()}"
+        tags["mlflow.note.content"] = self._side_by_side() + note
         outdated = experiment.find(SUMMARY_TAG, self.sweep.grid)
-        run_id = experiment.create(name[:250], tags, time.time(), outdated).info.run_id
+        run_id = experiment.create(name, tags, time.time(), outdated).info.run_id
         client.set_terminated(run_id)  # first, so that no fault leaves it running
         for file in files:
             client.log_artifact(
@@ -89,4 +89,4 @@ class SummaryRun:
         if not 2 <= len(ids) <= _MOST_SIDE_BY_SIDE:
             return ""
         query = {"runs": json.dumps(ids), "experiments": json.dumps([self.experiment.id])}
-        return f"[The settings side by side](#/compare-runs?{urlencode(query | FOR_TRAINING)})"
+        return f"[The settings side by side](#/compare-runs?{urlencode(query | FOR_TRAINING)}). "

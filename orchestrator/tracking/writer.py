@@ -85,21 +85,19 @@ class Writer:
         runs = self._runs(trials[0][0])
         latest = (View(sweep, trial.state(), over=True) for sweep, trial in trials)
         views = self._update_trials(runs, latest, check_artifacts=True)
-        settings, grids = dict[str, SettingView](), set()
+        settings, grids = set[str](), set[str]()
         for sweep in self._workspace.runs(name):
-            if sweep.grid in grids and all(
-                views[k].setting in settings for k in sweep.keys_in_cells
-            ):
+            own_settings = {views[key].setting for key in sweep.keys_in_cells}
+            if sweep.grid in grids and own_settings <= settings:  # a later run has said it all
                 continue
             states = self._workspace.states(map(self._workspace.trial, sweep.trials))
             own = {s.trial.key: View(sweep, s, over=True) for s in states if not s.untouched}
-            for setting in SettingView.all(sweep, own, over=True):
-                settings.setdefault(setting.id, setting)
+            new = (each for each in SettingView.all(sweep, own, True) if each.id not in settings)
+            self._update_settings(runs, new, check_artifacts=True)
             if sweep.grid not in grids:
-                grids.add(sweep.grid)
                 self._update_charts(runs, sweep, own)
                 self._update_summary(runs, sweep, _content(sweep, own), True, check_artifacts=True)
-        self._update_settings(runs, settings.values(), check_artifacts=True)
+            settings, grids = settings | own_settings, grids | {sweep.grid}
         with self._turn():
             runs.trials.end_abandoned(self._workspace)
 

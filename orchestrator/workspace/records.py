@@ -95,6 +95,11 @@ class SweepRun(Record, frozen=True):
     def title(self) -> str:
         return f"{self.name} ({self.profile})" if self.profile else self.name
 
+    @property
+    def long_title(self) -> str:
+        changes = (each for each in self.overrides if not each.startswith("resources"))
+        return " ".join([self.title, *changes])[:200]
+
     @cached_property
     def grid(self) -> str:
         """Names the runs of a sweep that differ only in their seeds and their axes' values."""

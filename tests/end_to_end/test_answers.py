@@ -18,7 +18,7 @@ def every_run(client, tag):
 
 
 def test_the_closing_summary_names_the_choice_the_verdict_and_a_link(swept):
-    assert re.search(r"Chosen on dev: λ = (0|4096), on F1 alone", swept.stderr)
+    assert re.search(r"Chosen on dev: λ = (0|4096), for the lowest held-out", swept.stderr)
     assert "λ = 4096 against λ = 0: too few seeds for a verdict" in swept.stderr
     assert re.search(r"xstance ui first, which serves http://127\.0\.0\.1:5000/#/exp", swept.stderr)
 

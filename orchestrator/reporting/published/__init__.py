@@ -50,7 +50,10 @@ def _table(
         Column("difference", f"Ours − {paper.sources[-1].lower()}"),
     ]
     caption = f"{printed.caption}: Table {printed.number} of {paper.citation}, beside ours."
-    notes = footnotes.mark_rows(printed.note)
+    seeds = sorted({len(row[-2].trials) for rows in blocks for row in rows} - {1})
+    spread = "" if printed.variance else "the mean ± SD "
+    ours_is = f"Ours is {spread}over {' or '.join(map(str, seeds))} seeds. " if seeds else ""
+    notes = footnotes.mark_rows(ours_is + printed.note)
     return Table(f"{paper.name} table {printed.number}", caption, columns, blocks, 1, notes)
 
 

@@ -50,7 +50,7 @@ cases:
 tables:
   - number: 2
     caption: The data
-    note: The paper counts other spellings of the topics than those that a model is given.
+    note: Our topics are counted as the model is given them, in VAST's column topic_str.
     concerns: [data., size.]
     columns:
       Training rows: rows.train
@@ -180,7 +180,7 @@ tables:
 
   - number: 11
     caption: Variance of test macro-F1 over seeds (×10⁻⁵)
-    note: Ours is the sample variance.
+    note: It is the sample variance.
     variance: true
     columns: {All: test.macro_f1, Zero-shot: test.zero_shot.macro_f1, Few-shot: test.few_shot.macro_f1}
     rows:

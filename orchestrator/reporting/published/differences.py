@@ -51,7 +51,9 @@ class Footnotes:
         for row, column, found in self._rows:
             marks = ",".join(sorted(letters[each] for each in found if each in letters))
             row[column] = replace(row[column], marks=marks)
-        general = f"{remark} Our setting differs: {'; '.join(common)}." if common else remark
+        general = (
+            f"{remark.strip()} Our setting differs: {'; '.join(common)}." if common else remark
+        )
         notes = {"": general.strip()} | {mark: f"{text}." for text, mark in letters.items()}
         return {mark: text for mark, text in notes.items() if text}
 

@@ -61,7 +61,7 @@ class Figures:
 
     def _by_setting(self, metric: Metric, design: Design) -> Picture | None:
         """The compared axis runs along x if it is a number or there is one group."""
-        labels, scale = self._labels, scale_of(self._summary, metric, self._summary.run.cells)
+        labels, scale = self._labels, scale_of(self._summary, [metric], self._summary.run.cells)
         numeric = len(design.varied) == 1 and is_numeric(self._summary.run, design.by)
         along_axis = numeric or len(design.groups) == 1
         series: defaultdict[str, dict[Any, list[float]]] = defaultdict(dict)
@@ -88,7 +88,7 @@ class Figures:
 
     def _trade_off(self, choice: Choice) -> Picture:
         group, summary = choice.group, self._summary
-        scale = scale_of(summary, DEV_LOSS, group.cells)
+        scale = scale_of(summary, [DEV_LOSS], group.cells)
         axes = _new_axes(f"Held-out rationale loss Ω{scale.unit}", "Dev macro-F1")
         for number, cell in enumerate(group.cells):
             loss, f1 = (summary.spread(cell, metric.name) for metric in (DEV_LOSS, DEV_F1))
@@ -202,10 +202,11 @@ def _picture(name: str, caption: str, axes: Axes) -> Picture:
     figure, (handles, labels) = axes.get_figure(root=True), axes.get_legend_handles_labels()
     assert figure
     if labels:
-        columns = max(1, min(3, 50 // (max(map(len, labels)) + 5)))
+        rows = -(-len(labels) // max(1, 56 // (max(map(len, labels)) + 5)))
+        columns = -(-len(labels) // rows)
         look: dict[str, Any] = {"frameon": False, "fontsize": "small", "columnspacing": 1}
         figure.legend(handles, labels, loc="outside lower center", ncols=columns, **look)
-        figure.set_figheight(figure.get_figheight() + 0.18 * (-(-len(labels) // columns) - 1))
+        figure.set_figheight(figure.get_figheight() + 0.18 * (rows - 1))
     png = saved(figure, "png")
     figure.set_layout_engine("none")  # it is laid out now
     return Picture(name, caption, png, saved(figure, "pdf"))

@@ -22,7 +22,7 @@ _COMMANDS = {
     "—": "---",
     "’": "'",
     "…": r"\dots{}",
-    "†": r"\dag{}",
+    "†": r"$\dagger$",
     "−": "$-$",
     "+": "$+$",
     "±": r"$\pm$",
@@ -47,7 +47,7 @@ def table(table: Table) -> str:
         opening = [r"{\small", rf"\begin{{longtable}}{alignment}", rf"{caption}\\"]
         lines = [*opening, *head, r"\endfirsthead", *head, r"\endhead", *body, r"\end{longtable}}"]
     else:
-        opening = [r"\begin{table*}[tb]", r"\centering\small", rf"\begin{{tabular}}{alignment}"]
+        opening = [r"\begin{table*}[tp]", r"\centering\small", rf"\begin{{tabular}}{alignment}"]
         lines = [*opening, *head, *body, r"\end{tabular}", caption, r"\end{table*}"]
     return "\n".join([*lines, ""])
 

@@ -43,7 +43,10 @@ def _table(
     summary: Summary, name: str, metrics: list[Metric], blocks: Blocks, tests: list[Comparison]
 ) -> Table:
     labels = Labels(summary.run)
-    scales = {metric: scale_of(summary, metric, summary.run.cells) for metric in metrics}
+    scales = {
+        metric: scale_of(summary, [m for m in metrics if m.kind == metric.kind], summary.run.cells)
+        for metric in metrics
+    }
     marks = {(id(test.candidate), test.metric): MARKS.get(test.verdict, "") for test in tests}
 
     def row(others: dict[str, Any], cell: Cell) -> Row:
@@ -58,14 +61,12 @@ def _table(
     columns = [*labels.columns(others | first.values), Column("seeds", "Seeds")]
     columns += [_column(metric, scale) for metric, scale in scales.items()]
     caption = f"{listed(list(dict.fromkeys(m.kind.title for m in metrics)))}"
-    caption += ": mean ± SD over seeds"
+    caption += f"{labels.on_the_data}: mean ± SD over seeds"
     caption += " of the median over examples." if any(m.kind.is_median for m in metrics) else "."
     rows = [[row(others, cell) for cell in cells] for others, cells in blocks]
-    return Table(name, caption, columns, rows, len(others), notes_on_marks(tests))
+    return Table(name, caption, columns, rows, len(others), notes_on_marks(tests, labels))
 
 
 def _column(metric: Metric, scale: Scale) -> Column:
-    heading = f"{metric.kind.title}{metric.arrow}"
-    if not metric.qualifier:
-        return Column(metric.name, f"{heading}{scale.unit}")
-    return Column(metric.name, f"{metric.qualifier}{scale.unit}", heading)
+    heading = f"{metric.kind.title}{metric.arrow}{scale.unit}"
+    return Column(metric.name, metric.qualifier, heading)
