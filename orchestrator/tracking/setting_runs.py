@@ -5,13 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 from mlflow.entities import Metric, Run
+from PIL import Image
 
 from orchestrator.comparison.metrics import Metric as Named
 from orchestrator.keys import key_of
+from orchestrator.reporting.labels import Labels
+from orchestrator.tracking.charts import has_image_grid
 from orchestrator.tracking.experiment import CONTENT_TAG, PARENT_TAG, Experiment, milliseconds
 from orchestrator.tracking.view import SETTING_TAG, Artifact, View
 from orchestrator.workspace.records import SweepRun
@@ -97,6 +101,7 @@ class SettingView:
 class SettingRuns:
     def __init__(self, experiment: Experiment) -> None:
         self._experiment, self._client = experiment, experiment.client
+        self._labels: dict[str, Labels] = {}  # by grid
 
     def run_of(self, trial: View) -> Run:
         return self._experiment.find(MEAN_TAG, trial.setting) or self._create(trial, None)
@@ -129,7 +134,7 @@ class SettingRuns:
         if setting.status == "RUNNING":
             self._client.update_run(run_id, setting.status)
         else:
-            self._experiment.upload(run_id, setting.figures())
+            self._upload_figures(run_id, setting)
             self._client.set_terminated(run_id, setting.status, now)
         self._client.set_tag(run_id, CONTENT_TAG, setting.content)
         self._known[setting.id] = run_id, setting.content
@@ -143,13 +148,26 @@ class SettingRuns:
     def _known(self) -> dict[str, tuple[str, str | None]]:
         return self._experiment.contents(MEAN_TAG)
 
+    def _upload_figures(self, run_id: str, setting: SettingView) -> None:
+        """As logged images too, which a chart can lay side by side."""
+        for _, file, _ in setting.figures() if has_image_grid(setting.trials[0].sweep) else ():
+            with file.reading() as path, Image.open(path) as image:
+                self._client.log_image(run_id, image, key=Path(file.name).stem, synchronous=True)
+        self._experiment.upload(run_id, setting.figures())
+
+    def _name(self, trial: View) -> str:
+        """Short, as charts have little room. Its grid stands for whatever `--set` fixed."""
+        sweep = trial.sweep
+        if sweep.grid not in self._labels:
+            self._labels[sweep.grid] = Labels(sweep)
+        values = {axis: trial.state.config.get(axis) for axis in sweep.axes}
+        name = self._labels[sweep.grid].setting(values) or "all seeds"
+        remarks = [sweep.profile, sweep.long_title != sweep.title and sweep.grid[:4]]
+        return f"{name} ({' '.join(filter(None, remarks))})" if any(remarks) else name
+
     def _create(self, trial: View, outdated: Run | None) -> Run:
-        name = trial.state.trial.entry.name.rpartition("seed=")[0]
-        if profile := trial.sweep.profile:  # last, since the UI shows only how a name begins
-            name = f"{name.removeprefix(profile)}({profile})"
-        name = name.strip() or "all seeds"
         tags = trial.shared_tags | {MEAN_TAG: trial.setting}
-        run = self._experiment.create(name, tags, time.time(), outdated)
+        run = self._experiment.create(self._name(trial), tags, time.time(), outdated)
         for orphan in list(self._experiment.search(f"tags.`{SETTING_TAG}` = '{trial.setting}'")):
             self._client.set_tag(orphan.info.run_id, PARENT_TAG, run.info.run_id)
         return run

@@ -29,10 +29,10 @@ def test_compare(swept):
         "comparisons"
     ]
     areas = [trial["metrics"]["auc_tp.maw"] for trial in swept.trials]
-    assert found["difference"] == pytest.approx(mean(areas[2:]) - mean(areas[:2]))
+    assert found["difference"] == pytest.approx(mean(areas[1::2]) - mean(areas[::2]))
     assert (found["baseline"], found["candidate"], found["seeds"]) == (0, 4096, 2)
     shown = xstance(swept.folder, "compare", "first", *options).stdout
-    assert f"{mean(areas[2:]):.3f} ± {stdev(areas[2:]):.3f}" in shown
+    assert f"{mean(areas[1::2]):.3f} ± {stdev(areas[1::2]):.3f}" in shown
     assert "prior.lambda" in xstance(swept.folder, "compare", "first", "--by=x", expected=2).stderr
 
 
@@ -48,9 +48,9 @@ def test_report(swept, tmp_path):
 def test_seeds_nest_under_a_run_with_their_mean_sd_and_n(swept, mlflow_runs):
     client, runs = mlflow_runs(swept.folder / "runs", "first")
     settings = {run.info.run_name: run for run in every_run(client, "xstance.mean_of")}
-    assert settings.keys() == {"lambda=0", "lambda=4096"}
-    for value, trials in ((0, swept.trials[:2]), (4096, swept.trials[2:])):
-        run, seeds = settings[f"lambda={value}"], [runs[trial["key"]] for trial in trials]
+    assert settings.keys() == {"λ = 0", "λ = 4096"}
+    for value, trials in ((0, swept.trials[::2]), (4096, swept.trials[1::2])):
+        run, seeds = settings[f"λ = {value}"], [runs[trial["key"]] for trial in trials]
         assert {each.data.tags["mlflow.parentRunId"] for each in seeds} == {run.info.run_id}
         assert (run.info.status, run.data.params["prior.lambda"]) == ("FINISHED", str(value))
         held, areas = run.data.metrics, [trial["metrics"]["auc_tp.gi"] for trial in trials]
@@ -83,7 +83,7 @@ def test_a_sweep_from_python_adds_a_seed_to_its_setting(swept, tmp_path, monkeyp
     assert table == api.results("first")
     assert table["seed"].to_pylist() == [0, 1, 2]
     scores = table["test.macro_f1"].to_pylist()
-    assert scores[:2] == [trial["metrics"]["test.macro_f1"] for trial in swept.trials[:2]]
+    assert scores[:2] == [trial["metrics"]["test.macro_f1"] for trial in swept.trials[::2]]
 
     client, runs = mlflow_runs(tmp_path / "runs", "first")
     (parent,) = {runs[key].data.tags["mlflow.parentRunId"] for key in table["key"].to_pylist()}

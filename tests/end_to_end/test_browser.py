@@ -1,12 +1,13 @@
-"""MLflow's real UI, in Chromium."""
+"""MLflow's real UI and the report, in Chromium."""
 
 import re
 import shutil
+from statistics import mean
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.commands import Command, free_port
+from tests.support.commands import Command, free_port, xstance
 
 pytestmark = pytest.mark.browser
 
@@ -19,31 +20,89 @@ NO_OUTSIDE_CALLS = [
 ]
 
 
-@pytest.fixture
-def page(swept):
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        path = shutil.which("chromium")
+        yield playwright.chromium.launch(executable_path=path, args=NO_OUTSIDE_CALLS)
+
+
+@pytest.fixture(scope="module")
+def link(swept):
     port = free_port()
-    server = Command(swept.folder, ["ui", "--port", port])
+    server = Command(swept.folder, ["ui", "first", "--port", port])
     try:
         server.watch_until(lambda: str(port) in server.stdout)
-        with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(
-                executable_path=shutil.which("chromium"), args=NO_OUTSIDE_CALLS
-            )
-            page = browser.new_page(viewport={"width": 1500, "height": 1000})
-            page.goto(re.search(r"http://\S+", server.stdout)[0])
-            yield page
+        link = re.search(r"http://\S+", server.stdout)[0]
+        assert link.replace(str(port), "5000") in swept.stderr
+        yield link
     finally:
         server.process.terminate()
         server.finish(143)
 
 
-def test_the_printed_link_opens_on_runs_that_can_be_compared(page, swept):
-    expect.set_options(timeout=60_000)
+@pytest.fixture
+def page(browser, link):
+    page = browser.new_page(viewport={"width": 2200, "height": 3200})
+    page.goto(link)
+    yield page
+    page.close()
+
+
+def card(page, title):
+    return page.get_by_test_id("experiment-view-compare-runs-card").filter(has_text=title)
+
+
+def traces(page, title):
+    plot = card(page, title).locator(".js-plotly-plot")
+    expect(plot.locator(".point").first).to_be_visible()
+    return plot.evaluate("plot => plot.data.filter(d => d.x?.length).map(d => [d.x, d.y])")
+
+
+def test_the_link_opens_on_charts_that_need_no_setting_up(page, swept):
+    ((lambdas, losses),) = traces(page, "vs. rationale_loss.maw")
+    of_trials = [trial["metrics"]["rationale_loss.maw"] for trial in swept.trials]
+    means = {0: mean(of_trials[::2]), 4096: mean(of_trials[1::2])}
+    assert dict(zip(lambdas, losses, strict=True)) == pytest.approx(means)
+    axes = card(page, "Parallel Coordinates").locator(".dimension")
+    expect(axes.first).to_contain_text("setting.prior.lambda")
+    expect(axes).to_have_count(6)
+    assert [steps for steps, _ in traces(page, "epoch.dev.macro_f1")] == [[1, 2], [1, 2]]
+    expect(card(page, "faithfulness").locator("img:visible")).to_have_count(2 * 3)
+
+
+def test_seeds_unfold_and_can_be_compared(page, swept):
+    for name in ("λ = 0", "λ = 4096"):
+        page.locator(".ag-row", has_text=name).locator("button:has(svg)").first.click()
     for trial in swept.trials:
-        expect(page.get_by_text(trial["name"], exact=True)).to_be_visible()
-    page.locator(".ag-header-select-all input").first.check()
+        row = page.locator(".ag-row", has_text=trial["name"])
+        row.locator(".ag-selection-checkbox input").check()
     page.get_by_role("button", name="Compare").click()
     expect(page.get_by_text("Comparing 4 Runs")).to_be_visible()
     lambdas = page.get_by_role("row").filter(has_text="prior.lambda").first
     expect(lambdas.get_by_role("cell", name="4096")).to_have_count(2)
-    expect(page.get_by_role("link", name=re.compile(r"^auc_tp\.")).first).to_be_attached()
+
+
+def test_the_summary_run_shows_the_report_and_leads_to_the_settings(page):
+    page.get_by_role("link", name="summary of first").first.click()
+    expect(page.get_by_text("too few seeds for a verdict")).to_be_visible()
+    side_by_side = page.get_by_role("link", name="side by side").get_attribute("href")
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("report.html").first.click()
+    expect(page.frame_locator("iframe").get_by_role("heading", name="Verdicts")).to_be_visible()
+    page.goto(page.url.partition("#")[0] + side_by_side)
+    page.get_by_text("faithfulness.png").click()
+    expect(page.locator("img[src^='blob:']:visible")).to_have_count(2)
+
+
+def test_the_report_fits_a_phone_and_loads_nothing(browser, swept, tmp_path):
+    xstance(swept.folder, "report", "first", "--out", tmp_path)
+    page, requests = browser.new_page(viewport={"width": 360, "height": 700}), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(address := (tmp_path / "report.html").as_uri())
+    assert [each for each in requests if not each.startswith("data:")] == [address]
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
+    page.locator("#scores td a").last.click()
+    expect(page.locator("tbody:has(:target)")).to_contain_text(swept.trials[-1]["key"])
