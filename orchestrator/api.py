@@ -20,6 +20,16 @@ __all__ = ["InputError", "SweepError", "compare", "results", "sweep"]
 Place = str | os.PathLike[str]
 
 _BAD_INPUT = 2
+_OF_A_COMPARISON = (
+    "metric",
+    "baseline",
+    "candidate",
+    "seeds",
+    "difference",
+    "interval",
+    "p",
+    "verdict",
+)
 _OF_A_TRIAL = ("key", "name", "status", "path", "error")
 
 
@@ -86,7 +96,7 @@ def compare(
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     answer = Answer.asked_for(*_read(sweep, profile, workspace), by, typed, names, better)
     records = json.loads(json.dumps(answer.comparisons.records()))
-    return _table([each.pop("cell") | each for each in records])
+    return _table([each.pop("cell") | each for each in records], always=_OF_A_COMPARISON)
 
 
 def _read(sweep: Place, profile: str | None, place: Place | None) -> tuple[Workspace, Summary]:
@@ -134,9 +144,11 @@ def _as_yaml(value: Any) -> str:
 
 
 def _as_table(trials: list[dict[str, Any]]) -> pa.Table:
-    return _table([{k: t[k] for k in _OF_A_TRIAL} | t["config"] | t["metrics"] for t in trials])
+    return _table(
+        [{k: t[k] for k in _OF_A_TRIAL} | t["config"] | t["metrics"] for t in trials], _OF_A_TRIAL
+    )
 
 
-def _table(rows: list[dict[str, Any]]) -> pa.Table:
-    names = dict.fromkeys(name for row in rows for name in row)
+def _table(rows: list[dict[str, Any]], always: Sequence[str]) -> pa.Table:
+    names = dict.fromkeys(name for row in [*rows, always] for name in row)
     return pa.table({name: [row.get(name) for row in rows] for name in names})

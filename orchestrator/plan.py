@@ -112,21 +112,21 @@ class Planner:
         data = describe(dataset)
         if pretrained is None:
             return TrialEntry(name=name, config=config, data=data)
-        key = key_of(
-            {
-                "spec": spec.identity(dataset),
-                "labels": data.labels,
-                "train": data.digests["train"],
-                "dev": data.digests["dev"],
-                "pretrained": pretrained.digest,
-            }
-        )
+        identity = spec.identity(dataset)
+        inputs = {
+            "labels": data.labels,
+            "train": data.digests["train"],
+            "dev": data.digests["dev"],
+            "pretrained": pretrained.digest,
+        }
+        key = key_of({"spec": identity, **inputs})
         self._specs.setdefault(key, spec)
         chosen = choose(analyses, key, spec.model, dataset)
         return TrialEntry(
             name=name,
             config=config,
             key=key,
+            setting=key_of({"spec": identity | {"seed": None}, **inputs, **data.digests}),
             data=data,
             pretrained=PretrainedEntry(
                 digest=pretrained.digest,

@@ -36,9 +36,12 @@ def words(workspace: Workspace, summary: Summary) -> Iterator[Text]:
 
 def on_mlflow(workspace: Workspace, run: SweepRun) -> str:
     link, command = links.last_known(workspace, run), _command("ui", workspace, run)
-    if link and not link.startswith(f"{links.OWN_SERVER}/"):
-        return f"In MLflow: {link}"
-    return f"In MLflow: {command}" + (f", which serves {link}" if link else "")
+    if not link:
+        return f"In MLflow: {command}"
+    if link.is_served:
+        return f"In MLflow: {link.address}"
+    database = "" if link.is_own_database else " with the same tracking URI"
+    return f"In MLflow: {command}{database}, which serves {link.address}"
 
 
 def _command(name: str, workspace: Workspace, run: SweepRun) -> str:

@@ -67,6 +67,7 @@ class Difference:
 
     value: float
     draws: Values  # [2, draws]
+    by_seed: Values
 
     @classmethod
     def of(cls, baseline: Sequence[Resampled], candidate: Sequence[Resampled]) -> Self:
@@ -80,7 +81,7 @@ class Difference:
         plain = np.take_along_axis(by_seed + shifts, chosen, axis=1).mean(1)
         of_seeds = by_seed.std(ddof=1) / np.sqrt(seeds) * _student(seeds - 1, draws)
         of_examples = shifts.mean(1) * _widening(baseline[0].blocks, draws)
-        return cls(value, np.stack([plain, value + of_seeds + of_examples]))
+        return cls(value, np.stack([plain, value + of_seeds + of_examples]), by_seed)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -90,7 +91,15 @@ class Difference:
     def p(self, null: float = 0) -> float:
         """Two-sided, for the true difference being `null`."""
         tails = np.minimum((self.draws <= null).sum(1), (self.draws >= null).sum(1))
-        return min(1.0, float(2 * (tails.max() + 1) / (self.draws.shape[1] + 1)))
+        counted = min(1.0, float(2 * (tails.max() + 1) / (self.draws.shape[1] + 1)))
+        return counted if tails.any() else min(counted, self._beyond_the_draws(null))
+
+    def _beyond_the_draws(self, null: float) -> float:
+        """Counting gives no p under 2 / draws, which Holm's correction of a long table needs."""
+        gap, seeds = abs(self.value - null), len(self.by_seed)
+        with np.errstate(divide="ignore"):
+            t, z = gap / self.by_seed.std(ddof=1) * np.sqrt(seeds), gap / self.draws[0].std()
+        return float(2 * max(special.stdtr(seeds - 1, -t), special.ndtr(-z)))
 
 
 def holm(ps: Sequence[float]) -> list[float]:

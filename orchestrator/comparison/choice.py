@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.comparison.design import LAMBDA, Design, Group, values_of
+from orchestrator.comparison.design import LAMBDA, Group, against_least_lambda, values_of
 from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Metric
-from orchestrator.comparison.verdicts import Comparison, Comparisons, Verdict
+from orchestrator.comparison.verdicts import Comparison, Verdict, against_baseline, corrected
 from orchestrator.summary import Summary
 from orchestrator.workspace.records import Cell
 
@@ -23,8 +23,11 @@ class Choice:
     on_f1: list[Comparison]  # each λ against the smallest
     is_final: bool  # whether every trial has been scored
 
+    def test_of(self, cell: Cell) -> Comparison | None:
+        return next((each for each in self.on_f1 if each.candidate is cell), None)
+
     def verdict(self, cell: Cell) -> Verdict | None:
-        return next((each.verdict for each in self.on_f1 if each.candidate is cell), None)
+        return test.verdict if (test := self.test_of(cell)) else None
 
     def record(self) -> dict[str, Any]:
         return {
@@ -38,18 +41,24 @@ class Choice:
 def choose_lambda(summary: Summary, evidence: Evidence) -> Iterator[Choice]:
     """In each cell of the other axes: the lowest held-out Ω whose dev F1 is not clearly worse."""
     run = summary.run
-    if LAMBDA not in run.axes or len(values := values_of(run, LAMBDA)) < 2:
+    if LAMBDA not in run.axes or len(values_of(run, LAMBDA)) < 2:
         return
-    design = Design.of(run, LAMBDA, "0" if 0 in values else None)
-    on_dev = Comparisons.of(summary, evidence, design, [DEV_F1])
-    for group in design.groups:
-        on_f1 = [each for each in on_dev if each.group is group]
-        ruled_out = [each.candidate for each in on_f1 if each.verdict == Verdict.WORSE]
-        cells = sorted(group.cells, key=lambda cell: cell.values[LAMBDA])  # ties go to the smaller
+    for group in against_least_lambda(run).groups:
+        tests = against_baseline(summary, evidence, group, DEV_F1)
+        on_f1 = corrected([found for _, found in tests if found])
+        cells = sorted(_eligible(group, on_f1), key=lambda cell: cell.values[LAMBDA])
+        final = all(len(summary.values(c, DEV_F1.name)) == len(c.keys) for c in group.cells)
         for criterion, sign in ((DEV_LOSS, 1), (DEV_F1, -1)):
-            spreads = [(summary.spread(c, criterion.name), c) for c in cells if c not in ruled_out]
+            spreads = [(summary.spread(cell, criterion.name), cell) for cell in cells]
             if scored := [(sign * spread.mean, cell) for spread, cell in spreads if spread]:
-                chosen = min(scored, key=lambda each: each[0])[1]
-                final = all(len(summary.values(c, DEV_F1.name)) == len(c.keys) for c in cells)
+                chosen = min(scored, key=lambda each: each[0])[1]  # ties go to the smaller λ
                 yield Choice(group, chosen, criterion, on_f1, final)
                 break
+
+
+def _eligible(group: Group, on_f1: list[Comparison]) -> list[Cell]:
+    """Once any value can be tested, one that has too few seeds has to wait."""
+    if not group.baseline or all(each.verdict == Verdict.TOO_FEW for each in on_f1):
+        return group.cells
+    passed = (each for each in on_f1 if each.verdict in (Verdict.BETTER, Verdict.UNCLEAR))
+    return [group.baseline, *(each.candidate for each in passed)]

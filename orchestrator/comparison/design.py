@@ -10,7 +10,6 @@ from orchestrator.workspace.records import Cell, SweepRun
 from workloads.errors import InputError, brief
 
 LAMBDA = "prior.lambda"
-_WORDS = {"true": True, "false": False, "null": None}
 _NAMING_THE_DATA = ("data.name", "data.train", "data.dev", "data.test")
 
 
@@ -46,10 +45,11 @@ class Design:
         searched = [a for a in run.axes if run.searches and a not in run.searches[0].values]
         varied = tuple(searched) if by in searched else (by,)
         values = values_of(run, by)
-        first = next(iter(values), None) if baseline is None else _meant(baseline, values)
-        if baseline is not None and first is ...:
+        meant = values if baseline is None else [v for v in values if _is_typed_as(v, baseline)]
+        if baseline is not None and not meant:
             known = ", ".join(map(shown, values))
             raise InputError(f"{by} never is {brief(baseline)} in {run.title}. Its values: {known}")
+        first = next(iter(meant), None)
 
         cells: defaultdict[tuple[tuple[str, Any], ...], list[Cell]] = defaultdict(list)
         for cell in run.cells:
@@ -61,6 +61,12 @@ class Design:
                 found = members[0]  # each search has points of its own
             groups.append(Group(dict(others), found, members))
         return cls(by, varied, first, groups)
+
+
+def against_least_lambda(run: SweepRun) -> Design:
+    """A search that has no λ = 0 has points of its own in each cell, and its first serves."""
+    least = min(values_of(run, LAMBDA))
+    return Design.of(run, LAMBDA, None if least and run.searches else shown(least))
 
 
 def main_axis(run: SweepRun) -> str | None:
@@ -78,12 +84,13 @@ def is_numeric(run: SweepRun, axis: str) -> bool:
     return all(type(trial.config.get(axis)) in (int, float) for trial in run.trials)
 
 
-def _meant(text: str, values: list[Any]) -> Any:
-    """The value that was typed, or an ellipsis: null is a value."""
-    meanings: list[Any] = [text, _WORDS.get(text.lower(), text)]
+def _is_typed_as(value: Any, text: str) -> bool:
+    if isinstance(value, bool | None):
+        return text.lower() == shown(value)
     with suppress(ValueError):
-        meanings.append(float(text))
-    return next((value for value in values if value in meanings or shown(value) == text), ...)
+        if float(text) == value:
+            return True
+    return text == shown(value)
 
 
 def shown(value: Any) -> str:

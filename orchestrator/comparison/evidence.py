@@ -1,6 +1,6 @@
 """From a trial's saved results for each example to draws of one of its metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import NamedTuple
@@ -34,6 +34,12 @@ class Observed(NamedTuple):
     examples: tuple[str, int]  # which they are: the split's digest, and a hash of their rows
 
 
+class Measured(NamedTuple):
+    trial: str
+    draws: Resampled
+    examples: Hashable  # the same for two trials that can be compared
+
+
 class Evidence:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -62,23 +68,22 @@ class Evidence:
                 self._splits[digest] = Split(file.read(), digest)
         return self._splits[digest]
 
-    def resampled(self, state: TrialState, metric: Metric) -> tuple[Resampled, object]:
-        """With a token that two trials share if they were measured on the same examples."""
-        value = state.metrics[metric.name]
+    def measured(self, state: TrialState, metric: Metric) -> Measured:
+        key, value = state.trial.key, state.metrics[metric.name]
         if found := self.observed(state, metric):
-            return Resampled.of(value, found.statistic, found.blocks), found.examples
-        of_test = state.step_of(metric.name) != TRAINING and _data(state).digests["test"]
-        return Resampled(value, np.zeros(DRAWS), blocks=1), of_test
+            return Measured(key, Resampled.of(value, found.statistic, found.blocks), found.examples)
+        of_training = state.step_of(metric.name) == TRAINING
+        examples = None if of_training else _data(state).digests["test"]
+        return Measured(key, Resampled(value, np.zeros(DRAWS), blocks=1), examples)
 
     def observed(self, state: TrialState, metric: Metric) -> Observed | None:
         """None for a metric of the trial as a whole, which only its seed varies."""
         if not (table := self._by_example(state, metric)):
             return None
         data = _data(state)
-        is_held_out = metric.split == "dev" and metric.family not in _OF_PREDICTIONS
-        digest = (is_held_out and data.digests.get("held_out")) or data.digests[
-            metric.split or "test"
-        ]
+        digest = data.digests[metric.split or "test"]
+        if metric.split == "dev" and metric.family == "rationale_loss":
+            digest = data.digests.get("held_out", digest)
         rows = pc.index_in(table["id"], self.split(digest).table["id"]).to_numpy()
         texts, inside = self._index(digest)[0][rows], self._in_slice(state, metric, digest, rows)
         if metric.slice in _BY_OUTCOME:  # each trial has its own, so the draws are of all texts

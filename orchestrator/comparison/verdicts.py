@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from orchestrator.comparison.bootstrap import ALPHA, FEWEST_SEEDS, Difference, holm
 from orchestrator.comparison.design import Design, Group
-from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.evidence import Evidence, Measured
 from orchestrator.comparison.metrics import Better, Metric
 from orchestrator.summary import Spread, Summary
 from orchestrator.workspace.records import Cell
@@ -105,9 +105,9 @@ def against_baseline(
 ) -> Iterator[tuple[Cell, Comparison | None]]:
     """With no correction. None for a setting that was measured on other examples."""
 
-    def by_seed(cell: Cell) -> dict[int, tuple[str, Any, object]]:
+    def by_seed(cell: Cell) -> dict[int, Measured]:
         done = (state for state in summary.trials(cell) if metric.name in state.metrics)
-        return {s.config["seed"]: (s.trial.key, *evidence.resampled(s, metric)) for s in done}
+        return {state.config["seed"]: evidence.measured(state, metric) for state in done}
 
     if not group.baseline or _will_never_have(summary, group.baseline, metric):
         return
@@ -116,14 +116,14 @@ def against_baseline(
         if _will_never_have(summary, cell, metric):
             continue
         new = by_seed(cell)
-        if len({examples for *_, examples in [*old.values(), *new.values()]}) > 1:
+        if len({each.examples for each in [*old.values(), *new.values()]}) > 1:
             yield cell, None
             continue
-        seeds = sorted(old.keys() & new.keys())
-        gaps = {(old[s][0], new[s][0]): new[s][1].value - old[s][1].value for s in seeds}
+        pairs = [(old[seed], new[seed]) for seed in sorted(old.keys() & new.keys())]
+        gaps = {(a.trial, b.trial): b.draws.value - a.draws.value for a, b in pairs}
         found = Comparison(metric, group, group.baseline, cell, gaps, null=null)
-        if len(seeds) >= FEWEST_SEEDS:
-            test = Difference.of([old[s][1] for s in seeds], [new[s][1] for s in seeds])
+        if len(pairs) >= FEWEST_SEEDS:
+            test = Difference.of([a.draws for a, _ in pairs], [b.draws for _, b in pairs])
             found = replace(found, interval=test.interval, p=test.p(null))
         yield cell, found
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from orchestrator.comparison.choice import Choice, choose_lambda
-from orchestrator.comparison.design import LAMBDA, Design, main_axis
+from orchestrator.comparison.design import LAMBDA, Design, against_least_lambda, main_axis
 from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Better, Metric, asked_for, main_metrics
 from orchestrator.comparison.verdicts import Comparisons
@@ -14,7 +14,7 @@ from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.verdicts import Verdicts
 from orchestrator.summary import Summary
 from orchestrator.workspace import Workspace
-from workloads.errors import InputError
+from workloads.errors import InputError, brief
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,11 @@ class Answer:
         metrics: list[Metric] | None = None,
     ) -> Self | None:
         """None for a sweep that has nothing to compare."""
-        if not (by := by or main_axis(summary.run)):
+        run = summary.run
+        if not (axis := by or main_axis(run)):
             return None
-        design = Design.of(summary.run, by, baseline)
+        as_chosen = axis == LAMBDA and by is baseline is None
+        design = against_least_lambda(run) if as_chosen else Design.of(run, axis, baseline)
         comparisons = Comparisons.of(summary, evidence, design, metrics or main_metrics(summary))
         chosen = list(choose_lambda(summary, evidence)) if LAMBDA in design.varied else []
         return cls(comparisons, chosen)
@@ -51,6 +53,8 @@ class Answer:
     ) -> Self:
         """Refuses a question that has no answer."""
         run = summary.run
+        if better and better not in tuple(Better):
+            raise InputError(f"better must be 'higher' or 'lower', not {brief(better)}")
         wanted = asked_for(summary, metrics, Better(better) if better else None)
         if not (answer := cls.of(summary, Evidence(workspace), by, baseline, wanted)):
             raise InputError(f"{run.title} has no axis whose values can be compared")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from orchestrator.comparison.choice import DEV_F1, DEV_LOSS, Choice
 from orchestrator.comparison.verdicts import Verdict
 from orchestrator.reporting.labels import Labels
-from orchestrator.reporting.table import Column, Entry, Table, seeds_done
+from orchestrator.reporting.table import Column, Entry, Scale, Table, seeds_done
 from orchestrator.reporting.verdicts import MARKS, notes_on_marks, scale_of
 from orchestrator.summary import Summary
 
@@ -22,7 +22,12 @@ def sentence(choice: Choice, labels: Labels) -> str:
     opening += ", for the lowest held-out rationale loss"
     if group.baseline and any(each.verdict != Verdict.TOO_FEW for each in choice.on_f1):
         baseline = labels.setting(group.own(group.baseline))
-        return f"{opening} among those whose F1 is not clearly worse than with {baseline}."
+        opening += f" among those whose F1 is not clearly worse than with {baseline}."
+        test = choice.test_of(choice.chosen)
+        if not (test and test.interval and test.difference is not None):
+            return opening
+        change, low, high = map(Scale().signed, (test.difference, *test.interval))
+        return f"{opening} Its dev F1 differs by {change} [{low}, {high}]."
     reason = "there are too few seeds" if group.baseline else "there is no baseline"
     return f"{opening}. None could be ruled out by its F1, as {reason}."
 

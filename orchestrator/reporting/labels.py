@@ -55,7 +55,13 @@ class Labels:
         return [Column(key, self.axis(key), numeric=False) for key in keys]
 
     def entries(self, values: Mapping[str, Any]) -> list[Entry]:
-        return [Entry(self.value(key, value), {"": value}) for key, value in values.items()]
+        return [
+            Entry(
+                self.value(key, value),
+                {"": shown(value) if isinstance(value, bool | None) else value},
+            )
+            for key, value in values.items()
+        ]
 
 
 def _short_names(values: list[Any]) -> dict[str, str]:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass, field, replace
+from itertools import compress, groupby
 from typing import Any, NamedTuple, Self
 
 from orchestrator.summary import Spread
@@ -44,6 +44,12 @@ class Table:
     @property
     def rows(self) -> list[Row]:
         return [row for block in self.blocks for row in block]
+
+    def without_empty_columns(self) -> Self:
+        by_column = zip(*self.rows, strict=True)
+        kept = [any(entry.text not in ("", ABSENT) for entry in each) for each in by_column]
+        blocks = [[list(compress(row, kept)) for row in block] for block in self.blocks]
+        return replace(self, columns=list(compress(self.columns, kept)), blocks=blocks)
 
     def shown_blocks(self) -> Iterator[list[Row]]:
         """With each shared value in the first row alone."""

@@ -69,6 +69,8 @@ class Verdicts:
     def caveats(self) -> Iterator[str]:
         """What was left out."""
         design, unlike = self.comparisons.design, defaultdict(list)
+        if not self.comparisons.summary.headlines():
+            yield "No trial has been scored yet."
         for metric, cell in self.comparisons.unlike:
             unlike[self._labels.setting(cell.values)].append(metric)
         for setting, metrics in unlike.items():
@@ -114,7 +116,8 @@ class Verdicts:
                 blank = [Entry("", {})] * 3 + [Entry("baseline")]
                 first = self._row(metric, group, tests[0].baseline, scale) + blank
                 rest = (
-                    self._row(metric, group, each.candidate, scale) + entries_of_a_test(each, scale)
+                    self._row(metric, group, each.candidate, scale, len(each.by_seed))
+                    + entries_of_a_test(each, scale)
                     for each in tests
                 )
                 blocks.append([first, *rest])
@@ -130,10 +133,17 @@ class Verdicts:
         )
         return Table(f"test {metric.name}", caption, columns, blocks, len(others))
 
-    def _row(self, metric: Metric, group: Group, cell: Cell, scale: Scale) -> Row:
+    def _row(
+        self, metric: Metric, group: Group, cell: Cell, scale: Scale, pairs: int | None = None
+    ) -> Row:
         values = self.comparisons.summary.values(cell, metric.name)
         setting = self._labels.entries(group.others | group.own(cell))
-        return [*setting, seeds_done(len(values), len(cell.keys)), scale.spread(values)]
+        seeds = seeds_done(len(values), len(cell.keys))
+        if pairs not in (None, len(values)):
+            seeds = Entry(
+                f"{seeds.text}, {pairs} paired", {**(seeds.fields or {}), "paired": pairs}
+            )
+        return [*setting, seeds, scale.spread(values)]
 
     def _scale(self, metric: Metric, group: Group | None = None) -> Scale:
         summary = self.comparisons.summary

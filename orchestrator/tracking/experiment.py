@@ -1,25 +1,29 @@
 """A sweep's experiment in MLflow, and the calls that every kind of run needs."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage, Metric, Param, Run, RunTag
 
 from orchestrator.tracking import artifact_location
-from orchestrator.tracking.view import Artifact
+from orchestrator.tracking.view import GRID_TAGS, Artifact
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
 
 CONTENT_TAG = "xstance.content"  # of a run; and of an experiment, for a whole run of its sweep
 PARENT_TAG = "mlflow.parentRunId"
 _PAGE = 200
+_LONGEST_NAME = 250
 
 
 class Experiment:
-    def __init__(self, uri: str, workspace: Workspace, sweep: SweepRun) -> None:
+    def __init__(
+        self, uri: str, workspace: Workspace, sweep: SweepRun, on_progress: Callable[[], None]
+    ) -> None:
         self.client = MlflowClient(uri)
+        self.on_progress = on_progress  # for loops of many calls
         self.id = self._open(sweep, artifact_location(workspace, uri))
 
     @property
@@ -41,6 +45,7 @@ class Experiment:
             page = self.client.search_runs(
                 [self.id], condition, max_results=_PAGE, page_token=token
             )
+            self.on_progress()
             yield from page
             if not (token := page.token):
                 return
@@ -58,13 +63,17 @@ class Experiment:
     def create(self, name: str, tags: dict[str, str], started: float, outdated: Run | None) -> Run:
         """MLflow can take back no metric or artifact, so an outdated run makes way for a new one.
 
-        That keeps the name, tags and notes that users gave it.
+        That stays in its grids, and keeps the name, tags and notes that users gave it.
         """
         if outdated:
             self.client.delete_run(outdated.info.run_id)
-            own = {k: v for k, v in outdated.data.tags.items() if not k.startswith("xstance.")}
-            name, tags = own.get("mlflow.runName", name), own | tags
-        return self.client.create_run(self.id, milliseconds(started), tags, name)
+            kept = {
+                key: value
+                for key, value in outdated.data.tags.items()
+                if key.startswith(GRID_TAGS) or not key.startswith("xstance.")
+            }
+            name, tags = kept.get("mlflow.runName", name), kept | tags
+        return self.client.create_run(self.id, milliseconds(started), tags, name[:_LONGEST_NAME])
 
     def add(
         self,

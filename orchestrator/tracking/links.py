@@ -1,6 +1,7 @@
 """Addresses in MLflow's UI, for commands that do not load MLflow."""
 
 from contextlib import suppress
+from typing import NamedTuple
 from urllib.parse import urlencode, urlsplit
 
 from orchestrator.storage import OnDisk
@@ -10,7 +11,6 @@ from orchestrator.workspace.records import SweepRun
 
 FOR_TRAINING = {"workflowType": "machine_learning"}
 """Left to itself, MLflow opens on its pages for LLM traces."""
-OWN_SERVER = f"http://{HOST}:{PORT}"
 
 
 def view_name(run: SweepRun) -> str:
@@ -22,19 +22,28 @@ def comparison(server: str, experiment: str, run: SweepRun) -> str:
     return f"{server}/#/experiments/{experiment}/runs?{urlencode(query)}"
 
 
+class Link(NamedTuple):
+    address: str
+    is_served: bool  # or else `xstance ui` serves it
+    is_own_database: bool
+
+
 def remember(workspace: Workspace, uri: str, sweep: str, experiment: str) -> None:
-    server = OWN_SERVER if uri == local_uri(workspace) else None
-    if uri.startswith(("http:", "https:")):
-        parts = urlsplit(uri)
+    """Without any password that the address has."""
+    parts, server = urlsplit(uri), None
+    if parts.scheme in ("http", "https"):
         server = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+    known = {"server": server, "own": uri == local_uri(workspace), "experiment": experiment}
     with suppress(OSError):
-        _file(workspace, sweep).write_json({"server": server, "experiment": experiment})
+        _file(workspace, sweep).write_json(known)
 
 
-def last_known(workspace: Workspace, run: SweepRun) -> str | None:
+def last_known(workspace: Workspace, run: SweepRun) -> Link | None:
     """The comparison, in whichever MLflow this machine last wrote the sweep to."""
-    known = _file(workspace, run.name).read_json() or {}
-    return comparison(known["server"], known["experiment"], run) if known.get("server") else None
+    if not (known := _file(workspace, run.name).read_json()):
+        return None
+    address = comparison(known["server"] or f"http://{HOST}:{PORT}", known["experiment"], run)
+    return Link(address, bool(known["server"]), known["own"])
 
 
 def _file(workspace: Workspace, sweep: str) -> OnDisk:

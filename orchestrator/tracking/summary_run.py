@@ -1,13 +1,15 @@
 """A sweep's summary run: its verdicts as the description, and its report as artifacts."""
 
 import json
+import logging
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from urllib.parse import urlencode
 
 from orchestrator import __version__
+from orchestrator.keys import key_of
 from orchestrator.summary import Summary
 from orchestrator.tracking.experiment import CONTENT_TAG, Experiment
 from orchestrator.tracking.links import FOR_TRAINING
@@ -15,7 +17,7 @@ from orchestrator.tracking.setting_runs import MEAN_TAG
 from orchestrator.tracking.view import grid_tag, tags_of
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
-from workloads.errors import InputError
+from workloads.errors import headline
 
 SUMMARY_TAG = "xstance.summary_of"
 _FILES_TAG = "xstance.files"
@@ -32,7 +34,7 @@ class SummaryRun:
 
     def is_up_to_date(self, *, check_artifacts: bool) -> bool:
         run = self.experiment.find(SUMMARY_TAG, self.sweep.grid)
-        if not run or run.data.tags.get(CONTENT_TAG) != self._content:
+        if not run or run.data.tags.get(CONTENT_TAG) != self._content():
             return False
         has_report = run.data.tags[_FILES_TAG] != "0"
         if has_report and check_artifacts:
@@ -47,9 +49,13 @@ class SummaryRun:
 
         try:
             report = Report.of(workspace, Summary.read(workspace, self.sweep))
-        except InputError as error:
-            return f"There is no report: {plain.escaped(str(error))}"
-        for name, content in report.files().items():
+            files = report.files()
+        except OSError:
+            raise
+        except Exception as error:  # the rest of MLflow must not depend on it
+            logging.exception("The report could not be made")
+            return f"There is no report: {plain.escaped(headline(error))}"
+        for name, content in files.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(content)
         note = f"The report is {PAGE}, under Artifacts.\n"
@@ -58,26 +64,27 @@ class SummaryRun:
                 note += line
         return note
 
-    def write(self, note: str, folder: Path, on_progress: Callable[[], None]) -> None:
+    def write(self, note: str, folder: Path) -> None:
         experiment, client = self.experiment, self.experiment.client
-        experiment.content = "changing"
-        name = f"summary of {self.sweep.long_title}"
         files = sorted(path for path in folder.rglob("*") if path.is_file())
+        outdated, content = experiment.find(SUMMARY_TAG, self.sweep.grid), self._content()
         tags = tags_of(self.sweep) | {SUMMARY_TAG: self.sweep.grid, _FILES_TAG: str(len(files))}
+        same = tags | {CONTENT_TAG: content}
+        if not files and outdated and same.items() <= outdated.data.tags.items():
+            return  # the report has failed again
+        experiment.content = "changing"
         tags["mlflow.note.content"] = self._side_by_side() + note
-        outdated = experiment.find(SUMMARY_TAG, self.sweep.grid)
+        name = f"summary of {self.sweep.long_title}"
         run_id = experiment.create(name, tags, time.time(), outdated).info.run_id
-        client.set_terminated(run_id)  # first, so that no fault leaves it running
         for file in files:
-            client.log_artifact(
-                run_id, str(file), None if file.parent == folder else file.parent.name
-            )
-            on_progress()
-        client.set_tag(run_id, CONTENT_TAG, self._content)
+            subfolder = None if file.parent == folder else file.parent.name
+            client.log_artifact(run_id, str(file), subfolder)
+            experiment.on_progress()
+        client.set_terminated(run_id)
+        client.set_tag(run_id, CONTENT_TAG, content)
 
-    @property
     def _content(self) -> str:
-        return f"{self.of_trials}-{__version__}"
+        return key_of({"is": [self.of_trials, __version__, self._side_by_side()]})
 
     def _count_files(self, run_id: str, folder: str | None = None) -> int:
         held = self.experiment.client.list_artifacts(run_id, folder)
@@ -85,7 +92,8 @@ class SummaryRun:
 
     def _side_by_side(self) -> str:
         condition = f"tags.`{MEAN_TAG}` LIKE '%' AND tags.`{grid_tag(self.sweep)}` = 'yes'"
-        ids = [run.info.run_id for run in self.experiment.search(condition)][::-1]
+        runs = islice(self.experiment.search(condition), _MOST_SIDE_BY_SIDE + 1)
+        ids = [run.info.run_id for run in runs][::-1]
         if not 2 <= len(ids) <= _MOST_SIDE_BY_SIDE:
             return ""
         query = {"runs": json.dumps(ids), "experiments": json.dumps([self.experiment.id])}

@@ -7,7 +7,7 @@ from mlflow.entities import Metric, Run
 
 from orchestrator.tracking.experiment import CONTENT_TAG, PARENT_TAG, Experiment, milliseconds
 from orchestrator.tracking.setting_runs import SettingRuns
-from orchestrator.tracking.view import PASSING_TAGS, SETTING_TAG, View
+from orchestrator.tracking.view import GRID_TAGS, PASSING_TAGS, SETTING_TAG, View
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.trials import TRAINING
 
@@ -55,7 +55,13 @@ class TrialRuns:
                     self._experiment.abandon(run)
                 else:
                     at_work.add(run.data.tags.get(PARENT_TAG))
-        self._settings.end_abandoned(run for run in running if run.info.run_id not in at_work)
+        for run in running:
+            is_ours = any(tag.startswith(GRID_TAGS) for tag in run.data.tags)
+            if is_ours and KEY_TAG not in run.data.tags and run.info.run_id not in at_work:
+                self._experiment.abandon(run)  # a setting's or a summary
+
+    def id_of(self, view: View) -> str:
+        return self._known[view.key][0]
 
     @cached_property
     def _known(self) -> dict[str, tuple[str, str | None]]:

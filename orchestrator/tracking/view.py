@@ -14,6 +14,7 @@ from orchestrator.workspace.trials import TRAINING, TrialState
 PASSING_TAGS = frozenset({"xstance.error", "xstance.stopped_after"})
 """Those that a later state of the trial may not have."""
 SETTING_TAG = "xstance.setting"
+GRID_TAGS = "xstance.grid."
 
 
 class Artifact(NamedTuple):
@@ -32,12 +33,10 @@ class View:
     def key(self) -> str:
         return self.state.trial.key
 
-    @cached_property
-    def setting(self) -> str:
-        """What the trials have in common that differ only in their seeds."""
-        entry = self.state.trial.entry
-        inputs = [entry.data and entry.data.digests, entry.pretrained and entry.pretrained.digest]
-        return key_of({"config": entry.config | {"seed": None}, "inputs": inputs})
+    @property
+    def setting(self) -> str | None:
+        """None for a point that a search only tried."""
+        return self.state.trial.entry.setting if self.key in self.sweep.keys_in_cells else None
 
     def refreshed(self) -> "View":
         return View(self.sweep, self.state.trial.state(), self.over)
@@ -60,7 +59,7 @@ class View:
         training, digests = results.get(TRAINING, {}), entry.data.digests if entry.data else {}
         errors = (f"{step}: {error}" for step, error in self.state.errors.items())
         tags = {
-            "setting": self.key in self.sweep.keys_in_cells and self.setting,
+            "setting": self.setting,
             "error": "; ".join(errors)[:5000],
             "stopped_after": entry.stopped_after,
             **{f"data.{split}.digest": digest for split, digest in digests.items()},
@@ -69,11 +68,7 @@ class View:
             **training.get("provenance", {}),
         }
         own = {f"xstance.{name}": str(value) for name, value in tags.items() if value}
-        return self.shared_tags | own
-
-    @property
-    def shared_tags(self) -> dict[str, str]:
-        return tags_of(self.sweep)
+        return tags_of(self.sweep) | own
 
     @cached_property
     def analyses(self) -> dict[str, str]:
@@ -109,4 +104,4 @@ def tags_of(sweep: SweepRun) -> dict[str, str]:
 
 
 def grid_tag(sweep: SweepRun) -> str:
-    return f"xstance.grid.{sweep.grid}"
+    return f"{GRID_TAGS}{sweep.grid}"

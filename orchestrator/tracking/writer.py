@@ -12,10 +12,11 @@ from orchestrator.storage import OnDisk
 from orchestrator.summary import MOST_TRIALS_UNASKED, Summary
 from orchestrator.tracking import charts, database, links, local_database, local_uri
 from orchestrator.tracking.experiment import Experiment
-from orchestrator.tracking.setting_runs import SettingRuns, SettingView
+from orchestrator.tracking.setting_runs import SettingRuns
+from orchestrator.tracking.setting_view import SettingView
 from orchestrator.tracking.summary_run import SummaryRun
 from orchestrator.tracking.trial_runs import TrialRuns
-from orchestrator.tracking.view import View
+from orchestrator.tracking.view import View, grid_tag
 from orchestrator.tracking.watchdog import Watchdog
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
@@ -53,7 +54,9 @@ class Writer:
         runs = self._runs(sweep)
         keys = self._workspace.started_keys()
         started = (self._workspace.trial(each) for each in sweep.trials if each.key in keys)
-        states = self._workspace.states(trial for trial in started if not self._is_settled(trial))
+        states = self._workspace.states(
+            trial for trial in started if not self._is_settled(trial, sweep)
+        )
         views = [View(sweep, state, over) for state in states]
         if over:
             deadline = time.monotonic() + _SECONDS_FOR_ORPHANS + self._workspace.root.lapse_seconds
@@ -65,7 +68,7 @@ class Writer:
                 return
         everything |= self._update_trials(runs, views, check_artifacts=False)
         self._settled |= {view.key: view for view in views if view.state.complete}
-        self._update_settings(runs, list(SettingView.all(sweep, everything, over)))
+        self._update_settings(runs, SettingView.all(sweep, everything, over=over))
         if views or over:
             self._update_charts(runs, sweep, everything)
         if not over:
@@ -73,33 +76,60 @@ class Writer:
         with self._turn():
             runs.trials.end_abandoned(self._workspace)
         ended = [view for view in everything.values() if view.state.ended]
-        if sweep.cells and len(ended) == len(sweep.trials):  # Ctrl-C must not wait for a report
-            self._update_summary(runs, sweep, content, len(ended) <= MOST_TRIALS_UNASKED)
+        if len(ended) == len(sweep.trials):  # Ctrl-C must not wait for a report
+            with_report = len(ended) <= MOST_TRIALS_UNASKED
+            self._update_summary(SummaryRun(runs.experiment, sweep, content, with_report))
         with self._turn():
             runs.experiment.content = content
 
     def rebuild(self, name: str) -> None:
-        """Check every trial that a sweep ever had, down to its artifacts."""
+        """Check every trial that a sweep ever had, down to its artifacts.
+
+        A trial, a setting and a grid each follow the latest of the sweep's runs that began them.
+        """
         if not (trials := self._workspace.every_trial(name)):
             return
         runs = self._runs(trials[0][0])
         latest = (View(sweep, trial.state(), over=True) for sweep, trial in trials)
-        views = self._update_trials(runs, latest, check_artifacts=True)
-        settings, grids = set[str](), set[str]()
-        for sweep in self._workspace.runs(name):
-            own_settings = {views[key].setting for key in sweep.keys_in_cells}
-            if sweep.grid in grids and own_settings <= settings:  # a later run has said it all
-                continue
-            states = self._workspace.states(map(self._workspace.trial, sweep.trials))
-            own = {s.trial.key: View(sweep, s, over=True) for s in states if not s.untouched}
-            new = (each for each in SettingView.all(sweep, own, True) if each.id not in settings)
-            self._update_settings(runs, new, check_artifacts=True)
-            if sweep.grid not in grids:
-                self._update_charts(runs, sweep, own)
-                self._update_summary(runs, sweep, _content(sweep, own), True, check_artifacts=True)
-            settings, grids = settings | own_settings, grids | {sweep.grid}
+        written = self._update_trials(runs, latest, check_artifacts=True)
+        begun = {key for key, view in written.items() if not view.state.untouched}
         with self._turn():
             runs.trials.end_abandoned(self._workspace)
+        settings_done, grids_done = set[str | None](), set[str]()
+        for sweep in self._workspace.runs(name):
+            entries = [entry for entry in sweep.trials if entry.key in begun]
+            new = {e.setting for e in entries if e.key in sweep.keys_in_cells} - settings_done
+            if not new and sweep.grid in grids_done:
+                continue
+            states = self._workspace.states(map(self._workspace.trial, entries))
+            views = {state.trial.key: View(sweep, state, over=True) for state in states}
+            settings = list(SettingView.all(sweep, views, over=True))
+            self._update_settings(runs, (s for s in settings if s.id in new), check_artifacts=True)
+            self._fill_grid(runs, sweep, views.values(), settings)
+            if sweep.grid not in grids_done:
+                self._update_charts(runs, sweep, views)
+                summary = SummaryRun(
+                    runs.experiment, sweep, _content(sweep, views), with_report=True
+                )
+                self._update_summary(summary, check_artifacts=True)
+            settings_done |= new
+            grids_done.add(sweep.grid)
+
+    def _fill_grid(
+        self, runs: _Runs, sweep: SweepRun, trials: Iterable[View], settings: list[SettingView]
+    ) -> None:
+        """With the runs that it shares with a later grid, which wrote them."""
+        members = {runs.trials.id_of(view): view for view in trials}
+        members |= {runs.settings.id_of(setting): setting.first for setting in settings}
+        experiment, tags = runs.experiment, {grid_tag(sweep): "yes"}
+        with self._turn():
+            held = {
+                run.info.run_id for run in experiment.search(f"tags.`{grid_tag(sweep)}` = 'yes'")
+            }
+        for run_id in members.keys() - held:
+            with self._turn():
+                run = experiment.client.get_run(run_id)
+                experiment.add(run, {}, members[run_id].swept_numbers, tags)
 
     def _update_trials(
         self, runs: _Runs, views: Iterable[View], *, check_artifacts: bool
@@ -119,39 +149,35 @@ class Writer:
         for setting in settings:
             if check_artifacts or not runs.settings.shows(setting):
                 with self._turn():
-                    runs.settings.update(setting.refreshed(), check_artifacts=check_artifacts)
+                    runs.settings.update(
+                        setting.refreshed(self._workspace), check_artifacts=check_artifacts
+                    )
 
     def _update_charts(self, runs: _Runs, sweep: SweepRun, views: Mapping[str, View]) -> None:
         with self._turn():
             charts.save(runs.experiment, Summary(sweep, {k: v.state for k, v in views.items()}))
 
-    def _update_summary(
-        self,
-        runs: _Runs,
-        sweep: SweepRun,
-        content: str,
-        with_report: bool,
-        *,
-        check_artifacts: bool = False,
-    ) -> None:
-        run = SummaryRun(runs.experiment, sweep, content, with_report)
+    def _update_summary(self, run: SummaryRun, *, check_artifacts: bool = False) -> None:
         with self._turn():
-            if run.is_up_to_date(check_artifacts=check_artifacts):
+            if not run.sweep.cells or run.is_up_to_date(check_artifacts=check_artifacts):
                 return
         with TemporaryDirectory(prefix="xstance-") as folder:
             with self._watchdog.paused():
                 note = run.prepare(self._workspace, Path(folder))
             with self._turn():
-                run.write(note, Path(folder), self._watchdog.heard)
+                run.write(note, Path(folder))
 
-    def _is_settled(self, trial: Trial) -> bool:
-        view = self._settled.get(trial.key)
-        return view is not None and view.state.trial.entry == trial.entry
+    def _is_settled(self, trial: Trial, sweep: SweepRun) -> bool:
+        """A search may yet want more of a trial, or put it in a cell."""
+        if not (view := self._settled.get(trial.key)):
+            return False
+        in_a_cell = trial.key in sweep.keys_in_cells
+        return view.state.trial.entry == trial.entry and bool(view.setting) == in_a_cell
 
     def _runs(self, sweep: SweepRun) -> _Runs:
         with self._turn():
             if sweep.name not in self._experiments:
-                experiment = Experiment(self._uri, self._workspace, sweep)
+                experiment = Experiment(self._uri, self._workspace, sweep, self._watchdog.heard)
                 links.remember(self._workspace, self._uri, sweep.name, experiment.id)
                 settings = SettingRuns(experiment)
                 trials = TrialRuns(experiment, settings)

@@ -43,6 +43,7 @@ class TrialEntry(Record, frozen=True):
     name: str
     config: dict[str, Any]
     key: str | None = None
+    setting: str | None = None  # the same for the trials that differ only in their seeds
     data: DataEntry | None = None
     pretrained: PretrainedEntry | None = None
     analyses: tuple[AnalysisEntry, ...] = ()
@@ -96,9 +97,12 @@ class SweepRun(Record, frozen=True):
         return f"{self.name} ({self.profile})" if self.profile else self.name
 
     @property
+    def changes(self) -> list[str]:
+        return [each for each in self.overrides if not each.startswith("resources")]
+
+    @property
     def long_title(self) -> str:
-        changes = (each for each in self.overrides if not each.startswith("resources"))
-        return " ".join([self.title, *changes])[:200]
+        return " ".join([self.title, *self.changes])[:200]
 
     @cached_property
     def grid(self) -> str:

@@ -1,6 +1,6 @@
 """How often a difference is called where there is none: `python -m tests.comparison.simulation`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class World:
         """By the multi-bootstrap alone, and as it is widened."""
         rng = np.random.default_rng(seeds)
         found = [self.difference(rng, seeds, draws, gain) for _ in range(repeats)]
-        plain = [Difference(each.value, each.draws[:1]) for each in found]
+        plain = [replace(each, draws=each.draws[:1]) for each in found]
         return [np.mean([each.p() < ALPHA for each in kind]) for kind in (plain, found)]
 
 

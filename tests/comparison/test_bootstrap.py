@@ -83,6 +83,12 @@ def test_copies_of_a_text_add_no_certainty(texts):
     assert once.shifts.std() == pytest.approx(stats.sem(values), rel=0.05)
 
 
+def test_p_goes_below_what_the_draws_can_count():
+    old, new = [0.6] * 5, [0.9, 0.901, 0.899, 0.902, 0.9]
+    ours = Difference.of(*([Resampled(v, np.zeros(DRAWS), 1) for v in each] for each in (old, new)))
+    assert ours.p() == pytest.approx(stats.ttest_rel(new, old).pvalue, rel=1e-6, abs=0)
+
+
 def test_holm_by_hand():
     assert holm([0.03, 0.01, 0.04, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
     assert holm([0.6, 0.7]) == [1, 1]

@@ -6,6 +6,7 @@ import pytest
 from orchestrator import api
 from orchestrator.comparison.design import Design, main_axis
 from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.verdicts import against_baseline
 from orchestrator.reporting.answer import Answer
 from orchestrator.workspace.records import SearchRecord
 from tests.support.made_up import MadeUp
@@ -57,7 +58,9 @@ def test_a_comparison_has_its_figures_and_a_corrected_p(made):
     assert (gain["baseline"], gain["seeds"], gain["seeds_planned"]) == (0, 3, 3)
     assert (gain["baseline_mean"], gain["difference"]) == pytest.approx((0.8, 0.15))
     assert 0.1 < gain["interval"][0] < 0.15 < gain["interval"][1] < 0.2
-    assert gain["p"] == pytest.approx(3 * 2 / 10_001), "the least p, times the table's three tests"
+    (group,) = Design.of(made.run, "prior.lambda").groups
+    alone = against_baseline(made.summary, made.evidence, group, Metric.named("test.accuracy"))
+    assert 0 < gain["p"] == pytest.approx(2 * list(alone)[1][1].p), "the second least of three"
 
 
 @pytest.mark.parametrize("baseline", [100, "100", "1e2"])
@@ -78,6 +81,8 @@ def test_a_metric_of_the_whole_trial_is_tested_over_seeds(made):
         ({"by": "lambda"}, "'lambda' is not an axis of s. Its axes: prior.lambda"),
         ({"baseline": 7}, "Its values: 0, 10, 100, 1000"),
         ({"metrics": "test.macrof1"}, r"did you mean 'test.macro_f1'\? The sweep has: .*conicity"),
+        ({"baseline": "false"}, "never is 'false'"),
+        ({"metrics": "conicity", "better": "up"}, "'higher' or 'lower'"),
         ({"metrics": "zzz"}, "unknown metric 'zzz'. The sweep has: .*test.accuracy"),
         ({"metrics": "auc_tp_like"}, "say which with --better"),
     ],
@@ -120,6 +125,23 @@ def test_lambda_is_the_best_loss_among_those_whose_f1_holds(made):
     chosen, verdict = answer(made).in_brief()
     assert chosen.startswith("Chosen on dev: λ = 100, for the lowest held-out rationale loss")
     assert verdict == "λ = 100 against λ = 0: better on Macro-F1 (test); worse on Conicity."
+
+
+def test_the_order_of_the_values_does_not_matter_to_the_choice(tmp_path):
+    made = MadeUp(
+        tmp_path, {"prior.lambda": [1000, 100, 10]}, lambda c: BY_LAMBDA[c["prior.lambda"]]
+    )
+    chosen, verdict = answer(made).in_brief()
+    assert "λ = 100, for" in chosen
+    assert "than with λ = 10. Its dev F1 differs by −0.010 [" in chosen
+    assert verdict.startswith("λ = 100 against λ = 10: better")
+
+
+def test_a_value_that_could_not_be_tested_is_not_chosen_over_one_that_was(tmp_path):
+    def unfinished(config, results):
+        return None if (config["prior.lambda"], config["seed"]) == (1000, 1) else results
+
+    assert "so far: λ = 100," in next(answer(by_lambda(tmp_path, unfinished)).in_brief())
 
 
 def test_the_choice_never_sees_the_test_set(tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from orchestrator.keys import canonical
 from orchestrator.reporting import published
 from orchestrator.reporting.published.papers import papers
+from orchestrator.reporting.report import plain
 from orchestrator.space import load_sweep
 from tests.support.made_up import ROWS, MadeUp
 from workloads.spec import trial_keys
@@ -53,23 +54,19 @@ def test_a_covered_cell_has_both_figures_and_flags_what_differs(tmp_path):
     fixed = {"data.name": "vast", "data.fraction": 0.25, "train.epochs": 3}
     found = tables(MadeUp(tmp_path, {"prior.lambda": [0, 7, 32768]}, results, fixed=fixed))
     base, prior = found["jayaram table 3"].rows
-    assert [e.text for e in base] == [
-        "25%, base",
-        "All, average",
-        "0.673",
-        "0.800 ± 0.100",
-        "+0.127",
-    ]
+    assert [e.text for e in base][:4] == ["25%, base", "All, average", "0.673", "3"]
+    assert [e.text for e in base][4:] == ["0.800 ± 0.100", "+0.127"]
     notes = found["jayaram table 3"].notes
     assert "train.epochs is 3, not 20" in notes[""]
     assert "size.train is 300, not 3,801" in notes[""]
-    assert (base[3].marks, notes[prior[3].marks]) == ("", "prior.lambda is 7, not 49152.")
+    assert (base[4].marks, notes[prior[4].marks]) == ("", "prior.lambda is 32768, not 49152.")
+    assert "ours: prior.lambda is 32768, not 49152." in plain.csv(found["jayaram table 3"])
 
     whole, zero_shot, *_ = found["jayaram table 8"].rows
-    assert zero_shot[3].fields["mean"] == pytest.approx(math.sqrt(1638.4 * 4e-4))
-    assert whole[3].fields["mean"] == pytest.approx(math.sqrt(1638.4 * 4e-4 * 30 / ROWS))
+    assert zero_shot[4].fields["mean"] == pytest.approx(math.sqrt(1638.4 * 4e-4))
+    assert whole[4].fields["mean"] == pytest.approx(math.sqrt(1638.4 * 4e-4 * 30 / ROWS))
     assert [row[0] for row in texts(found["jayaram table 10"])] == ["25%, λ = 0", "25%, λ = 32768"]
-    assert found["jayaram table 11"].rows[0][3].fields[""] == pytest.approx(1000, rel=0.01)
+    assert found["jayaram table 11"].rows[0][4].fields[""] == pytest.approx(1000, rel=0.01)
     assert not any(name.startswith("bouwman") for name in found)
 
 
@@ -89,9 +86,9 @@ def test_claims_get_verdicts_by_test(tmp_path):
         "Not shown in 2 of 2",
         *["Not tested"] * 6,
     ]
-    accuracy = ["SST, Vanilla", "Accuracy", "81.79", "80.3", "99.0 ± 0.0", "+18.7"]
+    accuracy = ["SST, Vanilla", "Accuracy", "81.79", "80.3", "3", "99.0 ± 0.0", "+18.7"]
     assert texts(found["bouwman table 1"])[0] == accuracy
-    assert ["SST", "Positive in test (%)", "–", "50", "50", "0"] in texts(found["bouwman table 9"])
+    assert ["SST", "Positive in test (%)", "50", "50", "0"] in texts(found["bouwman table 9"])
 
 
 def test_other_data_covers_nothing(tmp_path):

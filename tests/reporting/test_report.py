@@ -105,8 +105,8 @@ def test_each_table_and_figure_has_its_files(hostile):
 @pytest.mark.latex
 def test_the_latex_compiles_and_text_stays_text(hostile, tmp_path):
     folder = shutil.copytree(hostile[1].parent, tmp_path / "report")
-    every_letter = "".join(map(chr, range(1, 0x180)))
-    rows = [[Entry(every_letter[start : start + 8])] for start in range(0, 0x180, 8)]
+    every_letter = "".join(map(chr, range(1, 0x180))) + "ẽỹǹẍṽẃ"
+    rows = [[Entry(every_letter[start : start + 8])] for start in range(0, 0x188, 8)]
     letters = Table("scores", "[*", [Column("a", "*", numeric=False)], [rows])
     (folder / "tables/scores.tex").write_text(latex.table(letters))
     command = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "tables.tex"]

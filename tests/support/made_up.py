@@ -58,10 +58,12 @@ class MadeUp:
             name=" ".join(f"{k}={v}" for k, v in given.items()),
             config=config,
             key=key_of(config),
+            setting=key_of(config | {"seed": None}),
             data=data.describe(dataset),
             analyses=(scores,),
         )
-        if wanted := results(config):
+        wanted = results(config)
+        if wanted and not self.workspace.trial(entry).state().trained:
             self._finish(self.workspace.trial(entry), dataset, dict(wanted))
         return entry
 

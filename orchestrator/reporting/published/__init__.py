@@ -5,10 +5,11 @@ from statistics import variance
 
 from orchestrator.comparison.evidence import Evidence
 from orchestrator.reporting.published import claims, quantities
-from orchestrator.reporting.published.differences import Footnotes, differences
+from orchestrator.reporting.published.differences import Footnotes, differences, distance
 from orchestrator.reporting.published.papers import Case, Paper, Printed, papers
 from orchestrator.reporting.table import ABSENT, Column, Entry, Row, Scale, Table
 from orchestrator.summary import Summary
+from orchestrator.workspace.steps import Status
 from orchestrator.workspace.trials import TrialState
 
 _VARIANCE_UNIT = 1e-5
@@ -36,32 +37,38 @@ def _table(
             state, metric = summary.states[next(iter(ours[0].trials))], quantity.rstrip("%")
             step = state.step_of(metric) if metric in state.metrics else None
             found = [d for d in differences(case, state, step) if d.startswith(printed.concerns)]
+            remarks = [printed.remarks[name]] if name in printed.remarks else []
             theirs = [None] * (len(paper.sources) - len(figures)) + [*figures]
-            row = [Entry(name), Entry(title), *map(_as_printed, theirs), *ours]
-            rows.append(footnotes.add(row, -2, found))
+            seeds = Entry(str(len(ours[0].trials)) if step else "")
+            row = [Entry(name), Entry(title), *map(_as_printed, theirs), seeds, *ours]
+            rows.append(footnotes.add(row, -2, found, remarks))
         blocks += [rows] if rows else []
-    if not blocks:
+    covered = {case for rows in blocks for case in rows[0][0].text.split(", ")}
+    if not blocks or (printed.about and covered.isdisjoint(printed.about)):
         return None
     columns = [
         Column("setting", "Setting", numeric=False),
         Column("measure", "Measure", numeric=False),
         *(Column(source.lower(), source) for source in paper.sources),
+        Column("seeds", "Seeds"),
         Column("ours", "Ours"),
         Column("difference", f"Ours − {paper.sources[-1].lower()}"),
     ]
     caption = f"{printed.caption}: Table {printed.number} of {paper.citation}, beside ours."
-    seeds = sorted({len(row[-2].trials) for rows in blocks for row in rows} - {1})
-    spread = "" if printed.variance else "the mean ± SD "
-    ours_is = f"Ours is {spread}over {' or '.join(map(str, seeds))} seeds. " if seeds else ""
-    notes = footnotes.mark_rows(ours_is + printed.note)
-    return Table(f"{paper.name} table {printed.number}", caption, columns, blocks, 1, notes)
+    if any(row[-3].text for rows in blocks for row in rows) and not printed.variance:
+        caption += " Ours is the mean ± SD over seeds."
+    name, notes = f"{paper.name} table {printed.number}", footnotes.mark_rows(printed.note)
+    return Table(name, caption, columns, blocks, 1, notes).without_empty_columns()
 
 
 def _nearest(case: Case, summary: Summary) -> list[TrialState]:
-    """The trained trials of the setting that is most like the paper's."""
-    settings = ([s for s in summary.trials(cell) if s.trained] for cell in summary.run.cells)
+    """The scored trials of the setting that is most like the paper's."""
+    settings = (
+        [state for state in summary.trials(cell) if state.status == Status.FINISHED]
+        for cell in summary.run.cells
+    )
     covering = (trials for trials in settings if trials and case.covers(trials[0].config))
-    return min(covering, key=lambda trials: len(differences(case, trials[0])), default=[])
+    return min(covering, key=lambda trials: (distance(case, trials[0]), -len(trials)), default=[])
 
 
 def _ours(

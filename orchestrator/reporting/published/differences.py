@@ -20,7 +20,8 @@ def differences(case: Case, state: TrialState, step: str | None = None) -> list[
     """Of the training, and of the analysis `step`."""
     ours, found = _settings(state, step), []
     for key, theirs in case.settings.items():
-        if key not in ours or case.where.get(key, POSITIVE) != POSITIVE:
+        matched_already = key in case.where and case.where[key] != POSITIVE
+        if key not in ours or matched_already:
             continue
         if key.startswith("size."):
             if abs(ours[key] / theirs - 1) > _SIZE_TOLERANCE:
@@ -33,20 +34,32 @@ def differences(case: Case, state: TrialState, step: str | None = None) -> list[
     return found
 
 
+def distance(case: Case, state: TrialState) -> tuple[int, float]:
+    """How many settings differ; then by how much the numbers among them do."""
+    pairs = ((state.config.get(key), theirs) for key, theirs in case.settings.items())
+    numbers = (
+        (a, b) for a, b in pairs if isinstance(a, int | float) and isinstance(b, int | float)
+    )
+    return len(differences(case, state)), sum(abs(a - b) / (a + b) for a, b in numbers if a != b)
+
+
 class Footnotes:
     """What differs in every row is said once. Each other difference gets a letter."""
 
     def __init__(self) -> None:
         self._rows: list[tuple[Row, int, Sequence[str]]] = []
+        self._remarks: set[str] = set()
 
-    def add(self, row: Row, column: int, found: Sequence[str]) -> Row:
-        self._rows.append((row, column, found))
+    def add(self, row: Row, column: int, found: Sequence[str], remarks: Sequence[str] = ()) -> Row:
+        self._rows.append((row, column, [*found, *remarks]))
+        self._remarks.update(remarks)
         return row
 
     def mark_rows(self, remark: str) -> dict[str, str]:
         """Gives the table's notes."""
         every = dict.fromkeys(each for *_, found in self._rows for each in found)
-        common = [each for each in every if all(each in found for *_, found in self._rows)]
+        everywhere = (each for each in every if all(each in found for *_, found in self._rows))
+        common = [each for each in everywhere if each not in self._remarks]
         letters = dict(zip((e for e in every if e not in common), _LETTERS, strict=False))
         for row, column, found in self._rows:
             marks = ",".join(sorted(letters[each] for each in found if each in letters))

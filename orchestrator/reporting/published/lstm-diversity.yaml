@@ -92,6 +92,7 @@ cases:
 tables:
   - number: 1
     caption: Accuracy (%) and conicity
+    remarks: &failed {"bAbI 3, Vanilla": the paper says that this rerun failed}
     columns: {Accuracy: test.accuracy%, Conicity: conicity}
     rows:
       SST, Vanilla:        81.79/80.3  0.68/0.71
@@ -186,6 +187,7 @@ tables:
 
   - number: 5
     caption: Attending to the last state alone
+    about: [last only]
     columns: {Accuracy: test.accuracy, Conicity: conicity}
     rows:
       SST, Vanilla:                  0.803 0.713
@@ -227,6 +229,10 @@ tables:
 
   - number: 7
     caption: The Vanilla LSTM with its attention constrained
+    about: [uniform, last only]
+    remarks:
+      <<: *failed
+      Yelp, Vanilla: the paper's Table 1 has 0.945 for the same rerun
     columns: {Accuracy: test.accuracy}
     rows:
       SST, Vanilla:               .818/.803
@@ -271,20 +277,21 @@ tables:
       Words with an embedding: vocabulary
       The document's LSTM: parameters.document
       Decoder: parameters.attention.output
+      Without embeddings: parameters.document.question.attention.output
       In all: parameters
     rows:
-      SST, Vanilla:    13826 571392  33281  4752473
-      IMDB, Vanilla:   12487 571392  33281  4350773
-      Yelp, Vanilla:   63328 571392  33281 19603073
-      Amazon, Vanilla: 49883 571392  33281 15569573
-      20News, Vanilla:  6515 571392  33281  2559173
-      Tweets, Vanilla:  6845 571392  33281  2658173
-      SNLI, Vanilla:   20981 571392 132099 13863483
-      QQP, Vanilla:    26635 571392 131970 17093754
-      bAbI 1, Vanilla:    24    n/a   9540    71332
-      bAbI 2, Vanilla:    38    n/a  35428   223548
-      bAbI 3, Vanilla:    39    n/a  35428   223648
-      CNN, Vanilla:    70190 571392 207048 43463832
+      SST, Vanilla:    13826 571392  33281  604673  4752473
+      IMDB, Vanilla:   12487 571392  33281  604673  4350773
+      Yelp, Vanilla:   63328 571392  33281  604673 19603073
+      Amazon, Vanilla: 49883 571392  33281  604673 15569573
+      20News, Vanilla:  6515 571392  33281  604673  2559173
+      Tweets, Vanilla:  6845 571392  33281  604673  2658173
+      SNLI, Vanilla:   20981 571392 132099 1274883 13863483
+      QQP, Vanilla:    26635 571392 131970 1274754 17093754
+      bAbI 1, Vanilla:    24    n/a   9540     n/a    71332
+      bAbI 2, Vanilla:    38    n/a  35428     n/a   223548
+      bAbI 3, Vanilla:    39    n/a  35428     n/a   223648
+      CNN, Vanilla:    70190 571392 207048 1349832 43463832
 
   - number: 9
     caption: The data

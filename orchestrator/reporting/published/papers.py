@@ -37,6 +37,8 @@ class Printed(BaseModel, frozen=True, extra="forbid"):
     note: str = ""
     columns: dict[str, str]  # a metric, or a fact of the data or the model, by its title
     rows: dict[str, str]  # the figures as they are printed, by the names of the row's cases
+    about: tuple[str, ...] = ()  # cases without any of which it would only repeat another table
+    remarks: dict[str, str] = {}  # by row
     quantity: Literal["as it is", "root_loss"] = "as it is"
     variance: bool = False  # over seeds, in place of the mean
     concerns: tuple[str, ...] = ("",)  # how the keys begin that bear on it

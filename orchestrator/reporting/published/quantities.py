@@ -41,7 +41,7 @@ class Facts:
             case ["parameters", *parts] if counts := state.results.get(TRAINING, {}).get(
                 "parameters"
             ):
-                return sum(counts[part] for part in parts or counts)
+                return sum(counts.get(part, 0) for part in parts or counts)
             case ["vocabulary"] if entry.pretrained:
                 with self._evidence.opened(entry.pretrained.digest) as file:
                     return file.metadata.num_rows

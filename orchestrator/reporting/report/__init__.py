@@ -111,7 +111,7 @@ def _verdicts(summary: Summary, answer: Answer | None, figures: Figures) -> Sect
     if answer.choices:
         tables.append(choices.table(answer.choices, summary, Labels(summary.run)))
     pictures = list(figures.of_choices())
-    return Section("Verdicts", statements or ["None yet."], "", tables, pictures)
+    return Section("Verdicts", statements, "", tables, pictures)
 
 
 def _with_file_name(part: Part, taken: set[str]) -> Part:

@@ -69,8 +69,8 @@ class Figures:
             for cell in group.cells:
                 own, others = labels.setting(group.own(cell)), labels.setting(group.others)
                 if found := self._summary.values(cell, metric.name):
-                    name, x = (others, cell.values[design.by] if numeric else own)
-                    name, x = (name, x) if along_axis else (own, others)
+                    value = cell.values[design.by] if numeric else own
+                    name, x = (others, value) if along_axis else (own, others)
                     series[name][x] = [value / 10**scale.exponent for value in found.values()]
         ticks = list(dict.fromkeys(x for points in series.values() for x in points))
         if not series or len(series) > _MOST_SERIES or (len(ticks) > 30 and not numeric):

@@ -83,7 +83,10 @@ def _character(character: str) -> str:
         return "-{}-{}"
     if character in _COMMANDS:
         return _COMMANDS[character]
-    if " " <= character <= "~" or _ACCENTED.fullmatch(unicodedata.normalize("NFD", character)):
+    is_western = character < "\u0180" and _ACCENTED.fullmatch(
+        unicodedata.normalize("NFD", character)
+    )
+    if " " <= character <= "~" or is_western:
         return character
     code = f"{{[}}U+{ord(character):04X}{{]}}"
     # XeTeX and LuaTeX take any letter. pdfTeX would stop at it, so it gets the number.

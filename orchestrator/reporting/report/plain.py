@@ -5,7 +5,7 @@ from csv import writer
 from io import StringIO
 from typing import Any
 
-from orchestrator.reporting.table import Entry, Table, trials_of
+from orchestrator.reporting.table import Entry, Row, Table, trials_of
 
 _STARTS_A_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&$~#!]")
@@ -25,10 +25,10 @@ def csv(table: Table) -> str:
     ]
     text = StringIO()
     lines = writer(text)
-    lines.writerow(map(_inert, [*header, "trials"]))
+    lines.writerow(map(_inert, [*header, "notes", "trials"]))
     for fields, row in zip(rows, table.rows, strict=True):
         values = (each.get(e) for each, own in zip(fields, endings, strict=True) for e in own)
-        lines.writerow([*map(_inert, values), " ".join(trials_of(row))])
+        lines.writerow([*map(_inert, [*values, _notes(table, row)]), " ".join(trials_of(row))])
     return text.getvalue()
 
 
@@ -45,6 +45,16 @@ def markdown(table: Table) -> str:
 
 def _fields(entry: Entry) -> dict[str, Any]:
     return {"": entry.text} if entry.fields is None else dict(entry.fields)
+
+
+def _notes(table: Table, row: Row) -> str:
+    marked = (
+        f"{column.name}: {table.notes[mark]}"
+        for column, entry in zip(table.columns, row, strict=True)
+        for mark in entry.marks.split(",")
+        if mark
+    )
+    return " ".join([table.notes.get("", ""), *marked]).strip()
 
 
 def _inert(value: Any) -> Any:

@@ -59,7 +59,7 @@ def _table(
 
     others, (first, *_) = blocks[0]
     columns = [*labels.columns(others | first.values), Column("seeds", "Seeds")]
-    columns += [_column(metric, scale) for metric, scale in scales.items()]
+    columns += [_column(metric, scale, metrics) for metric, scale in scales.items()]
     caption = f"{listed(list(dict.fromkeys(m.kind.title for m in metrics)))}"
     caption += f"{labels.on_the_data}: mean ± SD over seeds"
     caption += " of the median over examples." if any(m.kind.is_median for m in metrics) else "."
@@ -67,6 +67,8 @@ def _table(
     return Table(name, caption, columns, rows, len(others), notes_on_marks(tests, labels))
 
 
-def _column(metric: Metric, scale: Scale) -> Column:
+def _column(metric: Metric, scale: Scale, beside: list[Metric]) -> Column:
     heading = f"{metric.kind.title}{metric.arrow}{scale.unit}"
-    return Column(metric.name, metric.qualifier, heading)
+    if not metric.qualifier and sum(each.kind == metric.kind for each in beside) == 1:
+        return Column(metric.name, heading)
+    return Column(metric.name, metric.qualifier or "plain", heading)
