@@ -26,7 +26,8 @@ class SettingView:
     @classmethod
     def all(cls, sweep: SweepRun, views: Mapping[str, View], *, over: bool) -> Iterator[Self]:
         for keys in dict.fromkeys(cell.keys for cell in sweep.cells):
-            if begun := [views[k] for k in keys if k in views and not views[k].state.untouched]:
+            begun = [views[k] for k in keys if k in views and not views[k].state.untouched]
+            if begun and begun[0].setting:
                 yield cls(sweep, keys, begun, over)
 
     def refreshed(self, workspace: Workspace) -> Self:

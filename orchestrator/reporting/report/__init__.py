@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain, count
 from typing import Self, TypeVar
 
 from orchestrator.comparison.evidence import Evidence
@@ -71,7 +72,7 @@ class Report:
                 tables=list(Verdicts(answer.comparisons).tables()) if answer else [],
             ),
         ]
-        taken: set[str] = set()
+        taken: set[tuple[type, str]] = set()
         for each in sections:
             each.tables = [_with_file_name(table, taken) for table in each.tables]
             each.pictures = [_with_file_name(picture, taken) for picture in each.pictures]
@@ -114,12 +115,10 @@ def _verdicts(summary: Summary, answer: Answer | None, figures: Figures) -> Sect
     return Section("Verdicts", statements, "", tables, pictures)
 
 
-def _with_file_name(part: Part, taken: set[str]) -> Part:
+def _with_file_name(part: Part, taken: set[tuple[type, str]]) -> Part:
     """Its name in letters that every file system, and LaTeX's `\\input`, will take."""
-    name = stem = re.sub(r"[^a-z0-9]+", "-", part.name.lower().replace("λ", "lambda"))[:80].strip(
-        "-"
-    )
-    while name in taken:
-        name = f"{stem}-{len(taken)}" if name == stem else f"{name}0"
-    taken.add(name)
+    stem = re.sub(r"[^a-z0-9]+", "-", part.name.lower().replace("λ", "lambda"))[:80].strip("-")
+    names = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    name = next(each for each in names if (type(part), each) not in taken)
+    taken.add((type(part), name))
     return replace(part, name=name)
