@@ -1,5 +1,6 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
+ROUNDS ?= 10
 BIN := .venv/bin
 # A network namespace with no route out, for tests that start a cluster. No process outlives it.
 ISOLATED := unshare --net --pid --fork --mount-proc --kill-child sh -c 'ip link set lo up && "$$@"' sh
@@ -40,7 +41,7 @@ test-root: install
 	$(BIN)/pytest -m root
 
 test-faults: install
-	for round in 1 2 3 4 5 6 7 8 9 10; do $(BIN)/pytest tests/end_to_end/test_faults.py || exit 1; done
+	for round in $$(seq $(ROUNDS)); do $(BIN)/pytest -m 'not root' tests/end_to_end/test_faults.py || exit 1; done
 
 test-gpu: install
 	$(BIN)/pytest -m gpu

@@ -77,7 +77,7 @@ def test_killed_workers_are_replaced(lab, keeps_its_promises):
     [
         (os.kill, signal.SIGKILL, -9),
         (os.killpg, signal.SIGINT, 130),
-        (os.kill, signal.SIGTERM, 143),
+        pytest.param(os.kill, signal.SIGTERM, 143, marks=pytest.mark.slow),
     ],
     ids=["kill -9", "Ctrl-C", "SIGTERM"],
 )
@@ -89,6 +89,7 @@ def test_the_driver_is_ended(lab, keeps_its_promises, mlflow_runs, send, number,
     keeps_its_promises(lab.start().finish())
 
 
+@pytest.mark.slow
 def test_a_checkpoint_and_a_result_are_cut_short(lab, keeps_its_promises):
     command = lab.midway("--set", "resources.max_trials=1")
     command.watch_until(lambda: sum(map(len, lab.histories().values())) >= EPOCHS + 3)
@@ -102,6 +103,7 @@ def test_a_checkpoint_and_a_result_are_cut_short(lab, keeps_its_promises):
     keeps_its_promises(lab.start().finish())
 
 
+@pytest.mark.slow
 def test_mlflow_never_answers(lab, keeps_its_promises):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         command = lab.start("--tracking-uri", f"http://127.0.0.1:{silent.getsockname()[1]}")
@@ -116,6 +118,7 @@ def test_mlflows_database_is_deleted(lab, keeps_its_promises):
     keeps_its_promises(command.finish(), redone=0)
 
 
+@pytest.mark.slow
 def test_the_storage_is_briefly_away(lab, keeps_its_promises):
     command = lab.midway()
     away = lab.workspace.rename(lab.folder / "away")
@@ -125,6 +128,7 @@ def test_the_storage_is_briefly_away(lab, keeps_its_promises):
     keeps_its_promises(command.finish(), redone=0)
 
 
+@pytest.mark.slow
 def test_the_storage_is_full(lab, keeps_its_promises):
     """No file of a worker's may grow past 100 bytes, which needs no root."""
     patience = ["--set", "resources.storage_wait_seconds=2"]
