@@ -17,7 +17,7 @@ ALPHA = 0.05
 FEWEST_SEEDS = 3
 
 _MOST_BLOCKS = 2048  # more texts are dealt into so many blocks, which keeps the variance
-_DRAWS_AT_ONCE = 2000
+_DRAWS_AT_ONCE = 500
 
 
 class Blocks(NamedTuple):
@@ -49,10 +49,13 @@ class Resampled(NamedTuple):
         examples = np.arange(len(blocks.of_example))
         shape = blocks.number, len(examples)
         members = sparse.csr_array((np.ones(len(examples)), (blocks.of_example, examples)), shape)
-        sums = (members @ statistic.terms).toarray().astype(np.float32)
-        counts = np.array_split(_counts(blocks.number, draws), -(-draws // _DRAWS_AT_ONCE))
+        # A sparse product needs no BLAS, whose threads crawl while a sweep has the cores.
+        sums = (members @ statistic.terms).T.tocsr().astype(np.float32)
         with np.errstate(invalid="ignore", divide="ignore"):
-            drawn = [statistic.of_sums((some @ sums).astype(np.float64)) for some in counts]
+            drawn = [
+                statistic.of_sums((sums @ counts).T.astype(np.float64))
+                for counts in _counts(blocks.number, draws)
+            ]
         return cls(value, np.nan_to_num(np.concatenate(drawn) - statistic.value), blocks.number)
 
 
@@ -110,12 +113,15 @@ def holm(ps: Sequence[float]) -> list[float]:
 
 
 @lru_cache(maxsize=6)
-def _counts(blocks: int, draws: int) -> NDArray[np.float32]:
-    """[draws, blocks]: how often each draw takes each block."""
-    rng, counts = np.random.default_rng([0, blocks]), np.empty((draws, blocks), np.float32)
-    for row in counts:
-        row[:] = np.bincount(rng.integers(blocks, size=blocks), minlength=blocks)
-    return counts
+def _counts(blocks: int, draws: int) -> list[NDArray[np.float32]]:
+    """How often each draw takes each block: [blocks, some draws], in pieces that fit a cache."""
+    rng, pieces = np.random.default_rng([0, blocks]), []
+    for start in range(0, draws, _DRAWS_AT_ONCE):
+        some = min(_DRAWS_AT_ONCE, draws - start)
+        places = rng.integers(blocks, size=(some, blocks)) * some + np.arange(some)[:, None]
+        counts = np.bincount(places.ravel(), minlength=places.size)
+        pieces.append(counts.reshape(blocks, some).astype(np.float32))
+    return pieces
 
 
 @lru_cache

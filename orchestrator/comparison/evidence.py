@@ -25,7 +25,7 @@ from workloads.metrics import class_names
 
 _OF_PREDICTIONS = ("macro_f1", "accuracy", "roc_auc", "f1")
 _BY_OUTCOME = ("right", "wrong")
-_FILES_KEPT = 128
+_FILES_KEPT = 64
 
 
 class Observed(NamedTuple):
@@ -43,7 +43,7 @@ class Measured(NamedTuple):
 class Evidence:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._bytes = lru_cache(_FILES_KEPT)(_read)
+        self._tables = lru_cache(_FILES_KEPT)(_read)
         self._splits: dict[str, Split] = {}
         self._indices: dict[str, tuple[Indices, dict[str, Indices]]] = {}
 
@@ -51,9 +51,10 @@ class Evidence:
         """The rows of one of a step's tables that have the given values."""
         if not (file := state.file(step, f"{name}.parquet")):
             return None
-        filters = [(column, "==", value) for column, value in where.items()]
-        with _naming_damage(file):
-            return pq.read_table(pa.BufferReader(self._bytes(file)), filters=filters or None)
+        table = self._tables(file)
+        for column, value in where.items():
+            table = table.filter(pc.equal(table[column], value))
+        return table
 
     @contextmanager
     def opened(self, digest: str) -> Iterator[pq.ParquetFile]:
@@ -162,5 +163,6 @@ def _naming_damage(file: Location) -> Iterator[None]:
         raise InputError(f"{file} is missing or damaged; {advice}") from None
 
 
-def _read(file: Location) -> bytes:
-    return file.read_bytes()
+def _read(file: Location) -> pa.Table:
+    with _naming_damage(file):
+        return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(use_threads=False)

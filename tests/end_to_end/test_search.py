@@ -34,7 +34,7 @@ def test_a_search_stops_confirms_and_resumes(tmp_path, mlflow_runs):
 
     stopped = [trial for trial in resumed.trials if trial["status"] == "stopped"]
     assert len(stopped) == sum(draw["stopped"] for draw in search["draws"]) > 0
-    _, runs = mlflow_runs(lab.workspace, "s")
+    client, runs = mlflow_runs(lab.workspace, "s")
     assert runs.keys() == {trial["key"] for trial in resumed.trials}
     for trial in stopped:
         assert trial["metrics"] == {}
@@ -50,6 +50,11 @@ def test_a_search_stops_confirms_and_resumes(tmp_path, mlflow_runs):
     rate = search["confirmed"][0]["train.learning_rate"]
     assert analysed.keys() == {(each, seed) for each in (rate, 1e-3) for seed in (0, 1)}
     assert analysed[rate, 0]["dev.macro_f1"] == best
+    assert f"learning rate = {rate:.6g} against learning rate = 0.001: too few" in resumed.stderr
+    nested = [run for run in runs.values() if "mlflow.parentRunId" in run.data.tags]
+    assert len(nested) == len(analysed)
+    (summary,) = client.search_runs([nested[0].info.experiment_id], "run_name LIKE 'summary%'")
+    assert "report.html" in {each.path for each in client.list_artifacts(summary.info.run_id)}
 
     again = xstance(lab.folder, "sweep", "s.yaml", "--json", *SHORT)
     assert figures(again.trials) == figures(whole.trials)
