@@ -93,7 +93,7 @@ def test_the_summary_run_shows_the_report_and_leads_to_the_settings(page):
     page.get_by_text("report.html").first.click()
     expect(page.frame_locator("iframe").get_by_role("heading", name="Verdicts")).to_be_visible()
     page.goto(page.url.partition("#")[0] + side_by_side)
-    page.get_by_text("faithfulness.png").click()
+    page.get_by_text("faithfulness.png", exact=True).click()
     expect(page.locator("img[src^='blob:']:visible")).to_have_count(2)
 
 
