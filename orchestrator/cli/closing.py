@@ -36,10 +36,10 @@ def words(workspace: Workspace, summary: Summary) -> Iterator[Text]:
 
 def on_mlflow(workspace: Workspace, run: SweepRun) -> str:
     link, command = links.last_known(workspace, run), _command("ui", workspace, run)
-    if not link:
-        return f"In MLflow: {command}"
-    if link.is_served:
+    if link and link.is_served:
         return f"In MLflow: {link.address}"
+    if not (link and workspace.is_local):  # another machine's database numbers its runs otherwise
+        return f"In MLflow: {command}"
     database = "" if link.is_own_database else " with the same tracking URI"
     return f"In MLflow: {command}{database}, which serves {link.address}"
 

@@ -137,7 +137,7 @@ def _impatient_client(address: str) -> Any:
             wait = (_CONNECT_SECONDS, _ANSWER_SECONDS) if quick else _UPLOAD_SECONDS
             return super()._do_request(method, endpoint, timeout=wait, **options)
 
-    logging.disable(logging.INFO)
+    logging.disable(logging.WARNING)  # Ray warns of large files, which xstance sends on purpose
     return Client(address)
 
 
