@@ -5,7 +5,7 @@ BIN := .venv/bin
 # A network namespace with no route out, for tests that start a cluster. No process outlives it.
 ISOLATED := unshare --net --pid --fork --mount-proc --kill-child sh -c 'ip link set lo up && "$$@"' sh
 
-.PHONY: install run test lint test-browser test-latex test-root test-faults test-gpu
+.PHONY: install run test lint test-browser test-latex test-root test-faults test-gpu test-encoders
 .PHONY: services test-services test-cluster test-deployment bench-cluster
 
 install: .venv/installed
@@ -42,6 +42,10 @@ test-root: install
 
 test-faults: install
 	for round in $$(seq $(ROUNDS)); do $(BIN)/pytest -m 'not root' tests/end_to_end/test_faults.py || exit 1; done
+
+# Downloads 2.6 GB from the Hugging Face Hub.
+test-encoders: install
+	$(BIN)/pytest -m hub
 
 test-gpu: install
 	$(BIN)/pytest -m gpu

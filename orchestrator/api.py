@@ -15,7 +15,7 @@ from orchestrator.summary import Summary
 from orchestrator.workspace import Workspace
 from workloads.errors import InputError
 
-__all__ = ["InputError", "SweepError", "compare", "results", "sweep"]
+__all__ = ["InputError", "SweepError", "compare", "explain", "results", "sweep"]
 
 Place = str | os.PathLike[str]
 
@@ -99,8 +99,35 @@ def compare(
     return _table([each.pop("cell") | each for each in records], always=_OF_A_COMPARISON)
 
 
+def explain(
+    trial: Place,
+    texts: str | Sequence[str],
+    topics: str | Sequence[str] | None = None,
+    *,
+    method: str = "maw",
+    workspace: Place | None = None,
+    trust_remote_code: bool = False,
+) -> pa.Table:
+    """A row for each text, as `xstance explain --json` gives it. One topic serves every text."""
+    from orchestrator.trained import Trained  # torch, which nothing else here loads
+    from workloads.attributions import method_named
+    from workloads.datasets.own.table import unlabelled
+
+    texts = [texts] if isinstance(texts, str) else list(texts)
+    each = [topics] * len(texts) if topics is None or isinstance(topics, str) else list(topics)
+    if not texts or len(each) != len(texts):
+        raise InputError(f"there are {len(texts):,} texts and {len(each):,} topics")
+    examples, chosen = unlabelled(zip(texts, each, strict=True)), method_named(method)
+    trained = Trained.find(os.fspath(trial), _root(workspace), trust_remote_code=trust_remote_code)
+    return pa.Table.from_pylist([found.document() for found in trained.explain(examples, chosen)])
+
+
+def _root(workspace: Place | None) -> str:
+    return os.fspath(workspace or os.environ.get("XSTANCE_WORKSPACE", "runs"))
+
+
 def _read(sweep: Place, profile: str | None, place: Place | None) -> tuple[Workspace, Summary]:
-    workspace = Workspace.open_used(os.fspath(place or os.environ.get("XSTANCE_WORKSPACE", "runs")))
+    workspace = Workspace.open_used(_root(place))
     return workspace, Summary.read(workspace, workspace.latest_run(os.fspath(sweep), profile))
 
 

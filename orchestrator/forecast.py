@@ -53,7 +53,7 @@ class Rehearsals:
                     model = (
                         spec.model.build(dataset, pretrained)
                         if pretrained
-                        else _trained(workspace, key)
+                        else _trained(workspace, key, spec)
                     )
                     self._by_shape[_shape(spec)] = rehearse(spec, model, dataset)
 
@@ -63,7 +63,7 @@ class Rehearsals:
         trials = search.most_at_once if search else len(plan.run.trials)
         sharing = min(spec.model.most_on_a_gpu() for spec in plan.sweep.specs)
         seats = allocate(nodes, plan.sweep.resources, trials, _PROCESS_BYTES + memory, sharing)
-        notes = tuple(note for each in self._by_shape.values() for note in each.notes)
+        notes = tuple(dict.fromkeys(n for each in self._by_shape.values() for n in each.notes))
         if seats.gpus or not plan.has_work:
             return Forecast(seats, None, notes, self._cost_of_a_pass)
         work = [*((state.trial.key, state.passes_left) for state in plan.pending), *plan.foreseen]
@@ -85,9 +85,9 @@ def makespan(costs: Sequence[float], seats: int) -> float:
     return max(free_at)
 
 
-def _trained(workspace: Workspace, key: str) -> Classifier:
+def _trained(workspace: Workspace, key: str, spec: TrialSpec) -> Classifier:
     with workspace.trial_folder(key).kept_model().reading() as saved:
-        return load_classifier(saved)
+        return load_classifier(saved, trust_remote_code=spec.model.runs_remote_code)
 
 
 def _shape(spec: TrialSpec) -> Hashable:

@@ -7,6 +7,7 @@ from pathlib import Path
 _PACKAGES = ("orchestrator", "workloads", "search_spaces")
 _SHIPPED = (
     "orchestrator/**/*.py",
+    "orchestrator/reporting/explanations.html",
     "orchestrator/reporting/published/*.yaml",
     "orchestrator/reporting/report/page.*",
     "workloads/**/*.py",

@@ -12,7 +12,7 @@ _OLDEST_PYTHON = (3, 11)
 _LIBRARIES = (
     *("huggingface_hub", "joblib", "matplotlib", "optuna", "platformdirs", "psutil", "pyarrow"),
     *("pydantic", "regex", "rich", "safetensors", "sklearn", "textblob", "torch", "transformers"),
-    *("typer", "yaml"),
+    *("openpyxl", "typer", "yaml"),
 )
 
 

@@ -127,7 +127,7 @@ class Parcel:
             return given
         is_encoder = key == "model.encoder"
         if not (is_encoder or path.is_file()):
-            raise InputError(f"{key}: {path} is not a file")
+            raise InputError(f"{key}: {path} is not a file; pack a folder of data as an archive")
         files = encoder_files(locate_encoder(str(path))) if is_encoder else [path]
         size = sum(file.stat().st_size for file in files)
         if size > self._room and not is_address(self.workspace.address):

@@ -43,6 +43,12 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
+def real_file():
+    root = Path(os.environ.get("XSTANCE_DATA", BESIDE_THE_CHECKOUT / "data"))
+    return lambda name: _existing(root / name, "XSTANCE_DATA")
+
+
+@pytest.fixture(scope="session")
 def golden_maw():
     root = Path(os.environ.get("XSTANCE_GOLDEN", BESIDE_THE_CHECKOUT / "golden"))
     return _existing(root / "vast_test_maw_bert-base-uncased.jsonl", "XSTANCE_GOLDEN")

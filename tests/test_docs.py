@@ -14,6 +14,7 @@ from tests.support.known_model import known_data, known_model
 from workloads.analyses import ANALYSES
 from workloads.analyses.study import Study
 from workloads.attributions import METHODS
+from workloads.datasets.own.columns import USUAL_NAMES
 from workloads.spec import trial_keys
 
 ROOT = Path(__file__).parents[1]
@@ -28,7 +29,7 @@ def table_rows(text):
 
 def test_every_setting_is_documented_and_no_other():
     first_cells = " ".join(row[0] for row in table_rows(SETTINGS))
-    documented = set(re.findall(r"`(\w+\.\w+)`", first_cells))
+    documented = set(re.findall(r"`(\w+\.[\w.]+)`", first_cells))
     others = [*ResourceSettings.dotted_keys("resources"), *SearchSettings.dotted_keys("search")]
     assert documented == {*trial_keys(), *others}
 
@@ -64,6 +65,17 @@ def test_the_example_sweep_loads(tmp_path):
     assert len(load_sweep(str(tmp_path / "s.yaml"), "smoke").specs) == 5
 
 
+def test_the_page_on_own_data_has_a_sweep_that_loads_and_every_recognised_column(tmp_path):
+    page = (ROOT / "docs" / "own-data.md").read_text()
+    (tmp_path / "s.yaml").write_text(re.search(r"```yaml\n(.+?)```", page, re.S)[1])
+    assert len(load_sweep(str(tmp_path / "s.yaml")).specs) == 6
+    rows = table_rows(page.split("## Columns")[1].split("## ")[0])
+    documented = {
+        role.strip("`"): " ".join(re.findall("`(.+?)`", names)) for role, names, _ in rows
+    }
+    assert documented | {"words": "tokens words"} == USUAL_NAMES
+
+
 def test_the_example_search_loads(tmp_path):
     page = (ROOT / "docs" / "search.md").read_text()
     (tmp_path / "s.yaml").write_text(re.search(r"```yaml\n(.+?)```", page, re.S)[1])
@@ -74,7 +86,7 @@ def test_the_sweep_commands_load():
     lines = [
         line
         for page in PAGES
-        for line in re.findall(r"^xstance sweep (.+)", page.read_text(), re.M)
+        for line in re.findall(r"^xstance sweep (?!mine)(.+)", page.read_text(), re.M)
     ]
     assert lines
     for line in lines:

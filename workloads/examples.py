@@ -88,6 +88,11 @@ class Split:
     def column(self, name: str) -> list[str]:
         return self.table[name].to_pylist()
 
+    def with_column(self, name: str, values: pa.Array) -> Self:
+        place = _SCHEMA.get_field_index(name)
+        column = values.cast(_SCHEMA.field(name).type)
+        return type(self)(self.table.set_column(place, _SCHEMA.field(name), column))
+
     def take(self, indices: Indices | Sequence[int]) -> Self:
         indices = np.asarray(indices, dtype=np.int64)
         if (np.diff(indices) <= 0).any():
@@ -108,6 +113,11 @@ class Split:
             for tag in tags:
                 rows[tag].append(row)
         return {tag: np.array(rows[tag]) for tag in sorted(rows)}
+
+    @property
+    def paired(self) -> bool:
+        """Whether examples have a second text."""
+        return self.table["topic"].null_count < len(self)
 
     @cached_property
     def annotated(self) -> Indices:
@@ -141,8 +151,7 @@ class Dataset:
 
     @property
     def paired(self) -> bool:
-        """Whether examples have a second text."""
-        return self.train.table["topic"].null_count < len(self.train)
+        return self.train.paired
 
     @property
     def single_binary(self) -> bool:

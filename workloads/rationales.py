@@ -69,8 +69,9 @@ class Targets:
 def _span_scores(example: Example, tokens: Tokens) -> NDArray[np.float64]:
     """Each token of the text takes the largest score of the spans that it overlaps."""
     scores = np.zeros(len(tokens.ids))
+    spelt = (tokens.parts == Part.TEXT) & (tokens.starts < tokens.ends)  # not a space alone
     for start, end, score in example.rationale or ():
-        overlaps = (tokens.parts == Part.TEXT) & (tokens.starts < end) & (start < tokens.ends)
+        overlaps = spelt & (tokens.starts < end) & (start < tokens.ends)
         scores[overlaps] = scores[overlaps].clip(min=score)
     return scores
 

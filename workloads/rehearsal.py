@@ -59,7 +59,10 @@ def rehearse(spec: TrialSpec, model: Classifier, dataset: Dataset) -> Rehearsal:
         seconds_per_pass=(backward_seconds + update_seconds) / PASSES_PER_TRAINING_STEP,
         weight_bytes=sum(weights.values()),
         activation_bytes=activations * budget / sum(batch.lengths),
-        notes=tuple(_lost_rationales(model, {"train": dataset.train, "test": dataset.test})),
+        notes=(
+            *model.notes(),
+            *_lost_rationales(model, {"train": dataset.train, "test": dataset.test}),
+        ),
     )
 
 

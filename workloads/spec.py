@@ -10,12 +10,14 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from workloads.datasets import DataSettings
+from workloads.datasets.own.settings import OwnFiles
 from workloads.errors import InputError, brief, unknown
 from workloads.examples import Dataset
 from workloads.files import is_address
 from workloads.models import MODEL_KINDS
 from workloads.models.base import ModelSettings
 from workloads.models.lstm.vectors import NAMED_VECTORS
+from workloads.models.transformer.stopwords import NAMED_STOPWORDS
 from workloads.penalties import PENALTIES
 from workloads.penalties.base import PenaltySettings
 from workloads.settings import Settings, refuse_unknown_keys
@@ -23,8 +25,9 @@ from workloads.settings import Settings, refuse_unknown_keys
 VERSION = 1
 """Raise it when the same spec and data would train another model."""
 
-_DATA_FILES = frozenset({"data.train", "data.dev", "data.test"})
-_PATHS = _DATA_FILES | {"model.vectors", "model.encoder"}
+_SPLIT_FILES = frozenset({"data.train", "data.dev", "data.test"})
+_PATHS = _SPLIT_FILES | {"data.file", "model.vectors", "model.encoder", "model.stopwords"}
+_NAMES = {"model.vectors": NAMED_VECTORS, "model.stopwords": NAMED_STOPWORDS}
 
 
 class TrainSettings(Settings):
@@ -135,13 +138,15 @@ def trial_keys() -> set[str]:
 def displaced_by(key: str) -> frozenset[str]:
     """The settings that stop applying once `key` overrides them: data has a name or files."""
     if key == "data.name":
-        return _DATA_FILES
-    return frozenset({"data.name"} if key in _DATA_FILES else ())
+        return frozenset(OwnFiles.dotted_keys("data"))
+    if key == "data.file":
+        return _SPLIT_FILES | {"data.name"}
+    return frozenset({"data.name", "data.file"} if key in _SPLIT_FILES else ())
 
 
 def may_be_a_path(key: str, value: Any) -> TypeGuard[str]:
-    named = key == "model.vectors" and str(value) in NAMED_VECTORS
-    return key in _PATHS and isinstance(value, str) and bool(value) and not named
+    given = key in _PATHS and isinstance(value, str) and bool(value)
+    return given and value not in _NAMES.get(key, ())
 
 
 def anchored(key: str, value: Any, folder: Path) -> Any:

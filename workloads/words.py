@@ -3,19 +3,19 @@
 Scikit-learn is imported where it is used, because that takes seconds.
 """
 
-import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import regex
 
 from workloads.examples import Split
 
-_WORD = re.compile(r"[^\W_]+")
+# Chinese has no spaces, so each of its characters counts as a word.
+_WORD = regex.compile(r"[[\p{L}\p{M}\p{N}]--\p{Han}]+|\p{Han}", regex.V1)
 
 WORD_OR_MARK = regex.compile(
     r"""
-      @? \w+ (?! (?<=n)['’]t\b )         # a word or a handle, but for the "n" of "don't"
+      @? [^\W\p{Han}]+ (?! (?<=n)['’]t\b )  # a word or a handle, but for the "n" of "don't"
     | n['’]t\b | ['’] (?:s|d|m|re|ve|ll) \b
     | [.!?*=_-]+ | \S
     """,
@@ -28,6 +28,15 @@ def count_words(text: str) -> int:
     return len(WORD_OR_MARK.findall(text))
 
 
+def words_of(text: str) -> list[str]:
+    """In lower case."""
+    return [word.lower() for word in _WORD.findall(text)]
+
+
+def splits_a_word(text: str, position: int) -> bool:
+    return 0 < position < len(text) and bool(_WORD.fullmatch(text, position - 1, position + 1))
+
+
 def words_at(text: str, positions: Sequence[int]) -> list[str]:
     """The lower-case word that holds each character position; empty outside any word."""
     by_position = [""] * (len(text) + 1)
@@ -36,11 +45,9 @@ def words_at(text: str, positions: Sequence[int]) -> list[str]:
     return [by_position[position] for position in positions]
 
 
-def content_mask(text: str, starts: Sequence[int]) -> list[bool]:
+def content_mask(text: str, starts: Sequence[int], stopwords: Container[str]) -> list[bool]:
     """Which tokens are not part of a stopword; all of them if every one is."""
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-    content = [word not in ENGLISH_STOP_WORDS for word in words_at(text, starts)]
+    content = [word not in stopwords for word in words_at(text, starts)]
     return content if any(content) else [True] * len(content)
 
 
@@ -53,7 +60,7 @@ class TopicTfidf:
         documents: defaultdict[str, set[str]] = defaultdict(set)
         for example in examples:
             documents[example.topic or example.text].add(example.text)
-        vectorizer = TfidfVectorizer(token_pattern=_WORD.pattern)
+        vectorizer = TfidfVectorizer(analyzer=lambda text: words_of(text) or [""])
         self._matrix = vectorizer.fit_transform("\n".join(texts) for texts in documents.values())
         self._columns = vectorizer.vocabulary_
         self._rows = {name: row for row, name in enumerate(documents)}
@@ -62,4 +69,5 @@ class TopicTfidf:
         """The score of the word at each position of a text that was among the examples."""
         row = self._matrix[self._rows[topic or text]]
         by_column = dict(zip(row.indices, row.data, strict=True))
+        by_column.pop(self._columns.get(""), None)  # which stands for a text with no word
         return [by_column.get(self._columns.get(word), 0.0) for word in words_at(text, starts)]

@@ -7,7 +7,19 @@ from typing import Annotated
 import typer
 
 from orchestrator import __version__
-from orchestrator.cli import analyze, answers, bench, data, inspect, jobs, submit, sweep, ui, upkeep
+from orchestrator.cli import (
+    analyze,
+    answers,
+    bench,
+    data,
+    inspect,
+    jobs,
+    models,
+    submit,
+    sweep,
+    ui,
+    upkeep,
+)
 from orchestrator.cli.terminal import exit_codes
 
 app = typer.Typer(
@@ -22,6 +34,8 @@ app.command("submit")(exit_codes(submit.submit))
 app.command("analyze")(exit_codes(analyze.analyze))
 app.command("compare")(exit_codes(answers.compare))
 app.command("report")(exit_codes(answers.report))
+app.command("explain")(exit_codes(models.explain))
+app.command("export")(exit_codes(models.export))
 app.command("list")(exit_codes(inspect.list_sweeps))
 app.command("status")(exit_codes(inspect.status))
 app.command("ui")(exit_codes(ui.ui))
@@ -29,7 +43,10 @@ app.command("sync")(exit_codes(upkeep.sync))
 app.command("gc")(exit_codes(upkeep.gc))
 app.command("bench")(exit_codes(bench.bench))
 
-data_app = typer.Typer(help="Get data sets, word vectors and encoders.", no_args_is_help=True)
+data_app = typer.Typer(
+    help="Check data; get data sets, vectors and encoders.", no_args_is_help=True
+)
+data_app.command("check")(exit_codes(data.check))
 data_app.command("fetch")(exit_codes(data.fetch))
 app.add_typer(data_app, name="data")
 

@@ -11,10 +11,12 @@ from orchestrator.cli.options import (
     JsonOption,
     RecordedProfileOption,
     TrackingUriOption,
+    TrustOption,
     WorkspaceOption,
 )
 from orchestrator.cli.sweep import carry_out, conclude
 from orchestrator.cli.terminal import stderr
+from workloads.errors import InputError
 
 
 def analyze(
@@ -31,6 +33,7 @@ def analyze(
     address: AddressOption = None,
     dry_run: DryRunOption = False,
     as_json: JsonOption = False,
+    trust_remote_code: TrustOption = False,
     root: WorkspaceOption = DEFAULT_WORKSPACE,
     tracking_uri: TrackingUriOption = None,
 ) -> None:
@@ -43,11 +46,14 @@ def analyze(
         from orchestrator.runner import Runner
         from orchestrator.space.recorded import recorded_sweep
         from orchestrator.workspace import Workspace
+        from workloads.models import UNTRUSTED
 
         workspace, address = Workspace.open(root), None if dry_run else address
         check_before_planning(address, workspace.root)
         run = workspace.latest_run(name, profile)
         sweep = recorded_sweep(name, run, analyses or [], overrides or [])
+        if not trust_remote_code and any(spec.model.runs_remote_code for spec in sweep.specs):
+            raise InputError(UNTRUSTED)  # the workspace may be somebody else's
         plan, left_out = plan_analyses(sweep, run, workspace)
 
     with Runner(plan, workspace, console, address, tracking_uri) as runner:

@@ -31,6 +31,7 @@ def words(workspace: Workspace, summary: Summary) -> Iterator[Text]:
     yield Text(f"Results are in {workspace.root}.")
     for purpose, command in (("The tests in full", "compare"), ("Tables and figures", "report")):
         yield Text(f"{purpose}: {_command(command, workspace, summary.run)}")
+    yield from map(Text, _on_explaining(workspace, summary))
     yield Text(on_mlflow(workspace, summary.run))
 
 
@@ -44,8 +45,19 @@ def on_mlflow(workspace: Workspace, run: SweepRun) -> str:
     return f"In MLflow: {command}{database}, which serves {link.address}"
 
 
+def _on_explaining(workspace: Workspace, summary: Summary) -> Iterator[str]:
+    scores = {key: state.metrics.get("dev.macro_f1") for key, state in summary.states.items()}
+    if scored := {key: score for key, score in scores.items() if score is not None}:
+        best = max(scored, key=scored.__getitem__)[:10]
+        words = ["xstance", "explain", best, *_workspace_option(workspace), "--file", "FILE"]
+        yield f"The best trial on dev, on new texts: {shlex.join(words)}"
+
+
 def _command(name: str, workspace: Workspace, run: SweepRun) -> str:
     options = ["--profile", run.profile] if run.profile else []
-    if (root := str(workspace.root)) != DEFAULT_WORKSPACE:
-        options += ["--workspace", root]
-    return shlex.join(["xstance", name, run.name, *options])
+    return shlex.join(["xstance", name, run.name, *options, *_workspace_option(workspace)])
+
+
+def _workspace_option(workspace: Workspace) -> list[str]:
+    root = str(workspace.root)
+    return [] if root == DEFAULT_WORKSPACE else ["--workspace", root]

@@ -6,10 +6,41 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import DEFAULT_DATA_DIR, DataDirOption, OverridesOption, ProfileOption
-from orchestrator.cli.terminal import stdout
+from orchestrator.cli.options import (
+    DEFAULT_DATA_DIR,
+    DataDirOption,
+    JsonOption,
+    OverridesOption,
+    ProfileOption,
+)
+from orchestrator.cli.terminal import print_json, stdout
 from workloads.errors import InputError, unknown
 from workloads.files import is_address
+
+
+def check(
+    name: Annotated[str, typer.Argument(metavar="SWEEP|FILE", help="A sweep, or one data file.")],
+    profile: ProfileOption = None,
+    overrides: OverridesOption = None,
+    as_json: JsonOption = False,
+    data_dir: DataDirOption = DEFAULT_DATA_DIR,
+) -> None:
+    """Show what is in the data, and what is wrong with it. Nothing is trained or written."""
+    from orchestrator import checking
+    from orchestrator.cli.downloads import download_bars
+    from orchestrator.reporting.checkups import describe
+    from orchestrator.storage import copy_of
+    from workloads.datasets.store import DataStore
+
+    with download_bars() as observer:
+        store = DataStore(data_dir.expanduser(), observer=observer, copy_of=copy_of)
+        checkups = checking.check(name, profile, overrides or [], store)
+    if as_json:
+        print_json(checking.document(checkups))
+        return
+    for checkup in checkups:
+        for part in describe(checkup):
+            stdout().print(part)
 
 
 def fetch(
@@ -54,12 +85,13 @@ def fetch(
         for note in dataset.notes:
             stdout().print(note, style="yellow")
     for name in filterfalse(is_address, needed["model.encoder"]):
-        stdout().print(f"{name} is ready in {locate_encoder(name)}.")
+        folder = locate_encoder(name, code=bool(needed["model.trust_remote_code"]))
+        stdout().print(f"{name} is ready in {folder}.")
 
 
 def _named_in(sweep: str, profile: str | None, overrides: list[str]) -> dict[str, list[str]]:
     from orchestrator.space import load_sweep
 
     configs = [spec.to_config() for spec in load_sweep(sweep, profile, overrides).specs]
-    keys = "data.name", "model.vectors", "model.encoder"
+    keys = "data.name", "model.vectors", "model.encoder", "model.trust_remote_code"
     return {key: sorted({each[key] for each in configs if each.get(key)}) for key in keys}

@@ -40,6 +40,7 @@ def status(
         str | None, typer.Argument(help="A sweep's name or file. Default: the last one run.")
     ] = None,
     profile: RecordedProfileOption = None,
+    trials: Annotated[bool, typer.Option("--trials", help="List each trial's key too.")] = False,
     as_json: JsonOption = False,
     root: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
@@ -55,6 +56,8 @@ def status(
     if as_json:
         print_json(summary.document())
         return
+    if trials:
+        stdout().print(terminal.trials(summary))
     for part in terminal.report(summary):
         stdout().print(part)
     for other in [] if sweep else reversed(names[:-1]):

@@ -65,3 +65,6 @@ RecordedProfileOption = Annotated[
 RecordedSweepArgument = Annotated[
     str, typer.Argument(metavar="SWEEP", help="A sweep that has been run.")
 ]
+TrustOption = Annotated[
+    bool, typer.Option("--trust-remote-code", help="Run the code that an encoder came with.")
+]

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from orchestrator.workspace.records import Cell, SweepRun
+from workloads.datasets.own.settings import OwnFiles
 from workloads.errors import InputError, brief
 
 LAMBDA = "prior.lambda"
-_NAMING_THE_DATA = ("data.name", "data.train", "data.dev", "data.test")
+_NAMING_THE_DATA = ("data.name", *OwnFiles.dotted_keys("data"))
 
 
 class Group(NamedTuple):

@@ -63,6 +63,15 @@ def report(summary: Summary) -> Iterator[RenderableType]:
     yield from (Text(note, "yellow") for note in summary.run.notes)
 
 
+def trials(summary: Summary) -> Table:
+    table = new_table("key", "trial", "status", "dev.macro_f1")
+    for key, state in summary.states.items():
+        score = state.metrics.get("dev.macro_f1")
+        name = Text(state.trial.entry.name)
+        table.add_row(key, name, state.status, "" if score is None else f"{score:.3f}")
+    return table
+
+
 def _search(search: SearchRecord) -> Table:
     """The best points that have ended, those that were stopped last."""
     ended = [draw for draw in search.draws if draw.curve]

@@ -1,6 +1,7 @@
 """Numbers and durations in words."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from orchestrator.summary import Spread
@@ -42,3 +43,8 @@ def activity(state: TrialState) -> str:
         epochs = state.trial.entry.config["train.epochs"]
         return f"epoch {min(len(state.history) + 1, epochs)}/{epochs}"
     return state.running or "starting"
+
+
+def printable(text: str) -> str:
+    """On one line, and with nothing that a terminal would take for a command."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "�", " ".join(text.split()))

@@ -3,10 +3,12 @@
 It does so only in processes of its own, so MLflow can be slow, down or broken and no trial waits.
 """
 
+import errno
+import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,3 +91,16 @@ def sync(workspace: Workspace, uri: str | None) -> Location | None:
     log.path.parent.mkdir(exist_ok=True)
     with feeding(workspace, uri or local_uri(workspace), log.path) as feed:
         return None if feed.finish() else log
+
+
+def save_pyfunc(folder: Path, labels: Sequence[str], *, paired: bool) -> None:
+    """Make `folder`, whose parent is scratch space, with what MLflow needs to load a model."""
+    saving = subprocess.run(
+        [sys.executable, "-P", "-m", "orchestrator.tracking.pyfunc", folder],
+        input=json.dumps({"labels": labels, "paired": paired}),
+        env=environment(sqlite_uri(folder.parent / "unused.db")),
+        capture_output=True,
+        text=True,
+    )
+    if saving.returncode:
+        raise OSError(errno.EIO, saving.stderr.strip().rpartition("\n")[2])

@@ -28,7 +28,8 @@ def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
     step.reopen()
     analysis = (Scores if entry.name == Scores.name else ANALYSES[entry.name])(**entry.settings)
     with folder.kept_model().reading() as saved:
-        model = load_classifier(saved).to(attempt.device)
+        trusted = attempt.job.entry.config.get("model.trust_remote_code", False)
+        model = load_classifier(saved, trust_remote_code=trusted).to(attempt.device)
     with folder.attributions.editing() as attributions:
         study = Study(model, attempt.dataset(), attempt.tick, attributions)
         findings = model.within_memory(lambda: analysis.run(study))

@@ -62,11 +62,10 @@ def load(workspace: Workspace, entry: DataEntry) -> Dataset:
 
 
 def load_pretrained(workspace: Workspace, entry: PretrainedEntry) -> Pretrained:
-    if entry.stored:
-        return Pretrained(entry.digest, entry.revision, _read(workspace, entry.digest))
+    table = _read(workspace, entry.digest) if entry.stored else None
     folder = _stored_encoder(workspace, entry.digest)
     files = tuple(folder.local_copy().iterdir()) if folder else ()
-    return Pretrained(entry.digest, entry.revision, files=files)
+    return Pretrained(entry.digest, entry.revision, table, files)
 
 
 def _encoder(workspace: Workspace, digest: str) -> tuple[Location, Location]:

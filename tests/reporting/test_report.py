@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from orchestrator.reporting.report import Report, heatmaps, latex, plain
+from orchestrator.reporting.report import Report, latex, plain
 from orchestrator.reporting.report.folder import ReportFolder
 from orchestrator.reporting.table import Column, Entry, Scale, Table
 from tests.support.made_up import MadeUp
@@ -131,20 +131,6 @@ def test_a_column_shares_one_scale():
         "−0.000",
     )
     assert Scale.of([0.5]).spread({"a": 0.6, "b": 0.4}).text == "0.500 ± 0.141"
-
-
-def test_shading_follows_the_papers_rule():
-    # 16 tokens, so the limit is the second score, 0.5, and the margin 0.05.
-    scores = np.array([1, 0.5, 0.46, 0.44, *[0.1] * 12])
-    assert heatmaps.levels(scores).tolist() == [1, 0.5, 0.5, *[0] * 13]
-    assert heatmaps.levels(np.array([1.0, *[0] * 15])).tolist() == [1, *[0] * 15]
-
-
-def test_a_word_takes_its_highest_token_and_the_unread_rest_is_left_out():
-    starts, ends = [0, 2, 7, *[10] * 13], [2, 7, 10, *[11] * 13]
-    scores = np.array([0, 1, 0.5, *[0] * 13])
-    words = heatmaps.shaded("unhappy me, and so on", starts, ends, scores)
-    assert words == [("unhappy", "", 1), ("me", " ", 0.5), (",", "", 0), ("…", " ", 0)]
 
 
 def test_a_sweep_with_no_results_still_has_a_page(tmp_path):

@@ -1,11 +1,14 @@
-"""Small encoders, made on the spot, so that tests download nothing."""
+"""Small encoders, made on the spot, so that tests download nothing; and what to expect of any."""
 
 import re
 import string
 from collections import Counter
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModel, BertTokenizer
+
+from workloads.batching import Part
 
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 SIZES = {
@@ -30,3 +33,30 @@ def save_tiny_encoder(folder, dataset, architecture="bert", seed=0, **settings):
     torch.manual_seed(seed)
     AutoModel.from_config(config).save_pretrained(folder)
     return folder
+
+
+def padded_eager(reference, head, batch):
+    """Logits and MAW from transformers' own attention, on a padded batch."""
+
+    def pad(values):
+        return pad_sequence(list(values.split(batch.lengths)), batch_first=True)
+
+    real = pad(torch.ones_like(batch.token_ids))
+    inputs = {"input_ids": pad(batch.token_ids), "attention_mask": real}
+    if getattr(reference.config, "type_vocab_size", 0) > 1:
+        inputs["token_type_ids"] = pad(batch.segments)
+    output = reference(**inputs, output_attentions=True)
+    means = [
+        torch.stack(
+            [
+                states[mask].mean(0)
+                for states, mask in zip(output.last_hidden_state, masks, strict=True)
+            ]
+        )
+        for masks in (pad(batch.pooled & (batch.parts == part)) for part in (Part.TEXT, Part.TOPIC))
+    ]
+    attention = torch.stack(output.attentions, dim=1)  # [B, layers, heads, queries, keys]
+    maw = [
+        each[..., :n, :n].mean((0, 1, 2)) for each, n in zip(attention, batch.lengths, strict=True)
+    ]
+    return head(torch.cat(means, dim=1)), maw

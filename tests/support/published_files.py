@@ -45,9 +45,9 @@ _QUORA = "id\tqid1\tqid2\tquestion1\tquestion2\tis_duplicate\n" + "".join(
 _TABLE = _csv(
     [("text", "label", "split")]
     + [
-        (text, n, split)
+        (f"{text} {number}" if number else text, n, split)
         for n, text in enumerate((BAD, GOOD))
-        for split in ["train"] * 20 + ["test"]
+        for number, split in enumerate(["train"] * 20 + ["test"])
     ]
 )
 _SPLITS = ("train", "dev", "test")

@@ -10,7 +10,7 @@ from workloads.attributions.controls import Random, Uniform
 from workloads.attributions.gradients import Gradient, GradientTimesInput, Saliency
 from workloads.attributions.masking import Lime, Occlusion
 from workloads.attributions.paths import ExpectedGradients, IntegratedGradients
-from workloads.errors import unknown
+from workloads.errors import InputError, unknown
 
 METHODS: dict[str, type[Method]] = {
     method.name: method
@@ -29,6 +29,14 @@ METHODS: dict[str, type[Method]] = {
     )
 }
 _ALIASES = {"attention": "maw"}
+
+
+def method_named(name: str) -> Method:
+    """With its default settings."""
+    try:
+        return METHODS[_known([name])[0]]()
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 def _known(names: list[str]) -> list[str]:

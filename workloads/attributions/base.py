@@ -21,6 +21,7 @@ class Method(Settings, ABC):
     """Raise it when the same settings would give other scores."""
     costly: ClassVar[bool] = False
     """Whether it takes so many passes that an analysis should sample its examples by default."""
+    needs_training_rows: ClassVar[bool] = False
 
     @property
     @abstractmethod

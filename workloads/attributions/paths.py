@@ -49,6 +49,7 @@ class ExpectedGradients(PathMethod):
 
     name = "eg"
     label = "expected gradients"
+    needs_training_rows = True
 
     seed: int = 0
 

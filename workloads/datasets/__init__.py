@@ -1,7 +1,7 @@
 """The data sets, by name, and the settings that choose and reduce one."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -18,9 +18,10 @@ from workloads.datasets import (
     star_reviews,
     vast,
 )
+from workloads.datasets.own.settings import OwnFiles
 from workloads.datasets.source import Source
 from workloads.errors import unknown
-from workloads.settings import Probability, Seed, Settings
+from workloads.settings import Probability, Seed
 
 DATASETS: dict[str, Source] = {
     "vast": vast.SOURCE,
@@ -41,12 +42,11 @@ DATASETS: dict[str, Source] = {
     "sample": sample.SOURCE,
 }
 
+_SETS_OF_FILES = (["file"], ["train", "test"], ["train", "dev", "test"])
 
-class DataSettings(Settings):
+
+class DataSettings(OwnFiles):
     name: str | None = None
-    train: str | None = None
-    dev: str | None = None
-    test: str | None = None
     fraction: float = Field(1.0, gt=0, le=1)
     seed: Seed | None = None
     rationale_holdout: Probability = 0.0
@@ -60,14 +60,22 @@ class DataSettings(Settings):
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        files = (self.train, self.dev, self.test)
-        if any(files) if self.name else not all(files):
-            raise ValueError("give either data.name, or all of data.train, data.dev and data.test")
+        given = {f"data.{name}" for name in self.identity()}
+        if self.name and (idle := sorted(given.intersection(OwnFiles.dotted_keys("data")))):
+            raise ValueError(f"{idle[0]} is for your own files; give either data.name or those")
+        if not self.name and list(self.paths) not in _SETS_OF_FILES:
+            raise ValueError(
+                "give either data.name, data.file, or data.train and data.test with any data.dev"
+            )
         return self
+
+    def to_config(self, section: str) -> dict[str, Any]:
+        idle = OwnFiles.dotted_keys(section) if self.name else ()
+        return {key: each for key, each in super().to_config(section).items() if key not in idle}
 
     @property
     def title(self) -> str:
-        name = self.name or Path(str(self.train)).name
+        name = self.name or Path(str(self.file or self.train)).name
         return name if self.fraction == 1 else f"{name} {self.fraction:.0%}"
 
     def whole(self) -> Self:

@@ -7,7 +7,7 @@ import lzma
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import product
 from pathlib import Path, PurePosixPath
@@ -81,21 +81,36 @@ def open_packed(path: Path, pattern: str) -> Iterator[Lines | None]:
             pass
 
 
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """One file, compressed or not."""
+    with _naming_damage(path), _COMPRESSIONS.get(path.suffix.lower(), open)(path, "rb") as stream:
+        yield stream
+
+
 def documents(folder: Path, pattern: str) -> Iterator[Document]:
     """Every small file whose path ends in `pattern`, each under the name that the pattern spans."""
     depth, seen = len(PurePosixPath(pattern).parts), set()
     for path in holders(folder, pattern):
         with _naming_damage(path):
             for member in _members(path, pattern):
-                content = member.stream.read(MAX_DOCUMENT_BYTES + 1)
-                if len(content) > MAX_DOCUMENT_BYTES:
-                    raise InputError(f"{member.where}: more than {MAX_DOCUMENT_BYTES:,} bytes")
+                content = _content(member, MAX_DOCUMENT_BYTES)
                 name = PurePosixPath(*member.path.parts[-depth:])
                 if name not in seen and len(name.parts) == depth:
                     seen.add(name)
                     yield Document(name, member.where, content)
     if not seen:
         raise _lacking(folder, pattern)
+
+
+def documents_in(place: Path, patterns: Sequence[str], most_bytes: int) -> Iterator[Document]:
+    """The files of one folder, or of one archive, that match any of the patterns."""
+    files = (file for pattern in patterns for file in place.glob(pattern) if file.is_file())
+    for path in files if place.is_dir() else [place]:
+        with _naming_damage(path):
+            for member in _members(path, "*"):
+                if any(map(member.path.match, patterns)) and not member.path.name.startswith("."):
+                    yield Document(member.path, member.where, _content(member, most_bytes))
 
 
 def member_names(archive: Path) -> list[str]:
@@ -121,6 +136,15 @@ def _members(path: Path, pattern: str) -> Any:
                     yield _Member(name, f"{path}: {name}", tar.extractfile(info) or io.BytesIO())
         while stream.read(1 << 20):
             pass
+
+
+def _content(member: _Member, most_bytes: int) -> bytes:
+    content = bytearray()
+    while chunk := member.stream.read(1 << 20):
+        content += chunk
+        if len(content) > most_bytes:
+            raise InputError(f"{member.where}: more than {most_bytes:,} bytes")
+    return bytes(content)
 
 
 def _zipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, path: Path) -> IO[bytes]:

@@ -1,7 +1,6 @@
 """What the readers share: leaving rows out with a reason, holding some out, and checking labels."""
 
 import hashlib
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -75,15 +74,6 @@ def labels_of(train: Split, source: object) -> tuple[str, ...]:
             f"{source}: every training row has the label {brief(labels[0])}; two are needed"
         )
     return labels
-
-
-def confusable_labels(labels: Sequence[str]) -> Iterator[str]:
-    """A warning for each two classes that may be one, spelt in two ways."""
-    seen: dict[str, str] = {}
-    for label in labels:
-        first = seen.setdefault(re.sub(r"(?<=\d)\.0+$", "", label.casefold()), label)
-        if first != label:
-            yield f"Warning: the labels {brief(first)} and {brief(label)} count as two classes."
 
 
 def known_labels(rows: Iterable[Located], labels: Sequence[str]) -> Iterator[Located]:

@@ -10,9 +10,9 @@ from platformdirs import user_cache_path
 
 from workloads.cache import Cache, fingerprint
 from workloads.datasets import DATASETS, DataSettings
-from workloads.datasets.assembly import confusable_labels
 from workloads.datasets.download import Observer, RemoteFile, download_missing, unobserved
-from workloads.datasets.own_files import read_own_files
+from workloads.datasets.own import read_own_files
+from workloads.datasets.own.eraser import files_read_with
 from workloads.datasets.subsets import hold_out_rationales, reduce_training
 from workloads.errors import NotAtHandError
 from workloads.examples import Dataset, Split
@@ -69,7 +69,9 @@ class DataStore:
             download_missing(files, folder, self._observer)
 
     def _own_files(self, settings: DataSettings) -> list[Path]:
-        return [self.local(str(file)) for file in (settings.train, settings.dev, settings.test)]
+        return [
+            file for path in settings.paths.values() for file in files_read_with(self.local(path))
+        ]
 
     def _reduced(self, settings: DataSettings) -> Dataset:
         dataset, share = self._fraction(settings), settings.rationale_holdout
@@ -89,11 +91,10 @@ class DataStore:
 
     def _read(self, settings: DataSettings) -> Dataset:
         if settings.name is None:
-            dataset = read_own_files(*self._own_files(settings))
-            return replace(dataset, notes=(*dataset.notes, *confusable_labels(dataset.labels)))
+            return read_own_files(settings, self.local)
         source = DATASETS[settings.name]
         dataset = source.read(self.folder(settings.name))
-        notes = [*dataset.notes, *confusable_labels(dataset.labels)]
+        notes = list(dataset.notes)
         short = [
             f"{len(split):,} {name} rows where the paper has {size:,}"
             for (name, split), size in zip(dataset.splits.items(), source.sizes, strict=True)

@@ -5,9 +5,13 @@ from pathlib import Path
 
 from safetensors.torch import load_model, save_model
 
+from workloads.errors import InputError
 from workloads.models.base import Classifier, ModelSettings
 from workloads.models.lstm import LstmSettings
 from workloads.models.transformer import TransformerSettings
+
+FORMAT = 1
+UNTRUSTED = "the model's encoder comes with code of its own; --trust-remote-code runs that"
 
 MODEL_KINDS: dict[str, type[ModelSettings]] = {
     "transformer": TransformerSettings,
@@ -17,16 +21,24 @@ MODEL_KINDS: dict[str, type[ModelSettings]] = {
 
 def save_classifier(model: Classifier, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
-    description = {"settings": model.settings.model_dump(), "labels": model.labels}
+    description = {
+        "format": FORMAT,
+        "settings": model.settings.model_dump(),
+        "labels": model.labels,
+    }
     (folder / "model.json").write_text(json.dumps(description, indent=2))
     model.save_assets(folder)
     save_model(model, str(folder / "weights.safetensors"))
 
 
-def load_classifier(folder: Path) -> Classifier:
+def load_classifier(folder: Path, *, trust_remote_code: bool = False) -> Classifier:
     """The saved model, on the CPU and in evaluation mode."""
     description = json.loads((folder / "model.json").read_text())
+    if description["format"] != FORMAT:
+        raise InputError(f"{folder} was saved by a later release; upgrade xstance")
     settings = MODEL_KINDS[description["settings"]["kind"]](**description["settings"])
+    if settings.runs_remote_code and not trust_remote_code:
+        raise InputError(UNTRUSTED)
     model = settings.rebuild(folder, tuple(description["labels"]))
     load_model(model, folder / "weights.safetensors")
     return model.eval()

@@ -45,7 +45,7 @@ class Pretrained(NamedTuple):
 
     digest: str
     revision: str | None = None
-    table: pa.Table | None = None  # a vocabulary and its vectors
+    table: pa.Table | None = None  # a vocabulary and its vectors, or stopwords
     files: tuple[Path, ...] = ()  # an encoder's, all in one folder
     notes: tuple[str, ...] = ()
 
@@ -60,6 +60,7 @@ class Tokenizer(Protocol):
 class Classifier(nn.Module, ABC):
     settings: "ModelSettings"
     labels: tuple[str, ...]
+    paired: bool  # whether it was trained with topics
     tokenizer: Tokenizer
     mask_id: int  # the token that stands in for a hidden one
     token_budget: ClassVar[Mapping[str, int]]
@@ -104,6 +105,10 @@ class Classifier(nn.Module, ABC):
 
     def parameter_counts(self) -> dict[str, int]:
         return {name: sum(map(torch.numel, m.parameters())) for name, m in self.named_children()}
+
+    def notes(self) -> Iterator[str]:
+        """What a user should know before training it."""
+        return iter(())
 
     def undecayed(self) -> Iterator[nn.Parameter]:
         """The parameters that weight decay leaves alone."""
@@ -154,6 +159,10 @@ class ModelSettings(Settings, ABC):
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
         """The paper's values of any settings of a trial, where those are not the fields' own."""
         return {}
+
+    @property
+    def runs_remote_code(self) -> bool:
+        return False
 
     def most_on_a_gpu(self) -> int:
         """How many such trials should fit a card of 16 GB."""

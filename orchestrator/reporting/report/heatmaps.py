@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orchestrator.comparison.evidence import Evidence
-from orchestrator.comparison.statistics import Values
 from orchestrator.reporting.labels import Labels
 from orchestrator.summary import Summary
 from orchestrator.workspace.records import SCORES
 from orchestrator.workspace.trials import TrialState
 from workloads.examples import Example
-from workloads.words import WORD_OR_MARK
+from workloads.highlights import Word, shaded
 
 LEGEND = (
     "Dark words are clearly among the top eighth of a text's tokens by attention (MAW), and light "
@@ -22,12 +21,6 @@ LEGEND = (
     "draw, of those with a rationale if any has one."
 )
 _MOST_SETTINGS = 16
-
-
-class Word(NamedTuple):
-    text: str
-    space: str  # before it
-    level: float  # 0, 0.5 or 1
 
 
 class Shading(NamedTuple):
@@ -64,31 +57,6 @@ def chosen(summary: Summary, evidence: Evidence, count: int) -> Iterator[Heatmap
                 f"{labels.value('data.name', name)} {example.id}.{topic} Label: {example.label}."
             )
             yield Heatmap(f"{name} {example.id}", title + some, _shadings(example, shown, rows))
-
-
-def levels(scores: Values) -> Values:
-    """Appendix C's rule, but a score of 0 is never shaded."""
-    if not len(scores):
-        return scores
-    k = max(1, round(len(scores) / 8))
-    limit, margin = np.sort(scores)[-k], 0.05 * scores.max()
-    return np.select([scores > limit + margin, (scores >= limit - margin) & (scores > 0)], [1, 0.5])
-
-
-def shaded(text: str, starts: Sequence[int], ends: Sequence[int], scores: Values) -> list[Word]:
-    """A word takes the highest level of its tokens. What the model did not read is left out."""
-    by_character, read = np.zeros(len(text)), max(ends, default=0)
-    for start, end, level in zip(starts, ends, levels(scores), strict=True):
-        start = end - len(text[start:end].lstrip())
-        by_character[start:end] = by_character[start:end].clip(min=level)
-    words, position = list[Word](), 0
-    for word in WORD_OR_MARK.finditer(text):
-        space = " " * (word.start() > position)
-        if word.start() >= read:
-            return [*words, Word("…", space, 0)]
-        words.append(Word(word[0], space, float(by_character[slice(*word.span())].max())))
-        position = word.end()
-    return words
 
 
 def _highlights(evidence: Evidence, state: TrialState, count: int) -> list[dict[str, Any]]:

@@ -13,8 +13,9 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
-from orchestrator.reporting.report.heatmaps import Heatmap, Word
+from orchestrator.reporting.report.heatmaps import Heatmap
 from orchestrator.reporting.report.saving import saved, with_any_glyphs
+from workloads.highlights import Word
 from workloads.plotting import BLUE
 
 # In points.

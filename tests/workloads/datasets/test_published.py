@@ -122,7 +122,7 @@ def swap(old, new, count=1):
         ("babi1", {"qa1_some-facts_test.txt": swap("\t4 1", "\t9")}, "line 5: .* no fact 9"),
         ("cnn", {"dev.txt": swap("@entity0", "@entity5", 2)}, "dev.txt, line 1: .* '@entity5'"),
         ("cnn", {"test.txt": cut(30)}, "test.txt, line 45: expected a question"),
-        ("tweets", {"tweets.csv": lambda text: text + ",1,test\n"}, "line 44: 'text' is empty"),
+        ("tweets", {"tweets.csv": lambda text: text + ",1,test\n"}, "line 44: 'text' is missing"),
         ("anemia", {"anemia.csv": swap("split", "part")}, "anemia.csv: .* no column 'split'"),
     ],
 )

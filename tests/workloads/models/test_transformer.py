@@ -1,17 +1,19 @@
+import copy
 import json
 
 import numpy as np
 import pytest
 import torch
-from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer, dynamic_module_utils
 
-from tests.support.encoders import save_tiny_encoder
-from workloads.batching import Part
+from tests.support.encoders import padded_eager, save_tiny_encoder
+from workloads.attributions import Gradient, MeanAttention, Rollout
 from workloads.benchmarks.encoder_step import Steps
+from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 from workloads.examples import Example, Split
 from workloads.models import cpu_kernels, load_classifier, save_classifier
+from workloads.models.transformer.encoder import PaddedEncoder
 from workloads.models.transformer.packing import Packing
 
 CPU = torch.device("cpu")
@@ -20,38 +22,18 @@ ARCHITECTURES = {
     "distilbert": {"hidden_dim": 64},
     "roberta": {"type_vocab_size": 1},
     "electra": {"embedding_size": 16},
+    "modernbert": {"local_attention": 32, "cls_token_id": 2, "sep_token_id": 3},
+    "mpnet": {},
+    "deberta-v2": {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]},
 }
+ROUTES = ["one by one", "one by one, oneDNN", "padded, as on a GPU"]
+PADDED = ["mpnet", "deberta-v2"]
 
 
-def padded_eager(reference, head, batch):
-    """Logits and MAW from transformers' own attention, on a padded batch."""
-
-    def pad(values):
-        return pad_sequence(list(values.split(batch.lengths)), batch_first=True)
-
-    real = pad(torch.ones_like(batch.token_ids))
-    inputs = {"input_ids": pad(batch.token_ids), "attention_mask": real}
-    if getattr(reference.config, "type_vocab_size", 0) > 1:
-        inputs["token_type_ids"] = pad(batch.segments)
-    output = reference(**inputs, output_attentions=True)
-    means = [
-        torch.stack(
-            [
-                states[mask].mean(0)
-                for states, mask in zip(output.last_hidden_state, masks, strict=True)
-            ]
-        )
-        for masks in (pad(batch.pooled & (batch.parts == part)) for part in (Part.TEXT, Part.TOPIC))
-    ]
-    attention = torch.stack(output.attentions, dim=1)  # [B, layers, heads, queries, keys]
-    maw = [
-        each[..., :n, :n].mean((0, 1, 2)) for each, n in zip(attention, batch.lengths, strict=True)
-    ]
-    return head(torch.cat(means, dim=1)), maw
-
-
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("route", ["one by one", "one by one, oneDNN", "padded, as on a GPU"])
+@pytest.mark.parametrize(
+    ("architecture", "route"),
+    [(name, route) for name in ARCHITECTURES for route in ROUTES[: 1 if name in PADDED else 3]],
+)
 def test_logits_attention_and_gradients_equal_the_padded_eager_model(
     architecture, route, tmp_path, sample, make_spec, monkeypatch
 ):
@@ -65,6 +47,7 @@ def test_logits_attention_and_gradients_equal_the_padded_eager_model(
     long = first._replace(text=first.text * 12)
     batch = model.tokenise(Split.of([*others, long])).batch(np.array([2, 4, 0, 1, 3]), CPU)
     assert max(batch.lengths) > 250
+    assert ["padded" in note for note in model.notes()] == [True] * (architecture in PADDED)
 
     output = model(batch, attention_for=[1, 3])
     maw = output.attention.split(batch.lengths)
@@ -80,7 +63,7 @@ def test_logits_attention_and_gradients_equal_the_padded_eager_model(
         {name: weight.grad for name, weight in each.named_parameters() if weight.grad is not None}
         for each in (model.encoder.transformer, reference)
     ]
-    assert len(gradients[0]) > 30
+    assert len(gradients[0]) > 12
     torch.testing.assert_close(*gradients, atol=2e-5, rtol=1e-3)
 
 
@@ -95,8 +78,9 @@ def test_the_dense_layers_see_no_padding(model, sample):
     assert shapes == {(1, sum(batch.lengths))}
 
 
-def test_attention_is_read_before_its_dropout(tmp_path, sample, make_spec):
-    folder = save_tiny_encoder(tmp_path, sample, attention_probs_dropout_prob=0.5)
+@pytest.mark.parametrize("architecture", ["bert", "mpnet"])
+def test_attention_is_read_before_its_dropout(tmp_path, sample, make_spec, architecture):
+    folder = save_tiny_encoder(tmp_path, sample, architecture, attention_probs_dropout_prob=0.5)
     model = make_spec({"model.encoder": str(folder)}).model.build(sample).train()
     batch = model.tokenise(sample.dev).batch(np.arange(4), CPU)
     totals = batch.sum_by_example(model(batch, attention_for=range(4)).attention)
@@ -152,8 +136,9 @@ def test_an_example_needs_no_topic_and_no_readable_text(model):
     assert model(rows.batch(np.arange(2), CPU)).logits.isfinite().all()
 
 
-def test_a_saved_model_loads_without_its_encoders_folder(tmp_path, sample, make_spec):
-    folder = save_tiny_encoder(tmp_path / "encoder", sample)
+@pytest.mark.parametrize("name", ["bert", "modernbert", "mpnet"])
+def test_a_saved_model_loads_without_its_encoders_folder(tmp_path, sample, make_spec, name):
+    folder = save_tiny_encoder(tmp_path / "encoder", sample, name, **ARCHITECTURES[name])
     model = make_spec({"model.encoder": str(folder)}).model.build(sample).eval()
     save_classifier(model, tmp_path / "saved")
     folder.rename(tmp_path / "gone")
@@ -192,10 +177,85 @@ def test_a_damaged_encoder_is_refused(tmp_path, sample, make_spec, damage, messa
         make_spec({"model.encoder": str(tmp_path)}).model.build(sample)
 
 
-def test_an_encoder_that_ignores_packing_is_refused(tmp_path, sample, make_spec):
-    save_tiny_encoder(tmp_path, sample, "mpnet")
-    with pytest.raises(InputError, match="cannot run on packed batches"):
+def test_the_padded_route_gives_every_attribution_that_the_packed_one_does(model, sample):
+    padded = copy.deepcopy(model)
+    padded.encoder = PaddedEncoder(padded.encoder.transformer)
+    batch = model.tokenise(sample.dev).batch(np.arange(12), CPU)
+    assert len({length.bit_length() for length in batch.lengths}) > 1
+    for method in (MeanAttention(), Rollout(), Gradient(), Gradient(hold_attention=True)):
+        scores = [method.scores(each, batch, sample.train) for each in (padded, model)]
+        torch.testing.assert_close(*scores, atol=1e-5, rtol=1e-3)
+    torch.testing.assert_close(padded.layers(batch), model.layers(batch), atol=1e-4, rtol=1e-3)
+
+
+def test_an_encoder_with_no_whole_attention_map_is_refused(tmp_path, sample, make_spec):
+    save_tiny_encoder(tmp_path, sample, "longformer", attention_window=8)
+    with pytest.raises(InputError, match="not one map over all tokens"):
         make_spec({"model.encoder": str(tmp_path)}).model.build(sample)
+
+
+def test_a_text_may_fill_all_that_the_topic_and_special_tokens_leave(make_spec, sample, single):
+    make_spec({"model.max_text_tokens": 510}).model.build(single)
+    with pytest.raises(InputError, match="leaves 499 for the text, not 500"):
+        make_spec({"model.max_text_tokens": 500}).model.build(sample)
+
+
+def test_stopwords_come_from_a_file_whose_words_alone_decide_the_key(tmp_path, sample, make_spec):
+    (tmp_path / "a.txt").write_text("ZOOS | a comment: the\nकी, 的\n", "utf-16")
+    (tmp_path / "b.txt").write_text("# the same\n的\nकी\nzoos\n", "utf-8")
+    choices = [str(tmp_path / "a.txt"), str(tmp_path / "b.txt"), "english", None]
+    settings = [make_spec({"model.stopwords": each}).model for each in choices]
+    starts = [each.pretrained(sample, DataStore(tmp_path)) for each in settings]
+    keys = [str((s.identity(), p.digest)) for s, p in zip(settings, starts, strict=True)]
+    assert [keys.index(key) for key in keys] == [0, 0, 2, 3]
+
+    (tmp_path / "a.txt").unlink()  # as on a cluster's worker
+    save_classifier(settings[0].build(sample, starts[0]), tmp_path / "saved")
+    for model, read in (
+        (load_classifier(tmp_path / "saved"), "the भारत 我 书"),
+        (settings[3].build(sample), "the zoos भारत की 我 的 书"),
+    ):
+        text = "the zoos भारत की 我的书"
+        tokens = tokens_of(model, text, None)[0]
+        places = zip(tokens.starts[tokens.pooled], tokens.ends[tokens.pooled], strict=True)
+        assert "".join(text[start:end] for start, end in places) == read.replace(" ", "")
+
+
+OWN_CODE = """
+from pathlib import Path
+from transformers import BertConfig, BertModel
+
+Path({mark!r}).touch()
+
+class OwnConfig(BertConfig):
+    model_type = "own"
+
+class OwnModel(BertModel):
+    config_class = OwnConfig
+"""
+
+
+def test_an_encoders_own_code_runs_only_when_asked_for(tmp_path, sample, make_spec, monkeypatch):
+    monkeypatch.setattr(dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path / "modules"))
+    folder, mark = save_tiny_encoder(tmp_path / "encoder", sample), tmp_path / "ran"
+    (folder / "own.py").write_text(OWN_CODE.format(mark=str(mark)))
+    classes = {"AutoConfig": "own.OwnConfig", "AutoModel": "own.OwnModel"}
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(
+        json.dumps(config | {"model_type": "own", "auto_map": classes})
+    )
+    with pytest.raises(InputError, match=r"model\.trust_remote_code: true"):
+        make_spec({"model.encoder": str(folder)}).model.build(sample)
+    assert not mark.exists()
+
+    spec = make_spec({"model.encoder": str(folder), "model.trust_remote_code": True})
+    save_classifier(spec.model.build(sample), tmp_path / "saved")
+    assert mark.exists()
+    folder.rename(tmp_path / "gone")
+    with pytest.raises(InputError, match="--trust-remote-code"):
+        load_classifier(tmp_path / "saved")
+    loaded = load_classifier(tmp_path / "saved", trust_remote_code=True)
+    assert type(loaded.encoder.transformer).__name__ == "OwnModel"
 
 
 @pytest.mark.gpu

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from workloads.datasets.own_files import read_own_files
+from workloads.datasets.own import read_own_files
+from workloads.datasets.own.settings import OwnFiles
 from workloads.datasets.source import Source
 from workloads.examples import Dataset
 
@@ -14,8 +15,9 @@ _NOTE = (
 
 
 def _read(_folder: Path) -> Dataset:
-    files = (Path(__file__).with_name(f"{split}.jsonl") for split in ("train", "dev", "test"))
-    return replace(read_own_files(*files), notes=(_NOTE,))
+    files = (str(Path(__file__).with_name(f"{name}.jsonl")) for name in ("train", "dev", "test"))
+    train, dev, test = files
+    return replace(read_own_files(OwnFiles(train=train, dev=dev, test=test)), notes=(_NOTE,))
 
 
 SOURCE = Source(credit="model-written and model-labelled; ships with xstance", read=_read)

@@ -45,6 +45,7 @@ class LstmClassifier(Classifier):
         super().__init__()
         self.settings = settings
         self.labels = labels
+        self.paired = paired
         topic_limit = settings.max_topic_tokens if paired else 0
         self.tokenizer = WordTokenizer(words, (settings.max_text_tokens, topic_limit))
         width, orthogonal = settings.hidden_size, settings.variant == "orthogonal"
@@ -128,7 +129,7 @@ class LstmClassifier(Classifier):
     def save_assets(self, folder: Path) -> None:
         assets = {
             "embedding_size": self.embedding.embedding_dim,
-            "paired": self.question is not None,
+            "paired": self.paired,
             "words": self.tokenizer.words,
         }
         (folder / "vocabulary.json").write_text(json.dumps(assets))

@@ -1,7 +1,7 @@
 """The stance model of Jayaram and Allaway (2021): an encoder, two means and a small head."""
 
 import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -17,21 +17,28 @@ from workloads.errors import InputError
 from workloads.examples import Dataset
 from workloads.files import is_address
 from workloads.models.base import Classifier, ModelSettings, Output, Pretrained, among
-from workloads.models.transformer.hub import describe_encoder, locate_encoder
+from workloads.models.transformer.hub import code_files, describe_encoder, locate_encoder
+from workloads.models.transformer.stopwords import (
+    NAMED_STOPWORDS,
+    english_stopwords,
+    read_stopwords,
+)
 from workloads.models.transformer.subwords import SubwordTokenizer
 from workloads.settings import Probability
 
 if TYPE_CHECKING:
-    from workloads.models.transformer.encoder import PackedEncoder
+    from workloads.models.transformer.encoder import Encoder
     from workloads.models.transformer.packing import Packing
 
 
 class TransformerSettings(ModelSettings):
     kind: Literal["transformer"] = "transformer"
     encoder: str = Field("google-bert/bert-base-uncased", min_length=1)
+    trust_remote_code: bool = False
     encoder_dropout: Probability | None = None
     max_text_tokens: PositiveInt = 250
     max_topic_tokens: PositiveInt = 10
+    stopwords: str | None = Field("english", min_length=1)
     dropout: Probability = 0.2046
     hidden_size: int = Field(283, gt=0, le=65536)
 
@@ -39,43 +46,64 @@ class TransformerSettings(ModelSettings):
     def title(self) -> str:
         return Path(self.encoder).name
 
+    @property
+    def runs_remote_code(self) -> bool:
+        return self.trust_remote_code
+
     def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:
-        return self.model_dump(exclude_defaults=True, exclude={"encoder"}) | {"kind": self.kind}
+        idle = {"encoder", "stopwords"} if self.stopwords else {"encoder"}
+        if dataset and not dataset.paired:
+            idle.add("max_topic_tokens")
+        return self.model_dump(exclude_defaults=True, exclude=idle) | {"kind": self.kind}
 
     def footprint(self) -> Hashable:
-        return self.encoder, self.max_text_tokens, self.max_topic_tokens
+        limits = self.max_text_tokens, self.max_topic_tokens
+        return self.encoder, self.trust_remote_code, self.stopwords, *limits
 
     def pretrained(self, dataset: Dataset, store: DataStore) -> Pretrained:
         name = str(store.local(self.encoder)) if is_address(self.encoder) else self.encoder
-        return describe_encoder(locate_encoder(name, download=store.may_download))
+        own = self.stopwords and self.stopwords not in NAMED_STOPWORDS
+        stopwords = read_stopwords(store.local(str(self.stopwords))) if own else []
+        folder = locate_encoder(name, download=store.may_download, code=self.trust_remote_code)
+        return describe_encoder(folder, code=self.trust_remote_code, stopwords=stopwords)
 
     def build(
         self, dataset: Dataset, pretrained: Pretrained | None = None
     ) -> "TransformerClassifier":
         # Importing transformers takes seconds, which planning a sweep need not spend.
-        from workloads.models.transformer.encoder import load_pretrained
+        from workloads.models.transformer.loading import load_pretrained
 
-        files = pretrained.files if pretrained else ()
-        folder = files[0].parent if files else locate_encoder(self.encoder)
-        if pretrained and describe_encoder(folder).digest != pretrained.digest:
+        start, trusted = pretrained or self.pretrained(dataset, DataStore()), self.trust_remote_code
+        folder = (
+            start.files[0].parent if start.files else locate_encoder(self.encoder, code=trusted)
+        )
+        stopwords = [] if start.table is None else start.table["word"].to_pylist()
+        if describe_encoder(folder, code=trusted, stopwords=stopwords).digest != start.digest:
             raise RuntimeError(f"'{self.encoder}' here is not what the sweep was planned with")
-        parts = load_pretrained(folder, self.encoder, self.encoder_dropout)
-        model = TransformerClassifier(self, dataset.labels, *parts)
-        if model.tokenizer.longest > model.encoder.longest:
+        model = TransformerClassifier(
+            self,
+            dataset.labels,
+            *load_pretrained(folder, self.encoder, self.encoder_dropout, trusted=trusted),
+            stopwords=english_stopwords() if self.stopwords in NAMED_STOPWORDS else stopwords,
+            paired=dataset.paired,
+            code=_code_in(folder) if trusted else {},
+        )
+        room = model.encoder.longest - model.tokenizer.beside_the_text(dataset.paired)
+        if self.max_text_tokens > room:
             raise InputError(
-                f"model.max_text_tokens: with the topic and special tokens an input may have "
-                f"{model.tokenizer.longest} tokens, but '{self.encoder}' takes at most "
-                f"{model.encoder.longest}"
+                f"model.max_text_tokens: '{self.encoder}' takes at most {model.encoder.longest} "
+                f"tokens, which leaves {room} for the text, not {self.max_text_tokens}"
             )
         return model
 
     def rebuild(self, folder: Path, labels: tuple[str, ...]) -> "TransformerClassifier":
-        from workloads.models.transformer.encoder import PackedEncoder
+        from workloads.models.transformer.loading import load_architecture
 
-        assets = json.loads((folder / "encoder.json").read_text())
-        encoder = PackedEncoder.untrained(assets["config"])
+        assets, trusted = json.loads((folder / "encoder.json").read_text()), self.trust_remote_code
+        encoder = load_architecture(folder, packed=assets.pop("packed"), trusted=trusted)
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        return TransformerClassifier(self, labels, encoder, tokenizer, assets["mask_id"])
+        code = _code_in(folder) if trusted else {}
+        return TransformerClassifier(self, labels, encoder, tokenizer, **assets, code=code)
 
 
 class TransformerClassifier(Classifier):
@@ -86,24 +114,38 @@ class TransformerClassifier(Classifier):
         self,
         settings: TransformerSettings,
         labels: tuple[str, ...],
-        encoder: "PackedEncoder",
+        encoder: "Encoder",
         tokenizer: Tokenizer,
         mask_id: int,
+        *,
+        stopwords: Sequence[str] = (),
+        paired: bool = True,
+        code: Mapping[str, bytes] | None = None,
     ) -> None:
+        """`code` is the encoder's own source files, which are saved with the model."""
         super().__init__()
         self.settings = settings
         self.labels = labels
+        self.paired = paired
         self.mask_id = mask_id
         self.tokenizer = SubwordTokenizer(
-            tokenizer, settings.max_text_tokens, settings.max_topic_tokens
+            tokenizer, settings.max_text_tokens, settings.max_topic_tokens, stopwords
         )
         self.encoder = encoder
+        self._code = code or {}
         self.head = nn.Sequential(
             nn.Dropout(settings.dropout),
             nn.Linear(2 * encoder.width, settings.hidden_size, bias=False),
             nn.Tanh(),
             nn.Linear(settings.hidden_size, len(labels)),
         )
+
+    def notes(self) -> Iterator[str]:
+        if not self.encoder.packed:
+            yield (
+                f"{self.settings.title} has attention of its own kind, so it runs on padded "
+                "batches, which is slower."
+            )
 
     def spell(self, token_ids: Sequence[int]) -> list[str]:
         return [self.tokenizer.backend.id_to_token(token_id) or "" for token_id in token_ids]
@@ -154,9 +196,19 @@ class TransformerClassifier(Classifier):
         return [states.float() for states in layers]
 
     def save_assets(self, folder: Path) -> None:
-        assets = {"config": self.encoder.config(), "mask_id": self.mask_id}
-        (folder / "encoder.json").write_text(json.dumps(assets, indent=2))
+        from workloads.models.transformer.loading import save_architecture
+
+        save_architecture(self.encoder, folder)
+        for name, source in self._code.items():
+            (folder / name).write_bytes(source)
+        assets = {"packed": self.encoder.packed, "paired": self.paired, "mask_id": self.mask_id}
+        stopwords = {"stopwords": sorted(self.tokenizer.stopwords)}
+        (folder / "encoder.json").write_text(json.dumps(assets | stopwords))
         self.tokenizer.backend.save(str(folder / "tokenizer.json"))
+
+
+def _code_in(folder: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in code_files(folder)}
 
 
 def _pooled_parts(batch: Batch) -> list[Tensor]:

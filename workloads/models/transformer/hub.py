@@ -1,9 +1,11 @@
 """Finding a Hugging Face encoder's files, by folder or by name."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+import pyarrow as pa
 from huggingface_hub import constants, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
@@ -17,7 +19,7 @@ _VOCABULARIES = ("vocab.*", "merges.txt", "*.model")
 _WANTED = ["config.json", _WEIGHTS, "model*.index.json", "*token*.json", *_VOCABULARIES]
 
 
-def locate_encoder(name: str, *, download: bool = True) -> Path:
+def locate_encoder(name: str, *, download: bool = True, code: bool = False) -> Path:
     """The encoder's folder. A cached copy wins over the Hub, so that keys stay put."""
     if Path(name).is_dir():
         return _whole(Path(name), name)
@@ -29,29 +31,42 @@ def locate_encoder(name: str, *, download: bool = True) -> Path:
         ) from None
     config = try_to_load_from_cache(name, "config.json")
     if isinstance(config, str) and not _lacks(Path(config).parent):
-        return Path(config).parent
+        folder = Path(config).parent
+        if not (code and download and _names_code(folder)) or code_files(folder):
+            return folder
     if not download:
         raise NotAtHandError(f"the encoder '{name}' has not been downloaded yet")
-    return _whole(_download(name), name)
+    return _whole(_download(name, [*_WANTED, "*.py"] if code else _WANTED), name)
 
 
-def describe_encoder(folder: Path) -> Pretrained:
+def describe_encoder(folder: Path, *, code: bool, stopwords: Sequence[str] = ()) -> Pretrained:
+    """A user's own stopwords go with it, so that no worker needs their file."""
     digest = hashlib.sha256()
-    for path in _files_in_use(folder):
+    for path in [*_files_in_use(folder), *(code_files(folder) if code else ())]:
         status = path.stat()
         digest.update(f"{path.name} {_sha256(path, status.st_size, status.st_mtime_ns)}\n".encode())
+    digest.update(" ".join(stopwords).encode())
     revision = folder.name if folder.parent.name == "snapshots" else None
-    return Pretrained(digest.hexdigest(), revision, files=tuple(encoder_files(folder)))
+    table = pa.table({"word": stopwords}) if stopwords else None
+    return Pretrained(digest.hexdigest(), revision, table, tuple(encoder_files(folder)))
 
 
 def encoder_files(folder: Path) -> list[Path]:
     """All that a copy of the encoder needs."""
-    return _matching(folder, *_WANTED)
+    return [*_matching(folder, *_WANTED), *code_files(folder)]
 
 
-def _download(name: str) -> Path:
+def code_files(folder: Path) -> list[Path]:
+    return _matching(folder, "*.py") if _names_code(folder) else []
+
+
+def _names_code(folder: Path) -> bool:
+    return b'"auto_map"' in (folder / "config.json").read_bytes()
+
+
+def _download(name: str, patterns: list[str]) -> Path:
     try:
-        return Path(snapshot_download(name, allow_patterns=_WANTED))
+        return Path(snapshot_download(name, allow_patterns=patterns))
     except Exception as error:  # the Hub's client raises its HTTP library's errors too
         reason = (
             "it is not in the cache and HF_HUB_OFFLINE is set"

@@ -1,5 +1,7 @@
 """An example as an encoder's input: its tokenizer's own template for a text and a topic."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
@@ -9,22 +11,29 @@ from workloads.words import content_mask
 
 
 class SubwordTokenizer:
-    def __init__(self, backend: Tokenizer, max_text_tokens: int, max_topic_tokens: int) -> None:
+    def __init__(
+        self,
+        backend: Tokenizer,
+        max_text_tokens: int,
+        max_topic_tokens: int,
+        stopwords: Sequence[str],
+    ) -> None:
         self.backend = backend
         self.max_text_tokens = max_text_tokens
         self.max_topic_tokens = max_topic_tokens
+        self.stopwords = frozenset(stopwords)
         # A tokenizer's file may carry limits of its own, and "[SEP]" in a text is only text.
         backend.no_truncation()
         backend.no_padding()
         backend.encode_special_tokens = True
 
-    @property
-    def longest(self) -> int:
-        special = self.backend.num_special_tokens_to_add(is_pair=True)
-        return self.max_text_tokens + self.max_topic_tokens + special
+    def beside_the_text(self, paired: bool) -> int:
+        """The most tokens that an input has, apart from its text's."""
+        return paired * self.max_topic_tokens + self.backend.num_special_tokens_to_add(paired)
 
     def identity(self) -> object:
-        return [self.backend.to_str(), self.max_text_tokens, self.max_topic_tokens]
+        limits = self.max_text_tokens, self.max_topic_tokens
+        return [self.backend.to_str(), *limits, sorted(self.stopwords)]
 
     def __call__(self, example: Example) -> Tokens:
         sources = [(Part.TEXT, example.text, self.max_text_tokens)]
@@ -46,7 +55,7 @@ class SubwordTokenizer:
         for (part, text, _), piece, place in zip(sources, pieces, places, strict=False):
             starts = [_skip_space(text, start, end) for start, end in piece.offsets]
             tokens.parts[place] = part
-            tokens.pooled[place] = content_mask(text, starts)
+            tokens.pooled[place] = content_mask(text, starts, self.stopwords)
             tokens.starts[place] = starts
             tokens.ends[place] = [end for _, end in piece.offsets]
         return tokens

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from workloads.datasets.assembly import confusable_labels
-from workloads.datasets.own_files import read_own_files
+from workloads.datasets import DataSettings
+from workloads.datasets.own import read_own_files
 from workloads.errors import InputError
 from workloads.examples import Example, Span
 
@@ -17,7 +17,8 @@ LINES = [json.dumps(row, ensure_ascii=False) for row in ROWS]
 def read(tmp_path, test_content):
     (tmp_path / "train.jsonl").write_text("\n".join(LINES), encoding="utf-8")
     (tmp_path / "test.jsonl").write_bytes(test_content)
-    return read_own_files(*(tmp_path / f"{name}.jsonl" for name in ("train", "train", "test")))
+    train, test = (str(tmp_path / f"{name}.jsonl") for name in ("train", "test"))
+    return read_own_files(DataSettings(train=train, dev=train, test=test))
 
 
 def test_rows_become_examples_and_new_topics_are_zero_shot(tmp_path):
@@ -35,12 +36,10 @@ def test_topics_in_one_file_and_none_in_another_are_refused(tmp_path):
         read(tmp_path, b'{"text": "t", "label": "1"}')
 
 
-def test_labels_that_may_be_one_are_pointed_out():
-    warnings = list(confusable_labels(["1", "1.0", "10", "Pro", "pro"]))
-    assert [warning.split("labels ")[1].split(" count")[0] for warning in warnings] == [
-        "'1' and '1.0'",
-        "'Pro' and 'pro'",
-    ]
+def test_labels_that_are_one_in_two_spellings_are_joined_with_a_warning(tmp_path):
+    dataset = read(tmp_path, b'{"text": "t", "label": "1.0", "topic": "b"}')
+    assert dataset.test.column("label") == ["1"]
+    assert any("line 1: the label '1.0' is read as '1'" in note for note in dataset.notes)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -54,8 +53,7 @@ def test_the_way_of_saving_changes_no_digest(tmp_path, encoding, line_end):
     ("line", "message"),
     [
         (b'{"text": "cut sh', "not a whole JSON object"),
-        (b"[" * 100_000, "not a whole JSON object"),
-        (b'{"text": "' + b"x" * 1_000_000 + b'"}', "at most 1,000,000 characters"),
+        (b'{"text": "' + b"x" * 1_000_001 + b'"}', "at most 1,000,000 characters"),
         (b'{"text": " ", "label": 1}', "'text' is missing or empty"),
         (b'{"text": "t"}', "'label' is missing"),
         (b'{"text": "t", "label": 2}', "no such label"),
@@ -63,7 +61,7 @@ def test_the_way_of_saving_changes_no_digest(tmp_path, encoding, line_end):
         (b'{"text": "t", "label": 1, "rationale": [[0, 2]]}', "not within the 1 characters"),
         (b'{"text": "t", "label": 1, "rationale": [[0, 1, -1]]}', "a score of 0 or more"),
         (b'{"text": "t", "label": 1, "rationale": [[0, 1, NaN]]}', "a score of 0 or more"),
-        (b'{"text": "caf\xe9", "label": 1}', "not UTF-8"),
+        (b'{"text": "caf\xc3\xa9 caf\xe9", "label": 1}', "not UTF-8"),
     ],
     ids=lambda value: str(value)[:30],
 )

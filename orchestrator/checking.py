@@ -1,0 +1,95 @@
+"""`xstance data check`, of one file or of all the data that a sweep names.
+
+Sweeps and models are imported where they are used: a file is checked without loading torch.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from workloads.datasets.checkup import Checkup, Reader, first_words
+from workloads.datasets.own.settings import OwnFiles
+from workloads.datasets.store import DataStore
+from workloads.errors import InputError
+from workloads.examples import Example
+from workloads.settings import refuse_unknown_keys
+
+if TYPE_CHECKING:
+    from workloads.models.base import Classifier
+
+DEFAULT_TEXT_TOKENS = 250
+_OF_SPLITTING = ("file", "train", "dev", "test", "split_seed", "dev_share", "test_share")
+
+
+def check(name: str, profile: str | None, sets: Sequence[str], store: DataStore) -> list[Checkup]:
+    path = Path(name).expanduser()
+    is_data = os.path.isfile(path) or os.path.isfile(path / "train.jsonl")  # noqa: PTH113
+    is_a_name = not (is_data or path.suffix or os.sep in name)
+    if is_a_name or path.suffix.lower() in (".yaml", ".yml"):
+        return list(_check_sweep(name, profile, sets, store))
+    if profile:
+        raise InputError(f"--profile is for a sweep, and {name} is a data file")
+    return [Checkup.of_file(path, file_settings(path, sets), first_words(DEFAULT_TEXT_TOKENS))]
+
+
+def file_settings(path: Path, sets: Sequence[str]) -> OwnFiles:
+    """How to read one file, from `--set`."""
+    config = {}
+    if sets:
+        from orchestrator.space.layers import command_line_layer
+
+        config = command_line_layer(sets).settings
+        keys = OwnFiles.dotted_keys("data")
+        if idle := config.keys() & {f"data.{name}" for name in _OF_SPLITTING}:
+            raise InputError(f"{min(idle)} is for a sweep, not for reading one file")
+        refuse_unknown_keys(config, keys)
+    return OwnFiles.from_config("data", config | {"data.file": str(path)})
+
+
+def document(checkups: Sequence[Checkup]) -> dict[str, Any]:
+    splits = [facts for each in checkups for facts in each.splits.values()]
+    several = len(checkups) > 1
+    return {
+        "rows": sum(facts.rows for facts in splits),
+        "annotated": sum(facts.annotated for facts in splits),
+        "labels": dict(sum((Counter(facts.labels) for facts in splits), Counter[str]())),
+        "warnings": [f"{c.name}: " * several + line for c in checkups for line in c.warnings],
+        "datasets": [asdict(each) for each in checkups],
+    }
+
+
+def _check_sweep(
+    name: str, profile: str | None, sets: Sequence[str], store: DataStore
+) -> Iterator[Checkup]:
+    from orchestrator.space import load_sweep
+
+    specs = load_sweep(name, profile, sets).specs
+    for settings in dict.fromkeys(spec.data.whole() for spec in specs):
+        dataset, own = store.load(settings), [s for s in specs if s.data.whole() == settings]
+        for spec in own:
+            spec.check(dataset)
+        readers, notes = [], list(dataset.notes)
+        for model_settings in {spec.model.footprint(): spec.model for spec in own}.values():
+            model = model_settings.build(dataset, model_settings.pretrained(dataset, store))
+            readers += _reader(model)
+            notes += model.notes()
+        checkup = Checkup.of(settings.title, dataset.splits, readers)
+        checkup.add_notes(notes)
+        yield checkup
+
+
+def _reader(model: "Classifier") -> list[Reader]:
+    from workloads.batching import Part
+
+    tokenizer, limit = model.tokenizer, model.settings.model_dump().get("max_text_tokens")
+
+    def reach(example: Example) -> int:
+        tokens = tokenizer(example)
+        ends = tokens.ends[tokens.parts == Part.TEXT]
+        return int(ends.max()) if len(ends) == limit else len(example.text)
+
+    name = f"model.max_text_tokens ({limit} for {model.settings.title})"
+    return [Reader(name, reach)] if limit else []

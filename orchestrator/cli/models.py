@@ -1,0 +1,98 @@
+"""`xstance explain` and `xstance export`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli.options import DEFAULT_WORKSPACE, JsonOption, TrustOption, WorkspaceOption
+from orchestrator.cli.terminal import print_json, stderr, stdout
+from workloads.errors import InputError
+
+if TYPE_CHECKING:
+    from workloads.examples import Split
+
+TrialArgument = Annotated[
+    str, typer.Argument(metavar="TRIAL", help="A key, its first characters, or an exported folder.")
+]
+
+
+def explain(
+    trial: TrialArgument,
+    text: Annotated[str | None, typer.Option(help="One text.")] = None,
+    topic: Annotated[str | None, typer.Option(help="Of the text, or of every row.")] = None,
+    file: Annotated[Path | None, typer.Option(help="A table, or a text on each line.")] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="How to read the file: data.sheet=Posts."),
+    ] = None,
+    method: Annotated[str, typer.Option(help="Such as maw, gi, ig or occlusion.")] = "maw",
+    html: Annotated[Path | None, typer.Option(help="Write a page, and print no text.")] = None,
+    as_json: JsonOption = False,
+    trust_remote_code: TrustOption = False,
+    root: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Show a trained model's label, its probabilities and the words that it rests on."""
+    if (text is None) == (file is None) or (overrides and not file):
+        raise InputError("give either --text, or --file with any --set")
+    if html and (html.is_dir() or not html.parent.is_dir() or html.suffix not in (".html", ".htm")):
+        raise InputError(f"--html {html} should name an .html file in a folder that exists")
+    examples = _examples(text, topic, file, overrides or [])
+    with stderr().status("Loading the model…"):
+        from orchestrator.reporting import explanations as shown
+        from orchestrator.trained import Trained
+        from workloads.attributions import method_named
+
+        chosen = method_named(method)
+        trained = Trained.find(trial, root, trust_remote_code=trust_remote_code)
+    if examples.paired and not trained.model.paired:
+        stderr().print("The model was trained without topics, so it reads none.", style="yellow")
+    found = trained.explain(examples, chosen)
+    if not (html or as_json):
+        for each in found:
+            stdout().print(shown.for_the_terminal(each, numbered=file is not None))
+        stdout().print(shown.legend(chosen.label), style="dim")
+        return
+    with stderr().status(f"Explaining {len(examples):,} of your texts…"):
+        everything = list(found)
+    if html:
+        shown.write_page(html, trained.name, chosen.label, everything)
+        stderr().print(f"Wrote {html}")
+    if as_json:
+        documents = [each.document() for each in everything]
+        print_json(documents if file else documents[0])
+
+
+def export(
+    trial: TrialArgument,
+    out: Annotated[Path, typer.Option(help="A folder that is new or empty.")],
+    trust_remote_code: TrustOption = False,
+    root: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Save a trial's model as a folder that needs no workspace, and that MLflow loads too."""
+    if out.exists() and not (out.is_dir() and next(out.iterdir(), None) is None):
+        raise InputError(f"{out} exists already; name a folder that is new or empty")
+    with stderr().status("Exporting…"):
+        from orchestrator.trained import Trained
+
+        trained = Trained.find(trial, root, trust_remote_code=trust_remote_code)
+        trained.export(out)
+    stdout().print(f"{trained.name} is in {out}, for xstance explain and mlflow.pyfunc.load_model.")
+
+
+def _examples(text: str | None, topic: str | None, file: Path | None, sets: list[str]) -> "Split":
+    from orchestrator.checking import file_settings
+    from workloads.datasets.own.records import Remarks
+    from workloads.datasets.own.table import Table, unlabelled
+
+    if file is None:
+        return unlabelled([(text, topic)])
+    remarks, unread = Remarks(), {"rationale": False, "split": False}
+    settings = file_settings(file, sets).model_copy(update=unread)
+    examples = Table.read(file, settings, remarks, labels="ignored").examples
+    for remark in remarks:
+        stderr().print(f"Warning: {remark}", style="yellow")
+    if topic is None:
+        return examples
+    topics = unlabelled((each, topic) for each in examples.column("text")).table["topic"]
+    return examples.with_column("topic", topics)

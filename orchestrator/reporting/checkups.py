@@ -1,0 +1,50 @@
+"""What `xstance data check` found, for the terminal."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from orchestrator.reporting.terminal import new_table
+from orchestrator.reporting.wording import printable
+from workloads.datasets.checkup import Checkup
+from workloads.errors import brief
+
+_MOST_LABELS = 12
+
+
+def describe(checkup: Checkup) -> Iterator[RenderableType]:
+    yield Text(checkup.name, "bold")
+    if checkup.columns:
+        roles = (f"{role} is {brief(name)}" for role, name in checkup.columns.items())
+        yield Text(f"Columns: {', '.join(roles)}.")
+    yield from map(Text, checkup.notes)
+    yield from ("", _table(checkup), "")
+    yield from (Text(f"Warning: {warning}", "yellow") for warning in checkup.warnings)
+    if not checkup.warnings:
+        yield Text("No problem was found.", "green")
+
+
+def _table(checkup: Checkup) -> Table:
+    table, splits = new_table(""), checkup.splits.values()
+    for name in checkup.splits:
+        table.add_column(name, justify="right")
+
+    def add_shares(title: str, counts: list[int]) -> None:
+        shares = (f"{n:,} ({n / facts.rows:.1%})" for n, facts in zip(counts, splits, strict=True))
+        table.add_row(Text(title), *shares)
+
+    table.add_row("rows", *(f"{facts.rows:,}" for facts in splits))
+    table.add_row("distinct texts", *(f"{facts.texts:,}" for facts in splits))
+    table.add_row("topics", *(f"{facts.topics:,}" for facts in splits))
+    add_shares("annotated", [facts.annotated for facts in splits])
+    for name in ("least", "median", "p95", "most"):
+        table.add_row(f"words: {name}", *(f"{facts.words[name]:,}" for facts in splits))
+    labels = sum((Counter(facts.labels) for facts in splits), Counter[str]())
+    for label in sorted(label for label, _ in labels.most_common(_MOST_LABELS)):
+        add_shares(f"label: {printable(label)[:60]}", [f.labels.get(label, 0) for f in splits])
+    if len(labels) > _MOST_LABELS:
+        table.add_row(f"and {len(labels) - _MOST_LABELS:,} rarer labels")
+    return table

@@ -1,0 +1,63 @@
+"""Explanations for the terminal, and as one page that loads nothing and runs nothing."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+from rich.text import Text
+
+from orchestrator.reporting.wording import printable
+from workloads.errors import InputError
+from workloads.explanations import Explanation
+from workloads.files import replacing
+
+_STYLES = {0: "", 0.5: "black on #bfddf0", 1: "bold white on #0072b2"}
+_MOST_LABELS = 5
+_MOST_WORDS = 8
+
+
+def legend(method: str) -> str:
+    return (
+        f"Dark words are clearly among the top eighth of a text's tokens by {method}, and light "
+        "ones are near that limit. A word's score is its share of the text's; it does not say "
+        "which label the word favours."
+    )
+
+
+def for_the_terminal(explanation: Explanation, *, numbered: bool) -> Text:
+    """The highest scores are listed too, since a pipe or a file has no shading."""
+    example, shown = explanation.example, Text()
+    shown.append(printable(f"{example.id}: " * numbered + explanation.label), "bold")
+    shown.append(printable(f"  ({_likeliest(explanation)})") + "\n")
+    if example.topic:
+        shown.append(printable(f"Topic: {example.topic}") + "\n")
+    for word in explanation.words:
+        shown.append(word.space).append(printable(word.text), _STYLES[word.level])
+    if explanation.truncated:
+        shown.append(" (the model reads no further)", "dim")
+    highest = sorted(explanation.words, key=lambda word: -word.score)[:_MOST_WORDS]
+    scores = "  ".join(f"{word.text} {word.score:.3f}" for word in highest if word.score)
+    return shown.append("\n" + printable(f"Highest scores: {scores}") + "\n")
+
+
+def write_page(path: Path, name: str, method: str, explanations: Sequence[Explanation]) -> None:
+    here = files(__package__)
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters["likeliest"] = _likeliest
+    page = environment.from_string((here / "explanations.html").read_text("utf-8")).stream(
+        name=name,
+        legend=legend(method),
+        explanations=explanations,
+        style=(here / "report/page.css").read_text("utf-8"),
+    )
+    try:
+        with replacing(path) as temporary:
+            page.dump(str(temporary), encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}") from None
+
+
+def _likeliest(explanation: Explanation) -> str:
+    ranked = sorted(explanation.probabilities.items(), key=lambda each: -each[1])
+    return ", ".join(f"{label} {probability:.2f}" for label, probability in ranked[:_MOST_LABELS])

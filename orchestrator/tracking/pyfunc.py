@@ -1,0 +1,42 @@
+"""A process that makes a new folder an MLflow model. The model's own files are added after."""
+
+import json
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import mlflow.pyfunc
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+from mlflow.types.schema import Array, Object, Property
+
+from orchestrator.package import copy_code
+
+_LIBRARIES = (
+    *("huggingface-hub", "numpy", "pandas", "platformdirs", "pyarrow", "pydantic", "regex"),
+    *("safetensors", "tokenizers", "torch", "transformers"),
+)
+_WORD = {"text": "string", "start": "long", "end": "long", "score": "double", "level": "double"}
+
+
+def save(folder: Path, labels: list[str], paired: bool) -> None:
+    inputs = [ColSpec("string", name) for name in (["text", "topic"] if paired else ["text"])]
+    outputs = [
+        ColSpec("string", "label"),
+        *(ColSpec("double", f"probability.{label}") for label in labels),
+        ColSpec(Array(Object([Property(*each) for each in _WORD.items()])), "words"),
+    ]
+    method = ParamSpec("method", "string", "maw")
+    copy_code(folder.parent)
+    mlflow.pyfunc.save_model(
+        folder,
+        loader_module="workloads.serving",
+        code_paths=[str(folder.parent / "workloads")],
+        signature=ModelSignature(Schema([*inputs]), Schema([*outputs]), ParamSchema([method])),
+        # A local version, as in 2.13.0+cpu, is on no public index.
+        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _LIBRARIES],
+    )
+
+
+if __name__ == "__main__":
+    save(Path(sys.argv[1]), **json.load(sys.stdin))

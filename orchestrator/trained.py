@@ -1,0 +1,104 @@
+"""One trained model, from a workspace or from an exported folder, and exporting it."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+from safetensors import SafetensorError
+
+from orchestrator import __version__, tracking
+from orchestrator.workspace import Workspace, data
+from orchestrator.workspace.trials import Trial, TrialState
+from workloads.attributions.base import Method
+from workloads.devices import best_device
+from workloads.errors import InputError, brief, headline
+from workloads.examples import Split
+from workloads.explanations import Explanation, explain
+from workloads.models import load_classifier, save_classifier
+from workloads.models.base import Classifier
+
+_DESCRIPTION = "model.json"
+
+
+@dataclass(frozen=True)
+class Trained:
+    name: str
+    model: Classifier
+    origin: tuple[Workspace, TrialState] | None  # None for an export
+
+    @classmethod
+    def find(cls, trial: str, root: str, *, trust_remote_code: bool = False) -> Self:
+        """`trial` is a key, a unique prefix of one, a trial's folder or an exported folder."""
+        path = Path(trial).expanduser()
+        if os.path.isfile(path / _DESCRIPTION):  # noqa: PTH113 (pathlib raises on a long name)
+            return cls(path.resolve().name, _load(path, trust_remote_code), None)
+        if os.sep in trial and path.parent.name != "trials":
+            raise InputError(f"{trial} is not an exported folder: it has no {_DESCRIPTION}")
+        workspace = Workspace.open_used(root)
+        state = _by_prefix(workspace, path.name).state()
+        folder, name = state.trial.folder, f"{state.trial.entry.name} ({state.trial.key})"
+        if not (state.lacks_weights or state.trained):
+            raise InputError(f"the trial {name} is {state.status}, so it has no model yet")
+        if state.lacks_weights or not folder.model.exists():
+            raise InputError(
+                f"the weights of the trial {name} are damaged or were freed; "
+                "a run of its sweep with a new analysis trains it again"
+            )
+        with folder.kept_model().reading() as saved:
+            return cls(name, _load(saved, trust_remote_code), (workspace, state))
+
+    def explain(self, examples: Split, method: Method) -> Iterator[Explanation]:
+        train = None
+        if self.origin and method.needs_training_rows:
+            workspace, state = self.origin
+            assert state.trial.entry.data
+            train = data.load(workspace, state.trial.entry.data).train
+        return explain(self.model.to(best_device()), examples, method, train)
+
+    def export(self, out: Path) -> None:
+        """The folder appears whole or not at all."""
+        if self.origin is None:
+            raise InputError(f"{self.name} is an export already; copy the folder")
+        state = self.origin[1]
+        record = {"xstance": __version__, "key": state.trial.key, "name": state.trial.entry.name}
+        record_in_full = record | {"config": state.config, "metrics": state.metrics}
+        try:
+            out.parent.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(dir=out.parent, prefix=".export-") as scratch:
+                folder = Path(scratch, "model").resolve()
+                tracking.save_pyfunc(folder, self.model.labels, paired=self.model.paired)
+                save_classifier(self.model, folder)
+                (folder / "trial.json").write_text(json.dumps(record_in_full, indent=2))
+                folder.rename(out.resolve())
+        except (OSError, SafetensorError) as error:
+            reason = getattr(error, "strerror", error)
+            raise InputError(f"{out} cannot be written: {reason}") from None
+
+
+def _by_prefix(workspace: Workspace, prefix: str) -> Trial:
+    found = {
+        trial.key: trial
+        for name in workspace.sweep_names()
+        for _, trial in workspace.every_trial(name)
+        if trial.key.startswith(prefix)
+    }
+    if prefix and len(found) == 1:
+        return found.popitem()[1]
+    problem = f"{len(found):,} trials' keys begin" if found else "no trial's key begins"
+    raise InputError(
+        f"{problem} with {brief(prefix)} in the workspace {workspace.root}; "
+        "xstance status --trials lists them"
+    )
+
+
+def _load(folder: Path, trust_remote_code: bool) -> Classifier:
+    try:
+        return load_classifier(folder, trust_remote_code=trust_remote_code)
+    except InputError:
+        raise
+    except Exception as error:  # each of its files fails in its own way
+        raise InputError(f"{folder} is not a whole saved model ({headline(error)})") from error

@@ -1,0 +1,173 @@
+"""What is in a data set and what is wrong with it, before anything is trained."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import regex
+
+from workloads.datasets.overlaps import Signed, leaks, some_ids
+from workloads.datasets.own import unify_labels
+from workloads.datasets.own.records import Remarks
+from workloads.datasets.own.settings import OwnFiles
+from workloads.datasets.own.splitting import SIDES
+from workloads.datasets.own.table import Table
+from workloads.examples import Example, Indices, Split
+from workloads.words import splits_a_word
+
+MOST_TOKENISED = 20_000  # rows of a split, and as many of its annotated ones
+_QUANTILES = {"least": 0, "median": 0.5, "p95": 0.95, "most": 1}
+_PROBLEMS = (
+    *("duplicates", "conflicts", "leaked", "truncated", "misaligned_rationales"),
+    *("empty_rationales", "lost_rationales", "partly_lost_rationales"),
+)
+_BETWEEN_SPACES = regex.compile(r"\S+")
+
+
+class Reader(NamedTuple):
+    """How much of a text some model reads."""
+
+    name: str
+    reach: Callable[[Example], int]  # in characters
+
+
+def first_words(count: int) -> Reader:
+    """A word is one token at least, so no model with this limit reads further."""
+
+    def reach(example: Example) -> int:
+        beyond = len(example.text) > 2 * count and next(
+            islice(_BETWEEN_SPACES.finditer(example.text), count, None), None
+        )
+        return beyond.start() if beyond else len(example.text)
+
+    return Reader(f"{count} tokens, a transformer's default, even if each word is one token", reach)
+
+
+@dataclass
+class SplitFacts:
+    rows: int
+    annotated: int
+    texts: int  # distinct ones
+    topics: int
+    labels: dict[str, int]
+    words: dict[str, int]  # quantiles of a text's length, in words between spaces
+
+
+@dataclass
+class Checkup:
+    name: str
+    columns: dict[str, str] = field(default_factory=dict)  # of one file, by role
+    splits: dict[str, SplitFacts] = field(default_factory=dict)
+    problems: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_PROBLEMS, 0))  # rows
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, name: str, splits: Mapping[str, Split], readers: Iterable[Reader]) -> Self:
+        checkup, signed = cls(name), {side: Signed.of(split) for side, split in splits.items()}
+        for side, each in signed.items():
+            checkup.splits[side] = _facts(each)
+            checkup._add(side, each.split, _flaws(each))
+        for count, warning in leaks(signed):
+            checkup.problems["leaked"] += count
+            checkup.warnings.append(warning)
+        for reader in readers:
+            for side, split in splits.items():
+                checkup._add_truncation(side, split, reader)
+        return checkup
+
+    @classmethod
+    def of_file(cls, path: Path, settings: OwnFiles, reader: Reader) -> Self:
+        remarks = Remarks()
+        table = Table.read(path, settings, remarks, labels="if any")
+        unify_labels([table], remarks)
+        sides = np.array(table.sides, dtype="U5")
+        rows = {side: np.flatnonzero(sides == side) for side in SIDES}
+        splits = {side: table.examples.take(own) for side, own in rows.items() if len(own)}
+        checkup = cls.of(path.name, splits or {"all": table.examples}, [reader])
+        checkup.columns = table.columns
+        checkup.warnings[:0] = remarks
+        if table.lacks_labels:
+            checkup.warnings.insert(0, f"No model can be trained on it: {table.lacks_labels}.")
+        elif len(table.first_with) < 2:
+            checkup.warnings.insert(0, "No model can be trained on it: every row has one label.")
+        return checkup
+
+    def add_notes(self, notes: Iterable[str]) -> None:
+        """Those that a sweep's plan would show. What one warns of joins the warnings."""
+        for note in notes:
+            plain, warns, warning = note.partition("Warning: ")
+            if plain.rstrip().endswith("."):
+                self.notes.append(plain.rstrip())
+            if warns and warning not in self.warnings:
+                self.warnings.append(warning)
+
+    def _add(self, side: str, split: Split, found: Iterable[tuple[str, Indices, str]]) -> None:
+        for kind, rows, what in found:
+            if len(rows):
+                self.problems[kind] += len(rows)
+                among = f"{len(rows):,} of {len(split):,}" + f" {side}" * (side != "all")
+                self.warnings.append(f"{among} {what} ({some_ids(split, rows)}).")
+
+    def _add_truncation(self, side: str, split: Split, reader: Reader) -> None:
+        def sampled(whole: Split) -> tuple[Split, str]:
+            part = whole.sample(MOST_TOKENISED, 0)
+            return part, "sampled " * (len(part) < len(whole))
+
+        (texts, some), cut = sampled(split), f"truncation at {reader.name}"
+        long = np.flatnonzero([bool(each.text[reader.reach(each) :].strip()) for each in texts])
+        self._add(side, texts, [("truncated", long, f"{some}texts are shortened by {cut}")])
+        annotated, some = sampled(split.take(split.annotated))
+        kept = np.array([_share_before(reader.reach(each), each) for each in annotated])
+        lost, damaged = np.flatnonzero(kept == 0), np.flatnonzero((kept > 0) & (kept < 1))
+        found = [
+            ("lost_rationales", lost, f"{some}rationales are wholly lost to {cut}"),
+            ("partly_lost_rationales", damaged, f"{some}rationales are partly lost to {cut}"),
+        ]
+        self._add(side, annotated, found)
+
+
+def _facts(signed: Signed) -> SplitFacts:
+    split, table = signed.split, signed.split.table
+    texts = (text for chunk in table["text"].chunks for text in chunk.to_pylist())
+    lengths = np.fromiter((len(text.split()) for text in texts), np.int64)
+    labels = table["label"].value_counts().to_pylist()
+    return SplitFacts(
+        rows=len(split),
+        annotated=len(split.annotated),
+        texts=len(np.unique(signed.texts)),
+        topics=len(table["topic"].drop_null().unique()),
+        labels=dict(sorted((each["values"], each["counts"]) for each in labels if each["values"])),
+        words={name: round(np.quantile(lengths, q)) for name, q in _QUANTILES.items()},
+    )
+
+
+def _flaws(signed: Signed) -> Iterator[tuple[str, Indices, str]]:
+    split, (duplicates, conflicts) = signed.split, signed.repeats()
+    same = "an earlier row's text" + " and topic" * split.paired
+    yield "duplicates", duplicates, f"rows are duplicates: they have {same}, and its label"
+    yield "conflicts", conflicts, f"rows are in conflict: they have {same}, but another label"
+    misaligned, empty = [], []
+    for row, (_, text, _, _, spans, *_) in zip(
+        split.annotated, split.take(split.annotated), strict=True
+    ):
+        if any(splits_a_word(text, end) for span in spans or () for end in span[:2]):
+            misaligned.append(row)
+        if not any(any(map(str.isalnum, text[start:end])) for start, end, _ in spans or ()):
+            empty.append(row)
+    inside = "rows have a rationale that may be misaligned: it begins or ends inside a word"
+    yield "misaligned_rationales", np.array(misaligned), inside
+    yield "empty_rationales", np.array(empty), "rows have an empty rationale, which marks no word"
+
+
+def _share_before(reach: int, example: Example) -> float:
+    """Of the marked characters."""
+    marked = [
+        (start, start + len(example.text[start:end].rstrip()))
+        for start, end, _ in example.rationale or ()
+    ]
+    total = sum(end - start for start, end in marked)
+    return sum(max(min(end, reach) - start, 0) for start, end in marked) / total if total else 1.0

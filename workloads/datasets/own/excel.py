@@ -1,0 +1,94 @@
+"""Excel workbooks: one sheet of rows, or a sheet for each split."""
+
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+from workloads.datasets.archives import open_bytes
+from workloads.datasets.own.columns import plain, recognised
+from workloads.datasets.own.grids import TOP_ROWS, header_among, is_blank, under_header
+from workloads.datasets.own.records import Record, Remarks
+from workloads.datasets.own.settings import OwnFiles
+from workloads.datasets.own.splitting import side_named
+from workloads.errors import InputError, brief, headline, unknown
+
+MAX_UNPACKED_BYTES = 2 * 10**9
+
+
+class FormulaError:
+    """Such as #NAME?, which Excel makes of a text that begins with `=` or `-`."""
+
+    def __init__(self, code: str) -> None:
+        self.code = code
+
+    def __repr__(self) -> str:
+        return f"Excel's error {self.code}"
+
+
+def read_excel(path: Path, settings: OwnFiles, remarks: Remarks) -> Iterator[Record]:
+    with open_bytes(path) as stream:
+        try:
+            with closing(_workbook(stream, path)) as book:
+                sheets = _chosen(book.worksheets, path, settings)
+                for sheet in sheets:
+                    split = {"split": sheet.title} if len(sheets) > 1 else {}
+                    for where, fields in _records(sheet, path, settings, remarks):
+                        yield Record(where, split | fields)
+        except (KeyError, SyntaxError, TypeError, ValueError) as error:  # of the XML inside
+            raise InputError(f"{path} is not a whole Excel workbook ({headline(error)})") from None
+
+
+def _workbook(stream: IO[bytes], path: Path) -> Any:
+    from openpyxl import load_workbook
+
+    if sum(part.file_size for part in zipfile.ZipFile(stream).infolist()) > MAX_UNPACKED_BYTES:
+        raise InputError(f"{path}: a workbook may unpack to {MAX_UNPACKED_BYTES:,} bytes at most")
+    with warnings.catch_warnings(action="ignore"):  # about styles
+        return load_workbook(stream, read_only=True, data_only=True)
+
+
+def _chosen(sheets: list[Any], path: Path, settings: OwnFiles) -> list[Any]:
+    if settings.sheet:
+        if named := [sheet for sheet in sheets if plain(sheet.title) == plain(settings.sheet)]:
+            return named[:1]
+        raise InputError(f"{path}: {unknown('sheet', settings.sheet, (s.title for s in sheets))}")
+    tops = {sheet: _top(sheet) for sheet in sheets if sheet.sheet_state == "visible"}
+    known = {s: max(recognised(row, settings) for _, row in top) for s, top in tops.items() if top}
+    found = [sheet for sheet, count in known.items() if count >= min(max(known.values()), 2)]
+    if len(found) > 1 and not all(side_named(sheet.title) for sheet in found):
+        first, second = (brief(sheet.title) for sheet in found[:2])
+        raise InputError(
+            f"{path}: {first} and {second} both hold a table; name one with data.sheet"
+        )
+    return found
+
+
+def _records(sheet: Any, path: Path, settings: OwnFiles, remarks: Remarks) -> Iterator[Record]:
+    if top := _top(sheet):
+        place = header_among([cells for _, cells in top], settings)
+        (first, header), name = top[place], f"{path}, sheet {brief(sheet.title)}, row"
+        if place:
+            remarks.add(f"{name} {first}", "this is the header; the rows above are skipped")
+        rows = islice(_rows(sheet), first, None)  # a cell with no header is a note in the margin
+        body = ((f"{name} {number}", cells[: len(header)]) for number, cells in rows)
+        yield from under_header(header, body, remarks)
+
+
+def _top(sheet: Any) -> list[tuple[int, list[Any]]]:
+    return list(islice((row for row in _rows(sheet) if not all(map(is_blank, row[1]))), TOP_ROWS))
+
+
+def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
+    from openpyxl.utils.escape import unescape
+
+    def value(cell: Any) -> Any:
+        if cell.data_type == "e":
+            return FormulaError(cell.value)
+        return unescape(cell.value) if isinstance(cell.value, str) else cell.value
+
+    sheet.reset_dimensions()  # some programs write a size that leaves rows out
+    return enumerate((list(map(value, row)) for row in sheet.iter_rows()), start=1)

@@ -1,0 +1,161 @@
+"""A rationale, in any of the forms that people keep one in, as spans of its text."""
+
+import ast
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from workloads.datasets.own.records import MAX_FIELD_CHARACTERS, RowError
+from workloads.errors import brief
+from workloads.examples import Span
+
+Remark = Callable[[str], None]
+
+_WORD = re.compile(r"\S+")
+_RANGES = re.compile(r"(?:\d{1,9}-\d{1,9}(?:[\s,;]+|$))++")
+_MISSING = {"", "nan", "na", "n/a", "null", "none"}
+_FORMS = (
+    "a rationale should be a list of spans, such as [[0, 5], [9, 12, 0.5]], or a score for each "
+    "word (data.columns.rationale: false ignores the column)"
+)
+
+
+def spans_of(value: Any, text: str, words: Any, remark: Remark) -> list[Span] | None:
+    """None if the row was not annotated. `words` is the user's own tokens, if there are any."""
+    if isinstance(value, str):
+        value = None if value.strip().lower() in _MISSING else parsed(value)
+    if value is None or value != value:  # NaN is how pandas writes an empty cell
+        return None
+    if isinstance(value, int | float):
+        value = [value]
+    if not isinstance(value, list | tuple):
+        raise RowError(f"{_FORMS}, not {brief(value)}")
+    if value and all(isinstance(each, int | float) for each in value):
+        spans = _scored(value, text, parsed(words) if isinstance(words, str) else words)
+    elif value and all(_is_word_and_score(each) for each in value):
+        spans = _scored([score for _, score in value], text, [word for word, _ in value])
+    else:
+        spans = [_span(each, text, remark) for each in value]
+    return [span for span in spans if span.score]
+
+
+def tidied(text: str, spans: Sequence[Span] = ()) -> tuple[str, tuple[Span, ...]]:
+    """The text in one spelling however it was saved, and the same words marked in it."""
+    clean = _composed(text).rstrip()
+    if clean != text:
+        ends = sorted({end for span in spans for end in span[:2]})
+        moved = _moved(text, ends)
+        spans = [
+            Span(moved[start], min(moved[end], len(clean)), score) for start, end, score in spans
+        ]
+    return clean, tuple(sorted({span for span in spans if span.start < span.end}))
+
+
+def parsed(cell: str) -> Any:
+    """A list as JSON, Python or NumPy prints it; or bare numbers, or ranges such as `0-5; 9-12`."""
+    cell = cell.strip()
+    if len(cell) > MAX_FIELD_CHARACTERS:
+        raise RowError(f"a field may have at most {MAX_FIELD_CHARACTERS:,} characters")
+    if _RANGES.fullmatch(cell):
+        return [[int(start), int(end)] for start, end in re.findall(r"(\d+)-(\d+)", cell)]
+    for parse in (json.loads, _numbers, ast.literal_eval):
+        with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            return parse(cell)
+    return cell
+
+
+def _numbers(cell: str) -> list[float]:
+    return [
+        float(each)
+        for each in re.split(r"[\s,;]+", cell.removeprefix("[").removesuffix("]").strip())
+    ]
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n")).lstrip()
+
+
+def _moved(text: str, positions: Sequence[int]) -> dict[int, int]:
+    """Most texts are only trimmed, which needs no pass for each position."""
+    lead = len(text) - len(text.lstrip())
+    if _composed(text) == text[lead:]:
+        return {position: max(position - lead, 0) for position in positions}
+    return {position: len(_composed(text[:position])) for position in positions}
+
+
+def _is_word_and_score(value: Any) -> bool:
+    match value:
+        case [str(), int() | float()]:
+            return True
+    return False
+
+
+def _scored(scores: Sequence[float], text: str, words: Any) -> list[Span]:
+    listed = isinstance(words, list)
+    places = _located(words, text) if listed else [word.span() for word in _WORD.finditer(text)]
+    if len(scores) != len(places):
+        raise RowError(
+            f"the rationale has {len(scores):,} scores, but the text has {len(places):,} "
+            f"{'tokens' if listed else 'words between spaces'}; a span is written [[start, end]]"
+        )
+    return [Span(*place, _score(score)) for place, score in zip(places, scores, strict=True)]
+
+
+def _located(words: Sequence[Any], text: str) -> list[tuple[int, int]]:
+    places, position = [], 0
+    folded = text.lower() if len(text.lower()) == len(text) else text
+    for word in words:
+        word = str(word.get("text") if isinstance(word, dict) else word).strip()
+        starts = (text.find(word, position), folded.find(word.lower(), position))
+        if (start := min((each for each in starts if each >= 0), default=None)) is None:
+            raise RowError(f"the token {brief(word)} is not in the text after character {position}")
+        position = start + len(word)
+        places.append((start, position))
+    return places
+
+
+def _span(value: Any, text: str, remark: Remark) -> Span:
+    score, quoted = 1, None
+    match value:
+        case [start, end] | [start, end, str()]:
+            pass
+        case [start, end, score]:
+            pass
+        case {"start": start, "end": end} | {"start_offset": start, "end_offset": end}:
+            score, quoted = 1 if value.get("score") is None else value["score"], value.get("text")
+        case _:
+            raise RowError(f"{_FORMS}, not one with {brief(value)}")
+    if not all(type(each) in (int, float) and each % 1 == 0 for each in (start, end)):
+        raise RowError(f"a span should have whole positions, not {brief(value)}")
+    start, end = int(start), int(end)
+    if isinstance(quoted, str) and not _quotes(text[start:end], quoted):
+        in_javascript = _from_utf16(start, text), _from_utf16(end, text)
+        if _quotes(text[slice(*in_javascript)], quoted):
+            start, end = in_javascript
+        else:
+            remark("a span is misaligned: its positions do not hold the words that it quotes")
+    if not 0 <= start < end <= len(text):
+        raise RowError(
+            f"the span {brief(value)} is not within the {len(text):,} characters of text"
+        )
+    return Span(start, end, _score(score))
+
+
+def _score(value: Any) -> float:
+    if not (isinstance(value, int | float) and 0 <= value <= 1e300):
+        raise RowError(f"a rationale should have a score of 0 or more, not {brief(value)}")
+    return float(value)
+
+
+def _quotes(part: str, quoted: str) -> bool:
+    """Label Studio spells a line break in a quotation with a backslash."""
+    return part.replace("\\n", " ").split() == quoted.replace("\\n", " ").split()
+
+
+def _from_utf16(position: int, text: str) -> int:
+    """A browser counts an emoji as two characters."""
+    units = text.encode("utf-16-le", "surrogatepass")[: 2 * position]
+    return len(units.decode("utf-16-le", "surrogatepass"))

@@ -1,0 +1,71 @@
+"""Dividing one table into train, dev and test, so that no text is on two sides."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from workloads.datasets.overlaps import signatures
+from workloads.datasets.own.settings import OwnFiles
+from workloads.errors import InputError
+from workloads.examples import Indices, Split
+
+SIDES = ("train", "dev", "test")
+TRAIN, DEV, TEST = range(3)
+LEFT_OUT = -1
+
+_OTHER_NAMES = {"training": "train", "testing": "test"} | dict.fromkeys(
+    ("val", "valid", "validation", "development"), "dev"
+)
+
+
+def side_named(name: str) -> str | None:
+    name = name.strip().lower()
+    return name if name in SIDES else _OTHER_NAMES.get(name)
+
+
+def drawn_sides(examples: Split, settings: OwnFiles, shares: Sequence[float]) -> Indices:
+    """Each row's side. `shares` are dev's and test's."""
+    texts = signatures(examples.table["text"], settings.split_seed)
+    if settings.split_by != "topic":
+        return _dealt(texts, shares, "texts")
+    if examples.table["topic"].null_count:
+        raise InputError("data.split_by is topic, but not every row has a topic")
+    topics = signatures(examples.table["topic"], settings.split_seed)
+    linked = _linked(texts, topics)
+    if np.unique(linked, return_counts=True)[1].max() <= len(linked) * min(filter(None, shares)):
+        return _dealt(linked, shares, "topics")
+    # Shared texts tie too many topics together. Each text stays on the scarcest of its sides.
+    sides, (distinct, text_of) = (
+        _dealt(topics, shares, "topics"),
+        np.unique(texts, return_inverse=True),
+    )
+    kept_on = np.zeros(len(distinct), np.int64)
+    np.maximum.at(kept_on, text_of, sides)
+    return np.where(sides == kept_on[text_of], sides, LEFT_OUT)
+
+
+def _dealt(groups: Indices, shares: Sequence[float], what: str) -> Indices:
+    """Whole groups, in the order of their numbers, until test and then dev have their shares."""
+    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    wanted = [(side, share) for side, share in zip((DEV, TEST), shares, strict=True) if share]
+    if len(sizes) <= len(wanted):
+        raise InputError(f"{len(sizes)} distinct {what} are too few to split")
+    sides, start = np.full(len(sizes), TRAIN), 0
+    for later, (side, share) in reversed(list(enumerate(wanted, start=1))):
+        totals = np.cumsum(sizes[start : len(sizes) - later])
+        end = start + 1 + int(np.abs(totals - share * len(groups)).argmin())
+        sides[start:end], start = side, end
+    return sides[group_of]
+
+
+def _linked(texts: Indices, topics: Indices) -> Indices:
+    """For each row, the least of the topics that shared texts lead to from its own."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    distinct, topic_of = np.unique(topics, return_inverse=True)
+    text_of = np.unique(texts, return_inverse=True)[1] + len(distinct)
+    size = int(text_of.max()) + 1
+    edges = coo_array((np.ones(len(texts)), (topic_of, text_of)), shape=(size, size))
+    component = connected_components(edges, directed=False)[1][: len(distinct)]
+    return distinct[np.unique(component, return_index=True)[1]][component][topic_of]

@@ -1,0 +1,37 @@
+"""An exported model as MLflow's `pyfunc` calls it. An export carries a copy of this package."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from workloads.attributions import method_named
+from workloads.datasets.own.table import unlabelled
+from workloads.explanations import explain
+from workloads.models import load_classifier
+from workloads.models.base import Classifier
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    model: Classifier
+
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
+        """From a pandas frame to another, with the columns of the export's signature."""
+        topics = model_input["topic"] if self.model.paired else [None] * len(model_input)
+        examples = unlabelled(zip(model_input["text"], topics, strict=True))
+        method = method_named((params or {}).get("method", "maw"))
+        found = (
+            [each.document() for each in explain(self.model, examples, method)] if examples else []
+        )
+        columns = {"label": [each["label"] for each in found]}
+        for label in self.model.labels:
+            columns[f"probability.{label}"] = [each["probabilities"][label] for each in found]
+        frame = pa.table(columns).to_pandas().set_index(model_input.index)
+        return frame.assign(words=[each["words"] for each in found])
+
+
+def _load_pyfunc(path: str) -> ServedModel:
+    """MLflow's hook. Whoever loads a model through MLflow has chosen to run its code."""
+    return ServedModel(load_classifier(Path(path), trust_remote_code=True))
