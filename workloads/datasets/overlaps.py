@@ -57,13 +57,9 @@ def leaks(splits: Mapping[str, Signed]) -> Iterator[tuple[int, str]]:
         if len(rows := np.flatnonzero(np.isin(later.texts, first.texts))):
             whole = np.isin(later.inputs, first.inputs).sum()
             topics = f", {whole:,} of them with the same topic" * later.split.paired
-            yield (
-                len(rows),
-                (
-                    f"A leak between splits: {len(rows):,} of {len(later.split):,} {name} rows "
-                    f"have a text that is in {first_name} too{topics} ({some_ids(later.split, rows)})."
-                ),
-            )
+            share, ids = f"{len(rows):,} of {len(later.split):,}", some_ids(later.split, rows)
+            leak = f"{share} {name} rows have a text that is in {first_name} too{topics} ({ids})"
+            yield len(rows), f"A leak between splits: {leak}."
 
 
 def _seen_before(numbers: Indices) -> np.ndarray:
