@@ -91,5 +91,5 @@ def _reader(model: "Classifier") -> list[Reader]:
         ends = tokens.ends[tokens.parts == Part.TEXT]
         return int(ends.max()) if len(ends) == limit else len(example.text)
 
-    name = f"model.max_text_tokens ({limit} for {model.settings.title})"
+    name = f"model.max_text_tokens, {limit} for {model.settings.title}"
     return [Reader(name, reach)] if limit else []

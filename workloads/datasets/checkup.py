@@ -43,7 +43,7 @@ def first_words(count: int) -> Reader:
         )
         return beyond.start() if beyond else len(example.text)
 
-    return Reader(f"{count} tokens, a transformer's default, even if each word is one token", reach)
+    return Reader(f"{count} words, the most that a transformer reads by default", reach)
 
 
 @dataclass

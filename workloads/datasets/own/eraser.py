@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from workloads.datasets.archives import Document, documents_in
 from workloads.datasets.own.json_files import JsonValues, as_record
 from workloads.datasets.own.records import Record, Remarks, RowError
+from workloads.datasets.own.spans import Remark
 from workloads.errors import InputError, brief
 
 _SPLITS = ("train.jsonl", "val.jsonl", "test.jsonl")
@@ -27,7 +29,7 @@ def read_whole(path: Path, remarks: Remarks) -> Iterator[Record]:
             f"{path}: a folder or an archive should have ERASER's layout, with "
             f"{', '.join(_SPLITS)} and docs/; of any other data, give the files themselves"
         )
-    yield from _without_a_constant_query(layout.joined(layout.annotations), path, remarks)
+    yield from _without_a_constant_query(layout.joined(layout.annotations, remarks), path, remarks)
 
 
 def with_documents(records: Iterator[Record], folder: Path, remarks: Remarks) -> Iterator[Record]:
@@ -35,7 +37,7 @@ def with_documents(records: Iterator[Record], folder: Path, remarks: Remarks) ->
     first = list(islice(records, 1))
     if not (first and {"annotation_id", "evidences"} <= first[0].fields.keys()):
         return chain(first, records)
-    rows = _Layout.at(folder, *_DOCUMENTS).joined(chain(first, records))
+    rows = _Layout.at(folder, *_DOCUMENTS).joined(chain(first, records), remarks)
     return _without_a_constant_query(rows, folder, remarks)
 
 
@@ -70,18 +72,18 @@ class _Layout:
         ]
         return layout
 
-    def joined(self, annotations: Iterable[Record]) -> list[Record]:
+    def joined(self, annotations: Iterable[Record], remarks: Remarks) -> list[Record]:
         rows = []
         for where, fields in annotations:
             try:
-                rows.append(Record(where, self._row(fields) if "evidences" in fields else fields))
+                rows.append(Record(where, self._row(fields, partial(remarks.add, where))))
             except RowError as error:
                 raise InputError(f"{where}: {error}") from None
             except (KeyError, TypeError):
                 raise InputError(f"{where}: this is not an annotation in ERASER's layout") from None
         return rows
 
-    def _row(self, annotation: dict[str, Any]) -> dict[str, Any]:
+    def _row(self, annotation: dict[str, Any], remark: Remark) -> dict[str, Any]:
         evidences = [each for group in annotation["evidences"] for each in group]
         cited = [*(annotation.get("docids") or ()), *(each["docid"] for each in evidences)]
         text, tokens = "", {}
@@ -90,12 +92,15 @@ class _Layout:
                 raise RowError(f"the document {brief(name)} is in neither docs/ nor docs.jsonl")
             start, text = len(text), f"{text}{self.texts[name].strip()}\n"
             tokens[name] = [token.span() for token in _TOKEN.finditer(text, start)]
+        marking = [each for each in evidences if each["start_token"] != each["end_token"]]
+        if len(marking) < len(evidences):
+            remark("an evidence that has no tokens is left out")
         return {
             "id": annotation["annotation_id"],
             "text": text,
             "label": annotation["classification"],
             "topic": annotation.get("query"),
-            "rationale": [_span(each, tokens[each["docid"]]) for each in evidences],
+            "rationale": [_span(each, tokens[each["docid"]]) for each in marking],
             "split": annotation.get("split"),
         }
 

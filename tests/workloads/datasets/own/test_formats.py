@@ -188,10 +188,12 @@ def test_erasers_layout_as_a_folder_an_archive_or_one_split(tmp_path):
         (tmp_path / "set/docs" / split).write_text(f"in {split} .\nit is dull .\n")
         evidence = {"docid": split, "start_token": 4, "end_token": 6, "text": "is dull"}
         row = {"annotation_id": split, "classification": "NEG", "query": "Is it good?"}
-        save_lines(tmp_path / f"set/{split}.jsonl", [row | {"evidences": [[evidence]]}])
+        groups = [[evidence], [evidence | {"end_token": 4, "text": ""}]]
+        save_lines(tmp_path / f"set/{split}.jsonl", [row | {"evidences": groups}])
     examples, remarks = read(tmp_path / "set")
     assert [e.text[slice(*e.rationale[0][:2])] for e in examples] == ["is dull"] * 3
     assert "the same query" in remarks
+    assert "line 1 (and 2 more): an evidence that has no tokens" in remarks
     archive = shutil.make_archive(tmp_path / "set", "gztar", tmp_path, "set")
     assert read(tmp_path / archive)[0] == examples
     assert read(tmp_path / "set/val.jsonl")[0][0].rationale == examples[1].rationale
