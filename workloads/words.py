@@ -35,8 +35,9 @@ def words_of(text: str) -> list[str]:
 
 def splits_a_word(text: str, position: int) -> bool:
     """Many tokenizers split "don't" before its "n", which does not count."""
-    inside = 0 < position < len(text) and _WORD.fullmatch(text, position - 1, position + 1)
-    return bool(inside) and not text.startswith(("n't", "n’t"), position)
+    around = text[position - 1 : position + 1] if 0 < position < len(text) else ""
+    inside = around.isalnum() if around.isascii() else bool(_WORD.fullmatch(around))
+    return inside and not text.startswith(("n't", "n’t"), position)
 
 
 def words_at(text: str, positions: Sequence[int]) -> list[str]:

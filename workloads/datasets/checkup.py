@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
+import pyarrow.compute as pc
 import regex
 
 from workloads.datasets.overlaps import Signed, leaks, some_ids
@@ -19,6 +20,7 @@ from workloads.examples import Example, Indices, Split
 from workloads.words import splits_a_word
 
 MOST_TOKENISED = 20_000  # rows of a split, and as many of its annotated ones
+_BATCH_ROWS = 8192
 _QUANTILES = {"least": 0, "median": 0.5, "p95": 0.95, "most": 1}
 _PROBLEMS = (
     *("duplicates", "conflicts", "leaked", "truncated", "misaligned_rationales"),
@@ -148,19 +150,30 @@ def _facts(signed: Signed) -> SplitFacts:
 def _flaws(signed: Signed) -> Iterator[tuple[str, Indices, str]]:
     split, (duplicates, conflicts) = signed.split, signed.repeats()
     same = "an earlier row's text" + " and topic" * split.paired
-    yield "duplicates", duplicates, f"rows are duplicates: they have {same}, and its label"
+    label = ", and its label" * bool(split.table["label"][0].as_py())
+    yield "duplicates", duplicates, f"rows are duplicates: they have {same}{label}"
     yield "conflicts", conflicts, f"rows are in conflict: they have {same}, but another label"
-    misaligned, empty = [], []
-    for row, (_, text, _, _, spans, *_) in zip(
-        split.annotated, split.take(split.annotated), strict=True
-    ):
-        if any(splits_a_word(text, end) for span in spans or () for end in span[:2]):
-            misaligned.append(row)
-        if not any(any(map(str.isalnum, text[start:end])) for start, end, _ in spans or ()):
-            empty.append(row)
+    misaligned, empty = set[int](), set(split.annotated.tolist())
+    for row, text, start, end in _spans(split):
+        if splits_a_word(text, start) or splits_a_word(text, end):
+            misaligned.add(row)
+        if any(map(str.isalnum, text[start:end])):
+            empty.discard(row)
     inside = "rows have a rationale that may be misaligned: it begins or ends inside a word"
-    yield "misaligned_rationales", np.array(misaligned), inside
-    yield "empty_rationales", np.array(empty), "rows have an empty rationale, which marks no word"
+    yield "misaligned_rationales", np.sort([*misaligned]), inside
+    yield "empty_rationales", np.sort([*empty]), "rows have an empty rationale, which marks no word"
+
+
+def _spans(split: Split) -> Iterator[tuple[int, str, int, int]]:
+    """Every span's row, text, start and end. This is several times as fast as making examples."""
+    first = 0
+    for batch in split.table.to_batches(_BATCH_ROWS):
+        rows, spans = pc.list_parent_indices(batch["rationale"]), batch["rationale"].flatten()
+        texts = batch["text"].to_pylist() if len(spans) else []
+        ends = (spans.field(name).to_numpy().tolist() for name in ("start", "end"))
+        for row, start, end in zip(rows.to_numpy().tolist(), *ends, strict=True):
+            yield first + row, texts[row], start, end
+        first += len(batch)
 
 
 def _share_before(reach: int, example: Example) -> float:

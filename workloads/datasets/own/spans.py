@@ -5,7 +5,6 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from workloads.datasets.own.records import MAX_FIELD_CHARACTERS, RowError
@@ -33,9 +32,11 @@ def spans_of(value: Any, text: str, words: Any, remark: Remark) -> list[Span] | 
         value = [value]
     if not isinstance(value, list | tuple):
         raise RowError(f"{_FORMS}, not {brief(value)}")
-    if value and all(isinstance(each, int | float) for each in value):
+    if all(_is_plain_span(each, len(text)) for each in value):  # the commonest form, quickly
+        return [Span(start, end) for start, end in value]
+    if all(isinstance(each, int | float) for each in value):
         spans = _scored(value, text, parsed(words) if isinstance(words, str) else words)
-    elif value and all(_is_word_and_score(each) for each in value):
+    elif all(_is_word_and_score(each) for each in value):
         spans = _scored([score for _, score in value], text, [word for word, _ in value])
     else:
         spans = [_span(each, text, remark) for each in value]
@@ -45,6 +46,8 @@ def spans_of(value: Any, text: str, words: Any, remark: Remark) -> list[Span] | 
 def tidied(text: str, spans: Sequence[Span] = ()) -> tuple[str, tuple[Span, ...]]:
     """The text in one spelling however it was saved, and the same words marked in it."""
     clean = _composed(text).rstrip()
+    if not spans:
+        return clean, ()
     if clean != text:
         ends = sorted({end for span in spans for end in span[:2]})
         moved = _moved(text, ends)
@@ -62,8 +65,10 @@ def parsed(cell: str) -> Any:
     if _RANGES.fullmatch(cell):
         return [[int(start), int(end)] for start, end in re.findall(r"(\d+)-(\d+)", cell)]
     for parse in (json.loads, _numbers, ast.literal_eval):
-        with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        try:
             return parse(cell)
+        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            continue
     return cell
 
 
@@ -84,6 +89,11 @@ def _moved(text: str, positions: Sequence[int]) -> dict[int, int]:
     if _composed(text) == text[lead:]:
         return {position: max(position - lead, 0) for position in positions}
     return {position: len(_composed(text[:position])) for position in positions}
+
+
+def _is_plain_span(value: Any, length: int) -> bool:
+    pair = type(value) is list and len(value) == 2
+    return pair and type(value[0]) is type(value[1]) is int and 0 <= value[0] < value[1] <= length
 
 
 def _is_word_and_score(value: Any) -> bool:

@@ -118,6 +118,8 @@ class Table:
         self.first_with[label] = where
 
     def _add_side(self, cell: Any) -> None:
+        if cell is None and not self.sides:
+            return
         name = _as_text(cell, "split").strip()
         if side := side_named(name):
             self.sides.append(side)
