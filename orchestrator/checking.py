@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from workloads.datasets.checkup import Checkup, Reader, first_words
 from workloads.datasets.own.settings import OwnFiles
+from workloads.datasets.profile import ENGLISH, WordLists
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 from workloads.examples import Example
@@ -24,15 +25,29 @@ DEFAULT_TEXT_TOKENS = 250
 _OF_SPLITTING = ("file", "train", "dev", "test", "split_seed", "dev_share", "test_share")
 
 
-def check(name: str, profile: str | None, sets: Sequence[str], store: DataStore) -> list[Checkup]:
+def check(
+    name: str,
+    profile: str | None,
+    sets: Sequence[str],
+    store: DataStore,
+    lists: WordLists = ENGLISH,
+) -> list[Checkup]:
+    if is_a_sweep(name, profile):
+        return list(_check_sweep(name, profile, sets, store, lists))
+    path, reader = Path(name).expanduser(), first_words(DEFAULT_TEXT_TOKENS)
+    return [Checkup.of_file(path, file_settings(path, sets), reader, lists)]
+
+
+def is_a_sweep(name: str, profile: str | None) -> bool:
+    """Otherwise it is a data file."""
     path = Path(name).expanduser()
     is_data = os.path.isfile(path) or os.path.isfile(path / "train.jsonl")  # noqa: PTH113
     is_a_name = not (is_data or path.suffix or os.sep in name)
     if is_a_name or path.suffix.lower() in (".yaml", ".yml"):
-        return list(_check_sweep(name, profile, sets, store))
+        return True
     if profile:
         raise InputError(f"--profile is for a sweep, and {name} is a data file")
-    return [Checkup.of_file(path, file_settings(path, sets), first_words(DEFAULT_TEXT_TOKENS))]
+    return False
 
 
 def file_settings(path: Path, sets: Sequence[str]) -> OwnFiles:
@@ -62,7 +77,7 @@ def document(checkups: Sequence[Checkup]) -> dict[str, Any]:
 
 
 def _check_sweep(
-    name: str, profile: str | None, sets: Sequence[str], store: DataStore
+    name: str, profile: str | None, sets: Sequence[str], store: DataStore, lists: WordLists
 ) -> Iterator[Checkup]:
     from orchestrator.space import load_sweep
 
@@ -76,7 +91,7 @@ def _check_sweep(
             model = model_settings.build(dataset, model_settings.pretrained(dataset, store))
             readers += _reader(model)
             notes += model.notes()
-        checkup = Checkup.of(settings.title, dataset.splits, readers)
+        checkup = Checkup.of(settings.title, dataset.splits, readers, lists)
         checkup.add_notes(notes)
         yield checkup
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from string import hexdigits
 from tempfile import TemporaryDirectory
 from typing import Self
 
@@ -36,8 +37,10 @@ class Trained:
         path = Path(trial).expanduser()
         if os.path.isfile(path / _DESCRIPTION):  # noqa: PTH113 (pathlib raises on a long name)
             return cls(path.resolve().name, _load(path, trust_remote_code), None)
-        if os.sep in trial and path.parent.name != "trials":
-            raise InputError(f"{trial} is not an exported folder: it has no {_DESCRIPTION}")
+        if not set(trial) <= set(hexdigits) and path.parent.name != "trials":
+            raise InputError(
+                f"{trial} is not a key, and is not an exported folder: it has no {_DESCRIPTION}"
+            )
         workspace = Workspace.open_used(root)
         state = _by_prefix(workspace, path.name).state()
         folder, name = state.trial.folder, f"{state.trial.entry.name} ({state.trial.key})"

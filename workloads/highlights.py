@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from workloads.words import WORD_OR_MARK
 
 Scores = NDArray[np.float64]
+
+_SPELT = regex.compile(r"[^\p{M}\p{C}\s]")
 
 
 class Word(NamedTuple):
@@ -31,6 +34,7 @@ def levels(scores: Scores) -> Scores:
 def shaded(text: str, starts: Sequence[int], ends: Sequence[int], scores: Scores) -> list[Word]:
     """A word takes the highest level of its tokens, and their share of all the words' scores."""
     read = max(ends, default=0)
+    cut = _SPELT.search(text, read)  # a tokenizer may drop marks and invisible characters
     level_at, score_at = np.zeros((2, len(text)))
     for start, end, level, score in zip(starts, ends, levels(scores), scores, strict=True):
         start = end - len(text[start:end].lstrip())
@@ -40,7 +44,7 @@ def shaded(text: str, starts: Sequence[int], ends: Sequence[int], scores: Scores
     words, position = list[Word](), 0
     for word in WORD_OR_MARK.finditer(text):
         space, place = " " * (word.start() > position), slice(*word.span())
-        if word.start() >= read:
+        if word.start() >= read and cut:
             return [*words, Word("…", space, 0)]
         level, score = float(level_at[place].max()), float(score_at[place].sum())
         words.append(Word(word[0], space, level, word.start(), score))

@@ -19,8 +19,9 @@ class ServedModel:
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
         """From a pandas frame to another, with the columns of the export's signature."""
-        topics = model_input["topic"] if self.model.paired else [None] * len(model_input)
-        examples = unlabelled(zip(model_input["text"], topics, strict=True))
+        cells = model_input.astype(object).where(model_input.notna(), None)
+        topics = cells["topic"] if self.model.paired else [None] * len(cells)
+        examples = unlabelled(zip(cells["text"], topics, strict=True))
         method = method_named((params or {}).get("method", "maw"))
         found = (
             [each.document() for each in explain(self.model, examples, method)] if examples else []

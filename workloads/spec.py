@@ -17,10 +17,10 @@ from workloads.files import is_address
 from workloads.models import MODEL_KINDS
 from workloads.models.base import ModelSettings
 from workloads.models.lstm.vectors import NAMED_VECTORS
-from workloads.models.transformer.stopwords import NAMED_STOPWORDS
 from workloads.penalties import PENALTIES
 from workloads.penalties.base import PenaltySettings
 from workloads.settings import Settings, refuse_unknown_keys
+from workloads.stopwords import NAMED_STOPWORDS
 
 VERSION = 1
 """Raise it when the same spec and data would train another model."""

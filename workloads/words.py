@@ -28,6 +28,12 @@ def count_words(text: str) -> int:
     return len(WORD_OR_MARK.findall(text))
 
 
+def markable_words(text: str) -> list[tuple[int, int]]:
+    """Where each word is that has a letter or a digit."""
+    words = WORD_OR_MARK.finditer(text)
+    return [word.span() for word in words if word[0].isalnum() or any(map(str.isalnum, word[0]))]
+
+
 def words_of(text: str) -> list[str]:
     """In lower case."""
     return [word.lower() for word in _WORD.findall(text)]

@@ -11,6 +11,7 @@ from orchestrator.cli import (
     analyze,
     answers,
     bench,
+    crowd,
     data,
     inspect,
     jobs,
@@ -44,10 +45,12 @@ app.command("gc")(exit_codes(upkeep.gc))
 app.command("bench")(exit_codes(bench.bench))
 
 data_app = typer.Typer(
-    help="Check data; get data sets, vectors and encoders.", no_args_is_help=True
+    help="Check data, get data sets, and collect rationales.", no_args_is_help=True
 )
 data_app.command("check")(exit_codes(data.check))
 data_app.command("fetch")(exit_codes(data.fetch))
+data_app.command("collect")(exit_codes(crowd.collect))
+data_app.command("oracle")(exit_codes(crowd.oracle))
 app.add_typer(data_app, name="data")
 
 jobs_app = typer.Typer(help="Follow and stop submitted sweeps.", no_args_is_help=True)

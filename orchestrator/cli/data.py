@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from itertools import filterfalse
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from orchestrator.cli.options import (
     DEFAULT_DATA_DIR,
+    DataArgument,
     DataDirOption,
     JsonOption,
     OverridesOption,
@@ -19,22 +21,28 @@ from workloads.files import is_address
 
 
 def check(
-    name: Annotated[str, typer.Argument(metavar="SWEEP|FILE", help="A sweep, or one data file.")],
+    name: DataArgument,
     profile: ProfileOption = None,
     overrides: OverridesOption = None,
+    lexicon: Annotated[
+        Path | None, typer.Option(help="Sentiment words, to count among the marked ones.")
+    ] = None,
+    stopwords: Annotated[Path | None, typer.Option(help="To count, if not English ones.")] = None,
     as_json: JsonOption = False,
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Show what is in the data, and what is wrong with it. Nothing is trained or written."""
     from orchestrator import checking
-    from orchestrator.cli.downloads import download_bars
+    from orchestrator.cli.downloads import data_store
     from orchestrator.reporting.checkups import describe
-    from orchestrator.storage import copy_of
-    from workloads.datasets.store import DataStore
+    from workloads.datasets.profile import WordLists, read_lexicon
+    from workloads.stopwords import read_stopwords
 
-    with download_bars() as observer:
-        store = DataStore(data_dir.expanduser(), observer=observer, copy_of=copy_of)
-        checkups = checking.check(name, profile, overrides or [], store)
+    lists = WordLists(
+        read_stopwords(stopwords) if stopwords else None, read_lexicon(lexicon) if lexicon else {}
+    )
+    with data_store(data_dir) as store:
+        checkups = checking.check(name, profile, overrides or [], store, lists)
     if as_json:
         print_json(checking.document(checkups))
         return

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.progress import BarColumn, DownloadColumn, Progress, TaskID, TimeRemainingColumn
@@ -10,6 +11,16 @@ from orchestrator.cli.terminal import stderr
 
 if TYPE_CHECKING:
     from workloads.datasets.download import Observer
+    from workloads.datasets.store import DataStore
+
+
+@contextmanager
+def data_store(data_dir: Path) -> Iterator["DataStore"]:
+    from orchestrator.storage import copy_of
+    from workloads.datasets.store import DataStore
+
+    with download_bars() as observer:
+        yield DataStore(data_dir.expanduser(), observer=observer, copy_of=copy_of)
 
 
 @contextmanager

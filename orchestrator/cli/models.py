@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.cli.options import DEFAULT_WORKSPACE, JsonOption, TrustOption, WorkspaceOption
-from orchestrator.cli.terminal import print_json, stderr, stdout
+from orchestrator.cli.terminal import print_json, stderr, stdout, warn
 from workloads.errors import InputError
 
 if TYPE_CHECKING:
@@ -90,8 +90,7 @@ def _examples(text: str | None, topic: str | None, file: Path | None, sets: list
     remarks, unread = Remarks(), {"rationale": False, "split": False}
     settings = file_settings(file, sets).model_copy(update=unread)
     examples = Table.read(file, settings, remarks, labels="ignored").examples
-    for remark in remarks:
-        stderr().print(f"Warning: {remark}", style="yellow")
+    warn(remarks)
     if topic is None:
         return examples
     topics = unlabelled((each, topic) for each in examples.column("text")).table["topic"]

@@ -68,3 +68,8 @@ RecordedSweepArgument = Annotated[
 TrustOption = Annotated[
     bool, typer.Option("--trust-remote-code", help="Run the code that an encoder came with.")
 ]
+DataArgument = Annotated[
+    str, typer.Argument(metavar="SWEEP|FILE", help="A sweep, or one data file.")
+]
+SeedOption = Annotated[int, typer.Option(min=0, help="Of the sample.")]
+OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]

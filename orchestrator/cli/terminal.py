@@ -4,8 +4,9 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, wraps
+from pathlib import Path
 from types import FrameType
 from typing import Any, TextIO
 
@@ -34,6 +35,16 @@ def stderr() -> Console:
 
 def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        stderr().print(f"Warning: {warning}", style="yellow")
+
+
+def refuse_to_overwrite(paths: Iterable[Path]) -> None:
+    if taken := next(filter(os.path.exists, paths), None):
+        raise InputError(f"{taken} exists already; name another with --out, or add --overwrite")
 
 
 def exit_codes(command: Callable[..., None]) -> Callable[..., None]:

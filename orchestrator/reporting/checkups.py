@@ -13,6 +13,13 @@ from workloads.datasets.checkup import Checkup
 from workloads.errors import brief
 
 _MOST_LABELS = 12
+_MARKED = {
+    "tokens": "rationales: tokens marked",
+    "topic": "rationales: with a topic word",
+    "stopwords": "marked words: stopwords",
+    "positive": "marked words: positive",
+    "negative": "marked words: negative",
+}
 
 
 def describe(checkup: Checkup) -> Iterator[RenderableType]:
@@ -42,6 +49,10 @@ def _table(checkup: Checkup) -> Table:
     add_shares("annotated", [facts.annotated for facts in splits])
     for name in ("least", "median", "p95", "most"):
         table.add_row(f"words: {name}", *(f"{facts.words[name]:,}" for facts in splits))
+    for name, title in _MARKED.items():
+        shares = [facts.marked.get(name) for facts in splits]
+        if any(share is not None for share in shares):
+            table.add_row(title, *("–" if share is None else f"{share:.1%}" for share in shares))
     labels = sum((Counter(facts.labels) for facts in splits), Counter[str]())
     for label in sorted(label for label, _ in labels.most_common(_MOST_LABELS)):
         add_shares(f"label: {printable(label)[:60]}", [f.labels.get(label, 0) for f in splits])

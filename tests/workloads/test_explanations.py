@@ -51,3 +51,8 @@ def test_a_topic_is_needed_or_ignored_as_in_training(model, make_spec, single):
 def test_a_text_that_the_tokenizer_drops_is_still_answered(any_model):
     (found,) = explain(any_model, unlabelled([("\u200b", "zoos")]), method_named("gi"))
     assert sum(found.document()["probabilities"].values()) == pytest.approx(1)
+
+
+def test_a_character_that_the_tokenizer_drops_is_no_truncation(model):
+    (found,) = explain(model, unlabelled([("zoos are good ❤️\u200b", "zoos")]), method_named("maw"))
+    assert not found.truncated

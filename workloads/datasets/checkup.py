@@ -14,13 +14,14 @@ from workloads.datasets.overlaps import Signed, leaks, some_ids
 from workloads.datasets.own import unify_labels
 from workloads.datasets.own.records import Remarks
 from workloads.datasets.own.settings import OwnFiles
-from workloads.datasets.own.splitting import SIDES
 from workloads.datasets.own.table import Table
+from workloads.datasets.profile import ENGLISH, WordLists, profile
 from workloads.examples import Example, Indices, Split
 from workloads.words import splits_a_word
 
 MOST_TOKENISED = 20_000  # rows of a split, and as many of its annotated ones
 _BATCH_ROWS = 8192
+_MANY_LABELS = 10
 _QUANTILES = {"least": 0, "median": 0.5, "p95": 0.95, "most": 1}
 _PROBLEMS = (
     *("duplicates", "conflicts", "leaked", "truncated", "misaligned_rationales"),
@@ -56,6 +57,7 @@ class SplitFacts:
     topics: int
     labels: dict[str, int]
     words: dict[str, int]  # quantiles of a text's length, in words between spaces
+    marked: dict[str, float]  # the profile of its rationales
 
 
 @dataclass
@@ -68,10 +70,16 @@ class Checkup:
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, name: str, splits: Mapping[str, Split], readers: Iterable[Reader]) -> Self:
+    def of(
+        cls,
+        name: str,
+        splits: Mapping[str, Split],
+        readers: Iterable[Reader],
+        lists: WordLists = ENGLISH,
+    ) -> Self:
         checkup, signed = cls(name), {side: Signed.of(split) for side, split in splits.items()}
         for side, each in signed.items():
-            checkup.splits[side] = _facts(each)
+            checkup.splits[side] = _facts(each, lists)
             checkup._add(side, each.split, _flaws(each))
         for count, warning in leaks(signed):
             checkup.problems["leaked"] += count
@@ -82,18 +90,21 @@ class Checkup:
         return checkup
 
     @classmethod
-    def of_file(cls, path: Path, settings: OwnFiles, reader: Reader) -> Self:
+    def of_file(
+        cls, path: Path, settings: OwnFiles, reader: Reader, lists: WordLists = ENGLISH
+    ) -> Self:
         remarks = Remarks()
         table = Table.read(path, settings, remarks, labels="if any")
         unify_labels([table], remarks)
-        sides = np.array(table.sides, dtype="U5")
-        rows = {side: np.flatnonzero(sides == side) for side in SIDES}
-        splits = {side: table.examples.take(own) for side, own in rows.items() if len(own)}
-        checkup = cls.of(path.name, splits or {"all": table.examples}, [reader])
+        checkup = cls.of(path.name, table.by_side() or {"all": table.examples}, [reader], lists)
         checkup.columns = table.columns
         checkup.warnings[:0] = remarks
         if table.lacks_labels:
             checkup.warnings.insert(0, f"No model can be trained on it: {table.lacks_labels}.")
+        elif len(table.first_with) > max(len(table.examples) / 2, _MANY_LABELS):
+            checkup.warnings.insert(
+                0, "Most rows have a label of their own; is that the right column?"
+            )
         elif len(table.first_with) < 2:
             checkup.warnings.insert(0, "No model can be trained on it: every row has one label.")
         return checkup
@@ -132,7 +143,7 @@ class Checkup:
         self._add(side, annotated, found)
 
 
-def _facts(signed: Signed) -> SplitFacts:
+def _facts(signed: Signed, lists: WordLists) -> SplitFacts:
     split, table = signed.split, signed.split.table
     texts = (text for chunk in table["text"].chunks for text in chunk.to_pylist())
     lengths = np.fromiter((len(text.split()) for text in texts), np.int64)
@@ -144,6 +155,7 @@ def _facts(signed: Signed) -> SplitFacts:
         topics=len(table["topic"].drop_null().unique()),
         labels=dict(sorted((each["values"], each["counts"]) for each in labels if each["values"])),
         words={name: round(np.quantile(lengths, q)) for name, q in _QUANTILES.items()},
+        marked=profile(split, lists),
     )
 
 

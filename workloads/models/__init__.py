@@ -1,6 +1,8 @@
 """The kinds of model, and a trained model as a folder that loads on its own."""
 
 import json
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from safetensors.torch import load_model, save_model
@@ -29,6 +31,8 @@ def save_classifier(model: Classifier, folder: Path) -> None:
     (folder / "model.json").write_text(json.dumps(description, indent=2))
     model.save_assets(folder)
     save_model(model, str(folder / "weights.safetensors"))
+    with suppress(OSError):  # safetensors lets only the owner read; some disks have no modes
+        shutil.copymode(folder / "model.json", folder / "weights.safetensors")
 
 
 def load_classifier(folder: Path, *, trust_remote_code: bool = False) -> Classifier:

@@ -5,9 +5,9 @@ from csv import writer
 from io import StringIO
 from typing import Any
 
+from orchestrator.reporting.cells import inert
 from orchestrator.reporting.table import Entry, Row, Table, trials_of
 
-_STARTS_A_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&$~#!]")
 
 
@@ -25,10 +25,10 @@ def csv(table: Table) -> str:
     ]
     text = StringIO()
     lines = writer(text)
-    lines.writerow(map(_inert, [*header, "notes", "trials"]))
+    lines.writerow(map(inert, [*header, "notes", "trials"]))
     for fields, row in zip(rows, table.rows, strict=True):
         values = (each.get(e) for each, own in zip(fields, endings, strict=True) for e in own)
-        lines.writerow([*map(_inert, [*values, _notes(table, row)]), " ".join(trials_of(row))])
+        lines.writerow([*map(inert, [*values, _notes(table, row)]), " ".join(trials_of(row))])
     return text.getvalue()
 
 
@@ -55,11 +55,6 @@ def _notes(table: Table, row: Row) -> str:
         if mark
     )
     return " ".join([table.notes.get("", ""), *marked]).strip()
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that looks like a formula."""
-    return f"'{value}" if isinstance(value, str) and _STARTS_A_FORMULA.match(value) else value
 
 
 def _marked_up(entry: Entry) -> str:

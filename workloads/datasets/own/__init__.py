@@ -1,6 +1,5 @@
 """A user's own files, as they are, made into a data set."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -44,13 +43,13 @@ def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> D
 
 
 def unify_labels(tables: Sequence[Table], remarks: Remarks) -> None:
-    """Labels that differ only in letter case, or as 1 and 1.0, take the commonest spelling."""
+    """Labels that differ only in letter case take the commonest spelling."""
     counts: Counter[str] = Counter()
     for table in tables:
         counts.update(table.examples.column("label"))
     usual: dict[str, str] = {}
     respelt = {
-        label: usual.setdefault(re.sub(r"(?<=\d)\.0+$", "", label.casefold()), label)
+        label: usual.setdefault(label.casefold(), label)
         for label in sorted(counts, key=lambda label: (-counts[label], label))
     }
     for table in tables:
@@ -73,7 +72,8 @@ def _divided(table: Table, *, holds_test: bool) -> tuple[dict[str, Split], str]:
     shares = settings.dev_share * (DEV not in sides), settings.test_share * lacks_test
     ways = ["its split column"] if table.sides else []
     if any(shares):
-        pool = np.flatnonzero(sides == TRAIN)
+        if not len(pool := np.flatnonzero(sides == TRAIN)):
+            raise InputError(f"{table.path}: its split column has no train rows")
         try:
             sides[pool] = drawn_sides(examples.take(pool), settings, shares)
         except InputError as error:
@@ -98,11 +98,13 @@ def _left_out(sides: Indices) -> str:
 def _check_beside_train(
     split: Split, source: Table, labels: Sequence[str], train: Split, train_path: Path
 ) -> None:
+    advice = ". If it is only rare, try another data.split_seed"
+    drawn = advice * (source.path == train_path and not source.sides)
     for label in pc.unique(split.table["label"]).to_pylist():
         if label not in labels:
             raise InputError(
                 f"{source.first_with[label]}: the training rows have no such label: "
-                f"{unknown('label', label, labels)}"
+                f"{unknown('label', label, labels)}{drawn}"
             )
     if train.paired != split.paired:
         having, lacking = (train_path, source.path) if train.paired else (source.path, train_path)

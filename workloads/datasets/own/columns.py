@@ -1,7 +1,7 @@
 """Which of a table's columns is the text, which the label, and so on."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from workloads.datasets.own.records import RowError
 from workloads.datasets.own.settings import OwnFiles
@@ -34,11 +34,19 @@ def recognised(names: Iterable[object], settings: OwnFiles) -> int:
     return len(roles) if roles & {"text", "words"} else 0
 
 
-def resolve(names: Sequence[str], settings: OwnFiles) -> dict[str, str]:
+def has_a_label(names: Iterable[object]) -> bool:
+    return "label" in map(_usual_role, names)
+
+
+def resolve(
+    names: Sequence[str], settings: OwnFiles, unread: Container[str] = ()
+) -> dict[str, str]:
     """The column of each role that has one. A role's own name wins over the others for it."""
     mapping, columns = settings.mapped_columns, {}
     taken = {plain(name) for name in mapping.values() if name}
     for role in USUAL_NAMES:
+        if role in unread:
+            continue
         if (wanted := mapping.get(role)) is None:
             usual = [n for n in names if _usual_role(n) == role and plain(n) not in taken]
             found = [name for name in usual if plain(name) == role] or usual

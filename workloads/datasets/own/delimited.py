@@ -5,8 +5,9 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
+from typing import Any
 
 from workloads.datasets.own.columns import recognised
 from workloads.datasets.own.decoding import TextFile
@@ -18,6 +19,7 @@ from workloads.errors import InputError
 
 _SEPARATORS = ",\t;|"
 _LONGEST_HEADER = 100_000
+_LINES_FOR_ESCAPES = 100_000
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 
@@ -28,7 +30,7 @@ def read_delimited(file: TextFile, settings: OwnFiles, remarks: Remarks) -> Iter
         return
     separator = max(_SEPARATORS, key=lambda each: _fit(top, each, settings))
     rows = [_cells(line, separator) for _, line in top]
-    if file.path.suffix.lower() == ".txt" and not any(recognised(row, settings) for row in rows):
+    if file.path.suffix.lower() == ".txt" and not _is_a_table(rows, settings):
         lines = ((number, line) for number, line in file.lines() if line.strip())
         yield from (Record(f"{file.path}, line {n}", {"text": line}) for n, line in lines)
         return
@@ -44,6 +46,12 @@ def read_delimited(file: TextFile, settings: OwnFiles, remarks: Remarks) -> Iter
 
 def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=True))
+
+
+def _is_a_table(rows: list[list[str]], settings: OwnFiles) -> bool:
+    """A line of plain text may happen to be a column's name, such as `Review`."""
+    known = [recognised(row, settings) for row in rows]
+    return max(known) > 1 or (known[0] > 0 and len(set(map(len, rows))) == 1)
 
 
 def _fit(top: list[tuple[int, str]], separator: str, settings: OwnFiles) -> tuple[int, int]:
@@ -83,18 +91,40 @@ class _Body:
                 self._taken.append(line)
                 yield line[1]
 
-        rules = {"delimiter": self.separator, "skipinitialspace": self.padded, "strict": True}
-        for cells in csv.reader(take(), **rules):  # type: ignore[arg-type]
+        for cells in csv.reader(take(), **self._rules):
             where = self._where(self._taken[0][0])
             if len(self._taken) > 1:
                 if len(cells) != self.width and self._mended(self._taken[0][1]):
                     raise csv.Error("a quote is not closed")
-                if all(line.count(self.separator) == self.width - 1 for _, line in self._taken):
+                if self._took_whole_rows():
                     self.remarks.add(
                         where, "quotes make one row of lines that each look like a row"
                     )
             self._taken.clear()
             yield where, cells
+
+    @cached_property
+    def _rules(self) -> dict[str, Any]:
+        """Spark puts a backslash before a quote. It counts as an escape only if it has to."""
+        usual = {"delimiter": self.separator, "skipinitialspace": self.padded, "strict": True}
+        escaping = usual | {"escapechar": "\\", "doublequote": False}
+        suspected = any('\\"' in line for _, line in islice(self._lines(), _LINES_FOR_ESCAPES))
+        if suspected and not self._is_regular(usual) and self._is_regular(escaping):
+            self.remarks.add(str(self.file.path), "a backslash is read as an escape")
+            return escaping
+        return usual
+
+    def _is_regular(self, rules: dict[str, Any]) -> bool:
+        rows = csv.reader((line for _, line in self._lines()), **rules)
+        try:
+            return all(len(cells) in (0, self.width) for cells in rows)
+        except csv.Error:
+            return False
+
+    def _took_whole_rows(self) -> bool:
+        lines = (line for _, line in self._taken if line.strip())
+        cells = [line.count(self.separator) + 1 for line in lines]
+        return cells[0] == cells[-1] == min(cells) == self.width
 
     def _irregular_row(self, error: csv.Error) -> tuple[str, list[str]]:
         """The first line by itself. Those that its quote swallowed are read again."""

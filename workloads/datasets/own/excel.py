@@ -33,7 +33,7 @@ def read_excel(path: Path, settings: OwnFiles, remarks: Remarks) -> Iterator[Rec
     with open_bytes(path) as stream:
         try:
             with closing(_workbook(stream, path)) as book:
-                sheets = _chosen(book.worksheets, path, settings)
+                sheets = _chosen(book.worksheets, path, settings, remarks)
                 for sheet in sheets:
                     split = {"split": sheet.title} if len(sheets) > 1 else {}
                     for where, fields in _records(sheet, path, settings, remarks):
@@ -51,18 +51,25 @@ def _workbook(stream: IO[bytes], path: Path) -> Any:
         return load_workbook(stream, read_only=True, data_only=True)
 
 
-def _chosen(sheets: list[Any], path: Path, settings: OwnFiles) -> list[Any]:
+def _chosen(sheets: list[Any], path: Path, settings: OwnFiles, remarks: Remarks) -> list[Any]:
     if settings.sheet:
         if named := [sheet for sheet in sheets if plain(sheet.title) == plain(settings.sheet)]:
             return named[:1]
         raise InputError(f"{path}: {unknown('sheet', settings.sheet, (s.title for s in sheets))}")
     tops = {sheet: _top(sheet) for sheet in sheets if sheet.sheet_state == "visible"}
     known = {s: max(recognised(row, settings) for _, row in top) for s, top in tops.items() if top}
-    found = [sheet for sheet, count in known.items() if count >= min(max(known.values()), 2)]
-    if len(found) > 1 and not all(side_named(sheet.title) for sheet in found):
-        first, second = (brief(sheet.title) for sheet in found[:2])
-        raise InputError(
-            f"{path}: {first} and {second} both hold a table; name one with data.sheet"
+    found = [sheet for sheet in known if side_named(sheet.title)]
+    if len(found) < 2:
+        found = [sheet for sheet, count in known.items() if count >= min(max(known.values()), 2)]
+        if len(found) > 1:
+            first, second = (brief(sheet.title) for sheet in found[:2])
+            raise InputError(
+                f"{path}: {first} and {second} both hold a table; name one with data.sheet"
+            )
+    if others := [sheet.title for sheet in known if sheet not in found]:
+        read = brief([sheet.title for sheet in found])
+        remarks.add(
+            str(path), f"of its sheets, {read} are read and {brief(others)} are not (data.sheet)"
         )
     return found
 

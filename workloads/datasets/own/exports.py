@@ -9,38 +9,55 @@ from workloads.errors import InputError
 Fields = dict[str, Any]
 
 _HOLDING_SPANS = ("label", "labels", "entities")
+_ONE_OF_SEVERAL = (
+    "of several annotations, only the ground truth or else the last is read; "
+    "xstance data oracle combines them"
+)
 _PRODIGY = frozenset({"_task_hash", "_input_hash"})
 
 
-def flattened(records: Iterable[Record], remarks: Remarks) -> Iterator[Record]:
+def flattened(records: Iterable[Record], remarks: Remarks, *, by_worker: bool) -> Iterator[Record]:
+    """A Label Studio task is one row, or `by_worker` a row for each of its annotations."""
     for where, fields in records:
-        flat: Fields | None
         if "annotations" in fields and isinstance(fields.get("data"), dict):
             try:
-                flat = _label_studio(fields, where, remarks)
+                yield from _label_studio(fields, where, remarks, by_worker)
             except (AttributeError, KeyError, TypeError):
                 raise InputError(f"{where}: these are not Label Studio's annotations") from None
         elif "answer" in fields and (_PRODIGY & fields.keys() or "spans" in fields):
-            flat = _prodigy(fields, where, remarks)
+            if flat := _prodigy(fields, where, remarks):
+                yield Record(where, flat)
         else:
-            flat = _spans_apart_from_labels(fields)
-        if flat is not None:
-            yield Record(where, flat)
+            yield Record(where, _spans_apart_from_labels(fields))
 
 
-def _label_studio(task: Fields, where: str, remarks: Remarks) -> Fields | None:
+def _label_studio(task: Fields, where: str, remarks: Remarks, by_worker: bool) -> Iterator[Record]:
     annotations = [each for each in task["annotations"] if not each.get("was_cancelled")]
+    data = {"id": task.get("id")} | task["data"]
     if not annotations:
         remarks.add(where, "a task that nobody has annotated is left out")
-        return None
-    if len(annotations) > 1:
-        remarks.add(where, "of several annotations, only the ground truth or else the last is read")
-    results = max(reversed(annotations), key=lambda each: bool(each.get("ground_truth")))["result"]
-    values = [result["value"] for result in results if "value" in result]
+    elif by_worker:
+        if len(annotations) < len(task["annotations"]):
+            remarks.add(where, "an annotation that its worker skipped is left out")
+        for each in annotations:
+            worker = each.get("completed_by")
+            worker = worker.get("email") or worker["id"] if isinstance(worker, dict) else worker
+            yield Record(where, data | {"worker": worker, "choice": None} | _made(each, "choice"))
+    else:
+        if len(annotations) > 1:
+            remarks.add(where, _ONE_OF_SEVERAL)
+        chosen = max(reversed(annotations), key=lambda each: bool(each.get("ground_truth")))
+        made = _made(chosen, "label")
+        if "label" in data and "label" not in made:
+            remarks.add(where, "no label was chosen, so the one in the task's data is read")
+        yield Record(where, data | made)
+
+
+def _made(annotation: Fields, name_of_choices: str) -> Fields:
+    values = [result["value"] for result in annotation["result"] if "value" in result]
     choices = [c for value in values if "start" not in value for c in value.get("choices", ())]
     spans = [value for value in values if "start" in value and "choices" not in value]
-    made = {"rationale": spans} | ({"label": choices} if choices else {})
-    return {"id": task.get("id")} | task["data"] | made
+    return {"rationale": spans} | ({name_of_choices: choices} if choices else {})
 
 
 def _prodigy(task: Fields, where: str, remarks: Remarks) -> Fields | None:

@@ -23,7 +23,9 @@ _NOT_READ = {".ods", ".numbers", ".xlsb", ".pkl", ".pickle", ".docx", ".pdf", ".
 _JSON = {".json", ".jsonl", ".ndjson"}
 
 
-def records(path: Path, settings: OwnFiles, remarks: Remarks) -> Iterator[Record]:
+def records(
+    path: Path, settings: OwnFiles, remarks: Remarks, *, by_worker: bool = False
+) -> Iterator[Record]:
     if path.is_dir() or is_archive(path):
         return eraser.read_whole(path, remarks)
     with open_bytes(path) as stream:
@@ -36,7 +38,8 @@ def records(path: Path, settings: OwnFiles, remarks: Remarks) -> Iterator[Record
         return read_excel(path, settings, remarks)
     file = TextFile.at(path, settings.encoding, remarks)
     if _JSON & set(map(str.lower, path.suffixes[-2:])) or head.lstrip().startswith((b'{"', b"[{")):
-        return flattened(eraser.with_documents(read_json(file), path.parent, remarks), remarks)
+        rows = eraser.with_documents(read_json(file), path.parent, remarks)
+        return flattened(rows, remarks, by_worker=by_worker)
     return read_delimited(file, settings, remarks)
 
 

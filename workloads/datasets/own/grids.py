@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from workloads.datasets.own.columns import recognised
+from workloads.datasets.own.columns import has_a_label, recognised
 from workloads.datasets.own.records import Record, Remarks
 from workloads.datasets.own.settings import OwnFiles
 from workloads.errors import InputError
@@ -19,16 +19,18 @@ def is_blank(cell: Any) -> bool:
 def header_among(rows: Sequence[Sequence[Any]], settings: OwnFiles) -> int:
     """The first row with the most known names; if none has any, the first that is not a title."""
     known = [recognised(row, settings) for row in rows]
-    if any(known):
-        return known.index(max(known))
     filled = [sum(not is_blank(cell) for cell in row) for row in rows]
-    return next(place for place, count in enumerate(filled) if count >= min(max(filled), 2))
+    first = next(place for place, count in enumerate(filled) if count >= min(max(filled), 2))
+    best = known.index(max(known))
+    # One known name alone, below a row that names a label, is more likely a one-word text.
+    return best if known[best] > (best > first and has_a_label(rows[first])) else first
 
 
 def under_header(
     header: Sequence[Any], rows: Iterable[tuple[str, Sequence[Any]]], remarks: Remarks
 ) -> Iterator[Record]:
     names, width = _distinct(header), len(header)
+    unnamed = width > 1 and is_blank(header[-1])
     for where, cells in rows:
         if all(map(is_blank, cells)):
             continue
@@ -42,6 +44,8 @@ def under_header(
                     "a text that holds the separator needs quotes"
                 )
             cells = [*cells, *[None] * width][:width]
+        if unnamed and not is_blank(cells[-1]):
+            remarks.add(where, "a cell under no header is not read; does a text lack its quotes?")
         yield Record(where, dict(zip(names, cells, strict=True)))
 
 

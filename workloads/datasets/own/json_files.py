@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
+from workloads.datasets.own.columns import recognised
 from workloads.datasets.own.decoding import TextFile, too_long
 from workloads.datasets.own.records import MAX_NESTING, MAX_ROW_CHARACTERS, Record
+from workloads.datasets.own.settings import OwnFiles
 from workloads.datasets.own.splitting import side_named
 from workloads.datasets.text_files import DAMAGED
 from workloads.errors import InputError, brief
@@ -114,6 +116,10 @@ def as_record(where: str, value: Any) -> Record:
     return Record(where, value)
 
 
+def _is_a_text(name: str, value: Any) -> bool:
+    return isinstance(value, str) and recognised([name], OwnFiles()) > 0
+
+
 def _unwrapped(document: dict[str, Any]) -> list[Any] | None:
     """The rows of an object that is a whole table, in the layouts that pandas and people write."""
     values = list(document.values())
@@ -124,7 +130,9 @@ def _unwrapped(document: dict[str, Any]) -> list[Any] | None:
     }
     if tables and all(map(side_named, tables)):
         return [{"split": name} | row for name, rows in tables.items() for row in rows]
-    if len(tables) == 1 and not document.keys() & {"text", "annotations"}:
+    if len(tables) == 1 and not (
+        "annotations" in document or any(map(_is_a_text, document, values))
+    ):
         return next(iter(tables.values()))
     match document:
         case {"columns": [*names], "data": [*rows]} if all(isinstance(r, list) for r in rows):
@@ -132,7 +140,7 @@ def _unwrapped(document: dict[str, Any]) -> list[Any] | None:
     if all(isinstance(each, list) and len(each) == len(values[0]) for each in values):
         return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     if all(isinstance(each, dict) for each in values):
-        if all(map(str.isdigit, values[0])):
+        if all(map(str.isdigit, values[0])) or recognised(document, OwnFiles()):
             return [{name: each.get(row) for name, each in document.items()} for row in values[0]]
         return values
     return None

@@ -30,6 +30,10 @@ class Remarks:
         self._counts[remark] += 1
         self._first.setdefault(remark, where)
 
+    def update(self, others: "Remarks") -> None:
+        self._counts.update(others._counts)
+        self._first = others._first | self._first
+
     def __iter__(self) -> Iterator[str]:
         for remark, count in self._counts.items():
             more = f" (and {count - 1:,} more)" if count > 1 else ""

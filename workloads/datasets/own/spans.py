@@ -64,7 +64,7 @@ def parsed(cell: str) -> Any:
         raise RowError(f"a field may have at most {MAX_FIELD_CHARACTERS:,} characters")
     if _RANGES.fullmatch(cell):
         return [[int(start), int(end)] for start, end in re.findall(r"(\d+)-(\d+)", cell)]
-    for parse in (json.loads, _numbers, ast.literal_eval):
+    for parse in (json.loads, _numbers, _as_numpy_prints, ast.literal_eval):
         try:
             return parse(cell)
         except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
@@ -77,6 +77,14 @@ def _numbers(cell: str) -> list[float]:
         float(each)
         for each in re.split(r"[\s,;]+", cell.removeprefix("[").removesuffix("]").strip())
     ]
+
+
+def _as_numpy_prints(cell: str) -> Any:
+    """Such as `[[0 4]\\n [9 14]]`, `[ True False]` or `[array([0, 4])]`."""
+    bare = re.sub(r"array\(|(?:, dtype=\w+)?\)", "", cell).lower()
+    if "'" in cell or '"' in cell or "(" in bare:
+        raise ValueError
+    return json.loads(re.sub(r"(?<=[\w\]])\s+(?=[\w\[])", ",", re.sub(r"\.(?!\d)", "", bare)))
 
 
 def _composed(text: str) -> str:

@@ -1,25 +1,25 @@
 """One of a user's files as examples, with what had to be decided in reading it."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from workloads.datasets.own import columns
+from workloads.datasets.own.cells import as_label, as_name, as_text, text_and_words
 from workloads.datasets.own.formats import records
-from workloads.datasets.own.records import MAX_FIELD_CHARACTERS, Remarks, RowError
+from workloads.datasets.own.records import Remarks, RowError
 from workloads.datasets.own.settings import OwnFiles
 from workloads.datasets.own.spans import spans_of, tidied
-from workloads.datasets.own.splitting import side_named
+from workloads.datasets.own.splitting import SIDES, side_named
 from workloads.errors import InputError, brief
 from workloads.examples import Example, Split
 
 MAX_LABELS = 10_000
 Labels = Literal["required", "if any", "ignored"]
-
-_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 class _IncompleteError(RowError):
@@ -40,6 +40,8 @@ class Table:
     _ids: set[str] = field(default_factory=set)
     _names: dict[tuple[str, ...], dict[str, str]] = field(default_factory=dict)
     _rows: int = 0
+    _unread_sides: set[str] = field(default_factory=set)
+    _without_topic: Remarks = field(default_factory=Remarks)
 
     @classmethod
     def read(
@@ -50,12 +52,22 @@ class Table:
         table._ids.clear()
         if not len(table.examples):
             raise InputError(" ".join([f"{path}: the file has no rows.", *remarks]))
+        if table.examples.paired:
+            remarks.update(table._without_topic)
+        if len(table._unread_sides) > 1:
+            remarks.add(str(path), "its split column is not read, as it would be for a data.file")
         optional = () if settings.file else ("rationale", "split")  # to one file of several
         for role, wanted in settings.mapped_columns.items():
             if wanted and role not in (*table.columns, *optional):
                 names = next(iter(table._names))
                 raise InputError(f"{path}: {columns.lacking(role, names, settings)}")
         return table
+
+    def by_side(self) -> dict[str, Split]:
+        """Empty if no column says."""
+        sides = np.array(self.sides, dtype="U5")
+        rows = {side: np.flatnonzero(sides == side) for side in SIDES}
+        return {side: self.examples.take(own) for side, own in rows.items() if len(own)}
 
     def _examples(self) -> Iterator[Example]:
         for where, fields in records(self.path, self.settings, self.remarks):
@@ -73,13 +85,10 @@ class Table:
     def _example(self, where: str, fields: dict[str, Any]) -> Example:
         names = self._columns_of(fields)
         cells = {role: fields[name] for role, name in names.items()}
-        raw, words = cells.get("text", cells.get("words")), cells.get("words")
-        if isinstance(raw, list) and all(isinstance(word, str) for word in raw):
-            raw, words = " ".join(raw), raw
-        raw = _as_text(raw, "text")
+        raw, words = text_and_words(cells)
         if not raw.strip():
             raise _IncompleteError("'text' is missing or empty")
-        label = "" if self.labels == "ignored" else _label(cells.get("label"))
+        label = "" if self.labels == "ignored" else as_label(cells.get("label"))
         if not label and (
             self.labels == "required" or (self.labels == "if any" and not self.lacks_labels)
         ):
@@ -88,17 +97,23 @@ class Table:
         text, rationale = tidied(raw, spans or ())
         if spans is not None and not rationale:
             self.remarks.add(where, "an empty rationale counts as none")
-        topic = tidied(_as_text(cells["topic"], "topic"))[0] if "topic" in cells else None
+        topic = tidied(as_text(cells["topic"], "topic"))[0] if "topic" in cells else None
+        if not topic:
+            self._without_topic.add(where, "a row has no topic, though others do")
         if label not in self.first_with:
             self._add_label(label, where)
         if self.settings.file and self.settings.split_by in ("auto", "column"):
             self._add_side(cells.get("split"))
+        elif not self.settings.file and (side := side_named(str(cells.get("split")))):
+            self._unread_sides.add(side)
         return Example(self._id(cells.get("id")), text, label, topic or None, rationale or None)
 
     def _columns_of(self, fields: dict[str, Any]) -> dict[str, str]:
         names = tuple(fields)
         if (found := self._names.get(names)) is None:
-            found = self._names[names] = columns.resolve(names, self.settings)
+            found = self._names[names] = columns.resolve(
+                names, self.settings, ["label"] * (self.labels == "ignored")
+            )
             self.columns = found | self.columns
             if not self.columns.keys() & {"text", "words"}:
                 raise RowError(columns.lacking("text", names, self.settings))
@@ -120,17 +135,18 @@ class Table:
     def _add_side(self, cell: Any) -> None:
         if cell is None and not self.sides:
             return
-        name = _as_text(cell, "split").strip()
+        name = as_text(cell, "split").strip()
         if side := side_named(name):
             self.sides.append(side)
         if (name and not side) or 0 < len(self.sides) <= len(self._ids):
+            fault = "an earlier row has no split" if side else f"the split is {brief(name)}"
             raise RowError(
-                f"the split is {brief(name)}, but every row's should be train, dev or test; "
+                f"{fault}, but every row's should be train, dev or test; "
                 "data.split_by: text ignores the column"
             )
 
     def _id(self, cell: Any) -> str:
-        id_ = _as_text(cell, "id").strip() or str(self._rows)
+        id_ = as_name(cell, "id") or str(self._rows)
         if id_ in self._ids:
             raise RowError(
                 f"an earlier row has the id {brief(id_)} too; "
@@ -146,7 +162,7 @@ def unlabelled(rows: Iterable[tuple[Any, Any]]) -> Split:
     def examples() -> Iterator[Example]:
         for number, cells in enumerate(rows, start=1):
             try:
-                text, topic = (tidied(each)[0] for each in map(_as_text, cells, ("text", "topic")))
+                text, topic = (tidied(each)[0] for each in map(as_text, cells, ("text", "topic")))
             except RowError as error:
                 raise InputError(f"text {number}: {error}") from None
             if not text:
@@ -154,27 +170,3 @@ def unlabelled(rows: Iterable[tuple[Any, Any]]) -> Split:
             yield Example(str(number), text, "", topic or None)
 
     return Split.of(examples())
-
-
-def _label(cell: Any) -> str:
-    if isinstance(cell, list):
-        if len(cell) > 1:
-            raise RowError(f"a row has one label, not {brief(cell)}")
-        cell = cell[0] if cell else None
-    label = tidied(_as_text(cell, "label"))[0]
-    return label.lower() if label.lower() in ("true", "false") else label
-
-
-def _as_text(cell: Any, role: str) -> str:
-    """Empty for an empty cell. A number is spelt as a CSV file would have it."""
-    if isinstance(cell, str):
-        if len(cell) > MAX_FIELD_CHARACTERS:
-            raise RowError(f"'{role}' may have at most {MAX_FIELD_CHARACTERS:,} characters")
-        if not cell.isascii() and _HALF_A_CHARACTER.search(cell):
-            raise RowError(f"'{role}' has half of a surrogate pair, which is no character")
-        return cell
-    if cell is None or cell != cell:
-        return ""
-    if isinstance(cell, int | float):
-        return str(cell).removesuffix(".0")
-    raise RowError(f"'{role}' should be text or a number, not {brief(cell)}")

@@ -18,13 +18,13 @@ from workloads.examples import Dataset
 from workloads.files import is_address
 from workloads.models.base import Classifier, ModelSettings, Output, Pretrained, among
 from workloads.models.transformer.hub import code_files, describe_encoder, locate_encoder
-from workloads.models.transformer.stopwords import (
+from workloads.models.transformer.subwords import SubwordTokenizer
+from workloads.settings import Probability
+from workloads.stopwords import (
     NAMED_STOPWORDS,
     english_stopwords,
     read_stopwords,
 )
-from workloads.models.transformer.subwords import SubwordTokenizer
-from workloads.settings import Probability
 
 if TYPE_CHECKING:
     from workloads.models.transformer.encoder import Encoder

@@ -36,10 +36,9 @@ def test_topics_in_one_file_and_none_in_another_are_refused(tmp_path):
         read(tmp_path, b'{"text": "t", "label": "1"}')
 
 
-def test_labels_that_are_one_in_two_spellings_are_joined_with_a_warning(tmp_path):
-    dataset = read(tmp_path, b'{"text": "t", "label": "1.0", "topic": "b"}')
-    assert dataset.test.column("label") == ["1"]
-    assert any("line 1: the label '1.0' is read as '1'" in note for note in dataset.notes)
+def test_a_whole_number_is_one_label_with_or_without_its_point(tmp_path):
+    dataset = read(tmp_path, b'{"text": "t", "label": "1.0", "topic": "b", "id": "7.0"}')
+    assert [(each.id, each.label) for each in dataset.test] == [("7", "1")]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

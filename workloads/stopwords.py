@@ -20,12 +20,18 @@ def english_stopwords() -> list[str]:
 
 def read_stopwords(path: Path) -> list[str]:
     """A comment begins with `#`, or with `|` as in Snowball's lists."""
+    if not path.exists():
+        raise InputError(
+            f"there is no stopword file {path}; only english is built in, and null is none"
+        )
     words: set[str] = set()
     for _, line in TextFile.at(path, None, Remarks()).lines():
         listed = line.partition("#")[0].partition("|")[0]
         words.update(words_of(unicodedata.normalize("NFC", listed)))
         if len(words) > MAX_STOPWORDS:
-            raise InputError(f"model.stopwords: {path} has more than {MAX_STOPWORDS:,} words")
+            raise InputError(f"the stopword file {path} has more than {MAX_STOPWORDS:,} words")
     if not words:
-        raise InputError(f"model.stopwords: {path} has no words; for none, set it to null")
+        raise InputError(
+            f"the stopword file {path} has no words; for none, set model.stopwords: null"
+        )
     return sorted(words)

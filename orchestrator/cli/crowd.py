@@ -1,0 +1,150 @@
+"""`xstance data collect` and `xstance data oracle`."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from orchestrator.cli.options import (
+    DEFAULT_DATA_DIR,
+    DataArgument,
+    DataDirOption,
+    JsonOption,
+    OverridesOption,
+    OverwriteOption,
+    ProfileOption,
+    SeedOption,
+)
+from orchestrator.cli.terminal import print_json, refuse_to_overwrite, stderr, stdout, warn
+from workloads.errors import InputError, brief
+
+if TYPE_CHECKING:
+    from orchestrator.crowd import WholeData
+    from workloads.datasets.own.records import Remarks
+
+
+def collect(
+    name: DataArgument,
+    out: Annotated[Path, typer.Option(help="A folder for tasks.json and config.xml.")],
+    size: Annotated[int, typer.Option(min=1, help="How many examples.")] = 700,
+    seed: SeedOption = 0,
+    split: Literal["train", "dev", "test"] = "train",
+    labels: Annotated[
+        list[str] | None, typer.Option("--label", help="Offer this beside the data's own labels.")
+    ] = None,
+    skipped: Annotated[
+        list[str] | None, typer.Option("--skip-label", help="Neither sample nor offer this label.")
+    ] = None,
+    overwrite: OverwriteOption = False,
+    profile: ProfileOption = None,
+    overrides: OverridesOption = None,
+    data_dir: DataDirOption = DEFAULT_DATA_DIR,
+) -> None:
+    """Write a sample of the data as Label Studio tasks, for workers to label and highlight."""
+    from orchestrator import crowd
+    from workloads.datasets.own.records import Remarks
+
+    refuse_to_overwrite([] if overwrite else [out / "tasks.json", out / "config.xml"])
+    remarks = Remarks()
+    data = _whole(name, profile, overrides or [], data_dir, remarks)
+    count = crowd.collect(data, split, size, seed, labels or [], skipped or [], out)
+    warn([*remarks, *[f"Only {count:,} distinct examples can be sampled."] * (count < size)])
+    stdout().print(
+        f"Wrote {count:,} tasks. In Label Studio, paste {out / 'config.xml'} into a project's "
+        f"labelling interface, and import {out / 'tasks.json'}."
+    )
+
+
+def oracle(
+    file: Annotated[Path, typer.Argument(help="A Label Studio export, or a table of judgements.")],
+    out: Annotated[Path, typer.Option(help="The data file to write, as .jsonl.")],
+    into: Annotated[
+        str | None,
+        typer.Option(metavar="SWEEP|FILE", help="Take this data's labels, and write all its rows."),
+    ] = None,
+    worker: Annotated[str | None, typer.Option(help="The column of workers' ids.")] = None,
+    choice: Annotated[str | None, typer.Option(help="The column of workers' labels.")] = None,
+    gold: Annotated[str | None, typer.Option(help="The column of gold labels.")] = None,
+    positions: Annotated[
+        str | None, typer.Option(help="A column of marked words' positions, from 0.")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="How to read FILE: data.columns.text=Post."
+        ),
+    ] = None,
+    overwrite: OverwriteOption = False,
+    as_json: JsonOption = False,
+    data_dir: DataDirOption = DEFAULT_DATA_DIR,
+) -> None:
+    """Combine workers' labels and highlights into a data file with oracle scores."""
+    from orchestrator import crowd
+    from orchestrator.checking import file_settings
+    from workloads.datasets.own.records import Remarks
+    from workloads.humans.judgements import JudgementFile
+    from workloads.humans.oracle import Oracle, gathered
+
+    if out.suffix.lower() != ".jsonl" or out.resolve() in (
+        file.resolve(),
+        Path(into or "").resolve(),
+    ):
+        raise InputError(f"--out {out} should name a .jsonl file that is not one of those read")
+    files, remarks = crowd.oracle_files(out), Remarks()
+    refuse_to_overwrite([] if overwrite else files.values())
+    given = {"worker": worker, "choice": choice, "gold": gold, "positions": positions}
+    named = {role: name for role, name in given.items() if name}
+    source = JudgementFile(file, file_settings(file, overrides or []), named, remarks)
+    data = _whole(into, None, [], data_dir, remarks) if into else None
+    with stderr().status("Combining the judgements…"):
+        judgements = data.matched(source) if data else source
+        made = Oracle.of(gathered(judgements, data.labels if data else (), remarks), remarks)
+        rows = crowd.write_oracle(made, data, out, remarks)
+    qualities = [each.quality for each in made.workers if each.quality is not None]
+    facts = {
+        "judgements": sum(len(unit.judgements) for unit in made.units),
+        "dropped": sum(len(unit.judgements) - len(unit.agreeing) for unit in made.units),
+        "workers": len(made.workers),
+        "examples": len(made.units),
+        "with_gold": sum(bool(unit.example.label) for unit in made.units),
+        "annotated": sum(map(bool, made.rationales)),
+        "disputed": sum(unit.disputed for unit in made.units),
+        "rows": rows,
+    }
+    quality = fmean(qualities) if qualities else None
+    if as_json:
+        paths = {name: str(path) for name, path in files.items()}
+        print_json(
+            facts
+            | {
+                "quality": quality,
+                "columns": source.columns,
+                "files": paths,
+                "warnings": [*remarks],
+            }
+        )
+        return
+    roles = ", ".join(f"{role} is {brief(name)}" for role, name in source.columns.items())
+    weights = "All weigh the same." if quality is None else f"Their mean quality is {quality:.2f}."
+    stdout().print(f"Columns: {roles}.")
+    stdout().print(_OUTCOME.format(**facts, weights=weights, files=files))
+    warn(remarks)
+
+
+_OUTCOME = """\
+Judgements  {judgements:,}, of which {dropped:,} are dropped for their labels
+Workers     {workers:,} named, in {files[workers]}. {weights}
+Examples    {examples:,}: {with_gold:,} have a gold label, and any others take the commonest
+Disputed    {disputed:,}, in {files[disputed]}
+Wrote {rows:,} rows to {files[data]}, and {annotated:,} oracles. A sweep reads it as data.file."""
+
+
+def _whole(
+    name: str, profile: str | None, sets: list[str], data_dir: Path, remarks: "Remarks"
+) -> "WholeData":
+    from orchestrator.cli.downloads import data_store
+    from orchestrator.crowd import WholeData
+
+    with data_store(data_dir) as store:
+        return WholeData.named(name, profile, sets, store, remarks)

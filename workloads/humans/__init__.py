@@ -1,0 +1,1 @@
+"""What people contribute: highlights that become oracles, and ratings of explanations."""

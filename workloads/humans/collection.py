@@ -1,0 +1,76 @@
+"""Tasks for Label Studio, by the rules in Jayaram and Allaway's Appendix A."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+import numpy as np
+
+from workloads.examples import Example, Split
+from workloads.words import markable_words
+
+_INSTRUCTION = (
+    "A word is important if hiding it would make the label harder to choose. Mark a small word "
+    "such as “the” or “in” only where the meaning turns on it. Numbers do not count."
+)
+
+
+def has_a_letter(word: str) -> bool:
+    return word.isalpha() or any(map(str.isalpha, word))
+
+
+def allowed_marks(words_with_a_letter: int) -> tuple[int, int]:
+    """The fewest and the most; never none."""
+    return max(round(words_with_a_letter / 11), 1), max(round(words_with_a_letter / 5.5), 1)
+
+
+def tasks(split: Split, seed: int, skipped_labels: Collection[str]) -> Iterator[dict[str, Any]]:
+    """In a random order, so that a larger sample goes on from a smaller. No task has its label."""
+    seen = set()
+    for row in np.random.default_rng(seed).permutation(len(split)):
+        (example,) = Split(split.table.slice(row, 1))
+        text, identity = example.text, (example.text, example.topic)
+        count = sum(has_a_letter(text[start:end]) for start, end in markable_words(text))
+        if count and example.label not in skipped_labels and identity not in seen:
+            seen.add(identity)
+            yield {"data": _data(example, *allowed_marks(count), paired=split.paired)}
+
+
+def configuration(labels: Sequence[str], *, paired: bool) -> str:
+    """The controls' names become the columns of Label Studio's CSV export, which is read back."""
+    view = Element("View")
+
+    def add(parent: Element, tag: str, **attributes: str) -> Element:
+        return SubElement(parent, tag, attributes)
+
+    add(view, "Style").text = ".htx-text, .lsf-htx-richtext { white-space: pre-wrap; }"
+    if paired:
+        add(view, "Header", value="Topic")
+        add(view, "Text", name="shown_topic", value="$topic")
+    add(view, "Header", value="Text")
+    add(view, "Text", name="shown_text", value="$text", granularity="word")
+    add(view, "Header", value=f"1. Which label fits the text{', given its topic' * paired}?")
+    choices = add(
+        view, "Choices", name="choice", toName="shown_text", choice="single-radio", required="true"
+    )
+    for label in labels:
+        add(choices, "Choice", value=label)
+    add(view, "Header", value="2. Which words are the most important for that label?")
+    add(view, "Text", name="shown_range", value="$how_many")
+    add(view, "Text", name="instruction", value=_INSTRUCTION)
+    marks = add(view, "Labels", name="rationale", toName="shown_text", required="true")
+    add(marks, "Label", value="important", background="#0072b2", selected="true")
+    ElementTree.indent(view)
+    return ElementTree.tostring(view, encoding="unicode") + "\n"
+
+
+def _data(example: Example, least: int, most: int, *, paired: bool) -> Mapping[str, str]:
+    how_many = f"{least} to {most} words" if least < most else f"{most} word{'s' * (most > 1)}"
+    topic = {"topic": example.topic or ""} if paired else {}
+    return {
+        "example_id": example.id,
+        "text": example.text,
+        **topic,
+        "how_many": f"Mark {how_many}.",
+    }

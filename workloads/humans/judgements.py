@@ -1,0 +1,133 @@
+"""Workers' labels and highlights, from a Label Studio export or a table with a row for each."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from workloads.datasets.own import columns
+from workloads.datasets.own.cells import as_label, as_name, as_text, text_and_words
+from workloads.datasets.own.formats import records
+from workloads.datasets.own.records import Remarks, RowError
+from workloads.datasets.own.settings import OwnFiles
+from workloads.datasets.own.spans import spans_of, tidied
+from workloads.datasets.own.splitting import side_named
+from workloads.errors import InputError, brief
+from workloads.examples import Example
+
+USUAL_NAMES = {
+    "worker": "worker worker_id annotator annotator_id completed_by rater coder user",
+    "choice": "choice worker_label answer",
+    "gold": "gold gold_label",
+    "positions": "positions word_indices",
+}
+_ESNLI_POSITIONS = {"premise": 1, "sentence1": 1, "hypothesis": 2, "sentence2": 2}
+_IDS = ("pairid", "taskid", "itemid")
+
+
+class Judgement(NamedTuple):
+    where: str
+    example: Example  # with the gold label, if there is one, and this worker's marks
+    worker: str  # empty if the file names none
+    choice: str  # the worker's label; empty if none was given
+    side: str
+    has_a_range: bool  # whether the task said how many words to mark
+
+
+@dataclass
+class JudgementFile:
+    path: Path
+    settings: OwnFiles
+    named: dict[str, str]  # the columns that the user gave for the roles of USUAL_NAMES
+    remarks: Remarks
+    columns: dict[str, str] = field(default_factory=dict)  # by role
+    _names: dict[tuple[str, ...], dict[str, str]] = field(default_factory=dict)
+
+    def __iter__(self) -> Iterator[Judgement]:
+        for where, fields in records(self.path, self.settings, self.remarks, by_worker=True):
+            try:
+                yield self._judgement(where, fields)
+            except RowError as error:
+                raise InputError(f"{where}: {error}") from None
+        if not (names := next(iter(self._names), None)):
+            raise InputError(" ".join([f"{self.path}: the file has no judgements.", *self.remarks]))
+        among = f"among {brief(list(names), 200)}"
+        for role in self.named.keys() - self.columns.keys():
+            wanted = brief(self.named[role])
+            raise InputError(f"{self.path}: there is no column {wanted} (--{role}) {among}")
+        if not self.columns.keys() & {"rationale", "positions"}:
+            raise InputError(f"{self.path}: {columns.lacking('rationale', names, self.settings)}")
+
+    def _judgement(self, where: str, fields: dict[str, Any]) -> Judgement:
+        if (names := tuple(fields)) not in self._names:
+            self._names[names] = self._resolve(names)
+            self.columns = self._names[names] | self.columns
+        cells = {role: fields[name] for role, name in self._names[names].items()}
+        raw, words = text_and_words(cells)
+        if not raw.strip():
+            raise RowError("'text' is missing or empty")
+        marks = cells.get("rationale")
+        if "positions" in cells:
+            marks = _mask(
+                cells["positions"], len(words if isinstance(words, list) else raw.split())
+            )
+        text, spans = tidied(
+            raw, spans_of(marks, raw, words, partial(self.remarks.add, where)) or ()
+        )
+        topic = tidied(as_text(cells.get("topic"), "topic"))[0]
+        id_, worker, side = (as_name(cells.get(r), r) for r in ("id", "worker", "split"))
+        if side and not side_named(side):
+            raise RowError(f"the split is {brief(side)}, but should be train, dev or test")
+        example = Example(id_, text, as_label(cells.get("gold")), topic or None, spans)
+        choice = as_label(cells.get("choice"))
+        return Judgement(
+            where, example, worker, choice, side_named(side) or "", "how_many" in fields
+        )
+
+    def _resolve(self, names: Sequence[str]) -> dict[str, str]:
+        """A `label` column is the gold one beside a `choice`, and otherwise the worker's."""
+        own = {role: name for role in USUAL_NAMES if (name := self._column(role, names))}
+        rest = [name for name in names if name not in own.values()]
+        found = columns.resolve(rest, self.settings)
+        if not found.keys() & {"text", "words"}:
+            raise RowError(columns.lacking("text", names, self.settings))
+        if label := found.pop("label", None):
+            found["gold" if "choice" in own else "choice"] = label
+        by_plain_name = {columns.plain(name): name for name in rest}
+        ids = (by_plain_name[name] for name in _IDS if name in by_plain_name)
+        if id_ := next(ids, None):
+            found["id"] = id_
+        sentence = _ESNLI_POSITIONS.get(columns.plain(found.get("text")))
+        if positions := by_plain_name.get(f"sentence{sentence}highlighted"):
+            found["positions"] = positions
+            self.remarks.add(
+                str(self.path), "a topic has no rationale, so its highlights are unread"
+            )
+        return found | own
+
+    def _column(self, role: str, names: Sequence[str]) -> str | None:
+        wanted = [self.named[role]] if role in self.named else USUAL_NAMES[role].split()
+        mapped = {*self.settings.mapped_columns.values(), *self.named.values()} - {
+            self.named.get(role)
+        }
+        found = [
+            n for n in names if columns.plain(n) in map(columns.plain, wanted) and n not in mapped
+        ]
+        found = [name for name in found if columns.plain(name) == role] or found
+        if len(found) > 1:
+            both = f"{brief(found[0])} and {brief(found[1])}"
+            raise RowError(f"{both} could both be the {role}; name one with --{role}")
+        return found[0] if found else None
+
+
+def _mask(cell: Any, words: int) -> list[int]:
+    """From a list of words' positions, such as `3,6,4`, or `{}` for none."""
+    listed = " ".join(map(str, cell)) if isinstance(cell, list) else as_text(cell, "positions")
+    mask = [0] * words
+    for position in re.findall(r"[^\s,;\[\]{}()]+", listed):
+        if not (position.isdecimal() and len(position) < 10 and int(position) < words):
+            raise RowError(f"{brief(position)} is not a word's position, from 0 to {words - 1:,}")
+        mask[int(position)] = 1
+    return mask

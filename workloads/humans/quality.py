@@ -1,0 +1,63 @@
+"""Worker quality by CrowdTruth 2.0 (Dumitrache et al. 2018), for an open-ended task.
+
+Each unit's words have columns of their own, so one product with a sparse matrix sums over the
+workers of every unit, and a unit costs no more than its judgements however many pairs they make.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from workloads.examples import Indices
+
+Floats = NDArray[np.float64]
+
+_TOLERANCE = 0.001
+_MOST_ROUNDS = 1000
+_TINY = 1e-8
+
+
+class Quality(NamedTuple):
+    of_workers: Floats
+    of_units: Floats
+
+
+def crowd_truth(marks: csr_array, workers: Indices, units: Indices) -> Quality:
+    """`marks` has a row for each judgement, none of them empty. Workers and units count from 0."""
+    squares = marks.power(2).sum(axis=1)
+    directions = csr_array(marks.multiply(squares[:, None] ** -0.5))
+    unit_of_column = np.zeros(marks.shape[1], np.int64)
+    unit_of_column[marks.indices] = np.repeat(units, np.diff(marks.indptr))
+
+    def improved(quality: Quality) -> Quality:
+        own, unit = quality.of_workers[workers], quality.of_units[units]
+        others = np.bincount(units, own)[units] - own
+        with_each = directions @ (own @ directions) - own  # Σ quality × cosine, over the others
+        total = own @ marks
+        with_total = marks @ total
+        total_squares = np.bincount(unit_of_column, total**2, len(quality.of_units))[units]
+        others_squares = total_squares - 2 * own * with_total + own**2 * squares
+        lengths = np.sqrt(squares * others_squares.clip(min=0))
+        with_their_sum = np.where(
+            own * lengths < _TINY, 0, _ratio(with_total - own * squares, lengths)
+        )
+        pairwise = _ratio(
+            np.bincount(workers, unit * with_each), np.bincount(workers, unit * others)
+        )
+        overall = _ratio(np.bincount(workers, unit * with_their_sum), np.bincount(workers, unit))
+        of_units = _ratio(np.bincount(units, own * with_each), np.bincount(units, own * others))
+        return Quality(pairwise * overall, of_units)
+
+    quality = Quality(np.ones(workers.max() + 1), np.ones(units.max() + 1))
+    for _ in range(_MOST_ROUNDS):
+        before, quality = quality, improved(quality)
+        if np.abs(np.hstack(quality) - np.hstack(before)).max() < _TOLERANCE:
+            break
+    return quality
+
+
+def _ratio(above: Floats, below: Floats) -> Floats:
+    """Every ratio here is a cosine or a mean of them; only rounding could take it past 0 or 1."""
+    return (above / below.clip(min=_TINY)).clip(0, 1)
