@@ -4,12 +4,11 @@ import csv
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self, TextIO
+from typing import Any, Self
 
 from orchestrator.checking import file_settings, is_a_sweep
 from orchestrator.reporting.cells import inert
@@ -19,7 +18,7 @@ from workloads.datasets.own.table import Table
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError, unknown
 from workloads.examples import Example, Split
-from workloads.files import replacing
+from workloads.files import written
 from workloads.humans import collection
 from workloads.humans.judgements import Judgement
 from workloads.humans.oracle import Oracle
@@ -95,9 +94,9 @@ def collect(
         raise InputError(f"Label Studio would take the label {odd[0]!r} for a variable; rename it")
     if not (tasks := list(islice(collection.tasks(split, seed, left_out), size))):
         raise InputError(f"{data.name} has no {side} row with a word to mark")
-    with _written(out / "tasks.json") as file:
+    with written(out / "tasks.json") as file:
         json.dump(tasks, file, ensure_ascii=False, indent=1)
-    with _written(out / "config.xml") as file:
+    with written(out / "config.xml") as file:
         file.write(collection.configuration(offered, paired=split.paired))
     return len(tasks)
 
@@ -118,7 +117,7 @@ def write_oracle(oracle: Oracle, into: WholeData | None, out: Path, remarks: Rem
     rows = [row for row in (_merged(judged, into, remarks) if into else judged) if row[1].label]
     ids = _distinct_ids(rows)
     files = oracle_files(out)
-    with _written(files["data"]) as file:
+    with written(files["data"]) as file:
         for id_, (side, example) in zip(ids, rows, strict=True):
             fields = {"id": id_, "split": side, "text": example.text, "topic": example.topic}
             fields |= {"label": example.label, "rationale": example.rationale}  # type: ignore[dict-item]
@@ -163,18 +162,6 @@ def _votes(votes: Mapping[str, int]) -> str:
 
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    with _written(path) as file:
+    with written(path) as file:
         file.write("\ufeff")  # by which Excel knows UTF-8
         csv.writer(file).writerows([header, *(map(inert, row) for row in rows)])
-
-
-@contextmanager
-def _written(path: Path) -> Iterator[TextIO]:
-    try:
-        with (
-            replacing(path) as temporary,
-            temporary.open("w", encoding="utf-8", newline="") as file,
-        ):
-            yield file
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}") from None

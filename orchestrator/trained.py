@@ -55,12 +55,15 @@ class Trained:
             return cls(name, _load(saved, trust_remote_code), (workspace, state))
 
     def explain(self, examples: Split, method: Method) -> Iterator[Explanation]:
-        train = None
-        if self.origin and method.needs_training_rows:
-            workspace, state = self.origin
-            assert state.trial.entry.data
-            train = data.load(workspace, state.trial.entry.data).train
-        return explain(self.model.to(best_device()), examples, method, train)
+        return explain(self.model.to(best_device()), examples, method, self.training_rows(method))
+
+    def training_rows(self, method: Method) -> Split | None:
+        """If the method needs them, and a workspace has them."""
+        if not (self.origin and method.needs_training_rows):
+            return None
+        workspace, state = self.origin
+        assert state.trial.entry.data
+        return data.load(workspace, state.trial.entry.data).train
 
     def export(self, out: Path) -> None:
         """The folder appears whole or not at all."""

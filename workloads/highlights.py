@@ -50,3 +50,13 @@ def shaded(text: str, starts: Sequence[int], ends: Sequence[int], scores: Scores
         words.append(Word(word[0], space, level, word.start(), score))
         position = word.end()
     return words
+
+
+def to_the_end(text: str, words: Sequence[Word]) -> list[Word]:
+    """With what the model did not read, unshaded, in place of the ellipsis."""
+    read = {word.start: word for word in words}
+    return [
+        read.get(word.start())
+        or Word(word[0], " " * text[word.start() - 1].isspace(), 0, word.start())
+        for word in WORD_OR_MARK.finditer(text)
+    ]

@@ -16,6 +16,7 @@ from orchestrator.cli import (
     inspect,
     jobs,
     models,
+    study,
     submit,
     sweep,
     ui,
@@ -52,6 +53,12 @@ data_app.command("fetch")(exit_codes(data.fetch))
 data_app.command("collect")(exit_codes(crowd.collect))
 data_app.command("oracle")(exit_codes(crowd.oracle))
 app.add_typer(data_app, name="data")
+
+study_app = typer.Typer(help="Have people rate models' explanations.", no_args_is_help=True)
+study_app.command("export")(exit_codes(study.export))
+study_app.command("import")(exit_codes(study.import_ratings))
+study_app.command("show")(exit_codes(study.show))
+app.add_typer(study_app, name="study")
 
 jobs_app = typer.Typer(help="Follow and stop submitted sweeps.", no_args_is_help=True)
 jobs_app.command("status")(exit_codes(jobs.status))

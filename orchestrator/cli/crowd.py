@@ -126,7 +126,7 @@ def oracle(
         )
         return
     roles = ", ".join(f"{role} is {brief(name)}" for role, name in source.columns.items())
-    weights = "All weigh the same." if quality is None else f"Their mean quality is {quality:.2f}."
+    weights = "so all weigh the same" if quality is None else f"of mean quality {quality:.2f}"
     stdout().print(f"Columns: {roles}.")
     stdout().print(_OUTCOME.format(**facts, weights=weights, files=files))
     warn(remarks)
@@ -134,9 +134,9 @@ def oracle(
 
 _OUTCOME = """\
 Judgements  {judgements:,}, of which {dropped:,} are dropped for their labels
-Workers     {workers:,} named, in {files[workers]}. {weights}
+Workers     {workers:,} named, {weights}; see {files[workers]}
 Examples    {examples:,}: {with_gold:,} have a gold label, and any others take the commonest
-Disputed    {disputed:,}, in {files[disputed]}
+Disputed    {disputed:,}; see {files[disputed]}
 Wrote {rows:,} rows to {files[data]}, and {annotated:,} oracles. A sweep reads it as data.file."""
 
 

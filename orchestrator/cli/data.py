@@ -35,7 +35,8 @@ def check(
     from orchestrator import checking
     from orchestrator.cli.downloads import data_store
     from orchestrator.reporting.checkups import describe
-    from workloads.datasets.profile import WordLists, read_lexicon
+    from workloads.datasets.profile import WordLists
+    from workloads.lexicon import read_lexicon
     from workloads.stopwords import read_stopwords
 
     lists = WordLists(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.cli.options import DEFAULT_WORKSPACE, JsonOption, TrustOption, WorkspaceOption
-from orchestrator.cli.terminal import print_json, stderr, stdout, warn
+from orchestrator.cli.terminal import check_page_path, print_json, stderr, stdout, warn
 from workloads.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,8 +35,8 @@ def explain(
     """Show a trained model's label, its probabilities and the words that it rests on."""
     if (text is None) == (file is None) or (overrides and not file):
         raise InputError("give either --text, or --file with any --set")
-    if html and (html.is_dir() or not html.parent.is_dir() or html.suffix not in (".html", ".htm")):
-        raise InputError(f"--html {html} should name an .html file in a folder that exists")
+    if html:
+        check_page_path("--html", html)
     examples = _examples(text, topic, file, overrides or [])
     with stderr().status("Loading the model…"):
         from orchestrator.reporting import explanations as shown

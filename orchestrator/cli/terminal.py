@@ -42,6 +42,11 @@ def warn(warnings: Iterable[str]) -> None:
         stderr().print(f"Warning: {warning}", style="yellow")
 
 
+def check_page_path(option: str, path: Path) -> None:
+    if path.is_dir() or not path.parent.is_dir() or path.suffix not in (".html", ".htm"):
+        raise InputError(f"{option} {path} should name an .html file in a folder that exists")
+
+
 def refuse_to_overwrite(paths: Iterable[Path]) -> None:
     if taken := next(filter(os.path.exists, paths), None):
         raise InputError(f"{taken} exists already; name another with --out, or add --overwrite")

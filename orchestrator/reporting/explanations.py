@@ -8,9 +8,8 @@ from jinja2 import Environment, StrictUndefined
 from rich.text import Text
 
 from orchestrator.reporting.wording import printable
-from workloads.errors import InputError
 from workloads.explanations import Explanation
-from workloads.files import replacing
+from workloads.files import written
 
 _STYLES = {0: "", 0.5: "black on #bfddf0", 1: "bold white on #0072b2"}
 _MOST_LABELS = 5
@@ -51,11 +50,8 @@ def write_page(path: Path, name: str, method: str, explanations: Sequence[Explan
         explanations=explanations,
         style=(here / "report/page.css").read_text("utf-8"),
     )
-    try:
-        with replacing(path) as temporary:
-            page.dump(str(temporary), encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}") from None
+    with written(path) as file:
+        file.writelines(page)
 
 
 def _likeliest(explanation: Explanation) -> str:

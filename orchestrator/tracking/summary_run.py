@@ -31,6 +31,7 @@ class SummaryRun:
     sweep: SweepRun
     of_trials: str  # a hash of their results
     with_report: bool
+    of_ratings: tuple[str, ...] = ()  # a hash for each study
 
     def is_up_to_date(self, *, check_artifacts: bool) -> bool:
         run = self.experiment.find(SUMMARY_TAG, self.sweep.grid)
@@ -84,7 +85,7 @@ class SummaryRun:
         client.set_tag(run_id, CONTENT_TAG, content)
 
     def _content(self) -> str:
-        return key_of({"is": [self.of_trials, __version__, self._side_by_side()]})
+        return key_of({"is": [self.of_trials, __version__, self._side_by_side(), *self.of_ratings]})
 
     def _count_files(self, run_id: str, folder: str | None = None) -> int:
         held = self.experiment.client.list_artifacts(run_id, folder)

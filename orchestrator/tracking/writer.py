@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from orchestrator.keys import key_of
 from orchestrator.storage import OnDisk
 from orchestrator.summary import MOST_TRIALS_UNASKED, Summary
-from orchestrator.tracking import charts, database, links, local_database, local_uri
+from orchestrator.tracking import charts, database, links, local_database, local_uri, study_runs
 from orchestrator.tracking.experiment import Experiment
 from orchestrator.tracking.setting_runs import SettingRuns
 from orchestrator.tracking.setting_view import SettingView
@@ -18,7 +19,7 @@ from orchestrator.tracking.summary_run import SummaryRun
 from orchestrator.tracking.trial_runs import TrialRuns
 from orchestrator.tracking.view import View, grid_tag
 from orchestrator.tracking.watchdog import Watchdog
-from orchestrator.workspace import Workspace
+from orchestrator.workspace import Workspace, studies
 from orchestrator.workspace.records import SweepRun
 from orchestrator.workspace.trials import Trial
 
@@ -158,6 +159,10 @@ class Writer:
             charts.save(runs.experiment, Summary(sweep, {k: v.state for k, v in views.items()}))
 
     def _update_summary(self, run: SummaryRun, *, check_artifacts: bool = False) -> None:
+        if rated := studies.rated_in(self._workspace, run.sweep):
+            with self._turn():
+                study_runs.update(run.experiment, rated)
+            run = replace(run, of_ratings=tuple(each.content for each in rated))
         with self._turn():
             if not run.sweep.cells or run.is_up_to_date(check_artifacts=check_artifacts):
                 return

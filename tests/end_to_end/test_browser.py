@@ -1,31 +1,14 @@
 """MLflow's real UI and the report, in Chromium."""
 
 import re
-import shutil
 from statistics import mean
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support.commands import Command, free_port, xstance
 
 pytestmark = pytest.mark.browser
-
-NO_OUTSIDE_CALLS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-quic",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        path = shutil.which("chromium")
-        yield playwright.chromium.launch(executable_path=path, args=NO_OUTSIDE_CALLS)
 
 
 @pytest.fixture(scope="module")

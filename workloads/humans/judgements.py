@@ -24,7 +24,7 @@ USUAL_NAMES = {
     "positions": "positions word_indices",
 }
 _ESNLI_POSITIONS = {"premise": 1, "sentence1": 1, "hypothesis": 2, "sentence2": 2}
-_IDS = ("pairid", "taskid", "itemid")
+_IDS = ("exampleid", "pairid", "taskid", "itemid")
 
 
 class Judgement(NamedTuple):

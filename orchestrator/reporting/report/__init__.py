@@ -7,7 +7,7 @@ from itertools import chain, count
 from typing import Self, TypeVar
 
 from orchestrator.comparison.evidence import Evidence
-from orchestrator.reporting import choices, published
+from orchestrator.reporting import choices, published, ratings
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.report import gaps, heatmaps, latex, page, plain, results
@@ -65,6 +65,7 @@ class Report:
                 remark=heatmaps.LEGEND,
                 heatmaps=list(heatmaps.chosen(summary, evidence, examples)),
             ),
+            Section("Human ratings", tables=list(ratings.tables_of_run(workspace, summary.run))),
             Section("Published beside ours", tables=list(published.tables(summary, evidence))),
             Section(
                 "Tests in full",

@@ -33,7 +33,8 @@ def flattened(records: Iterable[Record], remarks: Remarks, *, by_worker: bool) -
 
 def _label_studio(task: Fields, where: str, remarks: Remarks, by_worker: bool) -> Iterator[Record]:
     annotations = [each for each in task["annotations"] if not each.get("was_cancelled")]
-    data = {"id": task.get("id")} | task["data"]
+    own_id = "example_id" in task["data"]
+    data = task["data"] if own_id else {"id": task.get("id")} | task["data"]
     if not annotations:
         remarks.add(where, "a task that nobody has annotated is left out")
     elif by_worker:

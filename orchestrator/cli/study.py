@@ -1,0 +1,126 @@
+"""`xstance study`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli.options import (
+    DEFAULT_WORKSPACE,
+    JsonOption,
+    OverwriteOption,
+    SeedOption,
+    TrackingUriOption,
+    TrustOption,
+    WorkspaceOption,
+)
+from orchestrator.cli.terminal import (
+    check_page_path,
+    print_json,
+    refuse_to_overwrite,
+    stderr,
+    stdout,
+    warn,
+)
+from orchestrator.cli.upkeep import update_mlflow
+from orchestrator.studies.questions import FORMS, Kind
+from workloads.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from orchestrator.workspace.studies import RatedStudy
+
+MOST_EXAMPLES = 1000
+
+
+def export(
+    trials: Annotated[
+        list[str], typer.Argument(metavar="TRIAL [TRIAL]", help="Keys; the baseline's first.")
+    ],
+    out: Annotated[Path, typer.Option(help="The page to write.")],
+    kind: Kind = "quality",
+    size: Annotated[
+        int | None,
+        typer.Option(min=1, max=MOST_EXAMPLES, help="Examples a model. Default: 40; 50 errors."),
+    ] = None,
+    seed: SeedOption = 0,
+    method: Annotated[str, typer.Option(help="That shades the words.")] = "maw",
+    overwrite: OverwriteOption = False,
+    trust_remote_code: TrustOption = False,
+    root: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Write a blinded page on which people rate explanations, offline."""
+    if len(trials) > 2:
+        raise InputError("a study is of two trials at most")
+    check_page_path("--out", out)
+    refuse_to_overwrite([] if overwrite else [out])
+    with stderr().status("Explaining the examples…"):
+        from orchestrator.studies import drawing, page
+        from orchestrator.trained import Trained
+        from orchestrator.workspace import Workspace, studies
+        from workloads.attributions import method_named
+        from workloads.files import written
+
+        chosen, workspace = method_named(method), Workspace.open_used(root)
+        models = [Trained.find(each, root, trust_remote_code=trust_remote_code) for each in trials]
+        study, shown, notes = drawing.draw(models, kind, chosen, size or FORMS[kind].examples, seed)
+        workspace.create()
+        studies.save(workspace, study)
+        with written(out) as file:
+            file.write(page.render(study.id, FORMS[kind], shown))
+    warn(notes)
+    stdout().print(
+        f"Wrote {out}: study {study.id}, with {len(shown):,} items. Send raters that file alone.\n"
+        "Read what they save with: xstance study import FILE..."
+    )
+
+
+def import_ratings(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="As the page saved them.")],
+    as_json: JsonOption = False,
+    root: WorkspaceOption = DEFAULT_WORKSPACE,
+    tracking_uri: TrackingUriOption = None,
+) -> None:
+    """Add raters' files to their studies, and the results to reports and MLflow."""
+    from orchestrator.studies.receiving import receive
+    from orchestrator.workspace import Workspace
+
+    workspace = Workspace.open_used(root)
+    workspace.create()
+    rated, warnings = receive(workspace, files)
+    warn(warnings)
+    _print(rated, as_json=as_json)
+    update_mlflow(workspace, tracking_uri)
+
+
+def show(
+    study: Annotated[str | None, typer.Argument(help="Its id. Default: all.")] = None,
+    as_json: JsonOption = False,
+    root: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Show what the ratings so far come to."""
+    from orchestrator.workspace import Workspace, studies
+
+    workspace = Workspace.open_used(root)
+    if not (ids := studies.ids(workspace)):
+        raise InputError(f"no study has been exported from the workspace {workspace.root}")
+    if study and study not in ids:
+        raise InputError(unknown("study", study, ids))
+    _print([studies.read(workspace, id_) for id_ in ([study] if study else ids)], as_json=as_json)
+
+
+def _print(studies: Sequence["RatedStudy"], *, as_json: bool) -> None:
+    from orchestrator.reporting import ratings, terminal
+    from orchestrator.studies.results import Results
+
+    everything = [Results.of(each) for each in studies]
+    if as_json:
+        print_json({"studies": [results.document() for results in everything]})
+        return
+    for results in everything:
+        if not results.raters:
+            stdout().print(f"Study {results.study.id} ({results.study.kind}) has no ratings yet.\n")
+            continue
+        for table in ratings.tables(results):
+            stdout().print(terminal.for_the_terminal(table))
+            stdout().print(table.notes[""] + "\n", style="dim")

@@ -1,0 +1,121 @@
+"""Rating studies as tables, in the layout of Jayaram and Allaway's Tables 6 and 7."""
+
+from collections.abc import Iterator
+
+from orchestrator.reporting.table import ABSENT, Column, Entry, Row, Scale, Table, p_value
+from orchestrator.reporting.wording import counted
+from orchestrator.studies.results import Outcome, Results
+from orchestrator.workspace import Workspace, studies
+from orchestrator.workspace.records import SweepRun
+
+_SCALE = Scale(digits=2)
+_CAPTIONS = {
+    "quality": "Mean ratings from 0 to 2",
+    "preference": "The share of examples on which each model was preferred, neither counting half",
+    "errors": "The share of each model's wrong predictions that show a fault",
+}
+_ARROWS = {"congruity": " ↑", "sufficiency": " ↑", "irrelevance": " ↓"}
+_OF_THE_TEST = (
+    "The test is a paired t-test over examples, uncorrected, and speaks only of these two trials "
+    "and these raters."
+)
+_PUBLISHED_ON_VAST = {
+    "quality": "Jayaram and Allaway (Table 6; BERT-base on a quarter of VAST) report, without and "
+    "with the prior: congruity 0.18 and 1.12, sufficiency 0.18 and 1.18, irrelevance 1.71 and "
+    "1.06; α was 0.316, 0.311 and 0.136.",
+    "errors": "Jayaram and Allaway (§5.5; BERT-base with the prior) report: amount 0.46, content "
+    "0.32, complex 0.36, data 0.30.",
+    "correlation": "Jayaram and Allaway (Table 7) report, for MAW and GI: congruity 0.241 and "
+    "0.317, sufficiency 0.296 and 0.328, irrelevance −0.310 and −0.175. They give the opposite "
+    "signs as the preferred ones.",
+}
+
+
+def tables_of_run(workspace: Workspace, run: SweepRun) -> Iterator[Table]:
+    for rated in studies.rated_in(workspace, run):
+        yield from tables(Results.of(rated))
+
+
+def tables(results: Results) -> Iterator[Table]:
+    yield _means(results)
+    outcomes = results.outcomes.values()
+    if methods := list(dict.fromkeys(name for each in outcomes for name in each.correlations)):
+        yield _correlations(results, methods)
+
+
+def _means(results: Results) -> Table:
+    study = results.study
+    columns = [
+        Column("question", "Question", numeric=False),
+        *(Column(f"trial_{n}", name) for n, name in enumerate(study.names, start=1)),
+        Column("difference", "Second − first"),
+        Column("interval", "95% interval"),
+        Column("p", "p"),
+        Column("alpha", "α"),
+        Column("items", "Items"),
+    ]
+
+    def row(name: str, outcome: Outcome) -> Row:
+        means = (_number(m, key) for m, key in zip(outcome.means, study.keys, strict=True))
+        items = Entry(str(outcome.items), {"": outcome.items})
+        return [_question(name), *means, *_difference(outcome), _number(outcome.alpha), items]
+
+    outcomes = results.outcomes.values()
+    notes = [
+        "α is Krippendorff's agreement between raters."
+        if any(each.alpha is not None for each in outcomes)
+        else "There is no α: it takes two raters of an item, and answers that vary.",
+        *[_OF_THE_TEST] * any(each.difference for each in outcomes),
+        *_published(results, study.kind),
+    ]
+    caption = (
+        f"{_CAPTIONS[study.kind]}: study {study.id}, shaded by {study.method}, with "
+        f"{counted(len(study.items), 'item')} and {counted(len(results.raters), 'rater')}."
+    )
+    rows = [row(name, outcome) for name, outcome in results.outcomes.items()]
+    table = Table(f"ratings {study.id}", caption, columns, [rows], notes={"": " ".join(notes)})
+    return table.without_empty_columns()
+
+
+def _correlations(results: Results, methods: list[str]) -> Table:
+    def row(name: str, outcome: Outcome) -> Row:
+        found = [outcome.correlations.get(method, (None, 0)) for method in methods]
+        items = found[0][1]
+        return [_question(name), *(_number(r) for r, _ in found), Entry(str(items), {"": items})]
+
+    columns = [
+        Column("question", "Question", numeric=False),
+        *(Column(f"r_{method}", f"√Ω of {method.upper()}") for method in methods),
+        Column("items", "Items"),
+    ]
+    caption = f"Pearson's r between an item's mean rating and its √Ω: study {results.study.id}."
+    note = (
+        "Only examples with a rationale have an Ω. A lower Ω is closer to it, so raters agree with "
+        "Ω where r is negative for congruity and sufficiency, and positive for irrelevance."
+    )
+    rows = [row(name, outcome) for name, outcome in results.outcomes.items()]
+    notes = {"": " ".join([note, *_published(results, "correlation")])}
+    return Table(f"ratings {results.study.id} correlation", caption, columns, [rows], notes=notes)
+
+
+def _question(name: str) -> Entry:
+    return Entry(name + _ARROWS.get(name, ""), {"": name})
+
+
+def _number(value: float | None, trial: str | None = None) -> Entry:
+    if value is None:
+        return Entry(ABSENT, {})
+    return Entry(_SCALE.number(value), {"": value}, {trial: value} if trial else {})
+
+
+def _difference(outcome: Outcome) -> Row:
+    if not outcome.difference:
+        return [Entry(ABSENT, {})] * 3
+    mean, low, high, p = outcome.difference
+    interval = Entry(f"[{_SCALE.signed(low)}, {_SCALE.signed(high)}]", {"low": low, "high": high})
+    return [Entry(_SCALE.signed(mean), {"": mean}), interval, p_value(p)]
+
+
+def _published(results: Results, what: str) -> list[str]:
+    on_vast = results.study.data == "vast" and what in _PUBLISHED_ON_VAST
+    return [_PUBLISHED_ON_VAST[what]] if on_vast else []

@@ -1,0 +1,1 @@
+"""Rating studies: a blinded page made from trials, and what its raters' files come to."""

@@ -1,0 +1,129 @@
+"use strict";
+
+const study = document.body.dataset.study;
+const storageKey = `xstance-study-${study}`;
+const items = [...document.querySelectorAll("section")];
+const questions = [...document.querySelectorAll("fieldset")];
+const byId = (id) => document.getElementById(id);
+const rater = byId("rater");
+const say = (text) => (byId("message").textContent = text);
+const chosen = (question) => question.querySelector(":checked");
+const firstOpen = (within) => [...within.querySelectorAll("fieldset")].find((q) => !chosen(q));
+let place = 0;
+
+function answers() {
+  const byItem = {};
+  for (const each of questions.filter(chosen)) {
+    (byItem[each.dataset.item] ??= {})[each.dataset.question] = Number(chosen(each).value);
+  }
+  return byItem;
+}
+
+function remember() {
+  const done = items.filter((item) => !firstOpen(item)).length;
+  byId("progress").textContent = `${done} of ${items.length} items done`;
+  try {
+    localStorage.setItem(storageKey, JSON.stringify({ rater: rater.value, place, answers: answers() }));
+  } catch {
+    say("This browser cannot keep your answers. Save before you reload or close the page.");
+  }
+}
+
+function recall() {
+  let state = {};
+  try {
+    state = JSON.parse(localStorage.getItem(storageKey)) ?? {};
+  } catch {} // `remember` tells the rater
+  rater.value = state.rater ?? "";
+  for (const each of questions) {
+    const answer = state.answers?.[each.dataset.item]?.[each.dataset.question];
+    for (const option of each.elements) option.checked = Number(option.value) === answer;
+  }
+  return state.place ?? 0;
+}
+
+function focusOn(question) {
+  (chosen(question) ?? question.elements[0]).focus();
+}
+
+function show(wanted) {
+  place = Math.max(0, Math.min(wanted, items.length - 1));
+  items.forEach((item, index) => (item.hidden = index !== place));
+  (chosen(current()) ?? current().elements[0]).focus({ preventScroll: true });
+  if (items[place].getBoundingClientRect().top < 0) items[place].scrollIntoView();
+  remember();
+}
+
+function current() {
+  const item = items[place];
+  return item.querySelector("fieldset:focus-within") ?? firstOpen(item) ?? item.querySelector("fieldset");
+}
+
+function showUnfinished() {
+  const index = items.findIndex(firstOpen);
+  if (index >= 0) show(index);
+  else say("All done. Press S to save.");
+}
+
+function answer(number) {
+  const question = current();
+  const option = question.elements[number - 1];
+  if (!option) return;
+  option.checked = true;
+  say("");
+  if (question.nextElementSibling) focusOn(question.nextElementSibling);
+  else if (place + 1 < items.length) show(place + 1);
+  else showUnfinished();
+  remember();
+}
+
+function save() {
+  const name = rater.value.trim();
+  if (!name) {
+    say("Give your name first. Any will do, if no other rater has it.");
+    return rater.focus();
+  }
+  const file = { format: 1, study, rater: name, saved: new Date().toISOString(), answers: answers() };
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob([JSON.stringify(file, null, 1)], { type: "application/json" }));
+  link.download = `ratings-${study}-${name.replace(/[^\p{L}\p{N}]+/gu, "-").slice(0, 40)}.json`;
+  link.click();
+  const open = questions.filter((each) => !chosen(each)).length;
+  say(`Saved as ${link.download}.${open ? ` Unanswered questions: ${open}.` : ""}`);
+}
+
+function startAgain() {
+  if (!confirm("Remove the name and all answers from this browser? Saved files are kept.")) return;
+  for (const option of document.querySelectorAll(":checked")) option.checked = false;
+  rater.value = "";
+  say("");
+  show(0);
+  rater.focus();
+}
+
+const keys = new Map([
+  ["n", () => show(place + 1)],
+  ["p", () => show(place - 1)],
+  ["u", showUnfinished],
+  ["s", save],
+]);
+
+document.addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (event.target === rater) return event.key === "Enter" && show(place);
+  // By the key's place too, since some layouts need Shift for a digit.
+  const digit = Number(event.key) || Number(/^Digit(\d)$/.exec(event.code)?.[1]);
+  const action = digit ? () => event.repeat || answer(digit) : keys.get(event.key.toLowerCase());
+  if (!action) return;
+  event.preventDefault();
+  action();
+});
+document.addEventListener("input", remember);
+window.addEventListener("storage", recall); // the same study in another tab
+byId("previous").onclick = keys.get("p");
+byId("next").onclick = keys.get("n");
+byId("save").onclick = save;
+byId("clear").onclick = startAgain;
+
+show(recall());
+if (!rater.value) rater.focus();

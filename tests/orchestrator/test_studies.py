@@ -1,0 +1,158 @@
+import json
+from collections import Counter
+
+import pyarrow.parquet as pq
+import pytest
+from scipy import stats
+
+from orchestrator.studies import drawing, page
+from orchestrator.studies.questions import FORMS
+from orchestrator.studies.receiving import receive
+from orchestrator.studies.results import Results
+from orchestrator.trained import Trained
+from orchestrator.workspace import Workspace, studies
+from orchestrator.workspace.studies import Item, Study
+from workloads.attributions import method_named
+from workloads.errors import InputError
+
+ID = "0123456789ab"
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    workspace = Workspace.open(tmp_path / "runs")
+    workspace.create()
+    return workspace
+
+
+@pytest.fixture
+def rate(workspace, tmp_path):
+    """Saves a study of these items, and gives a function that sends in a rater's file."""
+
+    def begin(kind, items):
+        names = ("base", "prior")
+        study = Study(
+            id=ID, kind=kind, method="maw", keys=names, names=names, data=None, items=items
+        )
+        studies.save(workspace, study)
+
+        def send(rater, question, answers, /, **changes):
+            given = {n: {question: answer} for n, answer in enumerate(answers, 1) if answer}
+            file = {"format": 1, "study": ID, "rater": rater, "saved": "2026-01-01T00:00:00Z"}
+            (tmp_path / "r.json").write_text(json.dumps(file | {"answers": given} | changes))
+            (rated,), warnings = receive(workspace, [tmp_path / "r.json"])
+            return Results.of(rated).metrics(), " ".join(warnings)
+
+        return send
+
+    return begin
+
+
+def test_quality_ratings_become_means_a_difference_and_correlations(rate):
+    roots = [0.3, 0.2, 0.4, 0.1, 0.15, 0.05]
+    items = [
+        Item(example="abc"[n % 3], trials=[n // 3], omega={"gi": r**2}) for n, r in enumerate(roots)
+    ]
+    send = rate("quality", items)
+    alone, warnings = send("a", "congruity", [1, 2, 1, 5, 3, 4])
+    assert "answers 6 of 18 questions" in warnings
+    assert "ratings.congruity.alpha" not in alone
+    found, _ = send("b", "congruity", [1, 4, None, 5, 4, 4])
+    base, prior = [0, 1, 0], [2, 1.25, 1.5]
+    test = stats.ttest_rel(prior, base)
+    expected = {
+        "trial_1": 1 / 3,
+        "trial_2": 4.75 / 3,
+        "difference": 1.25,
+        "difference.low": test.confidence_interval().low,
+        "difference.p": test.pvalue,
+        "r.gi": stats.pearsonr(roots, base + prior).statistic,
+        # The values 1 to 5 come 2, 1, 1, 4 and 2 times; 2 and 4 are 3.5 apart, 3 and 4 are 2.5.
+        "alpha": 1 - 9 * 2 * (3.5**2 + 2.5**2) / 1530,
+    }
+    assert {name: found[f"ratings.congruity.{name}"] for name in expected} == pytest.approx(
+        expected
+    )
+    assert "ratings.sufficiency.trial_1" not in found
+
+
+def test_a_preference_is_for_the_model_and_not_the_side(rate):
+    orders = [(0, 1), (1, 0), (0, 1), (1, 0)]
+    send = rate("preference", [Item(example=str(n), trials=each) for n, each in enumerate(orders)])
+    found, _ = send("a", "preference", [3, 1, 2, 3])
+    assert [found[f"ratings.preference.trial_{n}"] for n in (1, 2)] == [1.5 / 4, 2.5 / 4]
+
+
+def test_a_raters_later_answers_count_whichever_file_comes_first(rate):
+    send = rate("errors", [Item(example=each, trials=[0]) for each in "abcd"])
+    send("Rater One", "amount", [2, 2, None, None], saved="2026-01-02T00:00:00Z")
+    found, warnings = send(" rater  one", "amount", [1, 1, 2, 1])
+    assert (found["ratings.raters"], found["ratings.amount.trial_1"]) == (1, 0.75)
+    assert "has another file too" in warnings
+
+
+@pytest.mark.parametrize(
+    ("changes", "error"),
+    [
+        ({"study": "ba9876543210"}, f"from another study, ba9876543210; .* has {ID}"),
+        ({"study": "../sweeps"}, "not a whole file of ratings.*'study'"),
+        ({"rater": " "}, "not a whole file of ratings.*'rater'"),
+        ({"answers": {}}, "has no answers"),
+        ({"answers": {2: {"amount": 1}}}, "no item 2"),
+        ({"answers": {1: {"amount": 3}}}, "item 1: 'amount' has no answer 3"),
+        ({"answers": {1: {"congruity": 1}}}, "item 1: 'congruity' has no answer 1"),
+    ],
+)
+def test_a_wrong_file_is_refused_and_not_kept(rate, workspace, changes, error):
+    send = rate("errors", [Item(example="a", trials=[0])])
+    with pytest.raises(InputError, match=rf"r\.json.*{error}"):
+        send("a", "amount", [1], **changes)
+    assert not studies.read(workspace, ID).files
+
+
+@pytest.fixture(scope="module")
+def pair(swept):
+    return swept.trials[0], swept.trials[-1]
+
+
+@pytest.fixture(scope="module")
+def draw(swept, pair):
+    models = [Trained.find(each["key"], str(swept.folder / "runs")) for each in pair]
+    return lambda kind, seed=0: drawing.draw(models, kind, method_named("maw"), 10, seed)
+
+
+def saved(swept, trial, name):
+    (path,) = (swept.folder / trial["path"]).rglob(name)
+    return pq.read_table(path).to_pylist()
+
+
+@pytest.mark.parametrize("kind", FORMS)
+def test_items_are_right_or_wrong_as_the_kind_asks_shuffled_and_blind(swept, pair, draw, kind):
+    study, shown, _ = draw(kind)
+    right = [
+        {
+            r["id"]: r["label"] == r["predicted"]
+            for r in saved(swept, trial, "predictions.parquet")
+            if r["split"] == "test"
+        }
+        for trial in pair
+    ]
+    assert {right[t][item.example] for item in study.items for t in item.trials} == {
+        kind != "errors"
+    }
+    firsts = [item.trials[0] for item in study.items]
+    assert Counter(firsts) == dict.fromkeys((0, 1), 5 if kind == "preference" else 10)
+    assert draw(kind).study == study != draw(kind, seed=1).study
+    source = page.render(study.id, FORMS[kind], shown)
+    assert not [
+        word for each in pair for word in (each["key"][:8], "lambda", "seed=") if word in source
+    ]
+
+
+def test_omega_is_the_analysiss(swept, pair, draw):
+    items = [item for item in draw("quality").study.items if item.omega]
+    assert items
+    for item in items:
+        rows = saved(swept, pair[item.trials[0]], "rationale_loss.parquet")
+        omegas = {r["method"]: r["omega"] for r in rows if r["id"] == item.example}
+        assert item.omega == pytest.approx({name: omegas[name] for name in ("maw", "gi")}, rel=1e-3)
