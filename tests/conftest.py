@@ -133,6 +133,12 @@ def swept(tmp_path_factory, encoder):
 
 
 @pytest.fixture(scope="session")
+def pair(swept):
+    """A trial without the prior and one with it. They share a seed, and so many predictions."""
+    return [trial for trial in swept.trials if trial["name"].endswith("seed=0")]
+
+
+@pytest.fixture(scope="session")
 def mlflow_runs():
     """Reads an experiment of a workspace or an address: the client, and the runs by trial key."""
     os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}

@@ -62,10 +62,10 @@ def test_raw_judgements_train_a_prior(tmp_path, sample, encoder):
 
 
 @pytest.fixture
-def study(swept, tmp_path):
+def study(swept, pair, tmp_path):
     """Its key, from a copy of the workspace."""
     shutil.copytree(swept.folder / "runs", tmp_path / "runs")
-    keys = [swept.trials[0]["key"], swept.trials[-1]["key"]]
+    keys = [trial["key"] for trial in pair]
     xstance(tmp_path, "study", "export", *keys, "--out", "study.html", "--size", 4)
     (record,) = tmp_path.glob("runs/studies/*/study.json")
     return json.loads(record.read_text())

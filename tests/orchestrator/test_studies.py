@@ -111,11 +111,6 @@ def test_a_wrong_file_is_refused_and_not_kept(rate, workspace, changes, error):
 
 
 @pytest.fixture(scope="module")
-def pair(swept):
-    return swept.trials[0], swept.trials[-1]
-
-
-@pytest.fixture(scope="module")
 def draw(swept, pair):
     models = [Trained.find(each["key"], str(swept.folder / "runs")) for each in pair]
     return lambda kind, seed=0: drawing.draw(models, kind, method_named("maw"), 10, seed)
