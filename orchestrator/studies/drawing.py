@@ -1,6 +1,7 @@
 """Drawing a study's items from trials' test predictions."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -49,9 +50,7 @@ def draw(models: Sequence[Trained], kind: Kind, method: Method, size: int, seed:
     keys = tuple(subject.state.trial.key for subject in subjects)
     # The page has no key, so not even this code and the seed would tell a rater the order.
     rng = np.random.default_rng(int(key_of({"keys": keys, "kind": kind, "seed": seed}), 16))
-    items = (
-        list(_paired(*each_one, rng)) if kind == "preference" else [i for e in each_one for i in e]
-    )
+    items = list(_paired(each_one, rng) if kind == "preference" else chain(*each_one))
     items = [items[place] for place in rng.permutation(len(items))]
     id_ = key_of(
         {"keys": keys, "kind": kind, "items": [(i.example, i.trials, s) for i, s in items]}
@@ -140,9 +139,10 @@ def _omegas(trained: Trained, examples: Split, shown: Method) -> dict[str, dict[
 
 
 def _paired(
-    ones: list[tuple[Item, Shown]], others: list[tuple[Item, Shown]], rng: np.random.Generator
+    each_one: Sequence[list[tuple[Item, Shown]]], rng: np.random.Generator
 ) -> Iterator[tuple[Item, Shown]]:
     """Each model comes first in half of them."""
+    ones, others = each_one
     swaps = (rng.permutation(len(ones)) + rng.integers(2)) % 2
     for one, other, swap in zip(ones, others, swaps, strict=True):
         (item, shown), (second_item, second) = (other, one) if swap else (one, other)

@@ -120,7 +120,8 @@ def _difference(first: Mapping[str, float], second: Mapping[str, float]) -> Diff
     if len(gaps) < _FEWEST_PAIRS or stdev(gaps) < 1e-12:
         return None
     test = stats.ttest_1samp(gaps, 0)
-    return Difference(fmean(gaps), *map(float, test.confidence_interval()), float(test.pvalue))
+    low, high = test.confidence_interval()
+    return Difference(fmean(gaps), float(low), float(high), float(test.pvalue))
 
 
 def _correlation(answered: Answered, method: str) -> Correlation:

@@ -175,9 +175,8 @@ def _quality(
     shared = np.flatnonzero(np.bincount(places)[places] > 1)
     quality = {}
     if len(shared):
-        names, workers = np.unique(
-            np.array([kept[row][1].worker for row in shared], object), return_inverse=True
-        )
+        judges = np.array([each.worker for _, each in kept], np.object_)
+        names, workers = np.unique(judges[shared], return_inverse=True)
         units = np.unique(places[shared], return_inverse=True)[1]
         scores = crowd_truth(marks[shared], workers, units).of_workers
         quality = dict(zip(names, scores.tolist(), strict=True))

@@ -58,6 +58,6 @@ def crowd_truth(marks: csr_array, workers: Indices, units: Indices) -> Quality:
     return quality
 
 
-def _ratio(above: Floats, below: Floats) -> Floats:
+def _ratio(above: NDArray[np.number], below: NDArray[np.number]) -> Floats:
     """Every ratio here is a cosine or a mean of them; only rounding could take it past 0 or 1."""
-    return (above / below.clip(min=_TINY)).clip(0, 1)
+    return np.divide(above, below.clip(min=_TINY), dtype=np.float64).clip(0, 1)
