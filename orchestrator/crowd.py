@@ -23,6 +23,11 @@ from workloads.humans import collection
 from workloads.humans.judgements import Judgement
 from workloads.humans.oracle import Oracle
 
+_AMBIGUOUS = (
+    "rows of {} with this text differ in label or split, and none has the judgement's id, so the "
+    "first is taken"
+)
+
 
 @dataclass(frozen=True)
 class WholeData:
@@ -53,20 +58,43 @@ class WholeData:
             {label for split in self.splits.values() for label in split.column("label")} - {""}
         )
 
-    def matched(self, judgements: Iterable[Judgement]) -> Iterator[Judgement]:
-        """Each with its row's id, label and split. Among rows that read alike, its id decides."""
-        rows = defaultdict(list)
+    def matched(self, judgements: Iterable[Judgement], remarks: Remarks) -> Iterator[Judgement]:
+        """Each with its row's id, label and split."""
+        rows, any_matched = defaultdict(list), False
         for side, example in self.rows():
             rows[example.text, example.topic].append((side, example))
         for each in judgements:
             if not (alike := rows.get((each.example.text, each.example.topic))):
-                raise InputError(f"{each.where}: no row of {self.name} has this text and topic")
-            side, row = max(alike, key=lambda candidate: candidate[1].id == each.example.id)
+                remarks.add(each.where, f"no row of {self.name} has this text, so it is left out")
+                continue
+            (side, row), *others = _likeliest(alike, each)
+            if any((side, row.label) != (its_side, other.label) for its_side, other in others):
+                remarks.add(each.where, _AMBIGUOUS.format(self.name))
             example = each.example._replace(id=row.id, label=row.label or each.example.label)
             yield each._replace(example=example, side=side)
+            any_matched = True
+        if not any_matched:
+            raise InputError(f"no row of {self.name} has the text and topic of any judgement")
 
     def rows(self) -> Iterator[tuple[str, Example]]:
         return ((side, example) for side, split in self.splits.items() for example in split)
+
+
+def _likeliest(
+    alike: Sequence[tuple[str, Example]], judgement: Judgement
+) -> list[tuple[str, Example]]:
+    """Of rows with one text and topic, those that share the most with the judgement."""
+    judged = judgement.example
+    shared = [
+        (
+            row.label.casefold() == judged.label.casefold(),
+            side == judgement.side,
+            row.id == judged.id,
+        )
+        for side, row in alike
+    ]
+    most = max(shared)
+    return [row for row, own in zip(alike, shared, strict=True) if own == most]
 
 
 def collect(
@@ -138,11 +166,11 @@ def _merged(
     by_row = {(side, example.id): example for side, example in judged}
     for side, row in into.rows():
         new = by_row.get((side, row.id), row)
-        if new is not row and new.rationale and row.rationale:
+        if new is not row and row.rationale:
             remarks.add(into.name, "a row's earlier rationale is replaced")
         if new is row and not row.label:
             remarks.add(into.name, "a row with no label and no judgement is left out")
-        yield side, new._replace(rationale=new.rationale or row.rationale)
+        yield side, new
 
 
 def _distinct_ids(rows: Sequence[tuple[str, Example]]) -> list[str]:

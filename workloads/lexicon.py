@@ -35,7 +35,7 @@ def read_lexicon(path: Path) -> dict[str, Entries]:
             continue
         rows += 1
         word, polarity = _entry(line.lower())
-        if polarity in lexicon:
+        if word and polarity in lexicon:
             lexicon[polarity].words.add(word)
             if "stemmed1=y" in line:
                 lexicon[polarity].stems.add(_stem(word))

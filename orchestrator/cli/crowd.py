@@ -75,6 +75,11 @@ def oracle(
             "--set", metavar="KEY=VALUE", help="How to read FILE: data.columns.text=Post."
         ),
     ] = None,
+    into_overrides: Annotated[
+        list[str] | None,
+        typer.Option("--into-set", metavar="KEY=VALUE", help="The same, for the data of --into."),
+    ] = None,
+    profile: ProfileOption = None,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
@@ -96,9 +101,11 @@ def oracle(
     given = {"worker": worker, "choice": choice, "gold": gold, "positions": positions}
     named = {role: name for role, name in given.items() if name}
     source = JudgementFile(file, file_settings(file, overrides or []), named, remarks)
-    data = _whole(into, None, [], data_dir, remarks) if into else None
+    if not into and (into_overrides or profile):
+        raise InputError("--into-set and --profile are for the data that --into names")
+    data = _destination(into, profile, into_overrides or [], data_dir, remarks) if into else None
     with stderr().status("Combining the judgements…"):
-        judgements = data.matched(source) if data else source
+        judgements = data.matched(source, remarks) if data else source
         made = Oracle.of(gathered(judgements, data.labels if data else (), remarks), remarks)
         rows = crowd.write_oracle(made, data, out, remarks)
     qualities = [each.quality for each in made.workers if each.quality is not None]
@@ -138,6 +145,22 @@ Workers     {workers:,} named, {weights}; see {files[workers]}
 Examples    {examples:,}: {with_gold:,} have a gold label, and any others take the commonest
 Disputed    {disputed:,}; see {files[disputed]}
 Wrote {rows:,} rows to {files[data]}, and {annotated:,} oracles. A sweep reads it as data.file."""
+
+
+def _destination(
+    name: str, profile: str | None, sets: list[str], data_dir: Path, remarks: "Remarks"
+) -> "WholeData":
+    try:
+        data = _whole(name, profile, sets, data_dir, remarks)
+    except InputError as error:
+        raise InputError(
+            f"{error}\nThe data of --into takes its settings from --into-set."
+        ) from None
+    if not data.labels:
+        remarks.add(
+            name, "no label was found; if it has any, give --into-set data.columns.label=NAME"
+        )
+    return data
 
 
 def _whole(

@@ -17,7 +17,7 @@ _CAPTIONS = {
 _ARROWS = {"congruity": " ↑", "sufficiency": " ↑", "irrelevance": " ↓"}
 _OF_THE_TEST = (
     "The test is a paired t-test over examples, uncorrected, and speaks only of these two trials "
-    "and these raters."
+    "and these raters. It takes three examples, not all of which differ by the same amount."
 )
 _PUBLISHED_ON_VAST = {
     "quality": "Jayaram and Allaway (Table 6; BERT-base on a quarter of VAST) report, without and "
@@ -112,8 +112,11 @@ def _difference(outcome: Outcome) -> Row:
     if not outcome.difference:
         return [Entry(ABSENT, {})] * 3
     mean, low, high, p = outcome.difference
+    difference = Entry(_SCALE.signed(mean), {"": mean})
+    if low is None or high is None or p is None:
+        return [difference, *[Entry(ABSENT, {})] * 2]
     interval = Entry(f"[{_SCALE.signed(low)}, {_SCALE.signed(high)}]", {"low": low, "high": high})
-    return [Entry(_SCALE.signed(mean), {"": mean}), interval, p_value(p)]
+    return [difference, interval, p_value(p)]
 
 
 def _published(results: Results, what: str) -> list[str]:

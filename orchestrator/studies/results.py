@@ -20,9 +20,9 @@ class Difference(NamedTuple):
     """The second trial's score less the first's, over the examples that both were rated on."""
 
     mean: float
-    low: float
-    high: float
-    p: float
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
 
 
 class Correlation(NamedTuple):
@@ -115,10 +115,10 @@ def _score(kind: Kind, answer: int, shown_at: int) -> float:
 
 
 def _difference(first: Mapping[str, float], second: Mapping[str, float]) -> Difference | None:
-    """By a paired t-test, which has no answer if every example differs alike."""
+    """By a paired t-test, which gives no interval if every example differs alike."""
     gaps = [second[example] - score for example, score in first.items() if example in second]
     if len(gaps) < _FEWEST_PAIRS or stdev(gaps) < 1e-12:
-        return None
+        return Difference(fmean(gaps)) if gaps else None
     test = stats.ttest_1samp(gaps, 0)
     low, high = test.confidence_interval()
     return Difference(fmean(gaps), float(low), float(high), float(test.pvalue))

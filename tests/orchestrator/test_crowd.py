@@ -56,7 +56,7 @@ def test_oracles_go_back_into_the_whole_data(tmp_path):
     )
     judgements = [judged("=Zoos", *each) for each in [("a", "CON"), ("b", "pro"), ("@c", "pro")]]
     remarks, out = Remarks(), tmp_path / "out.jsonl"
-    oracle = Oracle.of(gathered(data.matched(judgements), data.labels, remarks), remarks)
+    oracle = Oracle.of(gathered(data.matched(judgements, remarks), data.labels, remarks), remarks)
     crowd.write_oracle(oracle, data, out, remarks)
     assert list(map(json.loads, out.read_text().splitlines())) == [
         {
@@ -77,5 +77,24 @@ def test_oracles_go_back_into_the_whole_data(tmp_path):
     ]
     with (tmp_path / "out.disputed.csv").open(encoding="utf-8-sig") as file:
         assert list(csv.reader(file))[1:] == [["1", "train", "con", "con: 1, pro: 2", "", "'=Zoos"]]
-    with pytest.raises(InputError, match="line 1: no row of mine has this text"):
-        list(data.matched([judged("Dogs", "a", "pro")]))
+
+
+def test_judgements_of_a_removed_row_are_left_out_unless_that_leaves_none():
+    data = crowd.WholeData("mine", {"": Split.of([Example("1", "Cats", "pro")])})
+    cats, dogs, remarks = judged("Cats", "a", "pro"), judged("Dogs", "a", "pro"), Remarks()
+    assert [each.example.text for each in data.matched([dogs, cats], remarks)] == ["Cats"]
+    assert "line 1: no row of mine has this text" in " ".join(remarks)
+    with pytest.raises(InputError, match="no row of mine has the text and topic of any"):
+        list(data.matched([dogs], remarks))
+
+
+@pytest.mark.parametrize(
+    ("known", "row"), [({"id": "2"}, "2"), ({"id": "1", "label": "CON"}, "2"), ({"id": "9"}, "1")]
+)
+def test_among_rows_that_read_alike_the_gold_label_and_then_the_id_decide(known, row):
+    twins = Split.of([Example("1", "Cats", "pro"), Example("2", "Cats", "con")])
+    judgement, remarks = judged("Cats", "a", "con"), Remarks()
+    judgement = judgement._replace(example=judgement.example._replace(**known))
+    (matched,) = crowd.WholeData("mine", {"": twins}).matched([judgement], remarks)
+    assert matched.example.id == row
+    assert ("the first is taken" in " ".join(remarks)) == (row == "1")

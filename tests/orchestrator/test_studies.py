@@ -83,6 +83,13 @@ def test_a_preference_is_for_the_model_and_not_the_side(rate):
     assert [found[f"ratings.preference.trial_{n}"] for n in (1, 2)] == [1.5 / 4, 2.5 / 4]
 
 
+def test_a_unanimous_preference_has_a_difference_and_no_test(rate):
+    send = rate("preference", [Item(example=each, trials=(0, 1)) for each in "abcd"])
+    found, _ = send("a", "preference", [3, 3, 3, 3])
+    assert found["ratings.preference.difference"] == 1
+    assert "ratings.preference.difference.p" not in found
+
+
 def test_a_raters_later_answers_count_whichever_file_comes_first(rate):
     send = rate("errors", [Item(example=each, trials=[0]) for each in "abcd"])
     send("Rater One", "amount", [2, 2, None, None], saved="2026-01-02T00:00:00Z")

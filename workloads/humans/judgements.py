@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from workloads.datasets.own import columns
 from workloads.datasets.own.cells import as_label, as_name, as_text, text_and_words
+from workloads.datasets.own.exports import NOT_ANNOTATED
 from workloads.datasets.own.formats import records
 from workloads.datasets.own.records import Remarks, RowError
 from workloads.datasets.own.settings import OwnFiles
@@ -34,6 +35,7 @@ class Judgement(NamedTuple):
     choice: str  # the worker's label; empty if none was given
     side: str
     has_a_range: bool  # whether the task said how many words to mark
+    serial: int = 0  # Label Studio's, whose flat exports have the newest first
 
 
 @dataclass
@@ -46,13 +48,22 @@ class JudgementFile:
     _names: dict[tuple[str, ...], dict[str, str]] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Judgement]:
+        any_found = False
         for where, fields in records(self.path, self.settings, self.remarks, by_worker=True):
             try:
-                yield self._judgement(where, fields)
+                judgement = self._judgement(where, fields)
             except RowError as error:
                 raise InputError(f"{where}: {error}") from None
-        if not (names := next(iter(self._names), None)):
+            of_label_studio = judgement.has_a_range or "annotation_id" in fields
+            said = judgement.worker or judgement.choice or judgement.example.rationale
+            if of_label_studio and not said:
+                self.remarks.add(where, NOT_ANNOTATED)
+            else:
+                yield judgement
+                any_found = True
+        if not any_found:
             raise InputError(" ".join([f"{self.path}: the file has no judgements.", *self.remarks]))
+        names = next(iter(self._names))
         among = f"among {brief(list(names), 200)}"
         for role in self.named.keys() - self.columns.keys():
             wanted = brief(self.named[role])
@@ -82,8 +93,15 @@ class JudgementFile:
             raise RowError(f"the split is {brief(side)}, but should be train, dev or test")
         example = Example(id_, text, as_label(cells.get("gold")), topic or None, spans)
         choice = as_label(cells.get("choice"))
+        serial = str(fields.get("annotation_id"))[:18]
         return Judgement(
-            where, example, worker, choice, side_named(side) or "", "how_many" in fields
+            where,
+            example,
+            worker,
+            choice,
+            side_named(side) or "",
+            has_a_range="how_many" in fields,
+            serial=int(serial) if serial.isdecimal() else 0,
         )
 
     def _resolve(self, names: Sequence[str]) -> dict[str, str]:

@@ -112,8 +112,10 @@ def gathered(
             unit = units[identity] = Unit(
                 each.example._replace(label=gold, rationale=None), each.side
             )
-        if each.worker in unit.judgements:
+        if other := unit.judgements.get(each.worker):
             remarks.add(each.where, "a worker judged an example again, and only the last counts")
+            if other.serial > each.serial:
+                continue
         marks = unit.example._replace(rationale=each.example.rationale)  # and one copy of the text
         unit.judgements[each.worker or number] = each._replace(example=marks, choice=choice)
     for unit in units.values():

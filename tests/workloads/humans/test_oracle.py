@@ -140,3 +140,19 @@ def test_real_esnli_highlights_are_counted(real_file):
     assert (len(oracle.units), oracle.workers) == (1002, [])
     assert oracle.units[1].example.id == "2677109430.jpg#1r1e"
     assert oracle.rationales[1][:2] == (Span(5, 11, 1), Span(12, 17, 2))
+
+
+def test_label_studios_flat_exports_have_the_newest_first_and_unannotated_tasks(tmp_path):
+    rows = [
+        said("a", "con", CRUEL, annotation_id=12),
+        said("a", "con", ZOOS, annotation_id=9),
+        said("", "", text="Trams", annotation_id=""),
+    ]
+    oracle, warnings = combine(tmp_path, rows)
+    assert (len(oracle.units), scores(oracle)) == (1, {"cruel": 1})
+    assert "line 3: a task that nobody has annotated" in warnings
+
+
+def test_an_answer_of_reject_is_a_label_like_any_other(tmp_path):
+    oracle, _ = combine(tmp_path, [{"text": TEXT, "answer": "reject", "spans": [CRUEL]}])
+    assert oracle.units[0].label == "reject"

@@ -8,6 +8,8 @@ from workloads.errors import InputError
 
 Fields = dict[str, Any]
 
+NOT_ANNOTATED = "a task that nobody has annotated is left out"
+
 _HOLDING_SPANS = ("label", "labels", "entities")
 _ONE_OF_SEVERAL = (
     "of several annotations, only the ground truth or else the last is read; "
@@ -24,7 +26,9 @@ def flattened(records: Iterable[Record], remarks: Remarks, *, by_worker: bool) -
                 yield from _label_studio(fields, where, remarks, by_worker)
             except (AttributeError, KeyError, TypeError):
                 raise InputError(f"{where}: these are not Label Studio's annotations") from None
-        elif "answer" in fields and (_PRODIGY & fields.keys() or "spans" in fields):
+        elif "answer" in fields and (
+            _PRODIGY & fields.keys() or ("spans" in fields and not by_worker)
+        ):
             if flat := _prodigy(fields, where, remarks):
                 yield Record(where, flat)
         else:
@@ -36,7 +40,7 @@ def _label_studio(task: Fields, where: str, remarks: Remarks, by_worker: bool) -
     own_id = "example_id" in task["data"]
     data = task["data"] if own_id else {"id": task.get("id")} | task["data"]
     if not annotations:
-        remarks.add(where, "a task that nobody has annotated is left out")
+        remarks.add(where, NOT_ANNOTATED)
     elif by_worker:
         if len(annotations) < len(task["annotations"]):
             remarks.add(where, "an annotation that its worker skipped is left out")
@@ -66,7 +70,7 @@ def _prodigy(task: Fields, where: str, remarks: Remarks) -> Fields | None:
     if answer == "reject" and task.get("_view_id") == "classification":
         return task | {"label": f"not {task.get('label')}"}
     if answer in ("reject", "ignore"):
-        remarks.add(where, f"a task whose answer is '{answer}' is left out")
+        remarks.add(where, f"a Prodigy task whose answer is '{answer}' is left out")
         return None
     return task | {"label": task["accept"]} if "accept" in task else task
 
