@@ -5,7 +5,7 @@ BIN := .venv/bin
 # A network namespace with no route out, for tests that start a cluster. No process outlives it.
 ISOLATED := unshare --net --pid --fork --mount-proc --kill-child sh -c 'ip link set lo up && "$$@"' sh
 
-.PHONY: install run test lint test-browser test-latex test-root test-faults test-gpu test-encoders
+.PHONY: install run test lint test-slow test-browser test-latex test-root test-faults test-gpu test-encoders
 .PHONY: services test-services test-cluster test-deployment bench-cluster
 
 install: .venv/installed
@@ -27,6 +27,9 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+test-slow: install
+	$(BIN)/pytest -m slow
 
 # Needs Chromium on PATH.
 test-browser: install

@@ -69,6 +69,7 @@ def test_what_was_added_stays_in_status_and_in_the_next_sweep(commands):
         assert not any("raylet" in title for title in again.titles)
 
 
+@pytest.mark.slow
 def test_new_settings_rerun_one_analysis_and_leave_no_old_metric(commands, tmp_path, mlflow_runs):
     workspace = shutil.copytree(commands[0].folder / "runs", tmp_path / "runs")
     client, runs = mlflow_runs(workspace, "s")

@@ -36,6 +36,7 @@ def cluster(tmp_path):
         yield variables | {"RAY_ADDRESS": head.stdout.readline().strip()}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     torch.cuda.is_available(), reason="the declared GPUs would not be the real ones"
 )

@@ -61,6 +61,7 @@ def statuses(mlflow_runs, lab):
     return {run.info.status for run in runs}
 
 
+@pytest.mark.slow
 def test_killed_workers_are_replaced(lab, keeps_its_promises):
     command = lab.midway(
         "--set", "analyses=[extracted-rationales]", "--set", "extracted-rationales.epochs=20"
@@ -76,7 +77,7 @@ def test_killed_workers_are_replaced(lab, keeps_its_promises):
     ("send", "number", "status"),
     [
         (os.kill, signal.SIGKILL, -9),
-        (os.killpg, signal.SIGINT, 130),
+        pytest.param(os.killpg, signal.SIGINT, 130, marks=pytest.mark.slow),
         pytest.param(os.kill, signal.SIGTERM, 143, marks=pytest.mark.slow),
     ],
     ids=["kill -9", "Ctrl-C", "SIGTERM"],
@@ -111,6 +112,7 @@ def test_mlflow_never_answers(lab, keeps_its_promises):
     keeps_its_promises(lab.start().finish(), redone=0)
 
 
+@pytest.mark.slow
 def test_mlflows_database_is_deleted(lab, keeps_its_promises):
     command = lab.midway()
     command.watch_until((lab.workspace / "mlflow.db").exists)
@@ -157,6 +159,7 @@ def test_a_real_disk_fills_and_is_freed(lab, keeps_its_promises):
         subprocess.run(["umount", "--lazy", lab.workspace], check=True)
 
 
+@pytest.mark.slow
 def test_two_commands_share_a_workspace(lab, keeps_its_promises):
     first, second = lab.start(), lab.start()
     first.watch_until(lambda: second.look() or first.process.poll() is not None)

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 import yaml
 
 from tests.support.commands import xstance
@@ -20,6 +21,7 @@ def lab_in(folder):
     return lab
 
 
+@pytest.mark.slow
 def test_a_search_stops_confirms_and_resumes(tmp_path, mlflow_runs):
     whole = lab_in(tmp_path / "whole").start(*SHORT).finish()
     lab = lab_in(tmp_path / "killed")

@@ -96,7 +96,11 @@ def test_an_export_works_with_no_workspace_and_through_mlflow(
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("zzzz", "no trial's key begins"), ("", "keys begin"), ("no/such", "not an exported folder")],
+    [
+        ("ffffff", "no trial's key begins"),
+        ("", "keys begin"),
+        ("no/such", "not an exported folder"),
+    ],
 )
 def test_a_trial_that_is_not_there_is_refused(swept, name, message):
     with pytest.raises(api.InputError, match=message):

@@ -43,6 +43,7 @@ def test_sync_mends_a_workspace_that_was_copied(swept, copy, tmp_path, mlflow_ru
     assert modification_times(swept.folder / "runs") == original
 
 
+@pytest.mark.slow
 def test_sync_fills_a_server_and_says_when_it_cannot(swept, copy, tmp_path, mlflow_runs):
     port, elsewhere = free_port(), tmp_path / "elsewhere"
     elsewhere.mkdir()

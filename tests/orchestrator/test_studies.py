@@ -151,10 +151,13 @@ def test_items_are_right_or_wrong_as_the_kind_asks_shuffled_and_blind(swept, pai
     ]
 
 
-def test_omega_is_the_analysiss(swept, pair, draw):
-    items = [item for item in draw("quality").study.items if item.omega]
-    assert items
+def test_omega_is_the_analysiss(swept):
+    """Of a trial that calls few examples neutral, since those have no rationale."""
+    trial = min(swept.trials, key=lambda each: each["metrics"]["test.f1.neutral"])
+    model = Trained.find(trial["key"], str(swept.folder / "runs"))
+    items = drawing.draw([model], "quality", method_named("maw"), 10, 0).study.items
+    assert len(items) == 10
+    rows = saved(swept, trial, "rationale_loss.parquet")
     for item in items:
-        rows = saved(swept, pair[item.trials[0]], "rationale_loss.parquet")
         omegas = {r["method"]: r["omega"] for r in rows if r["id"] == item.example}
         assert item.omega == pytest.approx({name: omegas[name] for name in ("maw", "gi")}, rel=1e-3)
