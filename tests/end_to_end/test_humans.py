@@ -16,6 +16,7 @@ from tests.support.commands import xstance
 HOSTILE = '</script><img src=x onerror="document.title=1"> {{ 7 * 7 }}'
 
 
+@pytest.mark.slow
 def test_raw_judgements_train_a_prior(tmp_path, sample, encoder):
     """Two made-up workers copy the sample's rationales, and a third marks a random character."""
     rng = random.Random(0)

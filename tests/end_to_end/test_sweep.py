@@ -145,6 +145,7 @@ def test_a_second_run_trains_nothing_and_starts_no_ray(swept, mlflow_runs):
     assert xstance(swept.folder, "status", "first", "--json").trials == again.trials
 
 
+@pytest.mark.slow
 def test_sweeps_share_trials_and_add_only_what_they_lack(swept, encoder, mlflow_runs):
     write_sweep(
         swept.folder / "second.yaml",

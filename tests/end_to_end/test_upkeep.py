@@ -30,7 +30,7 @@ def check_runs(client, runs, swept, tmp_path):
         assert Path(figure).read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("database", ["kept", "cut short"])
+@pytest.mark.parametrize("database", ["kept", pytest.param("cut short", marks=pytest.mark.slow)])
 def test_sync_mends_a_workspace_that_was_copied(swept, copy, tmp_path, mlflow_runs, database):
     original = modification_times(swept.folder / "runs")
     shutil.rmtree(copy / "mlflow-artifacts")
