@@ -17,7 +17,7 @@ from orchestrator.cli.options import (
     SeedOption,
 )
 from orchestrator.cli.terminal import print_json, refuse_to_overwrite, stderr, stdout, warn
-from workloads.errors import InputError, brief
+from workloads.errors import InputError
 
 if TYPE_CHECKING:
     from orchestrator.crowd import WholeData
@@ -87,6 +87,7 @@ def oracle(
     """Combine workers' labels and highlights into a data file with oracle scores."""
     from orchestrator import crowd
     from orchestrator.checking import file_settings
+    from orchestrator.reporting.checkups import columns_read
     from workloads.datasets.own.records import Remarks
     from workloads.humans.judgements import JudgementFile
     from workloads.humans.oracle import Oracle, gathered
@@ -132,9 +133,8 @@ def oracle(
             }
         )
         return
-    roles = ", ".join(f"{role} is {brief(name)}" for role, name in source.columns.items())
     weights = "so all weigh the same" if quality is None else f"of mean quality {quality:.2f}"
-    stdout().print(f"Columns: {roles}.")
+    stdout().print(columns_read(source.columns))
     stdout().print(_OUTCOME.format(**facts, weights=weights, files=files))
     warn(remarks)
 

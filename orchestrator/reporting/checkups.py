@@ -1,7 +1,7 @@
 """What `xstance data check` found, for the terminal."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -22,11 +22,15 @@ _MARKED = {
 }
 
 
+def columns_read(columns: Mapping[str, str]) -> str:
+    roles = (f"{role} is {brief(name)}" for role, name in columns.items())
+    return f"Columns: {', '.join(roles)}."
+
+
 def describe(checkup: Checkup) -> Iterator[RenderableType]:
     yield Text(checkup.name, "bold")
     if checkup.columns:
-        roles = (f"{role} is {brief(name)}" for role, name in checkup.columns.items())
-        yield Text(f"Columns: {', '.join(roles)}.")
+        yield Text(columns_read(checkup.columns))
     yield from map(Text, checkup.notes)
     yield from ("", _table(checkup), "")
     yield from (Text(f"Warning: {warning}", "yellow") for warning in checkup.warnings)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined
 from rich.text import Text
 
+from orchestrator.reporting.templates import template
 from orchestrator.reporting.wording import printable
 from workloads.explanations import Explanation
 from workloads.files import written
@@ -42,9 +42,7 @@ def for_the_terminal(explanation: Explanation, *, numbered: bool) -> Text:
 
 def write_page(path: Path, name: str, method: str, explanations: Sequence[Explanation]) -> None:
     here = files(__package__)
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters["likeliest"] = _likeliest
-    page = environment.from_string((here / "explanations.html").read_text("utf-8")).stream(
+    page = template(here / "explanations.html", likeliest=_likeliest).stream(
         name=name,
         legend=legend(method),
         explanations=explanations,

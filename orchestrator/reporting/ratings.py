@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from orchestrator.reporting.table import ABSENT, Column, Entry, Row, Scale, Table, p_value
+from orchestrator.reporting.table import ABSENT, Column, Entry, Row, Scale, Table, interval, p_value
 from orchestrator.reporting.wording import counted
 from orchestrator.studies.results import Outcome, Results
 from orchestrator.workspace import Workspace, studies
@@ -111,12 +111,8 @@ def _number(value: float | None, trial: str | None = None) -> Entry:
 def _difference(outcome: Outcome) -> Row:
     if not outcome.difference:
         return [Entry(ABSENT, {})] * 3
-    mean, low, high, p = outcome.difference
-    difference = Entry(_SCALE.signed(mean), {"": mean})
-    if low is None or high is None or p is None:
-        return [difference, *[Entry(ABSENT, {})] * 2]
-    interval = Entry(f"[{_SCALE.signed(low)}, {_SCALE.signed(high)}]", {"low": low, "high": high})
-    return [difference, interval, p_value(p)]
+    mean, bounds, p = outcome.difference
+    return [Entry(_SCALE.signed(mean), {"": mean}), interval(bounds, _SCALE), p_value(p)]
 
 
 def _published(results: Results, what: str) -> list[str]:

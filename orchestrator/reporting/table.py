@@ -100,6 +100,13 @@ class Scale(NamedTuple):
         return Entry(text, spread._asdict(), values, marks, strong)
 
 
+def interval(bounds: tuple[float, float] | None, scale: Scale) -> Entry:
+    if not bounds:
+        return Entry(ABSENT, {})
+    low, high = bounds
+    return Entry(f"[{scale.signed(low)}, {scale.signed(high)}]", {"low": low, "high": high})
+
+
 def p_value(p: float | None) -> Entry:
     if p is None:
         return Entry(ABSENT, {})

@@ -17,6 +17,7 @@ from orchestrator.reporting.table import (
     Row,
     Scale,
     Table,
+    interval,
     p_value,
     seeds_done,
 )
@@ -170,12 +171,8 @@ def notes_on_marks(tests: Sequence[Comparison], labels: Labels) -> dict[str, str
 
 def entries_of_a_test(test: Comparison, scale: Scale) -> Row:
     """Under `TEST_COLUMNS`."""
-    interval = Entry(ABSENT, {})
-    if test.interval:
-        low, high = test.interval
-        interval = Entry(f"[{scale.signed(low)}, {scale.signed(high)}]", {"low": low, "high": high})
     verdict = Entry(test.verdict, strong=test.verdict in MARKS)
-    return [_difference(test, scale), interval, p_value(test.p), verdict]
+    return [_difference(test, scale), interval(test.interval, scale), p_value(test.p), verdict]
 
 
 def _difference(test: Comparison, scale: Scale) -> Entry:

@@ -42,14 +42,14 @@ function recall() {
   return state.place ?? 0;
 }
 
-function focusOn(question) {
-  (chosen(question) ?? question.elements[0]).focus();
+function focusOn(question, how) {
+  (chosen(question) ?? question.elements[0]).focus(how);
 }
 
 function show(wanted) {
   place = Math.max(0, Math.min(wanted, items.length - 1));
   items.forEach((item, index) => (item.hidden = index !== place));
-  (chosen(current()) ?? current().elements[0]).focus({ preventScroll: true });
+  focusOn(current(), { preventScroll: true });
   if (items[place].getBoundingClientRect().top < 0) items[place].scrollIntoView();
   remember();
 }

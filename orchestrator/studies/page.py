@@ -6,8 +6,7 @@ from hashlib import sha256
 from importlib.resources import files
 from typing import NamedTuple
 
-from jinja2 import Environment, StrictUndefined
-
+from orchestrator.reporting.templates import template
 from orchestrator.studies.questions import Form
 
 
@@ -21,10 +20,7 @@ class Shown(NamedTuple):
 def render(study_id: str, form: Form, items: Sequence[Shown]) -> str:
     here = files(__package__)
     script = (here / "page.js").read_text("utf-8")
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return environment.from_string((here / "page.html").read_text("utf-8")).render(
+    return template(here / "page.html").render(
         study=study_id,
         form=form,
         items=items,

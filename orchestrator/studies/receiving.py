@@ -18,18 +18,20 @@ MAX_CHARACTERS = 10_000_000
 def receive(workspace: Workspace, paths: Sequence[Path]) -> tuple[list[RatedStudy], list[str]]:
     """Gives the studies concerned, and warnings. If one file is refused, none is added."""
     known, files = studies.ids(workspace), {path: read_ratings(path) for path in paths}
+    concerned: dict[str, RatedStudy] = {}
+    warnings: list[str] = []
     for path, ratings in files.items():
         if ratings.study not in known:
             raise InputError(
                 f"{path} is from another study, {ratings.study}; the workspace {workspace.root} "
                 f"has {', '.join(known) or 'none'}"
             )
-        _check(path, ratings, studies.read(workspace, ratings.study).study)
-    warnings: list[str] = []
-    for path, ratings in files.items():
-        warnings += _warnings(path, ratings, studies.read(workspace, ratings.study))
+        rated = concerned.get(ratings.study) or studies.read(workspace, ratings.study)
+        _check(path, ratings, rated.study)
+        warnings += _warnings(path, ratings, rated)
+        concerned[ratings.study] = RatedStudy(rated.study, (*rated.files, ratings))
+    for ratings in files.values():
         studies.add(workspace, ratings)
-    concerned = dict.fromkeys(ratings.study for ratings in files.values())
     return [studies.read(workspace, id_) for id_ in concerned], warnings
 
 

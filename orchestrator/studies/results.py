@@ -20,8 +20,7 @@ class Difference(NamedTuple):
     """The second trial's score less the first's, over the examples that both were rated on."""
 
     mean: float
-    low: float | None = None
-    high: float | None = None
+    interval: tuple[float, float] | None = None
     p: float | None = None
 
 
@@ -90,8 +89,9 @@ class Results:
             found |= {f"{name}.alpha": outcome.alpha, f"{name}.items": outcome.items}
             found |= {f"{name}.r.{method}": r for method, (r, _) in outcome.correlations.items()}
             if outcome.difference:
+                mean, interval, p = outcome.difference
                 parts = (f"{name}.difference{end}" for end in ("", ".low", ".high", ".p"))
-                found |= dict(zip(parts, outcome.difference, strict=True))
+                found |= dict(zip(parts, (mean, *(interval or (None, None)), p), strict=True))
         return {f"ratings.{name}": value for name, value in found.items() if value is not None}
 
     def document(self) -> dict[str, Any]:
@@ -121,7 +121,7 @@ def _difference(first: Mapping[str, float], second: Mapping[str, float]) -> Diff
         return Difference(fmean(gaps)) if gaps else None
     test = stats.ttest_1samp(gaps, 0)
     low, high = test.confidence_interval()
-    return Difference(fmean(gaps), float(low), float(high), float(test.pvalue))
+    return Difference(fmean(gaps), (float(low), float(high)), float(test.pvalue))
 
 
 def _correlation(answered: Answered, method: str) -> Correlation:

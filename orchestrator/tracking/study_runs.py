@@ -10,12 +10,12 @@ STUDY_TAG = "xstance.study"
 
 
 def update(experiment: Experiment, studies: Iterable[RatedStudy]) -> None:
-    from orchestrator.studies.results import Results  # SciPy takes a while to import
-
     for rated in studies:
         study, outdated = rated.study, experiment.find(STUDY_TAG, rated.study.id)
         if outdated and outdated.data.tags.get(CONTENT_TAG) == rated.content:
             continue
+        from orchestrator.studies.results import Results  # SciPy takes a while to import
+
         name = f"{study.kind} ratings of {' and '.join(study.names)}"
         run = experiment.create(name, {STUDY_TAG: study.id}, time.time(), outdated)
         params = {"study.kind": study.kind, "study.method": study.method}

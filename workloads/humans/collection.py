@@ -40,27 +40,23 @@ def tasks(split: Split, seed: int, skipped_labels: Collection[str]) -> Iterator[
 def configuration(labels: Sequence[str], *, paired: bool) -> str:
     """The controls' names become the columns of Label Studio's CSV export, which is read back."""
     view = Element("View")
-
-    def add(parent: Element, tag: str, **attributes: str) -> Element:
-        return SubElement(parent, tag, attributes)
-
-    add(view, "Style").text = ".htx-text, .lsf-htx-richtext { white-space: pre-wrap; }"
+    SubElement(view, "Style").text = ".htx-text, .lsf-htx-richtext { white-space: pre-wrap; }"
     if paired:
-        add(view, "Header", value="Topic")
-        add(view, "Text", name="shown_topic", value="$topic")
-    add(view, "Header", value="Text")
-    add(view, "Text", name="shown_text", value="$text", granularity="word")
-    add(view, "Header", value=f"1. Which label fits the text{', given its topic' * paired}?")
-    choices = add(
+        SubElement(view, "Header", value="Topic")
+        SubElement(view, "Text", name="shown_topic", value="$topic")
+    SubElement(view, "Header", value="Text")
+    SubElement(view, "Text", name="shown_text", value="$text", granularity="word")
+    SubElement(view, "Header", value=f"1. Which label fits the text{', given its topic' * paired}?")
+    choices = SubElement(
         view, "Choices", name="choice", toName="shown_text", choice="single-radio", required="true"
     )
     for label in labels:
-        add(choices, "Choice", value=label)
-    add(view, "Header", value="2. Which words are the most important for that label?")
-    add(view, "Text", name="shown_range", value="$how_many")
-    add(view, "Text", name="instruction", value=_INSTRUCTION)
-    marks = add(view, "Labels", name="rationale", toName="shown_text", required="true")
-    add(marks, "Label", value="important", background="#0072b2", selected="true")
+        SubElement(choices, "Choice", value=label)
+    SubElement(view, "Header", value="2. Which words are the most important for that label?")
+    SubElement(view, "Text", name="shown_range", value="$how_many")
+    SubElement(view, "Text", name="instruction", value=_INSTRUCTION)
+    marks = SubElement(view, "Labels", name="rationale", toName="shown_text", required="true")
+    SubElement(marks, "Label", value="important", background="#0072b2", selected="true")
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode") + "\n"
 

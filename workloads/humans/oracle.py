@@ -30,6 +30,10 @@ class Unit:
     side: str
     judgements: dict[str | int, Judgement] = field(default_factory=dict)  # by worker, if named
 
+    @property
+    def where(self) -> str:
+        return next(iter(self.judgements.values())).where
+
     @cached_property
     def votes(self) -> Counter[str]:
         return Counter(each.choice for each in self.judgements.values() if each.choice)
@@ -40,7 +44,7 @@ class Unit:
         (first, most), (_, next_most) = [*self.votes.most_common(2), ("", 0), ("", 0)][:2]
         return self.example.label or (first if most > next_most else "")
 
-    @property
+    @cached_property
     def agreeing(self) -> list[Judgement]:
         return [j for j in self.judgements.values() if self.label and j.choice in ("", self.label)]
 
@@ -120,9 +124,8 @@ def gathered(
         unit.judgements[each.worker or number] = each._replace(example=marks, choice=choice)
     for unit in units.values():
         if not (unit.example.label or unit.votes):
-            where = next(iter(unit.judgements.values())).where
             raise InputError(
-                f"{where}: the example has no label; name a column with --gold or --choice"
+                f"{unit.where}: the example has no label; name a column with --gold or --choice"
             )
     return list(units.values())
 
@@ -195,7 +198,7 @@ def _spans(places: np.ndarray, scores: np.ndarray) -> tuple[Span, ...]:
 
 
 def _remark_on(unit: Unit, rationale: Sequence[Span], remarks: Remarks) -> None:
-    where = next(iter(unit.judgements.values())).where
+    where = unit.where
     if not unit.label:
         remarks.add(
             where,
@@ -208,7 +211,7 @@ def _remark_on(unit: Unit, rationale: Sequence[Span], remarks: Remarks) -> None:
 
 
 def _why_nothing_is_kept(unit: Unit) -> str:
-    where, votes = next(iter(unit.judgements.values())).where, brief(list(unit.votes))
+    where, votes = unit.where, brief(list(unit.votes))
     gold = f"the gold label is {brief(unit.label)}" if unit.label else "there is no gold label"
     return (
         f"{where}: no worker agrees with any example's label; here they chose {votes}, and {gold}"

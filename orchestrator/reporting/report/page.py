@@ -4,12 +4,11 @@ from base64 import b64encode
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
-from jinja2 import Environment, StrictUndefined
-
 from orchestrator import __version__
 from orchestrator.comparison.design import shown
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.table import Entry
+from orchestrator.reporting.templates import template
 from orchestrator.reporting.terminal import tally
 
 if TYPE_CHECKING:
@@ -27,11 +26,10 @@ def render(report: "Report") -> str:
             for key, value in entry.trials.items()
         )
 
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    page = template(
+        here / "page.html", base64=lambda data: b64encode(data).decode(), sources=sources
     )
-    environment.filters |= {"base64": lambda data: b64encode(data).decode(), "sources": sources}
-    return environment.from_string((here / "page.html").read_text("utf-8")).render(
+    return page.render(
         report=report,
         run=summary.run,
         tally=tally(summary),
