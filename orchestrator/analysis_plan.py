@@ -1,15 +1,16 @@
 """Which analyses a trial gets, and their keys."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from orchestrator.keys import key_of
-from orchestrator.workspace.records import AnalysisEntry, TrialEntry
+from orchestrator.workspace.records import AnalysisEntry, ExtraEntry, TrialEntry, step_name
 from orchestrator.workspace.trials import TrialFolder
 from workloads.analyses.base import Analysis
 from workloads.analyses.scores import Scores
-from workloads.examples import Dataset
+from workloads.examples import Dataset, Split
 from workloads.models.base import ModelSettings
 
 
@@ -19,26 +20,39 @@ class Chosen(NamedTuple):
 
 
 def choose(
-    analyses: Sequence[Analysis], trial_key: str, model: ModelSettings, dataset: Dataset
+    analyses: Sequence[Analysis],
+    trial_key: str,
+    model: ModelSettings,
+    dataset: Dataset,
+    extra_tests: Mapping[str, Split],
 ) -> Chosen:
-    """Scoring, then those of the analyses that mean something for the trial."""
+    """Those that mean something for the trial: on its test set, then on each extra one."""
+    wanted = [(analysis, dataset, None) for analysis in analyses]
+    elsewhere = [Scores(dev=False) if isinstance(each, Scores) else each for each in analyses]
+    on_extras = [
+        (analysis, replace(dataset, test=rows), ExtraEntry(name=name, digest=rows.digest))
+        for name, rows in extra_tests.items()
+        for analysis in elsewhere
+    ]
     entries, skipped = [], {}
-    for analysis in (Scores(), *analyses):
-        if obstacle := analysis.obstacle(model, dataset):
-            skipped[analysis.name] = obstacle
+    for analysis, data, extra in (*wanted, *on_extras):
+        name = step_name(analysis.name, extra.name if extra else None)
+        if obstacle := analysis.obstacle(model, data):
+            skipped[name] = obstacle
             continue
         identity = {
             "trial": trial_key,
-            "analysis": analysis.name,
+            "analysis": name,
             "version": analysis.version,
             "settings": analysis.identity(),
-            "test": dataset.test.digest,
-        } | ({"held_out": dataset.held_out.digest} if dataset.held_out else {})
+            "test": data.test.digest,
+        } | ({"held_out": data.held_out.digest} if data.held_out else {})
         entry = AnalysisEntry(
-            name=analysis.name,
+            name=name,
             key=key_of(identity),
             settings=analysis.model_dump(),
-            passes=analysis.passes(dataset),
+            passes=analysis.passes(data),
+            extra=extra,
         )
         entries.append(entry)
     return Chosen(tuple(entries), skipped)

@@ -1,13 +1,14 @@
 """What a plan will cost, from a rehearsal of each model that it trains."""
 
 import heapq
-from collections.abc import Callable, Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.plan import Plan
 from orchestrator.resources import Node, Seats, allocate
 from orchestrator.workspace import Workspace
-from orchestrator.workspace.trials import TrialState
+from orchestrator.workspace.trials import TrialState, Work
 from workloads.devices import occupy
 from workloads.models import load_classifier
 from workloads.models.base import Classifier
@@ -25,14 +26,14 @@ class Forecast:
     seconds: float | None
     """Rough, and known only on CPUs."""
     notes: tuple[str, ...]
-    cost_of_a_pass: Callable[[TrialSpec], float]
+    cost: Callable[[TrialSpec, Work], float]
     """In seconds on one core. It weighs one trial's progress against another's."""
 
     def longest_first(self, plan: Plan) -> list[TrialState]:
         """So that no long trial is left to run alone at the end. Equals keep their order."""
 
         def seconds(state: TrialState) -> float:
-            return state.passes_left * self.cost_of_a_pass(plan.specs[state.trial.key])
+            return self.cost(plan.specs[state.trial.key], state.work_left)
 
         return sorted(plan.pending, key=seconds, reverse=True)
 
@@ -42,39 +43,49 @@ class Rehearsals:
 
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
         self._plan = plan
-        self._by_shape: dict[Hashable, Rehearsal] = {}
+        alike: defaultdict[Hashable, dict[str, TrialSpec]] = defaultdict(dict)
+        for key, spec in plan.specs.items() if plan.has_work else ():
+            alike[_shape(spec)][key] = spec
         with occupy(threads=1, gpu=False):
-            for key, spec in plan.specs.items() if plan.has_work else ():
-                if _shape(spec) not in self._by_shape:
-                    dataset, pretrained = (
-                        plan.datasets[spec.data],
-                        plan.pretrained.get(spec.footprint()),
-                    )
-                    model = (
-                        spec.model.build(dataset, pretrained)
-                        if pretrained
-                        else _trained(workspace, key, spec)
-                    )
-                    self._by_shape[_shape(spec)] = rehearse(spec, model, dataset)
+            self._by_shape = {shape: self._rehearse(own, workspace) for shape, own in alike.items()}
 
     def forecast(self, nodes: Sequence[Node]) -> Forecast:
         plan, search = self._plan, self._plan.sweep.search
-        memory = max((each.memory_bytes for each in self._by_shape.values()), default=0)
+        specs = plan.specs.values() if plan.has_work else ()
+        memory = max((self._of(s).memory_bytes(s, plan.datasets[s.data]) for s in specs), default=0)
         trials = search.most_at_once if search else len(plan.run.trials)
         sharing = min(spec.model.most_on_a_gpu() for spec in plan.sweep.specs)
         seats = allocate(nodes, plan.sweep.resources, trials, _PROCESS_BYTES + memory, sharing)
         notes = tuple(dict.fromkeys(n for each in self._by_shape.values() for n in each.notes))
         if seats.gpus or not plan.has_work:
-            return Forecast(seats, None, notes, self._cost_of_a_pass)
-        work = [*((state.trial.key, state.passes_left) for state in plan.pending), *plan.foreseen]
-        costs = [passes * self._cost_of_a_pass(plan.specs[key]) for key, passes in work]
+            return Forecast(seats, None, notes, self._cost)
+        work = [*((state.trial.key, state.work_left) for state in plan.pending), *plan.foreseen]
+        costs = [*(self._cost(plan.specs[key], each) for key, each in work), *self._preparations()]
         seconds = makespan(costs, seats.count) / (1 + (seats.threads - 1) * _THREAD_EFFICIENCY)
-        return Forecast(seats, _START_UP_SECONDS + seconds, notes, self._cost_of_a_pass)
+        return Forecast(seats, _START_UP_SECONDS + seconds, notes, self._cost)
 
-    def _cost_of_a_pass(self, spec: TrialSpec) -> float:
+    def _rehearse(self, specs: dict[str, TrialSpec], workspace: Workspace) -> Rehearsal:
+        key, spec = next(iter(specs.items()))
+        dataset, start = self._plan.datasets[spec.data], self._plan.pretrained.get(spec.footprint())
+        model = spec.model.build(dataset, start) if start else _trained(workspace, key, spec)
+        return rehearse(list(specs.values()), model, dataset)
+
+    def _cost(self, spec: TrialSpec, work: Work) -> float:
+        rehearsal, dataset = self._of(spec), self._plan.datasets[spec.data]
+        return (
+            work.epochs * rehearsal.epoch_seconds(spec, dataset) + work.passes * rehearsal.forward
+        )
+
+    def _preparations(self) -> Iterator[float]:
+        """What the trials of one model on the same data share."""
+        specs = (self._plan.specs[s.trial.key] for s in self._plan.pending if not s.trained)
+        for spec in {spec.footprint(): spec for spec in specs}.values():
+            dataset = self._plan.datasets[spec.data]
+            yield (len(dataset.train) + len(dataset.dev)) * self._of(spec).preparing
+
+    def _of(self, spec: TrialSpec) -> Rehearsal:
         """A search may draw a model that was not rehearsed, and then any other stands in."""
-        rehearsal = self._by_shape.get(_shape(spec)) or next(iter(self._by_shape.values()))
-        return rehearsal.seconds_per_pass
+        return self._by_shape.get(_shape(spec)) or next(iter(self._by_shape.values()))
 
 
 def makespan(costs: Sequence[float], seats: int) -> float:
@@ -91,4 +102,4 @@ def _trained(workspace: Workspace, key: str, spec: TrialSpec) -> Classifier:
 
 
 def _shape(spec: TrialSpec) -> Hashable:
-    return spec.model.footprint(), spec.data.whole()
+    return spec.model.kind, spec.model.footprint(), spec.data.whole()

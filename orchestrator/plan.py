@@ -18,12 +18,12 @@ from orchestrator.workspace.records import (
     SweepRun,
     TrialEntry,
 )
-from orchestrator.workspace.trials import TrialState
-from workloads.analyses.base import Analysis
+from orchestrator.workspace.trials import TrialState, Work
 from workloads.datasets import DataSettings
+from workloads.datasets.extra import ExtraTests
 from workloads.datasets.store import DataStore
-from workloads.errors import NotAtHandError
-from workloads.examples import Dataset
+from workloads.errors import InputError, NotAtHandError
+from workloads.examples import Dataset, Split
 from workloads.models.base import Pretrained
 from workloads.spec import TrialSpec
 from workloads.training import passes_per_epoch
@@ -33,7 +33,7 @@ class Foreseen(NamedTuple):
     """A trial that a search may yet ask for."""
 
     like: str  # the key of a spec that costs as much
-    passes: int
+    work: Work
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,17 @@ class Plan:
     specs: dict[str, TrialSpec]  # by key
     pending: tuple[TrialState, ...]
     """The trials that lack their training or an analysis."""
+    extra_tests: dict[DataSettings, dict[str, Split]]
     foreseen: tuple[Foreseen, ...] = ()
+
+    @property
+    def splits(self) -> Iterator[Split]:
+        """All that its workers read."""
+        for named in (
+            *(each.splits for each in self.datasets.values()),
+            *self.extra_tests.values(),
+        ):
+            yield from named.values()
 
     @property
     def has_work(self) -> bool:
@@ -64,6 +74,7 @@ class Planner:
         self._looked_for: set[Hashable] = set()
         self._datasets: dict[DataSettings, Dataset] = {}
         self._pretrained: dict[Hashable, Pretrained] = {}
+        self._extra = ExtraTests(sweep.extra_tests.values(), store)
         self._specs: dict[str, TrialSpec] = {}
         self._reused: dict[str, bool] = {}
         self._complete: dict[Hashable, TrialState] = {}  # a search plans again at every draw
@@ -73,10 +84,14 @@ class Planner:
         sweep, entries = self.sweep, dict[str, TrialEntry]()
         cells: defaultdict[tuple[Any, ...], dict[str, None]] = defaultdict(dict)
         for spec in specs:
-            entry = self.entry(spec, sweep.analyses)
+            entry = self.entry(spec)
             identity = entry.key or key_of(entry.config)
             cells[tuple(entry.config.get(axis) for axis in sweep.axes)][identity] = None
-            entries.setdefault(identity, entry)
+            if entries.setdefault(identity, entry).data != entry.data:
+                raise InputError(
+                    "two points of the grid differ in their test rows alone, and so are one trial; "
+                    "list the other test sets under extra_tests"
+                )
         for entry in explored:
             entries.setdefault(str(entry.key), entry)
         keyed = [entry for entry in entries.values() if entry.key]
@@ -100,16 +115,19 @@ class Planner:
             overrides=sweep.overrides,
             options=sweep.options,
         )
-        return Plan(sweep, run, self._datasets, self._pretrained, self._specs, pending)
+        return Plan(
+            sweep, run, self._datasets, self._pretrained, self._specs, pending, self._extra.fitted
+        )
 
-    def entry(self, spec: TrialSpec, analyses: Sequence[Analysis]) -> TrialEntry:
+    def entry(self, spec: TrialSpec, *, analysed: bool = True) -> TrialEntry:
+        """Any trial is scored. One that is `analysed` gets the analyses and extra tests too."""
         dataset, pretrained = self._inputs(spec)
         config = canonical((spec.fitted_to(dataset) if dataset else spec).to_config())
         name = _readable_name(self.sweep, config)
         if dataset is None:
             return TrialEntry(name=name, config=config)
         spec.check(dataset)
-        data = describe(dataset)
+        data, extra = describe(dataset), self._extra.of(spec.data, dataset)
         if pretrained is None:
             return TrialEntry(name=name, config=config, data=data)
         identity = spec.identity(dataset)
@@ -121,7 +139,8 @@ class Planner:
         }
         key = key_of({"spec": identity, **inputs})
         self._specs.setdefault(key, spec)
-        chosen = choose(analyses, key, spec.model, dataset)
+        analyses = self.sweep.scores, *(self.sweep.analyses if analysed else ())
+        chosen = choose(analyses, key, spec.model, dataset, extra if analysed else {})
         return TrialEntry(
             name=name,
             config=config,
@@ -166,6 +185,7 @@ class Planner:
     def _notes(self) -> Iterator[str]:
         for dataset in self._datasets.values():
             yield from dataset.notes
+        yield from self._extra.notes
         for spec in self.sweep.specs:
             yield from spec.notes()
             if pretrained := self._pretrained.get(spec.footprint()):
@@ -176,11 +196,11 @@ class Planner:
 
 def _readable_name(sweep: Sweep, config: dict[str, Any]) -> str:
     """Such as `cpu lambda=16384 seed=0`: what tells a trial from the others of its sweep."""
-    keys = [*sweep.axes, *sweep.overridden, "seed"]
+    keys = [key for key in (*sweep.axes, *sweep.overridden, "seed") if key in config]
     endings = [key.rpartition(".")[2] for key in keys]
     parts = [sweep.profile] if sweep.profile else []
     for key, ending in zip(keys, endings, strict=True):
-        value = config.get(key)
+        value = config[key]
         shown = PurePath(value).name if isinstance(value, str) else value
         parts.append(f"{ending if endings.count(ending) == 1 else key}={shown}")
     return " ".join(parts)

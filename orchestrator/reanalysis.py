@@ -1,25 +1,29 @@
-"""A plan for `xstance analyze`: more analyses of a recorded run, from the workspace alone."""
+"""A plan for `xstance analyze`: more analyses of a recorded run, from the workspace."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from orchestrator.analysis_plan import choose
 from orchestrator.plan import Plan
-from orchestrator.space import Sweep, chosen_analyses
+from orchestrator.space import Sweep
+from orchestrator.space.layers import as_list
 from orchestrator.workspace import Workspace, data
-from orchestrator.workspace.records import SweepRun, TrialEntry
+from orchestrator.workspace.records import SweepRun
 from workloads.datasets import DataSettings
+from workloads.datasets.extra import ExtraTests
+from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 from workloads.examples import Dataset
 
 
-def plan_analyses(sweep: Sweep, run: SweepRun, workspace: Workspace) -> tuple[Plan, int]:
+def plan_analyses(
+    sweep: Sweep, run: SweepRun, workspace: Workspace, store: DataStore
+) -> tuple[Plan, int]:
     """The plan, and how many trials it leaves out for lack of weights.
 
     `sweep` has the specs of the run's trials, in order, and the analyses that are asked for.
     """
     datasets: dict[DataSettings, Dataset] = {}
-    own = {analysis.name for analysis in chosen_analyses(run.options)}
+    extra, own = ExtraTests(sweep.extra_tests.values(), store), as_list(run.options.get("analyses"))
     in_cells = {key for cell in run.cells for key in cell.keys}  # not what a search only tried
     entries, specs, pending, done = [], {}, [], set()
     for entry, spec in zip(run.trials, sweep.specs, strict=True):
@@ -30,7 +34,10 @@ def plan_analyses(sweep: Sweep, run: SweepRun, workspace: Workspace) -> tuple[Pl
         assert entry.data
         if spec.data not in datasets:
             datasets[spec.data] = data.load(workspace, entry.data)
-        asked = choose(sweep.analyses, entry.key, spec.model, datasets[spec.data])
+        dataset, known = datasets[spec.data], (each.extra for each in entry.analyses if each.extra)
+        tests = {each.name: data.load_split(workspace, each.digest) for each in known}
+        tests |= extra.of(spec.data, dataset)
+        asked = choose((sweep.scores, *sweep.analyses), entry.key, spec.model, dataset, tests)
         state = workspace.trial(entry.model_copy(update={"analyses": asked.entries})).state()
         if state.lacks_weights:
             entries.append(entry)
@@ -42,7 +49,10 @@ def plan_analyses(sweep: Sweep, run: SweepRun, workspace: Workspace) -> tuple[Pl
             specs[entry.key] = spec
         # One that was added earlier and never finished was given up on.
         earlier = (
-            each for each in entry.analyses if each.name in own or folder.analysis(each).result()
+            each
+            for each in entry.analyses
+            if each.analysis in own or folder.analysis(each).result()
+            if not each.extra or each.extra.digest == tests[each.extra.name].digest
         )
         merged = {each.name: each for each in (*earlier, *asked.entries)}
         changes = {
@@ -56,15 +66,22 @@ def plan_analyses(sweep: Sweep, run: SweepRun, workspace: Workspace) -> tuple[Pl
             f"no trial of {run.title} has weights to analyse: none is trained yet, or they were "
             "freed. Run the sweep with these analyses, which trains what they need"
         )
-    again = run.model_copy(update={"started": datetime.now(UTC), "trials": tuple(entries)})
+    notes = tuple(dict.fromkeys([*run.notes, *extra.notes]))
+    changes = {"started": datetime.now(UTC), "trials": tuple(entries), "notes": notes}
+    again = run.model_copy(update=changes)
     left_out = len(in_cells) - len(pending) - len(done)
-    return Plan(sweep, again, datasets, {}, specs, tuple(pending)), left_out
+    return Plan(sweep, again, datasets, {}, specs, tuple(pending), extra.fitted), left_out
 
 
-def remember_added(entries: Sequence[TrialEntry], names: set[str], workspace: Workspace) -> None:
+def remember_added(plan: Plan, workspace: Workspace) -> None:
     """So that the next run of the sweep still reports them."""
-    for entry in entries:
+    names, tests = {each.name for each in plan.sweep.analyses}, plan.sweep.extra_tests
+    for entry in plan.run.trials:
         folder = workspace.trial(entry).folder
-        added = [each for each in entry.analyses if each.name in names]
+        added = [
+            each
+            for each in entry.analyses
+            if each.analysis in names or (each.extra and each.extra.name in tests)
+        ]
         if entry.data and added and folder.training.result():
             folder.add(entry.data.digests["test"], added)

@@ -82,12 +82,12 @@ class Runner:
         """Put the plan, and the data that its workers need, in the workspace."""
 
         def write() -> Location:
-            datasets = (each for key, each in plan.datasets.items() if key not in self._stored)
+            splits = {each.digest: each for each in plan.splits if each.digest not in self._stored}
             starts = [each for key, each in plan.pretrained.items() if key not in self._stored]
-            data.store(self.workspace, datasets, starts)
+            data.store(self.workspace, splits.values(), starts)
             if self._workers_lack_encoders(plan):
                 data.store_encoders(self.workspace, starts)
-            self._stored |= {*plan.datasets, *plan.pretrained}
+            self._stored |= {*splits, *plan.pretrained}
             return self.workspace.record(plan.run)
 
         self.plan = plan

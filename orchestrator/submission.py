@@ -21,6 +21,8 @@ from orchestrator.space.portable import portable
 from orchestrator.storage import Location, OnDisk, locate
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.steps import intact
+from workloads.datasets.extra import names_a_file
+from workloads.datasets.paths import absolute
 from workloads.errors import InputError
 from workloads.files import is_address
 from workloads.models.transformer.hub import encoder_files, locate_encoder
@@ -71,8 +73,10 @@ class Parcel:
             value for each in configs for key, value in each.items() if may_be_a_path(key, value)
         }
 
+        used |= {each.source.file for each in sweep.extra_tests.values() if each.source.file}
+
         def place(key: str, given: str, folder: Path) -> str:
-            path = anchored(key, given, folder)
+            path = (absolute if names_a_file(key, given) else anchored)(key, given, folder)
             if path in used and Path(path).is_absolute() and path not in self._places:
                 self._places[path] = self._send(key, Path(path), given)
             return self._places.get(path, path)

@@ -71,6 +71,7 @@ class Batch:
     pooled: Tensor  # [T]
     owners: Tensor  # [T], the example that each token belongs to
     positions: Tensor  # [T], from 0 in each example
+    features: Tensor | None = None  # [B, width], from a frozen encoder; gone once a token changes
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -80,7 +81,7 @@ class Batch:
         return self.token_ids.device
 
     def masked(self, hidden: Tensor, mask_id: int) -> Self:
-        return replace(self, token_ids=self.token_ids.masked_fill(hidden, mask_id))
+        return replace(self, token_ids=self.token_ids.masked_fill(hidden, mask_id), features=None)
 
     def take(self, examples: Indices) -> Self:
         """Some of the batch's examples, which may repeat."""
@@ -119,6 +120,7 @@ class Batch:
             pooled=self.pooled[which],
             owners=owners,
             positions=positions,
+            features=None,
         )
 
     def sum_by_example(self, values: Tensor) -> Tensor:
@@ -147,6 +149,7 @@ class Rows:
     tokens: Tokens
     classes: int
     candidates: NDArray[np.uint8] | None  # [examples, classes], eight to a byte
+    features: NDArray[np.float32] | None = None  # [examples, width]
 
     @classmethod
     def of(cls, examples: Split, labels: Sequence[str], tokens: pa.Table) -> Self:
@@ -215,6 +218,7 @@ class Rows:
             pooled=move(self.tokens.pooled[places], torch.bool),
             owners=move(owners),
             positions=move(positions),
+            features=None if self.features is None else move(self.features[indices], torch.float),
         )
 
     def pieces(self, indices: Indices, tokens: int) -> list[Indices]:

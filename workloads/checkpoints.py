@@ -47,12 +47,12 @@ class TrainingState:
 
     def return_to_kept(self) -> None:
         if self.kept_epoch != len(self.history):
-            self.model.load_state_dict(self.kept_weights)
+            self.model.load_state_dict(self.kept_weights, strict=False)
         self.kept_weights = {}
         self.optimiser.state.clear()
 
     def save(self, path: Path) -> None:
-        groups = {"model": self.model.state_dict(), "losses": self.current.losses}
+        groups = {"model": self._learnt(), "losses": self.current.losses}
         if self.kept_epoch != len(self.history) or self.current.steps:
             groups["kept"] = self.kept_weights
         for number, moments in self.optimiser.state_dict()["state"].items():
@@ -80,7 +80,7 @@ class TrainingState:
                     groups[group][name] = file.get_tensor(key).clone()  # let go of the file
         except SafetensorError:
             return False
-        self.model.load_state_dict(groups.pop("model"))
+        self.model.load_state_dict(groups.pop("model"), strict=False)
         self.kept_weights = groups.pop("kept", {}) or self._copy_weights()
         steps, examples, seconds = progress["current"]
         self.current = EpochSoFar(steps, examples, seconds, groups.pop("losses", {}))
@@ -91,4 +91,9 @@ class TrainingState:
         return True
 
     def _copy_weights(self) -> dict[str, Tensor]:
-        return {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
+        return {name: value.to("cpu", copy=True) for name, value in self._learnt().items()}
+
+    def _learnt(self) -> dict[str, Tensor]:
+        """Frozen weights are the same in any model that is built with the trial's settings."""
+        frozen = {name for name, each in self.model.named_parameters() if not each.requires_grad}
+        return {name: each for name, each in self.model.state_dict().items() if name not in frozen}

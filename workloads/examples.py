@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -65,7 +65,7 @@ class Split:
 
     table: pa.Table
     stored_as: str | None = None  # its digest, if that is known already
-    cache: Cache | None = field(default=None, compare=False)  # keeps its tokenised forms
+    cache: Cache | None = field(default=None, compare=False)  # keeps what is made from it
 
     @classmethod
     def of(cls, examples: Iterable[Example]) -> Self:
@@ -84,6 +84,10 @@ class Split:
             for id_, text, label, topic, spans, tags, candidates in rows:
                 rationale = None if spans is None else tuple(Span(**span) for span in spans)
                 yield Example(id_, text, label, topic, rationale, tuple(tags), tuple(candidates))
+
+    def once(self, identity: object, make: Callable[[], pa.Table]) -> pa.Table:
+        """A table made from these examples, which other trials then find in the cache."""
+        return make() if self.cache is None else self.cache.table([self.digest, identity], make)
 
     def column(self, name: str) -> list[str]:
         return self.table[name].to_pylist()

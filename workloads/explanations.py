@@ -10,7 +10,6 @@ import torch
 
 from workloads.attributions.base import Method
 from workloads.batching import Part
-from workloads.datasets.own.table import unlabelled
 from workloads.errors import InputError
 from workloads.examples import Example, Split
 from workloads.highlights import Word, shaded
@@ -60,18 +59,16 @@ def explain(
         raise InputError(f"{method.name} draws on the training data, which an export does not have")
     if not model.paired:
         examples = examples.with_column("topic", pa.nulls(len(examples)))
-    return _explanations(model.eval(), examples, method, train or unlabelled([]))
+    return _explanations(model.eval(), examples, method.prepared(model, train or examples))
 
 
-def _explanations(
-    model: Classifier, examples: Split, method: Method, train: Split
-) -> Iterator[Explanation]:
+def _explanations(model: Classifier, examples: Split, method: Method) -> Iterator[Explanation]:
     any_label = pa.repeat(model.labels[0], len(examples))
     rows, remaining = model.tokenise(examples.with_column("label", any_label)), iter(examples)
     for batch in model.batches(rows):
         with torch.no_grad():
             probabilities = model(batch).logits.double().softmax(1).tolist()
-        scores = method.scores(model, batch, train).detach().cpu().double().numpy()
+        scores = method.scores(model, batch).cpu().double().numpy()
         each = np.split(scores, np.cumsum(batch.lengths)[:-1])
         for index, of_labels, of_tokens in zip(batch.indices, probabilities, each, strict=True):
             example, in_text = next(remaining), rows[index].parts == Part.TEXT

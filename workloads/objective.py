@@ -26,7 +26,7 @@ class Objective:
         self.rows = rows
         self.class_weights = _balancing(rows).to(model.device) if balanced else None
         self.weights = {name: settings.weight for name, settings in penalties.items()}
-        self.penalties = {name: settings.build(rows) for name, settings in penalties.items()}
+        self.penalties = {name: settings.build(model, rows) for name, settings in penalties.items()}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """The loss, and each of its terms before weighting, as means over the batch."""
@@ -39,12 +39,12 @@ class Objective:
         weighted = sum(self.weights[name] * term for name, term in terms.items())
         return {"loss": cross_entropy + weighted, "cross_entropy": cross_entropy, **terms}
 
-    def backward(self, indices: Indices) -> dict[str, Tensor]:
+    def backward(self, indices: Indices, term: str = "loss") -> dict[str, Tensor]:
         """Add a batch's gradient to the model's, in as many pieces as memory calls for."""
         means: defaultdict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
         for piece in self.model.batches(self.rows, indices):
             share, losses = len(piece) / len(indices), self.losses(piece)
-            (share * losses["loss"]).backward()
+            (share * losses[term]).backward()
             for name, loss in losses.items():
                 means[name] = means[name] + share * loss.detach()
         return means

@@ -1,6 +1,6 @@
 """From a rationale's character spans to a target for each token, and the loss against it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from workloads.batching import Batch, Part, Rows, Tokens
-from workloads.examples import Example
+from workloads.distances import DISTANCES, Loss
+from workloads.examples import Example, Indices
 from workloads.words import TopicTfidf
 
 Weights = Literal["binary", "tfidf"]
-Oracle = Literal["gold", "tfidf"]
+Oracle = Literal["gold", "tfidf", "shuffled", "uniform"]
 
 
 class Target(NamedTuple):
@@ -30,13 +31,19 @@ class Targets:
     """The examples that count as unannotated because nothing of the rationale is left to score."""
 
     @classmethod
-    def of(cls, rows: Rows, weights: Weights = "binary", oracle: Oracle = "gold") -> Self:
+    def of(
+        cls, rows: Rows, weights: Weights = "binary", oracle: Oracle = "gold", seed: int = 0
+    ) -> Self:
         tfidf = TopicTfidf(rows.examples) if "tfidf" in (weights, oracle) else None
         annotated = rows.examples.annotated
         by_row, lost = {}, []
         for index, example in zip(annotated, rows.examples.take(annotated), strict=True):
             tokens = rows[index]
             scores, gamma = _span_scores(example, tokens), _has_letter(example, tokens)
+            if oracle == "shuffled":
+                scores = _shuffled(scores, tokens, gamma > 0, seed)
+            elif oracle == "uniform":
+                scores = (tokens.parts == Part.TEXT) * scores.max(initial=0)
             if tfidf and scores.any():
                 importance = _word_importance(example, tokens, tfidf)
                 scores = importance if oracle == "tfidf" else scores
@@ -46,6 +53,10 @@ class Targets:
             else:
                 lost.append(example.id)
         return cls(by_row, lost)
+
+    def first(self, count: int, order: Indices) -> Self:
+        kept = [row for row in order.tolist() if row in self.by_row][:count]
+        return replace(self, by_row={row: self.by_row[row] for row in kept})
 
     def annotated_in(self, batch: Batch) -> list[int]:
         return [place for place, index in enumerate(batch.indices) if index in self.by_row]
@@ -58,12 +69,10 @@ class Targets:
         ]
         return torch.from_numpy(np.hstack(targets)).to(batch.token_ids.device, non_blocking=True)
 
-    def omega(self, batch: Batch, attribution: Tensor) -> Tensor:
-        """The rationale loss of each example, [B]: Ω = Σ γ (a − s)² / Σ γ, or 0 if unannotated."""
+    def omega(self, batch: Batch, attribution: Tensor, loss: Loss = "mse") -> Tensor:
+        """The rationale loss of each example, [B]; 0 if it is unannotated."""
         oracle, gamma = self.along(batch).to(attribution.dtype)
-        errors = gamma * (batch.normalise_over_text(attribution) - oracle).square()
-        totals = batch.sum_by_example(gamma)
-        return batch.sum_by_example(errors) / totals.where(totals > 0, 1)
+        return DISTANCES[loss](batch, batch.normalise_over_text(attribution), oracle, gamma)
 
 
 def _span_scores(example: Example, tokens: Tokens) -> NDArray[np.float64]:
@@ -74,6 +83,16 @@ def _span_scores(example: Example, tokens: Tokens) -> NDArray[np.float64]:
         overlaps = spelt & (tokens.starts < end) & (start < tokens.ends)
         scores[overlaps] = scores[overlaps].clip(min=score)
     return scores
+
+
+def _shuffled(
+    scores: NDArray[np.float64], tokens: Tokens, is_word: NDArray[np.bool_], seed: int
+) -> NDArray[np.float64]:
+    """Words trade scores with words and marks with marks, so that γ weighs as much as before."""
+    rng, shuffled = np.random.default_rng([seed, *tokens.ids.tolist()]), scores.copy()
+    for among in (is_word, ~is_word & (tokens.parts == Part.TEXT)):
+        shuffled[among] = rng.permutation(scores[among])
+    return shuffled
 
 
 def _has_letter(example: Example, tokens: Tokens) -> NDArray[np.float64]:

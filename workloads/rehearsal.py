@@ -1,7 +1,7 @@
 """A small step of a trial on the CPU, to find what would go wrong and what it would cost."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -9,61 +9,96 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from workloads.batching import Rows
 from workloads.examples import Dataset, Split
-from workloads.inference import PASSES_PER_TRAINING_STEP
+from workloads.inference import predict
 from workloads.models.base import Classifier
 from workloads.objective import Objective
 from workloads.rationales import Targets
 from workloads.spec import TrialSpec
-from workloads.training import make_optimiser
 
 _SAMPLE = 128
 _SHARE_OF_BUDGET = 0.25
-_COPIES_OF_WEIGHTS = 5  # themselves, gradients, Adam's two moments and the kept epoch
+_COPIES_IN_TRAINING = 4  # of a learnt weight: its gradient, Adam's two moments and the kept epoch
 _ALLOCATOR_SLACK = 2  # batches vary in size, and freed blocks are not all reused
 
 
 @dataclass(frozen=True)
 class Rehearsal:
-    seconds_per_pass: float
-    weight_bytes: int
+    """Times are in seconds on one core, for an example of the usual length."""
+
+    forward: float  # as an analysis runs it
+    preparing: float  # once for all epochs and seeds
+    training: float
+    evaluating: float
+    update: float  # of the optimiser, for a whole batch
+    weight_bytes: int  # with the copies that training makes
     activation_bytes: float  # of one pass at the model's token budget
     notes: tuple[str, ...]
 
-    @property
-    def memory_bytes(self) -> float:
-        return _COPIES_OF_WEIGHTS * self.weight_bytes + _ALLOCATOR_SLACK * self.activation_bytes
+    def epoch_seconds(self, spec: TrialSpec, dataset: Dataset) -> float:
+        penalties = sum(each.cost(dataset).passes for each in spec.active_penalties.values())
+        steps = len(dataset.train) * (self.training + self.update / spec.train.batch_size)
+        return steps + penalties * self.forward + len(dataset.dev) * self.evaluating
+
+    def memory_bytes(self, spec: TrialSpec, dataset: Dataset) -> float:
+        penalties = sum(each.cost(dataset).activations for each in spec.active_penalties.values())
+        return self.weight_bytes + _ALLOCATOR_SLACK * self.activation_bytes * (1 + penalties)
 
 
-def rehearse(spec: TrialSpec, model: Classifier, dataset: Dataset) -> Rehearsal:
-    """Costs are rough, and for the threads that torch has now. The model is spoilt."""
-    rows = model.train().tokenise(dataset.train.sample(_SAMPLE, 0))
-    objective = Objective(model, rows, spec.active_penalties)
-    optimiser = make_optimiser(model, spec.train)
-    budget, typical_length = model.token_budget["cpu"], float(rows.lengths.mean())
-    fitting = np.flatnonzero(rows.offsets[:-1] < budget * _SHARE_OF_BUDGET)
-    batch = rows.batch(fitting[: spec.train.batch_size], model.device)
+def rehearse(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) -> Rehearsal:
+    """Of trials that all start from this model, which is spoilt. Costs are rough."""
+    annotated = {
+        name: model.tokenise(split.take(split.annotated))
+        for name, split in (("train", dataset.train), ("test", dataset.test))
+        if len(split.annotated)
+    }
+    targets = {name: Targets.of(rows) for name, rows in annotated.items()}
+    few, scale = _few(model, dataset.train, specs[0].train.batch_size)
+    marked = few
+    if "train" in targets:
+        usable = list(targets["train"].by_row)[:1] or [0]
+        marked = model.tokenise(annotated["train"].examples.take(usable))
+    for penalty in {each for spec in specs for each in spec.active_penalties.values()}:
+        penalty.build(model, marked)  # which refuses what it cannot do with this model
+
+    predict(model, few)
+    forward, started = _time(lambda: predict(model, few)), time.perf_counter()
+    rows = model.fit(few)
+    preparing, evaluating = time.perf_counter() - started, _time(lambda: predict(model, rows))
+    objective, optimiser = Objective(model.train(), rows, {}), specs[0].train.optimiser_for(model)
 
     def backward() -> None:
-        objective.losses(batch)["loss"].backward()
+        objective.backward(np.arange(len(rows)))
 
     with _saved_storages() as saved:
         backward()
-    backward_seconds = _time(backward) * typical_length / sum(batch.lengths)
+    training = _time(backward)
     optimiser.step()
-    update_seconds = _time(optimiser.step) / spec.train.batch_size
 
-    weights = {weight.data_ptr(): weight.nbytes for weight in model.parameters()}
+    weights = {weight.data_ptr(): weight for weight in model.parameters()}
     activations = sum(size for address, size in saved.items() if address not in weights)
+    lost = (_lost(name, len(annotated[name]), each.lost) for name, each in targets.items())
     return Rehearsal(
-        seconds_per_pass=(backward_seconds + update_seconds) / PASSES_PER_TRAINING_STEP,
-        weight_bytes=sum(weights.values()),
-        activation_bytes=activations * budget / sum(batch.lengths),
-        notes=(
-            *model.notes(),
-            *_lost_rationales(model, {"train": dataset.train, "test": dataset.test}),
+        forward=forward * scale,
+        preparing=preparing * scale,
+        training=training * scale,
+        evaluating=evaluating * scale,
+        update=_time(optimiser.step),
+        weight_bytes=sum(
+            w.nbytes * (1 + _COPIES_IN_TRAINING * w.requires_grad) for w in weights.values()
         ),
+        activation_bytes=activations * model.token_budget["cpu"] / rows.offsets[-1],
+        notes=(*model.notes(), *filter(None, lost)),
     )
+
+
+def _few(model: Classifier, train: Split, most: int) -> tuple[Rows, float]:
+    """Rows that are quick to run, and the share of their tokens that a usual example has."""
+    sample = model.tokenise(train.sample(_SAMPLE, 0))
+    fitting = np.flatnonzero(sample.offsets[:-1] < model.token_budget["cpu"] * _SHARE_OF_BUDGET)
+    few = model.tokenise(sample.examples.take(fitting[:most]))
+    return few, float(sample.lengths.mean() / few.offsets[-1])
 
 
 def _time(warmed_up: Callable[[], object]) -> float:
@@ -86,12 +121,10 @@ def _saved_storages() -> Iterator[dict[int, int]]:
         yield sizes
 
 
-def _lost_rationales(model: Classifier, splits: dict[str, Split]) -> Iterator[str]:
-    for name, split in splits.items():
-        annotated = split.take(split.annotated)
-        if len(annotated) and (lost := Targets.of(model.tokenise(annotated)).lost):
-            listed = ", ".join(lost[:5]) + (", …" if len(lost) > 5 else "")
-            yield (
-                f"{len(lost):,} of {len(annotated):,} {name} rationales mark nothing in the text "
-                f"as it is cut, and count as unannotated (id {listed})."
-            )
+def _lost(split: str, annotated: int, ids: list[str]) -> str | None:
+    listed = ", ".join(ids[:5]) + (", …" if len(ids) > 5 else "")
+    note = (
+        f"{len(ids):,} of {annotated:,} {split} rationales mark nothing in the text as it is cut, "
+        f"and count as unannotated (id {listed})."
+    )
+    return note if ids else None

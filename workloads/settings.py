@@ -36,6 +36,15 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise InputError(_explain(section, error)) from None
 
+    @classmethod
+    def objection(cls, section: str, name: str, value: Any) -> str | None:
+        """What is wrong with one setting's value by itself, if anything."""
+        try:
+            cls.model_validate({name: value})
+        except ValidationError as error:
+            return _explain(section, error) if error.errors()[0]["loc"] else None
+        return None
+
     def identity(self) -> dict[str, Any]:
         """The settings that decide a result, as a key holds them.
 

@@ -1,24 +1,24 @@
 """Everything that decides one trial, read from and written as flat dotted keys."""
 
+import os
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, Self, TypeGuard
-
-import pyarrow.compute as pc
-from pydantic import Field
+from typing import Any, Self, TypeGuard
 
 from workloads.datasets import DataSettings
 from workloads.datasets.own.settings import OwnFiles
+from workloads.datasets.paths import absolute
 from workloads.errors import InputError, brief, unknown
 from workloads.examples import Dataset
-from workloads.files import is_address
 from workloads.models import MODEL_KINDS
 from workloads.models.base import ModelSettings
 from workloads.models.lstm.vectors import NAMED_VECTORS
 from workloads.penalties import PENALTIES
 from workloads.penalties.base import PenaltySettings
+from workloads.penalties.prior import PriorSettings
+from workloads.recipe import TrainSettings
 from workloads.settings import Settings, refuse_unknown_keys
 from workloads.stopwords import NAMED_STOPWORDS
 
@@ -28,41 +28,6 @@ VERSION = 1
 _SPLIT_FILES = frozenset({"data.train", "data.dev", "data.test"})
 _PATHS = _SPLIT_FILES | {"data.file", "model.vectors", "model.encoder", "model.stopwords"}
 _NAMES = {"model.vectors": NAMED_VECTORS, "model.stopwords": NAMED_STOPWORDS}
-
-
-class TrainSettings(Settings):
-    epochs: int = Field(20, ge=0, le=100_000)
-    batch_size: int = Field(32, gt=0, le=1_000_000)
-    batches: Literal["shuffled", "similar_length"] = "shuffled"
-    learning_rate: float = Field(1e-5, gt=0)
-    weight_decay: float = Field(0.0, ge=0)
-    amsgrad: bool = False
-    class_weights: Literal["equal", "balanced", "auto"] = "equal"
-    select_by: Literal["macro_f1", "accuracy", "roc_auc", "auto"] = "macro_f1"
-
-    def fitted_to(self, dataset: Dataset) -> Self:
-        """With each `auto` decided: a single text with two classes is treated apart."""
-        automatic = (
-            {"class_weights": "balanced", "select_by": "roc_auc"}
-            if dataset.single_binary
-            else {"class_weights": "equal", "select_by": "accuracy"}
-        )
-        return self.model_copy(
-            update={name: each for name, each in automatic.items() if getattr(self, name) == "auto"}
-        )
-
-    def check(self, dataset: Dataset) -> None:
-        if self.select_by != "roc_auc":
-            return
-        if len(dataset.labels) != 2:
-            raise InputError(
-                f"train.select_by: roc_auc needs two classes, not {len(dataset.labels)}"
-            )
-        if len(present := pc.unique(dataset.dev.table["label"])) < 2:
-            raise InputError(
-                f"train.select_by: every dev row has the label {brief(present[0].as_py())}, so "
-                "there is no ROC-AUC to choose an epoch by; set it to accuracy"
-            )
 
 
 @dataclass(frozen=True)
@@ -77,6 +42,7 @@ class TrialSpec:
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """Check the settings, and fill in the defaults of those that are not given."""
         model = _model_kind(config)
+        _refuse_other_keys(config, model)
         data = DataSettings.from_config("data", config)
         config = model.defaults(config, data.name) | dict(config)
         seed = config.get("seed", 0)
@@ -101,10 +67,20 @@ class TrialSpec:
     def active_penalties(self) -> dict[str, PenaltySettings]:
         overruled = self.model.overruled()
         penalties = self.penalties.items()
-        return {name: each for name, each in penalties if each.weight and name not in overruled}
+        return {name: each for name, each in penalties if each.is_active and name not in overruled}
+
+    @property
+    def trained_attribution(self) -> str | None:
+        prior = self.active_penalties.get("prior")
+        return prior.attribution if isinstance(prior, PriorSettings) else None
+
+    def penalties_in_effect(self, dataset: Dataset) -> dict[str, PenaltySettings]:
+        active = self.active_penalties.items()
+        return {name: each.in_effect(self.model, dataset) for name, each in active}
 
     def fitted_to(self, dataset: Dataset) -> Self:
-        return replace(self, train=self.train.fitted_to(dataset))
+        penalties = {name: each.fitted_to(dataset) for name, each in self.penalties.items()}
+        return replace(self, penalties=penalties, train=self.train.fitted_to(dataset))
 
     def identity(self, dataset: Dataset) -> dict[str, Any]:
         """What decides the trained model, beside the content of its data and pretrained files."""
@@ -113,7 +89,7 @@ class TrialSpec:
             "model": self.model.identity(dataset),
             "train": self.train.fitted_to(dataset).identity(),
             "seed": self.seed,
-            **{name: penalty.identity() for name, penalty in self.active_penalties.items()},
+            **{name: each.identity() for name, each in self.penalties_in_effect(dataset).items()},
         }
 
     def footprint(self) -> Hashable:
@@ -121,8 +97,9 @@ class TrialSpec:
 
     def check(self, dataset: Dataset) -> None:
         self.train.fitted_to(dataset).check(dataset)
-        for penalty in self.active_penalties.values():
-            penalty.check(self.model, dataset)
+        penalties = (each.obstacle(self.model, dataset) for each in self.active_penalties.values())
+        for obstacle in filter(None, (self.model.obstacle(dataset), *penalties)):
+            raise InputError(obstacle)
 
     def notes(self) -> Iterator[str]:
         for name, reason in self.model.overruled().items():
@@ -151,29 +128,52 @@ def may_be_a_path(key: str, value: Any) -> TypeGuard[str]:
 
 def anchored(key: str, value: Any, folder: Path) -> Any:
     """A setting's value, made absolute if it is a path relative to `folder`."""
-    if not may_be_a_path(key, value) or is_address(value):
+    if not may_be_a_path(key, value):
         return value
-    try:
-        path = (folder / Path(value).expanduser()).resolve()
-        return str(path) if key != "model.encoder" or path.is_dir() else value
-    except (OSError, RuntimeError, ValueError):
-        raise InputError(f"{key}: {brief(value)} is not a usable path") from None
+    path = absolute(key, value, folder)
+    return path if key != "model.encoder" or os.path.isdir(path) else value  # noqa: PTH112
+
+
+def keys_of_other_kinds(config: Mapping[str, Any]) -> frozenset[str]:
+    """The settings that the config's kind of model does not have."""
+    return _foreign_to(_model_kind(config))
+
+
+def check_value(key: str, value: Any) -> None:
+    """Refuse a value that no trial could have, whatever its other settings."""
+    section, _, name = key.partition(".")
+    if key == "model.kind":
+        _model_kind({key: value})
+    types = {_sections(kind).get(section) for kind in MODEL_KINDS.values() if key in _keys_of(kind)}
+    objections = [each.objection(section, name, value) for each in types if each]
+    if objections and all(objections):
+        raise InputError(min(map(str, objections)))
 
 
 def _model_kind(config: Mapping[str, Any]) -> type[ModelSettings]:
     kind = config.get("model.kind", "transformer")
     if not isinstance(kind, str) or kind not in MODEL_KINDS:
         raise InputError(unknown("model.kind", kind, MODEL_KINDS))
-    known = {"seed", *_keys_of(MODEL_KINDS[kind])}
-    for key in config.keys() - known:
-        if owners := [name for name, each in MODEL_KINDS.items() if key in _keys_of(each)]:
-            raise InputError(f"{key} is a setting of the {owners[0]}, but model.kind is {kind}")
-    refuse_unknown_keys(config, known)
     return MODEL_KINDS[kind]
+
+
+def _refuse_other_keys(config: Mapping[str, Any], model: type[ModelSettings]) -> None:
+    for key in sorted(config.keys() & _foreign_to(model)):
+        owner = next(name for name, each in MODEL_KINDS.items() if key in _keys_of(each))
+        kind = config.get("model.kind", "transformer")
+        raise InputError(f"{key} is a setting of the {owner}, but model.kind is {kind}")
+    refuse_unknown_keys(config, ["seed", *_keys_of(model)])
+
+
+def _sections(model: type[ModelSettings]) -> dict[str, type[Settings]]:
+    return {"data": DataSettings, "model": model, **PENALTIES, "train": TrainSettings}
 
 
 @cache
 def _keys_of(model: type[ModelSettings]) -> list[str]:
-    sections: dict[str, type[Settings]] = {"data": DataSettings, "model": model}
-    sections |= {**PENALTIES, "train": TrainSettings}
-    return [key for name, section in sections.items() for key in section.dotted_keys(name)]
+    return [key for name, section in _sections(model).items() for key in section.dotted_keys(name)]
+
+
+@cache
+def _foreign_to(model: type[ModelSettings]) -> frozenset[str]:
+    return frozenset(trial_keys().difference(_keys_of(model)))

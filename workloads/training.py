@@ -17,7 +17,7 @@ from workloads.inference import PASSES_PER_TRAINING_STEP, Tick, no_tick, predict
 from workloads.metrics import Metrics, classification_metrics
 from workloads.models.base import Classifier, Pretrained
 from workloads.objective import Objective
-from workloads.spec import TrainSettings, TrialSpec
+from workloads.spec import TrialSpec
 
 _STEPS_BETWEEN_CHECKS = 10  # reading the loss makes a GPU wait
 
@@ -43,11 +43,17 @@ class Trainer:
         self.spec = spec = spec.fitted_to(dataset)
         seed_generators(spec.seed, device)
         self.model = spec.model.build(dataset, pretrained).to(device)
-        self.train_rows = self.model.tokenise(dataset.train)
-        self.dev_rows = self.model.tokenise(dataset.dev)
+        self.train_rows = self.model.fit(self.model.tokenise(dataset.train))
+        self.dev_rows = self.model.with_features(self.model.tokenise(dataset.dev))
         balanced = spec.train.class_weights == "balanced"
-        self.objective = Objective(self.model, self.train_rows, spec.active_penalties, balanced)
-        self.state = TrainingState(self.model, make_optimiser(self.model, spec.train))
+        penalties = spec.penalties_in_effect(dataset)
+        self.objective = Objective(self.model, self.train_rows, penalties, balanced)
+        self.state = TrainingState(self.model, spec.train.optimiser_for(self.model))
+
+    @property
+    def finished(self) -> bool:
+        done, patience = len(self.state.history), self.spec.train.patience or math.inf
+        return done >= self.spec.train.epochs or done - self.state.kept_epoch >= patience
 
     @property
     def passes_done(self) -> int:
@@ -60,7 +66,8 @@ class Trainer:
     ) -> Iterator[Epoch]:
         """Train the epochs that are left. The state can be saved at a yield, or between steps."""
         state, selection = self.state, f"dev.{self.spec.train.select_by}"
-        for number in range(len(state.history) + 1, self.spec.train.epochs + 1):
+        while not self.finished:
+            number = len(state.history) + 1
             for examples in self.steps(number, state.current):
                 tick(examples * PASSES_PER_TRAINING_STEP)
                 between_steps()
@@ -88,7 +95,8 @@ class Trainer:
         seeds = rng.integers(2**63, size=len(batches)).tolist()
         for indices, seed in islice(zip(batches, seeds, strict=True), so_far.steps, None):
             started = time.perf_counter()
-            for name, loss in self._step(indices, seed).items():
+            rate = self.spec.train.rate_at((epoch - 1) * len(batches) + so_far.steps, len(batches))
+            for name, loss in self._step(indices, seed, rate).items():
                 so_far.losses[name] = so_far.losses.get(name, 0) + loss * len(indices)
             so_far.steps += 1
             so_far.examples += len(indices)
@@ -105,12 +113,16 @@ class Trainer:
         return shuffled_batches(len(rows), settings.batch_size, rng)
 
     @flushing_denormals()
-    def _step(self, indices: Indices, seed: int) -> dict[str, Tensor]:
+    def _step(self, indices: Indices, seed: int, rate: float) -> dict[str, Tensor]:
         def backward() -> dict[str, Tensor]:
             seed_generators(seed, self.model.device)
             return self.objective.backward(indices)
 
         losses = self.model.within_memory(backward)
+        if limit := self.spec.train.clip_norm:
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), limit)
+        for group in self.state.optimiser.param_groups:
+            group["lr"] = rate
         self.state.optimiser.step()
         self.state.optimiser.zero_grad()
         return losses
@@ -121,18 +133,6 @@ class Trainer:
         scores = classification_metrics(self.dev_rows.labels, probabilities, self.model.labels)
         names = (self.spec.train.select_by, "macro_f1", "accuracy")
         return {f"dev.{name}": scores[name] for name in names}
-
-
-def make_optimiser(model: Classifier, settings: TrainSettings) -> torch.optim.Optimizer:
-    undecayed = list(model.undecayed())
-    exempt = set(undecayed)
-    decayed = [w for w in model.parameters() if w.requires_grad and w not in exempt]
-    groups = [
-        {"params": weights, "weight_decay": decay}
-        for weights, decay in ((decayed, settings.weight_decay), (undecayed, 0.0))
-        if weights
-    ]
-    return torch.optim.Adam(groups, settings.learning_rate, amsgrad=settings.amsgrad, fused=True)
 
 
 def passes_per_epoch(dataset: Dataset) -> int:

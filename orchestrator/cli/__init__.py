@@ -18,11 +18,13 @@ from orchestrator.cli import (
     models,
     study,
     submit,
+    suggest,
     sweep,
     ui,
     upkeep,
 )
 from orchestrator.cli.terminal import exit_codes
+from orchestrator.startup import collect_garbage_rarely
 
 app = typer.Typer(
     help="Does this way of training make a model's explanations better, "
@@ -33,6 +35,7 @@ app = typer.Typer(
 )
 app.command("sweep")(exit_codes(sweep.sweep))
 app.command("submit")(exit_codes(submit.submit))
+app.command("suggest")(exit_codes(suggest.suggest))
 app.command("analyze")(exit_codes(analyze.analyze))
 app.command("compare")(exit_codes(answers.compare))
 app.command("report")(exit_codes(answers.report))
@@ -83,6 +86,7 @@ def _options(
 
 
 def main() -> None:
+    collect_garbage_rarely()
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not sys.stderr.isatty():

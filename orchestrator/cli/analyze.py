@@ -5,8 +5,10 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.options import (
+    DEFAULT_DATA_DIR,
     DEFAULT_WORKSPACE,
     AddressOption,
+    DataDirOption,
     DryRunOption,
     JsonOption,
     RecordedProfileOption,
@@ -28,24 +30,32 @@ def analyze(
     profile: RecordedProfileOption = None,
     overrides: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A setting of an analysis, or a resource."),
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="A setting of an analysis, an extra test set or a resource.",
+        ),
     ] = None,
     address: AddressOption = None,
     dry_run: DryRunOption = False,
     as_json: JsonOption = False,
     trust_remote_code: TrustOption = False,
     root: WorkspaceOption = DEFAULT_WORKSPACE,
+    data_dir: DataDirOption = DEFAULT_DATA_DIR,
     tracking_uri: TrackingUriOption = None,
 ) -> None:
-    """Run analyses on a sweep's trained trials. Nothing is trained."""
+    """Run analyses or extra test sets on a sweep's trained trials. Nothing is trained."""
     console = stderr()
     with console.status("Planning…"):
+        from orchestrator.cli.downloads import download_bars
         from orchestrator.engine.joining import check_before_planning
         from orchestrator.reanalysis import plan_analyses, remember_added
         from orchestrator.reporting import plans
         from orchestrator.runner import Runner
         from orchestrator.space.recorded import recorded_sweep
+        from orchestrator.storage import copy_of
         from orchestrator.workspace import Workspace
+        from workloads.datasets.store import DataStore
         from workloads.models import UNTRUSTED
 
         workspace, address = Workspace.open(root), None if dry_run else address
@@ -54,13 +64,17 @@ def analyze(
         sweep = recorded_sweep(name, run, analyses or [], overrides or [])
         if not trust_remote_code and any(spec.model.runs_remote_code for spec in sweep.specs):
             raise InputError(UNTRUSTED)  # the workspace may be somebody else's
-        plan, left_out = plan_analyses(sweep, run, workspace)
+    with console.status("Reading the data…"), download_bars() as observer:
+        store = DataStore(
+            data_dir.expanduser(), download=not dry_run, observer=observer, copy_of=copy_of
+        )
+        plan, left_out = plan_analyses(sweep, run, workspace, store)
 
     with Runner(plan, workspace, console, address, tracking_uri) as runner:
         forecast = runner.forecast()
         for line in plans.describe_analyses(plan, forecast, left_out):
             console.print(line)
         if not dry_run:
-            remember_added(plan.run.trials, {each.name for each in sweep.analyses}, workspace)
+            remember_added(plan, workspace)
             carry_out(runner, forecast)
     conclude(runner.plan, workspace, dry_run=dry_run, as_json=as_json)

@@ -55,7 +55,7 @@ def compare(
         print_json(answer.document())
         return
     verdicts, console = Verdicts(answer.comparisons), stdout()
-    tables = list(verdicts.tables())
+    tables = [table for each in answer.everything for table in Verdicts(each).tables()]
     if answer.choices and not metrics:
         tables.append(choices.table(answer.choices, summary, Labels(summary.run)))
     for table in tables:
@@ -63,7 +63,11 @@ def compare(
         for mark, note in table.notes.items():
             console.print(f"{mark} {note}", style="dim")
         console.print()
-    for line in [*verdicts.sentences(), *(() if metrics else answer.on_choices())]:
+    for line in [
+        *verdicts.sentences(),
+        *answer.on_controls(),
+        *(() if metrics else answer.on_choices()),
+    ]:
         console.print(line)
     for line in verdicts.caveats():
         console.print(line, style="yellow")

@@ -101,6 +101,8 @@ def fetch(
 def _named_in(sweep: str, profile: str | None, overrides: list[str]) -> dict[str, list[str]]:
     from orchestrator.space import load_sweep
 
-    configs = [spec.to_config() for spec in load_sweep(sweep, profile, overrides).specs]
+    chosen = load_sweep(sweep, profile, overrides)
+    configs = [spec.to_config() for spec in chosen.specs]
+    configs += [each.source.to_config("data") for each in chosen.extra_tests.values()]
     keys = "data.name", "model.vectors", "model.encoder", "model.trust_remote_code"
     return {key: sorted({each[key] for each in configs if each.get(key)}) for key in keys}

@@ -12,7 +12,6 @@ from orchestrator.summary import Summary
 from orchestrator.workspace.records import Cell
 
 DEV_F1 = Metric.named("dev.macro_f1")
-DEV_LOSS = Metric.named("dev.rationale_loss.maw")
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,10 @@ class Choice:
     criterion: Metric
     on_f1: list[Comparison]  # each λ against the smallest
     is_final: bool  # whether every trial has been scored
+
+    @property
+    def on_rationales(self) -> bool:
+        return self.criterion != DEV_F1
 
     def test_of(self, cell: Cell) -> Comparison | None:
         return next((each for each in self.on_f1 if each.candidate is cell), None)
@@ -43,17 +46,24 @@ def choose_lambda(summary: Summary, evidence: Evidence) -> Iterator[Choice]:
     run = summary.run
     if LAMBDA not in run.axes or len(values_of(run, LAMBDA)) < 2:
         return
-    for group in against_least_lambda(run).groups:
+    for group in (each for each in against_least_lambda(run).groups if len(each.cells) > 1):
         tests = against_baseline(summary, evidence, group, DEV_F1)
         on_f1 = corrected([found for _, found in tests if found])
         cells = sorted(_eligible(group, on_f1), key=lambda cell: cell.values[LAMBDA])
         final = all(len(summary.values(c, DEV_F1.name)) == len(c.keys) for c in group.cells)
-        for criterion, sign in ((DEV_LOSS, 1), (DEV_F1, -1)):
+        for criterion, sign in ((_held_out_loss(summary, group), 1), (DEV_F1, -1)):
             spreads = [(summary.spread(cell, criterion.name), cell) for cell in cells]
             if scored := [(sign * spread.mean, cell) for spread, cell in spreads if spread]:
                 chosen = min(scored, key=lambda each: each[0])[1]  # ties go to the smaller λ
                 yield Choice(group, chosen, criterion, on_f1, final)
                 break
+
+
+def _held_out_loss(summary: Summary, group: Group) -> Metric:
+    """Of the method that the group's prior trains on."""
+    strongest = max(group.cells, key=lambda cell: cell.values[LAMBDA])
+    method = summary.trials(strongest)[0].config["prior.attribution"]
+    return Metric.named(f"dev.rationale_loss.{method}")
 
 
 def _eligible(group: Group, on_f1: list[Comparison]) -> list[Cell]:

@@ -2,8 +2,9 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from orchestrator.workspace.records import Cell, SweepRun
@@ -11,6 +12,7 @@ from workloads.datasets.own.settings import OwnFiles
 from workloads.errors import InputError, brief
 
 LAMBDA = "prior.lambda"
+ORACLE = "prior.oracle"
 _NAMING_THE_DATA = ("data.name", *OwnFiles.dotted_keys("data"))
 
 
@@ -68,6 +70,21 @@ def against_least_lambda(run: SweepRun) -> Design:
     """A search that has no λ = 0 has points of its own in each cell, and its first serves."""
     least = min(values_of(run, LAMBDA))
     return Design.of(run, LAMBDA, None if least and run.searches else shown(least))
+
+
+def gold_against_controls(run: SweepRun) -> Iterator[Design]:
+    """People's rationales against each kind that holds no knowledge, if the sweep has both."""
+    oracles = values_of(run, ORACLE) if ORACLE in run.axes and not run.searches else []
+    for control in ("shuffled", "uniform"):
+        if {"gold", control} <= set(oracles):
+            design = Design.of(run, ORACLE, control)
+            groups = [
+                group._replace(
+                    cells=[c for c in group.cells if c.values[ORACLE] in (control, "gold")]
+                )
+                for group in design.groups
+            ]
+            yield replace(design, groups=groups)
 
 
 def main_axis(run: SweepRun) -> str | None:

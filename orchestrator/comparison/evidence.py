@@ -13,17 +13,16 @@ from numpy.typing import NDArray
 
 from orchestrator.comparison import statistics
 from orchestrator.comparison.bootstrap import DRAWS, Blocks, Resampled
-from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.metrics import OF_PREDICTIONS, Metric
 from orchestrator.comparison.statistics import Statistic
 from orchestrator.storage import Location
 from orchestrator.workspace import Workspace
-from orchestrator.workspace.records import SCORES, DataEntry
+from orchestrator.workspace.records import SCORES, DataEntry, step_name
 from orchestrator.workspace.trials import TRAINING, TrialState
 from workloads.errors import InputError
 from workloads.examples import Indices, Split
 from workloads.metrics import class_names
 
-_OF_PREDICTIONS = ("macro_f1", "accuracy", "roc_auc", "f1")
 _BY_OUTCOME = ("right", "wrong")
 _FILES_KEPT = 64
 
@@ -74,17 +73,14 @@ class Evidence:
         if found := self.observed(state, metric):
             return Measured(key, Resampled.of(value, found.statistic, found.blocks), found.examples)
         of_training = state.step_of(metric.name) == TRAINING
-        examples = None if of_training else _data(state).digests["test"]
+        examples = None if of_training else _digest(state, metric)
         return Measured(key, Resampled(value, np.zeros(DRAWS), blocks=1), examples)
 
     def observed(self, state: TrialState, metric: Metric) -> Observed | None:
         """None for a metric of the trial as a whole, which only its seed varies."""
         if not (table := self._by_example(state, metric)):
             return None
-        data = _data(state)
-        digest = data.digests[metric.split or "test"]
-        if metric.split == "dev" and metric.family == "rationale_loss":
-            digest = data.digests.get("held_out", digest)
+        data, digest = _data(state), _digest(state, metric)
         rows = pc.index_in(table["id"], self.split(digest).table["id"]).to_numpy()
         texts, inside = self._index(digest)[0][rows], self._in_slice(state, metric, digest, rows)
         if metric.slice in _BY_OUTCOME:  # each trial has its own, so the draws are of all texts
@@ -97,7 +93,7 @@ class Evidence:
 
     def _by_example(self, state: TrialState, metric: Metric) -> pa.Table | None:
         step = state.step_of(metric.name)
-        if metric.split and metric.family in _OF_PREDICTIONS:
+        if metric.split and metric.family in OF_PREDICTIONS:
             return self.table(state, step, "predictions", split=metric.split)
         if metric.family == "auc_tp":
             return self.table(state, step, "faithfulness", method=str(metric.method))
@@ -112,7 +108,9 @@ class Evidence:
             return np.isin(rows, tagged[metric.slice])
         labels, gold = _data(state).labels, self.split(digest).table["label"].take(rows)
         if metric.slice in _BY_OUTCOME:
-            predictions = self.table(state, SCORES, "predictions", split="test")
+            predictions = self.table(
+                state, step_name(SCORES, metric.extra), "predictions", split="test"
+            )
             assert predictions
             right = pc.equal(predictions["predicted"].take(rows), gold).to_numpy()
             return right == (metric.slice == "right")
@@ -147,6 +145,17 @@ def _statistic(metric: Metric, table: pa.Table, labels: tuple[str, ...]) -> Stat
 
 def _codes(column: pa.ChunkedArray, labels: tuple[str, ...]) -> Indices:
     return pc.index_in(column, pa.array(labels)).to_numpy().astype(np.int64)
+
+
+def _digest(state: TrialState, metric: Metric) -> str:
+    """Of the split that the metric was measured on."""
+    step, digests = state.step_of(metric.name), _data(state).digests
+    for each in state.trial.entry.analyses:
+        if each.name == step and each.extra:
+            return each.extra.digest
+    if metric.split == "dev" and metric.family == "rationale_loss":
+        return digests.get("held_out", digests["dev"])
+    return digests[metric.split or "test"]
 
 
 def _data(state: TrialState) -> DataEntry:

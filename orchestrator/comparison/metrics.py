@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple, Self
 
 from orchestrator.summary import Summary
+from orchestrator.workspace.records import EXTRA
 from workloads.errors import InputError, brief, unknown
 from workloads.examples import FEW_SHOT, PHENOMENA, ZERO_SHOT
 
@@ -48,9 +49,11 @@ KINDS = {
     "train.kept_epoch": Kind("Kept epoch", None),
 }
 TEST_F1 = "test.macro_f1"
+OF_PREDICTIONS = ("macro_f1", "accuracy", "roc_auc", "f1")
 
 _TAGS = "|".join([ZERO_SHOT, FEW_SHOT, *(f"(?:not_)?{name}" for name in PHENOMENA)])
 _SLICE = re.compile(rf"(?<!\.f1)\.({_TAGS}|class_[^.]+|right|wrong)(?=\.|$)")
+_PREDICTED = re.compile(rf"(?:(?:{_TAGS})\.)?(?:{'|'.join(OF_PREDICTIONS)})\b")
 _CONTROLS = ("random", "uniform")
 _SPELLINGS = {name: name.upper() for name in ("maw", "gi", "ig", "eg", "lime")}
 _SPELLINGS |= {ZERO_SHOT: "zero-shot", FEW_SHOT: "few-shot"}
@@ -61,7 +64,8 @@ class Metric:
     """Such as `test.zero_shot.f1.pro`, or `auc_tp.wrong.maw`."""
 
     name: str
-    whole: str  # the name without the slice
+    whole: str  # as its analysis calls it, without the slice
+    extra: str | None  # the extra test set that it is of
     split: str | None  # if the name gives one
     slice: str | None
     family: str
@@ -70,13 +74,17 @@ class Metric:
 
     @classmethod
     def named(cls, name: str, better: Better | None = None) -> Self:
-        found, whole = _SLICE.search(name), _SLICE.sub("", name, count=1)
+        extra, own = None, name
+        if name.startswith(f"{EXTRA}.") and name.count(".") > 1:
+            _, extra, own = name.split(".", 2)
+            own = f"test.{own}" if _PREDICTED.match(own) else own
+        found, whole = _SLICE.search(own), _SLICE.sub("", own, count=1)
         split = next((each for each in ("dev", "test") if whole.startswith(f"{each}.")), None)
         rest = whole.removeprefix(f"{split}.")
         family = next((each for each in KINDS if f"{rest}.".startswith(f"{each}.")), rest)
         kind = KINDS.get(family, Kind(rest, None))
         method = rest[len(family) + 1 :] or None
-        metric = cls(name, whole, split, found and found[1], family, method, kind)
+        metric = cls(name, whole, extra, split, found and found[1], family, method, kind)
         return replace(metric, kind=kind._replace(better=better)) if better else metric
 
     @property
@@ -86,8 +94,9 @@ class Metric:
     @property
     def qualifier(self) -> str:
         """What tells it from the others of its kind."""
-        split = None if self.slice and self.split == "test" else self.split
-        return ", ".join(spelt(part) for part in (split, self.slice, self.method) if part)
+        split = None if (self.slice or self.extra) and self.split == "test" else self.split
+        parts = [spelt(part) for part in (split, self.slice, self.method) if part]
+        return ", ".join([f"on {self.extra}", *parts] if self.extra else parts)
 
     @property
     def title(self) -> str:
@@ -110,9 +119,9 @@ def main_metrics(summary: Summary) -> list[Metric]:
 
 def first_of_each_kind(metrics: list[Metric]) -> list[Metric]:
     """Such as one of all the metrics that begin with `agreement`."""
-    first: dict[str, Metric] = {}
+    first: dict[tuple[str | None, str], Metric] = {}
     for metric in metrics:
-        first.setdefault(metric.family.partition(".")[0], metric)
+        first.setdefault((metric.extra, metric.family.partition(".")[0]), metric)
     return list(first.values())
 
 

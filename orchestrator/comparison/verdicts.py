@@ -113,7 +113,7 @@ def against_baseline(
         return
     old = by_seed(group.baseline)
     for cell in group.candidates:
-        if _will_never_have(summary, cell, metric):
+        if cell.keys == group.baseline.keys or _will_never_have(summary, cell, metric):
             continue
         new = by_seed(cell)
         if len({each.examples for each in [*old.values(), *new.values()]}) > 1:

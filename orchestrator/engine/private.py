@@ -6,7 +6,14 @@ from pathlib import Path
 from orchestrator.engine.environment import environment, init_options
 from orchestrator.resources import this_machine
 
-_IDLE_WORKER_MS = 600_000  # an analysis's worker is kept, because importing torch takes seconds
+_SYSTEM = {
+    # An analysis's worker is kept, because importing torch takes seconds.
+    "idle_worker_killing_time_threshold_ms": 600_000,
+    # Workers that are started in advance lack our environment, and would never be used.
+    "prestart_worker_first_driver": False,
+    "enable_worker_prestart": False,
+}
+_FIRST_IN_A_WORKER = "orchestrator.startup.collect_garbage_rarely"
 
 
 def variables() -> dict[str, str]:
@@ -36,6 +43,6 @@ def start(scratch: Path) -> None:
             include_dashboard=False,
             object_store_memory=100 * 2**20,  # results travel through the workspace
             _temp_dir=str(scratch),
-            _system_config={"idle_worker_killing_time_threshold_ms": _IDLE_WORKER_MS},
-            **init_options({"HOME": home}),
+            _system_config=_SYSTEM,
+            **init_options({"HOME": home}, worker_process_setup_hook=_FIRST_IN_A_WORKER),
         )

@@ -2,10 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 from orchestrator.comparison.choice import Choice, choose_lambda
-from orchestrator.comparison.design import LAMBDA, Design, against_least_lambda, main_axis
+from orchestrator.comparison.design import (
+    LAMBDA,
+    ORACLE,
+    Design,
+    against_least_lambda,
+    gold_against_controls,
+    main_axis,
+)
 from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Better, Metric, asked_for, main_metrics
 from orchestrator.comparison.verdicts import Comparisons
@@ -21,6 +29,7 @@ from workloads.errors import InputError, brief
 class Answer:
     comparisons: Comparisons
     choices: list[Choice]
+    controls: list[Comparisons]  # of gold rationales against each control, if no axis was asked for
 
     @classmethod
     def of(
@@ -37,9 +46,12 @@ class Answer:
             return None
         as_chosen = axis == LAMBDA and by is baseline is None
         design = against_least_lambda(run) if as_chosen else Design.of(run, axis, baseline)
-        comparisons = Comparisons.of(summary, evidence, design, metrics or main_metrics(summary))
+        compare = partial(
+            Comparisons.of, summary, evidence, metrics=metrics or main_metrics(summary)
+        )
         chosen = list(choose_lambda(summary, evidence)) if LAMBDA in design.varied else []
-        return cls(comparisons, chosen)
+        controls = [] if by or axis == ORACLE else list(map(compare, gold_against_controls(run)))
+        return cls(compare(design), chosen, controls)
 
     @classmethod
     def asked_for(
@@ -65,9 +77,16 @@ class Answer:
             )
         return answer
 
+    @property
+    def everything(self) -> list[Comparisons]:
+        return [self.comparisons, *self.controls]
+
     def on_choices(self) -> Iterator[str]:
         labels = Labels(self.comparisons.summary.run)
         return (choices.sentence(choice, labels) for choice in self.choices)
+
+    def on_controls(self) -> Iterator[str]:
+        return (sentence for each in self.controls for sentence in Verdicts(each).sentences())
 
     def in_brief(self) -> Iterator[str]:
         """Each chosen λ with its verdict; or, with none to choose, every verdict."""
@@ -79,6 +98,7 @@ class Answer:
             yield from filter(None, map(verdicts.sentence, cells))
         if not self.choices:
             yield from verdicts.sentences()
+        yield from self.on_controls()
 
     def document(self) -> dict[str, Any]:
         run = self.comparisons.summary.run
@@ -87,6 +107,7 @@ class Answer:
             "profile": run.profile,
             "by": self.comparisons.design.by,
             "comparisons": self.comparisons.records(),
+            "controls": [record for each in self.controls for record in each.records()],
             "choices": [choice.record() for choice in self.choices],
             "notes": list(Verdicts(self.comparisons).caveats()),
         }

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from orchestrator.comparison.choice import DEV_F1, DEV_LOSS, Choice
+from orchestrator.comparison.choice import DEV_F1, Choice
+from orchestrator.comparison.metrics import spelt
 from orchestrator.comparison.verdicts import Verdict
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.table import Column, Entry, Scale, Table, seeds_done
@@ -14,7 +15,7 @@ def sentence(choice: Choice, labels: Labels) -> str:
     group = choice.group
     chosen = labels.setting(group.own(choice.chosen))
     opening = f"Chosen on dev{'' if choice.is_final else ' so far'}{labels.within(group)}: {chosen}"
-    if choice.criterion == DEV_F1:
+    if not choice.on_rationales:
         return (
             f"{opening}, on F1 alone, as no rationales were held out. To choose on them, "
             "set data.rationale_holdout."
@@ -33,8 +34,8 @@ def sentence(choice: Choice, labels: Labels) -> str:
 
 
 def table(choices: Sequence[Choice], summary: Summary, labels: Labels) -> Table:
-    held_out = any(choice.criterion == DEV_LOSS for choice in choices)
-    metrics = [DEV_F1, DEV_LOSS] if held_out else [DEV_F1]
+    losses = list(dict.fromkeys(each.criterion for each in choices if each.on_rationales))
+    metrics = [DEV_F1, *losses]
     scales = {metric: scale_of(summary, [metric], summary.run.cells) for metric in metrics}
     blocks = []
     for choice in choices:
@@ -53,7 +54,10 @@ def table(choices: Sequence[Choice], summary: Summary, labels: Labels) -> Table:
             ]
             rows.append(row)
         blocks.append(rows)
-    group, titles = choices[0].group, {DEV_F1: "Dev macro-F1", DEV_LOSS: "Held-out Ω"}
+    group, titles = choices[0].group, {DEV_F1: "Dev macro-F1"}
+    titles |= {
+        each: f"Held-out Ω{f' ({spelt(str(each.method))})' * (len(losses) > 1)}" for each in losses
+    }
     columns = [
         *labels.columns(group.others | group.own(group.cells[0])),
         Column("seeds", "Seeds"),

@@ -15,12 +15,19 @@ _TITLES = {
     "data.seed": "Data seed",
     "diversity.weight": "Diversity weight",
     "model.kind": "Model",
+    "prior.budget": "Annotated examples",
 }
 _NAMES = {
     "data.name": {
         **{name.lower(): name for name in ("VAST", "SST", "IMDB", "SNLI", "QQP", "CNN", "20News")},
         **{name: name.title() for name in ("yelp", "amazon", "tweets", "anemia", "diabetes")},
         **{f"babi{task}": f"bAbI {task}" for task in (1, 2, 3)},
+    },
+    "model.kind": {
+        "transformer": "Transformer",
+        "bert-joint": "BERT-joint",
+        "tga-net": "TGA Net",
+        "lstm": "LSTM",
     },
     "model.variant": {name: name.title() for name in ("vanilla", "diversity", "orthogonal")},
 }
@@ -29,6 +36,9 @@ _NAMES = {
 class Labels:
     def __init__(self, run: SweepRun) -> None:
         self._names = {axis: _short_names(values_of(run, axis)) for axis in run.axes} | _NAMES
+        transformers = (t for t in run.trials if t.config["model.kind"] == "transformer")
+        if not any(trial.config["train.epochs"] for trial in transformers):
+            self._names["model.kind"] = _NAMES["model.kind"] | {"transformer": "Untuned"}
         data = {trial.config["data.name"] for trial in run.trials}
         name = _NAMES["data.name"].get(data.pop()) if len(data) == 1 else None
         self.on_the_data = f" on {name}" if name else ""

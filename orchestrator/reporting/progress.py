@@ -21,6 +21,7 @@ from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SCORES
 from orchestrator.workspace.steps import Status
 from orchestrator.workspace.trials import Trial, TrialState
+from workloads.spec import TrialSpec
 
 _SECONDS_BETWEEN_LINES = 60
 _MOST_BARS = 12
@@ -33,7 +34,7 @@ class Progress:
         self._console = console
         self._workspace = workspace
         self._forecast = forecast
-        self._costs: dict[str, float] = {}  # of a pass
+        self._specs: dict[str, TrialSpec] = {}  # of a pass
         self._states: dict[str, TrialState] = {}
         self._at_first: dict[str, float] = {}
         self._left: dict[str, float] = {}  # of the trials that have not ended
@@ -68,18 +69,18 @@ class Progress:
 
     def follow(self, plan: Plan) -> None:
         """Take in the plan's pending trials, and those that its search has stopped."""
-        cost = self._forecast.cost_of_a_pass
+        cost = self._forecast.cost
         with self._lock:
             for state in plan.pending:
                 known = self._states.get(key := state.trial.key)
                 if not known or _is_confirmed_now(known, state):
                     self._states[key] = state.trial.state() if state.errors else state
-                    self._costs[key] = cost(plan.specs[key])
+                    self._specs[key] = plan.specs[key]
                     self._at_first[key] = self._left[key] = self._work_left(state)
             for entry in plan.run.trials:
                 if entry.stopped_after and entry.key in self._active:
                     self._active[entry.key] = self._workspace.trial(entry)
-            self._foreseen = [passes * cost(plan.specs[like]) for like, passes in plan.foreseen]
+            self._foreseen = [cost(plan.specs[like], work) for like, work in plan.foreseen]
 
     def started(self, job: Job) -> None:
         with self._lock:
@@ -129,7 +130,7 @@ class Progress:
         self._announce(before, state)
 
     def _work_left(self, state: TrialState) -> float:
-        return state.passes_left * self._costs[state.trial.key]
+        return self._forecast.cost(self._specs[state.trial.key], state.work_left)
 
     def _announce(self, before: TrialState, state: TrialState) -> None:
         name = state.trial.entry.name

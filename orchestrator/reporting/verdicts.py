@@ -7,7 +7,7 @@ from functools import cached_property
 
 from orchestrator.comparison.bootstrap import ALPHA, DRAWS, FEWEST_SEEDS
 from orchestrator.comparison.design import Group
-from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.metrics import Metric, main_metrics, spelt
 from orchestrator.comparison.verdicts import Comparison, Comparisons, Verdict
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.table import (
@@ -24,6 +24,7 @@ from orchestrator.reporting.table import (
 from orchestrator.reporting.wording import counted, listed
 from orchestrator.summary import Summary
 from orchestrator.workspace.records import Cell
+from workloads.kinship import kin_of
 
 METHOD = (
     f"Intervals and p come from {DRAWS:,} draws of seeds and of test texts together, widened for "
@@ -68,7 +69,7 @@ class Verdicts:
         return f"{subject}: {'; '.join(clauses)}."
 
     def caveats(self) -> Iterator[str]:
-        """What was left out."""
+        """What was left out, and what is no evidence."""
         design, unlike = self.comparisons.design, defaultdict(list)
         if not self.comparisons.summary.headlines():
             yield "No trial has been scored yet."
@@ -83,6 +84,28 @@ class Verdicts:
             if not group.baseline:
                 baseline = self._labels.setting({design.by: design.baseline})
                 yield f"Not compared{self._labels.within(group)}, as there is no {baseline}."
+        yield from self._on_priors()
+
+    def _on_priors(self) -> Iterator[str]:
+        summary = self.comparisons.summary
+        configs = (trial.config for trial in summary.run.trials)
+        trained = {each["prior.attribution"] for each in configs if each["prior.lambda"]}
+        scoring = dict.fromkeys(
+            str(metric.method)
+            for metric in main_metrics(summary)
+            if metric.family.startswith(("rationale_loss", "plausibility"))
+        )
+        if trained and not scoring and summary.headlines():
+            yield (
+                "Nothing here scores the prior against the test set's rationales, as "
+                f"xstance analyze {summary.run.name} rationale-loss would by several methods."
+            )
+        for name in sorted(trained.intersection(scoring)):
+            others = [spelt(each) for each in scoring if each not in kin_of(name)]
+            yield (
+                f"A prior on {spelt(name)} trains that method towards the rationales. Whether the "
+                f"model itself has changed is told by {listed(others)}."
+            )
 
     def overview(self) -> Iterator[Table]:
         """For each group: a row for each metric, and a column for each candidate."""

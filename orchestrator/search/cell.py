@@ -14,6 +14,7 @@ from orchestrator.keys import key_of
 from orchestrator.plan import Foreseen, Planner
 from orchestrator.space.search import Config, Search
 from orchestrator.workspace.records import Draw, SearchRecord, TrialEntry
+from orchestrator.workspace.trials import Work
 from workloads.errors import InputError
 from workloads.spec import TrialSpec
 
@@ -26,9 +27,9 @@ class CellSearch:
         self._planner, self._search, self._configs = planner, search, configs
         self._settings = settings = search.settings
         specs = search.extremes(configs[0])
-        extremes = [planner.entry(spec, ()) for spec in specs]  # what would fail there fails now
+        extremes = [planner.entry(spec) for spec in specs]  # what would fail there fails now
         self._check_metric(extremes)
-        self._typical = planner.entry(specs[0], planner.sweep.analyses)
+        self._typical = extremes[0]
         # How many points are tried or confirmed plays no part, so that a search can be widened.
         identity = {
             "extremes": [entry.key for entry in extremes],
@@ -110,17 +111,16 @@ class CellSearch:
     def foreseen(self) -> Iterator[Foreseen]:
         if self.over or not (key := self._typical.key):
             return
-        training, (scores, *analyses) = self._typical.passes, self._typical.analyses
-        yield from [Foreseen(key, training + scores.passes)] * (
-            self._settings.trials - len(self._drawn)
-        )
-        whole = training + sum(each.passes for each in (scores, *analyses))
+        epochs, analyses = self._typical.config["train.epochs"], self._typical.analyses
+        scored = Work(epochs, analyses[0].passes)
+        yield from [Foreseen(key, scored)] * (self._settings.trials - len(self._drawn))
+        whole = Work(epochs, sum(each.passes for each in analyses))
         yield from [Foreseen(key, whole)] * (self._search.confirmed * (len(self._configs) - 1))
 
     def record(self) -> SearchRecord:
         axes = (axis for axis in self._planner.sweep.axes if axis not in self._search.ranges)
         return SearchRecord(
-            values={axis: self._typical.config[axis] for axis in axes},
+            values={axis: self._typical.config.get(axis) for axis in axes},
             metric=self._settings.metric,
             planned=self._settings.trials,
             draws=tuple(self._drawn),
@@ -133,7 +133,7 @@ class CellSearch:
         return self._draws[: self._settings.trials]
 
     def _entry_at(self, point: Config) -> TrialEntry:
-        return self._planner.entry(TrialSpec.from_config(self._configs[0] | point), ())
+        return self._planner.entry(TrialSpec.from_config(self._configs[0] | point), analysed=False)
 
     def _best(self) -> list[Config]:
         """Of those that ran to their last epoch; on a tie, the earlier."""

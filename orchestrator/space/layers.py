@@ -17,9 +17,11 @@ _SECTIONS = (
     "grid",
     "ranges",
     "search",
+    "cases",
     "exclude",
     "seeds",
     "analyses",
+    "extra_tests",
     "resources",
     "profiles",
 )
@@ -38,7 +40,13 @@ class SweepFile:
     defaults: Layer
     grid: Layer
     ranges: Layer
+    cases: Layer
     profiles: dict[str, Layer]
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        """Those of every profile, in the order in which they apply."""
+        return self.defaults, self.grid, self.ranges, self.cases
 
     @classmethod
     def read(cls, sweep: str) -> Self:
@@ -56,7 +64,7 @@ class SweepFile:
 
         top_level = {
             name: document[name]
-            for name in ("exclude", "seeds", "analyses", "resources", "search")
+            for name in ("exclude", "seeds", "analyses", "extra_tests", "resources", "search")
             if document.get(name) is not None
         }
         defaults = layer("", _mapping(document.get("defaults"), f"{where}, defaults") | top_level)
@@ -76,6 +84,7 @@ class SweepFile:
             defaults=defaults,
             grid=grid,
             ranges=ranges,
+            cases=layer("", {"cases": document.get("cases")}),
             profiles={str(name): layer(f"profile {name}", each) for name, each in profiles.items()},
         )
 
@@ -97,6 +106,12 @@ def command_line_layer(assignments: Sequence[str]) -> Layer:
 
 def is_range(value: Any) -> bool:
     return isinstance(value, Mapping) and bool(value.keys() & {"low", "high", "choices"})
+
+
+def as_list(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    return [] if value is None else [value]
 
 
 def flatten(settings: Any, origin: str) -> dict[str, Any]:

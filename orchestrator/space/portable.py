@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.space.layers import Layer, SweepFile, command_line_layer, flatten, is_range
+from workloads.datasets.extra import names_a_file
 from workloads.spec import may_be_a_path
 
 Place = Callable[[str, str, Path], str]
@@ -23,9 +24,12 @@ def portable(
                 return [of(key, each) for each in value]
             if is_range(value):
                 return {name: of(key, each) for name, each in value.items()}
-            if isinstance(value, Mapping):  # a rule of exclude, or a search's baseline
+            if key == "cases" and isinstance(value, Mapping):
+                return {part: of(part, each) for part, each in value.items()}
+            if isinstance(value, Mapping):  # a rule, a case's settings or a search's baseline
                 return {name: of(name, each) for name, each in flatten(value, layer.origin).items()}
-            return place(key, value, layer.folder) if may_be_a_path(key, value) else value
+            is_a_path = may_be_a_path(key, value) or names_a_file(key, value)
+            return place(key, value, layer.folder) if is_a_path else value
 
         return {key: of(key, value) for key, value in layer.settings.items()}
 
@@ -34,6 +38,7 @@ def portable(
         "defaults": moved(file.defaults),
         "grid": moved(file.grid),
         "ranges": moved(file.ranges),
+        **moved(file.cases),
         "profiles": {profile: moved(file.profiles[profile])} if profile else {},
     }
     assignments = moved(command_line_layer(overrides)).items()

@@ -130,9 +130,9 @@ def _omegas(trained: Trained, examples: Split, shown: Method) -> dict[str, dict[
     rows, omegas = model.tokenise(examples), dict[str, dict[str, float]]()
     targets = Targets.of(rows)
     for method in ({name: method_named(name) for name in _OMEGA_OF} | {shown.name: shown}).values():
-        train = trained.training_rows(method) or examples
+        ready = method.prepared(model, trained.training_rows(method) or examples)
         for batch in model.batches(rows):
-            losses = targets.omega(batch, method.scores(model, batch, train).detach().double())
+            losses = targets.omega(batch, ready.scores(model, batch).double())
             for place in targets.annotated_in(batch):
                 omegas.setdefault(ids[batch.indices[place]], {})[method.name] = float(losses[place])
     return omegas

@@ -7,6 +7,7 @@ import sys
 import threading
 
 from orchestrator.logs import redact_output
+from orchestrator.startup import collect_garbage_rarely
 from orchestrator.storage import Location, locate
 from orchestrator.tracking.watchdog import Watchdog
 from orchestrator.tracking.writer import ReplacedError, Writer
@@ -39,6 +40,7 @@ def follow(record: Location, writer: Writer, over: threading.Event) -> None:
 
 
 def main(root: str, record: str) -> None:
+    collect_garbage_rarely()
     # Ray's jobs and SLURM signal every process at once, and this one has the runs to close.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     redact_output()

@@ -98,7 +98,7 @@ def _is_outdated(run: Run, logged: dict[int, Metric], view: View) -> bool:
         return True
     analyses = {k: v for k, v in view.tags.items() if k.startswith("xstance.analysis.")}
     changed = [
-        tag.rpartition(".")[2]
+        tag.removeprefix("xstance.analysis.")
         for tag, key in analyses.items()
         if run.data.tags.get(tag, key) != key
     ]

@@ -1,6 +1,7 @@
 """Running one analysis of a trained trial."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import pyarrow.parquet as pq
 
 from orchestrator.jobs import Job
 from orchestrator.work.attempt import Attempt, attempt_step
-from orchestrator.workspace.records import AnalysisEntry
+from orchestrator.workspace import data
+from orchestrator.workspace.records import AnalysisEntry, step_name
 from workloads.analyses import ANALYSES
 from workloads.analyses.scores import Scores
 from workloads.analyses.study import Study
@@ -26,20 +28,26 @@ def analyse(job: Job, name: str) -> bool:
 def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
     folder, step = attempt.job.trial.folder, attempt.step
     step.reopen()
-    analysis = (Scores if entry.name == Scores.name else ANALYSES[entry.name])(**entry.settings)
+    analysis = (ANALYSES | {Scores.name: Scores})[entry.analysis](**entry.settings)
+    dataset, extra = attempt.dataset(), entry.extra
+    if extra:
+        dataset = replace(dataset, test=data.load_split(attempt.job.workspace, extra.digest))
     with folder.kept_model().reading() as saved:
         trusted = attempt.job.entry.config.get("model.trust_remote_code", False)
         model = load_classifier(saved, trust_remote_code=trusted).to(attempt.device)
     with folder.attributions.editing() as attributions:
-        study = Study(model, attempt.dataset(), attempt.tick, attributions)
+        study = Study(model, dataset, attempt.tick, attributions)
         findings = model.within_memory(lambda: analysis.run(study))
     writers: dict[str, Callable[[Path], object]] = {
         **{f"{name}.parquet": partial(pq.write_table, t) for name, t in findings.tables.items()},
-        **{f"{name}.png": figure.savefig for name, figure in findings.figures.items()},
+        **{
+            f"{step_name(name, extra.name if extra else None)}.png": figure.savefig
+            for name, figure in findings.figures.items()
+        },
     }
     result = {
-        "metrics": findings.metrics,
-        "headline": findings.headline,
+        "metrics": {entry.metric(name): value for name, value in findings.metrics.items()},
+        "headline": list(map(entry.metric, findings.headline)),
         "settings": entry.settings,
     }
 

@@ -48,7 +48,7 @@ def _train(on_epoch: Callable[[Epoch], None], gives_up: GivesUp, attempt: Attemp
 
     for epoch in trainer.epochs(attempt.tick, saver.checkpoint_if_due):
         given_up = gives_up(saver.epochs)
-        if epoch.number < spec.train.epochs and not given_up:  # after the last, the model is saved
+        if not (trainer.finished or given_up):  # after the last, the model is saved
             saver.checkpoint()
         saver.history()
         figures = ", ".join(f"{name} {value:.4g}" for name, value in epoch.metrics.items())

@@ -26,8 +26,8 @@ def describe(dataset: Dataset) -> DataEntry:
     )
 
 
-def store(workspace: Workspace, datasets: Iterable[Dataset], starts: Iterable[Pretrained]) -> None:
-    tables = {split.digest: split.table for each in datasets for split in each.splits.values()}
+def store(workspace: Workspace, splits: Iterable[Split], starts: Iterable[Pretrained]) -> None:
+    tables = {split.digest: split.table for split in splits}
     tables |= {start.digest: start.table for start in starts if start.table is not None}
     for digest, table in tables.items():
         location = workspace.table_file(digest)
@@ -51,14 +51,15 @@ def store_encoders(workspace: Workspace, starts: Iterable[Pretrained]) -> None:
 
 
 def load(workspace: Workspace, entry: DataEntry) -> Dataset:
-    cache = Cache(workspace.cache_folder)
-
-    def split(digest: str) -> Split:
-        table = cache.table(split_identity(digest), partial(_read, workspace, digest))
-        return Split(table, digest, cache)
-
-    splits = {name: split(digest) for name, digest in entry.digests.items()}
+    splits = {name: load_split(workspace, digest) for name, digest in entry.digests.items()}
     return Dataset(entry.labels, notes=(), **splits)
+
+
+def load_split(workspace: Workspace, digest: str) -> Split:
+    cache = Cache(workspace.cache_folder)
+    return Split(
+        cache.table(split_identity(digest), partial(_read, workspace, digest)), digest, cache
+    )
 
 
 def load_pretrained(workspace: Workspace, entry: PretrainedEntry) -> Pretrained:

@@ -10,6 +10,8 @@ from orchestrator.keys import key_of
 
 SCORES = "scores"
 """The analysis that every trial has. A trial is finished once it is trained and scored."""
+EXTRA = "extra"
+"""How the metrics of an extra test set begin."""
 
 
 class Record(BaseModel, frozen=True):
@@ -30,11 +32,31 @@ class PretrainedEntry(Record, frozen=True):
     stored: bool = False  # whether it has a table in the workspace
 
 
-class AnalysisEntry(Record, frozen=True):
+class ExtraEntry(Record, frozen=True):
+    """An extra test set."""
+
     name: str
+    digest: str
+
+
+def step_name(analysis: str, extra_test: str | None) -> str:
+    return f"{analysis}-on-{extra_test}" if extra_test else analysis
+
+
+class AnalysisEntry(Record, frozen=True):
+    name: str  # of its step
     key: str
     settings: dict[str, Any]
     passes: int  # how much work it is, in forward passes of one example
+    extra: ExtraEntry | None = None  # in place of the test set
+
+    @property
+    def analysis(self) -> str:
+        return self.name.partition("-on-")[0]
+
+    def metric(self, name: str) -> str:
+        """What the trial calls a metric that the analysis calls `name`."""
+        return f"{EXTRA}.{self.extra.name}.{name.removeprefix('test.')}" if self.extra else name
 
 
 class TrialEntry(Record, frozen=True):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from orchestrator.storage import Location
@@ -16,6 +16,11 @@ from workloads.files import flush_to_disk
 
 TRAINING = "training"
 _WEIGHTS = "weights.safetensors"
+
+
+class Work(NamedTuple):
+    epochs: float  # of training
+    passes: float  # of analyses: forward passes of one example
 
 
 @dataclass(frozen=True)
@@ -234,9 +239,8 @@ class TrialState:
         return next((self.trial.steps[step].folder / path for path in found), None)
 
     @property
-    def passes_left(self) -> float:
-        entry = self.trial.entry
-        epochs_done = len(self.history) / max(entry.config["train.epochs"], 1)
-        training = entry.passes * (1 - max(self.steps[TRAINING].share_done, epochs_done))
-        analyses = (each.passes * (1 - self.steps[each.name].share_done) for each in entry.analyses)
-        return training + sum(analyses)
+    def work_left(self) -> Work:
+        epochs, analyses = self.config["train.epochs"], self.trial.entry.analyses
+        done = max(epochs * self.steps[TRAINING].share_done, len(self.history))
+        passes = sum(each.passes * (1 - self.steps[each.name].share_done) for each in analyses)
+        return Work(epochs - done, passes)

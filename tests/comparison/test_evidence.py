@@ -33,7 +33,7 @@ def trained(request, tmp_path_factory, single):
     workspace = Workspace.open(folder / "runs")
     workspace.create()
     plan = make_plan(load_sweep(str(folder / "s.yaml")), workspace, DataStore(folder))
-    data.store(workspace, plan.datasets.values(), plan.pretrained.values())
+    data.store(workspace, plan.splits, plan.pretrained.values())
     job = job_of(workspace, plan.run.trials[0])
     assert work.train(job, lambda _: None)
     assert all(work.analyse(job, name) for name in job.missing_analyses())

@@ -18,7 +18,7 @@ def record(tmp_path, encoder):
         path = write_sweep(tmp_path / f"{name}.yaml", encoder, **sections)
         settings = ["train.epochs=1", "faithfulness.examples=5", *overrides]
         plan = make_plan(load_sweep(str(path), profile, settings), workspace, DataStore(tmp_path))
-        data.store(workspace, plan.datasets.values(), plan.pretrained.values())
+        data.store(workspace, plan.splits, plan.pretrained.values())
         workspace.record(plan.run)
         return job_of(workspace, plan.run.trials[0])
 

@@ -70,7 +70,7 @@ def test_a_worker_that_was_cut_off_leaves_its_successors_results_alone(
     workspace.create()
     sweep = load_sweep(str(write_sweep(tmp_path / "s.yaml", encoder)))
     plan = make_plan(sweep, workspace, DataStore(tmp_path))
-    data.store(workspace, plan.datasets.values(), plan.pretrained.values())
+    data.store(workspace, plan.splits, plan.pretrained.values())
     job, seen = job_of(workspace, plan.run.trials[0]), []
     folder = job.trial.folder
 

@@ -38,7 +38,7 @@ def free_port():
 
 
 def environment(folder):
-    ours = ("XSTANCE_", "MLFLOW_", "RAY_", "HF_HUB_DISABLE_TELEMETRY")
+    ours = ("XSTANCE_", "MLFLOW_", "RAY_", "HF_HUB_DISABLE_TELEMETRY", "PYTHONDONTWRITEBYTECODE")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)} | {
         "PYTHONPATH": str(Path(__file__).with_name("guard")),
         "NETWORK_GUARD_LOG": str(folder / "refused.log"),

@@ -36,7 +36,7 @@ def each_alone(model, sample, method):
 
 
 def scorer(name, sample):
-    return lambda model, batch: quick(name).scores(model, batch, sample.train)
+    return lambda model, batch: quick(name).prepared(model, sample.train).scores(model, batch)
 
 
 def test_gi_is_the_norm_of_captums_input_times_gradient_over_classes(any_model, sample):
@@ -55,7 +55,8 @@ def test_gradient_and_saliency_are_captums(any_model, sample):
 
 
 def test_integrated_gradients_are_captums_and_complete(any_model, sample):
-    for ours, logits, inputs, target in each_alone(any_model, sample, IntegratedGradients().signed):
+    signed = torch.no_grad(IntegratedGradients().signed)
+    for ours, logits, inputs, target in each_alone(any_model, sample, signed):
         theirs = attr.IntegratedGradients(logits).attribute(inputs, target=target, n_steps=50)
         torch.testing.assert_close(ours, theirs[0].sum(1).float(), **CLOSE)
         gap = (logits(inputs) - logits(0 * inputs))[0, target]
@@ -73,7 +74,7 @@ def test_expected_gradients_add_up_to_the_gap_from_the_training_data(make_lstm):
     )
     target = model(batch).logits.argmax()
     gap = (model(batch).logits - model(baseline).logits)[0, target].item()
-    scores = ExpectedGradients(steps=300).signed(model, batch, donor)
+    scores = torch.no_grad(ExpectedGradients(steps=300).prepared(model, donor).signed)(model, batch)
     assert scores.sum().item() == pytest.approx(gap, rel=0.15)
     assert scores[-1] == 0, "the topics are the same"
 
@@ -118,7 +119,7 @@ def test_holding_attention_leaves_only_the_path_through_the_states(any_model, sa
     assert (held[0], held[1]) == (pytest.approx(free[0].item()), 0)
     assert free[1] > 0
     batch = any_model.tokenise(sample.dev).batch(np.arange(2), any_model.device)
-    scores = [quick("gi", hold_attention=h).scores(any_model, batch, None) for h in (False, True)]
+    scores = [quick("gi", hold_attention=h).scores(any_model, batch) for h in (False, True)]
     assert not torch.allclose(*scores)
 
 
@@ -128,7 +129,7 @@ def test_every_method_finds_the_word_that_the_known_model_reads(name):
     model, data = known_model(focus=6.0), known_data()
     batch = model.tokenise(data.test).batch(np.arange(10), model.device)
     blank = Split.of([Example("", "the", "no")])
-    scores = quick(name, steps=20, lime_samples=200).scores(model, batch, blank)
+    scores = quick(name, steps=20, lime_samples=200).prepared(model, blank).scores(model, batch)
     assert scores.view(10, 10).argmax(1).tolist() == list(range(10))
 
 
@@ -151,7 +152,7 @@ def test_random_scores_follow_the_seed_and_differ_between_examples(model, sample
     batch = model.tokenise(sample.dev).batch(np.array([0]), model.device)
     other = replace(batch, token_ids=batch.token_ids.flip(0))
     first, reseeded, elsewhere = (
-        quick("random", seed=seed).scores(model, each, None)
+        quick("random", seed=seed).scores(model, each)
         for each, seed in ((batch, 0), (batch, 1), (other, 0))
     )
     assert not torch.equal(first, reseeded)

@@ -166,7 +166,7 @@ def test_an_epoch_has_every_example_once(size, batch_size):
 
 def test_a_rehearsal_reports_rationales_that_cutting_loses(make_spec, sample):
     def notes(spec):
-        return rehearse(spec, spec.model.build(sample), sample).notes
+        return rehearse([spec], spec.model.build(sample), sample).notes
 
     assert notes(make_spec()) == ()
     assert (

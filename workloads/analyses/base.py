@@ -1,9 +1,9 @@
 """An analysis takes a trained model and its data, and gives metrics, tables and figures."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import pyarrow as pa
 from pydantic import Field, PositiveInt
@@ -45,6 +45,10 @@ class Analysis(Settings, ABC):
     def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
         """Why the analysis means nothing for this model and data, if so."""
         return None
+
+    def for_priors_on(self, attributions: Set[str]) -> Self:
+        """As it is run in a sweep whose priors train on these methods."""
+        return self
 
     @abstractmethod
     def passes(self, dataset: Dataset) -> int:

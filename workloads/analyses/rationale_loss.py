@@ -4,7 +4,8 @@ The oracle is always the gold one and the weights binary, whatever the model was
 so that the figures of any two trials can be compared.
 """
 
-from typing import Any
+from collections.abc import Set
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +15,11 @@ from workloads.analyses import figures
 from workloads.analyses.base import AttributionAnalysis, Measured
 from workloads.analyses.measures import Measure
 from workloads.analyses.study import Study
-from workloads.attributions import MethodNames
+from workloads.attributions import METHODS, MethodNames
 from workloads.attributions.base import Method
 from workloads.batching import Part, Rows
 from workloads.examples import Dataset, Split
+from workloads.kinship import kin_of
 from workloads.models.base import ModelSettings
 from workloads.rationales import Targets
 
@@ -36,6 +38,17 @@ class AgainstRationales(AttributionAnalysis):
     controls = ("uniform", "random")
 
     methods: MethodNames = Field(["maw", "gi"])
+
+    def for_priors_on(self, attributions: Set[str]) -> Self:
+        """A prior is bound to improve its own method, so one of another family scores it too."""
+        methods = set(self.methods) | (
+            set() if "methods" in self.model_fields_set else attributions
+        )
+        explaining = methods - set(self.controls)
+        for kin in map(kin_of, attributions):
+            if explaining <= kin:
+                methods.add("gi" if "maw" in kin else "maw")
+        return self.model_copy(update={"methods": [name for name in METHODS if name in methods]})
 
     def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
         return None if len(dataset.test.annotated) else "no test example has a rationale"

@@ -1,15 +1,20 @@
 """What every trial gets, apart from its training and whichever analyses a sweep lists."""
 
+from collections.abc import Iterator, Set
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
+from pydantic import Field
 
-from workloads.analyses.base import Analysis, Findings
+from workloads.analyses.base import EXAMPLES_FOR_COSTLY_METHODS, Analysis, Findings
 from workloads.analyses.measures import by_example
 from workloads.analyses.rationale_loss import losses
 from workloads.analyses.study import Study
+from workloads.attributions import MethodNames, method_named
 from workloads.attributions.attention import MeanAttention
+from workloads.attributions.base import Method
 from workloads.batching import Part
 from workloads.examples import Dataset, Split
 from workloads.inference import predict
@@ -23,31 +28,49 @@ _HIGHLIGHTED = 20
 class Scores(Analysis):
     name = "scores"
 
+    dev: bool = True
+    methods: MethodNames = Field(["maw"])  # whose distance from dev's rationales λ is chosen by
+
+    def for_priors_on(self, attributions: Set[str]) -> Self:
+        return type(self)(methods=[*self.methods, *attributions])
+
     def passes(self, dataset: Dataset) -> int:
-        parts = dataset.dev, dataset.test, dataset.dev_rationales, _highlighted(dataset.test)
-        return sum(map(len, parts))
+        parts = *self._splits(dataset).values(), _highlighted(dataset.test)
+        return sum(map(len, parts)) + sum(len(s) * m.passes for m, s in self._on_dev(dataset))
 
     def run(self, study: Study) -> Findings:
         study = replace(study, folder=None)  # no analysis wants attributions of these examples
-        metrics, predictions = _predictions(study)
-        tables = {"predictions": predictions, "highlights": _highlights(study)}
-        if annotated := study.dataset.dev_rationales:
+        metrics, predictions = _predictions(study, self._splits(study.dataset))
+        tables, examples = {"predictions": predictions, "highlights": _highlights(study)}, []
+        for method, annotated in self._on_dev(study.dataset):
             rows = study.model.tokenise(annotated)
-            loss, _ = losses(study, rows, Targets.of(rows), MeanAttention())
+            loss, _ = losses(study, rows, Targets.of(rows), method)
             loss = replace(loss, name=f"dev.{loss.name}")
             if (mean := loss.over(np.arange(len(rows)))) is not None:
                 metrics[loss.metric()] = mean
-                tables["examples"] = by_example(rows, [loss])
+                examples.append(by_example(rows, [loss]))
+        tables |= {"examples": pa.concat_tables(examples)} if examples else {}
         rest = _BY_SHOT if metrics.keys() & _BY_SHOT else ["test.accuracy"]
         return Findings(metrics, ["dev.macro_f1", "test.macro_f1", *rest], tables)
 
+    def _splits(self, dataset: Dataset) -> dict[str, Split]:
+        return ({"dev": dataset.dev} if self.dev else {}) | {"test": dataset.test}
 
-def _predictions(study: Study) -> tuple[Metrics, pa.Table]:
-    model, dataset = study.model, study.dataset
+    def _on_dev(self, dataset: Dataset) -> Iterator[tuple[Method, Split]]:
+        if self.dev and (annotated := dataset.dev_rationales):
+            for method in map(method_named, self.methods):
+                yield (
+                    method,
+                    annotated.sample(EXAMPLES_FOR_COSTLY_METHODS if method.costly else None, 0),
+                )
+
+
+def _predictions(study: Study, splits: dict[str, Split]) -> tuple[Metrics, pa.Table]:
+    model = study.model
     metrics: Metrics = {}
     tables = []
-    for split, examples in {"dev": dataset.dev, "test": dataset.test}.items():
-        rows = model.tokenise(examples)
+    for split, examples in splits.items():
+        rows = model.with_features(model.tokenise(examples))
         probabilities = predict(model, rows, study.tick)
         gold, predicted = rows.labels, probabilities.argmax(1)
         metrics |= prefixed(split, classification_metrics(gold, probabilities, model.labels))

@@ -41,9 +41,9 @@ class Study:
 
         def make() -> pa.Table:
             scores = np.empty(rows.offsets[-1], np.float32)
+            ready = method.prepared(self.model, self.dataset.train)
             for batch in self.batches(rows, method.passes):
-                each = method.scores(self.model, batch, self.dataset.train)
-                scores[rows.places(batch.indices)] = each.cpu().numpy()
+                scores[rows.places(batch.indices)] = ready.scores(self.model, batch).cpu().numpy()
             if not np.isfinite(scores).all():
                 raise ArithmeticError(f"the method {method.name} gave scores that are not finite")
             words = pa.array(self.model.spell(rows.tokens.ids.tolist()), pa.string())

@@ -1,15 +1,13 @@
 """Attention as an explanation. An LSTM has one distribution, which both methods give."""
 
-import torch
 from torch import Tensor
 
-from workloads.attributions.base import Method
+from workloads.attributions.base import Differentiable
 from workloads.batching import Batch
-from workloads.examples import Split
 from workloads.models.base import Classifier
 
 
-class MeanAttention(Method):
+class MeanAttention(Differentiable):
     """The attention that a token receives, averaged over layers, heads and queries."""
 
     name = "maw"
@@ -19,12 +17,11 @@ class MeanAttention(Method):
     def passes(self) -> int:
         return 1
 
-    @torch.no_grad()
-    def scores(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
+    def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
         return model(batch, attention_for=range(len(batch))).attention
 
 
-class Rollout(Method):
+class Rollout(Differentiable):
     """Attention followed down through the layers from the tokens that the classifier reads."""
 
     name = "rollout"
@@ -34,6 +31,5 @@ class Rollout(Method):
     def passes(self) -> int:
         return 1
 
-    @torch.no_grad()
-    def scores(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
+    def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
         return model.rollout(batch)

@@ -1,9 +1,10 @@
 """An attribution method gives each token of a batch a score of 0 or more."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from workloads.batching import Batch
@@ -28,9 +29,28 @@ class Method(Settings, ABC):
     def passes(self) -> int:
         """Roughly how many forward passes an example takes."""
 
+    def prepared(self, model: Classifier, train: Split) -> Self:
+        """With whatever it needs of the training rows, for any number of batches."""
+        return self
+
     @abstractmethod
-    def scores(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
+    def scores(self, model: Classifier, batch: Batch) -> Tensor:
         """[T], for a model in evaluation mode. No score depends on the batch's other examples."""
+
+
+class Differentiable(Method):
+    """A method that a prior can train on."""
+
+    @torch.no_grad()
+    def scores(self, model: Classifier, batch: Batch) -> Tensor:
+        return self.attribute(model, batch)
+
+    @abstractmethod
+    def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
+        """The scores, which in grad mode have a gradient by the model's weights.
+
+        A method that explains one class takes `classes`, [B], in place of the predicted ones.
+        """
 
 
 def generators(batch: Batch, seed: int) -> list[np.random.Generator]:

@@ -6,7 +6,6 @@ from torch import Tensor
 
 from workloads.attributions.base import Method, generators
 from workloads.batching import Batch
-from workloads.examples import Split
 from workloads.models.base import Classifier
 
 
@@ -20,7 +19,7 @@ class Random(Method):
     def passes(self) -> int:
         return 0
 
-    def scores(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
+    def scores(self, model: Classifier, batch: Batch) -> Tensor:
         each = zip(generators(batch, self.seed), batch.lengths, strict=True)
         draws = np.concatenate([generator.random(length) for generator, length in each])
         return torch.from_numpy(draws).to(model.device, torch.float32)
@@ -34,5 +33,5 @@ class Uniform(Method):
     def passes(self) -> int:
         return 0
 
-    def scores(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
+    def scores(self, model: Classifier, batch: Batch) -> Tensor:
         return torch.ones(len(batch.owners), device=model.device)

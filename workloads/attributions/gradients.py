@@ -3,32 +3,47 @@
 Examples never see each other, so one backward pass of a sum over the batch serves them all.
 """
 
+from collections.abc import Callable
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor
 
-from workloads.attributions.base import Method
+from workloads.attributions.base import Differentiable
 from workloads.batching import Batch
-from workloads.examples import Split
 from workloads.inference import PASSES_PER_GRADIENT
 from workloads.models.base import Classifier
 
 
-class GradientMethod(Method):
+class GradientMethod(Differentiable):
     hold_attention: bool = False
 
     @property
     def passes(self) -> int:
         return PASSES_PER_GRADIENT
 
-    @torch.enable_grad()
     def gradient(
         self, model: Classifier, batch: Batch, at: Tensor, classes: Tensor | None = None
     ) -> Tensor:
         """Of each example's logit for its class, the predicted one by default; [T, width]."""
-        at = at.detach().requires_grad_()
-        logits = model(batch, embeddings=at, hold_attention=self.hold_attention).logits
-        classes = logits.argmax(1) if classes is None else classes
-        return torch.autograd.grad(logits.gather(1, classes.unsqueeze(1)).sum(), at)[0]
+        logits, gradient_of = self.linearised(model, batch, at)
+        return gradient_of(logits.argmax(1) if classes is None else classes)
+
+    def linearised(
+        self, model: Classifier, batch: Batch, at: Tensor
+    ) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        """The logits at some embeddings, and a function from classes [B] to their gradient."""
+        twice = torch.is_grad_enabled()
+        at = at if twice and at.requires_grad else at.detach().requires_grad_()
+        kernels = model.twice_differentiable() if twice else nullcontext()
+        with torch.enable_grad(), model.evaluating(), kernels:
+            logits = model(batch, embeddings=at, hold_attention=self.hold_attention).logits
+
+        def gradient_of(classes: Tensor) -> Tensor:
+            chosen = torch.zeros_like(logits).scatter_(1, classes.unsqueeze(1), 1)
+            return torch.autograd.grad(logits, at, chosen, retain_graph=True, create_graph=twice)[0]
+
+        return logits, gradient_of
 
 
 class Saliency(GradientMethod):
@@ -37,8 +52,8 @@ class Saliency(GradientMethod):
     name = "saliency"
     label = "saliency"
 
-    def scores(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
-        return self.gradient(model, batch, model.embed(batch)).norm(dim=1)
+    def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
+        return self.gradient(model, batch, model.embed(batch), classes).norm(dim=1)
 
 
 class Gradient(GradientMethod):
@@ -47,9 +62,9 @@ class Gradient(GradientMethod):
     name = "gradient"
     label = "gradient"
 
-    def scores(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
-        embeddings = model.embed(batch).detach()
-        return (self.gradient(model, batch, embeddings) * embeddings).sum(1).abs()
+    def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
+        embeddings = model.embed(batch)
+        return (self.gradient(model, batch, embeddings, classes) * embeddings).sum(1).abs()
 
 
 class GradientTimesInput(GradientMethod):
@@ -62,15 +77,17 @@ class GradientTimesInput(GradientMethod):
     def passes(self) -> int:
         return 2 * PASSES_PER_GRADIENT
 
-    @torch.enable_grad()
-    def scores(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
-        embeddings = model.embed(batch).detach().requires_grad_()
-        logits = model(batch, embeddings=embeddings, hold_attention=self.hold_attention).logits
-        if batch.candidates is not None:  # each example's candidates first; the rest are constant
-            order = batch.candidates.argsort(dim=1, descending=True, stable=True)
-            logits = logits.gather(1, order[:, : int(batch.candidates.sum(1).max())])
-        squares = embeddings.new_zeros(len(embeddings))
-        for class_total in logits.sum(0):
-            (gradient,) = torch.autograd.grad(class_total, embeddings, retain_graph=True)
-            squares += (gradient * embeddings.detach()).square().sum(1)
-        return squares.sqrt()
+    def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
+        embeddings = model.embed(batch)
+        _, gradient_of = self.linearised(model, batch, embeddings)
+        # Unlike a square root of squares, a norm has a gradient at 0.
+        norms = [(gradient_of(each) * embeddings).norm(dim=1) for each in _classes(model, batch)]
+        return torch.stack(norms).norm(dim=0)
+
+
+def _classes(model: Classifier, batch: Batch) -> Tensor:
+    """[rounds, B], with every class that an example can have. Any other's logit is constant."""
+    if batch.candidates is None:
+        return torch.arange(len(model.labels), device=batch.device)[:, None].expand(-1, len(batch))
+    order = batch.candidates.argsort(dim=1, descending=True, stable=True)
+    return order[:, : int(batch.candidates.sum(1).max())].T

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from workloads.attributions.base import Method, generators
 from workloads.batching import Batch, Part
-from workloads.examples import Split
 from workloads.models.base import Classifier
 
 _TYPICAL_TOKENS = 60
@@ -25,7 +24,7 @@ class Occlusion(Method):
     def passes(self) -> int:
         return _TYPICAL_TOKENS
 
-    def scores(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
+    def scores(self, model: Classifier, batch: Batch) -> Tensor:
         effects = []
         for example, count in enumerate(_ordinary_counts(batch)):
             hidden = np.eye(count + 1, count, -1, dtype=np.bool_)
@@ -48,7 +47,7 @@ class Lime(Method):
     def passes(self) -> int:
         return self.lime_samples
 
-    def scores(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
+    def scores(self, model: Classifier, batch: Batch) -> Tensor:
         each = enumerate(zip(_ordinary_counts(batch), generators(batch, self.seed), strict=True))
         weights = [self._weights(model, batch, example, *rest) for example, rest in each]
         return _as_scores(batch, weights)

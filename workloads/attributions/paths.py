@@ -1,19 +1,29 @@
-"""Methods that average the predicted class's gradient along a path from a baseline."""
+"""Methods that average one class's gradient along a path from a baseline."""
 
+from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from pydantic import PrivateAttr
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from workloads.attributions.base import generators
 from workloads.attributions.gradients import GradientMethod
-from workloads.batching import Batch, Part, Tokens
+from workloads.batching import Batch, Part, Rows, Tokens
 from workloads.examples import Split
 from workloads.inference import PASSES_PER_GRADIENT
 from workloads.models.base import Classifier
 
-_BACKGROUND = 256  # training examples that baselines are drawn from
+_BACKGROUND = 256  # training examples that an analysis draws its baselines from
+
+
+class Step(NamedTuple):
+    at: Tensor  # [T, width], the embeddings at which the gradient is taken
+    stride: Tensor  # [T, width], the share of the way from the baseline that it stands for
 
 
 class PathMethod(GradientMethod):
@@ -25,23 +35,36 @@ class PathMethod(GradientMethod):
     def passes(self) -> int:
         return 1 + self.steps * PASSES_PER_GRADIENT
 
+    @abstractmethod
+    def path(self, model: Classifier, batch: Batch) -> Iterator[Step]: ...
+
+    def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
+        return self.signed(model, batch, classes).abs()
+
+    def signed(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
+        classes = model(batch).logits.argmax(1) if classes is None else classes
+
+        def term(at: Tensor, stride: Tensor) -> Tensor:
+            return (self.gradient(model, batch, at, classes) * stride).sum(1)
+
+        def recomputed(at: Tensor, stride: Tensor) -> Tensor:
+            """The backward pass makes a step's graph again, so memory does not grow with steps."""
+            return checkpoint(term, at.requires_grad_(), stride, use_reentrant=True)
+
+        each = recomputed if torch.is_grad_enabled() and self.steps > 1 else term
+        return torch.stack([each(*step) for step in self.path(model, batch)]).sum(0)
+
 
 class IntegratedGradients(PathMethod):
+    """From all-zero embeddings, by Gauss-Legendre quadrature."""
+
     name = "ig"
     label = "integrated gradients"
 
-    def scores(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
-        return self.signed(model, batch).abs()
-
-    @torch.no_grad()
-    def signed(self, model: Classifier, batch: Batch) -> Tensor:
-        """From all-zero embeddings, by Gauss-Legendre quadrature."""
-        embeddings, classes = model.embed(batch), model(batch).logits.argmax(1)
-        mean = torch.zeros_like(embeddings)
+    def path(self, model: Classifier, batch: Batch) -> Iterator[Step]:
+        embeddings = model.embed(batch)
         for node, weight in zip(*np.polynomial.legendre.leggauss(self.steps), strict=True):
-            gradient = self.gradient(model, batch, embeddings * (node + 1) / 2, classes)
-            mean.add_(gradient, alpha=weight / 2)
-        return (mean * embeddings).sum(1)
+            yield Step(embeddings * ((node + 1) / 2), embeddings * (weight / 2))
 
 
 class ExpectedGradients(PathMethod):
@@ -52,28 +75,27 @@ class ExpectedGradients(PathMethod):
     needs_training_rows = True
 
     seed: int = 0
+    _background: Rows = PrivateAttr()
 
-    def scores(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
-        return self.signed(model, batch, train).abs()
+    def prepared(self, model: Classifier, train: Split) -> Self:
+        return self.drawing_on(model.tokenise(train.sample(_BACKGROUND, self.seed)))
 
-    @torch.no_grad()
-    def signed(self, model: Classifier, batch: Batch, train: Split) -> Tensor:
-        background = model.tokenise(train.sample(_BACKGROUND, self.seed))
-        embeddings, classes = model.embed(batch), model(batch).logits.argmax(1)
+    def drawing_on(self, background: Rows) -> Self:
+        method = self.model_copy()
+        method._background = background
+        return method
+
+    def path(self, model: Classifier, batch: Batch) -> Iterator[Step]:
+        embeddings, background = model.embed(batch), self._background
         bounds = np.cumsum(batch.lengths)[:-1]
         ids, parts = (np.split(x.cpu().numpy(), bounds) for x in (batch.token_ids, batch.parts))
         rngs = generators(batch, self.seed)
-        total = embeddings.new_zeros(len(embeddings))
         for _ in range(self.steps):
             donors = [background[int(rng.integers(len(background)))] for rng in rngs]
-            borrowed = np.concatenate(list(map(_borrow, ids, parts, donors)))
-            baseline = model.embed(
-                replace(batch, token_ids=torch.tensor(borrowed).to(model.device))
-            )
+            borrowed = torch.tensor(np.concatenate(list(map(_borrow, ids, parts, donors))))
+            baseline = model.embed(replace(batch, token_ids=borrowed.to(batch.device)))
             shares = embeddings.new_tensor([rng.random() for rng in rngs])[batch.owners, None]
-            gradient = self.gradient(model, batch, baseline.lerp(embeddings, shares), classes)
-            total += (gradient * (embeddings - baseline)).sum(1)
-        return total / self.steps
+            yield Step(baseline.lerp(embeddings, shares), (embeddings - baseline) / self.steps)
 
 
 def _borrow(ids: np.ndarray, parts: np.ndarray, donor: Tokens) -> np.ndarray:

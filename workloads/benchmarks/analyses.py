@@ -55,7 +55,7 @@ def one_at_a_time(study: Study, rows: Rows) -> np.ndarray:
     for row in range(len(rows)):
         batch = rows.batch(np.array([row]), study.model.device)
         attention, output = _encoded(study.model, batch)
-        lots = Random().scores(study.model, batch, rows.examples)[: len(attention)]
+        lots = Random().scores(study.model, batch)[: len(attention)]
         results[:2, row] = [_share_to_flip(attention, output, by) for by in (attention, lots)]
 
         attention, output = _encoded(study.model, batch)

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import accumulate
 from statistics import median
 from typing import Any
 
@@ -22,6 +23,8 @@ class Comparison:
     seconds: dict[str, list[float]]
     """Each round's time, for xstance and for the baselines, the main one first."""
     notes: tuple[str, ...] = ()
+    peak_bytes: dict[str, int] = field(default_factory=dict)
+    """Of the tensors that a contender makes, and so without the weights."""
 
     @property
     def speedups(self) -> dict[str, float]:
@@ -35,6 +38,7 @@ class Comparison:
             "speedup": next(iter(self.speedups.values())),
             "speedups": self.speedups,
             "seconds": self.seconds,
+            "peak_bytes": self.peak_bytes,
             "notes": self.notes,
         }
 
@@ -42,9 +46,9 @@ class Comparison:
         lines = [self.task, self.hardware]
         for name, times in self.seconds.items():
             ratio = f"; xstance is {self.speedups[name]:.2f} times as fast" if name != OURS else ""
-            lines.append(
-                f"  {name}: {median(times):.3g} s ({min(times):.3g} to {max(times):.3g}){ratio}"
-            )
+            memory = f", {self.peak_bytes[name] / 1e6:,.0f} MB" if name in self.peak_bytes else ""
+            spread = f"{min(times):.3g} to {max(times):.3g}"
+            lines.append(f"  {name}: {median(times):.3g} s ({spread}){memory}{ratio}")
         return "\n".join([*lines, *self.notes])
 
 
@@ -54,6 +58,8 @@ def compare(
     device: torch.device,
     repeats: int | None,
     say: Say,
+    *,
+    with_memory: bool = False,
 ) -> Comparison:
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     repeats = repeats or _REPEATS
@@ -66,7 +72,21 @@ def compare(
                 seconds[name].append(elapsed)
     threads, torch_version = f"{torch.get_num_threads()} threads", f"torch {torch.__version__}"
     hardware = ", ".join([device_name(device), threads, torch_version])
-    return Comparison(task, hardware, seconds)
+    peaks = {name: _peak_bytes(each, device) for name, each in contenders.items() if with_memory}
+    return Comparison(task, hardware, seconds, peak_bytes=peaks)
+
+
+def _peak_bytes(contender: Callable[[], object], device: torch.device) -> int:
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        contender()
+        return torch.cuda.max_memory_allocated(device) - before
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        contender()
+    assert profile.kineto_results
+    changes = (each for each in profile.kineto_results.events() if each.name() == "[memory]")
+    return max(accumulate(each.nbytes() for each in sorted(changes, key=lambda e: e.start_ns())))
 
 
 def _time(contender: Callable[[], object], device: torch.device) -> float:

@@ -11,12 +11,16 @@ from workloads.errors import InputError
 from workloads.models.base import Classifier, ModelSettings
 from workloads.models.lstm import LstmSettings
 from workloads.models.transformer import TransformerSettings
+from workloads.models.transformer.frozen import BertJointSettings
+from workloads.models.transformer.tga import TgaSettings
 
 FORMAT = 1
 UNTRUSTED = "the model's encoder comes with code of its own; --trust-remote-code runs that"
 
 MODEL_KINDS: dict[str, type[ModelSettings]] = {
     "transformer": TransformerSettings,
+    "bert-joint": BertJointSettings,
+    "tga-net": TgaSettings,
     "lstm": LstmSettings,
 }
 

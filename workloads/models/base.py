@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
@@ -28,7 +29,12 @@ def among(candidates: Tensor | None, logits: Tensor) -> Tensor:
 class Output(NamedTuple):
     logits: Tensor  # [B, classes]
     states: Tensor  # [T, width], the last hidden states
-    attention: Tensor  # [T], the mean attention that a token receives; may be 0 if not asked for
+    attention_by_layer: list[Tensor]  # [T] each: what a token receives; may be 0 if not asked for
+
+    @property
+    def attention(self) -> Tensor:
+        """[T], the mean over the layers."""
+        return torch.stack(self.attention_by_layer).mean(0)
 
 
 class Pooling(NamedTuple):
@@ -63,6 +69,7 @@ class Classifier(nn.Module, ABC):
     paired: bool  # whether it was trained with topics
     tokenizer: Tokenizer
     mask_id: int  # the token that stands in for a hidden one
+    depth: int  # how many layers of attention it has
     token_budget: ClassVar[Mapping[str, int]]
     """Tokens in one pass, by type of device. It bounds memory, whatever the batch size."""
     _halvings = 0  # of that budget, for a device that proved too small
@@ -88,14 +95,35 @@ class Classifier(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """With no dropout, also in the middle of training."""
+        if training := self.training:
+            self.eval()
+        try:
+            yield
+        finally:
+            if training:
+                self.train()
+
+    @abstractmethod
+    def twice_differentiable(self) -> AbstractContextManager[None]:
+        """Within it, a forward pass avoids the fast kernels that have no second derivative."""
+
     def tokenise(self, examples: Split) -> Rows:
         def make() -> pa.Table:
             return token_table(map(self.tokenizer, examples))
 
-        if examples.cache is None:
-            return Rows.of(examples, self.labels, make())
-        identity = ["tokens", examples.digest, self.tokenizer.identity()]
-        return Rows.of(examples, self.labels, examples.cache.table(identity, make))
+        table = examples.once(self.tokenizer.identity(), make) if examples.cache else make()
+        return Rows.of(examples, self.labels, table)
+
+    def with_features(self, rows: Rows) -> Rows:
+        """With all that the model's frozen part, if it has one, makes of each example."""
+        return rows
+
+    def fit(self, train: Rows) -> Rows:
+        """Learn what no gradient teaches, and give the rows with their features."""
+        return self.with_features(train)
 
     def batches(self, rows: Rows, indices: Indices | None = None) -> Iterator[Batch]:
         """The examples, or all of them, in order and in batches that fit the token budget."""
@@ -154,6 +182,10 @@ class Classifier(nn.Module, ABC):
 
 class ModelSettings(Settings, ABC):
     kind: str
+    has_layers: ClassVar[bool] = False
+    """Whether it attends in several layers, and not just once."""
+    is_frozen: ClassVar[bool] = False
+    """Whether training leaves its hidden states as they are."""
 
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
@@ -167,6 +199,10 @@ class ModelSettings(Settings, ABC):
     def most_on_a_gpu(self) -> int:
         """How many such trials should fit a card of 16 GB."""
         return 1
+
+    def obstacle(self, dataset: Dataset) -> str | None:
+        """Why the model cannot be trained on this data, if so."""
+        return None
 
     def overruled(self) -> dict[str, str]:
         """The penalties that these settings turn off whatever their weights, and why."""

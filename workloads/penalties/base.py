@@ -1,13 +1,13 @@
 """A penalty is a term that is weighted and added to the cross-entropy."""
 
 from abc import ABC, abstractmethod
-from typing import Protocol
+from typing import NamedTuple, Protocol, Self
 
 from torch import Tensor
 
 from workloads.batching import Batch, Rows
 from workloads.examples import Dataset
-from workloads.models.base import ModelSettings, Output
+from workloads.models.base import Classifier, ModelSettings, Output
 from workloads.settings import Settings
 
 
@@ -19,12 +19,35 @@ class Penalty(Protocol):
         """The penalty's mean over the batch, before weighting."""
 
 
+class Cost(NamedTuple):
+    """Roughly what a penalty adds to training."""
+
+    passes: float = 0  # forward passes of one example, in an epoch
+    activations: float = 0  # as a share of those that a step keeps without it
+
+
 class PenaltySettings(Settings, ABC):
     weight: float
-    """At zero the penalty, and every other setting of it, plays no part in a trial."""
 
-    def check(self, model: ModelSettings, dataset: Dataset) -> None:
-        """Raise an `InputError` if the penalty would mean nothing for this model and data."""
+    @property
+    def is_active(self) -> bool:
+        """If not, none of its settings plays a part in a trial."""
+        return self.weight > 0
+
+    def fitted_to(self, dataset: Dataset) -> Self:
+        """As it is reported for this data."""
+        return self
+
+    def in_effect(self, model: ModelSettings, dataset: Dataset) -> Self:
+        """The one way of saying it that a key holds: settings that play no part are at defaults."""
+        return self
+
+    def cost(self, dataset: Dataset) -> Cost:
+        return Cost()
 
     @abstractmethod
-    def build(self, train: Rows) -> Penalty: ...
+    def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
+        """Why the penalty would mean nothing for this model and data, if so."""
+
+    @abstractmethod
+    def build(self, model: Classifier, train: Rows) -> Penalty: ...

@@ -4,15 +4,20 @@ from pydantic import Field
 from torch import Tensor
 
 from workloads.batching import Batch, Part, Rows
+from workloads.examples import Dataset
 from workloads.geometry import conicity
-from workloads.models.base import Output
+from workloads.models.base import Classifier, ModelSettings, Output
 from workloads.penalties.base import PenaltySettings
 
 
 class DiversitySettings(PenaltySettings):
     weight: float = Field(0.0, ge=0)
 
-    def build(self, train: Rows) -> "Conicity":
+    def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
+        reason = "a frozen encoder's states are not learnt"
+        return f"diversity.weight is above 0, but {reason}" if model.is_frozen else None
+
+    def build(self, model: Classifier, train: Rows) -> "Conicity":
         return Conicity()
 
 

@@ -1,42 +1,153 @@
 """The attribution prior: attributions should resemble the rationales of the annotated examples."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
+import numpy as np
+import torch
 from pydantic import Field
 from torch import Tensor
 
+from workloads.attributions.attention import Rollout
+from workloads.attributions.base import Differentiable
+from workloads.attributions.gradients import GradientTimesInput
+from workloads.attributions.paths import ExpectedGradients, IntegratedGradients
 from workloads.batching import Batch, Rows
+from workloads.distances import Loss
 from workloads.errors import InputError
 from workloads.examples import Dataset
-from workloads.models.base import ModelSettings, Output
-from workloads.penalties.base import PenaltySettings
+from workloads.kinship import BY_ATTENTION
+from workloads.models.base import Classifier, ModelSettings, Output
+from workloads.penalties.base import Cost, PenaltySettings
+from workloads.penalties.layers import ALL, Layers, layer_indices
 from workloads.rationales import Oracle, Targets, Weights
+from workloads.settings import Seed
 
 
 class PriorSettings(PenaltySettings):
     weight: float = Field(0.0, ge=0, alias="lambda")
-    attribution: Literal["maw"] = "maw"
-    loss: Literal["mse"] = "mse"
+    attribution: Literal["maw", "rollout", "gi", "ig", "eg"] = "maw"
+    layers: Layers = ALL
+    steps: int = Field(5, gt=0, le=1000)
+    loss: Loss = "mse"
     weights: Weights = "binary"
     oracle: Oracle = "gold"
+    budget: int | None = Field(None, ge=0)
+    seed: Seed = 0
 
-    def check(self, model: ModelSettings, dataset: Dataset) -> None:
-        if obstacle := model.attention_obstacle():
-            raise InputError(f"prior.lambda is above 0, but {obstacle}")
+    @property
+    def is_active(self) -> bool:
+        return self.weight > 0 and self.budget != 0
+
+    def fitted_to(self, dataset: Dataset) -> Self:
+        budget = self.budget and min(self.budget, len(dataset.train.annotated) or self.budget)
+        return self.model_copy(update={"budget": budget})
+
+    def in_effect(self, model: ModelSettings, dataset: Dataset) -> Self:
+        all_rationales = self.budget is None or self.budget >= len(dataset.train.annotated)
+        idle = {
+            "attribution": self.attribution == "rollout" and not model.has_layers,
+            "layers": self.attribution != "maw" or not model.has_layers,
+            "steps": self.attribution not in ("ig", "eg"),
+            "weights": self.loss not in ("mse", "mae"),
+            "budget": all_rationales,
+            "seed": all_rationales and self.oracle != "shuffled",
+        }
+        fields = type(self).model_fields
+        return self.model_copy(update={name: fields[name].default for name in idle if idle[name]})
+
+    def cost(self, dataset: Dataset) -> Cost:
+        """The factors are what `xstance bench priors` measures."""
+        classes, annotated = len(dataset.labels), len(dataset.train.annotated)
+        passes, activations = {
+            "maw": (0, 0),
+            "rollout": (3, 1),
+            "gi": (3 + 3 * classes, 1 + classes),
+        }.get(self.attribution, (8 * self.steps, 2))
+        rows = min(annotated, self.budget or annotated)
+        return Cost(passes * rows, activations * min(1, 2 * rows / len(dataset.train)))
+
+    def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
+        if self.attribution in BY_ATTENTION and (reason := model.attention_obstacle()):
+            return (
+                f"prior.lambda is above 0, but {reason}, so a prior on {self.attribution} would "
+                "change nothing; one on gi, ig or eg would"
+            )
         if not len(dataset.train.annotated):
-            raise InputError("prior.lambda is above 0, but no training example has a rationale")
+            return "prior.lambda is above 0, but no training example has a rationale"
+        if self.loss == "order" and self.oracle in ("uniform", "tfidf"):
+            return (
+                f"prior.loss: order ranks a rationale's words above the others, but the oracle "
+                f"{self.oracle} marks every word"
+            )
+        return None
 
-    def build(self, train: Rows) -> "AttributionPrior":
-        return AttributionPrior(Targets.of(train, self.weights, self.oracle))
+    def targets(self, train: Rows) -> Targets:
+        """With one seed, a smaller budget's examples lie inside a larger one's."""
+        targets = Targets.of(train, self.weights, self.oracle, self.seed)
+        drawn = np.random.default_rng(self.seed).permutation(train.examples.annotated)
+        return targets if self.budget is None else targets.first(self.budget, drawn)
+
+    def build(self, model: Classifier, train: Rows) -> "AttentionPrior | SecondPassPrior":
+        if not (targets := self.targets(train)).by_row:
+            raise InputError(
+                "prior.lambda is above 0, but no training rationale marks a word of its text as "
+                "the model reads it; is model.max_text_tokens too low?"
+            )
+        if self.attribution == "maw":
+            return AttentionPrior(targets, self.loss, layer_indices(self.layers, model.depth))
+        return SecondPassPrior(targets, self.loss, model, self._method(train))
+
+    def _method(self, train: Rows) -> Differentiable:
+        methods: dict[str, Differentiable] = {
+            "rollout": Rollout(),
+            "gi": GradientTimesInput(),
+            "ig": IntegratedGradients(steps=self.steps),
+            "eg": ExpectedGradients(steps=self.steps).drawing_on(train),
+        }
+        return methods[self.attribution]
 
 
 @dataclass(frozen=True)
-class AttributionPrior:
+class AttentionPrior:
+    """On MAW, which the pass that makes the predictions gives as well."""
+
     targets: Targets
+    loss: Loss
+    layers: list[int]
 
     def attention_for(self, batch: Batch) -> list[int]:
         return self.targets.annotated_in(batch)
 
     def __call__(self, batch: Batch, output: Output) -> Tensor:
-        return self.targets.omega(batch, output.attention).mean()
+        if not self.targets.annotated_in(batch):
+            return output.logits.new_zeros(())
+        attention = torch.stack([output.attention_by_layer[n] for n in self.layers]).mean(0)
+        return self.targets.omega(batch, attention, self.loss).mean()
+
+
+@dataclass(frozen=True)
+class SecondPassPrior:
+    """On a method that takes passes of its own: of the annotated examples, with no dropout."""
+
+    targets: Targets
+    loss: Loss
+    model: Classifier
+    method: Differentiable
+
+    def attention_for(self, batch: Batch) -> list[int]:
+        return []
+
+    def __call__(self, batch: Batch, output: Output) -> Tensor:
+        if not (places := self.targets.annotated_in(batch)):
+            return output.logits.new_zeros(())
+        annotated = batch.take(np.array(places))
+        with self.model.evaluating():
+            scores = self._drawn_anew().attribute(self.model, annotated, annotated.labels)
+        return self.targets.omega(annotated, scores, self.loss).sum() / len(batch)
+
+    def _drawn_anew(self) -> Differentiable:
+        """An analysis wants the same baselines at every call; training wants others."""
+        if isinstance(self.method, ExpectedGradients):
+            return self.method.model_copy(update={"seed": int(torch.randint(2**32, ()))})
+        return self.method

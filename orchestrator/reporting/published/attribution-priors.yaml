@@ -18,7 +18,12 @@ settings:
   train.epochs: 20
   train.batch_size: 32
   train.batches: shuffled
+  train.optimizer: adam
   train.learning_rate: 1.0e-5
+  train.warmup: 0
+  train.schedule: constant
+  train.clip_norm: null
+  train.patience: null
   train.weight_decay: 0
   train.amsgrad: false
   train.class_weights: equal
@@ -35,17 +40,21 @@ cases:
   10%: {where: {data.fraction: 0.1}, settings: {size.train: 1788, prior.lambda: 16384}}
   base: {where: {prior.lambda: 0, train.epochs: positive}}
   prior-bin:gold:
-    where: {prior.lambda: positive, prior.weights: binary, prior.oracle: gold}
-    settings: &maw {prior.attribution: maw, prior.loss: mse}
-  prior-tfidf:gold: {where: {prior.lambda: positive, prior.weights: tfidf, prior.oracle: gold}, settings: *maw}
-  prior-bin:tfidf: {where: {prior.lambda: positive, prior.weights: binary, prior.oracle: tfidf}, settings: *maw}
-  BERT-joint: {where: {model.kind: bert-joint}}
-  TGA Net: {where: {model.kind: tga-net}}
+    where: &prior {prior.lambda: positive, prior.attribution: maw, prior.loss: mse, prior.budget: null, prior.weights: binary, prior.oracle: gold}
+    settings: &layers {prior.layers: all}
+  prior-tfidf:gold: {where: {<<: *prior, prior.weights: tfidf}, settings: *layers}
+  prior-bin:tfidf: {where: {<<: *prior, prior.oracle: tfidf}, settings: *layers}
+  BERT-joint:
+    where: {model.kind: bert-joint, prior.lambda: 0, train.epochs: positive}
+    settings: &frozen {train.batch_size: 64, train.learning_rate: 1.0e-3}
+  TGA Net:
+    where: {model.kind: tga-net, prior.lambda: 0, train.epochs: positive}
+    settings: {<<: *frozen, model.dropout: 0.35, model.hidden_size: 401, model.clusters: 197, train.epochs: 50}
   λ = 0: {where: {prior.lambda: 0, train.epochs: positive}}
-  λ = 16384: {where: {prior.lambda: 16384}, settings: &gold {<<: *maw, prior.weights: binary, prior.oracle: gold}}
-  λ = 32768: {where: {prior.lambda: 32768}, settings: *gold}
-  λ = 49152: {where: {prior.lambda: 49152}, settings: *gold}
-  λ = 65536: {where: {prior.lambda: 65536}, settings: *gold}
+  λ = 16384: {where: {<<: *prior, prior.lambda: 16384}, settings: *layers}
+  λ = 32768: {where: {<<: *prior, prior.lambda: 32768}, settings: *layers}
+  λ = 49152: {where: {<<: *prior, prior.lambda: 49152}, settings: *layers}
+  λ = 65536: {where: {<<: *prior, prior.lambda: 65536}, settings: *layers}
 
 tables:
   - number: 2

@@ -70,7 +70,9 @@ class Report:
             Section(
                 "Tests in full",
                 remark=METHOD,
-                tables=list(Verdicts(answer.comparisons).tables()) if answer else [],
+                tables=[t for each in answer.everything for t in Verdicts(each).tables()]
+                if answer
+                else [],
             ),
         ]
         taken: set[tuple[type, str]] = set()
@@ -108,8 +110,13 @@ def _verdicts(summary: Summary, answer: Answer | None, figures: Figures) -> Sect
     if not answer:
         return Section("Verdicts", ["None: the sweep has no settings to compare on one test set."])
     verdicts = Verdicts(answer.comparisons)
-    statements = [*answer.on_choices(), *verdicts.sentences(), *verdicts.caveats()]
-    tables = list(verdicts.overview())
+    statements = [
+        *answer.on_choices(),
+        *verdicts.sentences(),
+        *answer.on_controls(),
+        *verdicts.caveats(),
+    ]
+    tables = [table for each in answer.everything for table in Verdicts(each).overview()]
     if answer.choices:
         tables.append(choices.table(answer.choices, summary, Labels(summary.run)))
     pictures = list(figures.of_choices())

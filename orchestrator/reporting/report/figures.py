@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from orchestrator.comparison.choice import DEV_F1, DEV_LOSS, Choice
+from orchestrator.comparison.choice import DEV_F1, Choice
 from orchestrator.comparison.design import Design, Group, is_numeric
 from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Metric, first_of_each_kind, main_metrics, spelt
@@ -45,7 +45,7 @@ class Figures:
 
     def of_choices(self) -> Iterable[Picture]:
         choices = self._answer.choices if self._answer else []
-        return _first(self._trade_off(each) for each in choices if each.criterion == DEV_LOSS)
+        return _first(self._trade_off(each) for each in choices if each.on_rationales)
 
     def of_results(self) -> Iterator[Picture]:
         cells = list(self._summary.run.cells)
@@ -53,8 +53,11 @@ class Figures:
         if self._answer:
             design = self._answer.comparisons.design
             groups = design.groups
-            on_f1_alone = any(each.criterion == DEV_F1 for each in self._answer.choices)
-            metrics = [*[DEV_F1] * on_f1_alone, *first_of_each_kind(main_metrics(self._summary))]
+            on_f1_alone = any(not each.on_rationales for each in self._answer.choices)
+            main = main_metrics(self._summary)
+            # A prior's own method is never drawn without the others.
+            drawn = {*first_of_each_kind(main), *(m for m in main if m.family == "rationale_loss")}
+            metrics = [*[DEV_F1] * on_f1_alone, *(metric for metric in main if metric in drawn)]
             yield from _first(self._by_setting(metric, design) for metric in metrics)
         yield from _first(map(self._training, groups))
         yield from _first(map(self._masking, cells))
@@ -88,10 +91,10 @@ class Figures:
 
     def _trade_off(self, choice: Choice) -> Picture:
         group, summary = choice.group, self._summary
-        scale = scale_of(summary, [DEV_LOSS], group.cells)
+        scale = scale_of(summary, [choice.criterion], group.cells)
         axes = _new_axes(f"Held-out rationale loss Ω{scale.unit}", "Dev macro-F1")
         for number, cell in enumerate(group.cells):
-            loss, f1 = (summary.spread(cell, metric.name) for metric in (DEV_LOSS, DEV_F1))
+            loss, f1 = (summary.spread(cell, metric.name) for metric in (choice.criterion, DEV_F1))
             if not (loss and f1):
                 continue
             x, dx = loss.mean / 10**scale.exponent, (loss.sd or 0) / 10**scale.exponent

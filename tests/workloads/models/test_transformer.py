@@ -183,7 +183,7 @@ def test_the_padded_route_gives_every_attribution_that_the_packed_one_does(model
     batch = model.tokenise(sample.dev).batch(np.arange(12), CPU)
     assert len({length.bit_length() for length in batch.lengths}) > 1
     for method in (MeanAttention(), Rollout(), Gradient(), Gradient(hold_attention=True)):
-        scores = [method.scores(each, batch, sample.train) for each in (padded, model)]
+        scores = [method.scores(each, batch) for each in (padded, model)]
         torch.testing.assert_close(*scores, atol=1e-5, rtol=1e-3)
     torch.testing.assert_close(padded.layers(batch), model.layers(batch), atol=1e-4, rtol=1e-3)
 

@@ -22,6 +22,24 @@ def recur(gates: Tensor, weight: Tensor, sizes: Sequence[int], orthogonal: bool)
     return _Recurrence.apply(gates, weight, list(sizes), orthogonal)
 
 
+def recur_plainly(gates: Tensor, weight: Tensor, sizes: Sequence[int], orthogonal: bool) -> Tensor:
+    """The same, left to autograd: slower, but its gradient has a gradient too."""
+    h = c = total = gates.new_zeros(sizes[0], weight.size(1))
+    states = []
+    for t, inputs in enumerate(gates.split(list(sizes))):
+        if len(inputs) < len(h):
+            h, c, total = h[: len(inputs)], c[: len(inputs)], total[: len(inputs)]
+        i, f, g, o = inputs.addmm(h, weight.T).chunk(4, 1)
+        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+        h = o.sigmoid() * c.tanh()
+        if orthogonal:
+            mean = total / max(t, 1)
+            h = h - mean * (h * mean).sum(1, True) / (mean.square().sum(1, True) + EPSILON)
+            total = total + h
+        states.append(h)
+    return torch.cat(states)
+
+
 class _Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -32,6 +33,7 @@ class Reading(NamedTuple):
 class LstmClassifier(Classifier):
     token_budget: ClassVar = {"cpu": 16384, "cuda": 131072}
     mask_id = UNKNOWN_ID
+    depth = 1
     tokenizer: WordTokenizer
 
     def __init__(
@@ -72,6 +74,17 @@ class LstmClassifier(Classifier):
     def undecayed(self) -> Iterator[nn.Parameter]:
         return self.attention.parameters()
 
+    @contextmanager
+    def twice_differentiable(self) -> Iterator[None]:
+        encoders = [each for each in (self.document, self.question) if each]
+        for encoder in encoders:
+            encoder.plain = True
+        try:
+            yield
+        finally:
+            for encoder in encoders:
+                encoder.plain = False
+
     def spell(self, token_ids: Sequence[int]) -> list[str]:
         return [self.tokenizer.words[token_id] for token_id in token_ids]
 
@@ -91,7 +104,7 @@ class LstmClassifier(Classifier):
         contexts = torch.zeros_like(questions).index_add(0, batch.owners[places], weighted)
         logits = self._decide(questions, batch.candidates, self.output.document(contexts))
         tokens = len(batch.owners)
-        return Output(logits, _spread(states, places, tokens), _spread(attention, places, tokens))
+        return Output(logits, _spread(states, places, tokens), [_spread(attention, places, tokens)])
 
     def poolings(self, batch: Batch) -> Iterator[Pooling]:
         _, states, attention, questions = self.read(batch)

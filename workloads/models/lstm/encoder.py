@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from workloads.examples import Indices
-from workloads.models.lstm.cell import recur
+from workloads.models.lstm.cell import recur, recur_plainly
 
 
 class Encoded(NamedTuple):
@@ -25,6 +25,7 @@ class LstmEncoder(nn.Module):
         self.directions = nn.ModuleList(nn.LSTM(inputs, width // count) for _ in range(count))
         self.width = width
         self.orthogonal = orthogonal
+        self.plain = False  # whether to leave the backward pass to autograd
 
     def forward(self, inputs: Tensor, lengths: Sequence[int]) -> Encoded:
         if not len(inputs):
@@ -63,12 +64,10 @@ class LstmEncoder(nn.Module):
 
     def _recur(self, lstm: nn.Module, inputs: Tensor, sizes: Indices) -> Tensor:
         # cuDNN cannot orthogonalise, and has no backward pass in evaluation mode.
-        if (
-            inputs.is_cuda
-            and not self.orthogonal
-            and (self.training or not torch.is_grad_enabled())
-        ):
+        cudnn_can = not self.orthogonal and (self.training or not torch.is_grad_enabled())
+        if inputs.is_cuda and cudnn_can and not self.plain:
             return lstm(PackedSequence(inputs, torch.from_numpy(sizes)))[0].data
         input_weight, recurrent_weight, input_bias, recurrent_bias = lstm.parameters()
         gates = F.linear(inputs, input_weight, input_bias + recurrent_bias)
-        return recur(gates, recurrent_weight, sizes.tolist(), self.orthogonal)
+        cell = recur_plainly if self.plain else recur
+        return cell(gates, recurrent_weight, sizes.tolist(), self.orthogonal)

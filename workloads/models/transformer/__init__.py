@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from pydantic import Field, PositiveInt
 from tokenizers import Tokenizer
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from workloads.batching import Batch, Part
 from workloads.datasets.store import DataStore
@@ -32,7 +34,9 @@ if TYPE_CHECKING:
 
 
 class TransformerSettings(ModelSettings):
-    kind: Literal["transformer"] = "transformer"
+    has_layers = True
+
+    kind: str = "transformer"
     encoder: str = Field("google-bert/bert-base-uncased", min_length=1)
     trust_remote_code: bool = False
     encoder_dropout: Probability | None = None
@@ -45,6 +49,10 @@ class TransformerSettings(ModelSettings):
     @property
     def title(self) -> str:
         return Path(self.encoder).name
+
+    @property
+    def classifier(self) -> type["TransformerClassifier"]:
+        return TransformerClassifier
 
     @property
     def runs_remote_code(self) -> bool:
@@ -80,12 +88,13 @@ class TransformerSettings(ModelSettings):
         stopwords = [] if start.table is None else start.table["word"].to_pylist()
         if describe_encoder(folder, code=trusted, stopwords=stopwords).digest != start.digest:
             raise RuntimeError(f"'{self.encoder}' here is not what the sweep was planned with")
-        model = TransformerClassifier(
+        model = self.classifier(
             self,
             dataset.labels,
             *load_pretrained(folder, self.encoder, self.encoder_dropout, trusted=trusted),
             stopwords=english_stopwords() if self.stopwords in NAMED_STOPWORDS else stopwords,
             paired=dataset.paired,
+            digest=start.digest,
             code=_code_in(folder) if trusted else {},
         )
         room = model.encoder.longest - model.tokenizer.beside_the_text(dataset.paired)
@@ -103,11 +112,12 @@ class TransformerSettings(ModelSettings):
         encoder = load_architecture(folder, packed=assets.pop("packed"), trusted=trusted)
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         code = _code_in(folder) if trusted else {}
-        return TransformerClassifier(self, labels, encoder, tokenizer, **assets, code=code)
+        return self.classifier(self, labels, encoder, tokenizer, **assets, code=code)
 
 
 class TransformerClassifier(Classifier):
     token_budget: ClassVar = {"cpu": 2048, "cuda": 16384}
+    tokenizer_type: ClassVar = SubwordTokenizer
     tokenizer: SubwordTokenizer
 
     def __init__(
@@ -120,18 +130,21 @@ class TransformerClassifier(Classifier):
         *,
         stopwords: Sequence[str] = (),
         paired: bool = True,
+        digest: str = "",
         code: Mapping[str, bytes] | None = None,
     ) -> None:
-        """`code` is the encoder's own source files, which are saved with the model."""
+        """`digest` names the encoder's files, and `code` is the source among them."""
         super().__init__()
         self.settings = settings
         self.labels = labels
         self.paired = paired
+        self.digest = digest
         self.mask_id = mask_id
-        self.tokenizer = SubwordTokenizer(
+        self.tokenizer = self.tokenizer_type(
             tokenizer, settings.max_text_tokens, settings.max_topic_tokens, stopwords
         )
         self.encoder = encoder
+        self.depth = encoder.depth
         self._code = code or {}
         self.head = nn.Sequential(
             nn.Dropout(settings.dropout),
@@ -146,6 +159,9 @@ class TransformerClassifier(Classifier):
                 f"{self.settings.title} has attention of its own kind, so it runs on padded "
                 "batches, which is slower."
             )
+
+    def twice_differentiable(self) -> AbstractContextManager[None]:
+        return sdpa_kernel(SDPBackend.MATH)
 
     def spell(self, token_ids: Sequence[int]) -> list[str]:
         return [self.tokenizer.backend.id_to_token(token_id) or "" for token_id in token_ids]
@@ -163,9 +179,18 @@ class TransformerClassifier(Classifier):
     ) -> Output:
         packing = self.encoder.packing(batch.lengths, attention_for, hold=hold_attention)
         states = self._encode(batch, packing, embeddings)[-1]
-        means = [batch.mean_by_example(states, pooled) for pooled in _pooled_parts(batch)]
-        logits = among(batch.candidates, self.head(torch.cat(means, dim=1)))
-        return Output(logits, states, packing.mean_attention())
+        logits = among(batch.candidates, self.decide(self.features(batch, states)))
+        return Output(logits, states, packing.attention_by_layer())
+
+    def states(self, batch: Batch) -> Tensor:
+        return self._encode(batch, self.encoder.packing(batch.lengths))[-1]
+
+    def features(self, batch: Batch, states: Tensor) -> Tensor:
+        """[B, ·]: all that the decision needs of the last hidden states."""
+        return torch.cat([batch.mean_by_example(states, each) for each in _pooled_parts(batch)], 1)
+
+    def decide(self, features: Tensor) -> Tensor:
+        return self.head(features)
 
     def layers(self, batch: Batch) -> list[Tensor]:
         return self._encode(batch, self.encoder.packing(batch.lengths), every_layer=True)
@@ -173,7 +198,7 @@ class TransformerClassifier(Classifier):
     def rollout(self, batch: Batch) -> Tensor:
         packing = self.encoder.packing(batch.lengths, keep_maps=True)
         self._encode(batch, packing)
-        pooled = torch.stack(_pooled_parts(batch), dim=1).float()
+        pooled = torch.stack(_pooled_parts(batch), dim=1).to(packing.maps[0][0].dtype)
         # The head reads two means, so each part's tokens share half of the weight.
         weights = (pooled / batch.sum_by_example(pooled).clamp(min=1)[batch.owners]).mean(1)
         reaching = list(weights.split(batch.lengths))
@@ -193,7 +218,7 @@ class TransformerClassifier(Classifier):
             embeddings = self.embed(batch)
         with mixed_precision(self.device):
             layers = self.encoder(embeddings, batch.segments, batch.positions, packing, every_layer)
-        return [states.float() for states in layers]
+        return [states.to(embeddings.dtype) for states in layers]
 
     def save_assets(self, folder: Path) -> None:
         from workloads.models.transformer.loading import save_architecture
@@ -201,9 +226,14 @@ class TransformerClassifier(Classifier):
         save_architecture(self.encoder, folder)
         for name, source in self._code.items():
             (folder / name).write_bytes(source)
-        assets = {"packed": self.encoder.packed, "paired": self.paired, "mask_id": self.mask_id}
-        stopwords = {"stopwords": sorted(self.tokenizer.stopwords)}
-        (folder / "encoder.json").write_text(json.dumps(assets | stopwords))
+        assets = {
+            "packed": self.encoder.packed,
+            "paired": self.paired,
+            "digest": self.digest,
+            "mask_id": self.mask_id,
+            "stopwords": sorted(self.tokenizer.stopwords),
+        }
+        (folder / "encoder.json").write_text(json.dumps(assets))
         self.tokenizer.backend.save(str(folder / "tokenizer.json"))
 
 

@@ -23,6 +23,7 @@ class Encoder(nn.Module, ABC):
         super().__init__()
         self.transformer = transformer
         self.width: int = transformer.config.hidden_size
+        self.depth: int = transformer.config.num_hidden_layers
         self.has_segments = getattr(transformer.config, "type_vocab_size", 0) > 1
         # RoBERTa and its kin number their positions from just past the padding id.
         padding_id = getattr(getattr(transformer, "embeddings", None), "padding_idx", None)
@@ -72,7 +73,7 @@ class Encoder(nn.Module, ABC):
         self._attend_by(IMPLEMENTATION if self.packed else "eager")
         packing = self.packing(lengths, [0])
         (together,) = self(self.embed(token_ids), torch.zeros_like(token_ids), positions, packing)
-        attended = bool(packing.mean_attention().any())
+        attended = bool(packing.attention_by_layer()[0].any())
         return attended and torch.allclose(together, torch.cat(alone), rtol=1e-3, atol=1e-3)
 
     def _attend_by(self, implementation: str) -> None:
@@ -129,7 +130,7 @@ class PaddedEncoder(Encoder):
             wanted = any(map(packing.wants_map, group))
             with _Softmaxes(real.size(1), keep=wanted, hold=packing.hold) as softmaxes:
                 layers = self._states(every_layer, types, inputs_embeds=inputs, attention_mask=real)
-            if softmaxes.count != self.transformer.config.num_hidden_layers:
+            if softmaxes.count != self.depth:
                 raise ValueError("its attention is not one map over all tokens in each layer")
             for row, example in enumerate(group):
                 n = lengths[example]
@@ -171,5 +172,7 @@ class _Softmaxes(TorchFunctionMode):
         weights = result.detach() if self._hold else result
         self.count += 1
         if self._keep:
-            self.maps.append(weights.float().mean(1))
+            self.maps.append(
+                weights.mean(1, dtype=torch.promote_types(weights.dtype, torch.float32))
+            )
         return weights

@@ -6,9 +6,6 @@ from functools import lru_cache
 from pathlib import Path
 
 import pyarrow as pa
-from huggingface_hub import constants, snapshot_download, try_to_load_from_cache
-from huggingface_hub.errors import HFValidationError
-from huggingface_hub.utils import validate_repo_id
 
 from workloads.errors import InputError, NotAtHandError
 from workloads.models.base import Pretrained
@@ -23,9 +20,12 @@ def locate_encoder(name: str, *, download: bool = True, code: bool = False) -> P
     """The encoder's folder. A cached copy wins over the Hub, so that keys stay put."""
     if Path(name).is_dir():
         return _whole(Path(name), name)
+    from huggingface_hub import try_to_load_from_cache  # an LSTM's sweep need not wait for this
+    from huggingface_hub.utils import validate_repo_id
+
     try:
         validate_repo_id(name)
-    except HFValidationError:
+    except ValueError:
         raise InputError(
             f"model.encoder: '{name}' is neither a folder nor the name of a Hugging Face model"
         ) from None
@@ -65,6 +65,8 @@ def _names_code(folder: Path) -> bool:
 
 
 def _download(name: str, patterns: list[str]) -> Path:
+    from huggingface_hub import constants, snapshot_download
+
     try:
         return Path(snapshot_download(name, allow_patterns=patterns))
     except Exception as error:  # the Hub's client raises its HTTP library's errors too

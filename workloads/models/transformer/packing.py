@@ -57,11 +57,9 @@ class Packing:
         self.maps: list[list[Tensor]] = []  # for each layer and example, [queries, keys]
         self._received: list[Tensor] = []  # [T] for each layer so far
 
-    def mean_attention(self) -> Tensor:
-        """[T]: the mean over layers, heads and queries, before dropout; 0 if not watched."""
-        if not self._received:
-            return torch.zeros(sum(self.lengths), device=self.device)
-        return torch.stack(self._received).mean(0)
+    def attention_by_layer(self) -> list[Tensor]:
+        """[T] each: the mean over heads and queries, before dropout; 0 if not watched."""
+        return self._received or [torch.zeros(sum(self.lengths), device=self.device)]
 
     def wants_map(self, example: int) -> bool:
         return self.keep_maps or example in self.watched
@@ -82,7 +80,8 @@ class Packing:
             q, k = q.detach(), k.detach()
         if self.keep_maps:
             pairs = zip(*(x.transpose(0, 1).split(self.lengths, 1) for x in (q, k)), strict=True)
-            self.maps.append([rules.scores(a, b).float().softmax(-1).mean(0) for a, b in pairs])
+            wide = torch.promote_types(q.dtype, torch.float32)
+            self.maps.append([rules.scores(*pair).softmax(-1, wide).mean(0) for pair in pairs])
         # A GPU would idle between many small kernels; a CPU would waste its time on padding.
         attend = self.attend_padded if q.is_cuda else self.attend_one_by_one
         return attend(q, k, v, rules)

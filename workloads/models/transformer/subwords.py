@@ -1,6 +1,7 @@
 """An example as an encoder's input: its tokenizer's own template for a text and a topic."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
@@ -33,7 +34,14 @@ class SubwordTokenizer:
 
     def identity(self) -> object:
         limits = self.max_text_tokens, self.max_topic_tokens
-        return [self.backend.to_str(), *limits, sorted(self.stopwords)]
+        return [type(self).__name__, self.backend.to_str(), *limits, sorted(self.stopwords)]
+
+    @cached_property
+    def frame(self) -> tuple[list[int], list[int]]:
+        """The special tokens before and after a text that has no topic."""
+        whole = self.backend.encode("a")
+        ordinary = np.flatnonzero(np.logical_not(whole.special_tokens_mask))
+        return whole.ids[: ordinary[0]], whole.ids[ordinary[-1] + 1 :]
 
     def __call__(self, example: Example) -> Tokens:
         sources = [(Part.TEXT, example.text, self.max_text_tokens)]
@@ -64,6 +72,20 @@ class SubwordTokenizer:
         encoding = self.backend.encode(text, add_special_tokens=False)
         encoding.truncate(limit)
         return encoding
+
+
+class ContentTokenizer(SubwordTokenizer):
+    """Leaves stopwords out of the input, and only then cuts it."""
+
+    def __call__(self, example: Example) -> Tokens:
+        tokens = super().__call__(example)
+        kept = tokens.parts == Part.SPECIAL
+        for part, limit in ((Part.TEXT, self.max_text_tokens), (Part.TOPIC, self.max_topic_tokens)):
+            kept[np.flatnonzero(tokens.pooled & (tokens.parts == part))[:limit]] = True
+        return tokens.select(kept)
+
+    def _encode(self, text: str, limit: int) -> Encoding:
+        return self.backend.encode(text, add_special_tokens=False)
 
 
 def _skip_space(text: str, start: int, end: int) -> int:

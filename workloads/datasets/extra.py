@@ -1,0 +1,139 @@
+"""Extra test sets: other rows to score a trained model on, such as another domain's."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from workloads.datasets import DATASETS, DataSettings
+from workloads.datasets.own.cells import as_label
+from workloads.datasets.own.records import Remarks, RowError
+from workloads.datasets.own.table import Table
+from workloads.datasets.paths import absolute
+from workloads.datasets.store import DataStore
+from workloads.errors import InputError, NotAtHandError, brief
+from workloads.examples import Dataset, Split
+from workloads.settings import refuse_unknown_keys
+
+SECTION = "extra_tests"
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
+_COLUMNS = [f"columns.{role}" for role in DataSettings(name="sample").mapped_columns]
+_SETTINGS = ("name", "file", "encoding", "sheet", "skip_incomplete", "labels.THEIRS", *_COLUMNS)
+
+
+class ExtraTest(NamedTuple):
+    name: str
+    source: DataSettings  # a named data set, or one file
+    labels: dict[str, str]  # the model's, for those of its own that are spelt otherwise
+
+    def read(self, store: DataStore) -> tuple[Split, list[str]]:
+        """The rows, and warnings. Of a source that has splits, they are the test split's."""
+        if not self.source.file:
+            dataset = store.load(self.source)
+            return dataset.test, [note for note in dataset.notes if "Warning" in note]
+        remarks = Remarks()
+        table = Table.read(store.local(self.source.file), self.source, remarks)
+        rows = table.by_side().get("test", table.examples)
+        return rows, [f"Warning: {remark}" for remark in remarks]
+
+    def fitted(self, rows: Split, dataset: Dataset) -> Split:
+        """The rows as a model of this data set can take them."""
+        where, ours = f"{SECTION}.{self.name}", {each.casefold(): each for each in dataset.labels}
+        given = {theirs.casefold(): label for theirs, label in self.labels.items()}
+        if dataset.paired and not rows.paired:
+            raise InputError(f"{where}: no row has a topic, though the training rows do")
+        column, labels = rows.table["label"], []
+        for theirs in (distinct := pc.unique(column)).to_pylist():
+            label = given.get(theirs.casefold(), theirs)
+            if label not in dataset.labels and label.casefold() not in ours:
+                row = rows.table["id"][pc.index(column, theirs).as_py()].as_py()
+                raise InputError(
+                    f"{where}: in {self.source.title}, the row with the id {brief(row)} has the "
+                    f"label {brief(label)}, but the model's are {brief(list(dataset.labels))}; "
+                    f"say which it is with --set {where}.labels.{theirs}=…"
+                )
+            labels.append(label if label in dataset.labels else ours[label.casefold()])
+        rows = rows.with_column("label", pa.array(labels).take(pc.index_in(column, distinct)))
+        return rows if dataset.paired else rows.with_column("topic", pa.nulls(len(rows)))
+
+
+class ExtraTests:
+    """A sweep's, each read once."""
+
+    def __init__(self, tests: Iterable[ExtraTest], store: DataStore) -> None:
+        self.notes: list[str] = []
+        self.fitted: dict[DataSettings, dict[str, Split]] = {}
+        self._read: list[tuple[ExtraTest, Split]] = []
+        for test in tests:
+            try:
+                rows, warnings = test.read(store)
+            except NotAtHandError as error:
+                if store.may_download:
+                    raise
+                self.notes.append(f"The extra test set {test.name} is left out, because {error}.")
+                continue
+            self._read.append((test, rows))
+            self.notes += [f"The extra test set {test.name} has {len(rows):,} rows.", *warnings]
+
+    def of(self, settings: DataSettings, dataset: Dataset) -> dict[str, Split]:
+        """By name, for the models of one data set."""
+        if settings not in self.fitted:
+            self.fitted[settings] = {t.name: t.fitted(rows, dataset) for t, rows in self._read}
+        return self.fitted[settings]
+
+
+def is_setting(key: str) -> bool:
+    return key.startswith(f"{SECTION}.")
+
+
+def names_a_file(key: str, value: Any) -> bool:
+    """`extra_tests.NAME` is short for its `name` or, if no data set is called so, its `file`."""
+    setting = key.split(".", 2)[2:]
+    is_text = is_setting(key) and isinstance(value, str) and bool(value)
+    return is_text and (setting == ["file"] or not (setting or value in DATASETS))
+
+
+def anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    return {
+        key: absolute(key, value, folder) if names_a_file(key, value) else value
+        for key, value in settings.items()
+    }
+
+
+def names_in(config: Mapping[str, Any]) -> list[str]:
+    return list(dict.fromkeys(key.split(".")[1] for key in config if is_setting(key)))
+
+
+def overridden(config: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """A set that is given other rows loses all that was said of the earlier ones."""
+    sources = {k: v for k, v in later.items() if k.split(".", 2)[2:] in ([], ["name"], ["file"])}
+    anew = {*names_in(sources)}
+    return {k: v for k, v in config.items() if anew.isdisjoint(names_in({k: v}))} | dict(later)
+
+
+def from_config(config: Mapping[str, Any]) -> dict[str, ExtraTest]:
+    """By name. One that is set to null is left out."""
+    kept = (name for name in names_in(config) if config.get(f"{SECTION}.{name}", ...) is not None)
+    return {name: _read(name, config) for name in kept}
+
+
+def _read(name: str, config: Mapping[str, Any]) -> ExtraTest:
+    where = f"{SECTION}.{name}"
+    if not _NAME.fullmatch(name):
+        raise InputError(f"{where}: a name has up to 40 ASCII letters, digits, '-' and '_'")
+    own = {key: value for key, value in config.items() if key.startswith(f"{where}.")}
+    if short := config.get(where):
+        own[f"{where}.file" if names_a_file(where, short) else f"{where}.name"] = short
+    labels = {key: own.pop(key) for key in list(own) if key.startswith(f"{where}.labels.")}
+    refuse_unknown_keys(own, (f"{where}.{setting}" for setting in _SETTINGS))
+    if bool(own.get(f"{where}.name")) == bool(own.get(f"{where}.file")):
+        raise InputError(f"{where} needs either a file or the name of a data set")
+    try:
+        mapped = {key.split(".", 3)[3]: as_label(value) for key, value in labels.items()}
+    except RowError as error:
+        raise InputError(f"{where}.labels: {error}") from None
+    return ExtraTest(name, DataSettings.from_config(where, own), mapped)

@@ -1,0 +1,91 @@
+"""BERT-joint (Allaway and McKeown 2020): the stance model, frozen and without stopwords."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from workloads.batching import Batch, Rows
+from workloads.devices import precision
+from workloads.examples import Dataset
+from workloads.models.base import Output, among
+from workloads.models.transformer import TransformerClassifier, TransformerSettings
+from workloads.models.transformer.subwords import ContentTokenizer
+
+
+class BertJointSettings(TransformerSettings):
+    is_frozen = True
+
+    kind: str = "bert-joint"
+
+    @classmethod
+    def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
+        return {"train.batch_size": 64, "train.learning_rate": 1e-3}
+
+    @property
+    def title(self) -> str:
+        return f"BERT-joint on {Path(self.encoder).name}"
+
+    @property
+    def classifier(self) -> type[TransformerClassifier]:
+        return FrozenClassifier
+
+    def attention_obstacle(self) -> str | None:
+        return f"the encoder of {self.kind} is frozen and its attention is not learnt"
+
+    def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:
+        return {k: v for k, v in super().identity(dataset).items() if k != "encoder_dropout"}
+
+
+class FrozenClassifier(TransformerClassifier):
+    tokenizer_type = ContentTokenizer
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.encoder.requires_grad_(False)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.encoder.eval()
+        return self
+
+    def with_features(self, rows: Rows) -> Rows:
+        table = rows.examples.once(self._identity(), lambda: self._features(rows))
+        features = table["features"].chunk(0).values.to_numpy().reshape(len(rows), -1)
+        return replace(rows, features=features)
+
+    def forward(
+        self,
+        batch: Batch,
+        *,
+        embeddings: Tensor | None = None,
+        attention_for: Sequence[int] = (),
+        hold_attention: bool = False,
+    ) -> Output:
+        if batch.features is None or embeddings is not None or attention_for:
+            return super().forward(
+                batch,
+                embeddings=embeddings,
+                attention_for=attention_for,
+                hold_attention=hold_attention,
+            )
+        return Output(among(batch.candidates, self.decide(batch.features)), torch.empty(0), [])
+
+    def _identity(self) -> list[object]:
+        """All that decides an example's features. A trial's seed is not among it."""
+        return [self.settings.kind, self.digest, self.tokenizer.identity(), precision(self.device)]
+
+    @torch.no_grad()
+    def _features(self, rows: Rows) -> pa.Table:
+        def encode() -> list[np.ndarray]:
+            return [self.features(b, self.states(b)).cpu().numpy() for b in self.batches(rows)]
+
+        with self.evaluating():
+            features = np.concatenate(self.within_memory(encode))
+        column = pa.FixedSizeListArray.from_arrays(features.ravel(), features.shape[1])
+        return pa.table({"features": column})
