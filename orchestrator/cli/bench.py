@@ -11,10 +11,13 @@ from workloads.errors import InputError, unknown
 
 def bench(
     name: Annotated[
-        str, typer.Argument(help="encoder-step, priors, lstm-epoch, analyses or sweep-overhead.")
+        str,
+        typer.Argument(
+            help="encoder-step, maw-prior, priors, lstm-epoch, analyses or sweep-overhead."
+        ),
     ] = "encoder-step",
     repeats: Annotated[
-        int | None, typer.Option(min=1, help="Timed rounds. Default: 3, or 1 of sweep-overhead.")
+        int | None, typer.Option(min=1, help="Timed rounds. Default: 3 for most.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:

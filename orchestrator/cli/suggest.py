@@ -42,7 +42,7 @@ def suggest(
     axes = dict.fromkeys(axis for each in found for axis in each.setting)
     table = new_table(*axes, "‖∇ task‖", "‖∇ prior‖", "equal at λ", "try λ from", "to")
     for setting, balance in found:
-        figures = (f"{each:.3g}" for each in (*balance, balance.weight))
+        figures = (f"{float(f'{each:.3g}'):.9g}" for each in (*balance, balance.weight))
         bounds = (f"{each:.12g}" for each in balance.range)
         table.add_row(*(str(setting.get(axis, "")) for axis in axes), *figures, *bounds)
     stdout().print(table)

@@ -1,6 +1,6 @@
 """What each prior adds to a training step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from workloads.benchmarks.encoder_step import ANNOTATED, BATCH_SIZE, Steps
@@ -18,7 +18,16 @@ _ENCODER = {
 }
 
 
+def maw_prior(repeats: int | None, say: Say) -> Comparison:
+    """A difference of a few percent takes many rounds to see."""
+    return _beside_no_prior((), repeats or 15, say)
+
+
 def priors(repeats: int | None, say: Say) -> Comparison:
+    return _beside_no_prior(("rollout", "gi", "ig", "eg"), repeats, say)
+
+
+def _beside_no_prior(others: Sequence[str], repeats: int | None, say: Say) -> Comparison:
     steps = Steps(_ENCODER, best_device())
     model, rows = steps.model, steps.objective.rows
 
@@ -30,7 +39,7 @@ def priors(repeats: int | None, say: Say) -> Comparison:
         OURS: partial(step, steps.objective),
         "with no prior": partial(step, Objective(model, rows, {})),
     }
-    for name in ("rollout", "gi", "ig", "eg"):
+    for name in others:
         prior = PriorSettings.model_validate({"lambda": 1, "attribution": name})
         contenders[f"with one on {name}"] = partial(step, Objective(model, rows, {"prior": prior}))
     task = (

@@ -1,5 +1,6 @@
 """Timing contenders in turn, so that a machine's drift falls on all of them alike."""
 
+import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -82,6 +83,7 @@ def _peak_bytes(contender: Callable[[], object], device: torch.device) -> int:
         before = torch.cuda.memory_allocated(device)
         contender()
         return torch.cuda.max_memory_allocated(device) - before
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it announces each start and stop
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         contender()
     assert profile.kineto_results

@@ -61,9 +61,9 @@ class PriorSettings(PenaltySettings):
         classes, annotated = len(dataset.labels), len(dataset.train.annotated)
         passes, activations = {
             "maw": (0, 0),
-            "rollout": (3, 1),
-            "gi": (3 + 3 * classes, 1 + classes),
-        }.get(self.attribution, (8 * self.steps, 2))
+            "rollout": (4, 1),
+            "gi": (5 + 7 * classes, 1 + classes),
+        }.get(self.attribution, (12 * self.steps, 2))
         rows = min(annotated, self.budget or annotated)
         return Cost(passes * rows, activations * min(1, 2 * rows / len(dataset.train)))
 
