@@ -65,6 +65,14 @@ def test_the_example_sweep_loads(tmp_path):
     assert len(load_sweep(str(tmp_path / "s.yaml"), "smoke").specs) == 5
 
 
+def test_the_examples_of_cases_and_of_extra_tests_load(tmp_path):
+    (tmp_path / "s.yaml").write_text(re.findall(r"```yaml\n(.+?)```", SWEEPS, re.S)[1])
+    assert len(load_sweep(str(tmp_path / "s.yaml")).specs) == 6
+    page = (ROOT / "docs" / "extra-tests.md").read_text()
+    (tmp_path / "s.yaml").write_text(re.search(r"```yaml\n(.+?)```", page, re.S)[1])
+    assert load_sweep(str(tmp_path / "s.yaml")).extra_tests["german"].labels["FAVOR"] == "pro"
+
+
 def test_the_page_on_own_data_has_a_sweep_that_loads_and_every_recognised_column(tmp_path):
     page = (ROOT / "docs" / "own-data.md").read_text()
     (tmp_path / "s.yaml").write_text(re.search(r"```yaml\n(.+?)```", page, re.S)[1])

@@ -47,15 +47,13 @@ def analyze(
     """Run analyses or extra test sets on a sweep's trained trials. Nothing is trained."""
     console = stderr()
     with console.status("Planning…"):
-        from orchestrator.cli.downloads import download_bars
+        from orchestrator.cli.downloads import data_store
         from orchestrator.engine.joining import check_before_planning
         from orchestrator.reanalysis import plan_analyses, remember_added
         from orchestrator.reporting import plans
         from orchestrator.runner import Runner
         from orchestrator.space.recorded import recorded_sweep
-        from orchestrator.storage import copy_of
         from orchestrator.workspace import Workspace
-        from workloads.datasets.store import DataStore
         from workloads.models import UNTRUSTED
 
         workspace, address = Workspace.open(root), None if dry_run else address
@@ -64,10 +62,7 @@ def analyze(
         sweep = recorded_sweep(name, run, analyses or [], overrides or [])
         if not trust_remote_code and any(spec.model.runs_remote_code for spec in sweep.specs):
             raise InputError(UNTRUSTED)  # the workspace may be somebody else's
-    with console.status("Reading the data…"), download_bars() as observer:
-        store = DataStore(
-            data_dir.expanduser(), download=not dry_run, observer=observer, copy_of=copy_of
-        )
+    with console.status("Reading the data…"), data_store(data_dir, download=not dry_run) as store:
         plan, left_out = plan_analyses(sweep, run, workspace, store)
 
     with Runner(plan, workspace, console, address, tracking_uri) as runner:

@@ -10,17 +10,26 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TaskID, TimeRemai
 from orchestrator.cli.terminal import stderr
 
 if TYPE_CHECKING:
+    from workloads.cache import Cache
     from workloads.datasets.download import Observer
     from workloads.datasets.store import DataStore
 
 
 @contextmanager
-def data_store(data_dir: Path) -> Iterator["DataStore"]:
+def data_store(
+    data_dir: Path, *, download: bool = True, cache: "Cache | None" = None
+) -> Iterator["DataStore"]:
     from orchestrator.storage import copy_of
     from workloads.datasets.store import DataStore
 
     with download_bars() as observer:
-        yield DataStore(data_dir.expanduser(), observer=observer, copy_of=copy_of)
+        yield DataStore(
+            data_dir.expanduser(),
+            download=download,
+            observer=observer,
+            cache=cache,
+            copy_of=copy_of,
+        )
 
 
 @contextmanager

@@ -25,16 +25,13 @@ def suggest(
 ) -> None:
     """Suggest a range of λ for each of a sweep's priors, from gradient norms on a few batches."""
     with stderr().status("Taking gradients…"):
-        from orchestrator.cli.downloads import download_bars
+        from orchestrator.cli.downloads import data_store
         from orchestrator.reporting.terminal import new_table
         from orchestrator.space import load_sweep
-        from orchestrator.storage import copy_of
         from orchestrator.suggestion import suggestions
-        from workloads.datasets.store import DataStore
 
         sweep = load_sweep(name, profile, overrides or [])
-        with download_bars() as observer:
-            store = DataStore(data_dir.expanduser(), observer=observer, copy_of=copy_of)
+        with data_store(data_dir) as store:
             found = list(suggestions(sweep, store, batches))
     if as_json:
         print_json({"sweep": sweep.name, "suggestions": [each.record() for each in found]})

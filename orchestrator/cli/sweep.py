@@ -45,31 +45,25 @@ def sweep(
     """Train and analyse whichever of a sweep's trials the workspace still lacks."""
     console = stderr()
     with console.status("Planning…"):
-        from orchestrator.cli.downloads import download_bars
+        from orchestrator.cli.downloads import data_store
         from orchestrator.engine.joining import check_before_planning
         from orchestrator.plan import Planner
         from orchestrator.reporting import plans
         from orchestrator.runner import Runner
         from orchestrator.search import Exploration
         from orchestrator.space import load_sweep
-        from orchestrator.storage import copy_of
         from orchestrator.workspace import Workspace
         from orchestrator.workspace.outages import patiently
         from workloads.cache import Cache
-        from workloads.datasets.store import DataStore
 
         chosen = load_sweep(name, profile, overrides or [])
         workspace, address = Workspace.open(root), None if dry_run else address
         check_before_planning(address, workspace.root)
     cache = Cache(workspace.cache_folder, defer=True)
-    with console.status("Reading the data…"), download_bars() as observer:
-        store = DataStore(
-            data_dir.expanduser(),
-            download=not dry_run,
-            observer=observer,
-            cache=cache,
-            copy_of=copy_of,
-        )
+    with (
+        console.status("Reading the data…"),
+        data_store(data_dir, download=not dry_run, cache=cache) as store,
+    ):
         planner = Planner(chosen, workspace, store)
         exploration = Exploration(planner, chosen.search) if chosen.search else None
         plan = exploration.plan() if exploration else planner.plan(chosen.specs)

@@ -81,6 +81,8 @@ def _grid(plan: Plan) -> str:
         [c["seed"] for c in search.cells[0]] if search else [s.seed for s in sweep.specs]
     )
     text = " × ".join(f"{axis} {_listed(values)}" for axis, values in axes.items())
+    if sweep.has_cases:
+        text += ", as the cases have it"
     if sweep.excluded:
         text += f"; {counted(sweep.excluded, 'trial')} left out by exclude"
     if not search and (shared := len(sweep.specs) - len(plan.run.trials)):

@@ -42,6 +42,7 @@ class Sweep:
     overrides: tuple[str, ...] = ()
     overridden: tuple[str, ...] = ()
     """The trial settings that `--set` fixed: with the axes, they tell a trial from its kin."""
+    has_cases: bool = False
     excluded: int = 0
     search: Search | None = None
 
@@ -79,6 +80,7 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
                 key for key in command_line.settings if key in grid.fixed and key not in grid.ranges
             ),
             specs=specs,
+            has_cases=any(case.axes for case in grid.cases),
             excluded=excluded,
             search=search,
             overrides=tuple(overrides),

@@ -164,6 +164,36 @@ def test_with_one_seed_the_choice_says_that_f1_ruled_nothing_out(tmp_path):
     assert "None could be ruled out by its F1, as there are too few seeds" in sentence
 
 
+def test_gold_is_tested_against_each_control_and_a_prior_by_another_method(tmp_path):
+    def results(config):
+        loss = {"gold": 1, "shuffled": 3, "uniform": 1}[config["prior.oracle"]]
+        return {"rationale_loss.maw": loss, "rationale_loss.gi": 1}
+
+    made = MadeUp(
+        tmp_path, {"prior.oracle": ["gold", "shuffled", "uniform"], "prior.lambda": [1, 2]}, results
+    )
+    found = answer(made)
+    tests = {
+        (each["baseline"], each["candidate"], each["verdict"])
+        for each in found.document()["controls"]
+        if each["metric"] == "rationale_loss.maw"
+    }
+    assert tests == {("shuffled", "gold", "better"), ("uniform", "gold", "no clear difference")}
+    assert "gold against prior oracle = shuffled (λ = 1): better on" in " ".join(found.in_brief())
+    assert found.document()["notes"][-1].endswith("has changed is told by GI.")
+
+
+def test_lambda_is_chosen_by_the_method_that_the_prior_trains(tmp_path):
+    def results(config):
+        return {
+            LOSS: 1 + config["prior.lambda"],
+            "dev.rationale_loss.gi": 9 - config["prior.lambda"],
+        }
+
+    made = MadeUp(tmp_path, {"prior.attribution": ["maw", "gi"], "prior.lambda": [0, 5]}, results)
+    assert [each.chosen.values["prior.lambda"] for each in answer(made).choices] == [0, 5]
+
+
 def test_the_points_of_a_search_are_compared_whole(tmp_path):
     made = MadeUp(tmp_path, {"prior.lambda": [0, 5], "train.epochs": [1, 2]}, lambda _: None)
     search = SearchRecord(values={}, metric="", planned=1, draws=(), over=True, confirmed=())

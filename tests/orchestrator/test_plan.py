@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.forecast import Rehearsals
 from orchestrator.keys import key_of
 from orchestrator.space import load_sweep
 from orchestrator.workspace import Workspace
@@ -13,6 +14,7 @@ from tests.support.plans import make_plan
 from workloads.datasets import sample as sample_package
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
+from workloads.spec import TrialSpec
 
 SPLITS = ("train", "dev", "test")
 
@@ -87,9 +89,99 @@ def test_whatever_can_change_a_result_changes_the_key(plan):
         "train.epochs=9",
         "train.batch_size=9",
         "train.learning_rate=0.9",
+        *(f"prior.{each}" for each in ("attribution=rollout", "attribution=gi", "layers=1")),
+        *(f"prior.{each}" for each in ("loss=kl", "oracle=shuffled", "oracle=uniform", "budget=9")),
+        *(f"train.{each}" for each in ("optimizer=adamw", "warmup=0.1", "schedule=linear")),
+        *(f"train.{each}" for each in ("clip_norm=1", "patience=1")),
     ]
     keys = {key(plan("prior.lambda=1", change)) for change in ["prior.lambda=1", *changes]}
     assert len(keys) == 1 + len(changes)
+
+
+@pytest.mark.parametrize(
+    ("settings", "idle", "telling"),
+    [
+        (["prior.attribution=gi"], ["prior.layers=1", "prior.steps=9"], "prior.attribution=ig"),
+        (["prior.attribution=ig"], ["prior.seed=1", "prior.budget=133"], "prior.steps=9"),
+        (["prior.loss=kl"], ["prior.weights=tfidf", "prior.budget=519"], "prior.budget=132"),
+        (["prior.oracle=shuffled"], [], "prior.seed=1"),
+        (["prior.budget=9"], [], "prior.seed=1"),
+        (["prior.lambda=0"], ["prior.lambda=5", "prior.budget=0"], "model.kind=bert-joint"),
+        (["prior.lambda=0", "model.kind=tga-net"], ["model.encoder_dropout=0"], "model.clusters=3"),
+    ],
+)
+def test_a_setting_counts_only_where_it_plays_a_part(plan, settings, idle, telling):
+    keys = [key(plan("prior.lambda=1", *settings, *more)) for more in ([], idle, [telling])]
+    assert keys[0] == keys[1] != keys[2]
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ("model.variant=vanilla", "45d21f90e7077908486e7ff2"),
+        ("model.variant=diversity", "b6985dc72ff846f353c023c8"),
+        (
+            "model.variant=orthogonal prior.lambda=64 prior.weights=tfidf",
+            "b8a87a874846c6ebef30983a",
+        ),
+        (
+            "model.variant=vanilla prior.lambda=1 prior.oracle=tfidf data.fraction=0.5",
+            "cec688a3be1f35bb7a662605",
+        ),
+    ],
+)
+def test_an_lstm_keeps_its_key_as_settings_are_added(tmp_path, settings, expected):
+    sweep = load_sweep("lstm", "quick", ["seeds=0", *settings.split()])
+    store = DataStore(tmp_path, download=False)
+    assert key(make_plan(sweep, Workspace.open(tmp_path), store).run) == expected
+
+
+def test_so_do_a_transformers_settings(sample):
+    known = {
+        "9176f2ea5685f166a6394b8e": {},
+        "568c09a4ee606d7d0031139c": {"prior.lambda": 16384},
+        "311c6a2a12506d3bea6332fc": {
+            "diversity.weight": 0.5,
+            "model.encoder_dropout": 0,
+            "train.epochs": 3,
+        },
+    }
+    specs = (TrialSpec.from_config({"data.name": "sample"} | each) for each in known.values())
+    assert [key_of(spec.identity(sample)) for spec in specs] == list(known)
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ("model.kind=bert-joint prior.lambda=1", "bert-joint is frozen"),
+        ("model.kind=tga-net prior.lambda=1 prior.attribution=rollout", "tga-net is frozen"),
+        ("model.kind=bert-joint diversity.weight=1", "frozen encoder's states are not learnt"),
+        ("prior.lambda=1 prior.loss=order prior.oracle=uniform", "marks every word"),
+        ("prior.lambda=1 prior.layers=3", "the encoder has 2"),
+    ],
+)
+def test_what_means_nothing_is_refused_before_any_work(tmp_path, encoder, settings, reason):
+    sweep = load_sweep(str(write_sweep(tmp_path / "s.yaml", encoder)), None, settings.split())
+    workspace = Workspace.open(tmp_path / "runs")
+    with pytest.raises(InputError, match=reason):
+        Rehearsals(make_plan(sweep, workspace, DataStore(tmp_path)), workspace)
+
+
+def test_attention_that_is_not_learnt_takes_only_a_gradient_prior(make_lstm_spec, sample):
+    settings = {"prior.lambda": 1, "model.attention": "uniform"}
+    make_lstm_spec(settings | {"prior.attribution": "gi"}).check(sample)
+    with pytest.raises(InputError, match="uniform attention is not learnt"):
+        make_lstm_spec(settings).check(sample)
+
+
+def test_tga_net_needs_topics(make_spec, single):
+    with pytest.raises(InputError, match="the data has no topics"):
+        make_spec({"model.kind": "tga-net"}).check(single)
+
+
+def test_a_test_file_is_no_axis(plan, own_files, tmp_path):
+    with pytest.raises(InputError, match="list the other test sets under extra_tests"):
+        plan(*own_files, f"data.test=[{tmp_path}/test.jsonl, {tmp_path}/dev.jsonl]")
 
 
 def test_a_key_follows_the_encoders_files_and_not_their_place(plan, encoder, tmp_path, sample):

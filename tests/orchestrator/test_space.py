@@ -3,7 +3,6 @@ import re
 import pytest
 
 from orchestrator.space import load_sweep
-from orchestrator.space.layers import shipped_sweeps
 from workloads.errors import InputError
 
 BASE = "defaults: {data: {name: sample}}\n"
@@ -20,28 +19,6 @@ def load(tmp_path):
 
 def values(sweep, *keys):
     return {tuple(spec.to_config()[key] for key in keys) for spec in sweep.specs}
-
-
-@pytest.mark.parametrize("name", shipped_sweeps())
-def test_every_shipped_sweep_and_profile_loads(name):
-    whole = load_sweep(name)
-    assert whole.description
-    assert all(load_sweep(name, profile).specs for profile in whole.profiles)
-
-
-def test_the_lambda_sweep_is_table_10():
-    sweep = load_sweep("lambda")
-    table = {1: (0, 2, 3, 4), 0.25: (0, 1, 2, 3, 4), 0.1: (0, 1, 2, 3)}
-    cells = {(fraction, 16384 * n) for fraction, steps in table.items() for n in steps}
-    assert values(sweep, "data.fraction", "prior.lambda") == cells
-    assert len(sweep.specs) == 3 * len(cells)
-    recipe = ("model.encoder", "train.epochs", "train.batch_size", "train.learning_rate")
-    assert values(sweep, *recipe) == {("google-bert/bert-base-uncased", 20, 32, 1e-5)}
-    small = load_sweep("lambda", "cpu")
-    assert values(small, *recipe, "data.fraction") == {
-        ("sentence-transformers/all-MiniLM-L6-v2", 3, 32, 1e-4, 0.1)
-    }
-    assert small.analyses[1].examples == 300
 
 
 def test_one_value_fixes_a_setting_and_a_list_makes_an_axis(load):
@@ -61,6 +38,52 @@ def test_exclude_matches_defaults_seeds_and_lists(load):
     assert values(sweep, "prior.lambda", "seed") == {(0, 0), (3, 0), (3, 1)}
 
 
+MIXED = (
+    BASE
+    + """
+grid: {model.kind: [transformer, bert-joint, lstm], model.variant: [vanilla, orthogonal]}
+cases:
+  - {if: {model.kind: transformer}, then: {prior.lambda: [0, 8], train.epochs: 3}}
+  - {if: {prior.lambda: 8}, then: {train.epochs: 5}}
+profiles:
+  p: {train.epochs: 2, cases: [{if: {model.kind: lstm}, then: {train.epochs: 7}}]}
+"""
+)
+
+
+def test_cases_apply_in_order_and_later_layers_override_them(load):
+    def points(*arguments):
+        configs = [spec.to_config() for spec in load(MIXED, *arguments).specs]
+        return [(c["model.kind"][0], c["prior.lambda"], c["train.epochs"]) for c in configs]
+
+    assert load(MIXED).axes == ("model.kind", "model.variant", "prior.lambda")
+    assert points() == [("t", 0, 3), ("t", 8, 5), ("b", 0, 20), ("l", 0, 8), ("l", 0, 8)]
+    assert points("p") == [("t", 0, 2), ("t", 8, 2), ("b", 0, 2), ("l", 0, 7), ("l", 0, 7)]
+    assert points("p", ["train.epochs=1", "prior.lambda=0", "model.variant=vanilla"]) == [
+        (kind, 0, 1) for kind in "tbl"
+    ]
+    with pytest.raises(InputError, match="variant is a setting of the lstm"):
+        load(MIXED, None, ["model.kind=[transformer, bert-joint]"])
+
+
+@pytest.mark.parametrize(
+    ("attribution", "given", "methods"),
+    [
+        ("maw", None, ["maw", "gi"]),
+        ("ig", None, ["maw", "gi", "ig"]),
+        ("maw", "[maw, rollout]", ["maw", "gi", "rollout"]),
+        ("eg", "[gi, random]", ["maw", "gi", "random"]),
+        ("maw", "[lime]", ["lime"]),
+    ],
+)
+def test_a_prior_is_also_scored_by_a_method_of_another_family(load, attribution, given, methods):
+    text = BASE + "grid: {prior.lambda: [0, 1]}\nanalyses: [rationale-loss, plausibility]"
+    sets = [f"{name}.methods={given}" for name in ("rationale-loss", "plausibility") if given]
+    sweep = load(text, None, [f"prior.attribution={attribution}", *sets])
+    assert [analysis.methods for analysis in sweep.analyses] == [methods] * 2
+    assert attribution in sweep.scores.methods
+
+
 def test_paths_are_relative_to_where_they_are_written(load, tmp_path, monkeypatch):
     (tmp_path / "here").mkdir()
     monkeypatch.chdir(tmp_path / "here")
@@ -70,6 +93,8 @@ def test_paths_are_relative_to_where_they_are_written(load, tmp_path, monkeypatc
     assert load(text, None, ["data.name=sample"]).specs[0].data.train is None
 
 
+CASE = BASE + "cases: [{if: {%s}, then: {%s}}]"
+LONG = list(range(999))
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)
 )
@@ -88,6 +113,18 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
             "profile p: unknown setting 'seed'; did you mean 'seeds'?",
         ),
         (BASE + "exclude: [{prior.weights: tfdif}]", "exclude: prior.weights should be"),
+        (BASE + "cases: [{model.kind: lstm}]", "should have 'if' and 'then'"),
+        (CASE % ("model.kind: lsmt", "train.epochs: 1"), "did you mean 'lstm'?"),
+        (CASE % ("data.name: sample", "train.epoch: 1"), "cases: unknown setting 'train.epoch'"),
+        (CASE % ("data.name: sample", "train.epochs: -1"), "cases: train.epochs should be"),
+        (CASE % ("data.name: sample", "train.epochs: []"), "should have a value"),
+        (CASE % ("train.epochs: 20", "prior.lambda: 1"), "which the sweep does not set"),
+        (CASE % ("seed: 0", f"prior.lambda: {LONG}, train.epochs: {LONG}"), "limit of 20,000"),
+        (BASE + "extra_tests: {a b: sst}", "a name has up to 40"),
+        (BASE + "extra_tests: {a: {fiel: x.csv}}", "did you mean 'extra_tests.a.file'?"),
+        (BASE + "extra_tests: {a: {sheet: x}}", "extra_tests.a needs either a file or the name"),
+        (BASE + "extra_tests: {a: [x.csv, y.csv]}", "extra_tests.a.name should be"),
+        (BASE + "extra_tests: x.csv", "did you mean 'extra_tests.NAME'?"),
         (BASE + "seeds: !!bool maybe", "does not fit its tag"),
         ("defaults: {data: vast}", "did you mean 'data.name'?"),
         (BASE + "gird: {}", "unknown section 'gird'; did you mean 'grid'?"),

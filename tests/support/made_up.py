@@ -51,7 +51,7 @@ class MadeUp:
 
     def _trial(self, given, results):
         dataset = _dataset(given["data.name"], **self._options)
-        data.store(self.workspace, [dataset], [])
+        data.store(self.workspace, dataset.splits.values(), [])
         config = canonical(TrialSpec.from_config(given).fitted_to(dataset).to_config())
         scores = AnalysisEntry(name="scores", key="0", settings={}, passes=1)
         entry = TrialEntry(

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
+from operator import truediv
 from statistics import median
 from typing import Any
 
@@ -29,8 +30,9 @@ class Comparison:
 
     @property
     def speedups(self) -> dict[str, float]:
-        ours = median(self.seconds[OURS])
-        return {name: median(times) / ours for name, times in self.seconds.items() if name != OURS}
+        """Each is the median of the rounds' own ratios, in which drift cancels."""
+        ours, theirs = self.seconds[OURS], (each for each in self.seconds if each != OURS)
+        return {name: median(map(truediv, self.seconds[name], ours)) for name in theirs}
 
     def document(self) -> dict[str, Any]:
         return {
