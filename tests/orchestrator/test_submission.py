@@ -60,6 +60,26 @@ def project(tmp_path, encoder, monkeypatch):
     return folder
 
 
+def test_the_files_of_cases_and_extra_tests_go_too(project, tmp_path, monkeypatch):
+    cases = [{"if": {"data.dev": "dev.jsonl"}, "then": {"model": {"encoder": "encoder"}}}]
+    data = {"train": "train.jsonl", "dev": "dev.jsonl", "test": "test.jsonl"}
+    tests = {"a": "other $(dev).jsonl", "b": {"file": "dev.jsonl"}, "c": "sample"}
+    Path("t.yml").write_text(
+        yaml.safe_dump({"defaults": {"data": data}, "cases": cases, "extra_tests": tests})
+    )
+
+    def steps(*arguments):
+        plan = make_plan(load_sweep(*arguments), Workspace(SHARED), DataStore(tmp_path))
+        return plan.run.trials[0].analyses
+
+    expected = steps("t.yml", None, ["extra_tests.d=train.jsonl"])
+    parcel, arguments = pack(tmp_path / "parcel", "t.yml", None, "extra_tests.d=train.jsonl")
+    monkeypatch.chdir(parcel.runtime_env()["working_dir"])
+    shutil.rmtree(project)
+    assert steps(*arguments) == expected
+    assert len(expected) == 5
+
+
 DEVS = "data.dev=[dev.jsonl, other $(dev).jsonl]"
 
 

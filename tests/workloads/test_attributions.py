@@ -108,6 +108,7 @@ def test_rollout_is_the_product_of_the_eager_models_layers(model, sample, encode
         torch.testing.assert_close(ours, sum(means) / 2, **CLOSE)
 
 
+@torch.no_grad()
 def test_holding_attention_leaves_only_the_path_through_the_states(any_model, sample):
     """In the known model a word's second dimension reaches the output by attention alone."""
     model, data = known_model(focus=1.0), known_data()
