@@ -1,7 +1,7 @@
 """Which analyses a trial gets, and their keys."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -58,16 +58,28 @@ def choose(
     return Chosen(tuple(entries), skipped)
 
 
-def with_added(entry: TrialEntry, folder: TrialFolder) -> TrialEntry:
-    """With the finished analyses that `xstance analyze` added, where it has none of the name."""
+def with_added(entry: TrialEntry, folder: TrialFolder, named: Container[str]) -> TrialEntry:
+    """With the finished analyses that `xstance analyze` added, where it has none of the name.
+
+    An extra test set that the sweep has `named` is what the sweep says, if anything.
+    """
     assert entry.data
     listed = {each.name for each in entry.analyses}
-    added = (
+    added = [each for each in folder.added(entry.data.digests["test"]) if each.name not in listed]
+    tests = {name: each for name, each in extra_tests_of(added).items() if name not in named}
+    current = (None, *tests.values(), *extra_tests_of(entry.analyses).values())
+    done = (
         each
-        for each in folder.added(entry.data.digests["test"])
-        if each.name not in listed and folder.training.result() and folder.analysis(each).result()
+        for each in added
+        if each.extra in current and folder.training.result() and folder.analysis(each).result()
     )
-    return entry.model_copy(update={"analyses": (*entry.analyses, *added)})
+    return entry.model_copy(update={"analyses": (*entry.analyses, *done)})
+
+
+def extra_tests_of(analyses: Iterable[AnalysisEntry]) -> dict[str, ExtraEntry]:
+    """A set's rows are those that it was scored on."""
+    scored = (each.extra for each in analyses if each.analysis == Scores.name)
+    return {each.name: each for each in scored if each}
 
 
 def skip_notes(entries: Sequence[TrialEntry]) -> Iterator[str]:

@@ -99,7 +99,7 @@ def _check_sweep(
 def _reader(model: "Classifier") -> list[Reader]:
     from workloads.batching import Part
 
-    tokenizer, limit = model.tokenizer, model.settings.model_dump().get("max_text_tokens")
+    tokenizer, limit = model.tokenizer, model.settings.max_text_tokens
 
     def reach(example: Example) -> int:
         tokens = tokenizer(example)

@@ -162,7 +162,7 @@ class Planner:
         if known := self._complete.get(wanted):
             return known
         folder = self.workspace.trial(entry).folder
-        state = self.workspace.trial(with_added(entry, folder)).state()
+        state = self.workspace.trial(with_added(entry, folder, self.sweep.extra_tests)).state()
         if state.complete and self.sweep.search:
             self._complete[wanted] = state
         return state

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from orchestrator.analysis_plan import choose
+from orchestrator.analysis_plan import choose, extra_tests_of
 from orchestrator.plan import Plan
 from orchestrator.space import Sweep
 from orchestrator.space.layers import as_list
@@ -34,8 +34,9 @@ def plan_analyses(
         assert entry.data
         if spec.data not in datasets:
             datasets[spec.data] = data.load(workspace, entry.data)
-        dataset, known = datasets[spec.data], (each.extra for each in entry.analyses if each.extra)
-        tests = {each.name: data.load_split(workspace, each.digest) for each in known}
+        dataset, known = datasets[spec.data], extra_tests_of(entry.analyses)
+        kept = (each for each in known.values() if each.name not in sweep.extra_tests)
+        tests = {each.name: data.load_split(workspace, each.digest) for each in kept}
         tests |= extra.of(spec.data, dataset)
         asked = choose((sweep.scores, *sweep.analyses), entry.key, spec.model, dataset, tests)
         state = workspace.trial(entry.model_copy(update={"analyses": asked.entries})).state()
@@ -52,7 +53,7 @@ def plan_analyses(
             each
             for each in entry.analyses
             if each.analysis in own or folder.analysis(each).result()
-            if not each.extra or each.extra.digest == tests[each.extra.name].digest
+            if each.extra in (None, *extra_tests_of(asked.entries).values())
         )
         merged = {each.name: each for each in (*earlier, *asked.entries)}
         changes = {
@@ -83,5 +84,5 @@ def remember_added(plan: Plan, workspace: Workspace) -> None:
             for each in entry.analyses
             if each.analysis in names or (each.extra and each.extra.name in tests)
         ]
-        if entry.data and added and folder.training.result():
-            folder.add(entry.data.digests["test"], added)
+        if entry.data and (added or tests) and folder.training.result():
+            folder.add(entry.data.digests["test"], added, replacing_tests=tests)

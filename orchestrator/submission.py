@@ -73,7 +73,9 @@ class Parcel:
             value for each in configs for key, value in each.items() if may_be_a_path(key, value)
         }
 
-        used |= {each.source.file for each in sweep.extra_tests.values() if each.source.file}
+        used |= {
+            each.source.file for each in sweep.extra_tests.values() if each and each.source.file
+        }
 
         def place(key: str, given: str, folder: Path) -> str:
             path = (absolute if names_a_file(key, given) else anchored)(key, given, folder)

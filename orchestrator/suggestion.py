@@ -38,7 +38,7 @@ def suggestions(sweep: Sweep, store: DataStore, batches: int) -> Iterator[Sugges
         assert isinstance(prior, PriorSettings)
         prior = prior.model_copy(update={"weight": 1.0, "budget": prior.budget or None})
         if obstacle := spec.model.obstacle(dataset) or prior.obstacle(spec.model, dataset):
-            raise InputError(obstacle)
+            raise InputError(f"no λ can be suggested: {obstacle}")
         shape = spec.data, spec.model, spec.train.batch_size
         alike[shape].setdefault(prior.in_effect(spec.model, dataset), spec)
 

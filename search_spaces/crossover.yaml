@@ -8,11 +8,9 @@ grid:
 # Each LSTM's λ is in the range that `xstance suggest` gives, and was not tuned.
 cases:
   - if: {model.kind: lstm}
-    then: {model.variant: diversity}
-  - if: {model.kind: lstm, data.name: babi1}
-    then: {prior.lambda: [0, 128]}
-  - if: {model.kind: lstm, data.name: vast}
-    then: {prior.lambda: [0, 65536]}
+    then: {model.variant: diversity, prior.lambda: [0, 128]}
+  - if: {prior.lambda: 128, data.name: vast}
+    then: {prior.lambda: 65536}
   - if: {model.kind: transformer}
     then: {prior.lambda: [0, 49152]}
 
@@ -27,10 +25,10 @@ profiles:
     faithfulness.examples: 100
     conicity.examples: 300
     cases:
-      - if: {model.kind: lstm, data.name: babi1}
-        then: {train.epochs: 20}
+      - if: {model.kind: lstm}
+        then: {model.vectors: null, train.epochs: 20}
       - if: {model.kind: lstm, data.name: vast}
-        then: {model.vectors: null, model.embedding_size: 100, model.hidden_size: 128, train.epochs: 4}
+        then: {model.embedding_size: 100, model.hidden_size: 128, train.epochs: 4}
       - if: {model.kind: transformer}
         then:
           data.fraction: 0.1

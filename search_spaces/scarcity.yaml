@@ -11,10 +11,10 @@ grid:
 
 # The λ that the paper chose for each amount of data.
 cases:
-  - if: {model.kind: transformer, data.fraction: [1.0, 0.25]}
+  - if: {model.kind: transformer}
     then: {prior.lambda: [0, 49152]}
-  - if: {model.kind: transformer, data.fraction: 0.1}
-    then: {prior.lambda: [0, 16384]}
+  - if: {prior.lambda: 49152, data.fraction: 0.1}
+    then: {prior.lambda: 16384}
 
 # The paper has TGA Net on the full data alone.
 exclude:
@@ -27,6 +27,7 @@ profiles:
   cpu:
     data.fraction: [0.25, 0.1]
     model.encoder: sentence-transformers/all-MiniLM-L6-v2
+    exclude: []
     cases:
       - if: {model.kind: transformer}
         then: {train.epochs: 3, train.learning_rate: 1e-4}

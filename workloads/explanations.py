@@ -74,7 +74,9 @@ def _explanations(model: Classifier, examples: Split, method: Method) -> Iterato
             example, in_text = next(remaining), rows[index].parts == Part.TEXT
             tokens = rows[index].select(in_text)
             places = tokens.starts.tolist(), tokens.ends.tolist()
-            words = shaded(example.text, *places, of_tokens[in_text])
+            words = shaded(
+                example.text, *places, of_tokens[in_text], model.settings.max_text_tokens
+            )
             yield Explanation(
                 example, dict(zip(model.labels, of_labels, strict=True)), method.name, words
             )

@@ -31,9 +31,14 @@ def levels(scores: Scores) -> Scores:
     return np.select([scores > limit + margin, (scores >= limit - margin) & (scores > 0)], [1, 0.5])
 
 
-def shaded(text: str, starts: Sequence[int], ends: Sequence[int], scores: Scores) -> list[Word]:
-    """A word takes the highest level of its tokens, and their share of all the words' scores."""
-    read = max(ends, default=0)
+def shaded(
+    text: str, starts: Sequence[int], ends: Sequence[int], scores: Scores, limit: int | None
+) -> list[Word]:
+    """A word takes the highest level of its tokens, and their share of all the words' scores.
+
+    With fewer tokens than the model's `limit`, it read to the end, though maybe not every word.
+    """
+    read = max(ends) if len(ends) == limit else len(text)
     cut = _SPELT.search(text, read)  # a tokenizer may drop marks and invisible characters
     level_at, score_at = np.zeros((2, len(text)))
     for start, end, level, score in zip(starts, ends, levels(scores), scores, strict=True):

@@ -59,7 +59,7 @@ def rehearse(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) ->
     if "train" in targets:
         usable = list(targets["train"].by_row)[:1] or [0]
         marked = model.tokenise(annotated["train"].examples.take(usable))
-    for penalty in {each for spec in specs for each in spec.active_penalties.values()}:
+    for penalty in {each for spec in specs for each in spec.penalties_in_effect(dataset).values()}:
         penalty.build(model, marked)  # which refuses what it cannot do with this model
 
     predict(model, few)

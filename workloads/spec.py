@@ -97,9 +97,11 @@ class TrialSpec:
 
     def check(self, dataset: Dataset) -> None:
         self.train.fitted_to(dataset).check(dataset)
-        penalties = (each.obstacle(self.model, dataset) for each in self.active_penalties.values())
-        for obstacle in filter(None, (self.model.obstacle(dataset), *penalties)):
+        if obstacle := self.model.obstacle(dataset):
             raise InputError(obstacle)
+        for name, penalty in self.active_penalties.items():
+            if obstacle := penalty.obstacle(self.model, dataset):
+                raise InputError(f"{penalty.dotted_keys(name)[0]} is above 0, but {obstacle}")
 
     def notes(self) -> Iterator[str]:
         for name, reason in self.model.overruled().items():

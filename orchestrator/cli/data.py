@@ -103,6 +103,6 @@ def _named_in(sweep: str, profile: str | None, overrides: list[str]) -> dict[str
 
     chosen = load_sweep(sweep, profile, overrides)
     configs = [spec.to_config() for spec in chosen.specs]
-    configs += [each.source.to_config("data") for each in chosen.extra_tests.values()]
+    configs += [each.source.to_config("data") for each in chosen.extra_tests.values() if each]
     keys = "data.name", "model.vectors", "model.encoder", "model.trust_remote_code"
     return {key: sorted({each[key] for each in configs if each.get(key)}) for key in keys}

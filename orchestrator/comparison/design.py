@@ -13,6 +13,7 @@ from workloads.errors import InputError, brief
 
 LAMBDA = "prior.lambda"
 ORACLE = "prior.oracle"
+_Setting = tuple[tuple[str, Any], ...]
 _NAMING_THE_DATA = ("data.name", *OwnFiles.dotted_keys("data"))
 
 
@@ -35,7 +36,9 @@ class Group(NamedTuple):
 @dataclass(frozen=True)
 class Design:
     by: str
-    varied: tuple[str, ...]  # with it, a search's other keys: a point's values change together
+    varied: tuple[
+        str, ...
+    ]  # with it, the keys that change along: a search's others, or a λ of its own
     baseline: Any
     groups: list[Group]
 
@@ -54,16 +57,30 @@ class Design:
             raise InputError(f"{by} never is {brief(baseline)} in {run.title}. Its values: {known}")
         first = next(iter(meant), None)
 
-        cells: defaultdict[tuple[tuple[str, Any], ...], list[Cell]] = defaultdict(list)
+        if tied := not run.searches and _has_a_lambda_for_each(run, by):
+            varied = (by, LAMBDA)
+        cells: defaultdict[tuple[bool, _Setting], list[Cell]] = defaultdict(list)
         for cell in run.cells:
-            cells[tuple(each for each in cell.values.items() if each[0] not in varied)].append(cell)
+            cells[tied and cell.values[LAMBDA] > 0, _but(cell, *varied)].append(cell)
         groups = []
-        for others, members in cells.items():
+        for (_, others), members in cells.items():
             found = next((cell for cell in members if cell.values[by] == first), None)
             if by in searched and baseline is None:
                 found = members[0]  # each search has points of its own
             groups.append(Group(dict(others), found, members))
         return cls(by, varied, first, groups)
+
+
+def _has_a_lambda_for_each(run: SweepRun, axis: str) -> bool:
+    """Whether the axis's values have one λ above 0 each, and not the same."""
+    priors = [cell for cell in run.cells if axis != LAMBDA and cell.values.get(LAMBDA)]
+    one_each = len({_but(cell, LAMBDA) for cell in priors}) == len(priors)
+    groups = {_but(cell, axis) for cell in priors}, {_but(cell, axis, LAMBDA) for cell in priors}
+    return one_each and len(groups[0]) > len(groups[1])
+
+
+def _but(cell: Cell, *axes: str) -> _Setting:
+    return tuple(each for each in cell.values.items() if each[0] not in axes)
 
 
 def against_least_lambda(run: SweepRun) -> Design:
@@ -99,7 +116,8 @@ def values_of(run: SweepRun, axis: str) -> list[Any]:
 
 
 def is_numeric(run: SweepRun, axis: str) -> bool:
-    return all(type(trial.config.get(axis)) in (int, float) for trial in run.trials)
+    values = *(trial.config.get(axis) for trial in run.trials), *values_of(run, axis)
+    return all(type(value) in (int, float) for value in values)
 
 
 def _is_typed_as(value: Any, text: str) -> bool:

@@ -17,7 +17,7 @@ from orchestrator.comparison.metrics import OF_PREDICTIONS, Metric
 from orchestrator.comparison.statistics import Statistic
 from orchestrator.storage import Location
 from orchestrator.workspace import Workspace
-from orchestrator.workspace.records import SCORES, DataEntry, step_name
+from orchestrator.workspace.records import EXTRA, SCORES, DataEntry, step_name
 from orchestrator.workspace.trials import TRAINING, TrialState
 from workloads.errors import InputError
 from workloads.examples import Indices, Split
@@ -71,7 +71,8 @@ class Evidence:
     def measured(self, state: TrialState, metric: Metric) -> Measured:
         key, value = state.trial.key, state.metrics[metric.name]
         if found := self.observed(state, metric):
-            return Measured(key, Resampled.of(value, found.statistic, found.blocks), found.examples)
+            draws = Resampled.of(value, found.statistic, found.blocks)
+            return Measured(key, draws, (found.examples, _by_chance(state, metric)))
         of_training = state.step_of(metric.name) == TRAINING
         examples = None if of_training else _digest(state, metric)
         return Measured(key, Resampled(value, np.zeros(DRAWS), blocks=1), examples)
@@ -145,6 +146,13 @@ def _statistic(metric: Metric, table: pa.Table, labels: tuple[str, ...]) -> Stat
 
 def _codes(column: pa.ChunkedArray, labels: tuple[str, ...]) -> Indices:
     return pc.index_in(column, pa.array(labels)).to_numpy().astype(np.int64)
+
+
+def _by_chance(state: TrialState, metric: Metric) -> str | None:
+    """What uniform attributions score against the rationales, which only the tokens decide."""
+    prefix = f"{EXTRA}.{metric.extra}." if metric.extra else ""
+    value = state.metrics.get(f"{prefix}{metric.family}.uniform")
+    return f"{value:.6g}" if value and metric.is_against_rationales else None
 
 
 def _digest(state: TrialState, metric: Metric) -> str:

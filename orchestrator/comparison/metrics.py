@@ -92,6 +92,10 @@ class Metric:
         return self.method in _CONTROLS
 
     @property
+    def is_against_rationales(self) -> bool:
+        return self.family.startswith(("rationale_loss", "plausibility"))
+
+    @property
     def qualifier(self) -> str:
         """What tells it from the others of its kind."""
         split = None if (self.slice or self.extra) and self.split == "test" else self.split

@@ -49,7 +49,8 @@ class Answer:
         compare = partial(
             Comparisons.of, summary, evidence, metrics=metrics or main_metrics(summary)
         )
-        chosen = list(choose_lambda(summary, evidence)) if LAMBDA in design.varied else []
+        over_lambda = axis == LAMBDA or (run.searches and LAMBDA in design.varied)
+        chosen = list(choose_lambda(summary, evidence)) if over_lambda else []
         controls = [] if by or axis == ORACLE else list(map(compare, gold_against_controls(run)))
         return cls(compare(design), chosen, controls)
 
@@ -73,7 +74,7 @@ class Answer:
         if answer.comparisons.unlike and not answer.comparisons.tables:
             raise InputError(
                 f"the values of {answer.comparisons.design.by} were scored on different test "
-                "sets, and are not compared"
+                "sets, or on different tokens of one, and are not compared"
             )
         return answer
 

@@ -77,7 +77,7 @@ class Verdicts:
             unlike[self._labels.setting(cell.values)].append(metric)
         for setting, metrics in unlike.items():
             yield (
-                f"Not compared, as it was scored on other examples than its baseline: {setting}, "
+                f"Not compared, as it was scored on other examples or tokens than its baseline: {setting}, "
                 f"on {_first(metrics)}."
             )
         for group in design.groups:
@@ -91,9 +91,7 @@ class Verdicts:
         configs = (trial.config for trial in summary.run.trials)
         trained = {each["prior.attribution"] for each in configs if each["prior.lambda"]}
         scoring = dict.fromkeys(
-            str(metric.method)
-            for metric in main_metrics(summary)
-            if metric.family.startswith(("rationale_loss", "plausibility"))
+            str(metric.method) for metric in main_metrics(summary) if metric.is_against_rationales
         )
         if trained and not scoring and summary.headlines():
             yield (

@@ -37,7 +37,7 @@ class Sweep:
     analyses: tuple[Analysis, ...]
     resources: ResourceSettings
     options: dict[str, Any]  # as given; the analyses, resources and extra tests are made from them
-    extra_tests: dict[str, ExtraTest] = field(default_factory=dict)
+    extra_tests: dict[str, ExtraTest | None] = field(default_factory=dict)
     profiles: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     overridden: tuple[str, ...] = ()

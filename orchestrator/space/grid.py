@@ -41,6 +41,8 @@ class Grid:
             self.origins[key] = layer.origin
             if key == "exclude":
                 self.exclusions = [Rule.read(each, layer, key) for each in as_list(value)]
+            elif key == "cases" and value == []:
+                self.cases = []
             elif key in _TRIAL_KEYS:
                 self._set(key, value, layer)
         own = {
@@ -56,7 +58,9 @@ class Grid:
         configs = _without_other_kinds(self._points())
         points = [(config, TrialSpec.from_config(config)) for config in configs]
         self._check_rules()
-        if not (kept := [(config, spec) for config, spec in points if not self._excludes(spec)]):
+        if not (
+            kept := [(config, spec) for config, spec in points if not self._excludes(config, spec)]
+        ):
             raise InputError("exclude leaves no trials; add --set 'exclude=[]' to run them anyway")
         return kept, len(points) - len(kept)
 
@@ -136,9 +140,9 @@ class Grid:
         if ranged := [key for case in self.cases for key in case.settings if key in self.ranges]:
             raise InputError(f"cases: 'then' sets {ranged[0]}, which has a range")
 
-    def _excludes(self, spec: TrialSpec) -> bool:
-        config = canonical(spec.to_config()) if self.exclusions else {}
-        return any(rule.matches(config) for rule in self.exclusions)
+    def _excludes(self, given: Config, spec: TrialSpec) -> bool:
+        resolved = canonical(spec.to_config()) if self.exclusions else {}
+        return any(rule.matches(resolved, resolved | given) for rule in self.exclusions)
 
 
 def _without_other_kinds(configs: list[Config]) -> list[Config]:

@@ -118,12 +118,14 @@ def flatten(settings: Any, origin: str) -> dict[str, Any]:
     """Nested mappings as dotted keys."""
 
     def walk(mapping: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-        if not mapping and prefix.count(".") > 1:
+        if not mapping and prefix.count(".") > 1 and not prefix.endswith("labels."):
             raise InputError(f"{origin}: the range of {prefix.rstrip('.')} is empty")
         for name, value in mapping.items():
             if f"{prefix}{name}" == "search.baseline" and isinstance(value, Mapping):
                 yield "search.baseline", flatten(value, origin)
-            elif isinstance(value, Mapping) and not is_range(value):
+            elif isinstance(value, Mapping) and (
+                str(name).endswith("labels") or not is_range(value)
+            ):
                 yield from walk(value, f"{prefix}{name}.")
             else:
                 yield f"{prefix}{name}", value

@@ -32,8 +32,10 @@ class Rule:
             raise InputError(f"{layer.origin}, {section}: {error}") from None
         return cls(section, values)
 
-    def matches(self, config: Mapping[str, Any]) -> bool:
-        return all(config.get(key) in values for key, values in self.values.items())
+    def matches(self, *spellings: Mapping[str, Any]) -> bool:
+        """Each is one trial's settings: as they were given, or as they came out."""
+        wanted = self.values.items()
+        return all(any(each.get(key) in values for each in spellings) for key, values in wanted)
 
 
 @dataclass

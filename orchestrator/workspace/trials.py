@@ -1,7 +1,7 @@
 """A trial's folder, and the state of the trial as one sweep sees it."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -66,9 +66,13 @@ class TrialFolder:
         by_name = ((self.location / "added.json").read_json() or {}).get(test_digest, {})
         return [AnalysisEntry(**entry) for entry in by_name.values()]
 
-    def add(self, test_digest: str, entries: Iterable[AnalysisEntry]) -> None:
+    def add(
+        self, test_digest: str, entries: Iterable[AnalysisEntry], replacing_tests: Container[str]
+    ) -> None:
+        earlier = self.added(test_digest)
+        kept = (e for e in earlier if not (e.extra and e.extra.name in replacing_tests))
         added = (self.location / "added.json").read_json() or {}
-        added.setdefault(test_digest, {}).update({e.name: e.model_dump() for e in entries})
+        added[test_digest] = {each.name: each.model_dump() for each in (*kept, *entries)}
         (self.location / "added.json").write_json(added)
 
     def history(self) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -192,6 +193,24 @@ def test_lambda_is_chosen_by_the_method_that_the_prior_trains(tmp_path):
 
     made = MadeUp(tmp_path, {"prior.attribution": ["maw", "gi"], "prior.lambda": [0, 5]}, results)
     assert [each.chosen.values["prior.lambda"] for each in answer(made).choices] == [0, 5]
+
+
+def test_priors_with_a_lambda_each_are_compared_but_not_on_other_tokens(tmp_path):
+    def results(config):
+        chance = 2 if config["prior.loss"] == "order" else 1
+        return {"rationale_loss.maw": 1, "rationale_loss.uniform": chance}
+
+    made = MadeUp(
+        tmp_path, {"prior.loss": ["mse", "kl", "order"], "prior.lambda": [0, 1, 9]}, results
+    )
+    wanted = [("mse", 0), ("mse", 9), ("kl", 1), ("order", 1)]
+    cells = tuple(cell for cell in made.run.cells if tuple(cell.values.values()) in wanted)
+    summary = replace(made.summary, run=made.run.model_copy(update={"cells": cells}))
+    found = Answer.of(
+        summary, made.evidence, "prior.loss", metrics=[Metric.named("rationale_loss.maw")]
+    )
+    assert [(e.baseline, e.candidate) for e in found.comparisons] == [(cells[1], cells[2])]
+    assert [cell for _, cell in found.comparisons.unlike] == [cells[3]]
 
 
 def test_the_points_of_a_search_are_compared_whole(tmp_path):

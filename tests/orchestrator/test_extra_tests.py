@@ -1,4 +1,5 @@
 import csv
+import re
 
 import pyarrow.parquet as pq
 import pytest
@@ -85,6 +86,33 @@ def test_a_set_is_added_to_trained_trials_kept_and_compared(tmp_path, other, sam
         assert Summary.read(workspace, rerun.run).states[key].metrics == state.metrics
 
 
+def test_a_set_that_is_replaced_or_removed_leaves_no_old_result(tmp_path, other):
+    workspace, store = Workspace.open(tmp_path / "runs"), DataStore(tmp_path)
+    one_trial = ["model.variant=vanilla", "seeds=0", "train.epochs=0", "analyses=[]"]
+
+    def sweep(*settings):
+        plan = make_plan(load_sweep("lstm", "quick", [*one_trial, *settings]), workspace, store)
+        return sizes(carry_out(plan, workspace))
+
+    def analyze(names, *settings):
+        run = workspace.latest_run("lstm")
+        plan, _ = plan_analyses(recorded_sweep("lstm", run, names, settings), run, workspace, store)
+        remember_added(plan, workspace)
+        return sizes(carry_out(plan, workspace))
+
+    def sizes(summary):
+        (state,) = summary.states.values()
+        return {name: n for name, n in state.metrics.items() if re.match("extra.*examples", name)}
+
+    sweep(*other)
+    assert analyze(["conicity"]) == sweep(*other) == {"extra.wrong.conicity.examples": 30}
+    assert sweep("extra_tests.wrong=sample") == {}
+    assert analyze(["erasure"]) == {"extra.wrong.erasure.examples": 99}
+    assert sweep("extra_tests.wrong=null") == {}
+    assert analyze(["erasure"], "extra_tests.new=sample") == {"extra.new.erasure.examples": 99}
+    assert analyze([], "extra_tests.new=null") == sweep() == {}
+
+
 def test_a_label_or_a_topic_that_does_not_fit_is_refused_in_the_plan(tmp_path, other):
     def plan(*settings):
         sweep = load_sweep("lstm", "quick", settings)
@@ -96,10 +124,14 @@ def test_a_label_or_a_topic_that_does_not_fit_is_refused_in_the_plan(tmp_path, o
         plan(*other[:-1])
     with pytest.raises(InputError, match="no row has a topic"):
         plan(*other, "extra_tests.wrong.columns.topic=false")
+    with pytest.raises(InputError, match=r"extra_tests\.a: .* did you mean 'imdb'"):
+        plan("extra_tests.a=imbd")
+    assert plan(*other, "extra_tests.wrong.labels={low: con, high: pro}").pending
     assert "sst is left out, because" in " ".join(plan("extra_tests.sst=sst").run.notes)
 
 
 def test_a_later_layer_replaces_a_set_or_removes_it():
     assert list(load_sweep("transfer").extra_tests) == ["imdb", "yelp", "amazon"]
-    (test,) = load_sweep("transfer", "cpu", ["extra_tests.imdb.file=a.csv"]).extra_tests.values()
+    tests = load_sweep("transfer", "cpu", ["extra_tests.imdb.file=a.csv"]).extra_tests
+    (test,) = filter(None, tests.values())
     assert (test.name, test.source.name, test.source.file[-6:]) == ("imdb", None, "/a.csv")

@@ -19,7 +19,7 @@ def test_shading_follows_the_papers_rule():
 def test_a_word_takes_its_highest_token_and_their_sum_and_the_unread_rest_is_left_out():
     starts, ends = [0, 2, 7, *[10] * 13], [2, 7, 10, *[11] * 13]
     scores = np.array([0.5, 2.5, 1, *[0] * 13])
-    assert shaded("unhappy me, and so on", starts, ends, scores) == [
+    assert shaded("unhappy me, and so on", starts, ends, scores, len(scores)) == [
         ("unhappy", "", 1, 0, 0.75),
         ("me", " ", 0.5, 8, 0.25),
         (",", "", 0, 10, 0),

@@ -1,7 +1,7 @@
 """How far a model's attributions lie from the rationales of the annotated test examples.
 
 The oracle is always the gold one and the weights binary, whatever the model was trained on,
-so that the figures of any two trials can be compared.
+so that trials with other priors can be compared.
 """
 
 from collections.abc import Set

@@ -1,5 +1,6 @@
 """Extra test sets: other rows to score a trained model on, such as another domain's."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -14,7 +15,7 @@ from workloads.datasets.own.records import Remarks, RowError
 from workloads.datasets.own.table import Table
 from workloads.datasets.paths import absolute
 from workloads.datasets.store import DataStore
-from workloads.errors import InputError, NotAtHandError, brief
+from workloads.errors import InputError, NotAtHandError, brief, unknown
 from workloads.examples import Dataset, Split
 from workloads.settings import refuse_unknown_keys
 
@@ -35,8 +36,13 @@ class ExtraTest(NamedTuple):
         if not self.source.file:
             dataset = store.load(self.source)
             return dataset.test, [note for note in dataset.notes if "Warning" in note]
-        remarks = Remarks()
-        table = Table.read(store.local(self.source.file), self.source, remarks)
+        path, remarks = store.local(self.source.file), Remarks()
+        if not (path.suffix or os.path.lexists(path)):
+            problem = unknown("data set", path.name, DATASETS)
+            raise InputError(
+                f"{SECTION}.{self.name}: there is no file {path}, and it is an {problem}"
+            )
+        table = Table.read(path, self.source, remarks)
         rows = table.by_side().get("test", table.examples)
         return rows, [f"Warning: {remark}" for remark in remarks]
 
@@ -64,11 +70,11 @@ class ExtraTest(NamedTuple):
 class ExtraTests:
     """A sweep's, each read once."""
 
-    def __init__(self, tests: Iterable[ExtraTest], store: DataStore) -> None:
+    def __init__(self, tests: Iterable[ExtraTest | None], store: DataStore) -> None:
         self.notes: list[str] = []
         self.fitted: dict[DataSettings, dict[str, Split]] = {}
         self._read: list[tuple[ExtraTest, Split]] = []
-        for test in tests:
+        for test in filter(None, tests):
             try:
                 rows, warnings = test.read(store)
             except NotAtHandError as error:
@@ -115,14 +121,15 @@ def overridden(config: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str,
     return {k: v for k, v in config.items() if anew.isdisjoint(names_in({k: v}))} | dict(later)
 
 
-def from_config(config: Mapping[str, Any]) -> dict[str, ExtraTest]:
-    """By name. One that is set to null is left out."""
-    kept = (name for name in names_in(config) if config.get(f"{SECTION}.{name}", ...) is not None)
-    return {name: _read(name, config) for name in kept}
+def from_config(config: Mapping[str, Any]) -> dict[str, ExtraTest | None]:
+    """By name; None for one that is set to null, and so left out."""
+    return {name: _read(name, config) for name in names_in(config)}
 
 
-def _read(name: str, config: Mapping[str, Any]) -> ExtraTest:
+def _read(name: str, config: Mapping[str, Any]) -> ExtraTest | None:
     where = f"{SECTION}.{name}"
+    if config.get(where, ...) is None:
+        return None
     if not _NAME.fullmatch(name):
         raise InputError(f"{where}: a name has up to 40 ASCII letters, digits, '-' and '_'")
     own = {key: value for key, value in config.items() if key.startswith(f"{where}.")}

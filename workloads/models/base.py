@@ -182,6 +182,7 @@ class Classifier(nn.Module, ABC):
 
 class ModelSettings(Settings, ABC):
     kind: str
+    max_text_tokens: int | None
     has_layers: ClassVar[bool] = False
     """Whether it attends in several layers, and not just once."""
     is_frozen: ClassVar[bool] = False

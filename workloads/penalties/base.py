@@ -27,7 +27,7 @@ class Cost(NamedTuple):
 
 
 class PenaltySettings(Settings, ABC):
-    weight: float
+    weight: float  # the first of its settings
 
     @property
     def is_active(self) -> bool:

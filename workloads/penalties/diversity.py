@@ -14,8 +14,7 @@ class DiversitySettings(PenaltySettings):
     weight: float = Field(0.0, ge=0)
 
     def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
-        reason = "a frozen encoder's states are not learnt"
-        return f"diversity.weight is above 0, but {reason}" if model.is_frozen else None
+        return "a frozen encoder's states are not learnt" if model.is_frozen else None
 
     def build(self, model: Classifier, train: Rows) -> "Conicity":
         return Conicity()

@@ -69,17 +69,11 @@ class PriorSettings(PenaltySettings):
 
     def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
         if self.attribution in BY_ATTENTION and (reason := model.attention_obstacle()):
-            return (
-                f"prior.lambda is above 0, but {reason}, so a prior on {self.attribution} would "
-                "change nothing; one on gi, ig or eg would"
-            )
+            return f"{reason}, so only a prior on gradients (gi, ig, eg) would change anything"
         if not len(dataset.train.annotated):
-            return "prior.lambda is above 0, but no training example has a rationale"
+            return "no training example has a rationale"
         if self.loss == "order" and self.oracle in ("uniform", "tfidf"):
-            return (
-                f"prior.loss: order ranks a rationale's words above the others, but the oracle "
-                f"{self.oracle} marks every word"
-            )
+            return f"the loss order needs unmarked words, and {self.oracle} marks every word"
         return None
 
     def targets(self, train: Rows) -> Targets:

@@ -23,7 +23,12 @@ settings:
   train.epochs: 8
   train.batch_size: 32
   train.batches: similar_length
+  train.optimizer: adam
   train.learning_rate: 1.0e-3
+  train.warmup: 0
+  train.schedule: constant
+  train.clip_norm: null
+  train.patience: null
   train.weight_decay: 1.0e-5
   train.amsgrad: true
   train.class_weights: balanced

@@ -71,14 +71,17 @@ def _highlights(evidence: Evidence, state: TrialState, count: int) -> list[dict[
 def _shadings(
     example: Example, models: Sequence[tuple[str, TrialState]], rows: Sequence[dict[str, Any]]
 ) -> list[Shading]:
-    def words(row: dict[str, Any], column: str) -> list[Word]:
-        return shaded(example.text, row["starts"], row["ends"], np.array(row[column]))
+    def words(row: dict[str, Any], column: str, state: TrialState) -> list[Word]:
+        limit = state.config["model.max_text_tokens"]
+        return shaded(example.text, row["starts"], row["ends"], np.array(row[column]), limit)
 
-    shadings = [Shading("Oracle", "", None, words(row, "oracle")) for row in rows if row["oracle"]]
-    del shadings[1:]
-    for (title, state), row in zip(models, rows, strict=True):
+    shadings, each_model = [], list(zip(models, rows, strict=True))
+    (_, state), fullest = max(each_model, key=lambda each: len(each[1]["oracle"] or ()))
+    if fullest["oracle"]:
+        shadings.append(Shading("Oracle", "", None, words(fullest, "oracle", state)))
+    for (title, state), row in each_model:
         outcome = (
             f"{row['predicted']} ({'right' if row['predicted'] == example.label else 'wrong'})"
         )
-        shadings.append(Shading(title, outcome, state.trial.key, words(row, "attention")))
+        shadings.append(Shading(title, outcome, state.trial.key, words(row, "attention", state)))
     return shadings

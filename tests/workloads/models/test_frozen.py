@@ -7,9 +7,11 @@ from sklearn.cluster import AgglomerativeClustering
 from sklearn.feature_extraction.text import TfidfVectorizer
 from transformers import AutoModel, AutoTokenizer
 
+from workloads.attributions.attention import MeanAttention
 from workloads.batching import Part
 from workloads.cache import Cache
 from workloads.examples import Example, Split
+from workloads.explanations import explain
 from workloads.inference import predict
 from workloads.models import load_classifier, save_classifier
 from workloads.training import Trainer
@@ -37,6 +39,8 @@ def test_stopwords_leave_the_input_before_it_is_cut(make_spec, sample):
     tokens = model.tokenizer(Example("", "It is the zoos and the zoos, zoos", "pro", "of the"))
     assert " ".join(model.spell(tokens.ids.tolist())) == "[CLS] zoos zoos [SEP] of the [SEP]"
     assert tokens.starts[tokens.parts == Part.TEXT].tolist() == [10, 23]
+    texts = Split.of(Example("", t, "pro", "zoos") for t in ("zoos are for us", "zoos zoos zoos"))
+    assert [each.truncated for each in explain(model, texts, MeanAttention())] == [False, True]
 
 
 @pytest.mark.parametrize("kind", KINDS)
