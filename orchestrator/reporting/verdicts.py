@@ -77,8 +77,8 @@ class Verdicts:
             unlike[self._labels.setting(cell.values)].append(metric)
         for setting, metrics in unlike.items():
             yield (
-                f"Not compared, as it was scored on other examples or tokens than its baseline: {setting}, "
-                f"on {_first(metrics)}."
+                f"Not compared, as it was scored on other examples or tokens than its baseline: "
+                f"{setting}, on {_first(metrics)}."
             )
         for group in design.groups:
             if not group.baseline:
