@@ -99,8 +99,8 @@ class Metric:
     def qualifier(self) -> str:
         """What tells it from the others of its kind."""
         split = None if (self.slice or self.extra) and self.split == "test" else self.split
-        parts = [spelt(part) for part in (split, self.slice, self.method) if part]
-        return ", ".join([f"on {self.extra}", *parts] if self.extra else parts)
+        own = ", ".join(spelt(part) for part in (split, self.slice, self.method) if part)
+        return f"{own} on {self.extra}".lstrip() if self.extra else own
 
     @property
     def title(self) -> str:

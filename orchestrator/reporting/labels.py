@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from orchestrator.comparison.design import LAMBDA, Group, shown, values_of
+from orchestrator.comparison.design import LAMBDA, ORACLE, Group, shown, values_of
 from orchestrator.reporting.table import Column, Entry
 from orchestrator.workspace.records import SweepRun
 
@@ -29,6 +29,8 @@ _NAMES = {
         "tga-net": "TGA Net",
         "lstm": "LSTM",
     },
+    ORACLE: {name: f"{name.capitalize()} oracle" for name in ("gold", "shuffled", "uniform")}
+    | {"tfidf": "Tf-idf oracle"},
     "model.variant": {name: name.title() for name in ("vanilla", "diversity", "orthogonal")},
 }
 

@@ -180,7 +180,7 @@ def test_gold_is_tested_against_each_control_and_a_prior_by_another_method(tmp_p
         if each["metric"] == "rationale_loss.maw"
     }
     assert tests == {("shuffled", "gold", "better"), ("uniform", "gold", "no clear difference")}
-    assert "gold against prior oracle = shuffled (λ = 1): better on" in " ".join(found.in_brief())
+    assert "Gold oracle against Shuffled oracle (λ = 1): better on" in " ".join(found.in_brief())
     assert found.document()["notes"][-1].endswith("has changed is told by GI.")
 
 

@@ -69,7 +69,7 @@ def test_a_set_is_added_to_trained_trials_kept_and_compared(tmp_path, other, sam
     evidence, metrics = Evidence(workspace), list(map(Metric.named, names))
     assert [each.title for each in metrics] == [
         "Macro-F1 (on wrong)",
-        "Share erased to flip (on wrong, right, attention)",
+        "Share erased to flip (right, attention on wrong)",
     ]
     assert len(evidence.observed(state, metrics[0]).blocks.of_example) == 30
     comparisons = Answer.of(after, evidence, metrics=metrics).comparisons
@@ -122,6 +122,8 @@ def test_a_label_or_a_topic_that_does_not_fit_is_refused_in_the_plan(tmp_path, o
         InputError, match=r"other\.csv, the row with the id '\d+' has the label 'AG"
     ):
         plan(*other[:-1])
+    with pytest.raises(InputError, match=r"name it with extra_tests\.wrong\.columns\.text"):
+        plan(other[0], "extra_tests.wrong.columns.topic=comment")
     with pytest.raises(InputError, match="no row has a topic"):
         plan(*other, "extra_tests.wrong.columns.topic=false")
     with pytest.raises(InputError, match=r"extra_tests\.a: .* did you mean 'imdb'"):

@@ -22,6 +22,7 @@ from workloads.settings import refuse_unknown_keys
 SECTION = "extra_tests"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
+_ADVICE = re.compile(r" data\.(?=columns\.|encoding|sheet|skip_incomplete)")  # the reader's keys
 _COLUMNS = [f"columns.{role}" for role in DataSettings(name="sample").mapped_columns]
 _SETTINGS = ("name", "file", "encoding", "sheet", "skip_incomplete", "labels.THEIRS", *_COLUMNS)
 
@@ -42,7 +43,10 @@ class ExtraTest(NamedTuple):
             raise InputError(
                 f"{SECTION}.{self.name}: there is no file {path}, and it is an {problem}"
             )
-        table = Table.read(path, self.source, remarks)
+        try:
+            table = Table.read(path, self.source, remarks)
+        except InputError as error:
+            raise InputError(_ADVICE.sub(f" {SECTION}.{self.name}.", str(error))) from None
         rows = table.by_side().get("test", table.examples)
         return rows, [f"Warning: {remark}" for remark in remarks]
 
