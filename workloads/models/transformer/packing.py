@@ -97,7 +97,9 @@ class Packing:
                 output = cpu_kernels.dropout(weights, rules.dropout) @ v
             else:
                 output = F.scaled_dot_product_attention(q, k, v, rules.band(q), scale=rules.scale)
-            received.append(weights.mean((0, 1, 2)) if watched else q.new_zeros(q.size(2)))
+            # Unlike a mean, a sum makes no new map in the backward pass.
+            totals = weights.flatten(0, 2).sum(0) if watched else q.new_zeros(q.size(2))
+            received.append(totals / (q.size(1) * q.size(2)))
             outputs.append(output.squeeze(0).transpose(0, 1))
         if self.watched:
             self._received.append(torch.cat(received))
