@@ -10,8 +10,9 @@ from pydantic import BaseModel
 from orchestrator.storage import locate
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.outages import Result, patiently
-from orchestrator.workspace.records import TrialEntry
-from orchestrator.workspace.trials import Trial
+from orchestrator.workspace.records import SCORES, TrialEntry
+from orchestrator.workspace.steps import Status
+from orchestrator.workspace.trials import TRAINING, Trial
 
 
 class Rivals(BaseModel, frozen=True):
@@ -43,6 +44,8 @@ class Job(BaseModel, frozen=True):
     checkpoint_seconds: float
     storage_wait_seconds: float
     rivals: Rivals | None = None
+    only: tuple[str, ...] | None = None
+    """The analyses that are this job's, if other jobs have the rest."""
 
     @property
     def workspace(self) -> Workspace:
@@ -55,8 +58,15 @@ class Job(BaseModel, frozen=True):
     def missing_analyses(self) -> list[str]:
         """Not those that have failed: only the next command tries them again."""
         folder = self.trial.folder.listed()
-        states = {each.name: folder.analysis(each).state() for each in self.entry.analyses}
+        own = (each for each in self.entry.analyses if self.covers(each.name))
+        states = {each.name: folder.analysis(each).state() for each in own}
         return [name for name, state in states.items() if not (state.result or state.error)]
+
+    def covers(self, step: str) -> bool:
+        return self.only is None or step in (TRAINING, SCORES, *self.only)
+
+    def limited_to(self, *analyses: str) -> "Job":
+        return self.model_copy(update={"only": analyses})
 
     def patiently(self, action: Callable[[], Result]) -> Result:
         return patiently(self.workspace, self.storage_wait_seconds, action)
@@ -71,10 +81,16 @@ class Schedule(Protocol):
 
 
 class Queue:
-    """Jobs in their order, each to its end. One that another command is training goes last."""
+    """Jobs in their order. One that another command is training goes last.
 
-    def __init__(self, jobs: Iterable[Job]) -> None:
-        self._jobs = deque(jobs)
+    Each of the last trials' analyses is a job of its own, so that no seat idles at the end.
+    """
+
+    def __init__(self, jobs: Iterable[Job], seats: int = 1) -> None:
+        whole = list(jobs)
+        last = max(len(whole) - seats, 0) if seats > 1 else len(whole)
+        self._jobs = deque([*whole[:last], *(job.limited_to() for job in whole[last:])])
+        self._shared_out = {job.trial.key: job for job in whole[last:]}
 
     def next_job(self) -> Job | None:
         for _ in range(len(self._jobs)):
@@ -84,7 +100,11 @@ class Queue:
         return self._jobs.popleft() if self._jobs else None
 
     def ended(self, job: Job) -> None:
-        pass
+        whole = self._shared_out.pop(job.trial.key, None)
+        if whole and job.patiently(job.trial.state).status == Status.FINISHED:
+            passes = {each.name: each.passes for each in job.entry.analyses}
+            names = sorted(job.patiently(whole.missing_analyses), key=lambda name: -passes[name])
+            self._jobs.extend(map(whole.limited_to, names))
 
 
 def _is_busy(job: Job) -> bool:

@@ -113,7 +113,7 @@ class Runner:
                     progress.follow(plan)
 
                 schedule = SearchSchedule(
-                    self.exploration, job_for, on_change, forecast.longest_first, self._storage_wait
+                    self.exploration, job_for, on_change, forecast, self._storage_wait
                 )
                 self._cluster.train(schedule, seats, progress.started)
                 return
@@ -121,7 +121,7 @@ class Runner:
             if trained := [job_for(state.trial.entry) for state in pending if state.trained]:
                 self._cluster.analyse(trained, seats, progress.started)
             if untrained := [job_for(state.trial.entry) for state in pending if not state.trained]:
-                self._cluster.train(Queue(untrained), seats, progress.started)
+                self._cluster.train(Queue(untrained, seats.count), seats, progress.started)
 
     def _job(self, seats: Seats, entry: TrialEntry) -> Job:
         return Job(

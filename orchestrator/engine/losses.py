@@ -20,9 +20,8 @@ class Losses:
     def retries(self, job: Job, error: object) -> bool:
         """Whether the job deserves another worker. If not, its step is recorded as failed."""
         state = job.patiently(job.trial.state)
-        step = next(
-            (name for name in state.steps if name not in state.results | state.errors), None
-        )
+        own = filter(job.covers, state.steps)
+        step = next((name for name in own if name not in state.results | state.errors), None)
         if step is None or state.ended:
             return False
         point = (job.trial.key, step, job.trial.folder.checkpoints.latest())

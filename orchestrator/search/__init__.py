@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from orchestrator.forecast import Forecast
 from orchestrator.jobs import Job, Queue
 from orchestrator.plan import Foreseen, Plan, Planner
 from orchestrator.search.cell import CellSearch
 from orchestrator.space.search import Search
 from orchestrator.workspace.outages import patiently
 from orchestrator.workspace.records import TrialEntry
-from orchestrator.workspace.trials import TrialState
 
 
 class Exploration:
@@ -42,14 +42,14 @@ class SearchSchedule:
         exploration: Exploration,
         job_for: Callable[[TrialEntry], Job],
         on_change: Callable[[Plan], None],
-        in_order: Callable[[Plan], list[TrialState]],
+        forecast: Forecast,
         storage_wait_seconds: float,
     ) -> None:
         self._wait = storage_wait_seconds
         self._exploration = exploration
         self._job_for = job_for
         self._on_change = on_change
-        self._in_order = in_order
+        self._forecast = forecast
         self._running: dict[str, tuple[CellSearch, int]] = {}
         self._confirming: Queue | None = None
 
@@ -67,9 +67,9 @@ class SearchSchedule:
         if self._confirming is None and self._exploration.over:
             self._on_change(plan := self._exploration.plan())
             failed = {key for cell in self._exploration.cells for key in cell.failed}
-            trials = (state.trial for state in self._in_order(plan))
+            trials = (state.trial for state in self._forecast.longest_first(plan))
             entries = (trial.entry for trial in trials if trial.key not in failed)
-            self._confirming = Queue(map(self._job_for, entries))
+            self._confirming = Queue(map(self._job_for, entries), self._forecast.seats.count)
         return self._confirming.next_job() if self._confirming else None
 
     def ended(self, job: Job) -> None:
@@ -77,3 +77,5 @@ class SearchSchedule:
             cell, number = self._running.pop(job.trial.key)
             job.patiently(lambda: cell.ended(number))
             self._on_change(job.patiently(self._exploration.plan))
+        elif self._confirming:
+            self._confirming.ended(job)

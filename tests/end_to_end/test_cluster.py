@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+from collections import defaultdict
+from itertools import pairwise
 
 import pytest
 import torch
@@ -44,12 +46,12 @@ def test_trials_take_a_gpu_each_and_lend_it_to_their_analyses(tmp_path, encoder,
     write_sweep(tmp_path / "s.yaml", encoder, seeds=[0, 1, 2], analyses=["rationale-loss"])
     command = Command(tmp_path, ["sweep", "s.yaml", "--json"], cluster).finish()
     assert "2 trials at a time, each with 1 GPU" in command.stderr
-    cards = []
-    for trial in command.trials:
-        steps = (tmp_path / trial["path"]).rglob("result.json")
-        seen = [json.loads(path.read_text())["provenance"]["device.visible_gpus"] for path in steps]
-        assert len(seen) == 3
-        assert len(set(seen)) == 1
-        cards.append(seen[0])
-    assert set(cards) == {"0", "1"}
+    paths = [path for t in command.trials for path in (tmp_path / t["path"]).rglob("result.json")]
+    assert len(paths) == 3 * 3
+    by_card = defaultdict(list)
+    for step in (json.loads(path.read_text()) for path in paths):
+        by_card[step["provenance"]["device.visible_gpus"]].append((step["started"], step["ended"]))
+    assert by_card.keys() == {"0", "1"}
+    for spans in by_card.values():
+        assert all(end <= start for (_, end), (start, _) in pairwise(sorted(spans)))
     assert not (tmp_path / "refused.log").exists()

@@ -147,6 +147,26 @@ def test_a_trial_that_another_command_is_training_goes_last(record):
         assert list(iter(queue.next_job, None)) == [jobs[1], jobs[2], jobs[0]]
 
 
+def test_the_last_trials_analyses_are_shared_out_among_the_seats(record):
+    jobs = [record(None, f"seeds={seed}", "analyses=[conicity,faithfulness]") for seed in range(3)]
+    queue = Queue(jobs, seats=2)
+    first, untrained, last = iter(queue.next_job, None)
+    assert first == jobs[0]
+    assert last.missing_analyses() == ["scores"]
+    assert work.train(last)
+    assert work.analyse(last, "scores")
+    for job in (untrained, last):
+        queue.ended(job)
+    long, short = iter(queue.next_job, None)
+    assert [each.missing_analyses() for each in (long, short)] == [["faithfulness"], ["conicity"]]
+
+    losses = Losses()
+    assert [losses.retries(long, None) for _ in range(3)] == [True, True, False]
+    assert list(last.trial.state().errors) == ["faithfulness"]
+    queue.ended(long)
+    assert queue.next_job() is None
+
+
 def test_freed_weights_leave_the_results_and_are_trained_again_only_when_needed(record):
     job = record()
     finish(job)

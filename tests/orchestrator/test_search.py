@@ -8,8 +8,10 @@ import pytest
 import yaml
 
 from orchestrator.engine.adaptive import stopping_epoch, suggest
+from orchestrator.forecast import Forecast
 from orchestrator.jobs import Rivals
 from orchestrator.plan import Planner
+from orchestrator.resources import Seats
 from orchestrator.search import Exploration, SearchSchedule
 from orchestrator.space import load_sweep
 from orchestrator.workspace import Workspace
@@ -46,7 +48,7 @@ def explore(sweep, root, *, seats, seed, epochs_allowed=math.inf):
         exploration,
         lambda entry: job_of(workspace, entry),
         lambda _: None,
-        lambda plan: plan.pending,
+        Forecast(Seats(1, 1, 0), None, (), cost=lambda *_: 1),
         0,
     )
     running = []
