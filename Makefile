@@ -50,9 +50,12 @@ test-faults: install
 test-encoders: install
 	$(BIN)/pytest -m hub
 
-test-gpu: install
-	$(BIN)/pytest -m gpu
-	$(BIN)/xstance bench encoder-step
+# Installs nothing and downloads nothing, so it also runs in a bare checkout, with no Ray or MLflow.
+test-gpu: PYTHON := $(or $(wildcard $(BIN)/python),$(PYTHON))
+test-gpu:
+	$(PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch sees no GPU")'
+	$(PYTHON) -m pytest -m gpu tests/workloads
+	$(PYTHON) -m workloads.benchmarks encoder-step vast-epoch lstm-epoch analyses priors attributions
 
 # Needs micromamba; and root, if PostgreSQL is not installed yet.
 services: .services/bin/weed

@@ -5,7 +5,7 @@ import platform
 import resource
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import torch
@@ -21,7 +21,8 @@ def precision(device: torch.device) -> str:
 
 
 def mixed_precision(device: torch.device) -> AbstractContextManager[None]:
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision(device) == "bfloat16")
+    narrow = precision(device) == "bfloat16"
+    return torch.autocast(device.type, torch.bfloat16) if narrow else nullcontext()
 
 
 def device_name(device: torch.device) -> str:

@@ -1,6 +1,13 @@
-"""Benchmarks of whole sweeps, which need Ray and MLflow."""
+"""Every benchmark: those of the models, and those of whole sweeps, which need Ray and MLflow."""
+
+from functools import partial
 
 from orchestrator.benchmarks.sweep_overhead import sweep_overhead
-from workloads import benchmarks
+from orchestrator.benchmarks.whole_sweep import whole_sweep
+from workloads.benchmarks import BENCHMARKS
+from workloads.benchmarks.results import Benchmark
+from workloads.datasets.store import DataStore
 
-BENCHMARKS = benchmarks.BENCHMARKS | {"sweep-overhead": sweep_overhead}
+
+def benchmarks(store: DataStore) -> dict[str, Benchmark]:
+    return BENCHMARKS | {"sweep-overhead": sweep_overhead, "sweep": partial(whole_sweep, store)}

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import JsonOption
+from orchestrator.cli.options import DEFAULT_DATA_DIR, DataDirOption, JsonOption
 from orchestrator.cli.terminal import print_json, stderr, stdout
 from workloads.errors import InputError, unknown
 
@@ -13,21 +13,26 @@ def bench(
     name: Annotated[
         str,
         typer.Argument(
-            help="encoder-step, maw-prior, priors, lstm-epoch, analyses or sweep-overhead."
+            help="encoder-step, lstm-epoch, analyses, attributions, maw-prior, priors, "
+            "sweep-overhead or sweep."
         ),
     ] = "encoder-step",
     repeats: Annotated[
         int | None, typer.Option(min=1, help="Timed rounds. Default: 3 for most.")
     ] = None,
     as_json: JsonOption = False,
+    data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
-    """Time xstance beside a plain baseline, on this machine, with no downloads."""
-    from orchestrator.benchmarks import BENCHMARKS
+    """Time xstance beside a plain baseline, on this machine. Only sweep needs data: SST."""
+    from orchestrator.benchmarks import benchmarks
+    from orchestrator.cli.downloads import data_store
+    from workloads.benchmarks.results import document
 
-    if name not in BENCHMARKS:
-        raise InputError(unknown("benchmark", name, BENCHMARKS))
-    comparison = BENCHMARKS[name](repeats, stderr().print)
+    with data_store(data_dir) as store:
+        if name not in (known := benchmarks(store)):
+            raise InputError(unknown("benchmark", name, known))
+        shapes = known[name](repeats, stderr().print)
     if as_json:
-        print_json({"benchmark": name, **comparison.document()})
+        print_json(document(name, shapes))
     else:
-        stdout().print(comparison.text())
+        stdout().print("\n\n".join(each.text() for each in shapes))

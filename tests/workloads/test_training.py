@@ -5,9 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.support.encoders import SIZES
 from workloads.batching import shuffled_batches
-from workloads.benchmarks.encoder_step import Steps
 from workloads.checkpoints import EpochSoFar
 from workloads.inference import predict
 from workloads.metrics import macro_f1
@@ -174,12 +172,15 @@ def test_a_rehearsal_reports_rationales_that_cutting_loses(make_spec, sample):
     )
 
 
-def test_the_benchmarks_contenders_compute_the_same_loss():
-    steps = Steps({"model_type": "bert", **SIZES}, CPU)
-    steps.model.eval()
-    steps.eager.eval()
-    assert np.mean(steps.batch.lengths) == pytest.approx(129, abs=1)
-    assert steps.packed().item() == pytest.approx(steps.padded(steps.eager).item(), rel=1e-4)
+@pytest.mark.parametrize("kind", ["transformer", "lstm"])
+def test_a_step_never_waits_for_its_device(make_spec, make_lstm_spec, small, kind):
+    """The meta device takes a GPU's route and holds no values, so reading one would raise."""
+    penalties = {"prior.lambda": 1, "diversity.weight": 1, "train.clip_norm": 1}
+    lstm = make_lstm_spec(penalties | {"model.variant": "orthogonal"})
+    trainer = Trainer(lstm if kind == "lstm" else make_spec(penalties), small, torch.device("meta"))
+    trainer.model.token_budget = {"meta": 300}
+    assert trainer.objective.backward(np.arange(32))["loss"].is_meta
+    assert sum(weight.grad is not None for weight in trainer.model.parameters()) > 10
 
 
 @pytest.mark.gpu

@@ -97,23 +97,26 @@ def _probe(model: Classifier, batch: Batch, rankings: Tensor) -> tuple[Indices, 
     confidence, classes = whole.max(1)
     text = batch.parts == Part.TEXT
 
-    def class_when_masked(scores: Tensor, percentage: int) -> Tensor:
-        hidden = top_share(batch, scores, percentage, batch.parts != Part.SPECIAL)
-        return model(batch.masked(hidden, model.mask_id)).logits.argmax(1)
-
     def drop_without(deleted: Tensor) -> Tensor:
         probabilities = model(batch.without(deleted)).logits.double().softmax(1)
         return confidence - probabilities.gather(1, classes.unsqueeze(1)).squeeze(1)
 
-    all_masked = class_when_masked(rankings[0], 100)  # the same input for every method
+    all_masked = class_when_masked(
+        model, batch, rankings[0], 100
+    )  # the same input for every method
     predicted, drops = [], []
     for scores in rankings:
-        partly = [class_when_masked(scores, percentage) for percentage in MASKED_PERCENTAGES[1:-1]]
+        partly = [class_when_masked(model, batch, scores, p) for p in MASKED_PERCENTAGES[1:-1]]
         predicted.append(torch.stack([classes, *partly, all_masked], dim=1))
         tops = [top_share(batch, scores, p, text, round_up=True) for p in ERASER_PERCENTAGES]
         both = [torch.stack([drop_without(top), drop_without(text & ~top)]) for top in tops]
         drops.append(torch.stack(both).mean(0))
     return torch.stack(predicted).cpu().numpy(), torch.stack(drops, dim=1).cpu().numpy()
+
+
+def class_when_masked(model: Classifier, batch: Batch, scores: Tensor, percentage: int) -> Tensor:
+    hidden = top_share(batch, scores, percentage, batch.parts != Part.SPECIAL)
+    return model(batch.masked(hidden, model.mask_id)).logits.argmax(1)
 
 
 def top_share(

@@ -1,16 +1,23 @@
-"""`xstance bench --json`, for a bare checkout."""
+"""`xstance bench`, for a bare checkout."""
 
 import argparse
 import json
 import sys
+from functools import partial
 
 from workloads.benchmarks import BENCHMARKS
+from workloads.benchmarks.results import document
+from workloads.errors import InputError
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("name", choices=BENCHMARKS)
-parser.add_argument("--repeats", type=int)
+parser = argparse.ArgumentParser(prog="python -m workloads.benchmarks", description=__doc__)
+parser.add_argument("names", nargs="+", choices=BENCHMARKS)
+parser.add_argument("--repeats", type=int, choices=range(1, 1001), metavar="ROUNDS")
+parser.add_argument("--json", action="store_true", help="print a line of JSON for each")
 arguments = parser.parse_args()
-comparison = BENCHMARKS[arguments.name](
-    arguments.repeats, lambda line: print(line, file=sys.stderr)
-)
-print(json.dumps({"benchmark": arguments.name, **comparison.document()}, indent=2))
+for name in arguments.names:
+    try:
+        shapes = BENCHMARKS[name](arguments.repeats, partial(print, file=sys.stderr))
+    except InputError as error:
+        parser.error(str(error))
+    text = "\n\n".join(each.text() for each in shapes)
+    print(json.dumps(document(name, shapes)) if arguments.json else f"{text}\n", flush=True)

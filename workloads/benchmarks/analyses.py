@@ -14,8 +14,9 @@ from workloads.analyses.permutation import Permutation
 from workloads.analyses.study import Study
 from workloads.attributions.controls import Random
 from workloads.batching import Batch, Rows
+from workloads.benchmarks.results import OURS, Comparison, Say
 from workloads.benchmarks.synthetic import SST, lstm_trainer, made_up
-from workloads.benchmarks.timing import OURS, Comparison, Say, compare
+from workloads.benchmarks.timing import compare
 from workloads.devices import best_device
 from workloads.examples import Dataset
 from workloads.models.lstm.classifier import LstmClassifier
@@ -23,7 +24,7 @@ from workloads.models.lstm.classifier import LstmClassifier
 EXAMPLES = 500
 
 
-def analyses(repeats: int | None, say: Say) -> Comparison:
+def analyses(repeats: int | None, say: Say) -> list[Comparison]:
     device, split = best_device(), made_up(SST, EXAMPLES)
     dataset = Dataset(("a", "b"), split, split, split)
     # Embeddings this large make the untrained model's states differ, so that decisions flip.
@@ -37,7 +38,7 @@ def analyses(repeats: int | None, say: Say) -> Comparison:
         OURS: partial(batched, study, rows),
         "one example at a time": partial(one_at_a_time, study, rows),
     }
-    return compare(task, contenders, device, repeats, say)
+    return [compare(task, contenders, device, repeats, say)]
 
 
 def batched(study: Study, rows: Rows) -> np.ndarray:

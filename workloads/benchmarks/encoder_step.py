@@ -1,131 +1,118 @@
-"""One training step with the prior: packed, beside transformers' eager model padded to 263."""
+"""One training step with the prior: packed, beside transformers' model on padded batches."""
 
-import copy
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from statistics import median
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from tokenizers import Tokenizer
-from tokenizers.models import WordPiece
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
-from workloads.batching import Batch, Part, Rows, Tokens, token_table
-from workloads.benchmarks.timing import OURS, Comparison, Say, compare
+from workloads.benchmarks.results import OURS, Comparison, Say
+from workloads.benchmarks.synthetic import ANNOTATED, BATCH_SIZE
+from workloads.benchmarks.timing import Contender, compare, seconds_of
+from workloads.benchmarks.twins import BERT_BASE, Padded, PlainClassifier, Twins, pad
 from workloads.devices import best_device, mixed_precision, precision
-from workloads.examples import Example, Span, Split
-from workloads.models.cpu_kernels import use_cpu_kernels
-from workloads.models.transformer import TransformerClassifier, TransformerSettings
 from workloads.objective import Objective
+from workloads.penalties.base import PenaltySettings
 from workloads.penalties.prior import PriorSettings
 from workloads.rationales import Targets
 
-BATCH_SIZE = 32
 PADDED_LENGTH = 263  # 250 of text, 10 of topic and 3 special tokens
-ANNOTATED = 9  # of 32, as in VAST reduced to 10%: the most that any data setting has
 LAMBDA = 16384
-
-# The length in BERT's tokens of VAST's training inputs, at every fifth percentile.
-_LENGTH_QUANTILES = [7, 59, 67, 73, 79, 85, 92, 98, 106, 113, 121, 128, 137, 146, 156, 168, 178, 191, 209, 228, 263]  # fmt: skip # noqa: E501
-_LABELS = ("con", "pro", "neutral")
+PRIOR = PriorSettings.model_validate({"lambda": LAMBDA})
 
 
-def encoder_step(repeats: int | None, say: Say) -> Comparison:
-    steps = Steps({"model_type": "bert"}, best_device())  # the default configuration is BERT-base
+def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
+    twins = Twins(BERT_BASE, device := best_device())
+    eager, fused, lengths = twins.plain("eager"), twins.plain("sdpa"), twins.batch.lengths
     task = (
         f"BERT-base with the prior, forward and backward: {BATCH_SIZE} examples of "
-        f"{np.mean(steps.batch.lengths):.0f} tokens on average, {ANNOTATED} annotated, "
-        f"in {precision(steps.model.device)}"
+        f"{np.mean(lengths):.0f} tokens on average, {ANNOTATED} annotated"
     )
-    baseline = f"transformers, eager, padded to {PADDED_LENGTH}"
-    contenders: dict[str, Callable[[], object]] = {
-        OURS: steps.packed,
-        baseline: partial(steps.padded, steps.eager),
+    contenders = {
+        OURS: packed_step(twins, prior=PRIOR),
+        f"transformers, eager, padded to {PADDED_LENGTH}": padded_step(twins, eager, PADDED_LENGTH),
+        f"the same, padded to the longest, {max(lengths)}": padded_step(twins, eager),
+        "the same, with fused attention and no prior": padded_step(twins, fused, prior=False),
+        "the dense layers alone, on real tokens": _dense_step(twins),
     }
-    if steps.model.device.type == "cpu":  # this one shows what packing alone is worth
-        use_cpu_kernels(tuned := copy.deepcopy(steps.eager))
-        contenders["the same, with xstance's CPU layers"] = partial(steps.padded, tuned)
-    return compare(task, contenders, steps.model.device, repeats, say)
+    comparison = compare(task, contenders, device, repeats, say)
+    rate, peak = _operations(twins) / median(comparison.seconds[OURS]), _peak_rate(device)
+    note = (
+        f"xstance does {rate / 1e9:,.0f} GFLOP/s, {rate / peak:.0%} of what this device "
+        "reaches in one large matrix product."
+    )
+    return [replace(comparison, notes=(note,))]
 
 
-class Steps:
-    """The same step, on the same weights and batch, done both ways. Each returns its loss."""
+def packed_step(twins: Twins, **penalties: PenaltySettings) -> Contender:
+    """What a trial does. The step returns its loss."""
+    objective = Objective(twins.model, twins.rows, penalties)
 
-    def __init__(self, config: dict[str, Any], device: torch.device) -> None:
-        from transformers import AutoConfig, AutoModel
-
-        from workloads.models.transformer.encoder import PackedEncoder
-
-        torch.manual_seed(0)
-        self.eager = AutoModel.from_config(
-            AutoConfig.for_model(**config), attn_implementation="eager"
-        )
-        self.eager.to(device).train()
-        encoder, no_tokenizer = PackedEncoder(copy.deepcopy(self.eager)), Tokenizer(WordPiece())
-        self.model = TransformerClassifier(TransformerSettings(), _LABELS, encoder, no_tokenizer, 0)
-        self.model.to(device).train()
-        rows = _rows(vocabulary=self.eager.config.vocab_size)
-        prior = PriorSettings.model_validate({"lambda": LAMBDA})
-        self.objective = Objective(self.model, rows, {"prior": prior})
-        self.batch = rows.batch(np.arange(len(rows)), device)
-        self.grid = _padded(self.batch, Targets.of(rows))
-
-    def packed(self) -> Tensor:
-        """What a trial does."""
-        loss = self.objective.backward(self.batch.indices)["loss"]
-        self.model.zero_grad()
+    def step() -> Tensor:
+        loss = objective.backward(twins.batch.indices)["loss"]
+        twins.model.zero_grad()
         return loss
 
-    def padded(self, encoder: nn.Module) -> Tensor:
-        """What a user of transformers would write."""
-        ids, segments, real, text, topic, oracle, gamma = self.grid
-        with mixed_precision(ids.device):
-            output = encoder(ids, real, segments, output_attentions=True)
-        states = output.last_hidden_state.float()
-        means = [(states * m[..., None]).sum(1) / m.sum(1, keepdim=True) for m in (text, topic)]
-        logits = self.model.head(torch.cat(means, dim=1))
+    return step
 
-        attention = sum(layer.float().mean(1) for layer in output.attentions)  # [B, queries, keys]
-        maw = (attention * real[..., None]).sum(1) * text
-        errors = gamma * (maw / maw.sum(1, keepdim=True) - oracle).square()
-        prior = (errors.sum(1) / gamma.sum(1).clamp(min=1)).mean()
-        loss = F.cross_entropy(logits, self.batch.labels) + LAMBDA * prior
+
+def padded_step(
+    twins: Twins, model: PlainClassifier, length: int | None = None, *, prior: bool = True
+) -> Contender:
+    batch = twins.batch
+    inputs = Padded.of(batch, length)
+    oracle, gamma = (
+        pad(batch, each, length) for each in Targets.of(twins.rows).along(batch).float()
+    )
+
+    def step() -> Tensor:
+        logits, layers = model(model.embed(inputs.ids), inputs, with_attention=prior)
+        loss = F.cross_entropy(logits, batch.labels)
+        if prior:
+            attention = sum(layer.float().mean(1) for layer in layers)  # [B, queries, keys]
+            maw = (attention * inputs.real[..., None]).sum(1) * inputs.text
+            errors = gamma * (maw / maw.sum(1, keepdim=True) - oracle).square()
+            loss = loss + LAMBDA * (errors.sum(1) / gamma.sum(1).clamp(min=1)).mean()
         loss.backward()
-        encoder.zero_grad()
-        self.model.zero_grad()
+        model.zero_grad()
         return loss.detach()
 
-
-def _rows(vocabulary: int) -> Rows:
-    """Random tokens, each one letter wide, at evenly spaced quantiles of VAST's lengths."""
-    rng = np.random.default_rng(0)
-    levels = (np.arange(BATCH_SIZE) + 0.5) / BATCH_SIZE
-    lengths = np.interp(levels, np.linspace(0, 1, len(_LENGTH_QUANTILES)), _LENGTH_QUANTILES)
-    lengths = lengths.round().astype(int)
-    annotated = np.linspace(0, BATCH_SIZE - 1, ANNOTATED).round()
-    examples, tokenised = [], []
-    for number, length in enumerate(lengths):
-        rationale = (Span(1, length // 4),) if number in annotated else None
-        examples.append(Example(str(number), "x" * length, _LABELS[number % 3], None, rationale))
-        layout = [Part.SPECIAL, Part.TEXT, Part.SPECIAL, Part.TOPIC, Part.SPECIAL]
-        parts = np.repeat(layout, [1, length - 6, 1, 3, 1]).astype(np.int8)
-        places = np.arange(length, dtype=np.int32)
-        ids = rng.integers(1, vocabulary, length, dtype=np.int32)
-        segments = (places >= length - 4).astype(np.int8)
-        tokenised.append(Tokens(ids, segments, parts, parts != Part.SPECIAL, places, places + 1))
-    return Rows.of(Split.of(examples), _LABELS, token_table(tokenised))
+    return step
 
 
-def _padded(batch: Batch, targets: Targets) -> list[Tensor]:
-    def pad(values: Tensor) -> Tensor:
-        rows = pad_sequence(list(values.split(batch.lengths)), batch_first=True)
-        return F.pad(rows, (0, PADDED_LENGTH - rows.size(1)))
+def _dense_step(twins: Twins) -> Contender:
+    """The limit: their matrix products, with no attention, activation, norm or dropout."""
+    layers, device = _dense_layers(twins), twins.model.device
+    noise = partial(torch.randn, device=device, dtype=getattr(torch, precision(device)))
+    widths = {layer.in_features for layer in layers}
+    values = {width: noise(sum(twins.batch.lengths), width) for width in widths}
 
-    masks = [torch.ones_like(batch.parts), batch.parts == Part.TEXT, batch.parts == Part.TOPIC]
-    return [
-        pad(each)
-        for each in (batch.token_ids, batch.segments, *masks, *targets.along(batch).float())
-    ]
+    def step() -> None:
+        for layer in layers:
+            with mixed_precision(device):
+                output = layer(values[layer.in_features].detach().requires_grad_())
+            output.backward(values[layer.out_features])
+        twins.model.zero_grad()
+
+    return step
+
+
+def _dense_layers(twins: Twins) -> list[nn.Linear]:
+    blocks = twins.model.encoder.transformer.encoder
+    return [module for module in blocks.modules() if isinstance(module, nn.Linear)]
+
+
+def _operations(twins: Twins) -> int:
+    """Of the matrix products that a step cannot do without: 2 forward and 4 back, for each pair."""
+    encoder, lengths = twins.model.encoder, twins.batch.lengths
+    dense = sum(lengths) * sum(layer.weight.numel() for layer in _dense_layers(twins))
+    return 6 * (dense + 2 * encoder.depth * encoder.width * sum(n * n for n in lengths))
+
+
+def _peak_rate(device: torch.device) -> float:
+    size = 8192 if device.type == "cuda" else 2048
+    square = torch.randn(size, size, device=device, dtype=getattr(torch, precision(device)))
+    return 2 * size**3 / min(seconds_of(lambda: square @ square, device) for _ in range(10))

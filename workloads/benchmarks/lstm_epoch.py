@@ -1,73 +1,98 @@
-"""An epoch of the Orthogonal LSTM, beside a Python loop over `nn.LSTMCell` with plain Adam."""
+"""An epoch of the Orthogonal LSTM, beside a Python loop over `nn.LSTMCell`, and `nn.LSTM`."""
 
-from collections.abc import Callable
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
-from workloads.benchmarks.synthetic import SST, lstm_trainer, made_up
-from workloads.benchmarks.timing import OURS, Comparison, Say, compare
+from workloads.batching import Batch
+from workloads.benchmarks.results import OURS, Comparison, Say
+from workloads.benchmarks.synthetic import IMDB, SST, Shape, lstm_trainer, made_up
+from workloads.benchmarks.timing import Contender, compare
+from workloads.benchmarks.twins import pad
 from workloads.checkpoints import EpochSoFar
-from workloads.devices import best_device
+from workloads.devices import best_device, flushing_denormals
 from workloads.examples import Dataset
-from workloads.training import Trainer
 
-EXAMPLES = 6356
+_STEPS = {SST: 199, IMDB: 24}  # all of SST's epoch, and about as many words of IMDB's
+
+_adam = partial(torch.optim.Adam, weight_decay=1e-5, amsgrad=True)
 
 
-def lstm_epoch(repeats: int | None, say: Say) -> Comparison:
-    device, split = best_device(), made_up(SST, EXAMPLES)
-    trainer = lstm_trainer(SST, "orthogonal", Dataset(("a", "b"), split, split, split), device)
-    plain = PlainOrthogonalLstm(SST.vocabulary).to(device)
-    optimiser = torch.optim.Adam(plain.parameters(), weight_decay=1e-5, amsgrad=True)
+def lstm_epoch(repeats: int | None, say: Say) -> list[Comparison]:
+    return [_on(shape, steps, repeats, say) for shape, steps in _STEPS.items()]
+
+
+def _on(shape: Shape, steps: int, repeats: int | None, say: Say) -> Comparison:
+    device, train, unused = best_device(), made_up(shape, shape.examples), made_up(shape, 2)
+    trainer = lstm_trainer(shape, "orthogonal", Dataset(("a", "b"), train, unused, unused), device)
+    epoch = trainer.batches(
+        np.random.default_rng([trainer.spec.seed, 1])
+    )  # as the trainer draws it
+    batches = [trainer.train_rows.batch(indices, device) for indices in epoch[:steps]]
+    loop, limit = (kind(shape.vocabulary).to(device) for kind in (PlainOrthogonalLstm, PlainLstm))
     task = (
-        f"The Orthogonal LSTM, optimiser included: an epoch of {EXAMPLES:,} examples of "
-        f"{trainer.train_rows.lengths.mean():.0f} words on average, in batches of similar length"
+        f"The Orthogonal LSTM, optimiser included: {steps} of the {len(epoch)} steps of an epoch "
+        f"on {shape.name.upper()}'s lengths, in batches of similar length"
     )
-    contenders: dict[str, Callable[[], object]] = {
-        OURS: lambda: sum(trainer.steps(1, EpochSoFar())),
-        "a loop over nn.LSTMCell, plain Adam": partial(_plain_epoch, plain, optimiser, trainer),
+    contenders: dict[str, Contender] = {
+        OURS: lambda: sum(islice(trainer.steps(1, EpochSoFar()), steps)),
+        "a loop over nn.LSTMCell, plain Adam": partial(
+            _train, loop, _adam(loop.parameters()), batches
+        ),
+        "nn.LSTM, not orthogonal, with xstance's optimiser": partial(
+            flushing_denormals()(_train), limit, _adam(limit.parameters(), fused=True), batches
+        ),
     }
     return compare(task, contenders, device, repeats, say)
 
 
-class PlainOrthogonalLstm(nn.Module):
+class PlainLstm(nn.Module):
     """What a user of torch would write."""
+
+    core_type: type[nn.Module] = nn.LSTM
 
     def __init__(self, vocabulary: int, inputs: int = 300, width: int = 256) -> None:
         super().__init__()
         self.embedding = nn.Embedding(vocabulary, inputs)
         nn.init.normal_(self.embedding.weight, std=0.1)
-        self.cell = nn.LSTMCell(inputs, width)
+        self.core = self.core_type(inputs, width)
         self.attention = nn.Sequential(
             nn.Linear(width, width // 2), nn.Tanh(), nn.Linear(width // 2, 1, bias=False)
         )
         self.output = nn.Linear(width, 1)
 
     def forward(self, ids: Tensor, real: Tensor) -> Tensor:
-        """The logit [B], from padded ids [B, longest]."""
-        h = c = total = torch.zeros(len(ids), self.cell.hidden_size, device=ids.device)
+        """The logit [B], from padded ids [longest, B]."""
+        states = self.states(self.embedding(ids))
+        weights = self.attention(states).masked_fill(~real.unsqueeze(2), -torch.inf).softmax(0)
+        return self.output((weights * states).sum(0)).squeeze(1)
+
+    def states(self, embeddings: Tensor) -> Tensor:
+        return self.core(embeddings)[0]
+
+
+class PlainOrthogonalLstm(PlainLstm):
+    core_type = nn.LSTMCell
+
+    def states(self, embeddings: Tensor) -> Tensor:
+        h = c = total = embeddings.new_zeros(embeddings.size(1), self.output.in_features)
         steps = []
-        for t, inputs in enumerate(self.embedding(ids).unbind(1)):
-            h, c = self.cell(inputs, (h, c))
+        for t, inputs in enumerate(embeddings.unbind(0)):
+            h, c = self.core(inputs, (h, c))
             mean = total / max(t, 1)
             h = h - mean * ((h * mean).sum(1, True) / ((mean * mean).sum(1, True) + 1e-6))
             total = total + h
             steps.append(h)
-        states = torch.stack(steps, dim=1)
-        weights = self.attention(states).masked_fill(~real.unsqueeze(2), -torch.inf).softmax(1)
-        return self.output((weights * states).sum(1)).squeeze(1)
+        return torch.stack(steps)
 
 
-def _plain_epoch(model: nn.Module, optimiser: torch.optim.Optimizer, twin: Trainer) -> None:
-    """On the very batches of the twin's first epoch."""
-    for indices in twin.batches(np.random.default_rng([twin.spec.seed, 1])):
-        batch = twin.train_rows.batch(indices, twin.model.device)
-        ids = pad_sequence(list(batch.token_ids.split(batch.lengths)), batch_first=True)
+def _train(model: PlainLstm, optimiser: torch.optim.Optimizer, batches: list[Batch]) -> None:
+    for batch in batches:
+        ids = pad(batch, batch.token_ids).T
         logits = model(ids, real=ids > 0)
         F.binary_cross_entropy_with_logits(logits, batch.labels.float()).backward()
         optimiser.step()

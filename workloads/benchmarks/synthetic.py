@@ -1,4 +1,4 @@
-"""Made-up sentiment data with a real data set's lengths and vocabulary size."""
+"""Made-up data with a real data set's lengths and vocabulary size."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from workloads.examples import Dataset, Example, Split
+from workloads.batching import Part, Rows, Tokens, token_table
+from workloads.examples import Dataset, Example, Span, Split
 from workloads.models.base import Pretrained
 from workloads.spec import TrialSpec
 from workloads.training import Trainer
@@ -14,11 +15,19 @@ from workloads.training import Trainer
 
 class Shape(NamedTuple):
     name: str
+    examples: int
     vocabulary: int
     deciles: tuple[int, ...]  # of the training texts' lengths in words, from least to most
 
 
-SST = Shape("sst", 13_700, (6, 9, 11, 13, 16, 18, 20, 23, 26, 30, 48))
+SST = Shape("sst", 6356, 13_700, (6, 9, 11, 13, 16, 18, 20, 23, 26, 30, 48))
+IMDB = Shape("imdb", 17_359, 12_600, (11, 99, 134, 150, 165, 185, 210, 243, 291, 360, 596))
+
+STANCES = ("con", "pro", "neutral")
+BATCH_SIZE = 32
+ANNOTATED = 9  # of 32, as in VAST reduced to 10%: the most that any data setting has
+# The length in BERT's tokens of VAST's training inputs, at every fifth percentile.
+_VAST = [7, 59, 67, 73, 79, 85, 92, 98, 106, 113, 121, 128, 137, 146, 156, 168, 178, 191, 209, 228, 263]  # fmt: skip # noqa: E501
 
 
 def made_up(shape: Shape, size: int) -> Split:
@@ -38,3 +47,22 @@ def lstm_trainer(
     config = {"data.name": shape.name, **{f"model.{k}": v for k, v in settings.items()}}
     words = pa.table({"word": [f"w{rank}" for rank in range(shape.vocabulary)]})
     return Trainer(TrialSpec.from_config(config), dataset, device, Pretrained("", table=words))
+
+
+def stance_rows(vocabulary: int) -> Rows:
+    """Random tokens, each one letter wide, at the lengths that a batch of VAST has on average."""
+    rng = np.random.default_rng(0)
+    levels = np.arange(1, BATCH_SIZE + 1) / (BATCH_SIZE + 1)
+    lengths = np.interp(levels, np.linspace(0, 1, len(_VAST)), _VAST).round().astype(int)
+    annotated = lengths[np.linspace(0, BATCH_SIZE - 1, ANNOTATED).round().astype(int)]
+    examples, tokenised = [], []
+    for number, length in enumerate(rng.permutation(lengths)):
+        rationale = (Span(1, length // 4),) if length in annotated else None
+        examples.append(Example(str(number), "x" * length, STANCES[number % 3], None, rationale))
+        layout = [Part.SPECIAL, Part.TEXT, Part.SPECIAL, Part.TOPIC, Part.SPECIAL]
+        parts = np.repeat(layout, [1, length - 6, 1, 3, 1]).astype(np.int8)
+        places = np.arange(length, dtype=np.int32)
+        ids = rng.integers(1, vocabulary, length, dtype=np.int32)
+        segments = (places >= length - 4).astype(np.int8)
+        tokenised.append(Tokens(ids, segments, parts, parts != Part.SPECIAL, places, places + 1))
+    return Rows.of(Split.of(examples), STANCES, token_table(tokenised))

@@ -123,7 +123,7 @@ def test_the_single_sequence_model_equals_the_benchmarks_baseline(make_lstm, sin
     batch = model.tokenise(single.train).batch(np.arange(9), CPU)
     ids = torch.nn.utils.rnn.pad_sequence(batch.token_ids.split(batch.lengths), batch_first=True)
     ours = model(batch).logits.softmax(1)[:, 1]
-    torch.testing.assert_close(ours, plain(ids, ids > 0).sigmoid(), atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(ours, plain(ids.T, ids.T > 0).sigmoid(), atol=1e-4, rtol=1e-3)
 
 
 def test_words_their_places_and_their_fewest_documents(make_lstm):

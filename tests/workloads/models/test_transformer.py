@@ -8,7 +8,7 @@ from transformers import AutoModel, AutoTokenizer, dynamic_module_utils
 
 from tests.support.encoders import padded_eager, save_tiny_encoder
 from workloads.attributions import Gradient, MeanAttention, Rollout
-from workloads.benchmarks.encoder_step import Steps
+from workloads.benchmarks.twins import BERT_BASE, Twins
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 from workloads.examples import Example, Split
@@ -96,7 +96,7 @@ def test_encoder_dropout_can_be_turned_off(make_spec, sample, encoder_dropout, r
 
 
 def test_bert_base_has_the_papers_parameter_count():
-    model = Steps({"model_type": "bert"}, CPU).model
+    model = Twins(BERT_BASE, CPU).model
     assert sum(weight.numel() for weight in model.parameters()) == 109_917_780
 
 

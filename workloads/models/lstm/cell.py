@@ -47,7 +47,8 @@ class _Recurrence(torch.autograd.Function):
     ) -> Tensor:
         width = weight.size(1)
         # tanh(x) = 2σ(2x) − 1, so with the cell gate's input doubled one sigmoid serves all four.
-        doubled = weight.new_tensor([1, 1, 2, 1]).repeat_interleave(width)
+        doubled = weight.new_ones(4 * width)
+        doubled[2 * width : 3 * width].fill_(2)
         gates, recurrent = inputs * doubled, (weight.T * doubled).contiguous()
         cells, squashed, states = inputs.new_empty(3, len(inputs), width)
         sums = torch.zeros_like(states) if orthogonal else states[:, :0]  # of the earlier states
@@ -79,7 +80,7 @@ class _Recurrence(torch.autograd.Function):
     def backward(ctx: Any, incoming: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
         weight, gates, cells, squashed, states, sums, shares, norms = ctx.saved_tensors
         sizes, width = ctx.sizes, weight.size(1)
-        earlier = _earlier(sizes).to(states.device)
+        earlier = _earlier(sizes).to(states.device, non_blocking=True)
         d_gates, to_cell = _slopes(gates, cells, squashed, earlier)
         d_states = incoming.clone(memory_format=torch.contiguous_format)
         forget = gates[:, width : 2 * width]

@@ -5,7 +5,7 @@ needs to know where each example ends, and transformers lets us supply that func
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -83,7 +83,7 @@ class Packing:
             wide = torch.promote_types(q.dtype, torch.float32)
             self.maps.append([rules.scores(*pair).softmax(-1, wide).mean(0) for pair in pairs])
         # A GPU would idle between many small kernels; a CPU would waste its time on padding.
-        attend = self.attend_padded if q.is_cuda else self.attend_one_by_one
+        attend = self.attend_one_by_one if q.is_cpu else self.attend_padded
         return attend(q, k, v, rules)
 
     def attend_one_by_one(self, q: Tensor, k: Tensor, v: Tensor, rules: Rules) -> Tensor:
@@ -128,7 +128,8 @@ class Packing:
         real = torch.arange(max(self.lengths)) < torch.tensor(self.lengths).unsqueeze(1)
         cells = real.flatten().nonzero().squeeze(1)
         watched = torch.tensor(self.watched, dtype=torch.long)
-        return real.to(self.device), cells.to(self.device), watched.to(self.device)
+        move = partial(Tensor.to, device=self.device, non_blocking=True)
+        return move(real), move(cells), move(watched)
 
     def _pad(self, packed: Tensor) -> Tensor:
         real, cells, _ = self._grid

@@ -1,0 +1,37 @@
+"""What a user would write with no Ray: a loop over a sweep's trials, on every core."""
+
+import sys
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import torch
+
+from orchestrator.resources import this_machine
+from orchestrator.space import Sweep, load_sweep
+from workloads.analyses.study import Study
+from workloads.datasets.store import DataStore
+from workloads.models import save_classifier
+from workloads.training import Trainer
+
+
+def main(store: DataStore, sweep: Sweep) -> None:
+    torch.set_num_threads(this_machine().cores)
+    for number, spec in enumerate(sweep.specs):
+        dataset, folder = store.load(spec.data), Path(str(number))
+        trainer = Trainer(spec, dataset, torch.device("cpu"), spec.model.pretrained(dataset, store))
+        print(*trainer.epochs(), sep="\n")
+        model = trainer.kept_model()
+        save_classifier(model, folder)
+        study = Study(model, dataset, folder=folder)
+        for analysis in (sweep.scores, *sweep.analyses):
+            findings = analysis.run(study)
+            print(findings.metrics)
+            for name, table in findings.tables.items():
+                pq.write_table(table, folder / f"{analysis.name}-{name}.parquet")
+            for name, figure in findings.figures.items():
+                figure.savefig(folder / f"{name}.png")
+
+
+if __name__ == "__main__":
+    data, name, profile, *overrides = sys.argv[1:]
+    main(DataStore(Path(data)), load_sweep(name, profile, overrides))

@@ -1,0 +1,88 @@
+"""Integrated gradients beside Captum's, and AUC-TP's masking beside transformers'."""
+
+from functools import partial
+from importlib.util import find_spec
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from workloads.analyses.faithfulness import MASKED_PERCENTAGES, class_when_masked
+from workloads.attributions.paths import IntegratedGradients
+from workloads.benchmarks.results import OURS, Comparison, Say
+from workloads.benchmarks.synthetic import BATCH_SIZE
+from workloads.benchmarks.timing import Contender, compare
+from workloads.benchmarks.twins import BERT_BASE, MINILM_L6, Padded, Twins, pad
+from workloads.devices import best_device
+from workloads.errors import InputError
+
+STEPS = 10  # of an analysis's 50; each costs the same
+
+
+def attributions(repeats: int | None, say: Say) -> list[Comparison]:
+    if not find_spec("captum"):
+        raise InputError(
+            "the benchmark 'attributions' has Captum as a baseline: pip install captum"
+        )
+    device = best_device()
+    name, config = ("BERT-base", BERT_BASE) if device.type == "cuda" else ("MiniLM-L6", MINILM_L6)
+    ways = Attributing(Twins(config, device))
+    of = f"{name}, on {BATCH_SIZE} examples of VAST's lengths"
+    shapes: dict[str, dict[str, Contender]] = {
+        f"Integrated gradients in {STEPS} steps: {of}": {
+            OURS: ways.integrated,
+            "Captum, with fused attention, padded to the longest": ways.integrated_by_captum,
+        },
+        f"The classes at AUC-TP's {len(MASKED_PERCENTAGES)} levels of masking: {of}": {
+            OURS: ways.masked,
+            "transformers, with fused attention, padded to the longest": ways.masked_plainly,
+        },
+    }
+    return [compare(task, each, device, repeats, say) for task, each in shapes.items()]
+
+
+class Attributing:
+    """The same results from the same weights, both ways."""
+
+    def __init__(self, twins: Twins) -> None:
+        self.model, self.rows = twins.model.eval().requires_grad_(False), twins.rows
+        self.plain, self.inputs = twins.plain("sdpa").requires_grad_(False), Padded.of(twins.batch)
+        self.scores = torch.rand(len(twins.batch.owners), device=self.model.device)
+        self.padded_scores = pad(twins.batch, self.scores)
+
+    def integrated(self) -> Tensor:
+        """[T]."""
+        scores = partial(IntegratedGradients(steps=STEPS).scores, self.model)
+        return torch.cat([scores(batch) for batch in self.model.batches(self.rows)])
+
+    def integrated_by_captum(self) -> Tensor:
+        import captum.attr
+
+        embeddings = self.plain.embed(self.inputs.ids)
+        classes = self._logits(embeddings).argmax(1)
+        signed = captum.attr.IntegratedGradients(self._logits).attribute(
+            embeddings, target=classes, n_steps=STEPS, internal_batch_size=len(classes)
+        )
+        return signed.sum(2).abs()[self.inputs.real > 0]
+
+    def masked(self) -> Tensor:
+        """[percentages, B]."""
+        classes = []
+        for batch in self.model.batches(self.rows):
+            scores = self.scores[torch.from_numpy(self.rows.places(batch.indices))]
+            levels = [class_when_masked(self.model, batch, scores, p) for p in MASKED_PERCENTAGES]
+            classes.append(torch.stack(levels))
+        return torch.cat(classes, dim=1)
+
+    def masked_plainly(self) -> Tensor:
+        ordinary = self.inputs.text | self.inputs.topic
+        ranks = self.padded_scores.where(ordinary, -np.inf).argsort(1, descending=True).argsort(1)
+        classes = []
+        for percentage in MASKED_PERCENTAGES:
+            hidden = ranks < ordinary.sum(1, keepdim=True) * percentage // 100
+            ids = self.inputs.ids.masked_fill(hidden, self.model.mask_id)
+            classes.append(self._logits(self.plain.embed(ids)).argmax(1))
+        return torch.stack(classes)
+
+    def _logits(self, embeddings: Tensor) -> Tensor:
+        return self.plain(embeddings, self.inputs)[0]
