@@ -54,8 +54,8 @@ test-encoders: install
 test-gpu: PYTHON := $(or $(wildcard $(BIN)/python),$(PYTHON))
 test-gpu:
 	$(PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch sees no GPU")'
-	$(PYTHON) -m pytest -m gpu tests/workloads
-	$(PYTHON) -m workloads.benchmarks encoder-step vast-epoch lstm-epoch analyses priors attributions
+	$(PYTHON) -m pytest -m gpu $$(grep -rl --include='*.py' mark.gpu tests)
+	$(PYTHON) -m workloads.benchmarks encoder-step lstm-epoch analyses priors attributions
 
 # Needs micromamba; and root, if PostgreSQL is not installed yet.
 services: .services/bin/weed

@@ -1,5 +1,6 @@
 """One training step with the prior: packed, beside transformers' model on padded batches."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from statistics import median
@@ -23,6 +24,8 @@ PADDED_LENGTH = 263  # 250 of text, 10 of topic and 3 special tokens
 LAMBDA = 16384
 PRIOR = PriorSettings.model_validate({"lambda": LAMBDA})
 
+_STEPS_OF_A_TRIAL = 20 * math.ceil(13_477 / BATCH_SIZE)
+
 
 def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
     twins = Twins(BERT_BASE, device := best_device())
@@ -39,12 +42,15 @@ def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
         "the dense layers alone, on real tokens": _dense_step(twins),
     }
     comparison = compare(task, contenders, device, repeats, say)
-    rate, peak = _operations(twins) / median(comparison.seconds[OURS]), _peak_rate(device)
-    note = (
+    seconds = median(comparison.seconds[OURS])
+    rate, peak = _operations(twins) / seconds, _peak_rate(device)
+    notes = (
         f"xstance does {rate / 1e9:,.0f} GFLOP/s, {rate / peak:.0%} of what this device "
-        "reaches in one large matrix product."
+        "reaches in one large matrix product.",
+        f"20 epochs of VAST are {_STEPS_OF_A_TRIAL:,} such steps: "
+        f"{_STEPS_OF_A_TRIAL * seconds / 60:,.1f} min, without the optimiser.",
     )
-    return [replace(comparison, notes=(note,))]
+    return [replace(comparison, notes=notes)]
 
 
 def packed_step(twins: Twins, **penalties: PenaltySettings) -> Contender:
