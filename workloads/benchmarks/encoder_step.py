@@ -15,6 +15,7 @@ from workloads.benchmarks.synthetic import ANNOTATED, BATCH_SIZE
 from workloads.benchmarks.timing import Contender, compare, seconds_of
 from workloads.benchmarks.twins import BERT_BASE, Padded, PlainClassifier, Twins, pad
 from workloads.devices import best_device, mixed_precision, precision
+from workloads.models.cpu_kernels import use_cpu_kernels
 from workloads.objective import Objective
 from workloads.penalties.base import PenaltySettings
 from workloads.penalties.prior import PriorSettings
@@ -119,6 +120,8 @@ def _operations(twins: Twins) -> int:
 
 
 def _peak_rate(device: torch.device) -> float:
-    size = 8192 if device.type == "cuda" else 2048
-    square = torch.randn(size, size, device=device, dtype=getattr(torch, precision(device)))
-    return 2 * size**3 / min(seconds_of(lambda: square @ square, device) for _ in range(10))
+    size = 8192 if device.type == "cuda" else 4096
+    layer = nn.Linear(size, size, device=device, dtype=getattr(torch, precision(device)))
+    use_cpu_kernels(layer.requires_grad_(False))
+    product = partial(layer, torch.randn_like(layer.weight))
+    return 2 * size**3 / min(seconds_of(product, device) for _ in range(5))

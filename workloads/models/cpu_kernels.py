@@ -1,14 +1,16 @@
 """The same mathematics as torch's layers, by routes that are faster or leaner on a CPU."""
 
 from functools import cache
+from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from workloads.devices import device_name
 
-_LEVELS = 2**15  # a dropout rate is rounded to one part in this many
+_LEVELS = 2**16  # a dropout rate is rounded to one part in this many
 
 
 class OneDnnLinear(nn.Linear):
@@ -31,15 +33,29 @@ class LeanDropout(nn.Dropout):
 def dropout(values: Tensor, rate: float) -> Tensor:
     """Torch's CPU dropout draws a double for each value, and keeps a float for the backward pass.
 
-    This draws 16 bits and keeps a byte.
+    This draws 16 bits, from a faster generator that torch's own seeds, and keeps a byte.
     """
     if not (rate and values.is_cpu):
         return F.dropout(values, rate) if rate else values
-    words = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_()
-    draws = words.view(torch.int16)[: values.numel()].view(values.shape).bitwise_and_(_LEVELS - 1)
+    generator, count = np.random.SFC64(int(torch.randint(2**62, ()))), values.numel()
+    draws = generator.random_raw((count + 3) // 4).view(np.uint16)[:count]
     threshold = min(round(rate * _LEVELS), _LEVELS - 1)
-    kept = (draws >= threshold).view(torch.uint8)
-    return (values * kept).mul_(_LEVELS / (_LEVELS - threshold))
+    kept = torch.from_numpy(draws >= threshold).view(torch.uint8).view(values.shape)
+    return _Masking.apply(values, kept, _LEVELS / (_LEVELS - threshold))
+
+
+class _Masking(torch.autograd.Function):
+    """values × kept × scale, with one new tensor where torch's operators would make three."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, kept: Tensor, scale: float) -> Tensor:
+        ctx.save_for_backward(kept)
+        ctx.scale, result = scale, kept.to(values.dtype)
+        return torch.addcmul(values.new_zeros(()), result, values, value=scale, out=result)
+
+    @staticmethod
+    def backward(ctx: Any, incoming: Tensor) -> tuple[Tensor, None, None]:
+        return _Masking.apply(incoming, *ctx.saved_tensors, ctx.scale), None, None
 
 
 def use_cpu_kernels(model: nn.Module) -> None:

@@ -26,3 +26,23 @@ def test_dropout_drops_its_rate_everywhere_and_keeps_the_mean(rate):
     assert (dropped[:, :2] == 0).all(1).float().mean() == pytest.approx(rate**2, abs=0.005)
     assert dropped.max().item() == pytest.approx(1 / (1 - rate), rel=1e-3)
     torch.testing.assert_close(torch.autograd.grad(dropped.sum(), values)[0], dropped)
+
+
+def test_dropout_follows_torchs_seed():
+    def masks(seed):
+        torch.manual_seed(seed)
+        return torch.stack([dropout(torch.ones(101), 0.5) for _ in range(2)])
+
+    assert torch.equal(masks(0), masks(0))
+    assert not torch.equal(masks(0), masks(1))
+    assert not torch.equal(*masks(0))
+
+
+def test_dropout_has_the_second_derivative_that_gradient_priors_need():
+    def seeded(values):
+        torch.manual_seed(0)
+        return dropout(values.T, 0.3).square()
+
+    values = torch.randn(5, 3, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(seeded, values)
+    assert torch.autograd.gradgradcheck(seeded, values)
