@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from orchestrator.plan import Plan
 from orchestrator.resources import Node, Seats, allocate
@@ -18,13 +19,22 @@ from workloads.spec import TrialSpec
 _PROCESS_BYTES = 1.5e9  # a trial's and an analysis's interpreters, with their libraries
 _THREAD_EFFICIENCY = 0.85
 _START_UP_SECONDS = 20  # of Ray and its workers
+_CHECKPOINTS_AT_ONCE = 3  # two are kept while the next is written
+
+
+class Estimate(NamedTuple):
+    """All are rough. A rehearsal runs on the CPU, so it tells nothing of a GPU's time or memory."""
+
+    seconds: float | None = None
+    trial_memory_bytes: float | None = None
+    weight_bytes: int = 0  # that stay in the workspace
+    checkpoint_bytes: int = 0  # at most, at any one time
 
 
 @dataclass(frozen=True)
 class Forecast:
     seats: Seats
-    seconds: float | None
-    """Rough, and known only on CPUs."""
+    estimate: Estimate
     notes: tuple[str, ...]
     cost: Callable[[TrialSpec, Work], float]
     """In seconds on one core. It weighs one trial's progress against another's."""
@@ -56,13 +66,22 @@ class Rehearsals:
         trials = search.most_at_once if search else len(plan.run.trials)
         sharing = min(spec.model.most_on_a_gpu() for spec in plan.sweep.specs)
         seats = allocate(nodes, plan.sweep.resources, trials, _PROCESS_BYTES + memory, sharing)
+        estimate = self._estimate(seats, _PROCESS_BYTES + memory) if plan.has_work else Estimate()
         notes = tuple(dict.fromkeys(n for each in self._by_shape.values() for n in each.notes))
-        if seats.gpus or not plan.has_work:
-            return Forecast(seats, None, notes, self._cost)
-        work = [*((state.trial.key, state.work_left) for state in plan.pending), *plan.foreseen]
-        costs = [*(self._cost(plan.specs[key], each) for key, each in work), *self._preparations()]
+        return Forecast(seats, estimate, notes, self._cost)
+
+    def _estimate(self, seats: Seats, memory: float) -> Estimate:
+        plan = self._plan
+        left = [*((state.trial.key, state.work_left) for state in plan.pending), *plan.foreseen]
+        trained = [self._of(plan.specs[key]) for key, work in left if work.epochs]
+        weights = sum(each.weight_bytes for each in trained)
+        largest = heapq.nlargest(seats.count, (each.checkpoint_bytes for each in trained))
+        checkpoints = _CHECKPOINTS_AT_ONCE * sum(largest)
+        if seats.gpus:
+            return Estimate(None, None, weights, checkpoints)
+        costs = [*(self._cost(plan.specs[key], work) for key, work in left), *self._preparations()]
         seconds = makespan(costs, seats.count) / (1 + (seats.threads - 1) * _THREAD_EFFICIENCY)
-        return Forecast(seats, _START_UP_SECONDS + seconds, notes, self._cost)
+        return Estimate(_START_UP_SECONDS + seconds, memory, weights, checkpoints)
 
     def _rehearse(self, specs: dict[str, TrialSpec], workspace: Workspace) -> Rehearsal:
         key, spec = next(iter(specs.items()))

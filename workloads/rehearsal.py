@@ -19,7 +19,6 @@ from workloads.spec import TrialSpec
 
 _SAMPLE = 128
 _SHARE_OF_BUDGET = 0.25
-_COPIES_IN_TRAINING = 4  # of a learnt weight: its gradient, Adam's two moments and the kept epoch
 _ALLOCATOR_SLACK = 2  # batches vary in size, and freed blocks are not all reused
 
 
@@ -32,7 +31,9 @@ class Rehearsal:
     training: float
     evaluating: float
     update: float  # of the optimiser, for a whole batch
-    weight_bytes: int  # with the copies that training makes
+    weight_bytes: int
+    learnt_bytes: int  # of the weights that are not frozen
+    optimiser_bytes: int
     activation_bytes: float  # of one pass at the model's token budget
     notes: tuple[str, ...]
 
@@ -43,7 +44,14 @@ class Rehearsal:
 
     def memory_bytes(self, spec: TrialSpec, dataset: Dataset) -> float:
         penalties = sum(each.cost(dataset).activations for each in spec.active_penalties.values())
-        return self.weight_bytes + _ALLOCATOR_SLACK * self.activation_bytes * (1 + penalties)
+        copies = 2 * self.learnt_bytes + self.optimiser_bytes  # gradients, and the kept epoch
+        activations = _ALLOCATOR_SLACK * self.activation_bytes * (1 + penalties)
+        return self.weight_bytes + copies + activations
+
+    @property
+    def checkpoint_bytes(self) -> int:
+        """At most: the kept epoch's weights are in it only when they are not the latest."""
+        return 2 * self.learnt_bytes + self.optimiser_bytes
 
 
 def rehearse(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) -> Rehearsal:
@@ -85,9 +93,9 @@ def rehearse(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) ->
         training=training * scale,
         evaluating=evaluating * scale,
         update=_time(optimiser.step),
-        weight_bytes=sum(
-            w.nbytes * (1 + _COPIES_IN_TRAINING * w.requires_grad) for w in weights.values()
-        ),
+        weight_bytes=sum(weight.nbytes for weight in weights.values()),
+        learnt_bytes=sum(weight.nbytes for weight in weights.values() if weight.requires_grad),
+        optimiser_bytes=sum(t.nbytes for each in optimiser.state.values() for t in each.values()),
         activation_bytes=activations * model.token_budget["cpu"] / rows.offsets[-1],
         notes=(*model.notes(), *filter(None, lost)),
     )

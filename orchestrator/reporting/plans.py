@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from rich.filesize import decimal
 from rich.text import Text
 
 from orchestrator.analysis_plan import skip_notes
-from orchestrator.forecast import Forecast
+from orchestrator.forecast import Estimate, Forecast
 from orchestrator.plan import Plan
 from orchestrator.reporting.wording import counted, duration
 from orchestrator.resources import Seats
@@ -15,7 +16,7 @@ _MOST_VALUES = 8
 
 
 def is_very_long(forecast: Forecast) -> bool:
-    return (forecast.seconds or 0) > _VERY_LONG_SECONDS
+    return (forecast.estimate.seconds or 0) > _VERY_LONG_SECONDS
 
 
 def describe(plan: Plan, forecast: Forecast, sweep_argument: str) -> Iterator[Text]:
@@ -45,13 +46,8 @@ def _outline(
         *facts,
         ("Analyses", ", ".join(analysis.name for analysis in plan.sweep.analyses) or "none"),
         ("Devices", _devices(forecast.seats)),
+        *_costs(plan, forecast.estimate),
     ]
-    if forecast.seconds is not None:
-        costed = sum(bool(entry.key) for entry in run.trials)
-        scope = f" for the {costed:,} whose files are here" if costed < len(run.trials) else ""
-        facts.append(
-            ("Time", f"roughly {duration(forecast.seconds)}{scope}, judging by a few steps")
-        )
     for heading, fact in facts:
         yield Text.assemble((f"  {heading:<9}", "dim"), " ", fact)
     for note in dict.fromkeys([*notes, *skip_notes(run.trials)]):
@@ -128,6 +124,18 @@ def _devices(seats: Seats) -> str:
     return f"{counted(seats.count, 'trial')} at a time, each with {each}"
 
 
+def _costs(plan: Plan, estimate: Estimate) -> Iterator[tuple[str, str]]:
+    costed = sum(bool(entry.key) for entry in plan.run.trials)
+    scope = f" for the {costed:,} whose files are here" if costed < len(plan.run.trials) else ""
+    if estimate.seconds:
+        yield "Time", f"roughly {duration(estimate.seconds)}{scope}, judging by a few steps"
+    if estimate.trial_memory_bytes:
+        yield "Memory", f"roughly {decimal(round(estimate.trial_memory_bytes))} a trial"
+    if estimate.weight_bytes:
+        weights, checkpoints = decimal(estimate.weight_bytes), decimal(estimate.checkpoint_bytes)
+        yield "Disk", f"{weights} of weights{scope}, and up to {checkpoints} of checkpoints"
+
+
 def _warning(plan: Plan, forecast: Forecast, sweep_argument: str) -> Iterator[Text]:
     sweep = plan.sweep
     unmeasured_at_full_size = (
@@ -135,10 +143,8 @@ def _warning(plan: Plan, forecast: Forecast, sweep_argument: str) -> Iterator[Te
     )
     if unmeasured_at_full_size and not forecast.seats.gpus:
         yield Text("With no GPU, this sweep at its full size may take days or weeks.", "bold red")
-    elif forecast.seconds and is_very_long(forecast):
-        yield Text(
-            f"With no GPU, this would take roughly {duration(forecast.seconds)}.", "bold red"
-        )
+    elif (seconds := forecast.estimate.seconds) and is_very_long(forecast):
+        yield Text(f"With no GPU, this would take roughly {duration(seconds)}.", "bold red")
     else:
         return
     if others := [profile for profile in sweep.profiles if profile != sweep.profile]:

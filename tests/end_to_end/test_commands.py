@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from urllib.request import ProxyHandler, build_opener
@@ -43,6 +44,7 @@ def test_a_very_long_cpu_sweep_says_what_it_would_cost(tmp_path, encoder):
     command = xstance(tmp_path, "sweep", "s.yaml", *settings, "--dry-run", CUDA_VISIBLE_DEVICES="")
     assert "With no GPU, this would take roughly" in command.stderr
     assert "xstance sweep s.yaml --profile short" in command.stderr
+    assert re.search(r"Memory +roughly [\d.]+ GB a trial\n +Disk +[\d.]+ .B of w", command.stderr)
 
 
 def test_list_shows_profiles_and_sizes(tmp_path):

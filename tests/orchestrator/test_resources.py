@@ -100,3 +100,17 @@ def test_the_longest_trials_go_first(tmp_path, encoder):
     assert [state.trial.entry.name for state in order] == [
         f"epochs={epochs} seed={seed}" for epochs in (9, 3, 1) for seed in (0, 1)
     ]
+
+
+def test_weights_grow_with_the_trials_and_checkpoints_with_the_seats(tmp_path, encoder):
+    def estimate(seeds, node):
+        path = write_sweep(tmp_path / "s.yaml", encoder, grid={}, seeds=list(range(seeds)))
+        workspace = Workspace.open(tmp_path)
+        plan = make_plan(load_sweep(str(path)), workspace, DataStore(tmp_path))
+        return Rehearsals(plan, workspace).forecast([node]).estimate
+
+    one, six = estimate(1, Node(2, 0, 64 * GB)), estimate(6, Node(2, 0, 64 * GB))
+    assert six.weight_bytes == 6 * one.weight_bytes > 0
+    assert six.checkpoint_bytes == 2 * one.checkpoint_bytes > 0
+    assert six.trial_memory_bytes == one.trial_memory_bytes > 0
+    assert estimate(1, Node(2, 1, 64 * GB)) == one._replace(seconds=None, trial_memory_bytes=None)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from orchestrator.engine.adaptive import stopping_epoch, suggest
-from orchestrator.forecast import Forecast
+from orchestrator.forecast import Estimate, Forecast
 from orchestrator.jobs import Rivals
 from orchestrator.plan import Planner
 from orchestrator.resources import Seats
@@ -48,7 +48,7 @@ def explore(sweep, root, *, seats, seed, epochs_allowed=math.inf):
         exploration,
         lambda entry: job_of(workspace, entry),
         lambda _: None,
-        Forecast(Seats(1, 1, 0), None, (), cost=lambda *_: 1),
+        Forecast(Seats(1, 1, 0), Estimate(), (), cost=lambda *_: 1),
         0,
     )
     running = []

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from safetensors.torch import load_file
 
 from workloads.batching import shuffled_batches
 from workloads.checkpoints import EpochSoFar
 from workloads.inference import predict
 from workloads.metrics import macro_f1
+from workloads.models import save_classifier
 from workloads.rehearsal import rehearse
 from workloads.training import DivergedError, Trainer
 
@@ -37,10 +39,13 @@ def test_the_same_seed_gives_the_same_result_and_another_does_not(make_spec, sma
 
 
 def test_the_best_dev_epoch_is_kept_and_survives_a_restart_at_any_epoch(make_spec, small, tmp_path):
-    spec = make_spec({"prior.lambda": 64, "train.epochs": 6})
-    whole, curve = trained(spec, small)
-    scores = [metrics["dev.macro_f1"] for metrics in curve]
-    assert whole.state.kept_epoch == 1 + np.argmax(scores) < 6, "this run should peak early"
+    for seed in range(20):  # until a run peaks early
+        spec = make_spec({"prior.lambda": 64, "train.epochs": 6, "seed": seed})
+        whole, curve = trained(spec, small)
+        scores = [metrics["dev.macro_f1"] for metrics in curve]
+        if np.argmax(scores) < 5:
+            break
+    assert whole.state.kept_epoch == 1 + np.argmax(scores) < 6
     kept = whole.kept_model()
     assert macro_f1(
         whole.dev_rows.labels, predict(kept, whole.dev_rows).argmax(1)
@@ -170,6 +175,25 @@ def test_a_rehearsal_reports_rationales_that_cutting_loses(make_spec, sample):
     assert (
         "of 133 train rationales mark nothing" in notes(make_spec({"model.max_text_tokens": 3}))[0]
     )
+
+
+@pytest.mark.parametrize("kind", ["transformer", "bert-joint", "lstm"])
+def test_a_rehearsal_foresees_the_size_of_weights_and_checkpoints(
+    make_spec, make_lstm_spec, small, tmp_path, kind
+):
+    spec = make_lstm_spec() if kind == "lstm" else make_spec({"model.kind": kind})
+    foreseen = rehearse([spec], spec.model.build(small), small)
+    trainer = Trainer(spec, small, CPU)
+    next(trainer.epochs())
+    next(trainer.steps(2, trainer.state.current))  # so that the kept epoch is not the latest
+    trainer.state.save(tmp_path / "checkpoint")
+    save_classifier(trainer.model, tmp_path)
+
+    def tensor_bytes(name):
+        return sum(each.nbytes for each in load_file(tmp_path / name).values())
+
+    assert foreseen.checkpoint_bytes == pytest.approx(tensor_bytes("checkpoint"), rel=0.01)
+    assert foreseen.weight_bytes == pytest.approx(tensor_bytes("weights.safetensors"), rel=0.01)
 
 
 @pytest.mark.parametrize("kind", ["transformer", "lstm"])
