@@ -22,6 +22,7 @@ from workloads.examples import Dataset
 from workloads.models.lstm.classifier import LstmClassifier
 
 EXAMPLES = 500
+_LOOP = "one example at a time"
 
 
 def analyses(repeats: int | None, say: Say) -> list[Comparison]:
@@ -34,11 +35,10 @@ def analyses(repeats: int | None, say: Say) -> list[Comparison]:
         f"Erasure, in both orders, and 100 permutations, on {EXAMPLES} examples of SST's lengths, "
         "encoding included"
     )
-    contenders = {
-        OURS: partial(batched, study, rows),
-        "one example at a time": partial(one_at_a_time, study, rows),
-    }
-    return [compare(task, contenders, device, repeats, say)]
+    plainly = partial(one_at_a_time, study)
+    contenders = {OURS: partial(batched, study, rows), _LOOP: partial(plainly, rows)}
+    longest = study.model.tokenise(split.take(np.argsort(rows.lengths)[-10:]))
+    return [compare(task, contenders, device, repeats, say, {_LOOP: partial(plainly, longest)})]
 
 
 def batched(study: Study, rows: Rows) -> np.ndarray:

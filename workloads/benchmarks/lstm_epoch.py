@@ -18,6 +18,7 @@ from workloads.devices import best_device, flushing_denormals
 from workloads.examples import Dataset
 
 _STEPS = {SST: 199, IMDB: 24}  # all of SST's epoch, and about as many words of IMDB's
+_LOOP = "a loop over nn.LSTMCell, plain Adam"
 
 _adam = partial(torch.optim.Adam, weight_decay=1e-5, amsgrad=True)
 
@@ -29,25 +30,24 @@ def lstm_epoch(repeats: int | None, say: Say) -> list[Comparison]:
 def _on(shape: Shape, steps: int, repeats: int | None, say: Say) -> Comparison:
     device, train, unused = best_device(), made_up(shape, shape.examples), made_up(shape, 2)
     trainer = lstm_trainer(shape, "orthogonal", Dataset(("a", "b"), train, unused, unused), device)
-    epoch = trainer.batches(
-        np.random.default_rng([trainer.spec.seed, 1])
-    )  # as the trainer draws it
+    as_in_epoch_1 = np.random.default_rng([trainer.spec.seed, 1])
+    epoch = trainer.batches(as_in_epoch_1)
     batches = [trainer.train_rows.batch(indices, device) for indices in epoch[:steps]]
     loop, limit = (kind(shape.vocabulary).to(device) for kind in (PlainOrthogonalLstm, PlainLstm))
     task = (
         f"The Orthogonal LSTM, optimiser included: {steps} of the {len(epoch)} steps of an epoch "
         f"on {shape.name.upper()}'s lengths, in batches of similar length"
     )
+    looping = partial(_train, loop, _adam(loop.parameters()))
     contenders: dict[str, Contender] = {
         OURS: lambda: sum(islice(trainer.steps(1, EpochSoFar()), steps)),
-        "a loop over nn.LSTMCell, plain Adam": partial(
-            _train, loop, _adam(loop.parameters()), batches
-        ),
+        _LOOP: partial(looping, batches),
         "nn.LSTM, not orthogonal, with xstance's optimiser": partial(
             flushing_denormals()(_train), limit, _adam(limit.parameters(), fused=True), batches
         ),
     }
-    return compare(task, contenders, device, repeats, say)
+    longest = sorted(batches, key=lambda batch: max(batch.lengths))[-2:]
+    return compare(task, contenders, device, repeats, say, {_LOOP: partial(looping, longest)})
 
 
 class PlainLstm(nn.Module):

@@ -21,10 +21,15 @@ def compare(
     device: torch.device,
     repeats: int | None,
     say: Say,
+    warm_ups: Mapping[str, Contender] | None = None,
 ) -> Comparison:
-    """Memory is measured in the warm-up, because watching it takes time."""
+    """Memory is measured in the warm-up, because watching it takes time.
+
+    On a CPU it also takes kilobytes for each operation, so a contender that loops over small ones
+    has a shorter warm-up in `warm_ups`: the part of its work that takes the most memory.
+    """
     peaks = {}
-    for name, contender in contenders.items():
+    for name, contender in {**contenders, **(warm_ups or {})}.items():
         say(f"warm-up, {name}")
         peaks[name] = _peak_bytes(contender, device)
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
