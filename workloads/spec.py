@@ -109,6 +109,10 @@ class TrialSpec:
                 yield f"{reason}."
 
 
+def sections_of(model: type[ModelSettings]) -> dict[str, type[Settings]]:
+    return {"data": DataSettings, "model": model, **PENALTIES, "train": TrainSettings}
+
+
 def trial_keys() -> set[str]:
     """Every setting that some kind of model has."""
     return {key for model in MODEL_KINDS.values() for key in _keys_of(model)}
@@ -146,7 +150,7 @@ def check_value(key: str, value: Any) -> None:
     section, _, name = key.partition(".")
     if key == "model.kind":
         _model_kind({key: value})
-    types = {_sections(kind).get(section) for kind in MODEL_KINDS.values() if key in _keys_of(kind)}
+    types = {sections_of(kind).get(section) for kind in MODEL_KINDS.values() if key in _keys_of(kind)}
     objections = [each.objection(section, name, value) for each in types if each]
     if objections and all(objections):
         raise InputError(min(map(str, objections)))
@@ -167,13 +171,9 @@ def _refuse_other_keys(config: Mapping[str, Any], model: type[ModelSettings]) ->
     refuse_unknown_keys(config, ["seed", *_keys_of(model)])
 
 
-def _sections(model: type[ModelSettings]) -> dict[str, type[Settings]]:
-    return {"data": DataSettings, "model": model, **PENALTIES, "train": TrainSettings}
-
-
 @cache
 def _keys_of(model: type[ModelSettings]) -> list[str]:
-    return [key for name, section in _sections(model).items() for key in section.dotted_keys(name)]
+    return [key for name, each in sections_of(model).items() for key in each.dotted_keys(name)]
 
 
 @cache

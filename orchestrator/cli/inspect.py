@@ -1,4 +1,4 @@
-"""`xstance list` and `xstance status`."""
+"""`xstance list`, `xstance schema` and `xstance status`."""
 
 from typing import Annotated
 
@@ -33,6 +33,13 @@ def list_sweeps() -> None:
         stdout().print(f": {whole.description}")
         stdout().print(table)
         stdout().print()
+
+
+def schema() -> None:
+    """Print the JSON Schema of sweep files, for an editor."""
+    from orchestrator.space.schema import sweep_schema
+
+    print_json(sweep_schema())
 
 
 def status(

@@ -51,7 +51,7 @@ def _known(names: list[str]) -> list[str]:
 
 MethodNames = Annotated[
     list[str],
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value, str | list[str]),
     AfterValidator(_known),
 ]
 """A setting that lists methods. Their order is made canonical, so that it changes no key."""

@@ -1,0 +1,65 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+from jsonschema import Draft7Validator
+from typer.testing import CliRunner
+
+from orchestrator.cli import app
+from orchestrator.space import load_sweep
+from orchestrator.space.layers import shipped_sweeps
+from orchestrator.space.yaml_reader import parse_yaml
+from workloads.errors import InputError
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def errors_in():
+    schema = json.loads(CliRunner().invoke(app, ["schema"]).stdout)
+    Draft7Validator.check_schema(schema)
+    return lambda document: [each.message for each in Draft7Validator(schema).iter_errors(document)]
+
+
+@pytest.mark.parametrize("name", shipped_sweeps())
+def test_a_shipped_sweep_fits_and_so_does_a_trial_of_it_written_out(errors_in, name):
+    assert errors_in(parse_yaml((ROOT / f"search_spaces/{name}.yaml").read_text(), name)) == []
+    config = load_sweep(name).specs[-1].to_config()
+    assert errors_in({"seeds": config.pop("seed"), "defaults": config}) == []
+
+
+def test_the_manuals_sweeps_fit(errors_in):
+    pages = " ".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    examples = re.findall(r"```yaml\n(.+?)```", pages, re.S)
+    assert len(examples) >= 5
+    assert [error for text in examples for error in errors_in(parse_yaml(text, "docs"))] == []
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("description: x", "descriptoin: x"),
+        ("grid: {prior.lambda: [0, 1]}", "grid: {prior.lamda: [0, 1]}"),
+        ("grid: {prior: {lambda: [0, 1]}}", "grid: {prior: {lambda: [0, -1]}}"),
+        ("grid: {data.name: [sst]}", "grid: {data.name: [ssst]}"),
+        ("profiles: {p: {train.epochs: 3}}", "profiles: {p: {train.epochs: '3'}}"),
+        ("profiles: {p: {agreement.methods: gi}}", "profiles: {p: {agreement.methods: 3}}"),
+        ("analyses: conicity", "analyses: [comicity]"),
+        ("seeds: [1]", "seeds: [1.5]"),
+        ("resources: {cpus: 1}", "resources: {cores: 1}"),
+        ("exclude: [{seed: 1}]", "exclude: [{sede: 1}]"),
+        ("cases: [{if: {seed: 0}, then: {train.epochs: 1}}]", "cases: [{if: {seed: 0}}]"),
+        ("ranges: {prior.lambda: {low: 1, high: 2}}", "ranges: {prior.lambda: {low: 1, top: 2}}"),
+    ],
+)
+def test_it_agrees_with_the_loader(errors_in, tmp_path, right, wrong):
+    def written(text):
+        (tmp_path / "s.yaml").write_text(f"defaults: {{data.name: sample}}\n{text}")
+        return parse_yaml((tmp_path / "s.yaml").read_text(), "s")
+
+    assert errors_in(written(right)) == []
+    assert load_sweep(str(tmp_path / "s.yaml")).specs
+    assert errors_in(written(wrong))
+    with pytest.raises(InputError):
+        load_sweep(str(tmp_path / "s.yaml"), "p" if "profiles" in wrong else None)
