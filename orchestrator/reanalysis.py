@@ -24,7 +24,7 @@ def plan_analyses(
     """
     datasets: dict[DataSettings, Dataset] = {}
     extra, own = ExtraTests(sweep.extra_tests.values(), store), as_list(run.options.get("analyses"))
-    in_cells = {key for cell in run.cells for key in cell.keys}  # not what a search only tried
+    in_cells = run.keys_in_cells  # not what a search only tried
     entries, specs, pending, done = [], {}, [], set()
     for entry, spec in zip(run.trials, sweep.specs, strict=True):
         folder = workspace.trial(entry).folder

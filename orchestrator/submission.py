@@ -116,11 +116,8 @@ class Parcel:
         }
 
     def job_name(self) -> str:
-        return (
-            f"{re.sub(r'[^A-Za-z0-9]+', '-', self.sweep.name)[:40]}-{secrets.token_hex(3)}".lstrip(
-                "-"
-            )
-        )
+        stem = re.sub(r"[^A-Za-z0-9]+", "-", self.sweep.name)[:40]
+        return f"{stem}-{secrets.token_hex(3)}".lstrip("-")
 
     @property
     def _job_folder(self) -> Path:

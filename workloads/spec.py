@@ -150,7 +150,8 @@ def check_value(key: str, value: Any) -> None:
     section, _, name = key.partition(".")
     if key == "model.kind":
         _model_kind({key: value})
-    types = {sections_of(kind).get(section) for kind in MODEL_KINDS.values() if key in _keys_of(kind)}
+    kinds = (kind for kind in MODEL_KINDS.values() if key in _keys_of(kind))
+    types = {sections_of(kind).get(section) for kind in kinds}
     objections = [each.objection(section, name, value) for each in types if each]
     if objections and all(objections):
         raise InputError(min(map(str, objections)))

@@ -8,7 +8,7 @@ import torch
 
 from orchestrator.resources import this_machine
 from orchestrator.space import Sweep, load_sweep
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.datasets.store import DataStore
 from workloads.models import save_classifier
 from workloads.training import Trainer
@@ -22,9 +22,9 @@ def main(store: DataStore, sweep: Sweep) -> None:
         print(*trainer.epochs(), sep="\n")
         model = trainer.kept_model()
         save_classifier(model, folder)
-        study = Study(model, dataset, folder=folder)
+        subject = Subject(model, dataset, folder=folder)
         for analysis in (sweep.scores, *sweep.analyses):
-            findings = analysis.run(study)
+            findings = analysis.run(subject)
             print(findings.metrics)
             for name, table in findings.tables.items():
                 pq.write_table(table, folder / f"{analysis.name}-{name}.parquet")

@@ -14,7 +14,7 @@ def trial(config: dict[str, Any]) -> None:
     from ray import tune
 
     from workloads.analyses.scores import Scores
-    from workloads.analyses.study import Study
+    from workloads.analyses.subject import Subject
     from workloads.datasets.store import DataStore
     from workloads.models import save_classifier
     from workloads.spec import TrialSpec
@@ -27,7 +27,7 @@ def trial(config: dict[str, Any]) -> None:
         tune.report(epoch.metrics)
     model = trainer.kept_model()
     save_classifier(model, Path("model"))
-    tune.report(Scores().run(Study(model, dataset)).metrics)
+    tune.report(Scores().run(Subject(model, dataset)).metrics)
 
 
 def main(sweep: dict[str, Any], reuse_actors: bool) -> None:

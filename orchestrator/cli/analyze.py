@@ -12,6 +12,7 @@ from orchestrator.cli.options import (
     DryRunOption,
     JsonOption,
     RecordedProfileOption,
+    RecordedSweepArgument,
     TrackingUriOption,
     TrustOption,
     WorkspaceOption,
@@ -22,7 +23,7 @@ from workloads.errors import InputError
 
 
 def analyze(
-    name: Annotated[str, typer.Argument(metavar="SWEEP", help="A sweep that has been run.")],
+    name: RecordedSweepArgument,
     analyses: Annotated[
         list[str] | None,
         typer.Argument(metavar="[ANALYSIS]...", help="Or 'all'. Default: the sweep's own."),

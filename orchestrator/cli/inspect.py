@@ -11,13 +11,13 @@ from orchestrator.cli.options import (
     WorkspaceOption,
 )
 from orchestrator.cli.terminal import print_json, stdout
+from search_spaces import shipped_sweeps
 
 
 def list_sweeps() -> None:
     """Show the shipped sweeps, their profiles and their sizes."""
     from orchestrator.reporting.terminal import new_table
     from orchestrator.space import load_sweep
-    from orchestrator.space.layers import shipped_sweeps
 
     for name in shipped_sweeps():
         whole = load_sweep(name)

@@ -6,14 +6,22 @@ from typing import Annotated
 import typer
 from platformdirs import user_cache_path
 
+from orchestrator.cli import completion
+
 DEFAULT_WORKSPACE = "runs"
 DEFAULT_DATA_DIR = user_cache_path("xstance") / "data"
 
 SweepArgument = Annotated[
-    str, typer.Argument(metavar="SWEEP", help="A shipped name, or a YAML file.")
+    str,
+    typer.Argument(
+        metavar="SWEEP", help="A shipped name, or a YAML file.", autocompletion=completion.sweeps
+    ),
 ]
 ProfileOption = Annotated[
-    str | None, typer.Option("--profile", help="One of the sweep's profiles.")
+    str | None,
+    typer.Option(
+        "--profile", help="One of the sweep's profiles.", autocompletion=completion.profiles
+    ),
 ]
 OverridesOption = Annotated[
     list[str] | None,
@@ -63,7 +71,12 @@ RecordedProfileOption = Annotated[
     str | None, typer.Option("--profile", help="The sweep's latest run with this profile.")
 ]
 RecordedSweepArgument = Annotated[
-    str, typer.Argument(metavar="SWEEP", help="A sweep that has been run.")
+    str,
+    typer.Argument(
+        metavar="SWEEP",
+        help="A sweep that has been run.",
+        autocompletion=completion.recorded_sweeps,
+    ),
 ]
 TrustOption = Annotated[
     bool, typer.Option("--trust-remote-code", help="Run the code that an encoder came with.")

@@ -36,9 +36,8 @@ class Group(NamedTuple):
 @dataclass(frozen=True)
 class Design:
     by: str
-    varied: tuple[
-        str, ...
-    ]  # with it, the keys that change along: a search's others, or a λ of its own
+    varied: tuple[str, ...]
+    """With `by`, the keys that change along: a search's others, or a λ of its own."""
     baseline: Any
     groups: list[Group]
 

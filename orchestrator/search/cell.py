@@ -12,7 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 from orchestrator.jobs import Rivals
 from orchestrator.keys import key_of
 from orchestrator.plan import Foreseen, Planner
-from orchestrator.space.search import Config, Search
+from orchestrator.space.layers import Config
+from orchestrator.space.search import Search
 from orchestrator.workspace.records import Draw, SearchRecord, TrialEntry
 from orchestrator.workspace.trials import Work
 from workloads.errors import InputError

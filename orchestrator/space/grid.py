@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.keys import canonical
-from orchestrator.space.layers import Layer, as_list, is_range
-from orchestrator.space.rules import Case, Config, Rule
+from orchestrator.space.layers import Config, Layer, as_list, is_range
+from orchestrator.space.rules import Case, Rule
 from orchestrator.space.search import Search, SearchSettings
 from workloads.datasets import extra
 from workloads.errors import InputError
@@ -58,9 +58,8 @@ class Grid:
         configs = _without_other_kinds(self._points())
         points = [(config, TrialSpec.from_config(config)) for config in configs]
         self._check_rules()
-        if not (
-            kept := [(config, spec) for config, spec in points if not self._excludes(config, spec)]
-        ):
+        kept = [(config, spec) for config, spec in points if not self._excludes(config, spec)]
+        if not kept:
             raise InputError("exclude leaves no trials; add --set 'exclude=[]' to run them anyway")
         return kept, len(points) - len(kept)
 

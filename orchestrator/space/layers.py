@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from orchestrator.space.yaml_reader import parse_yaml
+from search_spaces import shipped_sweeps
 from workloads.datasets.text_files import read_text
 from workloads.errors import InputError, brief, unknown
 
-_SHIPPED = Path(str(files("search_spaces")))
+Config = dict[str, Any]
+"""Settings, by their dotted keys."""
+
 _SECTIONS = (
     "description",
     "defaults",
@@ -52,7 +54,7 @@ class SweepFile:
     def read(cls, sweep: str) -> Self:
         """Read a shipped sweep by its name, or a file by its path."""
         path = _find(sweep)
-        where = path.name if path.parent == _SHIPPED else sweep
+        where = path.name if sweep in shipped_sweeps() else sweep
         document = _mapping(parse_yaml(read_text(path), where), where)
         for section in document:
             if section not in _SECTIONS:
@@ -87,10 +89,6 @@ class SweepFile:
             cases=layer("", {"cases": document.get("cases")}),
             profiles={str(name): layer(f"profile {name}", each) for name, each in profiles.items()},
         )
-
-
-def shipped_sweeps() -> list[str]:
-    return sorted(path.stem for path in _SHIPPED.glob("*.yaml"))
 
 
 def command_line_layer(assignments: Sequence[str]) -> Layer:
@@ -145,8 +143,8 @@ def _mapping(value: Any, origin: str) -> dict[Any, Any]:
 
 
 def _find(sweep: str) -> Path:
-    if sweep in shipped_sweeps():
-        return _SHIPPED / f"{sweep}.yaml"
+    if shipped := shipped_sweeps().get(sweep):
+        return shipped
     path = Path(sweep).expanduser()
     if path.suffix or len(path.parts) > 1 or path.is_file():
         return path.absolute()

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, Self
 
-from orchestrator.space.layers import Layer, as_list, flatten, is_range
+from orchestrator.space.layers import Config, Layer, as_list, flatten, is_range
 from workloads.errors import InputError, brief
 from workloads.settings import refuse_unknown_keys
 from workloads.spec import anchored, check_value, displaced_by, trial_keys
-
-Config = dict[str, Any]
 
 
 @dataclass(frozen=True)

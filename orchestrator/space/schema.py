@@ -5,7 +5,7 @@ on the data is left to the plan.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -80,7 +80,7 @@ def _fields(settings: type[Settings]) -> dict[str, Schema]:
     return {name: {k: v for k, v in each.items() if k != "title"} for name, each in fields.items()}
 
 
-def _mapping(properties: Mapping[str, Schema]) -> Schema:
+def _mapping(properties: dict[str, Schema]) -> Schema:
     """Its keys may be dotted or nested."""
     nested = defaultdict[str, dict[str, Schema]](dict)
     for key, schema in properties.items():

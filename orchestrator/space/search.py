@@ -9,11 +9,10 @@ from typing import Any, Self
 from pydantic import Field, PositiveInt, PrivateAttr, field_validator, model_validator
 
 from orchestrator.keys import canonical
+from orchestrator.space.layers import Config
 from workloads.errors import InputError, brief, unknown
 from workloads.settings import Seed, Settings, refuse_unknown_keys
 from workloads.spec import TrialSpec
-
-Config = dict[str, Any]
 
 METRICS = ("dev.macro_f1", "dev.accuracy", "dev.roc_auc")
 _MOST_COMBINATIONS = 256

@@ -13,7 +13,7 @@ from orchestrator.workspace import data
 from orchestrator.workspace.records import AnalysisEntry, step_name
 from workloads.analyses import ANALYSES
 from workloads.analyses.scores import Scores
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.models import load_classifier
 
 
@@ -36,8 +36,8 @@ def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
         trusted = attempt.job.entry.config.get("model.trust_remote_code", False)
         model = load_classifier(saved, trust_remote_code=trusted).to(attempt.device)
     with folder.attributions.editing() as attributions:
-        study = Study(model, dataset, attempt.tick, attributions)
-        findings = model.within_memory(lambda: analysis.run(study))
+        subject = Subject(model, dataset, attempt.tick, attributions)
+        findings = model.within_memory(lambda: analysis.run(subject))
     writers: dict[str, Callable[[Path], object]] = {
         **{f"{name}.parquet": partial(pq.write_table, t) for name, t in findings.tables.items()},
         **{

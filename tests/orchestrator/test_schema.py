@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 from orchestrator.cli import app
 from orchestrator.space import load_sweep
-from orchestrator.space.layers import shipped_sweeps
 from orchestrator.space.yaml_reader import parse_yaml
+from search_spaces import shipped_sweeps
 from workloads.errors import InputError
 
 ROOT = Path(__file__).parents[2]
@@ -33,7 +33,8 @@ def test_the_manuals_sweeps_fit(errors_in):
     pages = " ".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     examples = re.findall(r"```yaml\n(.+?)```", pages, re.S)
     assert len(examples) >= 5
-    assert [error for text in examples for error in errors_in(parse_yaml(text, "docs"))] == []
+    for document in (parse_yaml(text, "docs") for text in examples):
+        assert errors_in({"defaults": document} if "data" in document else document) == []
 
 
 @pytest.mark.parametrize(

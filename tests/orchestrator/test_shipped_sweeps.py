@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from orchestrator.space import load_sweep
-from orchestrator.space.layers import shipped_sweeps
 from orchestrator.workspace import Workspace
+from search_spaces import shipped_sweeps
 from tests.support.plans import make_plan
 from workloads.checkpoints import EpochSoFar
 from workloads.datasets.store import DataStore

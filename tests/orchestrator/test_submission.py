@@ -16,9 +16,9 @@ import yaml
 from orchestrator import submission
 from orchestrator.engine.joining import check_before_planning
 from orchestrator.space import load_sweep
-from orchestrator.space.layers import shipped_sweeps
 from orchestrator.storage import locate
 from orchestrator.workspace import Workspace
+from search_spaces import shipped_sweeps
 from tests.support.commands import free_port, xstance
 from tests.support.plans import make_plan
 from workloads.datasets import sample

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from workloads.analyses.rationale_loss import RationaleLoss
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.errors import InputError
 from workloads.models.transformer import TransformerClassifier
 from workloads.models.transformer.hub import locate_encoder
@@ -25,7 +25,7 @@ def test_maw_and_omega(real_vast, golden_maw, tokens_per_batch, monkeypatch):
     model = spec.model.build(dataset).eval()
     assert sum(weight.numel() for weight in model.parameters()) == 109_917_780
 
-    findings = RationaleLoss(methods=["maw"]).run(Study(model, dataset))
+    findings = RationaleLoss(methods=["maw"]).run(Subject(model, dataset))
     actual = {
         row["id"]: row
         for row in findings.tables["rationale_loss"].to_pylist()

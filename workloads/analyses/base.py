@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import Field, PositiveInt
 
 from workloads.analyses.measures import Measure, by_example, slices, summarise
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.attributions import METHODS, MethodNames
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
@@ -55,7 +55,7 @@ class Analysis(Settings, ABC):
         """Roughly how many forward passes of one example it takes: the sum of its ticks."""
 
     @abstractmethod
-    def run(self, study: Study) -> Findings: ...
+    def run(self, subject: Subject) -> Findings: ...
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class ExampleAnalysis(Analysis):
     def passes_per_example(self) -> int: ...
 
     @abstractmethod
-    def measure(self, study: Study, rows: Rows) -> Measured: ...
+    def measure(self, subject: Subject, rows: Rows) -> Measured: ...
 
     def population(self, dataset: Dataset) -> Split:
         return dataset.test
@@ -93,11 +93,11 @@ class ExampleAnalysis(Analysis):
         size = len(self.population(dataset))
         return min(size, self.cap or size) * (1 + self.passes_per_example())
 
-    def run(self, study: Study) -> Findings:
-        rows = study.model.tokenise(self.population(study.dataset).sample(self.cap, self.seed))
-        found = self.measure(study, rows)
+    def run(self, subject: Subject) -> Findings:
+        rows = subject.model.tokenise(self.population(subject.dataset).sample(self.cap, self.seed))
+        found = self.measure(subject, rows)
         headline = [measure.metric() for measure in found.headline]
-        subsets = slices(rows, study.predicted(rows), study.model.labels)
+        subsets = slices(rows, subject.predicted(rows), subject.model.labels)
         metrics, sliced = summarise(found.measures, subsets, headline)
         stem = self.name.replace("-", "_")
         tables = {"examples": by_example(rows, found.measures), "slices": sliced, **found.tables}

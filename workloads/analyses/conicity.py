@@ -9,7 +9,7 @@ import torch
 from workloads import plotting
 from workloads.analyses.base import ExampleAnalysis, Measured
 from workloads.analyses.measures import Measure
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.batching import Part, Rows
 from workloads.geometry import conicity
 
@@ -26,10 +26,10 @@ class Conicity(ExampleAnalysis):
         return 1
 
     @torch.no_grad()
-    def measure(self, study: Study, rows: Rows) -> Measured:
+    def measure(self, subject: Subject, rows: Rows) -> Measured:
         order, parts = [], []
-        for batch in study.batches(rows, passes=1):
-            layers, text = study.model.layers(batch), batch.parts == Part.TEXT
+        for batch in subject.batches(rows, passes=1):
+            layers, text = subject.model.layers(batch), batch.parts == Part.TEXT
             found = [conicity(batch, states, text).tolist() for states in layers]
             found.append(conicity(batch, layers[-1], text, signed=True).tolist())
             found.append([_of_random(n, layers[-1].size(1), self.seed) for n in batch.text_lengths])

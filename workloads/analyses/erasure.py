@@ -8,7 +8,7 @@ from workloads.analyses import figures
 from workloads.analyses.base import Measured
 from workloads.analyses.measures import Measure, Values
 from workloads.analyses.reweighting import ReweightingAnalysis
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.attributions.controls import Random
 from workloads.batching import Rows
 from workloads.models.base import Pooling
@@ -17,18 +17,18 @@ from workloads.models.base import Pooling
 class Erasure(ReweightingAnalysis):
     name = "erasure"
 
-    def measure(self, study: Study, rows: Rows) -> Measured:
-        shares = self.shares(study, rows)
+    def measure(self, subject: Subject, rows: Rows) -> Measured:
+        shares = self.shares(subject, rows)
         measures = [Measure("erasure", *each, np.median) for each in shares.items()]
         title = f"States erased before the decision flips, {len(rows):,} test examples"
         panels = {"Share of the states (1 if it never flips)": measures}
         return Measured(measures, measures, {"erasure": figures.boxes(title, panels, [(0, 1)])})
 
     @torch.no_grad()
-    def shares(self, study: Study, rows: Rows) -> dict[str, Values]:
-        lots = study.attributions(Random(seed=self.seed), rows)
+    def shares(self, subject: Subject, rows: Rows) -> dict[str, Values]:
+        lots = subject.attributions(Random(seed=self.seed), rows)
         shares = {order: np.full(len(rows), np.nan) for order in ("attention", "random")}
-        for pooling in self.poolings(study, rows):
+        for pooling in self.poolings(subject, rows):
             attention = pooling.attention
             places = rows.offsets[pooling.indices, None] + np.arange(attention.size(1))
             random = torch.from_numpy(lots[places]).to(attention.device)

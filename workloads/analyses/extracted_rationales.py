@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from workloads.analyses import figures
 from workloads.analyses.base import ExampleAnalysis, Measured
 from workloads.analyses.measures import Measure
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.controls import Random
 from workloads.batching import Batch, Part, Rows, similar_length_batches
@@ -68,9 +68,9 @@ class ExtractedRationales(ExampleAnalysis):
         training = min(len(dataset.train), self.training_examples) * self.epochs * (1 + _DRAWS)
         return training + super().passes(dataset)
 
-    def measure(self, study: Study, rows: Rows) -> Measured:
-        kept, predicted = self._extract(study, self._train(study), rows)
-        attention = rows.of_text(study.attributions(MeanAttention(), rows))
+    def measure(self, subject: Subject, rows: Rows) -> Measured:
+        kept, predicted = self._extract(subject, self._train(subject), rows)
+        attention = rows.of_text(subject.attributions(MeanAttention(), rows))
         masks = rows.of_text(kept)
         lengths = [mask.mean() if len(mask) else np.nan for mask in masks]
         attended = [
@@ -87,7 +87,7 @@ class ExtractedRationales(ExampleAnalysis):
         title = f"Extracted rationales, mean ± SE of {len(rows):,} test examples"
         table = {
             "id": rows.examples.table["id"],
-            "tokens": [study.model.spell(ids.tolist()) for ids in rows.of_text(rows.tokens.ids)],
+            "tokens": [subject.model.spell(ids.tolist()) for ids in rows.of_text(rows.tokens.ids)],
             "kept": masks,
         }
         return Measured(
@@ -97,9 +97,9 @@ class ExtractedRationales(ExampleAnalysis):
             {"extracted_rationales": pa.table(table)},
         )
 
-    def _train(self, study: Study) -> Generator:
-        model = study.model
-        rows = model.tokenise(study.dataset.train.sample(self.training_examples, self.seed))
+    def _train(self, subject: Subject) -> Generator:
+        model = subject.model
+        rows = model.tokenise(subject.dataset.train.sample(self.training_examples, self.seed))
         seed_generators(self.seed, model.device)
         typical = model.embed(rows.batch(np.arange(len(rows))[:_BATCH_SIZE], model.device))
         scale = typical.square().mean().sqrt().item() or 1.0
@@ -107,7 +107,7 @@ class ExtractedRationales(ExampleAnalysis):
         optimiser = torch.optim.Adam(generator.parameters(), _LEARNING_RATE, fused=True)
         rng = np.random.default_rng(self.seed)
         for epoch in range(self.epochs):
-            lenient = study.dataset.paired or epoch + 1 <= _WARM_UP * self.epochs
+            lenient = subject.dataset.paired or epoch + 1 <= _WARM_UP * self.epochs
             for indices in similar_length_batches(rows.lengths, _BATCH_SIZE, rng):
                 # Drawn for the whole batch, so that how it is cut into pieces plays no part.
                 lots = torch.from_numpy(rng.random((_DRAWS, rows.lengths[indices].sum())))
@@ -117,7 +117,7 @@ class ExtractedRationales(ExampleAnalysis):
                     (loss / len(indices)).backward()
                 optimiser.step()
                 optimiser.zero_grad()
-                study.tick(len(indices) * (1 + _DRAWS))
+                subject.tick(len(indices) * (1 + _DRAWS))
         return generator.eval()
 
     def loss(
@@ -150,17 +150,17 @@ class ExtractedRationales(ExampleAnalysis):
 
     @torch.no_grad()
     def _extract(
-        self, study: Study, generator: Generator, rows: Rows
+        self, subject: Subject, generator: Generator, rows: Rows
     ) -> tuple[np.ndarray, np.ndarray]:
         """One seeded draw of a mask for each example, and the class that it leads to."""
-        lots = study.attributions(Random(seed=self.seed), rows)
+        lots = subject.attributions(Random(seed=self.seed), rows)
         kept, predicted = np.empty(len(lots), np.bool_), np.empty(len(rows), np.int64)
-        for batch in study.batches(rows, passes=1):
+        for batch in subject.batches(rows, passes=1):
             places = rows.places(batch.indices)
-            chances = generator(batch, study.model.embed(batch)).sigmoid()
+            chances = generator(batch, subject.model.embed(batch)).sigmoid()
             drawn = torch.from_numpy(lots[places]).to(batch.device) < chances
             kept[places] = drawn.cpu()
-            predicted[batch.indices] = _classify(study.model, batch, drawn).argmax(1).cpu()
+            predicted[batch.indices] = _classify(subject.model, batch, drawn).argmax(1).cpu()
         return kept, predicted
 
 

@@ -13,7 +13,7 @@ from workloads import plotting
 from workloads.analyses import figures
 from workloads.analyses.base import AttributionAnalysis, Measured
 from workloads.analyses.measures import Measure
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.attributions import MethodNames
 from workloads.batching import Batch, Part, Rows
 from workloads.examples import Indices
@@ -52,14 +52,14 @@ class Faithfulness(AttributionAnalysis):
     def passes_per_example(self) -> int:
         return self._probing_passes + sum(method.passes for method in self.chosen)
 
-    def measure(self, study: Study, rows: Rows) -> Measured:
-        scores = np.stack([study.attributions(method, rows) for method in self.chosen])
+    def measure(self, subject: Subject, rows: Rows) -> Measured:
+        scores = np.stack([subject.attributions(method, rows) for method in self.chosen])
         predicted = np.empty((len(scores), len(rows), len(MASKED_PERCENTAGES)), np.int64)
         drops = np.empty((2, len(scores), len(rows)))
-        for batch in study.batches(rows, self._probing_passes):
+        for batch in subject.batches(rows, self._probing_passes):
             rankings = torch.from_numpy(scores[:, rows.places(batch.indices)]).to(batch.device)
             predicted[:, batch.indices], drops[..., batch.indices] = _probe(
-                study.model, batch, rankings
+                subject.model, batch, rankings
             )
 
         names = [method.name for method in self.chosen]
@@ -81,7 +81,7 @@ class Faithfulness(AttributionAnalysis):
             measures,
             headline=measures,
             figures={"faithfulness": _draw(areas), "deletion": figures.bars(title, panels)},
-            tables=_tables(rows, areas, study.model.labels),
+            tables=_tables(rows, areas, subject.model.labels),
         )
 
     @property
@@ -101,9 +101,7 @@ def _probe(model: Classifier, batch: Batch, rankings: Tensor) -> tuple[Indices, 
         probabilities = model(batch.without(deleted)).logits.double().softmax(1)
         return confidence - probabilities.gather(1, classes.unsqueeze(1)).squeeze(1)
 
-    all_masked = class_when_masked(
-        model, batch, rankings[0], 100
-    )  # the same input for every method
+    all_masked = class_when_masked(model, batch, rankings[0], 100)  # the same for every method
     predicted, drops = [], []
     for scores in rankings:
         partly = [class_when_masked(model, batch, scores, p) for p in MASKED_PERCENTAGES[1:-1]]

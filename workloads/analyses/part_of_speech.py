@@ -7,7 +7,7 @@ import numpy as np
 from workloads import plotting
 from workloads.analyses.base import ExampleAnalysis, Measured
 from workloads.analyses.measures import Measure
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.attributions.attention import MeanAttention
 from workloads.batching import Rows
 from workloads.examples import Indices
@@ -42,8 +42,8 @@ class PartOfSpeech(ExampleAnalysis):
     def passes_per_example(self) -> int:
         return MeanAttention().passes
 
-    def measure(self, study: Study, rows: Rows) -> Measured:
-        attention = rows.of_text(study.attributions(MeanAttention(), rows))
+    def measure(self, subject: Subject, rows: Rows) -> Measured:
+        attention = rows.of_text(subject.attributions(MeanAttention(), rows))
         each = zip(rows.examples, rows.of_text(rows.tokens.starts), attention, strict=True)
         shares = np.full((2, len(TAGS), len(rows)), np.nan)
         for row, (example, starts, weights) in enumerate(each):

@@ -12,7 +12,7 @@ from workloads.analyses import figures
 from workloads.analyses.base import Measured
 from workloads.analyses.measures import Measure, Values
 from workloads.analyses.reweighting import ReweightingAnalysis
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.batching import Rows
 from workloads.models.base import Pooling
 
@@ -27,8 +27,8 @@ class Permutation(ReweightingAnalysis):
 
     shuffles: int = Field(100, gt=0, le=1000)
 
-    def measure(self, study: Study, rows: Rows) -> Measured:
-        distances, peaks = self.distances(study, rows)
+    def measure(self, subject: Subject, rows: Rows) -> Measured:
+        distances, peaks = self.distances(subject, rows)
         measures = [
             Measure("permutation", "tvd", distances, np.median),
             Measure("permutation", "max_attention", peaks),
@@ -36,10 +36,10 @@ class Permutation(ReweightingAnalysis):
         return Measured(measures, measures, {"permutation": _draw(distances, peaks)})
 
     @torch.no_grad()
-    def distances(self, study: Study, rows: Rows) -> tuple[Values, Values]:
+    def distances(self, subject: Subject, rows: Rows) -> tuple[Values, Values]:
         """Each example's median total variation distance, and its largest attention weight."""
         distances, peaks = np.full((2, len(rows)), np.nan)
-        for pooling in self.poolings(study, rows):
+        for pooling in self.poolings(subject, rows):
             orders = self.orders(pooling.attention.size(1)).to(pooling.attention.device)
             distances[pooling.indices] = np.median(_distances(pooling, orders).cpu(), axis=1)
             peaks[pooling.indices] = pooling.attention.amax(1).cpu()

@@ -14,7 +14,7 @@ from pydantic import Field
 from workloads.analyses import figures
 from workloads.analyses.base import AttributionAnalysis, Measured
 from workloads.analyses.measures import Measure
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.attributions import METHODS, MethodNames
 from workloads.attributions.base import Method
 from workloads.batching import Part, Rows
@@ -63,9 +63,9 @@ class AgainstRationales(AttributionAnalysis):
 class RationaleLoss(AgainstRationales):
     name = "rationale-loss"
 
-    def measure(self, study: Study, rows: Rows) -> Measured:
+    def measure(self, subject: Subject, rows: Rows) -> Measured:
         targets = Targets.of(rows)
-        found = [losses(study, rows, targets, method) for method in self.chosen]
+        found = [losses(subject, rows, targets, method) for method in self.chosen]
         measures = [measure for measure, _ in found]
         title = f"Distance from the rationales, mean ± SE of {len(rows):,} examples"
         figure = figures.bars(title, {"Rationale loss Ω (lower is closer)": measures})
@@ -74,11 +74,11 @@ class RationaleLoss(AgainstRationales):
 
 
 def losses(
-    study: Study, rows: Rows, targets: Targets, method: Method
+    subject: Subject, rows: Rows, targets: Targets, method: Method
 ) -> tuple[Measure, list[dict[str, Any]]]:
     """Each example's Ω, and all that went into it."""
     ids, omegas, records = rows.examples.column("id"), np.full(len(rows), np.nan), []
-    attributions = rows.of_text(study.attributions(method, rows))
+    attributions = rows.of_text(subject.attributions(method, rows))
     for row, (oracle, gamma) in targets.by_row.items():
         tokens, scores = rows[row], attributions[row]
         if not scores.any():
@@ -89,7 +89,7 @@ def losses(
         record = {
             "id": ids[row],
             "method": method.name,
-            "tokens": study.model.spell(tokens.ids[text].tolist()),
+            "tokens": subject.model.spell(tokens.ids[text].tolist()),
             "scores": scores,
             "oracle": oracle[text],
             "gamma": gamma[text],

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from workloads.analyses.base import ExampleAnalysis
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.batching import Rows
 from workloads.examples import Dataset
 from workloads.models.base import ModelSettings, Pooling
@@ -16,6 +16,6 @@ class ReweightingAnalysis(ExampleAnalysis):
     def passes_per_example(self) -> int:
         return 1
 
-    def poolings(self, study: Study, rows: Rows) -> Iterator[Pooling]:
-        for batch in study.batches(rows, passes=1):
-            yield from study.model.poolings(batch)
+    def poolings(self, subject: Subject, rows: Rows) -> Iterator[Pooling]:
+        for batch in subject.batches(rows, passes=1):
+            yield from subject.model.poolings(batch)

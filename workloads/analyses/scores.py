@@ -11,7 +11,7 @@ from pydantic import Field
 from workloads.analyses.base import EXAMPLES_FOR_COSTLY_METHODS, Analysis, Findings
 from workloads.analyses.measures import by_example
 from workloads.analyses.rationale_loss import losses
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.attributions import MethodNames, method_named
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
@@ -38,13 +38,13 @@ class Scores(Analysis):
         parts = *self._splits(dataset).values(), _highlighted(dataset.test)
         return sum(map(len, parts)) + sum(len(s) * m.passes for m, s in self._on_dev(dataset))
 
-    def run(self, study: Study) -> Findings:
-        study = replace(study, folder=None)  # no analysis wants attributions of these examples
-        metrics, predictions = _predictions(study, self._splits(study.dataset))
-        tables, examples = {"predictions": predictions, "highlights": _highlights(study)}, []
-        for method, annotated in self._on_dev(study.dataset):
-            rows = study.model.tokenise(annotated)
-            loss, _ = losses(study, rows, Targets.of(rows), method)
+    def run(self, subject: Subject) -> Findings:
+        subject = replace(subject, folder=None)  # no analysis wants attributions of these examples
+        metrics, predictions = _predictions(subject, self._splits(subject.dataset))
+        tables, examples = {"predictions": predictions, "highlights": _highlights(subject)}, []
+        for method, annotated in self._on_dev(subject.dataset):
+            rows = subject.model.tokenise(annotated)
+            loss, _ = losses(subject, rows, Targets.of(rows), method)
             loss = replace(loss, name=f"dev.{loss.name}")
             if (mean := loss.over(np.arange(len(rows)))) is not None:
                 metrics[loss.metric()] = mean
@@ -65,13 +65,13 @@ class Scores(Analysis):
                 )
 
 
-def _predictions(study: Study, splits: dict[str, Split]) -> tuple[Metrics, pa.Table]:
-    model = study.model
+def _predictions(subject: Subject, splits: dict[str, Split]) -> tuple[Metrics, pa.Table]:
+    model = subject.model
     metrics: Metrics = {}
     tables = []
     for split, examples in splits.items():
         rows = model.with_features(model.tokenise(examples))
-        probabilities = predict(model, rows, study.tick)
+        probabilities = predict(model, rows, subject.tick)
         gold, predicted = rows.labels, probabilities.argmax(1)
         metrics |= prefixed(split, classification_metrics(gold, probabilities, model.labels))
         for tag, subset in examples.by_tag().items():
@@ -96,9 +96,9 @@ def _highlighted(test: Split) -> Split:
     return test.take(np.random.default_rng(0).permutation(pool)[:_HIGHLIGHTED])
 
 
-def _highlights(study: Study) -> pa.Table:
+def _highlights(subject: Subject) -> pa.Table:
     """For a report's heatmaps: where each token of the text is, its attention and its oracle."""
-    rows = study.model.tokenise(_highlighted(study.dataset.test))
+    rows = subject.model.tokenise(_highlighted(subject.dataset.test))
     targets = Targets.of(rows).by_row
     oracles = [
         targets[row].oracle[rows[row].parts == Part.TEXT] if row in targets else None
@@ -108,7 +108,7 @@ def _highlights(study: Study) -> pa.Table:
         "id": rows.examples.table["id"],
         "starts": rows.of_text(rows.tokens.starts),
         "ends": rows.of_text(rows.tokens.ends),
-        "attention": rows.of_text(study.attributions(MeanAttention(), rows)),
+        "attention": rows.of_text(subject.attributions(MeanAttention(), rows)),
         "oracle": pa.array(oracles, pa.list_(pa.float64())),
     }
     return pa.table(columns)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from workloads.analyses.erasure import Erasure
 from workloads.analyses.permutation import Permutation
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.attributions.controls import Random
 from workloads.batching import Batch, Rows
 from workloads.benchmarks.results import OURS, Comparison, Say
@@ -30,36 +30,36 @@ def analyses(repeats: int | None, say: Say) -> list[Comparison]:
     dataset = Dataset(("a", "b"), split, split, split)
     # Embeddings this large make the untrained model's states differ, so that decisions flip.
     trainer = lstm_trainer(SST, "vanilla", dataset, device, embedding_sd=1.0)
-    study, rows = Study(trainer.model, dataset), trainer.train_rows
+    subject, rows = Subject(trainer.model, dataset), trainer.train_rows
     task = (
         f"Erasure, in both orders, and 100 permutations, on {EXAMPLES} examples of SST's lengths, "
         "encoding included"
     )
-    plainly = partial(one_at_a_time, study)
-    contenders = {OURS: partial(batched, study, rows), _LOOP: partial(plainly, rows)}
-    longest = study.model.tokenise(split.take(np.argsort(rows.lengths)[-10:]))
+    plainly = partial(one_at_a_time, subject)
+    contenders = {OURS: partial(batched, subject, rows), _LOOP: partial(plainly, rows)}
+    longest = subject.model.tokenise(split.take(np.argsort(rows.lengths)[-10:]))
     return [compare(task, contenders, device, repeats, say, {_LOOP: partial(plainly, longest)})]
 
 
-def batched(study: Study, rows: Rows) -> np.ndarray:
+def batched(subject: Subject, rows: Rows) -> np.ndarray:
     """[3, examples]: the two shares of erasure, and permutation's distance."""
     with TemporaryDirectory() as folder:
-        study = Study(study.model, study.dataset, folder=Path(folder))
-        shares = Erasure().shares(study, rows)
-        return np.stack([*shares.values(), Permutation().distances(study, rows)[0]])
+        subject = Subject(subject.model, subject.dataset, folder=Path(folder))
+        shares = Erasure().shares(subject, rows)
+        return np.stack([*shares.values(), Permutation().distances(subject, rows)[0]])
 
 
 @torch.no_grad()
-def one_at_a_time(study: Study, rows: Rows) -> np.ndarray:
+def one_at_a_time(subject: Subject, rows: Rows) -> np.ndarray:
     """The same, as a user would write it: encode an example, then try one change after another."""
     results = np.empty((3, len(rows)))
     for row in range(len(rows)):
-        batch = rows.batch(np.array([row]), study.model.device)
-        attention, output = _encoded(study.model, batch)
-        lots = Random().scores(study.model, batch)[: len(attention)]
+        batch = rows.batch(np.array([row]), subject.model.device)
+        attention, output = _encoded(subject.model, batch)
+        lots = Random().scores(subject.model, batch)[: len(attention)]
         results[:2, row] = [_share_to_flip(attention, output, by) for by in (attention, lots)]
 
-        attention, output = _encoded(study.model, batch)
+        attention, output = _encoded(subject.model, batch)
         before = output(attention)
         orders = Permutation().orders(len(attention)).to(batch.device)
         distances = [(output(attention[order]) - before).abs().sum().item() / 2 for order in orders]

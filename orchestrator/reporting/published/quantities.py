@@ -36,11 +36,9 @@ class Facts:
         self._words = cache(self._mean_words)
 
     def of(self, state: TrialState, name: str) -> float | None:
-        entry = state.trial.entry
+        entry, counts = state.trial.entry, state.results.get(TRAINING, {}).get("parameters")
         match name.split("."):
-            case ["parameters", *parts] if counts := state.results.get(TRAINING, {}).get(
-                "parameters"
-            ):
+            case ["parameters", *parts] if counts:
                 return sum(counts.get(part, 0) for part in parts or counts)
             case ["vocabulary"] if entry.pretrained:
                 with self._evidence.opened(entry.pretrained.digest) as file:
@@ -54,11 +52,8 @@ class Facts:
             case "rows", split:
                 return data.sizes[split]
             case "annotated", split:
-                return (
-                    100
-                    * len(self._evidence.split(data.digests[split]).annotated)
-                    / data.sizes[split]
-                )
+                annotated = self._evidence.split(data.digests[split]).annotated
+                return 100 * len(annotated) / data.sizes[split]
             case "topics", split, *tags:
                 examples = self._evidence.split(data.digests[split])
                 return len({each.topic for each in examples if set(tags) <= set(each.tags)})

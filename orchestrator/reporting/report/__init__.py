@@ -22,6 +22,7 @@ from workloads.errors import InputError
 
 PAGE = "report.html"
 EXAMPLES = 3
+_TABLE_FORMATS = {"csv": plain.csv, "md": plain.markdown, "tex": latex.table}
 
 Part = TypeVar("Part", Table, Picture, Heatmap)
 
@@ -90,11 +91,7 @@ class Report:
     def _files(self) -> Iterator[tuple[str, bytes]]:
         tables = [table for section in self.sections for table in section.tables]
         for table in tables:
-            for ending, write in {
-                "csv": plain.csv,
-                "md": plain.markdown,
-                "tex": latex.table,
-            }.items():
+            for ending, write in _TABLE_FORMATS.items():
                 yield f"tables/{table.name}.{ending}", write(table).encode()
         yield "tables.tex", latex.document(tables).encode()
         for section in self.sections:

@@ -1,4 +1,4 @@
-"""One trained model and its data, as analyses see them, with what they share computed once."""
+"""The subject of analyses: one trained model and its data, with what they share computed once."""
 
 import hashlib
 import json
@@ -20,7 +20,7 @@ from workloads.models.base import Classifier
 
 
 @dataclass(frozen=True)
-class Study:
+class Subject:
     model: Classifier
     dataset: Dataset
     tick: Tick = no_tick
