@@ -1,0 +1,105 @@
+"""What earlier releases recorded. If one of these fails, mend the code and never the record."""
+
+import json
+import shutil
+from itertools import repeat
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from orchestrator import api
+from orchestrator.work import analyse, train
+from orchestrator.workspace import FORMAT, data
+from tests.compatibility.promises import INPUTS, SWEEPS, interface, keys, plan_of, summary
+from tests.support.commands import xstance
+from tests.support.plans import job_of
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
+def release(request):
+    return HERE / f"format-{request.param}"
+
+
+@pytest.fixture
+def recorded(release):
+    return lambda name: json.loads((release / f"{name}.json").read_text())
+
+
+@pytest.fixture
+def folder(release, tmp_path):
+    shutil.copytree(INPUTS, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(release / "workspace", tmp_path / "runs")
+    return tmp_path
+
+
+def holds(now, then, within=1e-9):
+    """A later release may add to a document."""
+    if isinstance(then, dict):
+        return all(key in now and holds(now[key], each, within) for key, each in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then, repeat(within)))
+    return now == (pytest.approx(then, abs=within) if isinstance(then, float) else then)
+
+
+def test_no_public_name_is_gone(recorded):
+    assert set(recorded("interface")) - set(interface()) == set()
+
+
+def test_the_same_settings_have_the_same_keys(recorded, folder):
+    assert {line: keys(folder, line) for line in recorded("keys")} == recorded("keys")
+
+
+def test_its_results_are_read_whole_and_its_sweeps_lack_nothing(recorded, folder):
+    for sweep in SWEEPS:
+        assert holds(summary(folder, sweep), recorded("summaries")[sweep])
+        assert not plan_of(folder, f"{sweep}.yaml")[1].has_work
+
+
+def test_its_models_predict_what_they_did(folder):
+    for sweep in SWEEPS:
+        workspace, plan = plan_of(folder, f"{sweep}.yaml")
+        entry = plan.run.trials[0]
+        test = data.load(workspace, entry.data).test
+        for entry in plan.run.trials:
+            if file := workspace.trial(entry).state().file("scores", "predictions.parquet"):
+                then = pq.read_table(file.path, filters=[("split", "=", "test")])["probabilities"]
+                texts, topics = test.column("text"), test.column("topic")
+                now = api.explain(entry.key, texts, topics, workspace=folder / "runs")
+                for ours, theirs in zip(
+                    now["probabilities"].to_pylist(), then.to_pylist(), strict=True
+                ):
+                    assert list(ours.values()) == pytest.approx(theirs, abs=1e-4)
+            else:
+                assert entry.stopped_after
+
+
+def test_an_interrupted_trial_goes_on_from_its_checkpoint(folder):
+    workspace, plan = plan_of(folder, "prior.yaml seeds=3 prior.lambda=64")
+    job, trained = job_of(workspace, plan.run.trials[0]), []
+    assert train(job, trained.append)
+    assert [epoch.number for epoch in trained] == [2]
+    assert analyse(job, "scores")
+
+
+def test_it_is_compared_reported_and_put_in_mlflow(recorded, folder, mlflow_runs):
+    for name, command in (("comparison", ["compare", "prior"]), ("ratings", ["study", "show"])):
+        printed = json.loads(xstance(folder, *command, "--json").stdout)
+        assert holds(printed, recorded(name), within=0.02)  # NumPy may change its random draws
+    xstance(folder, "sync")
+    for sweep, then in recorded("summaries").items():
+        client, runs = mlflow_runs(folder / "runs", sweep)
+        for trial in then["trials"]:
+            assert holds(runs[trial["key"]].data.metrics, trial["metrics"])
+        experiment = client.get_experiment_by_name(sweep).experiment_id
+        (report,) = client.search_runs([experiment], "tags.`xstance.summary_of` LIKE '%'")
+        assert "report.html" in {each.path for each in client.list_artifacts(report.info.run_id)}
+
+
+def test_a_later_format_is_refused_and_left_alone(folder):
+    marker, later = folder / "runs/workspace.json", json.dumps({"format": FORMAT + 1})
+    marker.write_text(later)
+    assert "upgrade xstance" in xstance(folder, "sweep", "prior.yaml", expected=2).stderr
+    assert marker.read_text() == later
