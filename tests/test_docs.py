@@ -12,7 +12,7 @@ from orchestrator.space import load_sweep
 from orchestrator.space.search import SearchSettings
 from tests.support.known_model import known_data, known_model
 from workloads.analyses import ANALYSES
-from workloads.analyses.study import Study
+from workloads.analyses.subject import Subject
 from workloads.attributions import METHODS
 from workloads.datasets.own.columns import USUAL_NAMES
 from workloads.spec import trial_keys
@@ -53,10 +53,10 @@ def test_the_examples_of_extending_work(tmp_path, monkeypatch):
     (tmp_path / "examples.py").write_text("\n".join(blocks))
     examples = runpy.run_path(tmp_path / "examples.py")
     monkeypatch.setitem(METHODS, "norm", examples["StateNorm"])
-    study = Study(known_model(focus=30), known_data())
-    metrics = ANALYSES["faithfulness"](methods=["norm"]).run(study).metrics
+    subject = Subject(known_model(focus=30), known_data())
+    metrics = ANALYSES["faithfulness"](methods=["norm"]).run(subject).metrics
     assert metrics["auc_tp.norm"] < metrics["auc_tp.random"]
-    assert examples["Focus"]().run(study).metrics["focus.class_yes.maw"] == pytest.approx(1)
+    assert examples["Focus"]().run(subject).metrics["focus.class_yes.maw"] == pytest.approx(1)
 
 
 def test_the_example_sweep_loads(tmp_path):
@@ -90,17 +90,46 @@ def test_the_example_search_loads(tmp_path):
     assert load_sweep(str(tmp_path / "s.yaml")).search.most_trials == 2 * (16 + 2 * 2 + 3)
 
 
-def test_the_sweep_commands_load():
-    lines = [
-        line
-        for page in PAGES
-        for line in re.findall(r"^xstance sweep (?!mine)(.+)", page.read_text(), re.M)
-    ]
-    assert lines
+def command_and_arguments(line):
+    command, words = get_command(app), shlex.split(line.partition(" > ")[0], comments=True)
+    while words and not words[0].startswith("-") and hasattr(command, "commands"):
+        command = command.commands[words.pop(0)]
+    return command, words
+
+
+def flags_of(command):
+    flags = (flag for each in command.params for flag in each.secondary_opts or each.opts)
+    own = {flag for flag in flags if flag.startswith("--")}
+    return own.union(*map(flags_of, getattr(command, "commands", {}).values()))
+
+
+def in_the_pages(pattern):
+    text = "\n".join(page.read_text().replace("\\\n", " ") for page in PAGES)
+    return re.findall(pattern, text, re.M)
+
+
+def test_every_whole_command_parses_and_its_sweep_loads():
+    scripts = "".join(in_the_pages(r"```sh\n([^`]+)```"))
+    lines = re.findall(r"^(?:\w+=\S+ )*xstance (.+)", scripts, re.M)
+    assert len(lines) > 30
     for line in lines:
-        command = get_command(app).commands["sweep"]
-        given = command.make_context("sweep", shlex.split(line, comments=True)).params
-        assert load_sweep(given["name"], given["profile"], given["overrides"] or ()).specs
+        command, words = command_and_arguments(line)
+        given = command.make_context("xstance", words).params
+        if command.name in ("sweep", "submit", "suggest") and not given["name"].endswith(".yaml"):
+            assert load_sweep(given["name"], given["profile"], given["overrides"] or ()).specs
+
+
+def test_every_command_in_a_sentence_exists_with_its_options():
+    for line in in_the_pages(r"`xstance ([a-z-][^`]*)`"):
+        command, words = command_and_arguments(line)
+        flags = {word.partition("=")[0] for word in words if word.startswith("--")}
+        assert flags <= flags_of(command) | {"--help"}, line
+
+
+def test_every_command_and_option_is_documented():
+    root = get_command(app)
+    assert set(root.commands) <= set(in_the_pages(r"^\| `xstance (\w+)"))
+    assert flags_of(root) - set(in_the_pages(r"--[a-z-]+")) == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
