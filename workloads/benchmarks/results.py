@@ -33,13 +33,17 @@ class Comparison:
 
     def _line(self, name: str) -> str:
         times, megabytes = self.seconds[name], self.peak_bytes[name] / 1e6
-        spread = f" ({min(times):.3g} to {max(times):.3g})" if len(times) > 1 else ""
-        line = f"  {name}: {median(times):.3g} s{spread}, {megabytes:,.0f} MB"
+        spread = f" ({_rounded(min(times))} to {_rounded(max(times))})" if len(times) > 1 else ""
+        line = f"  {name}: {_rounded(median(times))} s{spread}, {megabytes:,.0f} MB"
         if name == OURS:
             return line
         if (ratio := self.speedups[name]) >= 1:
             return f"{line}; xstance is {ratio:.2f} times as fast"
         return f"{line}; xstance takes {1 / ratio:.2f} times as long"
+
+
+def _rounded(seconds: float) -> str:
+    return f"{seconds:.3g}" if seconds < 100 else f"{seconds:,.0f}"
 
 
 def document(name: str, shapes: Sequence[Comparison]) -> dict[str, Any]:
