@@ -54,8 +54,12 @@ test-encoders: install
 test-gpu: PYTHON := $(or $(wildcard $(BIN)/python),$(PYTHON))
 test-gpu:
 	$(PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch sees no GPU")'
-	$(PYTHON) -m pytest -m gpu $$(grep -rl --include='*.py' mark.gpu tests)
-	$(PYTHON) -m workloads.benchmarks encoder-step lstm-epoch analyses priors attributions
+	status=0; \
+	$(PYTHON) -m pytest -m gpu $$(grep -rl --include='*.py' mark.gpu tests) || status=1; \
+	for name in encoder-step lstm-epoch analyses priors attributions; do \
+		$(PYTHON) -m workloads.benchmarks $$name || status=1; \
+	done; \
+	exit $$status
 
 # Needs micromamba; and root, if PostgreSQL is not installed yet.
 services: .services/bin/weed

@@ -1,5 +1,7 @@
 """What a shell offers after Tab. It must be quick, and never contacts a bucket."""
 
+from glob import escape, glob
+from os.path import expanduser  # pathlib's raises on a half-typed user name
 from pathlib import Path
 
 import typer
@@ -7,8 +9,8 @@ import typer
 from search_spaces import shipped_sweeps
 
 
-def sweeps() -> list[str]:
-    return [*shipped_sweeps(), *sorted(path.name for path in Path.cwd().glob("*.y*ml"))]
+def sweeps(incomplete: str) -> list[str]:
+    return [*shipped_sweeps(), *sorted(glob(f"{escape(incomplete.removesuffix('.'))}*.y*ml"))]  # noqa: PTH207
 
 
 def profiles(context: typer.Context) -> list[str]:
@@ -16,12 +18,15 @@ def profiles(context: typer.Context) -> list[str]:
 
     sweep = context.params.get("name") or next(iter(context.args), "")
     try:
-        document = yaml.safe_load(shipped_sweeps().get(sweep, Path(sweep)).read_bytes())
+        document = yaml.safe_load(shipped_sweeps().get(sweep, _path(sweep)).read_bytes())
         return list(map(str, document["profiles"]))
     except Exception:  # whatever is wrong with the file, the command will say
         return []
 
 
 def recorded_sweeps(context: typer.Context) -> list[str]:
-    workspace = Path(context.params["root"]).expanduser()
-    return sorted(path.name for path in workspace.glob("sweeps/*"))
+    return sorted(path.name for path in _path(context.params["root"]).glob("sweeps/*"))
+
+
+def _path(typed: str) -> Path:
+    return Path(expanduser(typed))  # noqa: PTH111

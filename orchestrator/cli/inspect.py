@@ -7,6 +7,7 @@ import typer
 from orchestrator.cli.options import (
     DEFAULT_WORKSPACE,
     JsonOption,
+    LatestSweepArgument,
     RecordedProfileOption,
     WorkspaceOption,
 )
@@ -43,9 +44,7 @@ def schema() -> None:
 
 
 def status(
-    sweep: Annotated[
-        str | None, typer.Argument(help="A sweep's name or file. Default: the last one run.")
-    ] = None,
+    sweep: LatestSweepArgument = None,
     profile: RecordedProfileOption = None,
     trials: Annotated[bool, typer.Option("--trials", help="List each trial's key too.")] = False,
     as_json: JsonOption = False,

@@ -68,13 +68,25 @@ DryRunOption = Annotated[
     bool, typer.Option("--dry-run", help="Show the plan; run and download nothing.")
 ]
 RecordedProfileOption = Annotated[
-    str | None, typer.Option("--profile", help="The sweep's latest run with this profile.")
+    str | None,
+    typer.Option(
+        "--profile",
+        help="The sweep's latest run with this profile.",
+        autocompletion=completion.profiles,
+    ),
 ]
 RecordedSweepArgument = Annotated[
     str,
     typer.Argument(
         metavar="SWEEP",
         help="A sweep that has been run.",
+        autocompletion=completion.recorded_sweeps,
+    ),
+]
+LatestSweepArgument = Annotated[
+    str | None,
+    typer.Argument(
+        help="A sweep's name or file. Default: the last one run.",
         autocompletion=completion.recorded_sweeps,
     ),
 ]

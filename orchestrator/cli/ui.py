@@ -11,6 +11,7 @@ import typer
 
 from orchestrator.cli.options import (
     DEFAULT_WORKSPACE,
+    LatestSweepArgument,
     RecordedProfileOption,
     TrackingUriOption,
     WorkspaceOption,
@@ -21,9 +22,7 @@ from workloads.errors import InputError
 
 
 def ui(
-    sweep: Annotated[
-        str | None, typer.Argument(help="Whose comparison to open. Default: the last one run.")
-    ] = None,
+    sweep: LatestSweepArgument = None,
     profile: RecordedProfileOption = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
     browser: Annotated[bool, typer.Option(help="Open a browser, if there is a desktop.")] = True,

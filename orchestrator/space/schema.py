@@ -27,10 +27,10 @@ def sweep_schema() -> Schema:
     trial["model.kind"] = {"enum": list(MODEL_KINDS), "default": "transformer"}
     values = {key: _reference(key) for key in trial}
     parts = {
-        "seeds": _one_or_many(_reference("seed")),
+        "seeds": _optional(_one_or_many(_reference("seed"))),
         "analyses": _optional(_one_or_many({"enum": list(ANALYSES)})),
-        "exclude": _optional(_one_or_many(_reference("rule"))),
-        "cases": _optional(_one_or_many(_reference("case"))),
+        "exclude": {"type": ["array", "null"], "items": _reference("rule")},
+        "cases": {"type": ["array", "null"], "items": _reference("case")},
         extra.SECTION: {"type": ["object", "null"]},
     }
     of_the_sweep = _by_key([("resources", ResourceSettings), ("search", SearchSettings)])
@@ -42,7 +42,7 @@ def sweep_schema() -> Schema:
     )
     any_layer = _optional(_reference("layer"))
     sections = {
-        "description": {"type": ["string", "null"]},
+        "description": {"type": ["string", "number", "null"]},
         **dict.fromkeys(["defaults", "grid", "ranges"], any_layer),
         **{name: _optional(layer["properties"][name]) for name in ("resources", "search")},
         **parts,

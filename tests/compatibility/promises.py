@@ -13,6 +13,8 @@ from orchestrator.space import load_sweep
 from orchestrator.space.schema import sweep_schema
 from orchestrator.summary import Summary
 from orchestrator.workspace import Workspace
+from workloads.analyses import ANALYSES
+from workloads.attributions import METHODS
 from workloads.datasets.store import DataStore
 
 INPUTS = Path(__file__).with_name("inputs")
@@ -46,12 +48,16 @@ def summary(folder, sweep):
 
 def interface():
     """Every public name: commands and their options, settings, and Python's functions."""
-    settings = sweep_schema()["definitions"]["layer"]["properties"]
+    definitions = sweep_schema()["definitions"]
+    settings = definitions["layer"]["properties"]
+    choices = {key: each.get("enum", ()) for key, each in definitions.items()}
+    choices |= {"analyses": ANALYSES, "methods": METHODS}
     functions = {name: getattr(api, name) for name in api.__all__}
     return sorted(
         [
             *_command_line("xstance", get_command(app)),
             *(f"setting {key}" for key in settings),
+            *(f"choice {key}={each}" for key, values in choices.items() for each in values),
             *(f"api.{name}" for name in functions),
             *(
                 f"api.{name}({parameter})"

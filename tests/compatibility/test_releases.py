@@ -18,9 +18,9 @@ from tests.support.plans import job_of
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
+@pytest.fixture(params=sorted(HERE.glob("format-*")), ids=lambda folder: folder.name)
 def release(request):
-    return HERE / f"format-{request.param}"
+    return request.param
 
 
 @pytest.fixture
@@ -42,6 +42,11 @@ def holds(now, then, within=1e-9):
     if isinstance(then, list):
         return len(now) == len(then) and all(map(holds, now, then, repeat(within)))
     return now == (pytest.approx(then, abs=within) if isinstance(then, float) else then)
+
+
+def test_every_format_has_a_record():
+    markers = HERE.glob("format-*/workspace/workspace.json")
+    assert {json.loads(each.read_text())["format"] for each in markers} == {*range(1, FORMAT + 1)}
 
 
 def test_no_public_name_is_gone(recorded):

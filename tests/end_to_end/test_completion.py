@@ -25,7 +25,11 @@ echo "${COMPREPLY[*]}"
         ("sweep lambda --profile ", "cpu quick"),
         ("sweep mine.yaml --profile ", "small"),
         ("sweep absent.yaml --profile ", ""),
+        ("sweep other/", "other/theirs.yml"),
         ("compare ", "earlier"),
+        ("status ", "earlier"),
+        ("compare lambda --profile ", "cpu quick"),
+        ("compare --workspace ~nobody9/x ", ""),
         ("compare --workspace other ", "elsewhere"),
     ],
 )
@@ -33,6 +37,7 @@ def test_bash_completes(tmp_path, typed, offered):
     (tmp_path / "mine.yaml").write_text("profiles: {small: {}}")
     for folder in ("runs/sweeps/earlier", "other/sweeps/elsewhere"):
         (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "other/theirs.yml").touch()
     variables = environment(tmp_path)
     variables["PATH"] = f"{Path(XSTANCE).parent}:{variables['PATH']}"
     command = ["bash", "-c", PRESS_TAB, "bash", "xstance", *typed.split(" ")]

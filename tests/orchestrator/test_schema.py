@@ -50,6 +50,7 @@ def test_the_manuals_sweeps_fit(errors_in):
         ("seeds: [1]", "seeds: [1.5]"),
         ("resources: {cpus: 1}", "resources: {cores: 1}"),
         ("exclude: [{seed: 1}]", "exclude: [{sede: 1}]"),
+        ("seeds:", "exclude: {seed: 1}"),
         ("cases: [{if: {seed: 0}, then: {train.epochs: 1}}]", "cases: [{if: {seed: 0}}]"),
         ("ranges: {prior.lambda: {low: 1, high: 2}}", "ranges: {prior.lambda: {low: 1, top: 2}}"),
     ],

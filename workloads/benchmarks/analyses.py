@@ -22,7 +22,6 @@ from workloads.examples import Dataset
 from workloads.models.lstm.classifier import LstmClassifier
 
 EXAMPLES = 500
-_LOOP = "one example at a time"
 
 
 def analyses(repeats: int | None, say: Say) -> list[Comparison]:
@@ -35,10 +34,18 @@ def analyses(repeats: int | None, say: Say) -> list[Comparison]:
         f"Erasure, in both orders, and 100 permutations, on {EXAMPLES} examples of SST's lengths, "
         "encoding included"
     )
-    plainly = partial(one_at_a_time, subject)
-    contenders = {OURS: partial(batched, subject, rows), _LOOP: partial(plainly, rows)}
+    baselines = {
+        "one example at a time": partial(one_at_a_time, subject),
+        "the same, with its permutations in one product": partial(
+            one_at_a_time, subject, stacked=True
+        ),
+    }
     longest = subject.model.tokenise(split.take(np.argsort(rows.lengths)[-10:]))
-    return [compare(task, contenders, device, repeats, say, {_LOOP: partial(plainly, longest)})]
+    whole, warm_ups = (
+        {name: partial(each, some) for name, each in baselines.items()} for some in (rows, longest)
+    )
+    contenders = {OURS: partial(batched, subject, rows), **whole}
+    return [compare(task, contenders, device, repeats, say, warm_ups)]
 
 
 def batched(subject: Subject, rows: Rows) -> np.ndarray:
@@ -50,7 +57,7 @@ def batched(subject: Subject, rows: Rows) -> np.ndarray:
 
 
 @torch.no_grad()
-def one_at_a_time(subject: Subject, rows: Rows) -> np.ndarray:
+def one_at_a_time(subject: Subject, rows: Rows, *, stacked: bool = False) -> np.ndarray:
     """The same, as a user would write it: encode an example, then try one change after another."""
     results = np.empty((3, len(rows)))
     for row in range(len(rows)):
@@ -62,8 +69,9 @@ def one_at_a_time(subject: Subject, rows: Rows) -> np.ndarray:
         attention, output = _encoded(subject.model, batch)
         before = output(attention)
         orders = Permutation().orders(len(attention)).to(batch.device)
-        distances = [(output(attention[order]) - before).abs().sum().item() / 2 for order in orders]
-        results[2, row] = np.median(distances)
+        shuffled = attention[orders]
+        after = output(shuffled) if stacked else torch.stack([output(each) for each in shuffled])
+        results[2, row] = np.median((after - before).abs().sum(1).cpu() / 2)
     return results
 
 
@@ -72,7 +80,7 @@ def _encoded(model: object, batch: Batch) -> tuple[Tensor, Callable[[Tensor], Te
     _, states, attention, question = model.read(batch)
 
     def probabilities(weights: Tensor) -> Tensor:
-        return model.output(model.output.document(weights @ states), question[0]).softmax(0)
+        return model.output(model.output.document(weights @ states), question[0]).softmax(-1)
 
     return attention, probabilities
 

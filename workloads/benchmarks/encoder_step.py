@@ -29,7 +29,9 @@ _STEPS_OF_A_TRIAL = 20 * math.ceil(13_477 / BATCH_SIZE)
 
 
 def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
-    twins = Twins(BERT_BASE, device := best_device())
+    if (device := best_device()).type == "cpu":
+        say("With no GPU, the padded baselines take minutes and 17 GB of memory.")
+    twins = Twins(BERT_BASE, device)
     eager, fused, lengths = twins.plain("eager"), twins.plain("sdpa"), twins.batch.lengths
     task = (
         f"BERT-base with the prior, forward and backward: {BATCH_SIZE} examples of "
@@ -39,7 +41,7 @@ def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
         OURS: packed_step(twins, prior=PRIOR),
         f"transformers, eager, padded to {PADDED_LENGTH}": padded_step(twins, eager, PADDED_LENGTH),
         f"the same, padded to the longest, {max(lengths)}": padded_step(twins, eager),
-        "the same, with fused attention and no prior": padded_step(twins, fused, prior=False),
+        "the same, with SDPA and no prior": padded_step(twins, fused, prior=False),
         "the dense layers alone, on real tokens": _dense_step(twins),
     }
     comparison = compare(task, contenders, device, repeats, say)

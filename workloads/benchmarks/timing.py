@@ -39,7 +39,8 @@ def compare(
             seconds[name].append(seconds_of(contender, device))
             say(f"round {round_} of {repeats}, {name}: {seconds[name][-1]:.3g} s")
     threads, version = f"{torch.get_num_threads()} threads", f"torch {torch.__version__}"
-    hardware = ", ".join([device_name(device), threads, version, precision(device)])
+    numbers = "float32" if precision(device) == "float32" else "bfloat16 in transformers"
+    hardware = ", ".join([device_name(device), threads, version, numbers])
     return Comparison(task, hardware, seconds, peaks)
 
 

@@ -69,5 +69,5 @@ def use_cpu_kernels(model: nn.Module) -> None:
 
 @cache
 def _mkl_is_slow() -> bool:
-    """MKL keeps its widest instructions for Intel's processors: on AMD's it runs at half speed."""
+    """MKL keeps its widest instructions for Intel's processors: on AMD's, oneDNN is quicker."""
     return torch.backends.mkldnn.is_available() and "AMD" in device_name(torch.device("cpu"))
