@@ -89,6 +89,7 @@ def test_erasure_and_permutation_equal_the_loops(make_lstm, sample, single, pair
     ours = batched(subject, rows)
     assert (ours[:2] < 1).mean() > 0.3
     np.testing.assert_allclose(ours, one_at_a_time(subject, rows), atol=1e-5)
+    np.testing.assert_allclose(ours, one_at_a_time(subject, rows, stacked=True), atol=1e-5)
 
 
 def test_erasing_the_only_attended_state_leaves_the_others_alike():
