@@ -6,7 +6,7 @@ BIN := .venv/bin
 ISOLATED := unshare --net --pid --fork --mount-proc --kill-child sh -c 'ip link set lo up && "$$@"' sh
 
 .PHONY: install run test lint test-slow test-browser test-latex test-root test-faults test-gpu test-encoders
-.PHONY: services test-services test-cluster test-deployment bench-cluster
+.PHONY: test-install services test-services test-cluster test-deployment bench-cluster
 
 install: .venv/installed
 
@@ -49,6 +49,10 @@ test-faults: install
 # Downloads 2.6 GB from the Hugging Face Hub.
 test-encoders: install
 	$(BIN)/pytest -m hub
+
+# Downloads the dependencies again, and a 90 MB encoder. What it installs from git is HEAD.
+test-install: install
+	$(BIN)/pytest -m install
 
 # Installs nothing and downloads nothing, so it also runs in a bare checkout, with no Ray or MLflow.
 test-gpu: PYTHON := $(or $(wildcard $(BIN)/python),$(PYTHON))

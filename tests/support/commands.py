@@ -55,11 +55,12 @@ class Command:
     arguments: list
     variables: dict = field(default_factory=dict)
     wrapper: tuple = ()
+    program: str | Path = XSTANCE
 
     def __post_init__(self):
         self._files = TemporaryFile("a+"), TemporaryFile("a+")  # noqa: SIM115
         self.process = psutil.Popen(
-            [*self.wrapper, XSTANCE, *map(str, self.arguments)],
+            [*self.wrapper, self.program, *map(str, self.arguments)],
             cwd=self.folder,
             env=environment(self.folder) | self.variables,
             stdin=subprocess.DEVNULL,

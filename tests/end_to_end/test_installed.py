@@ -1,0 +1,62 @@
+"""The package as people install it: in an environment of its own, with no extra and no checkout."""
+
+import subprocess
+import sys
+import venv
+from importlib.metadata import version
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+
+from tests.support.commands import Command
+
+pytestmark = pytest.mark.install
+
+ROOT = Path(__file__).parents[2]
+
+
+def pip(python, *arguments):
+    subprocess.run([python, "-m", "pip", "--quiet", *map(str, arguments)], check=True)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    (built,) = folder.iterdir()
+    return built
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder, with_pip=True)
+    pip(folder / "bin" / "python", "install", f"torch=={version('torch').partition('+')[0]}")
+    return folder / "bin" / "python"
+
+
+def test_the_wheel_has_every_file_of_the_packages_and_no_other(wheel):
+    listing = ["git", "ls-files", "orchestrator", "search_spaces", "workloads"]
+    tracked = subprocess.check_output(listing, cwd=ROOT, text=True).splitlines()
+    with ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == set(tracked)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demonstration_runs(source, wheel, python, tmp_path):
+    sweep = ["lambda", "--profile", "quick"]
+    subprocess.run(
+        [sys.executable, "-m", "orchestrator", "data", "fetch", "--sweep", *sweep], check=True
+    )
+    pip(python, "uninstall", "--yes", "xstance")
+    pip(python, "install", wheel if source == "wheel" else f"git+{ROOT.as_uri()}")
+
+    program = python.with_name("xstance")
+    done = Command(tmp_path, ["sweep", *sweep, "--json"], program=program).finish()
+
+    assert [trial["status"] for trial in done.trials] == ["finished"] * 4
+    assert (tmp_path / "runs" / "mlflow.db").is_file()
+    assert any((tmp_path / "runs" / "reports").glob("*/report.html"))
+    assert not any(str(ROOT) in title for title in done.titles)
+    assert not (tmp_path / "refused.log").exists()
