@@ -150,6 +150,7 @@ class Figures:
         return _picture(f"threshold-performance {where}", caption, axes)
 
 
+_SLANTED: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
 _BARS: dict[str, Any] = {"capsize": 2.5, "elinewidth": 1, "markersize": 6, "linewidth": 1.2}
 
 
@@ -175,9 +176,8 @@ def _place(axes: Axes, ticks: list[Any], numeric: bool) -> dict[Any, float]:
     places = {tick: tick if to_scale else place for place, tick in enumerate(ticks)}
     if not (to_scale and len(ticks) > 12):
         names = [f"{tick:.6g}" if numeric else tick for tick in ticks]
-        axes.set_xticks(list(places.values()), names)
-        if len("  ".join(names)) > 40:
-            axes.tick_params("x", labelrotation=35, labelrotation_mode="xtick")
+        slant = _SLANTED if len("  ".join(names)) > 40 else {}
+        axes.set_xticks(list(places.values()), names, **slant)
     if not numeric:
         axes.set_xlim(-0.5, len(ticks) - 0.5)
     return places
