@@ -26,7 +26,7 @@ _SMALLEST_SHARE = 0.01
 class ResourceSettings(Settings):
     cpus: PositiveInt | None = None
     gpus: float | None = Field(None, ge=0)
-    max_trials: PositiveInt | None = None
+    parallel: PositiveInt | None = None
     checkpoint_seconds: float = Field(600, ge=0)
     storage_wait_seconds: float = Field(60, ge=0)
 
@@ -111,7 +111,7 @@ def allocate(
     `trials` counts the whole sweep, done or not: the number of threads can move the last digits
     of a result, so a sweep that is resumed must get the same.
     """
-    nodes, trials = usable(nodes, wanted), min(trials, wanted.max_trials or trials)
+    nodes, trials = usable(nodes, wanted), min(trials, wanted.parallel or trials)
     gpus = wanted.gpus
     if gpus is None:
         gpus = _share(nodes, wanted.cpus or 1, trials, most_on_a_gpu) if nodes[0].gpus else 0

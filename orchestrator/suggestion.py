@@ -16,12 +16,12 @@ from workloads.spec import TrialSpec
 
 
 class Suggestion(NamedTuple):
-    setting: dict[str, Any]  # the values of the sweep's other axes
+    cell: dict[str, Any]  # the values of the sweep's other axes
     balance: Balance
 
     def record(self) -> dict[str, Any]:
         return {
-            "setting": self.setting,
+            "cell": self.cell,
             "task_gradient_norm": self.balance.task,
             "prior_gradient_norm": self.balance.prior,
             "balanced": self.balance.weight,
@@ -49,9 +49,7 @@ def suggestions(sweep: Sweep, store: DataStore, batches: int) -> Iterator[Sugges
         scales = Scales(first, dataset, best_device(), start, batches)
         for prior, spec in priors.items():
             config = canonical(spec.to_config())
-            setting = {
-                axis: config[axis] for axis in sweep.axes if axis in config.keys() - {LAMBDA}
-            }
+            cell = {axis: config[axis] for axis in sweep.axes if axis in config.keys() - {LAMBDA}}
             if not (balance := scales.balance(prior)).prior > 0:
-                raise InputError(f"the prior has no gradient before training, with {setting}")
-            yield Suggestion(setting, balance)
+                raise InputError(f"the prior has no gradient before training, with {cell}")
+            yield Suggestion(cell, balance)

@@ -7,7 +7,7 @@ defaults:
 
 grid:
   data.name: [snli, qqp, babi1, babi2, babi3, cnn]
-  model.orthogonal_question: [true, false]
+  model.orthogonal_topic: [true, false]
 
 seeds: [0, 1, 2]
 analyses: [conicity, erasure, permutation]

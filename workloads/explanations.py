@@ -24,7 +24,7 @@ class Explanation:
     words: list[Word]
 
     @property
-    def label(self) -> str:
+    def predicted(self) -> str:
         return max(self.probabilities, key=self.probabilities.__getitem__)
 
     @property
@@ -41,7 +41,7 @@ class Explanation:
             "id": self.example.id,
             "text": self.example.text,
             "topic": self.example.topic,
-            "label": self.label,
+            "predicted": self.predicted,
             "probabilities": self.probabilities,
             "method": self.method,
             "words": words,

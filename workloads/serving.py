@@ -26,7 +26,7 @@ class ServedModel:
         found = (
             [each.document() for each in explain(self.model, examples, method)] if examples else []
         )
-        columns = {"label": [each["label"] for each in found]}
+        columns = {"predicted": [each["predicted"] for each in found]}
         for label in self.model.labels:
             columns[f"probability.{label}"] = [each["probabilities"][label] for each in found]
         frame = pa.table(columns).to_pandas().set_index(model_input.index)

@@ -40,7 +40,7 @@ def main(sweep: dict[str, Any], reuse_actors: bool) -> None:
             trial,
             param_space=sweep["defaults"] | {"seed": tune.grid_search(sweep["seeds"])},
             tune_config=tune.TuneConfig(
-                max_concurrent_trials=sweep["resources"]["max_trials"], reuse_actors=reuse_actors
+                max_concurrent_trials=sweep["resources"]["parallel"], reuse_actors=reuse_actors
             ),
             run_config=tune.RunConfig(storage_path=str(Path.cwd()), callbacks=[callback]),
         ).fit()

@@ -49,6 +49,6 @@ def sweep_overhead(repeats: int | None, say: Say) -> list[Comparison]:
 
 
 def _cost(arguments: list[str], trials: int) -> commands.Cost:
-    resources = {"cpus": 1, "gpus": 0, "max_trials": SEATS}
+    resources = {"cpus": 1, "gpus": 0, "parallel": SEATS}
     sweep = {"defaults": CONFIG, "seeds": list(range(trials)), "resources": resources}
     return commands.run(arguments, {"sweep.yaml": json.dumps(sweep)})

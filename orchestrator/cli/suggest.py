@@ -36,11 +36,11 @@ def suggest(
     if as_json:
         print_json({"sweep": sweep.name, "suggestions": [each.record() for each in found]})
         return
-    axes = dict.fromkeys(axis for each in found for axis in each.setting)
+    axes = dict.fromkeys(axis for each in found for axis in each.cell)
     table = new_table(*axes, "‖∇ task‖", "‖∇ prior‖", "equal at λ", "try λ from", "to")
-    for setting, balance in found:
+    for cell, balance in found:
         figures = (f"{float(f'{each:.3g}'):.9g}" for each in (*balance, balance.weight))
         bounds = (f"{each:.12g}" for each in balance.range)
-        table.add_row(*(str(setting.get(axis, "")) for axis in axes), *figures, *bounds)
+        table.add_row(*(str(cell.get(axis, "")) for axis in axes), *figures, *bounds)
     stdout().print(table)
     stdout().print("The norms are those before training. Choose within a range on dev.")

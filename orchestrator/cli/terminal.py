@@ -13,7 +13,7 @@ from typing import Any, TextIO
 import typer
 from rich.console import Console
 
-from orchestrator.storage import StoreError
+from orchestrator.storage import BucketError
 from workloads.errors import InputError, StorageError
 
 FAILED = 1
@@ -73,7 +73,7 @@ def exit_codes(command: Callable[..., None]) -> Callable[..., None]:
             if isinstance(error, InputError):
                 stderr().print(f"Error: {error}", style="red")
                 raise typer.Exit(BAD_INPUT) from None
-            if isinstance(error, StorageError | StoreError):
+            if isinstance(error, StorageError | BucketError):
                 advice = "Mend that, and the same command goes on from where it was last saved."
                 stderr().print(f"Error: {error.args[-1]}. {advice}", style="red")
                 raise typer.Exit(FAILED) from None

@@ -47,7 +47,7 @@ class Design:
         if by not in run.axes:
             axes = ", ".join(run.axes) or "none: it has one setting"
             raise InputError(f"{brief(by)} is not an axis of {run.title}. Its axes: {axes}")
-        searched = [a for a in run.axes if run.searches and a not in run.searches[0].values]
+        searched = [a for a in run.axes if run.searches and a not in run.searches[0].cell]
         varied = tuple(searched) if by in searched else (by,)
         values = values_of(run, by)
         meant = values if baseline is None else [v for v in values if _is_typed_as(v, baseline)]

@@ -27,7 +27,7 @@ def legend(method: str) -> str:
 def for_the_terminal(explanation: Explanation, *, numbered: bool) -> Text:
     """The highest scores are listed too, since a pipe or a file has no shading."""
     example, shown = explanation.example, Text()
-    shown.append(printable(f"{example.id}: " * numbered + explanation.label), "bold")
+    shown.append(printable(f"{example.id}: " * numbered + explanation.predicted), "bold")
     shown.append(f"  ({printable(_likeliest(explanation))})\n")
     if example.topic:
         shown.append(printable(f"Topic: {example.topic}") + "\n")

@@ -71,7 +71,7 @@ def _trials(plan: Plan) -> str:
 
 def _grid(plan: Plan) -> str:
     sweep, search = plan.sweep, plan.sweep.search
-    points = [each.values for each in plan.run.searches or plan.run.cells]
+    points = [each.cell for each in plan.run.searches] or [each.values for each in plan.run.cells]
     axes = {axis: [values[axis] for values in points] for axis in points[0]}
     axes["seeds"] = (
         [c["seed"] for c in search.cells[0]] if search else [s.seed for s in sweep.specs]

@@ -75,7 +75,7 @@ def trials(summary: Summary) -> Table:
 def _search(search: SearchRecord) -> Table:
     """The best points that have ended, those that were stopped last."""
     ended = [draw for draw in search.draws if draw.curve]
-    cell = "".join(f", {axis}={value}" for axis, value in search.values.items())
+    cell = "".join(f", {axis}={value}" for axis, value in search.cell.items())
     title = f"search on one seed{cell}: {len(ended):,} of {search.planned:,} points"
     keys = search.draws[0].point if search.draws else ()
     table = new_table(*keys, "epochs", search.metric, "", title=title)

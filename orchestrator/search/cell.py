@@ -121,7 +121,7 @@ class CellSearch:
     def record(self) -> SearchRecord:
         axes = (axis for axis in self._planner.sweep.axes if axis not in self._search.ranges)
         return SearchRecord(
-            values={axis: self._typical.config.get(axis) for axis in axes},
+            cell={axis: self._typical.config.get(axis) for axis in axes},
             metric=self._settings.metric,
             planned=self._settings.trials,
             draws=tuple(self._drawn),

@@ -15,7 +15,7 @@ class LockLostError(Exception):
     """The holder was silent for so long that another has taken its lock."""
 
 
-class StoreError(OSError):
+class BucketError(OSError):
     """An object store's failure, with advice."""
 
 

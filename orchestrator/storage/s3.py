@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, urlencode
 from pyarrow import fs
 
 from orchestrator.credentials import NO_METADATA_SERVICE, redacted
-from orchestrator.storage.location import StoreError
+from orchestrator.storage.location import BucketError
 from workloads.errors import InputError, unknown
 
 _CONNECT_SECONDS = 2
@@ -61,15 +61,15 @@ class Server(NamedTuple):
                 raise
             raise self._explained(redacted(str(error)), bucket) from None
 
-    def _explained(self, error: str, bucket: str) -> StoreError:
+    def _explained(self, error: str, bucket: str) -> BucketError:
         server = redacted(self.endpoint or "Amazon S3")
         if any(refusal in error for refusal in _REFUSALS):
-            return StoreError(errno.EACCES, f"{server} refuses access; {_CREDENTIALS}")
+            return BucketError(errno.EACCES, f"{server} refuses access; {_CREDENTIALS}")
         if "NO_SUCH_BUCKET" in error or "does not exist" in error:
-            return StoreError(errno.ENXIO, f"{server} has no bucket '{bucket}'; create it first")
+            return BucketError(errno.ENXIO, f"{server} has no bucket '{bucket}'; create it first")
         if "NETWORK_CONNECTION" in error:
-            return StoreError(errno.EIO, f"{server} does not answer; check AWS_ENDPOINT_URL")
-        return StoreError(errno.EIO, f"{server} answered: {error}")
+            return BucketError(errno.EIO, f"{server} does not answer; check AWS_ENDPOINT_URL")
+        return BucketError(errno.EIO, f"{server} answered: {error}")
 
 
 @cache

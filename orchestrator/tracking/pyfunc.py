@@ -22,7 +22,7 @@ _WORD = {"text": "string", "start": "long", "end": "long", "score": "double", "l
 def save(folder: Path, labels: list[str], paired: bool) -> None:
     inputs = [ColSpec("string", name) for name in (["text", "topic"] if paired else ["text"])]
     outputs = [
-        ColSpec("string", "label"),
+        ColSpec("string", "predicted"),
         *(ColSpec("double", f"probability.{label}") for label in labels),
         ColSpec(Array(Object([Property(*each) for each in _WORD.items()])), "words"),
     ]

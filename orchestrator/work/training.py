@@ -64,7 +64,7 @@ def _train(on_epoch: Callable[[Epoch], None], gives_up: GivesUp, attempt: Attemp
         "metrics": {"train.kept_epoch": state.kept_epoch, "train.seconds": seconds},
         "config": job.entry.config,
         "parameters": model.parameter_counts(),
-        "inputs": {"encoder.digest": pretrained.digest, "encoder.revision": pretrained.revision},
+        "inputs": {"pretrained.digest": pretrained.digest, "encoder.revision": pretrained.revision},
     }
     result |= attempt.circumstances()
     save = partial(save_classifier, model)

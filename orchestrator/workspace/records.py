@@ -93,7 +93,7 @@ class Draw(Record, frozen=True):
 class SearchRecord(Record, frozen=True):
     """The search in one cell of the grid."""
 
-    values: dict[str, Any]
+    cell: dict[str, Any]
     metric: str
     planned: int
     draws: tuple[Draw, ...]

@@ -215,7 +215,7 @@ def test_priors_with_a_lambda_each_are_compared_but_not_on_other_tokens(tmp_path
 
 def test_the_points_of_a_search_are_compared_whole(tmp_path):
     made = MadeUp(tmp_path, {"prior.lambda": [0, 5], "train.epochs": [1, 2]}, lambda _: None)
-    search = SearchRecord(values={}, metric="", planned=1, draws=(), over=True, confirmed=())
+    search = SearchRecord(cell={}, metric="", planned=1, draws=(), over=True, confirmed=())
     run = made.run.model_copy(update={"searches": (search,), "cells": made.run.cells[::3]})
     (group,) = Design.of(run, main_axis(run)).groups
     assert [group.own(cell) for cell in group.candidates] == [

@@ -4,7 +4,7 @@ from tests.support.commands import write_sweep, xstance
 def test_a_diverging_trial_fails_alone_and_is_named_with_its_log(tmp_path, encoder, mlflow_runs):
     write_sweep(tmp_path / "s.yaml", encoder, grid={"train.learning_rate": [1e30, 1e-3]})
     command = xstance(
-        tmp_path, "sweep", "s.yaml", "--set", "resources.max_trials=1", "--json", expected=1
+        tmp_path, "sweep", "s.yaml", "--set", "resources.parallel=1", "--json", expected=1
     )
     bad, good = command.trials
     assert (bad["status"], good["status"]) == ("failed", "finished")

@@ -92,7 +92,7 @@ def test_the_driver_is_ended(lab, keeps_its_promises, mlflow_runs, send, number,
 
 @pytest.mark.slow
 def test_a_checkpoint_and_a_result_are_cut_short(lab, keeps_its_promises):
-    command = lab.midway("--set", "resources.max_trials=1")
+    command = lab.midway("--set", "resources.parallel=1")
     command.watch_until(lambda: sum(map(len, lab.histories().values())) >= EPOCHS + 3)
     for process in [command.process, *command.process.children(recursive=True)]:
         process.kill()  # as when the power fails: nothing gets to tidy up

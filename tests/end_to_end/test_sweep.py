@@ -125,7 +125,7 @@ def test_mlflow_has_a_run_for_each_trial(swept, mlflow_runs):
         for tag in (
             "code.version",
             "data.train.digest",
-            "encoder.digest",
+            "pretrained.digest",
             "library.torch",
             "device.name",
         ):

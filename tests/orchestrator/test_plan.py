@@ -236,7 +236,7 @@ def test_lstm_settings_that_play_no_part_keep_the_key(tmp_path):
     idle = [
         ["model.variant=diversity", "diversity.weight=0"],
         ["diversity.weight=0.3"],
-        ["model.orthogonal_question=false"],
+        ["model.orthogonal_topic=false"],
         ["train.select_by=accuracy", "train.class_weights=equal"],
     ]
     assert {lstm_key(*each) for each in idle} == {lstm_key()}
@@ -244,7 +244,7 @@ def test_lstm_settings_that_play_no_part_keep_the_key(tmp_path):
         [],
         ["model.variant=diversity"],
         ["model.variant=orthogonal"],
-        ["model.variant=orthogonal", "model.orthogonal_question=false"],
+        ["model.variant=orthogonal", "model.orthogonal_topic=false"],
         ["model.min_documents=2"],
         ["model.freeze_embeddings=true"],
     ]

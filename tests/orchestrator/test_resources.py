@@ -28,7 +28,7 @@ GB = 1e9
         ([Node(8, 0, 9 * GB)], {}, 12, Seats(2, 4, 0)),  # memory is the limit
         ([Node(8, 0, 1 * GB)], {}, 12, Seats(1, 8, 0)),
         ([Node(8, 0, 64 * GB)], {"cpus": 3}, 12, Seats(2, 3, 0)),
-        ([Node(8, 0, 64 * GB)], {"max_trials": 1}, 12, Seats(1, 8, 0)),
+        ([Node(8, 0, 64 * GB)], {"parallel": 1}, 12, Seats(1, 8, 0)),
         ([Node(16, 2, 64 * GB)], {}, 12, Seats(2, 2, 1)),
         ([Node(16, 2, 64 * GB)], {"gpus": 0.3}, 12, Seats(6, 2, 0.3)),
         ([Node(4, 2, 64 * GB)], {"gpus": 0}, 12, Seats(4, 1, 0)),

@@ -102,7 +102,7 @@ def test_the_best_that_finished_are_confirmed_and_no_stopped_trial_counts(load, 
 def test_each_cell_is_searched_and_a_point_drawn_twice_is_one_trial(load, tmp_path):
     sweep = load("train.learning_rate={choices: [1e-3, 1e-5]}", "model.hidden_size=[4, 8]")
     plan = explore(sweep, tmp_path / "runs", seats=3, seed=0)
-    assert [search.values for search in plan.run.searches] == [
+    assert [search.cell for search in plan.run.searches] == [
         {"model.hidden_size": n} for n in (4, 8)
     ]
     assert all(search.confirmed[0] == {"train.learning_rate": 1e-3} for search in plan.run.searches)

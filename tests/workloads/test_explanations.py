@@ -35,7 +35,7 @@ def test_every_method_explains_the_models_own_prediction(any_model, sample, name
     expected = predict(any_model, any_model.tokenise(examples))
     for each, probabilities in zip(found, expected, strict=True):
         assert list(each["probabilities"].values()) == pytest.approx(probabilities, abs=1e-6)
-        assert each["label"] == sample.labels[probabilities.argmax()]
+        assert each["predicted"] == sample.labels[probabilities.argmax()]
         assert sum(word["score"] for word in each["words"]) == pytest.approx(1)
         assert all(each["text"][w["start"] : w["end"]] == w["text"] for w in each["words"])
 

@@ -78,7 +78,7 @@ class ExtractedRationales(ExampleAnalysis):
         ]
         values = {"length": lengths, "attention": attended, "accuracy": predicted == rows.labels}
         measures = [
-            Measure("extracted_rationales", name, np.array(each, np.float64))
+            Measure(f"extracted_rationales.{name}", None, np.array(each, np.float64))
             for name, each in values.items()
         ]
 

@@ -30,8 +30,8 @@ class Permutation(ReweightingAnalysis):
     def measure(self, subject: Subject, rows: Rows) -> Measured:
         distances, peaks = self.distances(subject, rows)
         measures = [
-            Measure("permutation", "tvd", distances, np.median),
-            Measure("permutation", "max_attention", peaks),
+            Measure("permutation.tvd", None, distances, np.median),
+            Measure("permutation.max_attention", None, peaks),
         ]
         return Measured(measures, measures, {"permutation": _draw(distances, peaks)})
 

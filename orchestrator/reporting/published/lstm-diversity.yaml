@@ -12,7 +12,7 @@ settings:
   data.rationale_holdout: 0
   model.attention: tanh
   model.bidirectional: false
-  model.orthogonal_question: true
+  model.orthogonal_topic: true
   model.vectors: fasttext.simple.300d
   model.hidden_size: 256
   model.freeze_embeddings: false

@@ -73,7 +73,7 @@ def test_erasure_and_permutation_by_hand():
     assert metrics["erasure.class_yes.random"] > 0.2
     # Nine shuffles in ten put the attention on an empty state.
     yes = 1 / (1 + np.exp([0.1 - 6 * np.tanh(np.tanh(2)), 0.1]))
-    assert metrics["permutation.class_yes.tvd"] == pytest.approx(yes[0] - yes[1], abs=1e-4)
+    assert metrics["permutation.tvd.class_yes"] == pytest.approx(yes[0] - yes[1], abs=1e-4)
     assert metrics["permutation.max_attention"] == pytest.approx(1)
     assert on_the_known_model("permutation", focus=0)["permutation.tvd"] == pytest.approx(
         0, abs=1e-6

@@ -30,7 +30,7 @@ class LstmSettings(ModelSettings):
     hidden_size: int = Field(256, ge=2, le=8192, multiple_of=2)
     bidirectional: bool = False
     attention: AttentionKind = "tanh"
-    orthogonal_question: bool = True
+    orthogonal_topic: bool = True
     vectors: str | None = Field(None, min_length=1)
     embedding_size: int = Field(300, gt=0, le=MAX_WIDTH)
     embedding_sd: float = Field(0.1, gt=0)
@@ -71,9 +71,9 @@ class LstmSettings(ModelSettings):
         if self.vectors:
             idle |= {"embedding_size", "embedding_sd"}
         if self.variant != "orthogonal":  # the Diversity LSTM is the plain one with a penalty
-            idle |= {"variant", "orthogonal_question"}
+            idle |= {"variant", "orthogonal_topic"}
         if dataset and not dataset.paired:
-            idle |= {"orthogonal_question", "max_topic_tokens"}
+            idle |= {"orthogonal_topic", "max_topic_tokens"}
         return self.model_dump(exclude_defaults=True, exclude=idle) | {"kind": self.kind}
 
     def footprint(self) -> Hashable:

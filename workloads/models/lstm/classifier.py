@@ -62,7 +62,7 @@ class LstmClassifier(Classifier):
         nn.init.normal_(self.embedding.weight, std=settings.embedding_sd)
         self.embedding.requires_grad_(not settings.freeze_embeddings)
         self.document = encoder(orthogonal)
-        self.question = encoder(orthogonal and settings.orthogonal_question) if paired else None
+        self.question = encoder(orthogonal and settings.orthogonal_topic) if paired else None
         self.attention = Attention(settings.attention, width, paired)
         self.output = (PairedOutput if paired else SingleOutput)(width, len(labels))
 
