@@ -33,10 +33,10 @@ def plan_analyses(
             continue
         assert entry.data
         if spec.data not in datasets:
-            datasets[spec.data] = data.load(workspace, entry.data)
+            datasets[spec.data] = data.load(workspace, entry.data, store.cache)
         dataset, known = datasets[spec.data], extra_tests_of(entry.analyses)
         kept = (each for each in known.values() if each.name not in sweep.extra_tests)
-        tests = {each.name: data.load_split(workspace, each.digest) for each in kept}
+        tests = {each.name: data.load_split(workspace, each.digest, store.cache) for each in kept}
         tests |= extra.of(spec.data, dataset)
         asked = choose((sweep.scores, *sweep.analyses), entry.key, spec.model, dataset, tests)
         state = workspace.trial(entry.model_copy(update={"analyses": asked.entries})).state()

@@ -55,6 +55,7 @@ def analyze(
         from orchestrator.runner import Runner
         from orchestrator.space.recorded import recorded_sweep
         from orchestrator.workspace import Workspace
+        from workloads.cache import Cache
         from workloads.models import UNTRUSTED
 
         workspace, address = Workspace.open(root), None if dry_run else address
@@ -63,7 +64,11 @@ def analyze(
         sweep = recorded_sweep(name, run, analyses or [], overrides or [])
         if not trust_remote_code and any(spec.model.runs_remote_code for spec in sweep.specs):
             raise InputError(UNTRUSTED)  # the workspace may be somebody else's
-    with console.status("Reading the data…"), data_store(data_dir, download=not dry_run) as store:
+    cache = Cache(workspace.cache_folder, defer=dry_run)
+    with (
+        console.status("Reading the data…"),
+        data_store(data_dir, download=not dry_run, cache=cache) as store,
+    ):
         plan, left_out = plan_analyses(sweep, run, workspace, store)
 
     with Runner(plan, workspace, console, address, tracking_uri) as runner:

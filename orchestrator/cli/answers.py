@@ -78,7 +78,8 @@ def compare(
 def report(
     name: RecordedSweepArgument,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: reports/SWEEP in the workspace.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Default: reports/SWEEP-PROFILE in the workspace."),
     ] = None,
     by: AxisOption = None,
     baseline: BaselineOption = None,

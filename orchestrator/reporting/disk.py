@@ -23,5 +23,10 @@ def usage_tables(usage: Usage) -> Iterator[Table]:
 
 
 def outcome(clearance: Clearance, *, dry_run: bool) -> str:
-    kept = (f"Kept, as {why}: {counted(n, 'trial')}." for why, n in clearance.kept.items())
+    words = {
+        "busy": "in use now",
+        "shared": f"also in {', '.join(sorted(clearance.shared_with))}",
+        "unanalysed": "needed by an analysis that is not done",
+    }
+    kept = (f"Kept, as {words[why]}: {counted(n, 'trial')}." for why, n in clearance.kept.items())
     return "\n".join([f"{'Would free' if dry_run else 'Freed'} {decimal(clearance.bytes)}.", *kept])

@@ -116,7 +116,7 @@ def flatten(settings: Any, origin: str) -> dict[str, Any]:
     """Nested mappings as dotted keys."""
 
     def walk(mapping: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-        if not mapping and prefix.count(".") > 1 and not prefix.endswith("labels."):
+        if not mapping and prefix.count(".") > 1 and not prefix.endswith(("labels.", "columns.")):
             raise InputError(f"{origin}: the range of {prefix.rstrip('.')} is empty")
         for name, value in mapping.items():
             if f"{prefix}{name}" == "search.baseline" and isinstance(value, Mapping):

@@ -50,13 +50,13 @@ def store_encoders(workspace: Workspace, starts: Iterable[Pretrained]) -> None:
             record.write_json({file.name: file.stat().st_size for file in start.files})
 
 
-def load(workspace: Workspace, entry: DataEntry) -> Dataset:
-    splits = {name: load_split(workspace, digest) for name, digest in entry.digests.items()}
+def load(workspace: Workspace, entry: DataEntry, cache: Cache | None = None) -> Dataset:
+    splits = {name: load_split(workspace, digest, cache) for name, digest in entry.digests.items()}
     return Dataset(entry.labels, notes=(), **splits)
 
 
-def load_split(workspace: Workspace, digest: str) -> Split:
-    cache = Cache(workspace.cache_folder)
+def load_split(workspace: Workspace, digest: str, cache: Cache | None = None) -> Split:
+    cache = cache or Cache(workspace.cache_folder)
     return Split(
         cache.table(split_identity(digest), partial(_read, workspace, digest)), digest, cache
     )

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from orchestrator.storage import Location, OnDisk
 from orchestrator.workspace import Workspace
@@ -13,6 +14,9 @@ from workloads.errors import InputError, brief, unknown
 
 _SHORTEST_PREFIX = 4  # of a key
 _PARTS = {"model": "weights", "checkpoint": "checkpoints"}  # by their folder
+_FOLDERS = ("data", "encoders", "inputs", "cache", "logs", "sweeps", "reports", "mlflow")
+
+Reason = Literal["busy", "shared", "unanalysed"]
 
 
 class Usage(NamedTuple):
@@ -25,7 +29,8 @@ class Usage(NamedTuple):
 @dataclass
 class Clearance:
     bytes: int = 0
-    kept: Counter[str] = field(default_factory=Counter)  # how many trials, by the reason
+    kept: Counter[Reason] = field(default_factory=Counter)  # how many trials
+    shared_with: set[str] = field(default_factory=set)
     _removals: list[Callable[[], None]] = field(default_factory=list)
 
     def add(self, folder: Location, remove: Callable[[], None]) -> None:
@@ -47,15 +52,15 @@ class Inventory:
 
     def usage(self) -> Usage:
         trials: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        others = dict.fromkeys(
-            ("data", "encoders", "inputs", "cache", "logs", "sweeps", "mlflow"), 0
-        )
+        others = dict.fromkeys((*_FOLDERS, "other"), 0)
         for path, size in self._workspace.root.files().items():
             top, key, part, *_ = [*path.split("/"), "", ""]
             if top == "trials":
                 trials[key][_PARTS.get(part, "results")] += size
-            elif (top := "mlflow" if top.startswith("mlflow") else top) in others:
-                others[top] += size
+            elif top.startswith("mlflow"):
+                others["mlflow"] += size
+            else:
+                others[top if top in _FOLDERS else "other"] += size
 
         def total(keys: Sequence[str]) -> dict[str, int]:
             parts = (*_PARTS.values(), "results")
@@ -76,6 +81,7 @@ class Inventory:
         cache: bool,
     ) -> Clearance:
         """Nothing is removed yet, so a name that is wrong costs nothing."""
+        weights, checkpoints = self._by_name(weights), self._by_name(checkpoints)
         if profile and not self._trials.keys() & {*weights, *checkpoints}:
             raise InputError("--profile needs a sweep, named with --weights or --checkpoints")
         for name in self._trials if weights or checkpoints else ():
@@ -98,15 +104,21 @@ class Inventory:
                 clearance.add(copies, copies.remove_folder)
         return clearance
 
+    def _by_name(self, given: Sequence[str]) -> list[str]:
+        """A sweep may be given as its file."""
+        stems = {each: Path(each).stem for each in given if each not in self._trials}
+        return [stems[each] if stems.get(each) in self._trials else each for each in given]
+
     def _may_go(
         self, folder: TrialFolder, shared: list[str], clearance: Clearance, *, finished: bool
     ) -> bool:
         if folder.busy:
-            clearance.kept["in use now"] += 1
+            clearance.kept["busy"] += 1
         elif shared:
-            clearance.kept[f"also in {', '.join(shared)}"] += 1
+            clearance.kept["shared"] += 1
+            clearance.shared_with.update(shared)
         elif finished and not all(trial.state().complete for trial in self._as_seen(folder)):
-            clearance.kept["needed by an analysis that is not done"] += 1
+            clearance.kept["unanalysed"] += 1
         else:
             return True
         return False

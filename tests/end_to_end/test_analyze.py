@@ -100,10 +100,11 @@ def test_bad_input(commands, arguments, message):
     assert message in xstance(commands[0].folder, "analyze", *arguments, expected=2).stderr
 
 
-def test_an_analysis_that_does_not_apply_is_skipped_with_the_reason(swept):
-    command = xstance(
-        swept.folder, "analyze", "first", "erasure", "conicity", "--dry-run", "--json"
-    )
+def test_an_analysis_that_does_not_apply_is_skipped_with_the_reason(swept, tmp_path):
+    shutil.copytree(swept.folder / "runs", tmp_path / "runs", ignore=lambda *_: ["cache"])
+    before = modification_times(tmp_path)
+    command = xstance(tmp_path, "analyze", "first", "erasure", "conicity", "--dry-run", "--json")
+    assert modification_times(tmp_path) == before
     assert "erasure is skipped: a transformer does not decide by one" in command.stderr
     analyses = command.trials[0]["analyses"]
     assert (analyses["erasure"], analyses["conicity"]) == ("skipped", "planned")

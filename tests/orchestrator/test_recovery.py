@@ -172,7 +172,8 @@ def test_freed_weights_leave_the_results_and_are_trained_again_only_when_needed(
     finish(job)
     before, weights = figures(job), job.trial.folder.model.path / "weights.safetensors"
     usage, size = Inventory(job.workspace).usage(), weights.stat().st_size
-    assert free(job, "s").bytes == usage.sweeps["s"]["weights"] > size
+    assert sum(usage.workspace.values()) == sum(job.workspace.root.files().values())
+    assert free(job, "sweeps/s.yaml").bytes == usage.sweeps["s"]["weights"] > size
     assert not weights.exists()
     assert Inventory(job.workspace).usage().workspace == usage.workspace | {"weights": 0}
     assert (finish(job), figures(job)) == ([], before)
@@ -213,10 +214,6 @@ def test_gc_frees_only_what_is_named_and_nobody_else_needs(record):
     assert left() == [job for job in jobs if job is not profiled]
     with busy.trial.folder.training.claim():
         kept = free(shared, "s").kept
-    assert kept == {
-        "also in other": 1,
-        "needed by an analysis that is not done": 1,
-        "in use now": 1,
-    }
+    assert kept == {"shared": 1, "unanalysed": 1, "busy": 1}
     free(shared, shared.trial.key[:8])
     assert left() == [unanalysed, busy]

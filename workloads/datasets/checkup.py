@@ -113,7 +113,7 @@ class Checkup:
         """Those that a sweep's plan would show. What one warns of joins the warnings."""
         for note in notes:
             plain, warns, warning = note.partition("Warning: ")
-            if plain.rstrip().endswith("."):
+            if not warns or plain.rstrip().endswith("."):  # and not just a data set's name
                 self.notes.append(plain.rstrip())
             if warns and warning not in self.warnings:
                 self.warnings.append(warning)

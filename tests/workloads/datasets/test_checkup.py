@@ -1,6 +1,7 @@
 import pytest
 
 from orchestrator import checking
+from workloads.datasets.checkup import Checkup
 from tests.support.commands import write_sweep
 from tests.support.tables import save_lines
 from workloads.datasets.store import DataStore
@@ -70,3 +71,10 @@ def test_a_file_without_labels_is_described_but_a_row_without_one_is_an_error(tm
     skipping = check(path, "data.columns.label=verdict", "data.skip_incomplete=true")
     assert skipping["rows"] == 1
     assert any("line 3" in warning and "left out" in warning for warning in skipping["warnings"])
+
+
+def test_no_note_is_lost_and_warnings_are_told_apart():
+    checkup = Checkup("x")
+    checkup.add_notes(["sst: no full stop", "sst: Warning: short.", "Split. Warning: rows left."])
+    assert checkup.notes == ["sst: no full stop", "Split."]
+    assert checkup.warnings == ["short.", "rows left."]
