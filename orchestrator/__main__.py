@@ -2,11 +2,12 @@
 
 import sys
 
+from orchestrator.conventions import BAD_INPUT
 from orchestrator.readiness import unfit_python
 
 if problem := unfit_python():
     print(f"Error: {problem}", file=sys.stderr)
-    sys.exit(2)
+    sys.exit(BAD_INPUT)
 
 from orchestrator.cli import main
 

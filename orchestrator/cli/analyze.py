@@ -6,7 +6,6 @@ import typer
 
 from orchestrator.cli.options import (
     DEFAULT_DATA_DIR,
-    DEFAULT_WORKSPACE,
     AddressOption,
     DataDirOption,
     DryRunOption,
@@ -19,6 +18,7 @@ from orchestrator.cli.options import (
 )
 from orchestrator.cli.sweep import carry_out, conclude
 from orchestrator.cli.terminal import stderr
+from orchestrator.conventions import DEFAULT_WORKSPACE
 from workloads.errors import InputError
 
 

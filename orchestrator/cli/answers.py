@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 import typer
 
 from orchestrator.cli.options import (
-    DEFAULT_WORKSPACE,
     JsonOption,
     RecordedProfileOption,
     RecordedSweepArgument,
     WorkspaceOption,
 )
 from orchestrator.cli.terminal import print_json, stderr, stdout
+from orchestrator.conventions import DEFAULT_WORKSPACE
 
 AxisOption = Annotated[
     str | None,

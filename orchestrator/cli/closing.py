@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from orchestrator.cli.options import DEFAULT_WORKSPACE
 from orchestrator.comparison.evidence import Evidence
+from orchestrator.conventions import DEFAULT_WORKSPACE
 from orchestrator.reporting.answer import Answer
 from orchestrator.summary import MOST_TRIALS_UNASKED, Summary
 from orchestrator.tracking import links

@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.options import (
-    DEFAULT_WORKSPACE,
     JsonOption,
     LatestSweepArgument,
     RecordedProfileOption,
     WorkspaceOption,
 )
 from orchestrator.cli.terminal import print_json, stdout
+from orchestrator.conventions import DEFAULT_WORKSPACE
 from search_spaces import shipped_sweeps
 
 

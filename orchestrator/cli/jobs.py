@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from orchestrator.cli.options import DashboardOption, JsonOption
-from orchestrator.cli.terminal import FAILED, print_json, stderr, stdout
+from orchestrator.cli.terminal import print_json, stderr, stdout
+from orchestrator.conventions import FAILED
 
 if TYPE_CHECKING:
     from orchestrator.engine.jobs_api import Jobs, Submitted

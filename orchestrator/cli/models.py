@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import DEFAULT_WORKSPACE, JsonOption, TrustOption, WorkspaceOption
+from orchestrator.cli.options import JsonOption, TrustOption, WorkspaceOption
 from orchestrator.cli.terminal import check_page_path, print_json, stderr, stdout, warn
+from orchestrator.conventions import DEFAULT_WORKSPACE
 from workloads.errors import InputError
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import typer
 from platformdirs import user_cache_path
 
 from orchestrator.cli import completion
+from orchestrator.conventions import WORKSPACE_VARIABLE
 
-DEFAULT_WORKSPACE = "runs"
 DEFAULT_DATA_DIR = user_cache_path("xstance") / "data"
 
 SweepArgument = Annotated[
@@ -31,7 +31,7 @@ WorkspaceOption = Annotated[
     str,
     typer.Option(
         "--workspace",
-        envvar="XSTANCE_WORKSPACE",
+        envvar=WORKSPACE_VARIABLE,
         metavar="FOLDER|s3://…",
         help="Where trials and logs are kept.",
     ),

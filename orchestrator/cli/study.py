@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.cli.options import (
-    DEFAULT_WORKSPACE,
     JsonOption,
     OverwriteOption,
     SeedOption,
@@ -24,6 +23,7 @@ from orchestrator.cli.terminal import (
     warn,
 )
 from orchestrator.cli.upkeep import update_mlflow
+from orchestrator.conventions import DEFAULT_WORKSPACE
 from orchestrator.studies.questions import FORMS, Kind
 from workloads.errors import InputError, unknown
 

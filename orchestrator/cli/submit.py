@@ -9,7 +9,6 @@ import typer
 
 from orchestrator.cli.jobs import describe, follow_to_the_end
 from orchestrator.cli.options import (
-    DEFAULT_WORKSPACE,
     DashboardOption,
     JsonOption,
     OverridesOption,
@@ -18,6 +17,7 @@ from orchestrator.cli.options import (
     WorkspaceOption,
 )
 from orchestrator.cli.terminal import print_json, stderr
+from orchestrator.conventions import DEFAULT_WORKSPACE
 
 
 def submit(

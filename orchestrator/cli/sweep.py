@@ -8,7 +8,6 @@ import typer
 
 from orchestrator.cli.options import (
     DEFAULT_DATA_DIR,
-    DEFAULT_WORKSPACE,
     AddressOption,
     DataDirOption,
     DryRunOption,
@@ -19,7 +18,8 @@ from orchestrator.cli.options import (
     TrackingUriOption,
     WorkspaceOption,
 )
-from orchestrator.cli.terminal import FAILED, print_json, stderr, stdout
+from orchestrator.cli.terminal import print_json, stderr, stdout
+from orchestrator.conventions import DEFAULT_WORKSPACE, FAILED
 
 if TYPE_CHECKING:
     from orchestrator.forecast import Forecast

@@ -13,11 +13,9 @@ from typing import Any, TextIO
 import typer
 from rich.console import Console
 
+from orchestrator.conventions import BAD_INPUT, FAILED
 from orchestrator.storage import BucketError
 from workloads.errors import InputError, StorageError
-
-FAILED = 1
-BAD_INPUT = 2
 
 _WIDTH_IN_A_PIPE = 160
 

@@ -10,21 +10,21 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.options import (
-    DEFAULT_WORKSPACE,
     LatestSweepArgument,
     RecordedProfileOption,
     TrackingUriOption,
     WorkspaceOption,
 )
-from orchestrator.cli.terminal import FAILED, stderr, stdout
+from orchestrator.cli.terminal import stderr, stdout
 from orchestrator.cli.upkeep import update_mlflow
+from orchestrator.conventions import DEFAULT_WORKSPACE, FAILED, UI_PORT
 from workloads.errors import InputError
 
 
 def ui(
     sweep: LatestSweepArgument = None,
     profile: RecordedProfileOption = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = UI_PORT,
     browser: Annotated[bool, typer.Option(help="Open a browser, if there is a desktop.")] = True,
     root: WorkspaceOption = DEFAULT_WORKSPACE,
     tracking_uri: TrackingUriOption = None,

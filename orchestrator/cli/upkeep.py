@@ -4,13 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import (
-    DEFAULT_WORKSPACE,
-    JsonOption,
-    TrackingUriOption,
-    WorkspaceOption,
-)
-from orchestrator.cli.terminal import FAILED, print_json, stderr, stdout
+from orchestrator.cli.options import JsonOption, TrackingUriOption, WorkspaceOption
+from orchestrator.cli.terminal import print_json, stderr, stdout
+from orchestrator.conventions import DEFAULT_WORKSPACE, FAILED
 
 if TYPE_CHECKING:
     from orchestrator.workspace import Workspace

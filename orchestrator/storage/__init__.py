@@ -4,11 +4,11 @@ from pathlib import Path
 
 from orchestrator.credentials import redacted
 from orchestrator.storage.disk import OnDisk
-from orchestrator.storage.location import Location, LockLostError, BucketError
+from orchestrator.storage.location import BucketError, Location, LockLostError
 from workloads.errors import InputError
 from workloads.files import is_address
 
-__all__ = ["Location", "LockLostError", "OnDisk", "BucketError", "copy_of", "locate"]
+__all__ = ["BucketError", "Location", "LockLostError", "OnDisk", "copy_of", "locate"]
 
 
 def locate(address: str | Path) -> Location:

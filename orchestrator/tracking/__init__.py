@@ -18,7 +18,6 @@ from orchestrator.credentials import NO_METADATA_SERVICE
 from orchestrator.storage import Location, OnDisk
 from orchestrator.workspace import Workspace
 
-HOST, PORT = "127.0.0.1", 5000
 _NO_OUTSIDE_CALLS = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 # The feed tries again by itself. MLflow's own retries could create a run twice.
 _GIVE_UP_SOON = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}

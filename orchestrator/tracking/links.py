@@ -4,8 +4,9 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import urlencode, urlsplit
 
+from orchestrator.conventions import UI_HOST, UI_PORT
 from orchestrator.storage import OnDisk
-from orchestrator.tracking import HOST, PORT, local_uri
+from orchestrator.tracking import local_uri
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
 
@@ -42,7 +43,7 @@ def last_known(workspace: Workspace, run: SweepRun) -> Link | None:
     """The comparison, in whichever MLflow this machine last wrote the sweep to."""
     if not (known := _file(workspace, run.name).read_json()):
         return None
-    address = comparison(known["server"] or f"http://{HOST}:{PORT}", known["experiment"], run)
+    address = comparison(known["server"] or f"http://{UI_HOST}:{UI_PORT}", known["experiment"], run)
     return Link(address, bool(known["server"]), known["own"])
 
 

@@ -13,7 +13,8 @@ from urllib.parse import urlencode
 
 import psutil
 
-from orchestrator.tracking import HOST, environment, links, local_artifacts
+from orchestrator.conventions import UI_HOST
+from orchestrator.tracking import environment, links, local_artifacts
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
 from workloads.errors import InputError
@@ -29,7 +30,17 @@ def serving(workspace: Workspace, uri: str, port: int) -> Iterator[Callable[[], 
     _require_free(port)
     log = workspace.local_folder / "logs" / "ui.log"
     log.parent.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "mlflow",
+        "server",
+        "--host",
+        UI_HOST,
+        "--port",
+        str(port),
+    ]
     settings = {
         "MLFLOW_BACKEND_STORE_URI": uri,
         "MLFLOW_ARTIFACTS_DESTINATION": local_artifacts(workspace),
@@ -59,7 +70,7 @@ def runs_page(port: int, sweep: SweepRun | None) -> str:
     """The address of a sweep's comparison, or of the list of experiments."""
     query = urlencode({"experiment_name": sweep.name if sweep else ""})
     answer = _get(port, f"/api/2.0/mlflow/experiments/get-by-name?{query}")
-    server = f"http://{HOST}:{port}"
+    server = f"http://{UI_HOST}:{port}"
     if not (sweep and answer):
         return f"{server}/#/experiments?{urlencode(links.FOR_TRAINING)}"
     return links.comparison(server, json.loads(answer)["experiment"]["experiment_id"], sweep)
@@ -67,13 +78,13 @@ def runs_page(port: int, sweep: SweepRun | None) -> str:
 
 def _require_free(port: int) -> None:
     try:
-        socket.create_server((HOST, port)).close()
+        socket.create_server((UI_HOST, port)).close()
     except OSError:
         raise InputError(f"port {port} is not free; choose another with --port") from None
 
 
 def _get(port: int, path: str) -> bytes | None:
-    connection = HTTPConnection(HOST, port, timeout=30)
+    connection = HTTPConnection(UI_HOST, port, timeout=30)
     try:
         connection.request("GET", path)
         response = connection.getresponse()

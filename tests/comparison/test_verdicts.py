@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator import api
+import xstance as api
 from orchestrator.comparison.design import Design, main_axis
 from orchestrator.comparison.metrics import Metric
 from orchestrator.comparison.verdicts import against_baseline
@@ -245,6 +245,14 @@ def test_names_are_taken_apart(name, whole, title):
 
 
 def test_comparing_and_reporting_load_no_heavy_library():
-    script = "import sys, orchestrator.api, orchestrator.reporting.report; print(*sys.modules)"
+    script = "import sys, xstance, orchestrator.reporting.report; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert not loaded & {"torch", "transformers", "sklearn", "ray", "mlflow"}
+
+
+def test_an_axis_of_numbers_and_words_is_a_column_of_text(tmp_path):
+    made = MadeUp(tmp_path, {"prior.layers": ["last", 1, 2]}, lambda _: BY_LAMBDA[0])
+    layers = api.results("s", workspace=made.workspace.root.path)["prior.layers"]
+    assert set(layers.to_pylist()) == {"last", "1", "2"}
+    found = compare(made, baseline=1, metrics="test.macro_f1")
+    assert [each["candidate"] for each in found] == ["last", "2"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from typer.main import get_command
 
-from orchestrator import api
+import xstance as api
 from orchestrator.cli import app
 from orchestrator.plan import Planner
 from orchestrator.search import Exploration

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from orchestrator import api
+import xstance as api
 from orchestrator.work import analyse, train
 from orchestrator.workspace import FORMAT, data
 from tests.compatibility.promises import INPUTS, SWEEPS, interface, keys, plan_of, summary

@@ -8,7 +8,7 @@ from statistics import mean, stdev
 
 import pytest
 
-from orchestrator import api
+import xstance as api
 from tests.support.commands import environment, xstance
 
 
@@ -96,3 +96,5 @@ def test_a_sweep_from_python_adds_a_seed_to_its_setting(swept, tmp_path, monkeyp
 
     with pytest.raises(api.InputError, match=r"did you mean 'prior\.lambda'"):
         api.sweep(swept.folder / "first.yaml", settings={"prior.lamda": 1}, quiet=True)
+    with pytest.raises(api.InputError, match=r"^unknown sweep 'KeyError: x'"):
+        api.sweep("KeyError: x", quiet=True)

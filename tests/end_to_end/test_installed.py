@@ -37,7 +37,7 @@ def python(tmp_path_factory):
 
 
 def test_the_wheel_has_every_file_of_the_packages_and_no_other(wheel):
-    listing = ["git", "ls-files", "orchestrator", "search_spaces", "workloads"]
+    listing = ["git", "ls-files", "orchestrator", "search_spaces", "workloads", "xstance"]
     tracked = subprocess.check_output(listing, cwd=ROOT, text=True).splitlines()
     with ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == set(tracked)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from orchestrator import api
+import xstance as api
 from orchestrator.reporting import explanations as shown
 from orchestrator.trained import Trained
 from tests.support.commands import environment, xstance

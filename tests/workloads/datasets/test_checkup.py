@@ -1,9 +1,9 @@
 import pytest
 
 from orchestrator import checking
-from workloads.datasets.checkup import Checkup
 from tests.support.commands import write_sweep
 from tests.support.tables import save_lines
+from workloads.datasets.checkup import Checkup
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 from workloads.models.transformer import TransformerSettings

@@ -92,9 +92,7 @@ def test_the_plain_cell_equals_torchs_lstm_and_the_orthogonal_one_is_orthogonal(
 @pytest.mark.parametrize("attention", ["tanh", "uniform", "last"])
 @pytest.mark.parametrize("orthogonal_topic", [False, True])
 def test_the_two_sequence_model_by_its_formulas(make_lstm, sample, attention, orthogonal_topic):
-    model = make_lstm(
-        variant="orthogonal", attention=attention, orthogonal_topic=orthogonal_topic
-    )
+    model = make_lstm(variant="orthogonal", attention=attention, orthogonal_topic=orthogonal_topic)
     assert (model.document.orthogonal, model.question.orthogonal) == (True, orthogonal_topic)
     rows = model.tokenise(sample.dev)
     batch = rows.batch(np.arange(5), CPU)

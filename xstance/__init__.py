@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -10,16 +11,17 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from orchestrator import __version__
+from orchestrator.conventions import BAD_INPUT, DEFAULT_WORKSPACE, WORKSPACE_VARIABLE
 from orchestrator.reporting.answer import Answer
 from orchestrator.summary import Summary
 from orchestrator.workspace import Workspace
 from workloads.errors import InputError
 
-__all__ = ["InputError", "SweepError", "compare", "explain", "results", "sweep"]
+__all__ = ["InputError", "SweepError", "__version__", "compare", "explain", "results", "sweep"]
 
 Place = str | os.PathLike[str]
 
-_BAD_INPUT = 2
 _OF_A_COMPARISON = (
     "metric",
     "baseline",
@@ -62,8 +64,8 @@ def sweep(
     command = [sys.executable, "-P", "-m", "orchestrator", "sweep", "--json", *arguments]
     variables = {"MLFLOW_TRACKING_URI": tracking_uri} if tracking_uri else {}  # it may be secret
     status, output, said = _run([*command, "--", os.fspath(sweep)], variables, quiet)
-    reason = said.rpartition("Error: ")[2].strip()
-    if status == _BAD_INPUT:
+    reason = re.split("^Error: ", said, flags=re.MULTILINE)[-1].strip()
+    if status == BAD_INPUT:
         raise InputError(reason)
     trials = json.loads(output)["trials"] if output else []
     if status:
@@ -83,16 +85,14 @@ def compare(
     sweep: Place,
     *,
     by: str | None = None,
-    baseline: Any = ...,
+    baseline: Any = None,
     metrics: str | Sequence[str] = (),
     better: Literal["higher", "lower"] | None = None,
     profile: str | None = None,
     workspace: Place | None = None,
 ) -> pa.Table:
     """A row for each of the comparisons that `xstance compare --json` gives."""
-    typed = (
-        None if baseline is ... else baseline if isinstance(baseline, str) else _as_yaml(baseline)
-    )
+    typed = baseline if isinstance(baseline, str | None) else _as_yaml(baseline)
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     answer = Answer.asked_for(*_read(sweep, profile, workspace), by, typed, names, better)
     records = json.loads(json.dumps(answer.comparisons.records()))
@@ -123,7 +123,7 @@ def explain(
 
 
 def _root(workspace: Place | None) -> str:
-    return os.fspath(workspace or os.environ.get("XSTANCE_WORKSPACE", "runs"))
+    return os.fspath(workspace or os.environ.get(WORKSPACE_VARIABLE) or DEFAULT_WORKSPACE)
 
 
 def _read(sweep: Place, profile: str | None, place: Place | None) -> tuple[Workspace, Summary]:
@@ -178,4 +178,12 @@ def _as_table(trials: list[dict[str, Any]]) -> pa.Table:
 
 def _table(rows: list[dict[str, Any]], always: Sequence[str]) -> pa.Table:
     names = dict.fromkeys(name for row in [*rows, always] for name in row)
-    return pa.table({name: [row.get(name) for row in rows] for name in names})
+    return pa.table({name: _column([row.get(name) for row in rows]) for name in names})
+
+
+def _column(values: list[Any]) -> pa.Array:
+    """Values of several types, as in `prior.layers: [last, 1]`, become text."""
+    try:
+        return pa.array(values)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        return pa.array(each if isinstance(each, str | None) else _as_yaml(each) for each in values)
