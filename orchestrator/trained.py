@@ -1,17 +1,12 @@
-"""One trained model, from a workspace or from an exported folder, and exporting it."""
+"""One trained model, from a workspace or from an exported folder."""
 
-import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from string import hexdigits
-from tempfile import TemporaryDirectory
 from typing import Self
 
-from safetensors import SafetensorError
-
-from orchestrator import __version__, tracking
 from orchestrator.workspace import Workspace, data
 from orchestrator.workspace.trials import Trial, TrialState
 from workloads.attributions.base import Method
@@ -19,7 +14,7 @@ from workloads.devices import best_device
 from workloads.errors import InputError, brief, headline
 from workloads.examples import Split
 from workloads.explanations import Explanation, explain
-from workloads.models import load_classifier, save_classifier
+from workloads.models import load_classifier
 from workloads.models.base import Classifier
 
 _DESCRIPTION = "model.json"
@@ -64,25 +59,6 @@ class Trained:
         workspace, state = self.origin
         assert state.trial.entry.data
         return data.load(workspace, state.trial.entry.data).train
-
-    def export(self, out: Path) -> None:
-        """The folder appears whole or not at all."""
-        if self.origin is None:
-            raise InputError(f"{self.name} is an export already; copy the folder")
-        state = self.origin[1]
-        record = {"xstance": __version__, "key": state.trial.key, "name": state.trial.entry.name}
-        record_in_full = record | {"config": state.config, "metrics": state.metrics}
-        try:
-            out.parent.mkdir(parents=True, exist_ok=True)
-            with TemporaryDirectory(dir=out.parent, prefix=".export-") as scratch:
-                folder = Path(scratch, "model").resolve()
-                tracking.save_pyfunc(folder, self.model.labels, paired=self.model.paired)
-                save_classifier(self.model, folder)
-                (folder / "trial.json").write_text(json.dumps(record_in_full, indent=2))
-                folder.rename(out.resolve())
-        except (OSError, SafetensorError) as error:
-            reason = getattr(error, "strerror", error)
-            raise InputError(f"{out} cannot be written: {reason}") from None
 
 
 def _by_prefix(workspace: Workspace, prefix: str) -> Trial:

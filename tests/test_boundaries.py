@@ -1,6 +1,8 @@
 import ast
 import subprocess
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -8,16 +10,27 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
+def imports(path):
+    """At the top of a file or inside a function."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (f"{package}{each.name}".split(".") for each in node.names)
+
+
 def importers(library):
-    """The folders whose source imports a library, at the top of a file or inside a function."""
-    folders = set()
-    for path in [*ROOT.glob("orchestrator/**/*.py"), *ROOT.glob("workloads/**/*.py")]:
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [node.module] if hasattr(node, "module") else [a.name for a in node.names]
-                if any(name.partition(".")[0] == library for name in names):
-                    folders.add(path.parent.relative_to(ROOT).as_posix())
-    return folders
+    paths = [*ROOT.glob("orchestrator/**/*.py"), *ROOT.glob("workloads/**/*.py")]
+    found = (path for path in paths if any(name[0] == library for name in imports(path)))
+    return {path.parent.relative_to(ROOT).as_posix() for path in found}
+
+
+def test_the_orchestrators_parts_import_each_other_one_way():
+    needs = defaultdict(set)
+    for path in ROOT.glob("orchestrator/**/*.py"):
+        part = path.relative_to(ROOT).with_suffix("").parts[1]
+        needs[part] |= {name[1] for name in imports(path) if name[0] == "orchestrator"} - {part}
+    order = list(TopologicalSorter(needs).static_order())  # raises on a cycle
+    assert order.index("storage") < order.index("workspace") < order.index("cli")
 
 
 @pytest.mark.parametrize(

@@ -74,10 +74,11 @@ def export(
     if out.exists() and not (out.is_dir() and next(out.iterdir(), None) is None):
         raise InputError(f"{out} exists already; name a folder that is new or empty")
     with stderr().status("Exporting…"):
+        from orchestrator import exporting
         from orchestrator.trained import Trained
 
         trained = Trained.find(trial, root, trust_remote_code=trust_remote_code)
-        trained.export(out)
+        exporting.export(trained, out)
     stdout().print(f"{trained.name} is in {out}, for xstance explain and mlflow.pyfunc.load_model.")
 
 

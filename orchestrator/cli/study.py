@@ -24,8 +24,8 @@ from orchestrator.cli.terminal import (
 )
 from orchestrator.cli.upkeep import update_mlflow
 from orchestrator.conventions import DEFAULT_WORKSPACE
-from orchestrator.studies.questions import FORMS, Kind
 from workloads.errors import InputError, unknown
+from workloads.humans.questions import FORMS, Kind
 
 if TYPE_CHECKING:
     from orchestrator.workspace.studies import RatedStudy

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rich.text import Text
 
-from orchestrator.reporting.templates import template
 from orchestrator.reporting.wording import printable
+from orchestrator.templates import template
 from workloads.explanations import Explanation
 from workloads.files import written
 

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from orchestrator.comparison.evidence import Evidence
 from orchestrator.keys import key_of
 from orchestrator.studies.page import Shown
-from orchestrator.studies.questions import Kind
 from orchestrator.trained import Trained
 from orchestrator.workspace.records import SCORES
 from orchestrator.workspace.studies import Item, Study
@@ -20,6 +19,7 @@ from workloads.attributions.base import Method
 from workloads.errors import InputError
 from workloads.examples import Indices, Split
 from workloads.highlights import to_the_end
+from workloads.humans.questions import Kind
 from workloads.rationales import Targets
 
 _OMEGA_OF = ("maw", "gi")

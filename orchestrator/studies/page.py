@@ -6,8 +6,8 @@ from hashlib import sha256
 from importlib.resources import files
 from typing import NamedTuple
 
-from orchestrator.reporting.templates import template
-from orchestrator.studies.questions import Form
+from orchestrator.templates import template
+from workloads.humans.questions import Form
 
 
 class Shown(NamedTuple):

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from orchestrator.studies.questions import FORMS
 from orchestrator.workspace import Workspace, studies
 from orchestrator.workspace.studies import RatedStudy, Ratings, Study
 from workloads.datasets.own.decoding import TextFile
 from workloads.datasets.own.records import Remarks
 from workloads.errors import InputError, brief
+from workloads.humans.questions import FORMS
 
 MAX_CHARACTERS = 10_000_000
 

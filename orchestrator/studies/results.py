@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 
 from scipy import stats
 
-from orchestrator.studies.questions import FORMS, NEITHER_IS_BETTER, YES, Kind
 from orchestrator.workspace.studies import Item, RatedStudy, Study
 from workloads.humans.agreement import krippendorff_alpha
+from workloads.humans.questions import FORMS, NEITHER_IS_BETTER, YES, Kind
 
 Answered = Sequence[tuple[Item, list[int]]]
 _FEWEST_PAIRS = 3

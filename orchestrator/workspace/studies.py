@@ -8,10 +8,10 @@ from pydantic import AwareDatetime, Field, StrictInt, StringConstraints, Validat
 
 from orchestrator.keys import key_of
 from orchestrator.storage import Location
-from orchestrator.studies.questions import Kind
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import Record, SweepRun
 from workloads.errors import InputError
+from workloads.humans.questions import Kind
 
 _RECORD = "study.json"
 

@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from orchestrator.studies import page as study_page
-from orchestrator.studies.questions import FORMS
 from tests.support.commands import xstance
+from workloads.humans.questions import FORMS
 
 HOSTILE = '</script><img src=x onerror="document.title=1"> {{ 7 * 7 }}'
 

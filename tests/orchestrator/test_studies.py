@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 from orchestrator.studies import drawing, page
-from orchestrator.studies.questions import FORMS
 from orchestrator.studies.receiving import receive
 from orchestrator.studies.results import Results
 from orchestrator.trained import Trained
@@ -14,6 +13,7 @@ from orchestrator.workspace import Workspace, studies
 from orchestrator.workspace.studies import Item, Study
 from workloads.attributions import method_named
 from workloads.errors import InputError
+from workloads.humans.questions import FORMS
 
 ID = "0123456789ab"
 

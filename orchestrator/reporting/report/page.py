@@ -8,8 +8,8 @@ from orchestrator import __version__
 from orchestrator.comparison.design import shown
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.table import Entry
-from orchestrator.reporting.templates import template
 from orchestrator.reporting.terminal import tally
+from orchestrator.templates import template
 
 if TYPE_CHECKING:
     from orchestrator.reporting.report import Report
