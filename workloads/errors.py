@@ -28,6 +28,10 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     return f"unknown {kind} {brief(name)}; choose from: {', '.join(choices) or '(none)'}"
 
 
+def of_a_later_release(what: object, sign: str) -> str:
+    return f"{what} was written by a later release ({sign}); upgrade xstance"
+
+
 def headline(error: BaseException) -> str:
     """An error in one line, as a failed step records it."""
     return f"{type(error).__name__}: {error}".strip().partition("\n")[0]

@@ -67,6 +67,8 @@ def refuse_unknown_keys(keys: Iterable[str], known: Iterable[str]) -> None:
 def _explain(section: str, error: ValidationError) -> str:
     first = error.errors()[0]
     key = ".".join([section, *map(str, first["loc"][:1])])
+    if first["type"] == "extra_forbidden":
+        return f"unknown setting {brief(key)}"
     if first["type"] == "value_error":
         return f"{key}: {first['ctx']['error']}"
     return f"{key} {first['msg'].removeprefix('Input ')}, not {brief(first['input'])}"

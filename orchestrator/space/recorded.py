@@ -9,7 +9,7 @@ from orchestrator.space.layers import command_line_layer
 from orchestrator.workspace.records import SweepRun
 from workloads.analyses import ANALYSES
 from workloads.datasets import extra
-from workloads.errors import InputError
+from workloads.errors import InputError, of_a_later_release
 from workloads.spec import TrialSpec, trial_keys
 
 
@@ -32,7 +32,10 @@ def recorded_sweep(
         options["analyses"] = [
             n for each in analyses for n in (ANALYSES if each == "all" else [each])
         ]
-    specs = tuple(TrialSpec.from_config(entry.config) for entry in run.trials)
+    try:
+        specs = tuple(TrialSpec.from_config(entry.config) for entry in run.trials)
+    except InputError as error:  # they were valid when they were recorded
+        raise InputError(of_a_later_release(run.title, str(error).partition(";")[0])) from None
     named = extra.names_in(options if is_file else given)
     tests = {name: each for name, each in extra.from_config(options).items() if name in named}
     if not ((chosen := chosen_analyses(options, specs)) or tests):

@@ -108,3 +108,18 @@ def test_a_later_format_is_refused_and_left_alone(folder):
     marker.write_text(later)
     assert "upgrade xstance" in xstance(folder, "sweep", "prior.yaml", expected=2).stderr
     assert marker.read_text() == later
+
+
+def test_settings_of_a_later_release_are_refused(recorded, folder):
+    (record,) = (folder / "runs/sweeps/prior").iterdir()
+    record.write_text(record.read_text().replace('"config":{', '"config":{"train.novel":1,'))
+    said = xstance(folder, "analyze", "prior", "conicity", expected=2).stderr
+    assert "later release (unknown setting 'train.novel'); upgrade xstance" in said
+
+    model = folder / "runs/trials" / recorded("summaries")["prior"]["trials"][0]["key"] / "model"
+    description = json.loads((model / "model.json").read_text())
+    for change in ({"novel": 1}, {"variant": "novel"}, {"kind": "novel"}):
+        changed = description | {"settings": description["settings"] | change}
+        (model / "model.json").write_text(json.dumps(changed))
+        with pytest.raises(api.InputError, match=r"later release \(.*novel.*\); upgrade xstance"):
+            api.explain(model, "Zoos", "zoos")

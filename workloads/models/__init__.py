@@ -7,7 +7,7 @@ from pathlib import Path
 
 from safetensors.torch import load_model, save_model
 
-from workloads.errors import InputError
+from workloads.errors import InputError, brief, of_a_later_release
 from workloads.models.base import Classifier, ModelSettings
 from workloads.models.lstm import LstmSettings
 from workloads.models.transformer import TransformerSettings
@@ -43,8 +43,14 @@ def load_classifier(folder: Path, *, trust_remote_code: bool = False) -> Classif
     """The saved model, on the CPU and in evaluation mode."""
     description = json.loads((folder / "model.json").read_text())
     if description["format"] != FORMAT:
-        raise InputError(f"{folder} was saved by a later release; upgrade xstance")
-    settings = MODEL_KINDS[description["settings"]["kind"]](**description["settings"])
+        raise InputError(of_a_later_release(folder, f"format {description['format']}"))
+    config = {f"model.{name}": value for name, value in description["settings"].items()}
+    if (kind := config["model.kind"]) not in MODEL_KINDS:
+        raise InputError(of_a_later_release(folder, f"model.kind {brief(kind)}"))
+    try:
+        settings = MODEL_KINDS[kind].from_config("model", config)
+    except InputError as error:
+        raise InputError(of_a_later_release(folder, str(error))) from None
     if settings.runs_remote_code and not trust_remote_code:
         raise InputError(UNTRUSTED)
     model = settings.rebuild(folder, tuple(description["labels"]))
