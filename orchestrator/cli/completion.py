@@ -16,7 +16,7 @@ def sweeps(incomplete: str) -> list[str]:
 def profiles(context: typer.Context) -> list[str]:
     import yaml
 
-    sweep = context.params.get("name") or next(iter(context.args), "")
+    sweep = context.params.get("name") or context.params.get("sweep") or "".join(context.args[:1])
     try:
         document = yaml.safe_load(shipped_sweeps().get(sweep, _path(sweep)).read_bytes())
         return list(map(str, document["profiles"]))

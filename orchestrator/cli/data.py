@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from orchestrator.cli import completion
 from orchestrator.cli.options import (
     DEFAULT_DATA_DIR,
     DataArgument,
@@ -58,7 +59,10 @@ def fetch(
         typer.Argument(metavar="[NAME]...", help="Such as vast, sst or glove.6B.50d."),
     ] = None,
     sweep: Annotated[
-        str | None, typer.Option(help="All that this sweep needs, its encoders too.")
+        str | None,
+        typer.Option(
+            help="All that this sweep needs, its encoders too.", autocompletion=completion.sweeps
+        ),
     ] = None,
     profile: ProfileOption = None,
     overrides: OverridesOption = None,

@@ -31,7 +31,7 @@ def sweep_schema() -> Schema:
         "analyses": _optional(_one_or_many({"enum": list(ANALYSES)})),
         "exclude": {"type": ["array", "null"], "items": _reference("rule")},
         "cases": {"type": ["array", "null"], "items": _reference("case")},
-        extra.SECTION: {"type": ["object", "null"]},
+        extra.SECTION: {"type": ["object", "null"], "additionalProperties": _extra_test(values)},
     }
     of_the_sweep = _by_key([("resources", ResourceSettings), ("search", SearchSettings)])
     layer = _mapping(
@@ -43,7 +43,8 @@ def sweep_schema() -> Schema:
     any_layer = _optional(_reference("layer"))
     sections = {
         "description": {"type": ["string", "number", "null"]},
-        **dict.fromkeys(["defaults", "grid", "ranges"], any_layer),
+        **dict.fromkeys(["defaults", "ranges"], any_layer),
+        "grid": {"allOf": [any_layer, _optional(_reference("lists"))]},
         **{name: _optional(layer["properties"][name]) for name in ("resources", "search")},
         **parts,
         "profiles": {"type": ["object", "null"], "additionalProperties": any_layer},
@@ -60,9 +61,18 @@ def sweep_schema() -> Schema:
             "rule": _mapping({key: _one_or_many(value) for key, value in rule.items()}),
             "case": _mapping(dict.fromkeys(["if", "then"], _reference("rule")))
             | {"required": ["if", "then"]},
+            "lists": {"type": ["object", "array"], "additionalProperties": _reference("lists")},
             "layer": layer | {"patternProperties": {rf"^{extra.SECTION}\.": {}}},
         },
     }
+
+
+def _extra_test(values: dict[str, Schema]) -> Schema:
+    settings = {name: values[f"data.{name}"] for name in extra.AS_UNDER_DATA}
+    in_full = _mapping(settings | {"labels": {"type": "object"}})
+    return _any_of(
+        {"type": ["string", "null"]}, in_full | {"patternProperties": {r"^labels\.": {}}}
+    )
 
 
 def _by_key(sections: Iterable[tuple[str, type[Settings]]]) -> dict[str, Schema]:

@@ -26,6 +26,8 @@ echo "${COMPREPLY[*]}"
         ("sweep mine.yaml --profile ", "small"),
         ("sweep absent.yaml --profile ", ""),
         ("sweep other/", "other/theirs.yml"),
+        ("data fetch --sweep lst", "lstm"),
+        ("data fetch --sweep lambda --profile ", "cpu quick"),
         ("compare ", "earlier"),
         ("status ", "earlier"),
         ("compare lambda --profile ", "cpu quick"),

@@ -24,7 +24,7 @@ SECTION = "extra_tests"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 _ADVICE = re.compile(r" data\.(?=columns\.|encoding|sheet|skip_incomplete)")  # the reader's keys
 _COLUMNS = [f"columns.{role}" for role in DataSettings(name="sample").mapped_columns]
-_SETTINGS = ("name", "file", "encoding", "sheet", "skip_incomplete", "labels.THEIRS", *_COLUMNS)
+AS_UNDER_DATA = ("name", "file", "encoding", "sheet", "skip_incomplete", *_COLUMNS)
 
 
 class ExtraTest(NamedTuple):
@@ -140,7 +140,9 @@ def _read(name: str, config: Mapping[str, Any]) -> ExtraTest | None:
     if short := config.get(where):
         own[f"{where}.file" if names_a_file(where, short) else f"{where}.name"] = short
     labels = {key: own.pop(key) for key in list(own) if key.startswith(f"{where}.labels.")}
-    refuse_unknown_keys(own, (f"{where}.{setting}" for setting in _SETTINGS))
+    refuse_unknown_keys(
+        own, (f"{where}.{setting}" for setting in (*AS_UNDER_DATA, "labels.THEIRS"))
+    )
     if bool(own.get(f"{where}.name")) == bool(own.get(f"{where}.file")):
         raise InputError(f"{where} needs either a file or the name of a data set")
     try:
