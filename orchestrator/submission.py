@@ -22,6 +22,7 @@ from orchestrator.storage import Location, OnDisk, locate
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.steps import intact
 from workloads.datasets.extra import names_a_file
+from workloads.datasets.own import eraser
 from workloads.datasets.paths import absolute
 from workloads.errors import InputError
 from workloads.files import is_address
@@ -131,6 +132,11 @@ class Parcel:
         is_encoder = key == "model.encoder"
         if not (is_encoder or path.is_file()):
             raise InputError(f"{key}: {path} is not a file; pack a folder of data as an archive")
+        if path.suffix == ".jsonl" and not is_encoder and eraser.needs_documents(path):
+            raise InputError(
+                f"{key}: {path} needs the documents beside it; pack its folder as an archive, "
+                "and give that as data.file"
+            )
         files = encoder_files(locate_encoder(str(path))) if is_encoder else [path]
         size = sum(file.stat().st_size for file in files)
         if size > self._room and not is_address(self.workspace.address):

@@ -1,4 +1,8 @@
-"""Classification metrics, under the names that summaries and MLflow show."""
+"""Classification metrics, under the names that summaries and MLflow show.
+
+scikit-learn has them, and the tests hold them to it. Its checks cost more than the sums do, and
+analyses call these for every slice, method and threshold.
+"""
 
 import re
 from collections.abc import Sequence

@@ -16,6 +16,7 @@ from orchestrator.workspace.studies import Item, Study
 from orchestrator.workspace.trials import TrialState
 from workloads.attributions import method_named
 from workloads.attributions.base import Method
+from workloads.batching import Part
 from workloads.errors import InputError
 from workloads.examples import Indices, Split
 from workloads.highlights import to_the_end
@@ -132,8 +133,10 @@ def _omegas(trained: Trained, examples: Split, shown: Method) -> dict[str, dict[
     for method in ({name: method_named(name) for name in _OMEGA_OF} | {shown.name: shown}).values():
         ready = method.prepared(model, trained.training_rows(method) or examples)
         for batch in model.batches(rows):
-            losses = targets.omega(batch, ready.scores(model, batch).double())
-            for place in targets.annotated_in(batch):
+            scores = ready.scores(model, batch).double()
+            losses = targets.omega(batch, scores)
+            defined = batch.sum_by_example(scores * (batch.parts == Part.TEXT)) > 0
+            for place in filter(defined.__getitem__, targets.annotated_in(batch)):
                 omegas.setdefault(ids[batch.indices[place]], {})[method.name] = float(losses[place])
     return omegas
 

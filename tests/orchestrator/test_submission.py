@@ -119,6 +119,9 @@ def test_the_code_runs_from_its_parcel(tmp_path):
 def test_files_that_cannot_go_with_the_job(project, tmp_path):
     with pytest.raises(InputError, match=r"data\.dev: .*absent\.jsonl is not a file"):
         pack(tmp_path / "a", "s.yml", None, "data.dev=absent.jsonl")
+    (project / "val.jsonl").write_text('{"annotation_id": "a", "evidences": []}')
+    with pytest.raises(InputError, match=r"val\.jsonl needs the documents beside it"):
+        pack(tmp_path / "d", "s.yml", None, "data.dev=val.jsonl")
     parcel, (*_, sets) = pack(tmp_path / "b", "s.yml", None, "data.dev=/on/the/cluster.jsonl")
     assert sets == ['data.dev="/on/the/cluster.jsonl"']
     assert "the head must have it" in parcel.notes[-1]

@@ -48,6 +48,7 @@ def jensen_shannon(first: Values, second: Values) -> float:
     """In nats, once each sums to 1. Undefined if either is all 0."""
     if not (first.any() and second.any()):
         return np.nan
+    # SciPy's takes a root, which rounding makes NaN where the two are nearly the same.
     p, q = first / first.sum(), second / second.sum()
     return max(0.0, _entropy((p + q) / 2) - (_entropy(p) + _entropy(q)) / 2)
 

@@ -9,7 +9,7 @@ from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Any
 
-from workloads.datasets.archives import Document, documents_in
+from workloads.datasets.archives import Document, documents_in, open_bytes
 from workloads.datasets.own.json_files import JsonValues, as_record
 from workloads.datasets.own.records import Record, Remarks, RowError
 from workloads.datasets.own.spans import Remark
@@ -17,6 +17,7 @@ from workloads.errors import InputError, brief
 
 _SPLITS = ("train.jsonl", "val.jsonl", "test.jsonl")
 _DOCUMENTS = ("docs/*", "docs.jsonl")
+_OF_AN_ANNOTATION = {"annotation_id", "evidences"}
 _MAX_FILE_BYTES = 10**9
 _TOKEN = re.compile("[^ \r\n]+")
 
@@ -35,10 +36,17 @@ def read_whole(path: Path, remarks: Remarks) -> Iterator[Record]:
 def with_documents(records: Iterator[Record], folder: Path, remarks: Remarks) -> Iterator[Record]:
     """The records as they are, unless they are one split's annotations."""
     first = list(islice(records, 1))
-    if not (first and {"annotation_id", "evidences"} <= first[0].fields.keys()):
+    if not (first and first[0].fields.keys() >= _OF_AN_ANNOTATION):
         return chain(first, records)
     rows = _Layout.at(folder, *_DOCUMENTS).joined(chain(first, records), remarks)
     return _without_a_constant_query(rows, folder, remarks)
+
+
+def needs_documents(path: Path) -> bool:
+    """Whether the file's first line looks like an annotation's."""
+    with open_bytes(path) as stream:
+        line = stream.readline(10**6)
+    return all(f'"{name}":'.encode() in line for name in _OF_AN_ANNOTATION)
 
 
 def files_read_with(path: Path) -> list[Path]:
