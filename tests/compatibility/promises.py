@@ -1,8 +1,11 @@
 """What this code makes of the things that a release has recorded."""
 
 import inspect
+import json
+import shutil
 from pathlib import Path
 
+import pyarrow.parquet as pq
 from typer.main import get_command
 
 import xstance as api
@@ -10,15 +13,27 @@ from orchestrator.cli import app
 from orchestrator.plan import Planner
 from orchestrator.search import Exploration
 from orchestrator.space import load_sweep
+from orchestrator.space.layers import as_list
 from orchestrator.space.schema import sweep_schema
+from orchestrator.space.search import SearchSettings
 from orchestrator.summary import Summary
+from orchestrator.work import analyse
 from orchestrator.workspace import Workspace
+from tests.support.commands import xstance
+from tests.support.plans import job_of
 from workloads.analyses import ANALYSES
+from workloads.analyses.scores import Scores
 from workloads.attributions import METHODS
 from workloads.datasets.store import DataStore
+from workloads.models import MODEL_KINDS
+from workloads.spec import sections_of
 
 INPUTS = Path(__file__).with_name("inputs")
 SWEEPS = ["prior", "kinds", "search"]
+EVERY_ANALYSIS = (
+    "analyses=[rationale-loss,plausibility,faithfulness,conicity,erasure,permutation,agreement,"
+    "extracted-rationales,part-of-speech]"
+)
 
 
 def plan_of(folder, line):
@@ -46,8 +61,41 @@ def summary(folder, sweep):
     return document
 
 
+def outputs(folder):
+    """The names in what the code writes now: each analysis's results, and commands' documents."""
+    workspace, plan = plan_of(folder, f"prior.yaml seeds=0 prior.lambda=0 {EVERY_ANALYSIS}")
+    (entry,) = plan.run.trials
+    job, names = job_of(workspace, entry), []
+    for analysis in entry.analyses:
+        place = job.trial.folder.analysis(analysis).location.path
+        shutil.rmtree(place, ignore_errors=True)
+        assert analyse(job, analysis.name)
+        for file in place.glob("*.parquet"):
+            names += [f"{analysis.name} {file.name} {each}" for each in pq.read_schema(file).names]
+    metrics = job.trial.state().metrics
+    names += [f"metric {name}" for name in metrics if not name.endswith(".undefined")]
+    for command in (
+        f"explain {entry.key} --text Zoos --topic zoos",
+        "suggest prior.yaml --batches 1",
+        "data check posts.jsonl",
+        "gc --dry-run",
+    ):
+        document = json.loads(xstance(folder, *command.split(), "--json").stdout)
+        names += _paths(f"{command.split()[0]} --json ", document)
+    return sorted(set(names))
+
+
+def _paths(prefix, document):
+    if isinstance(document, list):
+        return [path for each in document for path in _paths(prefix, each)]
+    if isinstance(document, dict):
+        inner = (path for key, each in document.items() for path in _paths(f"{prefix}.{key}", each))
+        return [prefix, *inner]
+    return [prefix]
+
+
 def interface():
-    """Every public name: commands and their options, settings, and Python's functions."""
+    """Every public name: commands and their options, settings and their defaults, and functions."""
     definitions = sweep_schema()["definitions"]
     settings = definitions["layer"]["properties"]
     choices = {key: each.get("enum", ()) for key, each in definitions.items()}
@@ -57,10 +105,11 @@ def interface():
         [
             *_command_line("xstance", get_command(app)),
             *(f"setting {key}" for key in settings),
+            *_defaults(),
             *(f"choice {key}={each}" for key, values in choices.items() for each in values),
-            *(f"api.{name}" for name in functions),
+            *(f"xstance.{name}" for name in functions),
             *(
-                f"api.{name}({parameter})"
+                f"xstance.{name}({parameter})"
                 for name, each in functions.items()
                 if inspect.isfunction(each)
                 for parameter in inspect.signature(each).parameters
@@ -69,8 +118,25 @@ def interface():
     )
 
 
+def _defaults():
+    """Keys leave these out, so a change to one would reuse results that it makes wrong."""
+    groups = {
+        f"{kind} {section}": settings
+        for kind, model in MODEL_KINDS.items()
+        for section, settings in sections_of(model).items()
+    }
+    groups |= ANALYSES | METHODS | {"scores": Scores, "search": SearchSettings}
+    for group, settings in groups.items():
+        for name, field in settings.model_fields.items():
+            if not field.is_required():
+                default = field.get_default(call_default_factory=True)
+                yield f"default {group}.{field.alias or name}={json.dumps(default)}"
+
+
 def _command_line(words, command):
     yield words
+    variables = (name for each in command.params for name in as_list(each.envvar))
+    yield from (f"{words} ${name}" for name in variables)
     flags = (flag for each in command.params for flag in (*each.opts, *each.secondary_opts))
     yield from (f"{words} {flag}" for flag in flags if flag.startswith("-"))
     for name, subcommand in getattr(command, "commands", {}).items():

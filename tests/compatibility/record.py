@@ -4,14 +4,25 @@ python -m tests.compatibility.record tests/compatibility/format-N
 """
 
 import json
+import re
 import shutil
+import socket
 import sys
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from orchestrator.work import train
-from tests.compatibility.promises import INPUTS, SWEEPS, interface, keys, plan_of, summary
+from tests.compatibility.promises import (
+    EVERY_ANALYSIS,
+    INPUTS,
+    SWEEPS,
+    interface,
+    keys,
+    outputs,
+    plan_of,
+    summary,
+)
 from tests.support.commands import xstance
 from tests.support.plans import job_of
 
@@ -27,10 +38,6 @@ CHANGES = [
     "train.optimizer=adamw train.warmup=0.1 train.schedule=linear train.clip_norm=1 seeds=7",
     "faithfulness.methods=[rollout,eg,lime,occlusion,saliency] faithfulness.examples=5",
 ]
-EVERY_ANALYSIS = (
-    "analyses=[rationale-loss,plausibility,faithfulness,conicity,erasure,permutation,agreement,"
-    "extracted-rationales,part-of-speech]"
-)
 
 
 def main(target):
@@ -52,8 +59,18 @@ def main(target):
         shutil.copytree(
             folder / "runs", target / "workspace", ignore=shutil.ignore_patterns(*MADE_AGAIN)
         )
+        record["outputs"] = outputs(folder)
     for name, document in record.items():
         (target / f"{name}.json").write_text(json.dumps(document, indent=1) + "\n")
+    disguise(target, scratch, "/scratch")
+    disguise(target, socket.gethostname(), "host")
+
+
+def disguise(target, private, public):
+    """Names no machine, and keeps each file's size, which its record holds."""
+    public = public.ljust(len(private), "_")[: len(private)]
+    for file in [*target.rglob("*.json"), *target.rglob("*.txt")]:
+        file.write_text(re.sub(rf"(?<!\w){re.escape(private)}\b", public, file.read_text()))
 
 
 def listed_sweeps():

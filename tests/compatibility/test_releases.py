@@ -11,7 +11,7 @@ import pytest
 import xstance as api
 from orchestrator.work import analyse, train
 from orchestrator.workspace import FORMAT, data
-from tests.compatibility.promises import INPUTS, SWEEPS, interface, keys, plan_of, summary
+from tests.compatibility.promises import INPUTS, SWEEPS, interface, keys, outputs, plan_of, summary
 from tests.support.commands import xstance
 from tests.support.plans import job_of
 
@@ -49,8 +49,12 @@ def test_every_format_has_a_record():
     assert {json.loads(each.read_text())["format"] for each in markers} == {*range(1, FORMAT + 1)}
 
 
-def test_no_public_name_is_gone(recorded):
+def test_no_public_name_is_gone_and_no_default_has_changed(recorded):
     assert set(recorded("interface")) - set(interface()) == set()
+
+
+def test_no_metric_column_or_field_is_gone(recorded, folder):
+    assert set(recorded("outputs")) - set(outputs(folder)) == set()
 
 
 def test_the_same_settings_have_the_same_keys(recorded, folder):
