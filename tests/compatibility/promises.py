@@ -67,7 +67,7 @@ def outputs(folder):
     (entry,) = plan.run.trials
     job, names = job_of(workspace, entry), []
     for analysis in entry.analyses:
-        place = job.trial.folder.analysis(analysis).location.path
+        place = job.trial.folder.analysis(analysis).folder.path
         shutil.rmtree(place, ignore_errors=True)
         assert analyse(job, analysis.name)
         for file in place.glob("*.parquet"):
