@@ -108,7 +108,8 @@ def _in_full(paper: Paper, tests: list[_Test], summary: Summary) -> Table:
     ]
     caption = (
         "The tests of those claims: differences from Vanilla, with p Holm-corrected over the "
-        "table. Claim 1 is tested against its margin, and the others against 0."
+        "whole table, which is stricter than the verdicts' correction for one metric. Claim 1 is "
+        "tested against its margin, and the others against 0."
     )
     notes = footnotes.mark_rows("")
     return Table(f"{paper.name} table 4 tests", caption, columns, list(blocks.values()), 1, notes)
