@@ -136,7 +136,9 @@ tables:
 
   - number: 2
     caption: Attention on the extracted rationales
-    note: The authors gave each variant a generator and a reward of its own; ours are the same for all.
+    note: >-
+      The authors gave each variant a generator and a reward of its own; ours are the same for all.
+      They measure attention with the rest of the text masked, and we leave the text whole.
     columns: {Share of attention: extracted_rationales.attention}
     rows:
       SST, Vanilla:       0.348/0.74
@@ -214,6 +216,9 @@ tables:
 
   - number: 6
     caption: Agreement of attention with LIME
+    note: >-
+      The rerun keeps the signs of LIME's weights, and shifts them to start at 0 for the divergence.
+      Ours are absolute, so the two are not the same measure.
     columns: {Pearson correlation: agreement.pearson.lime, JS divergence: agreement.js.lime}
     rows:
       IMDB, Vanilla:      0.42 0.26
