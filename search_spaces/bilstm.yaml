@@ -7,8 +7,8 @@ defaults:
 
 grid:
   data.name: [sst, imdb, 20news, snli, babi1]
-  model.variant: [vanilla, diversity, orthogonal]
   model.bidirectional: [false, true]
+  model.variant: [vanilla, diversity, orthogonal]  # last, so that the verdicts compare these
 
 seeds: [0, 1, 2]
 analyses: [conicity, erasure, permutation, agreement]

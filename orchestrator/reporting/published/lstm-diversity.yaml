@@ -334,12 +334,12 @@ tables:
 # Its Table 4: what Mohankumar et al. claim of each variant against Vanilla, and what the rerun found.
 claims:
   - text: Both variants lose under 3 points of accuracy
-    rerun: Yes, but for CNN
+    rerun: Yes, except Diversity on CNN
     variants: [Diversity, Orthogonal]
     expects: {test.accuracy: higher}
     than: -0.03
   - text: Both have lower conicity
-    rerun: Yes, but for Diversity on CNN
+    rerun: Yes, except Diversity on CNN
     variants: [Diversity, Orthogonal]
     expects: {conicity: lower}
   - text: Both flip after fewer states are erased
@@ -351,7 +351,7 @@ claims:
     variants: [Diversity, Orthogonal]
     expects: {permutation.tvd: higher}
   - text: Diversity attends more to extracted rationales
-    rerun: No, but for 20News
+    rerun: Only on 20News
     data: &single_texts [SST, IMDB, Yelp, Amazon, 20News, Tweets]
     expects: {extracted_rationales.attention: higher}
   - text: Diversity has shorter rationales
@@ -370,7 +370,7 @@ claims:
     data: [Yelp, Amazon, QQP]
     expects: {part_of_speech.attention.PUNCT: lower}
   - text: Diversity attends more to adjectives in sentiment tasks
-    rerun: Yes, but for Yelp
+    rerun: Yes, except on Yelp
     data: [SST, IMDB, Yelp, Amazon]
     expects: {part_of_speech.attention.ADJ: higher}
   - text: People prefer Diversity's attention
