@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from matplotlib.image import imread
 
 from orchestrator.reporting.report import Report, latex, plain
 from orchestrator.reporting.report.folder import ReportFolder
@@ -100,6 +101,16 @@ def test_each_table_and_figure_has_its_files(hostile):
     for pdf in folder.glob("*/*.pdf"):
         assert pdf.read_bytes().startswith(b"%PDF")
         assert b"/Type3" not in pdf.read_bytes()
+
+
+@pytest.mark.parametrize("count", [2, 5])
+def test_long_ticks_cut_nothing_off_a_figure(tmp_path, count):
+    grid = {"model.encoder": [f"paraphrase-multilingual-MiniLM-L{n}" for n in range(count)]}
+    made = MadeUp(tmp_path, grid, lambda _: {"erasure.attention": 0.5}, seeds=[0])
+    folder = written(made, tmp_path / "report").parent
+    picture = imread(folder / "figures/erasure-attention.png")
+    for edge in (picture[0], picture[-1], picture[:, 0], picture[:, -1]):
+        assert (edge == 1).all()
 
 
 @pytest.mark.latex

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from orchestrator.comparison.metrics import Metric, first_of_each_kind, main_met
 from orchestrator.comparison.verdicts import Verdict
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.labels import Labels
-from orchestrator.reporting.report.saving import saved
+from orchestrator.reporting.report.saving import saved, with_any_glyphs
 from orchestrator.reporting.verdicts import scale_of
 from orchestrator.summary import Spread, Summary
 from orchestrator.workspace.records import Cell
@@ -25,6 +25,7 @@ from workloads.plotting import GREY, new_figure, series_style
 
 _MOST_OF_A_KIND = 16
 _MOST_SERIES = 12
+_TICK_GAP = 0.06  # inches
 
 Samples = Mapping[float, Sequence[float]]
 """Each seed's value, by the place on the x axis."""
@@ -86,6 +87,7 @@ class Figures:
             shift = (number - (len(series) - 1) / 2) * step
             samples = {places[x] + shift: each for x, each in points.items()}
             _points(axes, samples, name, series_style(number), joined=numeric)
+        _slant_crowded_ticks(axes)
         caption = f"{metric.title}; {metric.kind.better} is better. Mean ± SD; dots are seeds."
         return _picture(metric.name, caption, axes)
 
@@ -150,7 +152,6 @@ class Figures:
         return _picture(f"threshold-performance {where}", caption, axes)
 
 
-_SLANTED: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
 _BARS: dict[str, Any] = {"capsize": 2.5, "elinewidth": 1, "markersize": 6, "linewidth": 1.2}
 
 
@@ -176,11 +177,23 @@ def _place(axes: Axes, ticks: list[Any], numeric: bool) -> dict[Any, float]:
     places = {tick: tick if to_scale else place for place, tick in enumerate(ticks)}
     if not (to_scale and len(ticks) > 12):
         names = [f"{tick:.6g}" if numeric else tick for tick in ticks]
-        slant = _SLANTED if len("  ".join(names)) > 40 else {}
-        axes.set_xticks(list(places.values()), names, **slant)
+        axes.set_xticks(list(places.values()), names, parse_math=False)
     if not numeric:
         axes.set_xlim(-0.5, len(ticks) - 0.5)
     return places
+
+
+@with_any_glyphs()
+def _slant_crowded_ticks(axes: Axes) -> None:
+    """The figure grows by the room that they take, so that the panel keeps its height."""
+    figure, names = axes.get_figure(root=True), axes.get_xticklabels()
+    assert figure
+    boxes = [name.get_window_extent().padded(_TICK_GAP * figure.dpi / 2) for name in names]
+    if any(left.overlaps(right) for left, right in pairwise(boxes)):
+        for name in names:
+            name.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
+        depth = max(name.get_window_extent().height for name in names) / figure.dpi
+        figure.set_figheight(figure.get_figheight() + depth)
 
 
 def _points(axes: Axes, samples: Samples, label: str, style: dict[str, Any], joined: bool) -> None:
