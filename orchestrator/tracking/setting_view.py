@@ -25,10 +25,10 @@ class SettingView:
 
     @classmethod
     def all(cls, sweep: SweepRun, views: Mapping[str, View], *, over: bool) -> Iterator[Self]:
-        for keys in dict.fromkeys(cell.keys for cell in sweep.cells):
-            begun = [views[k] for k in keys if k in views and not views[k].state.untouched]
+        for cell in sweep.distinct_cells:
+            begun = [views[k] for k in cell.keys if k in views and not views[k].state.untouched]
             if begun and begun[0].setting:
-                yield cls(sweep, keys, begun, over)
+                yield cls(sweep, cell.keys, begun, over)
 
     def refreshed(self, workspace: Workspace) -> Self:
         """Another command may have gone on with its trials. The last update must not undo that."""

@@ -133,6 +133,14 @@ class SweepRun(Record, frozen=True):
         fixed = config | dict.fromkeys((*self.axes, "seed"), "varied")
         return key_of({"profile": self.profile, "fixed": fixed})[:8]
 
+    @property
+    def distinct_cells(self) -> list[Cell]:
+        """Of cells with the same trials, such as λ = 0 under each oracle, only the first."""
+        first: dict[tuple[str, ...], Cell] = {}
+        for cell in self.cells:
+            first.setdefault(cell.keys, cell)
+        return list(first.values())
+
     @cached_property
     def keys_in_cells(self) -> frozenset[str]:
         return frozenset(key for cell in self.cells for key in cell.keys)

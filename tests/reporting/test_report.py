@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from orchestrator.reporting.report import Report, latex, plain
+from orchestrator.reporting.report import Report, heatmaps, latex, plain
 from orchestrator.reporting.report.folder import ReportFolder
 from orchestrator.reporting.table import Column, Entry, Scale, Table
+from orchestrator.summary import Summary
 from tests.support.made_up import MadeUp
 from workloads.errors import InputError
 
@@ -142,6 +143,21 @@ def test_a_column_shares_one_scale():
         "−0.000",
     )
     assert Scale.of([0.5]).spread({"a": 0.6, "b": 0.4}).text == "0.500 ± 0.141"
+
+
+def test_settings_that_are_the_same_trials_are_shaded_once(tmp_path):
+    grid = {"prior.oracle": ["gold", "uniform"], "prior.lambda": [0, 1]}
+    made = MadeUp(tmp_path, grid, lambda _: {"test": 0.8}, seeds=[0])
+    cells = list(made.run.cells)
+    cells[2] = cells[2].model_copy(update={"keys": cells[0].keys})
+    summary = Summary.read(made.workspace, made.run.model_copy(update={"cells": tuple(cells)}))
+    (heatmap,) = heatmaps.chosen(summary, made.evidence, count=1)
+    assert [shading.title for shading in heatmap.shadings] == [
+        "Oracle",
+        "Gold oracle, λ = 0",
+        "Gold oracle, λ = 1",
+        "Uniform oracle, λ = 1",
+    ]
 
 
 def test_a_sweep_with_no_results_still_has_a_page(tmp_path):

@@ -27,6 +27,7 @@ _MOST_OF_A_KIND = 16
 _MOST_SERIES = 12
 _TICK_GAP = 0.06  # inches
 
+Style = dict[str, Any]
 Samples = Mapping[float, Sequence[float]]
 """Each seed's value, by the place on the x axis."""
 
@@ -49,8 +50,7 @@ class Figures:
         return _first(self._trade_off(each) for each in choices if each.on_rationales)
 
     def of_results(self) -> Iterator[Picture]:
-        cells = list(self._summary.run.cells)
-        groups = [Group({}, None, cells)]
+        groups = [Group({}, None, list(self._summary.run.cells))]
         if self._answer:
             design = self._answer.comparisons.design
             groups = design.groups
@@ -60,8 +60,10 @@ class Figures:
             drawn = {*first_of_each_kind(main), *(m for m in main if m.family == "rationale_loss")}
             metrics = [*[DEV_F1] * on_f1_alone, *(metric for metric in main if metric in drawn)]
             yield from _first(self._by_setting(metric, design) for metric in metrics)
-        yield from _first(map(self._training, groups))
-        yield from _first(map(self._masking, cells))
+        names = (self._labels.setting(group.own(cell)) for group in groups for cell in group.cells)
+        styles = {name: series_style(number) for number, name in enumerate(dict.fromkeys(names))}
+        yield from _first(self._training(group, styles) for group in groups)
+        yield from _first(map(self._masking, self._summary.run.distinct_cells))
 
     def _by_setting(self, metric: Metric, design: Design) -> Picture | None:
         """The compared axis runs along x if it is a number or there is one group."""
@@ -111,7 +113,7 @@ class Figures:
         caption = f"The trade-off{where}: up and to the left is better. Mean ± SD over seeds."
         return _picture(f"trade-off {where}", caption, axes)
 
-    def _training(self, group: Group) -> Picture | None:
+    def _training(self, group: Group, styles: Mapping[str, Style]) -> Picture | None:
         curves = {}
         for cell in group.cells[:_MOST_SERIES]:
             samples = defaultdict(list)
@@ -123,8 +125,8 @@ class Figures:
             return None
         axes = _new_axes("Epoch", "Dev macro-F1")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        for number, (name, samples) in enumerate(curves.items()):
-            _band(axes, samples, name, series_style(number))
+        for name, samples in curves.items():
+            _band(axes, samples, name, styles[name])
         where = self._labels.within(group)
         return _picture(f"training {where}", f"Training{where}. Mean ± SD over seeds.", axes)
 
@@ -152,7 +154,7 @@ class Figures:
         return _picture(f"threshold-performance {where}", caption, axes)
 
 
-_BARS: dict[str, Any] = {"capsize": 2.5, "elinewidth": 1, "markersize": 6, "linewidth": 1.2}
+_BARS: Style = {"capsize": 2.5, "elinewidth": 1, "markersize": 6, "linewidth": 1.2}
 
 
 def _first(pictures: Iterable[Picture | None]) -> Iterable[Picture]:
@@ -196,14 +198,14 @@ def _slant_crowded_ticks(axes: Axes) -> None:
         figure.set_figheight(figure.get_figheight() + depth)
 
 
-def _points(axes: Axes, samples: Samples, label: str, style: dict[str, Any], joined: bool) -> None:
+def _points(axes: Axes, samples: Samples, label: str, style: Style, joined: bool) -> None:
     xs, means, sds = _spreads(samples)
     axes.errorbar(xs, means, sds, label=label, linestyle="-" if joined else "", **_BARS, **style)
     for x, values in samples.items():
         axes.plot([x] * len(values), values, ".", color=style["color"], alpha=0.4, markersize=4)
 
 
-def _band(axes: Axes, samples: Samples, label: str, style: dict[str, Any]) -> None:
+def _band(axes: Axes, samples: Samples, label: str, style: Style) -> None:
     xs, means, sds = _spreads(samples)
     axes.fill_between(xs, means - sds, means + sds, color=style["color"], alpha=0.13, linewidth=0)
     axes.plot(xs, means, label=label, markersize=4.5, markevery=-(-len(xs) // 12), **style)

@@ -16,9 +16,9 @@ from workloads.examples import Example
 from workloads.highlights import Word, shaded
 
 LEGEND = (
-    "Dark words are clearly among the top eighth of a text's tokens by attention (MAW), and light "
-    "ones are near that limit. Each setting is shown by its first seed. The examples are a random "
-    "draw, of those with a rationale if any has one."
+    "Dark words are clearly among the top eighth of a text's tokens by attention (for a "
+    "transformer, MAW), and light ones are near that limit. Each setting is shown by its first "
+    "seed. The examples are a random draw, of those with a rationale if any has one."
 )
 _MOST_SETTINGS = 16
 
@@ -40,7 +40,7 @@ class Heatmap:
 def chosen(summary: Summary, evidence: Evidence, count: int) -> Iterator[Heatmap]:
     """So many for each test set."""
     labels, by_test = Labels(summary.run), defaultdict(list)
-    for cell in summary.run.cells:
+    for cell in summary.run.distinct_cells:
         scored = (s for s in summary.trials(cell) if s.file(SCORES, "highlights.parquet"))
         if (state := next(scored, None)) and (data := state.trial.entry.data):
             by_test[data.digests["test"]].append((labels.setting(cell.values) or "Model", state))
