@@ -28,4 +28,6 @@ def new_figure(
 
 
 def series_style(number: int) -> dict[str, Any]:
-    return {"color": _COLOURS[number % len(_COLOURS)], "marker": _MARKERS[number % len(_MARKERS)]}
+    """When a colour comes round again, it has another marker."""
+    lap, place = divmod(number, len(_COLOURS))
+    return {"color": _COLOURS[place], "marker": _MARKERS[(place + lap) % len(_MARKERS)]}

@@ -14,6 +14,7 @@ from orchestrator.reporting.table import Column, Entry, Scale, Table
 from orchestrator.summary import Summary
 from tests.support.made_up import MadeUp
 from workloads.errors import InputError
+from workloads.plotting import series_style
 
 HOSTILE = ["<script>alert(1)</script>", "=SUM(A1)", "50% & $x_1 {", r"[a] \input|~^#é中$--"]
 
@@ -114,6 +115,10 @@ def test_long_ticks_cut_nothing_off_a_figure(tmp_path, count):
         assert (edge == 1).all()
 
 
+def test_series_look_different_even_when_the_colours_run_out():
+    assert len({tuple(series_style(number).values()) for number in range(81)}) == 81
+
+
 @pytest.mark.latex
 def test_the_latex_compiles_and_text_stays_text(hostile, tmp_path):
     folder = shutil.copytree(hostile[1].parent, tmp_path / "report")
@@ -158,6 +163,14 @@ def test_settings_that_are_the_same_trials_are_shaded_once(tmp_path):
         "Gold oracle, λ = 1",
         "Uniform oracle, λ = 1",
     ]
+
+
+def test_the_page_says_what_was_set_on_the_command_line(tmp_path):
+    made = MadeUp(tmp_path, {"prior.lambda": [0]}, lambda _: None)
+    made.summary = Summary.read(
+        made.workspace, made.run.model_copy(update={"overrides": ("model.vectors=<b>.txt",)})
+    )
+    assert "--set model.vectors=<b>.txt" in Page(written(made, tmp_path / "r").read_text()).text
 
 
 def test_a_sweep_with_no_results_still_has_a_page(tmp_path):
