@@ -1,13 +1,14 @@
 """What a plan will cost, from a rehearsal of each model that it trains."""
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from orchestrator.plan import Plan
-from orchestrator.resources import Node, Seats, allocate
+from orchestrator.resources import Needs, Node, Seats, allocate
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.trials import TrialState, Work
 from workloads.devices import occupy
@@ -17,13 +18,14 @@ from workloads.rehearsal import Rehearsal, rehearse
 from workloads.spec import TrialSpec
 
 _PROCESS_BYTES = 1.5e9  # a trial's and an analysis's interpreters, with their libraries
+_PROCESS_BYTES_BESIDE_A_GPU = 3e9  # the same, with CUDA's
 _THREAD_EFFICIENCY = 0.85
 _START_UP_SECONDS = 20  # of Ray and its workers
 _CHECKPOINTS_AT_ONCE = 3  # two are kept while the next is written
 
 
 class Estimate(NamedTuple):
-    """All are rough. A rehearsal runs on the CPU, so it tells nothing of a GPU's time or memory."""
+    """All are rough. A rehearsal runs on the CPU, so it tells nothing of a GPU's time."""
 
     seconds: float | None = None
     trial_memory_bytes: float | None = None
@@ -61,16 +63,30 @@ class Rehearsals:
 
     def forecast(self, nodes: Sequence[Node]) -> Forecast:
         plan, search = self._plan, self._plan.sweep.search
-        specs = plan.specs.values() if plan.has_work else ()
-        memory = max((self._of(s).memory_bytes(s, plan.datasets[s.data]) for s in specs), default=0)
-        trials = search.most_at_once if search else len(plan.run.trials)
-        sharing = min(spec.model.most_on_a_gpu() for spec in plan.sweep.specs)
-        seats = allocate(nodes, plan.sweep.resources, trials, _PROCESS_BYTES + memory, sharing)
-        estimate = self._estimate(seats, _PROCESS_BYTES + memory) if plan.has_work else Estimate()
-        notes = tuple(dict.fromkeys(n for each in self._by_shape.values() for n in each.notes))
-        return Forecast(seats, estimate, notes, self._cost)
+        trials, needs = search.most_at_once if search else len(plan.run.trials), self._needs()
+        seats = allocate(nodes, plan.sweep.resources, trials, needs)
+        estimate = self._estimate(seats, needs) if plan.has_work else Estimate()
+        notes = [note for each in self._by_shape.values() for note in each.notes]
+        notes += [note for node in nodes for note in node.survey.notes]
+        return Forecast(seats, estimate, tuple(dict.fromkeys(notes)), self._cost)
 
-    def _estimate(self, seats: Seats, memory: float) -> Estimate:
+    def _needs(self) -> Needs:
+        """Of the largest trial."""
+        plan, search = self._plan, self._plan.sweep.search
+        if not (plan.has_work and plan.specs):
+            return Needs(_PROCESS_BYTES)
+        each = [(self._of(spec), spec, plan.datasets[spec.data]) for spec in plan.specs.values()]
+        # A search may draw a larger model than any that has been rehearsed.
+        unknown = search and any(key.startswith("model.") for key in search.ranges)
+        return Needs(
+            _PROCESS_BYTES + max(of.memory_bytes(spec, data) for of, spec, data in each),
+            _PROCESS_BYTES_BESIDE_A_GPU + max(of.checkpoint_bytes for of, _, _ in each),
+            math.inf
+            if unknown
+            else max(of.gpu_memory_bytes(spec, data) for of, spec, data in each),
+        )
+
+    def _estimate(self, seats: Seats, needs: Needs) -> Estimate:
         plan = self._plan
         left = [*((state.trial.key, state.work_left) for state in plan.pending), *plan.foreseen]
         trained = [self._of(plan.specs[key]) for key, work in left if work.epochs]
@@ -81,7 +97,7 @@ class Rehearsals:
             return Estimate(None, None, weights, checkpoints)
         costs = [*(self._cost(plan.specs[key], work) for key, work in left), *self._preparations()]
         seconds = makespan(costs, seats.count) / (1 + (seats.threads - 1) * _THREAD_EFFICIENCY)
-        return Estimate(_START_UP_SECONDS + seconds, memory, weights, checkpoints)
+        return Estimate(_START_UP_SECONDS + seconds, needs.on_cpus, weights, checkpoints)
 
     def _rehearse(self, specs: dict[str, TrialSpec], workspace: Workspace) -> Rehearsal:
         key, spec = next(iter(specs.items()))

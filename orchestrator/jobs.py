@@ -41,6 +41,8 @@ class Job(BaseModel, frozen=True):
     entry: TrialEntry
     threads: int
     gpus: float
+    gpu_bytes: int | None = None
+    fast_paths: bool = True
     checkpoint_seconds: float
     storage_wait_seconds: float
     rivals: Rivals | None = None

@@ -7,6 +7,10 @@ import platform
 import socket
 import sys
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from workloads.gpus import Survey
 
 _OLDEST_PYTHON = (3, 11)
 _LIBRARIES = (
@@ -32,6 +36,15 @@ def unfit_python() -> str | None:
     if missing := [name for name in _LIBRARIES if not find_spec(name)]:
         return f"{python} lacks {', '.join(missing)}; install xstance there, which brings them"
     return None
+
+
+def examine_node(gpus: int) -> Survey | str:
+    """Survey the GPUs that Ray takes the node to have, or say why its Python cannot."""
+    if problem := unfit_python():
+        return problem
+    from workloads.gpus import survey
+
+    return survey(gpus)
 
 
 def unfit_node(workspace: str, probe: str) -> str | None:

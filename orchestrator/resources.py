@@ -3,6 +3,8 @@
 import math
 import os
 import re
+import socket
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +15,9 @@ import psutil
 import torch
 from pydantic import Field, PositiveInt, field_validator
 
-from workloads.errors import InputError, brief
+from workloads.checkpoints import CHECKPOINT_SECONDS
+from workloads.errors import GpuError, InputError, brief
+from workloads.gpus import Survey, survey
 from workloads.settings import Settings
 
 AUTOSCALER = "XSTANCE_AUTOSCALER"
@@ -21,29 +25,53 @@ _A_GROUP = "nodes=8,cpus=4,gpus=1"
 _MAX_THREADS = 16  # past this, a batch is too small to keep more of them busy
 _THREADS_BESIDE_A_GPU = 2
 _SMALLEST_SHARE = 0.01
+_SHARES_OF_A_GPU = 10_000  # Ray counts no finer
+_UNSEEN_CARD_BYTES = 15e9  # free on a card that an autoscaler has yet to bring
+_CUDA_BYTES = 1.5e9  # on the card, of a trial's process and of its analyses', beside their tensors
 
 
 class ResourceSettings(Settings):
     cpus: PositiveInt | None = None
     gpus: float | None = Field(None, ge=0)
     parallel: PositiveInt | None = None
-    checkpoint_seconds: float = Field(600, ge=0)
+    fast_paths: bool = True
+    checkpoint_seconds: float = Field(CHECKPOINT_SECONDS, ge=0)
     storage_wait_seconds: float = Field(60, ge=0)
 
     @field_validator("gpus")
     @classmethod
-    def _is_a_share_of_one(cls, gpus: float | None) -> float | None:
-        if gpus and not _SMALLEST_SHARE <= gpus <= 1:
+    def _is_a_share_of_one(cls, share: float | None) -> float | None:
+        if share and not _SMALLEST_SHARE <= share <= 1:
             raise ValueError(
-                f"a trial's share of one GPU is 0, or {_SMALLEST_SHARE} to 1, not {gpus:g}"
+                f"a trial's share of one GPU is 0, or {_SMALLEST_SHARE} to 1, not {share:g}"
             )
-        return gpus
+        return share
 
 
 class Node(NamedTuple):
     cores: int
     gpus: int
     memory_bytes: float
+    survey: Survey = Survey()  # of its GPUs, once they have been examined
+    host: str = ""
+    ray_id: str = ""
+    problem: str | None = None  # why it could not be examined
+
+    def surveyed(self, survey: Survey) -> "Node":
+        return self._replace(gpus=survey.gpus, survey=survey)
+
+    @property
+    def free_gpu_bytes(self) -> float:
+        """On its fullest card."""
+        return min((card.free_bytes for card in self.survey.cards), default=_UNSEEN_CARD_BYTES)
+
+
+class Needs(NamedTuple):
+    """Roughly the memory that one trial takes, in bytes."""
+
+    on_cpus: float
+    beside_a_gpu: float = 0  # of the host's
+    on_a_gpu: float = math.inf  # for its tensors; with no estimate it takes a whole card
 
 
 @dataclass(frozen=True)
@@ -51,6 +79,7 @@ class Seats:
     count: int
     threads: int
     gpus: float
+    gpu_bytes: int | None = None  # the most that each may take of a card that xstance has divided
 
 
 def this_machine() -> Node:
@@ -61,10 +90,14 @@ def this_machine() -> Node:
         memory = min(memory, int(limit))
     cores = min(cores, _allocated("CPUS_ON_NODE") or cores)
     megabytes = _allocated("MEM_PER_NODE") or _allocated("MEM_PER_CPU") * cores
-    gpus = torch.cuda.device_count()
-    if "SLURM_JOB_ID" in os.environ:
-        gpus = min(gpus, _allocated("GPUS_ON_NODE"))
-    return Node(cores, gpus, min(memory, megabytes * 2**20 or memory))
+    gpus = min(torch.cuda.device_count(), _most_gpus())
+    return Node(cores, gpus, min(memory, megabytes * 2**20 or memory), host=socket.gethostname())
+
+
+def this_machine_surveyed() -> Node:
+    """With the GPUs that its driver lists, whether or not torch can use them. It takes seconds."""
+    found = survey(None if _most_gpus() else 0)
+    return this_machine().surveyed(found._replace(gpus=min(found.gpus, _most_gpus())))
 
 
 def autoscaled_nodes() -> list[Node]:
@@ -78,7 +111,7 @@ def autoscaled_nodes() -> list[Node]:
     return nodes
 
 
-def usable(nodes: Sequence[Node], wanted: ResourceSettings) -> list[Node]:
+def candidates(nodes: Sequence[Node], wanted: ResourceSettings) -> list[Node]:
     """Those that trials will run on: unless told otherwise, the ones with GPUs if there are any."""
     working = [node for node in nodes if node.cores]
     to_come = f"if an autoscaler would add one, say so on the head: {AUTOSCALER}={_A_GROUP}"
@@ -99,27 +132,38 @@ def usable(nodes: Sequence[Node], wanted: ResourceSettings) -> list[Node]:
     return [node for node in kind if node.cores >= (wanted.cpus or 1)]
 
 
-def allocate(
-    nodes: Sequence[Node],
-    wanted: ResourceSettings,
-    trials: int,
-    bytes_per_trial: float,
-    most_on_a_gpu: int = 1,
-) -> Seats:
-    """Seats that oversubscribe neither cores nor memory.
+def usable(nodes: Sequence[Node], wanted: ResourceSettings) -> list[Node]:
+    """The same, refusing a node whose Python or GPUs would not work."""
+    for node in (chosen := candidates(nodes, wanted)):
+        if node.problem:
+            raise InputError(node.problem)
+        if node.survey.problem and wanted.gpus != 0:
+            raise GpuError(gpu_refusal(node.host, node.survey.problem))
+    return chosen
+
+
+def gpu_refusal(host: str, problem: str) -> str:
+    return f"on {host}, {problem}\nTo train on CPUs instead, add --set resources.gpus=0."
+
+
+def allocate(nodes: Sequence[Node], wanted: ResourceSettings, trials: int, needs: Needs) -> Seats:
+    """Seats that oversubscribe neither cores nor memory, the cards' included.
 
     `trials` counts the whole sweep, done or not: the number of threads can move the last digits
     of a result, so a sweep that is resumed must get the same.
     """
     nodes, trials = usable(nodes, wanted), min(trials, wanted.parallel or trials)
-    gpus = wanted.gpus
-    if gpus is None:
-        gpus = _share(nodes, wanted.cpus or 1, trials, most_on_a_gpu) if nodes[0].gpus else 0
+    gpus, gpu_bytes = wanted.gpus or 0, None
+    if wanted.gpus is None and nodes[0].gpus:
+        sharing = _on_one_card(nodes, wanted.cpus or 1, trials, needs)
+        gpus = _SHARES_OF_A_GPU // sharing / _SHARES_OF_A_GPU
+        if sharing > 1:
+            gpu_bytes = int(min(node.free_gpu_bytes for node in nodes) / sharing - _CUDA_BYTES)
 
     def room(node: Node) -> int:
         if gpus:
             return node.gpus * math.floor(1 / gpus)
-        return max(1, int(min(node.memory_bytes / bytes_per_trial, node.cores)))
+        return max(1, int(min(node.memory_bytes / needs.on_cpus, node.cores)))
 
     at_once = min(trials, sum(map(room, nodes)))
     fair_share = min(sum(node.cores for node in nodes) // at_once, *(n.cores for n in nodes))
@@ -127,14 +171,23 @@ def allocate(
         1, min(fair_share, _THREADS_BESIDE_A_GPU if gpus else _MAX_THREADS)
     )
     count = min(at_once, sum(min(node.cores // threads, room(node)) for node in nodes))
-    return Seats(count, threads, gpus)
+    return Seats(count, threads, gpus, gpu_bytes)
 
 
-def _share(nodes: Sequence[Node], threads: int, trials: int, most_on_a_gpu: int) -> float:
-    """No smaller than is needed, because Ray fills one card before it starts on the next."""
+def _on_one_card(nodes: Sequence[Node], threads: int, trials: int, needs: Needs) -> int:
+    """As many as fit, but no more than need to: Ray fills one card before it starts on the next."""
+
+    def fitting(node: Node) -> float:
+        by_host = min(node.cores // threads, node.memory_bytes / max(needs.beside_a_gpu, 1))
+        by_card = node.free_gpu_bytes / (needs.on_a_gpu + _CUDA_BYTES)
+        return 1 if node.survey.exclusive else min(by_host / node.gpus, by_card)
+
     needed = math.ceil(trials / sum(node.gpus for node in nodes))
-    fed = min(node.cores // threads // node.gpus for node in nodes)
-    return math.floor(100 / max(1, min(needed, fed, most_on_a_gpu))) / 100
+    return max(1, int(min(needed, 1 / _SMALLEST_SHARE, *map(fitting, nodes))))
+
+
+def _most_gpus() -> int:
+    return _allocated("GPUS_ON_NODE") if "SLURM_JOB_ID" in os.environ else sys.maxsize
 
 
 def _allocated(what: str) -> int:

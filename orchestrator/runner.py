@@ -16,7 +16,7 @@ from orchestrator.jobs import Job, Queue
 from orchestrator.logs import output_to
 from orchestrator.plan import Plan
 from orchestrator.reporting.progress import Progress
-from orchestrator.resources import Seats, this_machine, usable
+from orchestrator.resources import Seats, this_machine, this_machine_surveyed, usable
 from orchestrator.search import Exploration, SearchSchedule
 from orchestrator.storage import Location
 from orchestrator.workspace import Workspace, data
@@ -48,12 +48,14 @@ class Runner:
 
     def forecast(self) -> Forecast:
         """Whatever would keep the plan from running, on the cluster too, is refused here."""
-        nodes = [this_machine()]
+        nodes, wanted = [this_machine()], self.plan.sweep.resources
         if is_cluster(self.address) and self.plan.has_work:
             with self.console.status("Asking the cluster…"):
-                nodes = self._cluster.nodes()
-                seated = usable(nodes, self.plan.sweep.resources)
-                self._cluster.check_nodes(self.workspace.root, seated)
+                nodes = self._cluster.nodes(survey="none" if wanted.gpus == 0 else "gpus")
+                self._cluster.check_nodes(self.workspace.root, usable(nodes, wanted))
+        elif wanted.gpus != 0 and (self.plan.has_work or not self.plan.specs):
+            with self.console.status("Looking for GPUs…"):
+                nodes = usable([this_machine_surveyed()], wanted)
         with self.console.status("Trying the model…"):
             return Rehearsals(self.plan, self.workspace).forecast(nodes)
 
@@ -129,6 +131,8 @@ class Runner:
             entry=entry,
             threads=seats.threads,
             gpus=seats.gpus,
+            gpu_bytes=seats.gpu_bytes,
+            fast_paths=self.plan.sweep.resources.fast_paths,
             checkpoint_seconds=self.plan.sweep.resources.checkpoint_seconds,
             storage_wait_seconds=self._storage_wait,
         )

@@ -13,6 +13,9 @@ from workloads.spec import TrialSpec
 
 BESIDE_THE_CHECKOUT = Path(__file__).parents[2] / "shared"
 
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # which Triton reads when it is imported
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():

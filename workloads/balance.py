@@ -48,7 +48,8 @@ class Scales:
         pretrained: Pretrained | None,
         batches: int,
     ) -> None:
-        self._trainer = Trainer(replace(spec, penalties={}), dataset, device, pretrained)
+        task = replace(spec, penalties={})
+        self._trainer = Trainer(task, dataset, device, pretrained, fast_paths=False)
         self._epoch = self._trainer.batches(np.random.default_rng(spec.seed))
         self._count = batches
 
@@ -73,7 +74,7 @@ class Scales:
     def _norm(self, objective: Objective, rows: Indices, term: str) -> float:
         model = objective.model.train()
         seed_generators(int(rows[0]), model.device)
-        model.within_memory(lambda: objective.backward(rows, term))
+        model.within_memory(lambda: objective.backward(objective.pieces(rows), term))
         gradients = [weight.grad for weight in model.parameters() if weight.grad is not None]
         norm = torch.nn.utils.get_total_norm(gradients).item()
         model.zero_grad()

@@ -14,10 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
 from workloads.examples import Indices, Split
+from workloads.transfer import to_device
 
 
 class Part(IntEnum):
@@ -72,16 +74,61 @@ class Batch:
     owners: Tensor  # [T], the example that each token belongs to
     positions: Tensor  # [T], from 0 in each example
     features: Tensor | None = None  # [B, width], from a frozen encoder; gone once a token changes
+    host_tokens: tuple[NDArray[Any], NDArray[Any]] | None = None  # see `keeping_host_tokens`
+    most_candidates: int = 0  # no example has more
+    fillers: int = 0  # how many of the last examples only fill a bucket
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    @property
+    def size(self) -> int:
+        """The number of real examples."""
+        return len(self) - self.fillers
 
     @property
     def device(self) -> torch.device:
         return self.token_ids.device
 
     def masked(self, hidden: Tensor, mask_id: int) -> Self:
-        return replace(self, token_ids=self.token_ids.masked_fill(hidden, mask_id), features=None)
+        return self.with_ids(self.token_ids.masked_fill(hidden, mask_id))
+
+    def with_ids(self, token_ids: Tensor) -> Self:
+        return replace(self, token_ids=token_ids, features=None, host_tokens=None)
+
+    def keeping_host_tokens(self) -> Self:
+        """For a host's batch, so that `ids_and_parts` will not wait for the device it goes to."""
+        return replace(self, host_tokens=self.ids_and_parts())
+
+    def ids_and_parts(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """On the host."""
+        return self.host_tokens or (self.token_ids.cpu().numpy(), self.parts.cpu().numpy())
+
+    def filled(self, buckets_per_octave: int) -> Self:
+        """Round a host's batch up to a bucket of tokens, with examples that have no text.
+
+        Their number depends on the batch's size alone, and is enough to keep each shorter than
+        the batch's mean length, or at most 2 tokens long.
+        """
+        tokens, count = len(self.owners), 2 * len(self) // buckets_per_octave + 1
+        spare = bucket(tokens + count, buckets_per_octave) - tokens
+        lengths = np.append(self.lengths, (spare + np.arange(count)) // count)
+        owners, positions = map(torch.from_numpy, _layout(lengths))
+        candidates = self.candidates
+        return replace(
+            self.with_ids(F.pad(self.token_ids, (0, spare))),
+            indices=np.append(self.indices, np.full(count, -1)),
+            lengths=lengths.tolist(),
+            text_lengths=self.text_lengths + [0] * count,
+            labels=F.pad(self.labels, (0, count)),
+            candidates=None if candidates is None else F.pad(candidates, (0, 0, 0, count), value=1),
+            segments=F.pad(self.segments, (0, spare)),
+            parts=F.pad(self.parts, (0, spare), value=Part.SPECIAL),
+            pooled=F.pad(self.pooled, (0, spare)),
+            owners=owners,
+            positions=positions,
+            fillers=count,
+        )
 
     def take(self, examples: Indices) -> Self:
         """Some of the batch's examples, which may repeat."""
@@ -112,16 +159,18 @@ class Batch:
     def _with_tokens(self, which: Tensor, lengths: Indices) -> Self:
         owners, positions = (torch.from_numpy(each).to(self.device) for each in _layout(lengths))
         return replace(
-            self,
+            self.with_ids(self.token_ids[which]),
             lengths=lengths.tolist(),
-            token_ids=self.token_ids[which],
             segments=self.segments[which],
             parts=self.parts[which],
             pooled=self.pooled[which],
             owners=owners,
             positions=positions,
-            features=None,
         )
+
+    def mean(self, values: Tensor) -> Tensor:
+        """[B] to its mean over the real examples."""
+        return values[: self.size].mean()
 
     def sum_by_example(self, values: Tensor) -> Tensor:
         """[T, ...] to [B, ...]."""
@@ -199,27 +248,28 @@ class Rows:
         places = self.offsets[indices][owners] + positions
         parts = self.tokens.parts[places]
 
-        def move(array: NDArray[Any], dtype: torch.dtype = torch.long) -> Tensor:
-            return torch.from_numpy(array).to(device, dtype, non_blocking=True)
+        def tensor(array: NDArray[Any], dtype: torch.dtype = torch.long) -> Tensor:
+            return torch.from_numpy(array).to(dtype)
 
-        candidates = None
+        allowed, features = None, self.features
         if self.candidates is not None:
-            bits = np.unpackbits(self.candidates[indices], axis=1, count=self.classes)
-            candidates = move(bits, torch.bool)
-        return Batch(
+            allowed = np.unpackbits(self.candidates[indices], axis=1, count=self.classes)
+        on_host = Batch(
             indices=indices,
             lengths=lengths.tolist(),
             text_lengths=np.bincount(owners[parts == Part.TEXT], minlength=len(indices)).tolist(),
-            labels=move(self.labels[indices]),
-            candidates=candidates,
-            token_ids=move(self.tokens.ids[places]),
-            segments=move(self.tokens.segments[places]),
-            parts=move(parts),
-            pooled=move(self.tokens.pooled[places], torch.bool),
-            owners=move(owners),
-            positions=move(positions),
-            features=None if self.features is None else move(self.features[indices], torch.float),
+            labels=tensor(self.labels[indices]),
+            candidates=None if allowed is None else tensor(allowed, torch.bool),
+            token_ids=tensor(self.tokens.ids[places]),
+            segments=tensor(self.tokens.segments[places]),
+            parts=tensor(parts),
+            pooled=tensor(self.tokens.pooled[places], torch.bool),
+            owners=tensor(owners),
+            positions=tensor(positions),
+            features=None if features is None else tensor(features[indices], torch.float),
+            most_candidates=self.classes if allowed is None else int(allowed.sum(1).max(initial=0)),
         )
+        return to_device(on_host, device)
 
     def pieces(self, indices: Indices, tokens: int) -> list[Indices]:
         """The examples in order, in even pieces that pass `tokens` by one example at most."""
@@ -240,6 +290,12 @@ def similar_length_batches(
     order = np.argsort(lengths * rng.uniform(0.9, 1.1, len(lengths)))
     batches = np.split(order, range(batch_size, len(order), batch_size))
     return [batches[number] for number in rng.permutation(len(batches))]
+
+
+def bucket(size: int, per_octave: int) -> int:
+    """Round up to one of so many evenly spaced sizes between two powers of two."""
+    step = max(1, 2 ** size.bit_length() // (2 * per_octave))
+    return size + -size % step
 
 
 def _layout(lengths: Indices) -> tuple[Indices, Indices]:

@@ -6,12 +6,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import safetensors.numpy
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from workloads.metrics import Metrics
+
+CHECKPOINT_SECONDS = 60  # between checkpoints, by default
+_DEV_FILE = "dev.safetensors"
 
 
 class Epoch(NamedTuple):
@@ -37,13 +43,15 @@ class TrainingState:
     current: EpochSoFar = field(default_factory=EpochSoFar)
     kept_epoch: int = 0  # 0 is the model as it was built
     kept_weights: dict[str, Tensor] = field(default_factory=dict)
+    kept_dev_probabilities: NDArray[np.float32] | None = None  # so that scoring need not predict
 
-    def record(self, epoch: Epoch, *, keep: bool) -> None:
+    def record(self, epoch: Epoch, dev_probabilities: NDArray[np.float32], *, keep: bool) -> None:
         self.history.append(epoch)
         self.current = EpochSoFar()
         if keep:
             self.kept_epoch = epoch.number
             self.kept_weights = self._copy_weights()
+            self.kept_dev_probabilities = dev_probabilities
 
     def return_to_kept(self) -> None:
         if self.kept_epoch != len(self.history):
@@ -55,6 +63,8 @@ class TrainingState:
         groups = {"model": self._learnt(), "losses": self.current.losses}
         if self.kept_epoch != len(self.history) or self.current.steps:
             groups["kept"] = self.kept_weights
+        if self.kept_dev_probabilities is not None:
+            groups["dev"] = {"probabilities": torch.from_numpy(self.kept_dev_probabilities)}
         for number, moments in self.optimiser.state_dict()["state"].items():
             groups[str(number)] = moments
         tensors = {
@@ -82,6 +92,8 @@ class TrainingState:
             return False
         self.model.load_state_dict(groups.pop("model"), strict=False)
         self.kept_weights = groups.pop("kept", {}) or self._copy_weights()
+        dev = groups.pop("dev", None)
+        self.kept_dev_probabilities = dev["probabilities"].numpy() if dev else None
         steps, examples, seconds = progress["current"]
         self.current = EpochSoFar(steps, examples, seconds, groups.pop("losses", {}))
         moments = {int(number): tensors for number, tensors in groups.items()}
@@ -97,3 +109,14 @@ class TrainingState:
         """Frozen weights are the same in any model that is built with the trial's settings."""
         frozen = {name for name, each in self.model.named_parameters() if not each.requires_grad}
         return {name: each for name, each in self.model.state_dict().items() if name not in frozen}
+
+
+def save_dev_probabilities(probabilities: NDArray[np.float32] | None, folder: Path) -> None:
+    """Beside the kept weights. A model that was never trained has none."""
+    if probabilities is not None:
+        (folder / _DEV_FILE).write_bytes(safetensors.numpy.save({"probabilities": probabilities}))
+
+
+def load_dev_probabilities(folder: Path) -> NDArray[np.float32] | None:
+    path = folder / _DEV_FILE
+    return safetensors.numpy.load(path.read_bytes())["probabilities"] if path.exists() else None

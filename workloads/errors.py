@@ -12,6 +12,10 @@ class NotAtHandError(InputError):
     """Files that would have to be downloaded first."""
 
 
+class GpuError(InputError):
+    """A process was given a GPU that torch cannot use."""
+
+
 class StorageError(Exception):
     """Storage stayed full or away for longer than the work would wait."""
 

@@ -1,7 +1,14 @@
-"""The loss that training descends: cross-entropy plus weighted penalties."""
+"""The loss that training descends: cross-entropy plus weighted penalties.
+
+A pass has two halves. `prepare` runs on the host, ahead of need, and makes every tensor that
+depends on which examples the batch has. `compute` runs on the device and never reads a value
+back, so the host does not wait for it and it can be recorded as a CUDA graph.
+"""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,9 +16,22 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from workloads.batching import Batch, Rows
+from workloads.devices import CPU
 from workloads.examples import Indices
 from workloads.models.base import Classifier
 from workloads.penalties.base import PenaltySettings
+from workloads.transfer import Staged
+
+Losses = dict[str, Tensor]
+"""The loss, and each of its terms before weighting, as means over a batch."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    batch: Batch
+    attention_for: list[int]
+    for_model: Any
+    for_penalties: dict[str, Any]
 
 
 class Objective:
@@ -28,26 +48,50 @@ class Objective:
         self.weights = {name: settings.weight for name, settings in penalties.items()}
         self.penalties = {name: settings.build(model, rows) for name, settings in penalties.items()}
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """The loss, and each of its terms before weighting, as means over the batch."""
-        watched = {i for penalty in self.penalties.values() for i in penalty.attention_for(batch)}
-        output = self.model(batch, attention_for=sorted(watched))
-        cross_entropy = F.cross_entropy(
-            output.logits, batch.labels, self.class_weights, reduction="none"
-        ).mean()
-        terms = {name: penalty(batch, output) for name, penalty in self.penalties.items()}
+    @property
+    def capturable(self) -> bool:
+        """Whether a CUDA graph of `compute` holds for all inputs of the same shapes."""
+        return self.model.capturable and all(each.capturable for each in self.penalties.values())
+
+    def prepare(self, indices: Indices, *, bucketed: bool = False) -> Staged[Inputs]:
+        """Make the inputs of one pass. If `bucketed`, their shapes are rounded up to a few."""
+        batch, penalties = self.rows.batch(indices, CPU), self.penalties
+        if bucketed:
+            batch = batch.filled(self.model.buckets_per_octave)
+        watched = sorted(
+            {i for penalty in penalties.values() for i in penalty.attention_for(batch)}
+        )
+        for_penalties = {name: penalty.prepare(batch) for name, penalty in penalties.items()}
+        inputs = Inputs(batch, watched, self.model.prepare(batch, watched), for_penalties)
+        return Staged(inputs, self.model.device)
+
+    def compute(self, inputs: Inputs) -> Losses:
+        batch = inputs.batch
+        output = self.model(batch, attention_for=inputs.attention_for, prepared=inputs.for_model)
+        cross_entropy = batch.mean(
+            F.cross_entropy(output.logits, batch.labels, self.class_weights, reduction="none")
+        )
+        terms = {
+            name: penalty.compute(batch, output, inputs.for_penalties[name])
+            for name, penalty in self.penalties.items()
+        }
         weighted = sum(self.weights[name] * term for name, term in terms.items())
         return {"loss": cross_entropy + weighted, "cross_entropy": cross_entropy, **terms}
 
-    def backward(self, indices: Indices, term: str = "loss") -> dict[str, Tensor]:
-        """Add a batch's gradient to the model's, in as many pieces as memory calls for."""
+    def pieces(self, indices: Indices) -> list[Staged[Inputs]]:
+        """Prepare a batch in as many passes as the model's token budget calls for."""
+        return list(map(self.prepare, self.rows.pieces(indices, self.model.tokens_at_once)))
+
+    def backward(self, pieces: Sequence[Staged[Inputs]], term: str = "loss") -> Losses:
+        """Add the gradient of the batch that the pieces make up to the model's."""
         means: defaultdict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
-        for piece in self.model.batches(self.rows, indices):
-            share, losses = len(piece) / len(indices), self.losses(piece)
+        size = sum(piece.tree.batch.size for piece in pieces)
+        for piece in pieces:
+            share, losses = piece.tree.batch.size / size, self.compute(piece.send())
             (share * losses[term]).backward()
             for name, loss in losses.items():
                 means[name] = means[name] + share * loss.detach()
-        return means
+        return dict(means)
 
 
 def _balancing(rows: Rows) -> Tensor:

@@ -62,17 +62,20 @@ class Targets:
         return [place for place, index in enumerate(batch.indices) if index in self.by_row]
 
     def along(self, batch: Batch) -> Tensor:
-        """The oracle and γ of each of the batch's tokens, [2, T]; 0 where unannotated."""
-        targets = [
-            self.by_row.get(index) or np.zeros((2, length))
-            for index, length in zip(batch.indices, batch.lengths, strict=True)
-        ]
-        return torch.from_numpy(np.hstack(targets)).to(batch.token_ids.device, non_blocking=True)
+        """The oracle and γ of each of the batch's tokens, [2, T] on the host; 0 if unannotated."""
+        aims, starts = np.zeros((2, sum(batch.lengths))), np.cumsum([0, *batch.lengths])
+        for place in self.annotated_in(batch):
+            aims[:, starts[place] : starts[place + 1]] = self.by_row[batch.indices[place]]
+        return torch.from_numpy(aims)
 
     def omega(self, batch: Batch, attribution: Tensor, loss: Loss = "mse") -> Tensor:
-        """The rationale loss of each example, [B]; 0 if it is unannotated."""
-        oracle, gamma = self.along(batch).to(attribution.dtype)
-        return DISTANCES[loss](batch, batch.normalise_over_text(attribution), oracle, gamma)
+        return rationale_loss(batch, attribution, self.along(batch).to(batch.device), loss)
+
+
+def rationale_loss(batch: Batch, attribution: Tensor, aims: Tensor, loss: Loss) -> Tensor:
+    """Ω of each example, [B], against what `Targets.along` gives; 0 if it is unannotated."""
+    oracle, gamma = aims.to(attribution.dtype)
+    return DISTANCES[loss](batch, batch.normalise_over_text(attribution), oracle, gamma)
 
 
 def _span_scores(example: Example, tokens: Tokens) -> NDArray[np.float64]:

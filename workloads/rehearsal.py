@@ -1,7 +1,7 @@
 """A small step of a trial on the CPU, to find what would go wrong and what it would cost."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from workloads.batching import Rows
-from workloads.examples import Dataset, Split
+from workloads.examples import Dataset
 from workloads.inference import predict
 from workloads.models.base import Classifier
 from workloads.objective import Objective
@@ -20,6 +20,7 @@ from workloads.spec import TrialSpec
 _SAMPLE = 128
 _SHARE_OF_BUDGET = 0.25
 _ALLOCATOR_SLACK = 2  # batches vary in size, and freed blocks are not all reused
+_LEAST_GPU_ACTIVATIONS = 2e9  # bytes; analyses take larger batches than training does
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ class Rehearsal:
     weight_bytes: int
     learnt_bytes: int  # of the weights that are not frozen
     optimiser_bytes: int
-    activation_bytes: float  # of one pass at the model's token budget
+    activation_bytes: float  # that a step keeps for each token, in float32
+    lengths: tuple[float, int]  # the mean and the longest, in tokens
+    token_budget: Mapping[str, int]
     notes: tuple[str, ...]
 
     def epoch_seconds(self, spec: TrialSpec, dataset: Dataset) -> float:
@@ -43,10 +46,22 @@ class Rehearsal:
         return steps + penalties * self.forward + len(dataset.dev) * self.evaluating
 
     def memory_bytes(self, spec: TrialSpec, dataset: Dataset) -> float:
-        penalties = sum(each.cost(dataset).activations for each in spec.active_penalties.values())
         copies = 2 * self.learnt_bytes + self.optimiser_bytes  # gradients, and the kept epoch
-        activations = _ALLOCATOR_SLACK * self.activation_bytes * (1 + penalties)
+        activations = self._activations(spec, dataset, self.token_budget["cpu"])
         return self.weight_bytes + copies + activations
+
+    def gpu_memory_bytes(self, spec: TrialSpec, dataset: Dataset) -> float:
+        """Activations are counted as on the CPU, which leaves room where they are in bfloat16."""
+        mean, longest = self.lengths
+        usual = longest if spec.train.batches == "similar_length" else mean
+        tokens = min(self.token_budget["cuda"], usual * spec.train.batch_size)
+        copies = 2 * self.learnt_bytes + self.optimiser_bytes  # gradients, in graphs and outside
+        activations = max(self._activations(spec, dataset, tokens), _LEAST_GPU_ACTIVATIONS)
+        return self.weight_bytes + copies + activations
+
+    def _activations(self, spec: TrialSpec, dataset: Dataset, tokens: float) -> float:
+        penalties = sum(each.cost(dataset).activations for each in spec.active_penalties.values())
+        return _ALLOCATOR_SLACK * self.activation_bytes * tokens * (1 + penalties)
 
     @property
     def checkpoint_bytes(self) -> int:
@@ -62,7 +77,8 @@ def rehearse(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) ->
         if len(split.annotated)
     }
     targets = {name: Targets.of(rows) for name, rows in annotated.items()}
-    few, scale = _few(model, dataset.train, specs[0].train.batch_size)
+    sample = model.tokenise(dataset.train.sample(_SAMPLE, 0))
+    few, scale = _few(model, sample, specs[0].train.batch_size)
     marked = few
     if "train" in targets:
         usable = list(targets["train"].by_row)[:1] or [0]
@@ -77,7 +93,7 @@ def rehearse(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) ->
     objective, optimiser = Objective(model.train(), rows, {}), specs[0].train.optimiser_for(model)
 
     def backward() -> None:
-        objective.backward(np.arange(len(rows)))
+        objective.backward(objective.pieces(np.arange(len(rows))))
 
     with _saved_storages() as saved:
         backward()
@@ -96,14 +112,15 @@ def rehearse(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) ->
         weight_bytes=sum(weight.nbytes for weight in weights.values()),
         learnt_bytes=sum(weight.nbytes for weight in weights.values() if weight.requires_grad),
         optimiser_bytes=sum(t.nbytes for each in optimiser.state.values() for t in each.values()),
-        activation_bytes=activations * model.token_budget["cpu"] / rows.offsets[-1],
+        activation_bytes=activations / rows.offsets[-1],
+        lengths=(sample.lengths.mean(), sample.lengths.max()),
+        token_budget=model.token_budget,
         notes=(*model.notes(), *filter(None, lost)),
     )
 
 
-def _few(model: Classifier, train: Split, most: int) -> tuple[Rows, float]:
+def _few(model: Classifier, sample: Rows, most: int) -> tuple[Rows, float]:
     """Rows that are quick to run, and the share of their tokens that a usual example has."""
-    sample = model.tokenise(train.sample(_SAMPLE, 0))
     fitting = np.flatnonzero(sample.offsets[:-1] < model.token_budget["cpu"] * _SHARE_OF_BUDGET)
     few = model.tokenise(sample.examples.take(fitting[:most]))
     return few, float(sample.lengths.mean() / few.offsets[-1])

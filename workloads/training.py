@@ -3,21 +3,22 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from itertools import islice
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 from workloads.batching import shuffled_batches, similar_length_batches
 from workloads.checkpoints import Epoch, EpochSoFar, TrainingState
-from workloads.devices import flushing_denormals, seed_generators
+from workloads.devices import seed_generators
 from workloads.examples import Dataset, Indices
+from workloads.fast_paths import choose_path
 from workloads.inference import PASSES_PER_TRAINING_STEP, Tick, no_tick, predict
 from workloads.metrics import Metrics, classification_metrics
 from workloads.models.base import Classifier, Pretrained
 from workloads.objective import Objective
 from workloads.spec import TrialSpec
+from workloads.steps import stepper_for
 
 _STEPS_BETWEEN_CHECKS = 10  # reading the loss makes a GPU wait
 
@@ -39,16 +40,23 @@ class Trainer:
         dataset: Dataset,
         device: torch.device,
         pretrained: Pretrained | None = None,
+        *,
+        fast_paths: bool = True,
     ) -> None:
         self.spec = spec = spec.fitted_to(dataset)
         seed_generators(spec.seed, device)
         self.model = spec.model.build(dataset, pretrained).to(device)
-        self.train_rows = self.model.fit(self.model.tokenise(dataset.train))
+        self.train_rows = self.model.tokenise(dataset.train)
+        if fast_paths:
+            first_batch = self.batches(np.random.default_rng([spec.seed, 1]))[0]
+            choose_path(self.model, self.train_rows, first_batch)
+        self.train_rows = self.model.fit(self.train_rows)
         self.dev_rows = self.model.with_features(self.model.tokenise(dataset.dev))
         balanced = spec.train.class_weights == "balanced"
         penalties = spec.penalties_in_effect(dataset)
         self.objective = Objective(self.model, self.train_rows, penalties, balanced)
         self.state = TrainingState(self.model, spec.train.optimiser_for(self.model))
+        self.stepper = stepper_for(self.objective, self.state.optimiser, spec.train.clip_norm)
 
     @property
     def finished(self) -> bool:
@@ -72,14 +80,15 @@ class Trainer:
                 tick(examples * PASSES_PER_TRAINING_STEP)
                 between_steps()
             started, current = time.perf_counter(), state.current
+            probabilities = self._predict_dev(tick)
             metrics = {
                 f"train.{name}": total.item() / current.examples
                 for name, total in current.losses.items()
-            } | self._evaluate(tick)
+            } | self._dev_metrics(probabilities)
             seconds = current.seconds + time.perf_counter() - started
             epoch = Epoch(number, metrics, seconds, time.time())
             best = max((past.metrics[selection] for past in state.history), default=-1)
-            state.record(epoch, keep=metrics[selection] > best)
+            state.record(epoch, probabilities, keep=metrics[selection] > best)
             yield epoch
 
     def kept_model(self) -> Classifier:
@@ -93,11 +102,14 @@ class Trainer:
         rng = np.random.default_rng([self.spec.seed, epoch])
         batches = self.batches(rng)
         seeds = rng.integers(2**63, size=len(batches)).tolist()
-        for indices, seed in islice(zip(batches, seeds, strict=True), so_far.steps, None):
-            started = time.perf_counter()
+        started, upcoming = time.perf_counter(), map(self.stepper.prepare, batches[so_far.steps :])
+        prepared = next(upcoming, None)
+        while prepared:
+            indices, seed = prepared.indices, seeds[so_far.steps]
             rate = self.spec.train.rate_at((epoch - 1) * len(batches) + so_far.steps, len(batches))
-            for name, loss in self._step(indices, seed, rate).items():
+            for name, loss in self.stepper.step(prepared, seed, rate).items():
                 so_far.losses[name] = so_far.losses.get(name, 0) + loss * len(indices)
+            prepared = next(upcoming, None)  # while the device is busy with this step
             so_far.steps += 1
             so_far.examples += len(indices)
             if so_far.steps % _STEPS_BETWEEN_CHECKS == 0 or so_far.steps == len(batches):
@@ -105,6 +117,7 @@ class Trainer:
                 _require_finite(so_far.losses["loss"].item(), what)
             so_far.seconds += time.perf_counter() - started
             yield len(indices)
+            started = time.perf_counter()
 
     def batches(self, rng: np.random.Generator) -> list[Indices]:
         rows, settings = self.train_rows, self.spec.train
@@ -112,24 +125,12 @@ class Trainer:
             return similar_length_batches(rows.lengths, settings.batch_size, rng)
         return shuffled_batches(len(rows), settings.batch_size, rng)
 
-    @flushing_denormals()
-    def _step(self, indices: Indices, seed: int, rate: float) -> dict[str, Tensor]:
-        def backward() -> dict[str, Tensor]:
-            seed_generators(seed, self.model.device)
-            return self.objective.backward(indices)
-
-        losses = self.model.within_memory(backward)
-        if limit := self.spec.train.clip_norm:
-            torch.nn.utils.clip_grad_norm_(self.model.parameters(), limit)
-        for group in self.state.optimiser.param_groups:
-            group["lr"] = rate
-        self.state.optimiser.step()
-        self.state.optimiser.zero_grad()
-        return losses
-
-    def _evaluate(self, tick: Tick) -> Metrics:
+    def _predict_dev(self, tick: Tick) -> NDArray[np.float32]:
         probabilities = self.model.within_memory(lambda: predict(self.model, self.dev_rows, tick))
         _require_finite(float(probabilities.sum()), "the output on dev")
+        return probabilities
+
+    def _dev_metrics(self, probabilities: NDArray[np.float32]) -> Metrics:
         scores = classification_metrics(self.dev_rows.labels, probabilities, self.model.labels)
         names = (self.spec.train.select_by, "macro_f1", "accuracy")
         return {f"dev.{name}": scores[name] for name in names}

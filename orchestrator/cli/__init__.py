@@ -13,6 +13,7 @@ from orchestrator.cli import (
     bench,
     crowd,
     data,
+    doctor,
     inspect,
     jobs,
     models,
@@ -47,6 +48,7 @@ app.command("status")(exit_codes(inspect.status))
 app.command("ui")(exit_codes(ui.ui))
 app.command("sync")(exit_codes(upkeep.sync))
 app.command("gc")(exit_codes(upkeep.gc))
+app.command("doctor")(exit_codes(doctor.doctor))
 app.command("bench")(exit_codes(bench.bench))
 
 data_app = typer.Typer(

@@ -14,11 +14,11 @@ def bench(
         str,
         typer.Argument(
             help="encoder-step, lstm-epoch, analyses, attributions, maw-prior, priors, "
-            "sweep-overhead or sweep."
+            "sweep-overhead or sweep; and with a GPU, trial or shared-gpu."
         ),
     ] = "encoder-step",
     repeats: Annotated[
-        int | None, typer.Option(min=1, help="Timed rounds. Default: 3 for most.")
+        int | None, typer.Option(min=1, help="Timed rounds. Default: 3 for most, or 9 on a GPU.")
     ] = None,
     as_json: JsonOption = False,
     data_dir: DataDirOption = DEFAULT_DATA_DIR,

@@ -10,15 +10,19 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.engine.losses import RETRIES, give_up
 from orchestrator.jobs import Job
-from workloads.errors import StorageError
+from workloads.errors import GpuError, StorageError
+from workloads.gpus import VISIBILITY
+
+Halt = StorageError | GpuError
+"""What stops a whole sweep, where any other error fails one step."""
 
 
-def _analyse(job: Job, name: str) -> StorageError | None:
+def _analyse(job: Job, name: str) -> Halt | None:
     from orchestrator.work import analyse  # torch belongs in the worker, not in the task's pickle
 
     try:
         analyse(job, name)
-    except StorageError as error:
+    except (StorageError, GpuError) as error:
         return error  # raised, it would come back as one of Ray's own
     return None
 
@@ -35,7 +39,7 @@ def run_in_this_seat(job: Job) -> None:
     its own would starve. These ask for none, and the trial keeps the seat for them by waiting.
     """
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    gpu = {"CUDA_VISIBLE_DEVICES": os.environ["CUDA_VISIBLE_DEVICES"]} if job.gpus else {}
+    gpu = {name: os.environ[name] for name in VISIBILITY if job.gpus and name in os.environ}
     task = _task.options(num_cpus=0, scheduling_strategy=here, runtime_env={"env_vars": gpu})
     for name in job.missing_analyses():
         _collect(task.remote(job, name), job, name)
@@ -44,7 +48,7 @@ def run_in_this_seat(job: Job) -> None:
 def run_backlog(jobs: Sequence[Job], at_once: int, on_start: Callable[[Job], None]) -> None:
     """From the driver: the missing analyses of trials that were trained earlier."""
     waiting = deque((job, name) for job in jobs for name in job.missing_analyses())
-    running: dict[ray.ObjectRef[StorageError | None], tuple[Job, str]] = {}
+    running: dict[ray.ObjectRef[Halt | None], tuple[Job, str]] = {}
     while waiting or running:
         while waiting and len(running) < at_once:
             job, name = waiting.popleft()
@@ -56,11 +60,11 @@ def run_backlog(jobs: Sequence[Job], at_once: int, on_start: Callable[[Job], Non
         _collect(ended, *running.pop(ended))
 
 
-def _collect(task: "ray.ObjectRef[StorageError | None]", job: Job, name: str) -> None:
+def _collect(task: "ray.ObjectRef[Halt | None]", job: Job, name: str) -> None:
     try:
-        outage = ray.get(task)
+        halt = ray.get(task)
     except RayError as error:
         give_up(job, name, error)
         return
-    if outage:
-        raise outage
+    if halt:
+        raise halt

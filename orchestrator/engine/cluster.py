@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from orchestrator.engine import joining, private
 from orchestrator.engine.environment import DRIVER, environment, token_mode
@@ -19,11 +20,11 @@ from orchestrator.storage import Location
 class Cluster:
     scratch: Path
 
-    def nodes(self) -> list[Node]:
-        """With those that an autoscaler would add."""
+    def nodes(self, survey: Literal["none", "gpus", "all"]) -> list[Node]:
+        """With those that an autoscaler would add. `survey` says which nodes are examined."""
         from orchestrator.engine import nodes
 
-        return nodes.obtainable()
+        return nodes.obtainable(survey)
 
     def check_nodes(self, workspace: Location, seated: Sequence[Node]) -> None:
         from orchestrator.engine import nodes

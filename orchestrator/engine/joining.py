@@ -26,8 +26,7 @@ def is_cluster(address: str | None) -> bool:
 
 def check_before_planning(address: str | None, workspace: Location) -> None:
     """What can be known with no Ray, which would go on trying for minutes."""
-    if is_cluster(address) and address != "auto":
-        _require_a_head(str(address))
+    require_a_head(address)
     in_job = job_environment() is not None and isinstance(workspace, OnDisk)
     if in_job and "runtime_resources" in Path(workspace.address).parts:
         raise InputError(
@@ -48,7 +47,10 @@ def join(address: str, scratch: Path) -> None:
         raise InputError(f"cannot join the Ray cluster at {address}: {_explain(error)}") from error
 
 
-def _require_a_head(address: str) -> None:
+def require_a_head(address: str | None) -> None:
+    """If the address names a host, refuse it unless a head answers there."""
+    if not (address and is_cluster(address)) or address == "auto":
+        return
     shown = redacted(address)
     advice = "give --address the head's HOST:6379, or send the sweep with xstance submit"
     try:

@@ -2,25 +2,32 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal
 from uuid import uuid4
 
 import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from orchestrator.readiness import unfit_node
+from orchestrator.readiness import examine_node, unfit_node
 from orchestrator.resources import Node, autoscaled_nodes
 from orchestrator.storage import Location
 from workloads.errors import InputError, headline
+from workloads.gpus import Survey
 
 _SECONDS_FOR_A_CHECK = 120
 
 
-def obtainable() -> list[Node]:
-    nodes = [_node(each["Resources"]) for each in _alive()]
+def obtainable(survey: Literal["none", "gpus", "all"]) -> list[Node]:
+    nodes = list(map(_node, _alive()))
     present = Counter((node.cores, node.gpus) for node in nodes)
+    asked = [node for node in nodes if survey == "all" or (survey == "gpus" and node.gpus)]
+    for node, answer in _ask(asked, lambda node: (examine_node, node.gpus)):
+        known = (
+            node.surveyed(answer) if isinstance(answer, Survey) else node._replace(problem=answer)
+        )
+        nodes[nodes.index(node)] = known
     for node in autoscaled_nodes():
         present[node.cores, node.gpus] -= 1
         if present[node.cores, node.gpus] < 0:
@@ -29,34 +36,42 @@ def obtainable() -> list[Node]:
 
 
 def check(workspace: Location, seated: Sequence[Node]) -> None:
-    """Ask each node that is like one of `seated`. One that joins later finds out at its first."""
-    probe, task = f"logs/probe-{uuid4().hex[:8]}", ray.remote(num_cpus=0)(unfit_node)
+    """Ask each of the nodes that is there already. One that joins later finds out at its first."""
+    probe, present = f"logs/probe-{uuid4().hex[:8]}", [node for node in seated if node.ray_id]
     try:
         with (workspace / probe / "lock").lock():
-            waiting = {
-                task.options(
-                    scheduling_strategy=NodeAffinitySchedulingStrategy(each["NodeID"], soft=False)
-                ).remote(workspace.address, probe): each
-                for each in _alive()
-                if _node(each["Resources"]) in seated
-            }
-            while waiting:
-                ready, _ = ray.wait(list(waiting), timeout=_SECONDS_FOR_A_CHECK)
-                answer = ready[0] if ready else next(iter(waiting))
-                if problem := _problem(answer, waiting.pop(answer)):
+            for _, problem in _ask(present, lambda _: (unfit_node, workspace.address, probe)):
+                if problem:
                     raise InputError(problem)
     finally:
         (workspace / probe).remove_folder()
 
 
-def _problem(answer: "ray.ObjectRef[str | None]", node: dict[str, Any]) -> str | None:
-    name = f"the node {node['NodeManagerHostname']}"
+def _ask(
+    nodes: Sequence[Node], call: Callable[[Node], tuple[Any, ...]]
+) -> Iterator[tuple[Node, Any]]:
+    """Run a function with its arguments on each node. An answer may be why the node gave none."""
+    waiting = {}
+    for node in nodes:
+        function, *arguments = call(node)
+        there = NodeAffinitySchedulingStrategy(node.ray_id, soft=False)
+        task = ray.remote(function).options(num_cpus=0, scheduling_strategy=there)
+        waiting[task.remote(*arguments)] = node
+    while waiting:
+        ready, _ = ray.wait(list(waiting), timeout=_SECONDS_FOR_A_CHECK)
+        answer = ready[0] if ready else next(iter(waiting))
+        node = waiting.pop(answer)
+        yield node, _answer_of(node, answer)
+
+
+def _answer_of(node: Node, answer: "ray.ObjectRef[Any]") -> Any:
+    name = f"the node {node.host}"
     try:
         return ray.get(answer, timeout=0)
     except TimeoutError:
         return f"{name} did not answer in {_SECONDS_FOR_A_CHECK} s; check its mounts, or remove it"
     except RayError as error:
-        if node["NodeID"] not in {each["NodeID"] for each in _alive()}:
+        if node.ray_id not in {each["NodeID"] for each in _alive()}:
             return None
         return f"{name} cannot run a task: {headline(getattr(error, 'cause', None) or error)}"
 
@@ -65,6 +80,8 @@ def _alive() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
-def _node(resources: Mapping[str, float]) -> Node:
+def _node(described: Mapping[str, Any]) -> Node:
+    resources = described["Resources"]
     cores, gpus = (int(resources.get(name, 0)) for name in ("CPU", "GPU"))
-    return Node(cores, gpus, resources.get("memory") or math.inf)
+    host, memory = described["NodeManagerHostname"], resources.get("memory") or math.inf
+    return Node(cores, gpus, memory, host=host, ray_id=described["NodeID"])

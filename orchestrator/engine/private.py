@@ -1,7 +1,10 @@
 """A Ray of the command's own, which never leaves loopback."""
 
+import os
 import secrets
 from pathlib import Path
+
+import torch
 
 from orchestrator.engine.environment import environment, init_options
 from orchestrator.resources import this_machine
@@ -18,12 +21,20 @@ _FIRST_IN_A_WORKER = "orchestrator.startup.collect_garbage_rarely"
 
 def variables() -> dict[str, str]:
     """To be set before Ray is imported."""
-    return {
+    return _for_amd() | {
         # Despite its name, this is what keeps Ray on loopback, on Linux too.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }
+
+
+def _for_amd() -> dict[str, str]:
+    """Ray refuses ROCR_VISIBLE_DEVICES, which SLURM sets, unless HIP's own variable is set too."""
+    if not torch.version.hip or "HIP_VISIBLE_DEVICES" in os.environ:
+        return {}
+    every = ",".join(map(str, range(torch.cuda.device_count())))
+    return {"HIP_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", every)}
 
 
 def start(scratch: Path) -> None:

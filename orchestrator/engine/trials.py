@@ -16,7 +16,7 @@ from orchestrator.jobs import Job, Schedule
 from orchestrator.resources import Seats
 from orchestrator.workspace.records import SCORES
 from workloads.checkpoints import Epoch
-from workloads.errors import InputError, StorageError
+from workloads.errors import GpuError, InputError, StorageError
 
 
 def run_trials(
@@ -54,6 +54,8 @@ def _trial(config: dict[str, Any]) -> None:
             run_in_this_seat(job)
     except StorageError as error:
         tune.report({"outage": str(error)})
+    except GpuError as error:  # on a node that joined after the others were checked
+        tune.report({"unusable_gpu": str(error)})
 
 
 def _is_given_up(job: Job, history: Sequence[dict[str, Any]]) -> bool:
@@ -90,6 +92,8 @@ class _Dispatcher:
         job = self._running.pop(trial.trial_id)
         if outage := trial.last_result.get("outage"):
             self.halted_by = StorageError(outage)
+        if refusal := trial.last_result.get("unusable_gpu"):
+            self.halted_by = GpuError(refusal)
         _slim_down(trial)
         if self.halted_by:
             return

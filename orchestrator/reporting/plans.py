@@ -59,7 +59,7 @@ def _trials(plan: Plan) -> str:
     to_analyse = sum(state.trained for state in plan.pending)
     to_train = len(plan.pending) - to_analyse + sum(not entry.key for entry in plan.run.trials)
     text = f"{trials:,}: {trials - to_train - to_analyse:,} already done, {to_train:,} to train"
-    if resumed := sum(bool(state.history) and not state.trained for state in plan.pending):
+    if resumed := sum(state.resumes_after is not None for state in plan.pending):
         text += f" ({resumed:,} from a checkpoint)"
     if to_analyse:
         text += f", {to_analyse:,} to analyse"
@@ -120,7 +120,8 @@ def _sizes(plan: Plan) -> list[str]:
 
 def _devices(seats: Seats) -> str:
     threads = counted(seats.threads, "CPU thread")
-    each = f"{seats.gpus:g} GPU and {threads}" if seats.gpus else f"{threads} and no GPU"
+    memory = f" ({decimal(seats.gpu_bytes)})" if seats.gpu_bytes else ""
+    each = f"{seats.gpus:.3g} GPU{memory} and {threads}" if seats.gpus else f"{threads} and no GPU"
     return f"{counted(seats.count, 'trial')} at a time, each with {each}"
 
 

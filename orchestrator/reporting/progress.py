@@ -40,6 +40,7 @@ class Progress:
         self._left: dict[str, float] = {}  # of the trials that have not ended
         self._foreseen: list[float] = []
         self._active: dict[str, Trial] = {}
+        self._fallbacks_said: set[str] = set()
         self._seconds_left: float | None = None
         self._lock = threading.Lock()
         self._work_done = self._seat_seconds = 0.0
@@ -134,6 +135,10 @@ class Progress:
 
     def _announce(self, before: TrialState, state: TrialState) -> None:
         name = state.trial.entry.name
+        for fallback in (each for step in state.steps.values() for each in step.fallbacks):
+            if fallback not in self._fallbacks_said:
+                self._fallbacks_said.add(fallback)
+                self._console.print(Text(fallback, "yellow"))
         if len(state.history) > len(before.history) and not self._console.is_terminal:
             epoch = state.history[-1]
             dev = next((k, v) for k, v in epoch["metrics"].items() if k.startswith("dev."))

@@ -128,8 +128,9 @@ def _unfinished(summary: Summary) -> Iterator[Text]:
         if state.running:
             lines.append(Text(f"running  {state.trial.entry.name}: {activity(state)}"))
         elif state.history and state.status == Status.PLANNED and not state.trained:
-            epochs = counted(len(state.history), "epoch")
-            lines.append(Text(f"waiting  {state.trial.entry.name}: to resume after {epochs}"))
+            saved = state.resumes_after
+            plan = "start again" if saved is None else f"resume after {counted(saved, 'epoch')}"
+            lines.append(Text(f"waiting  {state.trial.entry.name}: to {plan}"))
     yield from lines[:_MOST_LISTED]
     if len(lines) > _MOST_LISTED:
         yield Text(f"… and {len(lines) - _MOST_LISTED:,} more, which --json lists")

@@ -1,6 +1,6 @@
 """Comparisons in sentences and in tables."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,6 +24,7 @@ from orchestrator.reporting.table import (
 from orchestrator.reporting.wording import counted, listed
 from orchestrator.summary import Summary
 from orchestrator.workspace.records import Cell
+from orchestrator.workspace.trials import TRAINING
 from workloads.kinship import kin_of
 
 METHOD = (
@@ -84,7 +85,23 @@ class Verdicts:
             if not group.baseline:
                 baseline = self._labels.setting({design.by: design.baseline})
                 yield f"Not compared{self._labels.within(group)}, as there is no {baseline}."
+        yield from self._on_precision()
         yield from self._on_priors()
+
+    def _on_precision(self) -> Iterator[str]:
+        """A workspace may hold one model's trials from a CPU and from a GPU."""
+        by_model: defaultdict[object, Counter[str]] = defaultdict(Counter)
+        for state in self.comparisons.summary.states.values():
+            if training := state.results.get(TRAINING):
+                model = state.config["model.kind"], state.config.get("model.encoder")
+                by_model[model][training["provenance"]["device.precision"]] += 1
+        for counts in by_model.values():
+            if len(counts) > 1:
+                each = (f"{count:,} in {precision}" for precision, count in sorted(counts.items()))
+                yield (
+                    f"Trials of one model were trained in different precisions, {listed([*each])}, "
+                    "so rounding is part of any difference between them."
+                )
 
     def _on_priors(self) -> Iterator[str]:
         summary = self.comparisons.summary

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 
 from orchestrator.jobs import Job
@@ -14,7 +15,11 @@ from orchestrator.workspace.records import AnalysisEntry, step_name
 from workloads.analyses import ANALYSES
 from workloads.analyses.scores import Scores
 from workloads.analyses.subject import Subject
+from workloads.checkpoints import load_dev_probabilities
+from workloads.fast_paths import choose_path
 from workloads.models import load_classifier
+
+_EXAMPLES_TO_CHECK = 32
 
 
 def analyse(job: Job, name: str) -> bool:
@@ -35,8 +40,13 @@ def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
     with folder.kept_model().reading() as saved:
         trusted = attempt.job.entry.config.get("model.trust_remote_code", False)
         model = load_classifier(saved, trust_remote_code=trusted).to(attempt.device)
+        dev_probabilities = load_dev_probabilities(saved)
+    attempt.model = model
+    if attempt.job.fast_paths and model.fast_paths():
+        rows = model.tokenise(dataset.dev.sample(_EXAMPLES_TO_CHECK, 0))
+        choose_path(model.requires_grad_(False), rows, np.arange(len(rows)))
     with folder.attributions.editing() as attributions:
-        subject = Subject(model, dataset, attempt.tick, attributions)
+        subject = Subject(model, dataset, attempt.tick, attributions, dev_probabilities)
         findings = model.within_memory(lambda: analysis.run(subject))
     writers: dict[str, Callable[[Path], object]] = {
         **{f"{name}.parquet": partial(pq.write_table, t) for name, t in findings.tables.items()},

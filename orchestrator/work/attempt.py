@@ -17,13 +17,16 @@ import torch
 from orchestrator.jobs import Job
 from orchestrator.logs import output_to
 from orchestrator.provenance import software
+from orchestrator.resources import gpu_refusal
 from orchestrator.storage import LockLostError
 from orchestrator.workspace import data
 from orchestrator.workspace.outages import storage_trouble
 from orchestrator.workspace.steps import Step
-from workloads.devices import device_name, occupy, peak_memory_bytes, precision
-from workloads.errors import StorageError, headline
+from workloads.devices import device_name, occupy, peak_memory_bytes
+from workloads.errors import GpuError, StorageError, headline
 from workloads.examples import Dataset
+from workloads.gpus import VISIBILITY
+from workloads.models.base import Classifier
 
 
 @dataclass
@@ -33,6 +36,8 @@ class Attempt:
     device: torch.device
     passes: int
     confirm_lock: Callable[[], None]
+    model: Classifier | None = None  # once the work has one
+    _fallbacks_said: int = 0
     _done: int = 0
     _reported: float = field(default_factory=time.monotonic)
     _started: float = field(default_factory=time.time)
@@ -52,26 +57,35 @@ class Attempt:
 
     def tick(self, passes: int) -> None:
         self._done += passes
-        if time.monotonic() - self._reported >= 2 * self.step.folder.poll_seconds:
-            self.step.report(min(self._done / max(self.passes, 1), 1.0))
+        fallbacks = self.model.fallbacks if self.model else []
+        news, self._fallbacks_said = fallbacks[self._fallbacks_said :], len(fallbacks)
+        for fallback in news:
+            log(fallback)
+        if news or time.monotonic() - self._reported >= 2 * self.step.folder.poll_seconds:
+            self.step.report(min(self._done / max(self.passes, 1), 1.0), fallbacks)
             self._reported = time.monotonic()
 
-    def circumstances(self) -> dict[str, Any]:
+    def circumstances(self, *, graphed: bool = False) -> dict[str, Any]:
         """What every result records of how it came about."""
-        job, device = self.job, self.device
+        job, device, model = self.job, self.device, self.model
         assert job.entry.data
+        assert model
+        visible = next(filter(None, map(os.environ.get, VISIBILITY)), None) if job.gpus else None
+        path = (model.path.kernel or "plain") + (", CUDA graphs" if graphed else "")
         return {
             "started": self._started,
             "ended": time.time(),
             "data": job.entry.data.digests,
             "peak_memory_bytes": peak_memory_bytes(device),
+            "fallbacks": model.fallbacks,
             "provenance": {
                 **software(),
                 "device.host": socket.gethostname(),
                 "device.name": device_name(device),
-                "device.precision": precision(device),
+                "device.path": path,
+                "device.precision": model.path.precision,
                 "device.threads": str(job.threads),
-                "device.visible_gpus": os.environ.get("CUDA_VISIBLE_DEVICES") if job.gpus else None,
+                "device.visible_gpus": visible,
             },
         }
 
@@ -82,14 +96,15 @@ def attempt_step(
     """Do the work unless it is done, and say whether it is done now.
 
     An error of the work's own is recorded, not raised, so that it neither stops nor repeats the
-    rest of the sweep. One of the storage is waited out, or raised as a `StorageError`.
+    rest of the sweep. One of the storage is waited out, or raised as a `StorageError`; and a GPU
+    that cannot be used is a `GpuError`, before any work.
     """
 
     def once() -> bool:
         with step.claim() as confirm_lock:
             if done():
                 return True
-            with _logged(step), occupy(job.threads, gpu=job.gpus > 0) as device:
+            with _logged(step), occupy(job.threads, job.gpus > 0, job.gpu_bytes) as device:
                 failure = _try(work, Attempt(job, step, device, passes, confirm_lock))
             if failure:
                 confirm_lock()
@@ -99,8 +114,12 @@ def attempt_step(
         return True
 
     while True:
-        with suppress(LockLostError):  # whoever has it now may do the work, or may die too
+        try:
             return job.patiently(once)
+        except LockLostError:  # whoever has it now may do the work, or may die too
+            continue
+        except GpuError as error:
+            raise GpuError(gpu_refusal(socket.gethostname(), str(error))) from None
 
 
 def _try(work: Callable[[Attempt], None], attempt: Attempt) -> str | None:

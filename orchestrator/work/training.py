@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from orchestrator.jobs import Job
 from orchestrator.work.attempt import Attempt, attempt_step, log
 from orchestrator.workspace import data
-from workloads.checkpoints import Epoch, TrainingState
+from workloads.checkpoints import Epoch, TrainingState, save_dev_probabilities
 from workloads.models import save_classifier
 from workloads.spec import TrialSpec
 from workloads.training import Trainer
@@ -39,7 +40,10 @@ def _train(on_epoch: Callable[[Epoch], None], gives_up: GivesUp, attempt: Attemp
     folder, spec = job.trial.folder, TrialSpec.from_config(job.entry.config)
     assert job.entry.pretrained
     pretrained = data.load_pretrained(job.workspace, job.entry.pretrained)
-    trainer = Trainer(spec, attempt.dataset(), attempt.device, pretrained)
+    trainer = Trainer(
+        spec, attempt.dataset(), attempt.device, pretrained, fast_paths=job.fast_paths
+    )
+    attempt.model = trainer.model
     state, saver = trainer.state, _Saver(attempt, trainer.state)
     if folder.checkpoints.restore(state.restore):
         log(f"resumed after epoch {len(state.history)}, step {state.current.steps}")
@@ -49,7 +53,7 @@ def _train(on_epoch: Callable[[Epoch], None], gives_up: GivesUp, attempt: Attemp
     for epoch in trainer.epochs(attempt.tick, saver.checkpoint_if_due):
         given_up = gives_up(saver.epochs)
         if not (trainer.finished or given_up):  # after the last, the model is saved
-            saver.checkpoint()
+            saver.checkpoint_if_due()
         saver.history()
         figures = ", ".join(f"{name} {value:.4g}" for name, value in epoch.metrics.items())
         log(f"epoch {epoch.number}: {figures}")
@@ -66,8 +70,12 @@ def _train(on_epoch: Callable[[Epoch], None], gives_up: GivesUp, attempt: Attemp
         "parameters": model.parameter_counts(),
         "inputs": {"pretrained.digest": pretrained.digest, "encoder.revision": pretrained.revision},
     }
-    result |= attempt.circumstances()
-    save = partial(save_classifier, model)
+    result |= attempt.circumstances(graphed=trainer.stepper.graphed)
+
+    def save(saved: Path) -> None:
+        save_classifier(model, saved)
+        save_dev_probabilities(state.kept_dev_probabilities, saved)
+
     attempt.save(partial(folder.finish_training, save, saver.epochs, result, attempt.confirm_lock))
 
 
@@ -85,10 +93,9 @@ class _Saver:
         return [epoch._asdict() for epoch in self._state.history]
 
     def checkpoint_if_due(self) -> None:
-        if time.monotonic() - self._saved >= self._attempt.job.checkpoint_seconds:
-            self.checkpoint()
-
-    def checkpoint(self) -> None:
+        """By the clock, because on a GPU an epoch can take little longer than a checkpoint."""
+        if time.monotonic() - self._saved < self._attempt.job.checkpoint_seconds:
+            return
         state, save = self._state, self._folder.checkpoints.save
         self._attempt.save(lambda: save(len(state.history), state.current.steps, state.save))
         self._saved = time.monotonic()

@@ -15,6 +15,10 @@ class Checkpoints:
     def latest(self) -> str | None:
         return _latest(self.folder.names())
 
+    def epochs(self) -> int | None:
+        """How many whole epochs the latest holds, if there is one."""
+        return int(name.partition("-")[0]) if (name := self.latest()) else None
+
     def save(self, epochs: int, steps: int, write: Callable[[Path], None]) -> None:
         """Older ones go only afterwards, so that there are two whenever the worker is killed."""
         names, name = self.folder.names(), f"{epochs:06}-{steps:09}.safetensors"

@@ -1,6 +1,6 @@
 """A step is a trial's training or one analysis: a folder, done once `result.json` is there."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -23,6 +23,7 @@ class StepState:
     result: dict[str, Any] | None = None
     error: str | None = None
     share_done: float = 0.0
+    fallbacks: Sequence[str] = ()  # why it is slower on its GPU than it might be
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,17 @@ class Step:
         # The lock is read first: a step that ends meanwhile then shows as ended, not as planned.
         running = self.busy
         if result := self.result():
-            return StepState(Status.FINISHED, result, share_done=1.0)
+            return StepState(Status.FINISHED, result, None, 1.0, result.get("fallbacks", ()))
         return self.unfinished_state(running)
 
     def unfinished_state(self, running: bool) -> StepState:
         if running:
             progress = (self.folder / "progress.json").read_json() or {}
-            return StepState(Status.RUNNING, share_done=progress.get("share_done", 0.0))
+            return StepState(
+                Status.RUNNING,
+                share_done=progress.get("share_done", 0.0),
+                fallbacks=progress.get("fallbacks", ()),
+            )
         if failure := (self.folder / "failure.json").read_json():
             return StepState(Status.FAILED, error=failure["error"])
         return StepState(Status.PLANNED)
@@ -61,9 +66,10 @@ class Step:
         """Hold this while working, so that two commands never do one step at once."""
         return (self.folder / ".lock").lock()
 
-    def report(self, share_done: float) -> None:
+    def report(self, share_done: float, fallbacks: Sequence[str] = ()) -> None:
+        progress = {"share_done": share_done, "fallbacks": fallbacks}
         with suppress(OSError):
-            (self.folder / "progress.json").write_json({"share_done": share_done}, durable=False)
+            (self.folder / "progress.json").write_json(progress, durable=False)
 
     def reopen(self) -> None:
         (self.folder / "result.json").remove_file()

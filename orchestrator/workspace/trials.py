@@ -161,7 +161,10 @@ class Trial:
             return TrialState(self, self._all(Status.STOPPED), history[:epochs])
         training = folder.training.state()
         if not training.result:
-            return TrialState(self, self._all(Status.PLANNED) | {TRAINING: training}, history)
+            steps = self._all(Status.PLANNED) | {TRAINING: training}
+            if training.status == Status.RUNNING:
+                return TrialState(self, steps, history)
+            return TrialState(self, steps, history, resumes_after=folder.checkpoints.epochs())
         analyses = {each.name: folder.analysis(each).state() for each in self.entry.analyses}
         needed = folder.model.exists() or not all(each.result for each in analyses.values())
         if needed and not intact(folder.model, training.result["weights"]):
@@ -183,6 +186,8 @@ class TrialState:
     history: list[dict[str, Any]]
     lacks_weights: bool = False
     """It was trained, but its weights are damaged, or were freed and an analysis needs them."""
+    resumes_after: int | None = None
+    """The epochs in an interrupted trial's checkpoint, if it has one. Its history may be longer."""
 
     def outline(self) -> "TrialState":
         """Without the results, for keeping thousands."""
@@ -245,6 +250,9 @@ class TrialState:
     @property
     def work_left(self) -> Work:
         epochs, analyses = self.config["train.epochs"], self.trial.entry.analyses
-        done = max(epochs * self.steps[TRAINING].share_done, len(self.history))
+        training = self.steps[TRAINING]
+        interrupted = training.status in (Status.PLANNED, Status.FAILED)
+        kept = (self.resumes_after or 0) if interrupted else len(self.history)
+        done = max(epochs * training.share_done, kept)
         passes = sum(each.passes * (1 - self.steps[each.name].share_done) for each in analyses)
         return Work(epochs - done, passes)

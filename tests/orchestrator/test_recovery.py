@@ -1,13 +1,20 @@
 """Damaged files, lost workers and freed weights, a step at a time and without Ray."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from orchestrator import work
 from orchestrator.engine.losses import Losses
 from orchestrator.jobs import Queue
+from orchestrator.resources import ResourceSettings
+from orchestrator.work import analysis, training
 from orchestrator.workspace.upkeep import Inventory
+from workloads.analyses import scores
 from workloads.errors import InputError
+from workloads.inference import predict
+from workloads.steps import Stepper
 from workloads.training import Trainer
 
 
@@ -33,13 +40,13 @@ def cut(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
 
 
-def kill_after_epoch(job, number):
+def kill_after_epoch(job, number, checkpoint_seconds=0):
     def on_epoch(epoch):
         if epoch.number == number:
             raise Killed
 
     with pytest.raises(Killed):
-        work.train(job, on_epoch)
+        work.train(job.model_copy(update={"checkpoint_seconds": checkpoint_seconds}), on_epoch)
 
 
 def free(job, *names, profile=None):
@@ -100,7 +107,7 @@ def test_a_kill_while_a_checkpoint_is_written_leaves_the_two_before(record):
 def test_a_long_epoch_goes_on_from_its_last_timed_checkpoint(record, monkeypatch):
     job = record(None, "train.epochs=2", "prior.lambda=64")
     finish(job)
-    undisturbed, steps, step = figures(job), [], Trainer._step
+    undisturbed, steps, step = figures(job), [], Stepper.step
     job.trial.folder.drop_model()
     job.trial.folder.training.reopen()
 
@@ -110,7 +117,7 @@ def test_a_long_epoch_goes_on_from_its_last_timed_checkpoint(record, monkeypatch
             raise Killed
         return step(self, *arguments)
 
-    monkeypatch.setattr(Trainer, "_step", counted)
+    monkeypatch.setattr(Stepper, "step", counted)
     job = job.model_copy(update={"checkpoint_seconds": 0})
     for _ in range(2):
         with pytest.raises(Killed):
@@ -119,6 +126,47 @@ def test_a_long_epoch_goes_on_from_its_last_timed_checkpoint(record, monkeypatch
     assert len(steps) == 2 * 8 + 2, "only the two steps that were cut short are taken again"
     assert figures(job) == undisturbed
     assert not list(job.trial.folder.location.path.glob("superseded-*")), "the weights differ"
+
+
+def test_checkpoints_go_by_the_clock_and_not_by_epochs(record, monkeypatch):
+    """Each of an epoch's 8 steps takes a second."""
+    job, clock, step = (
+        record(None, "train.epochs=9", "model.max_text_tokens=4"),
+        SimpleNamespace(now=0),
+        Stepper.step,
+    )
+
+    def slow(self, *arguments):
+        clock.now += 1
+        return step(self, *arguments)
+
+    monkeypatch.setattr(Stepper, "step", slow)
+    monkeypatch.setattr(training, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    seconds = ResourceSettings().checkpoint_seconds
+    kill_after_epoch(job, 7, seconds)
+    state = job.trial.state()
+    assert (len(state.history), state.resumes_after, state.work_left.epochs) == (7, None, 9)
+    kill_after_epoch(job, 8, seconds)
+    assert job.trial.folder.checkpoints.folder.names() == ["000007-000000004.safetensors"]
+    assert (job.trial.state().resumes_after, job.trial.state().work_left.epochs) == (7, 2)
+    assert finish(job) == [8, 9]
+
+
+def test_scoring_takes_the_kept_epochs_predictions_on_dev(record, monkeypatch):
+    job, sizes = record(None, "train.epochs=3", "analyses=[]"), []
+    monkeypatch.setattr(
+        scores, "predict", lambda m, rows, t: sizes.append(len(rows)) or predict(m, rows)
+    )
+    finish(job)
+    reused = job.trial.state().file("scores", "predictions.parquet").path
+    before = reused.read_bytes()
+    assert sizes == [99]
+
+    monkeypatch.setattr(analysis, "load_dev_probabilities", lambda _: None)  # as in older trials
+    cut(reused)
+    finish(job)
+    assert sizes == [99, 54, 99]
+    assert reused.read_bytes() == before
 
 
 def test_losses_count_only_while_a_trial_makes_no_progress(record):

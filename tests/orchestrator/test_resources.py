@@ -3,6 +3,7 @@ import pytest
 
 from orchestrator.forecast import Rehearsals, makespan
 from orchestrator.resources import (
+    Needs,
     Node,
     ResourceSettings,
     Seats,
@@ -15,7 +16,8 @@ from orchestrator.workspace import Workspace
 from tests.support.commands import write_sweep
 from tests.support.plans import make_plan
 from workloads.datasets.store import DataStore
-from workloads.errors import InputError
+from workloads.errors import GpuError, InputError
+from workloads.gpus import Card, Survey
 
 GB = 1e9
 
@@ -36,7 +38,7 @@ GB = 1e9
     ],
 )
 def test_seats(nodes, wanted, trials, expected):
-    assert allocate(nodes, ResourceSettings(**wanted), trials, 4 * GB) == expected
+    assert allocate(nodes, ResourceSettings(**wanted), trials, Needs(4 * GB)) == expected
 
 
 @pytest.mark.parametrize("seed", range(50))
@@ -46,7 +48,7 @@ def test_cores_are_never_oversubscribed(seed):
         Node(int(rng.integers(1, 65)), int(rng.integers(2)), rng.uniform(1, 99) * GB)
         for _ in range(3)
     ]
-    seats = allocate(nodes, ResourceSettings(), int(rng.integers(1, 200)), 4 * GB)
+    seats = allocate(nodes, ResourceSettings(), int(rng.integers(1, 200)), Needs(4 * GB))
     assert 1 <= seats.count <= sum(node.cores // seats.threads for node in nodes)
 
 
@@ -55,7 +57,7 @@ def test_cores_are_never_oversubscribed(seed):
 )
 def test_what_no_node_has_is_refused(wanted, message):
     with pytest.raises(InputError, match=message):
-        allocate([Node(2, 0, GB)], ResourceSettings(**wanted), 1, GB)
+        allocate([Node(2, 0, GB)], ResourceSettings(**wanted), 1, Needs(GB))
 
 
 def test_the_last_job_decides_the_time_left():
@@ -63,24 +65,62 @@ def test_the_last_job_decides_the_time_left():
     assert makespan([9, 1, 1, 1], seats=2) == 9
 
 
+def with_cards(cores, count, free_gb, memory_gb=128, **survey):
+    cards = (Card("card", int(free_gb * GB), int(free_gb * GB), True),) * count
+    return Node(cores, count, memory_gb * GB, Survey(count, cards, **survey), "host")
+
+
 @pytest.mark.parametrize(
     ("nodes", "trials", "expected"),
     [
-        ([Node(16, 1, 64 * GB)], 12, Seats(4, 2, 0.25)),
-        ([Node(16, 4, 64 * GB)], 4, Seats(4, 2, 1)),  # no card is shared while another is idle
-        ([Node(16, 4, 64 * GB)], 6, Seats(6, 2, 0.5)),
-        ([Node(3, 1, 64 * GB)], 12, Seats(3, 1, 0.33)),  # each needs a core
-        ([Node(1, 2, 64 * GB)], 12, Seats(1, 1, 1)),
+        ([with_cards(16, 1, 80)], 39, Seats(8, 2, 0.125, 8.5 * GB)),
+        ([with_cards(16, 1, 24)], 39, Seats(2, 2, 0.5, 10.5 * GB)),
+        ([with_cards(16, 1, 8)], 39, Seats(1, 2, 1)),  # too small, so it may take all there is
+        ([with_cards(16, 1, 80), with_cards(16, 1, 24)], 39, Seats(4, 2, 0.5, 10.5 * GB)),
+        ([with_cards(16, 4, 80)], 4, Seats(4, 2, 1)),  # no card is shared while another is idle
+        ([with_cards(16, 4, 80)], 6, Seats(6, 2, 0.5, 38.5 * GB)),
+        ([with_cards(3, 1, 90)], 39, Seats(3, 1, 0.3333, 28.5 * GB)),  # each needs a core
+        ([with_cards(16, 1, 80, memory_gb=11)], 39, Seats(2, 2, 0.5, 38.5 * GB)),
+        ([with_cards(1, 2, 80)], 39, Seats(1, 1, 1)),
+        ([with_cards(16, 1, 80, exclusive=True)], 39, Seats(1, 2, 1)),
     ],
 )
-def test_small_models_share_a_card(nodes, trials, expected):
-    assert allocate(nodes, ResourceSettings(), trials, GB, most_on_a_gpu=4) == expected
+def test_trials_share_a_card_as_far_as_memory_and_cores_allow(nodes, trials, expected):
+    assert allocate(nodes, ResourceSettings(), trials, Needs(GB, 5 * GB, 8 * GB)) == expected
+
+
+@pytest.mark.parametrize("sharing", range(1, 101))
+def test_ray_puts_no_more_on_a_card_than_were_meant_to(sharing):
+    seats = allocate([with_cards(sharing, 1, 999)], ResourceSettings(), 999, Needs(GB, GB, GB))
+    assert seats.count == sharing == 10_000 // round(seats.gpus * 10_000)
+
+
+def test_a_share_that_the_user_set_has_no_limit():
+    seats = allocate([with_cards(16, 1, 8)], ResourceSettings(gpus=0.5), 9, Needs(GB, GB, 99 * GB))
+    assert seats == Seats(2, 2, 0.5, None)
+
+
+def test_an_unusable_gpu_is_refused_unless_none_is_wanted():
+    nodes = [with_cards(4, 1, 80), Node(4, 1, 64 * GB, Survey(1, problem="no kernels"), "b")]
+    with pytest.raises(GpuError, match=r"on b, no kernels\n.*resources\.gpus=0"):
+        allocate(nodes, ResourceSettings(), 9, Needs(GB))
+    assert allocate(nodes, ResourceSettings(gpus=0), 9, Needs(GB)) == Seats(8, 1, 0)
+
+
+def test_a_sweep_shares_a_card_by_default(tmp_path, encoder):
+    path = write_sweep(tmp_path / "s.yaml", encoder, seeds=list(range(12)))
+    workspace = Workspace.open(tmp_path)
+    rehearsals = Rehearsals(
+        make_plan(load_sweep(str(path)), workspace, DataStore(tmp_path)), workspace
+    )
+    counts = [rehearsals.forecast([with_cards(16, 1, gb)]).seats.count for gb in (80, 15, 4)]
+    assert counts == [12, 4, 1]
 
 
 def test_an_autoscalers_nodes_are_as_declared(monkeypatch):
     monkeypatch.setenv("XSTANCE_AUTOSCALER", "nodes=2,cpus=4,gpus=1 nodes=1,cpus=8,gpus=0")
     assert [node[:2] for node in autoscaled_nodes()] == [(4, 1), (4, 1), (8, 0)]
-    assert allocate(autoscaled_nodes(), ResourceSettings(gpus=0), 99, GB) == Seats(16, 1, 0)
+    assert allocate(autoscaled_nodes(), ResourceSettings(gpus=0), 99, Needs(GB)) == Seats(16, 1, 0)
     monkeypatch.setenv("XSTANCE_AUTOSCALER", "8")
     with pytest.raises(InputError, match="should look like nodes="):
         autoscaled_nodes()

@@ -18,6 +18,15 @@ SIZES = {
     "intermediate_size": 64,
     "initializer_range": 0.2,  # attention that is far from uniform shows more mistakes
 }
+ARCHITECTURES = {
+    "bert": {},
+    "distilbert": {"hidden_dim": 64},
+    "roberta": {"type_vocab_size": 1},
+    "electra": {"embedding_size": 16},
+    "modernbert": {"local_attention": 32, "cls_token_id": 2, "sep_token_id": 3},
+    "mpnet": {},
+    "deberta-v2": {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]},
+}
 
 
 def save_tiny_encoder(folder, dataset, architecture="bert", seed=0, **settings):

@@ -6,11 +6,13 @@ import torch
 
 from tests.support.encoders import SIZES
 from workloads.benchmarks.attributions import Attributing
-from workloads.benchmarks.encoder_step import PADDED_LENGTH, PRIOR, packed_step, padded_step
+from workloads.benchmarks.encoder_step import PADDED_LENGTH, PRIOR, PackedStep, padded_step
 from workloads.benchmarks.results import OURS, Comparison, document
-from workloads.benchmarks.synthetic import ANNOTATED, IMDB, SST, made_up
+from workloads.benchmarks.synthetic import ANNOTATED, IMDB, SST, made_up, made_up_vast
 from workloads.benchmarks.timing import compare
+from workloads.benchmarks.trials import first_papers_trial, lstms_side_by_side, trial
 from workloads.benchmarks.twins import BERT_BASE, Twins
+from workloads.errors import InputError
 
 CPU = torch.device("cpu")
 
@@ -34,7 +36,7 @@ def test_the_made_up_data_has_the_real_lengths(twins):
 
 
 def test_the_steps_have_the_same_loss(twins):
-    with_prior, without = packed_step(twins, prior=PRIOR)(), packed_step(twins)()
+    with_prior, without = PackedStep(twins, prior=PRIOR)(), PackedStep(twins)()
     assert with_prior > 1.1 * without
     for length in (PADDED_LENGTH, None):
         torch.testing.assert_close(padded_step(twins, twins.plain("eager"), length)(), with_prior)
@@ -70,3 +72,27 @@ def test_a_ratio_is_the_median_of_the_rounds_own():
         "  slow: 8 s (3 to 20), 2 MB; xstance is 3.00 times as fast",
         "  limit: 1 s (0.5 to 5), 2 MB; xstance takes 2.00 times as long",
     ]
+
+
+def test_a_whole_trial_is_timed_and_names_its_path():
+    dataset, said = made_up_vast((64, 8, 8)), []
+    assert np.mean([len(each.text.split()) + 6 for each in dataset.train]) == pytest.approx(
+        129, 0.1
+    )
+    found = first_papers_trial(BERT_BASE | SIZES, dataset, 2, CPU, 1, said.append)
+    assert [line.partition(":")[0] for line in said] == ["epoch 1", "epoch 2"]
+    assert found.notes[1] == "xstance took the plain path in float32."
+    assert document("trial", [found])["speedup"] is None
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="it would run")
+def test_a_whole_trial_is_refused_with_no_gpu():
+    with pytest.raises(InputError, match="needs a GPU"):
+        trial(None, print)
+
+
+@pytest.mark.slow
+def test_lstms_are_timed_together_and_in_turn():
+    found = lstms_side_by_side(SST._replace(examples=64, vocabulary=50), 2, CPU, 1, print)
+    assert list(found.speedups) == ["one after another"]
+    assert found.peak_bytes[OURS] > found.peak_bytes["one after another"] > 0

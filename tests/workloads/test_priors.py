@@ -8,6 +8,7 @@ from scipy.special import rel_entr
 from transformers import AutoModel
 
 from tests.support.encoders import save_tiny_encoder
+from tests.support.objectives import losses_of
 from workloads.attributions import METHODS
 from workloads.balance import Balance, Scales
 from workloads.batching import Part
@@ -57,7 +58,7 @@ def agrees_with_finite_differences(model, examples, settings):
 
     def loss():
         torch.manual_seed(1)
-        return objective.losses(rows.batch(batch, CPU))["prior"]
+        return losses_of(objective, batch)["prior"]
 
     loss().backward()
     for part in ("encoder.layer.0", "document.directions", "embedding"):
@@ -100,7 +101,8 @@ def test_a_prior_scores_as_the_analyses_do_and_only_annotated_rows_pay(any_model
     embed = any_model.embed
     any_model.embed = lambda batch: seen.extend(batch.indices) or embed(batch)
     any_model.train()
-    assert penalty(batch, output).item() == pytest.approx(expected.mean().item(), rel=1e-3)
+    omega = penalty.compute(batch, output, penalty.prepare(batch))
+    assert omega.item() == pytest.approx(expected.mean().item(), rel=1e-3)
     assert set(seen) == set(few.annotated)
     assert any_model.training
 
@@ -112,7 +114,9 @@ def test_maw_of_chosen_layers_is_that_of_the_eager_model(model, few, encoder, la
     eager = AutoModel.from_pretrained(encoder, attn_implementation="eager").eval()
     maps = eager(alone.token_ids[None], None, alone.segments[None], output_attentions=True)
     maw = sum(maps.attentions[layer].mean((0, 1, 2)) for layer in chosen)
-    ours = Objective(model, rows, {"prior": prior(layers=layers)}).losses(alone)["prior"]
+    ours = losses_of(Objective(model, rows, {"prior": prior(layers=layers)}), alone.indices)[
+        "prior"
+    ]
     assert ours.item() == pytest.approx(Targets.of(rows).omega(alone, maw).item(), rel=1e-4)
 
 
@@ -189,7 +193,9 @@ def test_training_lowers_the_prior(make_spec, make_lstm_spec, sample, few, attri
             batch = trainer.train_rows.batch(few.annotated, CPU)
             with trainer.model.evaluating(), torch.no_grad():
                 draws = range(20 if attribution == "eg" else 1)
-                return sum(trainer.objective.losses(batch)["prior"].item() for _ in draws)
+                return sum(
+                    losses_of(trainer.objective, batch.indices)["prior"].item() for _ in draws
+                )
 
         before = measured()
         assert len(list(trainer.epochs())) == 4
@@ -203,7 +209,7 @@ def test_at_the_balanced_weight_the_two_gradients_are_as_long(make_lstm_spec, sa
     objective = Objective(trainer.model, trainer.train_rows, {"prior": settings})
     weights, squares = list(trainer.model.parameters()), {"cross_entropy": 0, "prior": 0}
     for indices in trainer.batches(np.random.default_rng(0)):
-        losses = objective.losses(trainer.train_rows.batch(indices, CPU))
+        losses = losses_of(objective, indices)
         for name in (each for each in squares if losses[each].requires_grad):
             slopes = torch.autograd.grad(
                 losses[name], weights, retain_graph=True, allow_unused=True

@@ -50,7 +50,7 @@ def test_fine_tuning_is_the_usual_loop_and_resumes(make_spec, small, tmp_path):
     scheduler = get_scheduler("linear", optimiser, num_warmup_steps=3, num_training_steps=12)
     for epoch in range(1, 5):
         for indices in plain.batches(np.random.default_rng([0, epoch])):
-            plain.objective.backward(indices)
+            plain.objective.backward(plain.objective.pieces(indices))
             assert torch.nn.utils.clip_grad_norm_(weights.values(), 0.1) > 0.1
             optimiser.step()
             scheduler.step()

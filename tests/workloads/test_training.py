@@ -5,16 +5,23 @@ import pytest
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
+from tests.support.objectives import losses_of
 from workloads.batching import shuffled_batches
 from workloads.checkpoints import EpochSoFar
+from workloads.devices import PLAIN, ComputePath
+from workloads.examples import Span, Split
 from workloads.inference import predict
 from workloads.metrics import macro_f1
 from workloads.models import save_classifier
+from workloads.models.transformer import FLASH
 from workloads.rehearsal import rehearse
 from workloads.training import DivergedError, Trainer
 
 CPU = torch.device("cpu")
+SPAN = (Span(0, 1),)
 
 
 @pytest.fixture
@@ -59,6 +66,7 @@ def test_the_best_dev_epoch_is_kept_and_survives_a_restart_at_any_epoch(make_spe
             resumed.state.save(checkpoint)
     assert [epoch.metrics for epoch in resumed.state.history] == curve
     assert same_weights(resumed.kept_model(), kept)
+    assert np.array_equal(resumed.state.kept_dev_probabilities, predict(kept, whole.dev_rows))
 
     checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
     assert not Trainer(spec, small, CPU).state.restore(checkpoint)
@@ -78,7 +86,7 @@ def test_the_loss_is_cross_entropy_plus_lambda_omega_over_the_whole_batch(make_s
             maw = output.attention.detach().numpy() * (rows[index].parts == 1)
             oracle, gamma = targets[index]
             total += 1000 * np.average((maw / maw.sum() - oracle) ** 2, weights=gamma)
-    loss = trainer.objective.losses(rows.batch(np.arange(10), CPU))["loss"]
+    loss = losses_of(trainer.objective, np.arange(10))["loss"]
     assert loss.item() == pytest.approx(total / 10, rel=1e-5)
 
 
@@ -89,7 +97,7 @@ def test_a_batch_in_pieces_has_the_gradient_of_the_whole(make_spec, small, monke
     for budget in (100_000, 300, 1):
         monkeypatch.setitem(model.token_budget, "cpu", budget)
         model.zero_grad()
-        losses = dict(trainer.objective.backward(indices))
+        losses = trainer.objective.backward(trainer.objective.pieces(indices))
         pieces = len(list(model.batches(trainer.train_rows, indices)))
         outcomes[pieces] = losses, [w.grad for w in model.parameters() if w.grad is not None]
     assert len(outcomes) == 3
@@ -129,7 +137,7 @@ def test_running_out_of_memory_splits_the_batch_and_keeps_its_gradient(make_spec
 def test_a_gpu_that_is_too_small_for_the_batch_trains_on(make_spec, sample):
     gpu, spec = torch.device("cuda"), make_spec({"train.batch_size": 10**6})
     dataset = replace(sample, train=sample.train.take(np.tile(np.arange(243), 40)))
-    trainer = Trainer(spec, dataset, gpu)
+    trainer = Trainer(spec, dataset, gpu, fast_paths=False)
     trainer.model.token_budget = {"cuda": 2**22}
     torch.cuda.reset_peak_memory_stats()
     next(trainer.steps(1, EpochSoFar()))
@@ -141,6 +149,7 @@ def test_a_gpu_that_is_too_small_for_the_batch_trains_on(make_spec, sample):
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert trainer.model.tokens_at_once < 2**22
+    assert "ran out of" in trainer.model.fallbacks[0]
 
 
 def test_training_fits_the_training_set(make_spec, small):
@@ -196,15 +205,54 @@ def test_a_rehearsal_foresees_the_size_of_weights_and_checkpoints(
     assert foreseen.weight_bytes == pytest.approx(tensor_bytes("weights.safetensors"), rel=0.01)
 
 
-@pytest.mark.parametrize("kind", ["transformer", "lstm"])
-def test_a_step_never_waits_for_its_device(make_spec, make_lstm_spec, small, kind):
+class Transfers(TorchDispatchMode):
+    """Counts the operators that take a tensor of the host to the meta device."""
+
+    count = 0
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        output = operator(*args, **kwargs or {})
+        given, made = ([t for t in tree_leaves(x) if torch.is_tensor(t)] for x in (args, output))
+        from_host = any(t.is_cpu and t.ndim for t in given)
+        self.count += from_host and any(t.is_meta for t in made)
+        return output
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "attribution"),
+    [
+        ("transformer", ComputePath(kernel=FLASH), "maw"),
+        *(("transformer", PLAIN, each) for each in ("maw", "rollout", "gi", "ig", "eg")),
+        *(("lstm", PLAIN, each) for each in ("maw", "gi")),
+    ],
+)
+def test_a_step_never_waits_for_its_device(
+    make_spec, make_lstm_spec, small, kind, path, attribution
+):
     """The meta device takes a GPU's route and holds no values, so reading one would raise."""
-    penalties = {"prior.lambda": 1, "diversity.weight": 1, "train.clip_norm": 1}
-    lstm = make_lstm_spec(penalties | {"model.variant": "orthogonal"})
-    trainer = Trainer(lstm if kind == "lstm" else make_spec(penalties), small, torch.device("meta"))
-    trainer.model.token_budget = {"meta": 300}
-    assert trainer.objective.backward(np.arange(32))["loss"].is_meta
-    assert sum(weight.grad is not None for weight in trainer.model.parameters()) > 10
+    settings = {"prior.lambda": 1, "prior.attribution": attribution, "prior.steps": 1}
+    settings |= {"diversity.weight": 1, "train.clip_norm": 1}
+    lstm = make_lstm_spec(settings | {"model.variant": "orthogonal"})
+    few = small.train.take(small.train.annotated[:2])
+    short = Split.of(
+        e._replace(text="a b", candidates=("pro", e.label), rationale=SPAN) for e in few
+    )
+    spec, meta = lstm if kind == "lstm" else make_spec(settings), torch.device("meta")
+    objective = Trainer(spec, replace(small, train=short), meta).objective
+    objective.model.path = path
+    inputs = objective.prepare(np.arange(2), bucketed=objective.capturable)
+    with Transfers() as transfers:
+        assert objective.backward([inputs])["loss"].is_meta
+    assert sum(weight.grad is not None for weight in objective.model.parameters()) > 10
+    if (kind, attribution) == ("transformer", "maw"):
+        assert transfers.count == 1
+
+
+def test_the_next_batch_is_prepared_before_the_loss_is_read(make_spec, small):
+    trainer, prepared = Trainer(make_spec(), small, CPU), []
+    prepare = trainer.stepper.prepare
+    trainer.stepper.prepare = lambda indices: prepared.append(indices) or prepare(indices)
+    assert [len(prepared) for _ in trainer.steps(1, EpochSoFar())] == [2, 3, 3]
 
 
 @pytest.mark.gpu

@@ -35,7 +35,7 @@ class Scores(Analysis):
         return type(self)(methods=[*self.methods, *attributions])
 
     def passes(self, dataset: Dataset) -> int:
-        parts = *self._splits(dataset).values(), _highlighted(dataset.test)
+        parts = dataset.test, _highlighted(dataset.test)  # training has predicted dev
         return sum(map(len, parts)) + sum(len(s) * m.passes for m, s in self._on_dev(dataset))
 
     def run(self, subject: Subject) -> Findings:
@@ -70,8 +70,10 @@ def _predictions(subject: Subject, splits: dict[str, Split]) -> tuple[Metrics, p
     metrics: Metrics = {}
     tables = []
     for split, examples in splits.items():
-        rows = model.with_features(model.tokenise(examples))
-        probabilities = predict(model, rows, subject.tick)
+        rows = model.tokenise(examples)
+        probabilities = subject.dev_probabilities if split == "dev" else None
+        if probabilities is None:
+            probabilities = predict(model, model.with_features(rows), subject.tick)
         gold, predicted = rows.labels, probabilities.argmax(1)
         metrics |= prefixed(split, classification_metrics(gold, probabilities, model.labels))
         for tag, subset in examples.by_tag().items():

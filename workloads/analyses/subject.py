@@ -26,6 +26,8 @@ class Subject:
     tick: Tick = no_tick
     folder: Path | None = None
     """Where attributions are kept for other analyses. It must belong to these weights alone."""
+    dev_probabilities: NDArray[np.float32] | None = None
+    """What the model gave on dev in the epoch that was kept, if training has left that."""
 
     def __post_init__(self) -> None:
         self.model.eval().requires_grad_(False)

@@ -55,5 +55,5 @@ class Differentiable(Method):
 
 def generators(batch: Batch, seed: int) -> list[np.random.Generator]:
     """One for each example, seeded by its tokens: its draws are the same in any batch."""
-    examples = np.split(batch.token_ids.cpu().numpy(), np.cumsum(batch.lengths)[:-1])
+    examples = np.split(batch.ids_and_parts()[0], np.cumsum(batch.lengths)[:-1])
     return [np.random.default_rng(np.append(ids, seed).astype(np.uint32)) for ids in examples]

@@ -90,4 +90,4 @@ def _classes(model: Classifier, batch: Batch) -> Tensor:
     if batch.candidates is None:
         return torch.arange(len(model.labels), device=batch.device)[:, None].expand(-1, len(batch))
     order = batch.candidates.argsort(dim=1, descending=True, stable=True)
-    return order[:, : int(batch.candidates.sum(1).max())].T
+    return order[:, : batch.most_candidates].T

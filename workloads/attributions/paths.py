@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from workloads.batching import Batch, Part, Rows, Tokens
 from workloads.examples import Split
 from workloads.inference import PASSES_PER_GRADIENT
 from workloads.models.base import Classifier
+from workloads.transfer import to_device
 
 _BACKGROUND = 256  # training examples that an analysis draws its baselines from
 
@@ -88,13 +88,17 @@ class ExpectedGradients(PathMethod):
     def path(self, model: Classifier, batch: Batch) -> Iterator[Step]:
         embeddings, background = model.embed(batch), self._background
         bounds = np.cumsum(batch.lengths)[:-1]
-        ids, parts = (np.split(x.cpu().numpy(), bounds) for x in (batch.token_ids, batch.parts))
+        ids, parts = (np.split(each, bounds) for each in batch.ids_and_parts())
         rngs = generators(batch, self.seed)
         for _ in range(self.steps):
             donors = [background[int(rng.integers(len(background)))] for rng in rngs]
-            borrowed = torch.tensor(np.concatenate(list(map(_borrow, ids, parts, donors))))
-            baseline = model.embed(replace(batch, token_ids=borrowed.to(batch.device)))
-            shares = embeddings.new_tensor([rng.random() for rng in rngs])[batch.owners, None]
+            on_host = {
+                "ids": torch.tensor(np.concatenate(list(map(_borrow, ids, parts, donors)))).long(),
+                "shares": torch.tensor([rng.random() for rng in rngs], dtype=embeddings.dtype),
+            }
+            drawn = to_device(on_host, batch.device)
+            baseline = model.embed(batch.with_ids(drawn["ids"]))
+            shares = drawn["shares"][batch.owners, None]
             yield Step(baseline.lerp(embeddings, shares), (embeddings - baseline) / self.steps)
 
 

@@ -6,10 +6,13 @@ from workloads.benchmarks.encoder_step import encoder_step
 from workloads.benchmarks.lstm_epoch import lstm_epoch
 from workloads.benchmarks.priors import maw_prior, priors
 from workloads.benchmarks.results import Benchmark
+from workloads.benchmarks.trials import shared_gpu, trial
 
 BENCHMARKS: dict[str, Benchmark] = {
     "encoder-step": encoder_step,
     "lstm-epoch": lstm_epoch,
+    "trial": trial,
+    "shared-gpu": shared_gpu,
     "analyses": analyses,
     "maw-prior": maw_prior,
     "priors": priors,

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from functools import partial
 from statistics import median
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,14 +13,16 @@ from torch import Tensor, nn
 
 from workloads.benchmarks.results import OURS, Comparison, Say
 from workloads.benchmarks.synthetic import ANNOTATED, BATCH_SIZE
-from workloads.benchmarks.timing import Contender, compare, seconds_of
+from workloads.benchmarks.timing import Contender, compare, path_notes, seconds_of
 from workloads.benchmarks.twins import BERT_BASE, Padded, PlainClassifier, Twins, pad
-from workloads.devices import best_device, mixed_precision, precision
+from workloads.cuda_graphs import Recorder
+from workloads.devices import best_device, best_precision, mixed_precision
 from workloads.models.cpu_kernels import use_cpu_kernels
 from workloads.objective import Objective
 from workloads.penalties.base import PenaltySettings
 from workloads.penalties.prior import PriorSettings
 from workloads.rationales import Targets
+from workloads.steps import stepper_for
 
 PADDED_LENGTH = 263  # 250 of text, 10 of topic and 3 special tokens
 LAMBDA = 16384
@@ -37,13 +40,16 @@ def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
         f"BERT-base with the prior, forward and backward: {BATCH_SIZE} examples of "
         f"{np.mean(lengths):.0f} tokens on average, {ANNOTATED} annotated"
     )
-    contenders = {
-        OURS: packed_step(twins, prior=PRIOR),
+    ours, dense = PackedStep(twins, prior=PRIOR), _dense_step(twins)
+    contenders: dict[str, Contender] = {
+        OURS: ours,
         f"transformers, eager, padded to {PADDED_LENGTH}": padded_step(twins, eager, PADDED_LENGTH),
         f"the same, padded to the longest, {max(lengths)}": padded_step(twins, eager),
         "the same, with SDPA and no prior": padded_step(twins, fused, prior=False),
-        "the dense layers alone, on real tokens": _dense_step(twins),
+        "the dense layers alone, on real tokens": dense,
     }
+    if device.type == "cuda":  # where launching them from Python may take longer than they do
+        contenders["the same, as a CUDA graph"] = _graph_of(dense)
     comparison = compare(task, contenders, device, repeats, say)
     seconds = median(comparison.seconds[OURS])
     rate, peak = _operations(twins) / seconds, _peak_rate(device)
@@ -52,20 +58,28 @@ def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
         "reaches in one large matrix product.",
         f"20 epochs of VAST are {_STEPS_OF_A_TRIAL:,} such steps: "
         f"{_STEPS_OF_A_TRIAL * seconds / 60:,.1f} min, without the optimiser.",
+        *path_notes(ours.stepper),
     )
     return [replace(comparison, notes=notes)]
 
 
-def packed_step(twins: Twins, **penalties: PenaltySettings) -> Contender:
-    """What a trial does. The step returns its loss."""
-    objective = Objective(twins.model, twins.rows, penalties)
+class PackedStep:
+    """What a trial does, on the host and on the device, but for the update. It returns the loss."""
 
-    def step() -> Tensor:
-        loss = objective.backward(twins.batch.indices)["loss"]
-        twins.model.zero_grad()
-        return loss
+    def __init__(self, twins: Twins, **penalties: PenaltySettings) -> None:
+        objective, self._indices = (
+            Objective(twins.model, twins.rows, penalties),
+            twins.batch.indices,
+        )
+        self.stepper = stepper_for(objective, _NoUpdate(twins.model.parameters(), {}))
 
-    return step
+    def __call__(self) -> Tensor:
+        return self.stepper.step(self.stepper.prepare(self._indices), seed=0, rate=0)["loss"]
+
+
+class _NoUpdate(torch.optim.Optimizer):
+    def step(self, closure: Any = None) -> Any:
+        pass
 
 
 def padded_step(
@@ -74,7 +88,8 @@ def padded_step(
     batch = twins.batch
     inputs = Padded.of(batch, length)
     oracle, gamma = (
-        pad(batch, each, length) for each in Targets.of(twins.rows).along(batch).float()
+        pad(batch, each, length)
+        for each in Targets.of(twins.rows).along(batch).to(batch.device).float()
     )
 
     def step() -> Tensor:
@@ -95,18 +110,26 @@ def padded_step(
 def _dense_step(twins: Twins) -> Contender:
     """The limit: their matrix products, with no attention, activation, norm or dropout."""
     layers, device = _dense_layers(twins), twins.model.device
-    noise = partial(torch.randn, device=device, dtype=getattr(torch, precision(device)))
+    precision = best_precision(device)
+    noise = partial(torch.randn, device=device, dtype=getattr(torch, precision))
     widths = {layer.in_features for layer in layers}
     values = {width: noise(sum(twins.batch.lengths), width) for width in widths}
 
     def step() -> None:
         for layer in layers:
-            with mixed_precision(device):
+            with mixed_precision(device, precision):
                 output = layer(values[layer.in_features].detach().requires_grad_())
             output.backward(values[layer.out_features])
         twins.model.zero_grad()
 
     return step
+
+
+def _graph_of(step: Contender) -> Contender:
+    """A graph does not keep its inputs alive, so the step must outlive it."""
+    recorder = Recorder()
+    recorder.warm_up(step)
+    return recorder.record(step)[0]
 
 
 def _dense_layers(twins: Twins) -> list[nn.Linear]:
@@ -123,7 +146,7 @@ def _operations(twins: Twins) -> int:
 
 def _peak_rate(device: torch.device) -> float:
     size = 8192 if device.type == "cuda" else 4096
-    layer = nn.Linear(size, size, device=device, dtype=getattr(torch, precision(device)))
+    layer = nn.Linear(size, size, device=device, dtype=getattr(torch, best_precision(device)))
     use_cpu_kernels(layer.requires_grad_(False))
     product = partial(layer, torch.randn_like(layer.weight))
     return 2 * size**3 / min(seconds_of(product, device) for _ in range(5))

@@ -1,5 +1,6 @@
 """An epoch of the Orthogonal LSTM, beside a Python loop over `nn.LSTMCell`, and `nn.LSTM`."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from workloads.batching import Batch
 from workloads.benchmarks.results import OURS, Comparison, Say
 from workloads.benchmarks.synthetic import IMDB, SST, Shape, lstm_trainer, made_up
-from workloads.benchmarks.timing import Contender, compare
+from workloads.benchmarks.timing import Contender, compare, path_notes
 from workloads.benchmarks.twins import pad
 from workloads.checkpoints import EpochSoFar
 from workloads.devices import best_device, flushing_denormals
@@ -47,7 +48,8 @@ def _on(shape: Shape, steps: int, repeats: int | None, say: Say) -> Comparison:
         ),
     }
     longest = sorted(batches, key=lambda batch: max(batch.lengths))[-2:]
-    return compare(task, contenders, device, repeats, say, {_LOOP: partial(looping, longest)})
+    comparison = compare(task, contenders, device, repeats, say, {_LOOP: partial(looping, longest)})
+    return replace(comparison, notes=path_notes(trainer.stepper))
 
 
 class PlainLstm(nn.Module):

@@ -49,6 +49,6 @@ def _rounded(seconds: float) -> str:
 def document(name: str, shapes: Sequence[Comparison]) -> dict[str, Any]:
     return {
         "benchmark": name,
-        "speedup": next(iter(shapes[0].speedups.values())),
+        "speedup": next(iter(shapes[0].speedups.values()), None),
         "shapes": [vars(each) | {"speedups": each.speedups} for each in shapes],
     }

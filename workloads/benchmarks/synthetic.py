@@ -39,6 +39,23 @@ def made_up(shape: Shape, size: int) -> Split:
     return Split.of(Example(str(n), text, "ab"[n % 2]) for n, text in enumerate(texts))
 
 
+def made_up_vast(sizes: tuple[int, int, int] = (13_477, 2062, 3006)) -> Dataset:
+    """Texts whose words are one token each, and 4% of them annotated, as in the whole of VAST."""
+    rng = np.random.default_rng(0)
+
+    def words(count: int) -> str:
+        return " ".join(f"w{int(rank)}" for rank in 30_000 ** rng.random(count))
+
+    def example(number: int) -> Example:
+        length = round(np.interp(rng.random(), np.linspace(0, 1, len(_VAST)), _VAST))
+        text = words(length - 6)  # beside 3 special tokens and 3 of the topic
+        rationale = (Span(0, len(text) // 4 + 1),) if number % 25 == 0 else None
+        return Example(str(number), text, STANCES[number % 3], words(3), rationale)
+
+    train, dev, test = (Split.of(map(example, range(size))) for size in sizes)
+    return Dataset(STANCES, train, dev, test)
+
+
 def lstm_trainer(
     shape: Shape, variant: str, dataset: Dataset, device: torch.device, **model: object
 ) -> Trainer:

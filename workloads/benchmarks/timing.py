@@ -8,11 +8,12 @@ from itertools import accumulate
 import torch
 
 from workloads.benchmarks.results import Comparison, Say
-from workloads.devices import device_name, precision
+from workloads.devices import best_precision, device_name
+from workloads.steps import Stepper
 
 Contender = Callable[[], object]
 
-_REPEATS = 3
+_REPEATS = {"cpu": 3, "cuda": 9}
 
 
 def compare(
@@ -32,16 +33,27 @@ def compare(
     for name, contender in {**contenders, **(warm_ups or {})}.items():
         say(f"warm-up, {name}")
         peaks[name] = _peak_bytes(contender, device)
+        if device.type == "cuda":
+            contender()  # a CUDA graph is recorded the second time that its shapes come
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    repeats = repeats or _REPEATS
+    repeats = repeats or _REPEATS[device.type]
     for round_ in range(1, repeats + 1):
         for name, contender in contenders.items():
             seconds[name].append(seconds_of(contender, device))
             say(f"round {round_} of {repeats}, {name}: {seconds[name][-1]:.3g} s")
+    return Comparison(task, hardware(device), seconds, peaks)
+
+
+def hardware(device: torch.device) -> str:
     threads, version = f"{torch.get_num_threads()} threads", f"torch {torch.__version__}"
-    numbers = "float32" if precision(device) == "float32" else "bfloat16 in transformers"
-    hardware = ", ".join([device_name(device), threads, version, numbers])
-    return Comparison(task, hardware, seconds, peaks)
+    numbers = "float32" if best_precision(device) == "float32" else "bfloat16 in transformers"
+    return ", ".join([device_name(device), threads, version, numbers])
+
+
+def path_notes(stepper: Stepper) -> tuple[str, ...]:
+    """Which path was timed, so that a fall back to a slower one cannot pass for the fast one."""
+    graphs = ", with CUDA graphs" if stepper.graphed else ""
+    return f"xstance took {stepper.model.path}{graphs}.", *stepper.model.fallbacks
 
 
 def seconds_of(contender: Contender, device: torch.device) -> float:

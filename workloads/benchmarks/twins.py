@@ -13,7 +13,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from workloads.batching import Batch, Part
 from workloads.benchmarks.synthetic import STANCES, stance_rows
-from workloads.devices import mixed_precision
+from workloads.devices import Precision, best_precision, mixed_precision
+from workloads.fast_paths import choose_path
 from workloads.models.transformer import TransformerClassifier, TransformerSettings
 
 BERT_BASE = {"model_type": "bert"}
@@ -35,12 +36,15 @@ class Twins:
         self.model.to(device).train()
         self.rows = stance_rows(vocabulary=self._original.config.vocab_size)
         self.batch = self.rows.batch(np.arange(len(self.rows)), device)
+        choose_path(self.model, self.rows, self.batch.indices)
 
     def plain(self, attention: str) -> "PlainClassifier":
         """With one of transformers' own implementations of attention."""
         encoder = copy.deepcopy(self._original)
         encoder.set_attn_implementation(attention)
-        twin = PlainClassifier(encoder, copy.deepcopy(self.model.head))
+        twin = PlainClassifier(
+            encoder, copy.deepcopy(self.model.head), best_precision(self.model.device)
+        )
         return twin.to(self.model.device).train(self.model.training)
 
 
@@ -67,10 +71,11 @@ def pad(batch: Batch, values: Tensor, length: int | None = None) -> Tensor:
 
 
 class PlainClassifier(nn.Module):
-    def __init__(self, encoder: Any, head: nn.Module) -> None:
+    def __init__(self, encoder: Any, head: nn.Module, precision: Precision) -> None:
         super().__init__()
         self.encoder = encoder
         self.head = head
+        self.precision = precision
 
     def embed(self, ids: Tensor) -> Tensor:
         return self.encoder.get_input_embeddings()(ids)
@@ -79,7 +84,7 @@ class PlainClassifier(nn.Module):
         self, embeddings: Tensor, inputs: Padded, *, with_attention: bool = False
     ) -> tuple[Tensor, tuple[Tensor, ...]]:
         """The logits, and if asked each layer's attention, [B, heads, queries, keys]."""
-        with mixed_precision(embeddings.device):
+        with mixed_precision(embeddings.device, self.precision):
             output = self.encoder(
                 inputs_embeds=embeddings,
                 attention_mask=inputs.real,

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from workloads.batching import Batch, Rows, Tokens, token_table
 from workloads.datasets.store import DataStore
+from workloads.devices import PLAIN, ComputePath
 from workloads.examples import Dataset, Example, Indices, Split
 from workloads.settings import Settings
 
@@ -72,7 +73,31 @@ class Classifier(nn.Module, ABC):
     depth: int  # how many layers of attention it has
     token_budget: ClassVar[Mapping[str, int]]
     """Tokens in one pass, by type of device. It bounds memory, whatever the batch size."""
-    _halvings = 0  # of that budget, for a device that proved too small
+    buckets_per_octave: ClassVar[int]
+    """How finely CUDA graphs round a batch's tokens up: finer wastes less but takes more graphs."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.path = PLAIN  # until `fast_paths.choose_path` has proved a faster one
+        self.fallbacks: list[str] = []  # why it is slower on this device than it might be
+        self._halvings = 0  # of the token budget, for a device that proved too small
+
+    def fast_paths(self) -> list[ComputePath]:
+        """Those that may work on the model's device, the fastest first."""
+        return []
+
+    @property
+    def capturable(self) -> bool:
+        """Whether `forward` uses nothing of a batch but its tensors, and those of `prepare`."""
+        return self.path.kernel is not None
+
+    @contextmanager
+    def on_path(self, path: ComputePath) -> Iterator[None]:
+        usual, self.path = self.path, path
+        try:
+            yield
+        finally:
+            self.path = usual
 
     @property
     def tokens_at_once(self) -> int:
@@ -87,6 +112,11 @@ class Classifier(nn.Module, ABC):
                 if self.tokens_at_once <= 1:
                     raise
             # Only out here has the error's traceback let go of the tensors.
+            if not self._halvings:
+                self.fallbacks.append(
+                    f"{self.settings.title} ran out of the GPU's memory, and goes on in smaller "
+                    "pieces; a larger resources.gpus gives it more of a shared card."
+                )
             self._halvings += 1
             self.zero_grad()
             torch.cuda.empty_cache()
@@ -149,6 +179,10 @@ class Classifier(nn.Module, ABC):
     def embed(self, batch: Batch) -> Tensor:
         """The word embeddings, [T, width]: what gradient attributions differentiate by."""
 
+    def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> Any:
+        """On the host: the index tensors that `forward` needs beside the batch's own."""
+        return None
+
     @abstractmethod
     def forward(
         self,
@@ -157,10 +191,12 @@ class Classifier(nn.Module, ABC):
         embeddings: Tensor | None = None,
         attention_for: Sequence[int] = (),
         hold_attention: bool = False,
+        prepared: Any = None,
     ) -> Output:
         """Attention may cost memory, so it is promised only for the examples `attention_for`.
 
-        With `hold_attention`, no gradient flows through the attention weights.
+        With `hold_attention`, no gradient flows through the attention weights. `prepared` is what
+        `prepare` made for the same examples, on the device; it is made here if it is not given.
         """
 
     def layers(self, batch: Batch) -> list[Tensor]:
@@ -196,10 +232,6 @@ class ModelSettings(Settings, ABC):
     @property
     def runs_remote_code(self) -> bool:
         return False
-
-    def most_on_a_gpu(self) -> int:
-        """How many such trials should fit a card of 16 GB."""
-        return 1
 
     def obstacle(self, dataset: Dataset) -> str | None:
         """Why the model cannot be trained on this data, if so."""

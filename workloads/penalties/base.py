@@ -1,7 +1,7 @@
 """A penalty is a term that is weighted and added to the cross-entropy."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from torch import Tensor
 
@@ -11,12 +11,23 @@ from workloads.models.base import Classifier, ModelSettings, Output
 from workloads.settings import Settings
 
 
-class Penalty(Protocol):
+class Penalty(ABC):
+    """Like a whole step, a penalty has a half for the host and a half for the device."""
+
+    capturable: ClassVar[bool] = False
+    """Whether `compute` uses nothing of a batch but its tensors, and leaves its fillers out."""
+
     def attention_for(self, batch: Batch) -> list[int]:
         """The batch's examples whose attention the penalty reads."""
+        return []
 
-    def __call__(self, batch: Batch, output: Output) -> Tensor:
-        """The penalty's mean over the batch, before weighting."""
+    def prepare(self, batch: Batch) -> Any:
+        """On the host: what else `compute` needs, as a tensor or a dict or dataclass of them."""
+        return None
+
+    @abstractmethod
+    def compute(self, batch: Batch, output: Output, prepared: Any) -> Tensor:
+        """On the device, reading no value back: the mean over the batch, before weighting."""
 
 
 class Cost(NamedTuple):

@@ -7,7 +7,7 @@ from workloads.batching import Batch, Part, Rows
 from workloads.examples import Dataset
 from workloads.geometry import conicity
 from workloads.models.base import Classifier, ModelSettings, Output
-from workloads.penalties.base import PenaltySettings
+from workloads.penalties.base import Penalty, PenaltySettings
 
 
 class DiversitySettings(PenaltySettings):
@@ -20,9 +20,8 @@ class DiversitySettings(PenaltySettings):
         return Conicity()
 
 
-class Conicity:
-    def attention_for(self, batch: Batch) -> list[int]:
-        return []
+class Conicity(Penalty):
+    capturable = True
 
-    def __call__(self, batch: Batch, output: Output) -> Tensor:
-        return conicity(batch, output.states, batch.parts == Part.TEXT).mean()
+    def compute(self, batch: Batch, output: Output, prepared: None) -> Tensor:
+        return batch.mean(conicity(batch, output.states, batch.parts == Part.TEXT))

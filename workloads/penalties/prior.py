@@ -13,14 +13,15 @@ from workloads.attributions.base import Differentiable
 from workloads.attributions.gradients import GradientTimesInput
 from workloads.attributions.paths import ExpectedGradients, IntegratedGradients
 from workloads.batching import Batch, Rows
+from workloads.devices import CPU
 from workloads.distances import Loss
 from workloads.errors import InputError
 from workloads.examples import Dataset
 from workloads.kinship import BY_ATTENTION
 from workloads.models.base import Classifier, ModelSettings, Output
-from workloads.penalties.base import Cost, PenaltySettings
+from workloads.penalties.base import Cost, Penalty, PenaltySettings
 from workloads.penalties.layers import ALL, Layers, layer_indices
-from workloads.rationales import Oracle, Targets, Weights
+from workloads.rationales import Oracle, Targets, Weights, rationale_loss
 from workloads.settings import Seed
 
 
@@ -82,7 +83,7 @@ class PriorSettings(PenaltySettings):
         drawn = np.random.default_rng(self.seed).permutation(train.examples.annotated)
         return targets if self.budget is None else targets.first(self.budget, drawn)
 
-    def build(self, model: Classifier, train: Rows) -> "AttentionPrior | SecondPassPrior":
+    def build(self, model: Classifier, train: Rows) -> Penalty:
         if not (targets := self.targets(train)).by_row:
             raise InputError(
                 "prior.lambda is above 0, but no training rationale marks a word of its text as "
@@ -90,7 +91,7 @@ class PriorSettings(PenaltySettings):
             )
         if self.attribution == "maw":
             return AttentionPrior(targets, self.loss, layer_indices(self.layers, model.depth))
-        return SecondPassPrior(targets, self.loss, model, self._method(train))
+        return SecondPassPrior(targets, self.loss, model, train, self._method(train))
 
     def _method(self, train: Rows) -> Differentiable:
         methods: dict[str, Differentiable] = {
@@ -103,8 +104,10 @@ class PriorSettings(PenaltySettings):
 
 
 @dataclass(frozen=True)
-class AttentionPrior:
+class AttentionPrior(Penalty):
     """On MAW, which the pass that makes the predictions gives as well."""
+
+    capturable = True
 
     targets: Targets
     loss: Loss
@@ -113,32 +116,47 @@ class AttentionPrior:
     def attention_for(self, batch: Batch) -> list[int]:
         return self.targets.annotated_in(batch)
 
-    def __call__(self, batch: Batch, output: Output) -> Tensor:
-        if not self.targets.annotated_in(batch):
+    def prepare(self, batch: Batch) -> Tensor | None:
+        return self.targets.along(batch) if self.targets.annotated_in(batch) else None
+
+    def compute(self, batch: Batch, output: Output, prepared: Tensor | None) -> Tensor:
+        if prepared is None:
             return output.logits.new_zeros(())
         attention = torch.stack([output.attention_by_layer[n] for n in self.layers]).mean(0)
-        return self.targets.omega(batch, attention, self.loss).mean()
+        return batch.mean(rationale_loss(batch, attention, prepared, self.loss))
 
 
 @dataclass(frozen=True)
-class SecondPassPrior:
+class Annotated:
+    """The examples of a batch that have a rationale."""
+
+    batch: Batch
+    aims: Tensor
+
+
+@dataclass(frozen=True)
+class SecondPassPrior(Penalty):
     """On a method that takes passes of its own: of the annotated examples, with no dropout."""
 
     targets: Targets
     loss: Loss
     model: Classifier
+    rows: Rows
     method: Differentiable
 
-    def attention_for(self, batch: Batch) -> list[int]:
-        return []
-
-    def __call__(self, batch: Batch, output: Output) -> Tensor:
+    def prepare(self, batch: Batch) -> Annotated | None:
         if not (places := self.targets.annotated_in(batch)):
+            return None
+        annotated = self.rows.batch(batch.indices[places], CPU).keeping_host_tokens()
+        return Annotated(annotated, self.targets.along(annotated))
+
+    def compute(self, batch: Batch, output: Output, prepared: Annotated | None) -> Tensor:
+        if prepared is None:
             return output.logits.new_zeros(())
-        annotated = batch.take(np.array(places))
+        annotated = prepared.batch
         with self.model.evaluating():
             scores = self._drawn_anew().attribute(self.model, annotated, annotated.labels)
-        return self.targets.omega(annotated, scores, self.loss).sum() / len(batch)
+        return rationale_loss(annotated, scores, prepared.aims, self.loss).sum() / batch.size
 
     def _drawn_anew(self) -> Differentiable:
         """An analysis wants the same baselines at every call; training wants others."""

@@ -5,6 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from tests.support.objectives import losses_of
 from workloads.batching import Part, similar_length_batches
 from workloads.benchmarks.lstm_epoch import PlainOrthogonalLstm
 from workloads.examples import Dataset, Example, Split
@@ -185,7 +186,7 @@ def test_the_recipe_of_a_binary_task(make_lstm_spec, single):
         assert decays[weight] == (0 if name.startswith("attention.") else 1e-5)
 
     batch = rows.batch(np.arange(len(rows)), CPU)
-    output, losses = model(batch), trainer.objective.losses(batch)
+    output, losses = model(batch), losses_of(trainer.objective, batch.indices)
     each = F.cross_entropy(output.logits, batch.labels, reduction="none")
     balanced = (each[batch.labels == 0].mean() + each[batch.labels == 1].mean()) / 2
     cones = [

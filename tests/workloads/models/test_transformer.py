@@ -6,7 +6,7 @@ import pytest
 import torch
 from transformers import AutoModel, AutoTokenizer, dynamic_module_utils
 
-from tests.support.encoders import padded_eager, save_tiny_encoder
+from tests.support.encoders import ARCHITECTURES, padded_eager, save_tiny_encoder
 from workloads.attributions import Gradient, MeanAttention, Rollout
 from workloads.benchmarks.twins import BERT_BASE, Twins
 from workloads.datasets.store import DataStore
@@ -17,15 +17,6 @@ from workloads.models.transformer.encoder import PaddedEncoder
 from workloads.models.transformer.packing import Packing
 
 CPU = torch.device("cpu")
-ARCHITECTURES = {
-    "bert": {},
-    "distilbert": {"hidden_dim": 64},
-    "roberta": {"type_vocab_size": 1},
-    "electra": {"embedding_size": 16},
-    "modernbert": {"local_attention": 32, "cls_token_id": 2, "sep_token_id": 3},
-    "mpnet": {},
-    "deberta-v2": {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]},
-}
 ROUTES = ["one by one", "one by one, oneDNN", "padded, as on a GPU"]
 PADDED = ["mpnet", "deberta-v2"]
 
@@ -93,6 +84,10 @@ def test_encoder_dropout_can_be_turned_off(make_spec, sample, encoder_dropout, r
     model = spec.model.build(sample).train()
     batch = model.tokenise(sample.dev).batch(np.arange(4), CPU)
     assert torch.equal(model(batch).logits, model(batch).logits) == repeatable
+
+
+def test_an_encoder_takes_no_kernels_from_the_hub(model):
+    assert not model.train().encoder.transformer.use_kernels
 
 
 def test_bert_base_has_the_papers_parameter_count():

@@ -48,9 +48,6 @@ class LstmSettings(ModelSettings):
     def title(self) -> str:
         return "BiLSTM" if self.bidirectional else "LSTM"
 
-    def most_on_a_gpu(self) -> int:
-        return 4 if self.hidden_size <= 512 else 1
-
     def overruled(self) -> dict[str, str]:
         if self.variant == "diversity":
             return {}

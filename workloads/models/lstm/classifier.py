@@ -9,20 +9,28 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from workloads.batching import Batch
+from workloads.batching import Batch, Part
+from workloads.devices import PLAIN, ComputePath
 from workloads.models.base import Classifier, Output, Pooling, among
 from workloads.models.lstm.decoder import Attention, PairedOutput, SingleOutput
-from workloads.models.lstm.encoder import LstmEncoder
+from workloads.models.lstm.encoder import LstmEncoder, Spans
 from workloads.models.lstm.vocabulary import UNKNOWN_ID, WordTokenizer
+from workloads.transfer import to_device
 
 if TYPE_CHECKING:
     from workloads.models.lstm import LstmSettings
 
 
+KERNEL = ComputePath(kernel="the Triton kernel")
+# The kernel reads all of W_hh for each token, so a wider one is better left to matrix products.
+_MOST_FUSED_UNITS = 512
+
+
 class Reading(NamedTuple):
-    """What the encoders made of a batch. D counts the tokens of its documents."""
+    """What the encoders made of a batch, at D tokens: its documents', or else all of them."""
 
     places: Tensor  # [D], in the batch
     states: Tensor  # [D, width]
@@ -32,6 +40,7 @@ class Reading(NamedTuple):
 
 class LstmClassifier(Classifier):
     token_budget: ClassVar = {"cpu": 16384, "cuda": 131072}
+    buckets_per_octave = 2  # the kernel skips the fillers
     mask_id = UNKNOWN_ID
     depth = 1
     tokenizer: WordTokenizer
@@ -71,6 +80,10 @@ class LstmClassifier(Classifier):
         for table in self.embedding.weight.split(len(vectors)):
             table.copy_(vectors)
 
+    def fast_paths(self) -> list[ComputePath]:
+        units = self.document.width // len(self.document.directions)
+        return [KERNEL] if self.device.type == "cuda" and units <= _MOST_FUSED_UNITS else []
+
     def undecayed(self) -> Iterator[nn.Parameter]:
         return self.attention.parameters()
 
@@ -80,7 +93,8 @@ class LstmClassifier(Classifier):
         for encoder in encoders:
             encoder.plain = True
         try:
-            yield
+            with self.on_path(PLAIN):
+                yield
         finally:
             for encoder in encoders:
                 encoder.plain = False
@@ -91,6 +105,14 @@ class LstmClassifier(Classifier):
     def embed(self, batch: Batch) -> Tensor:
         return self.embedding(batch.token_ids + batch.segments * len(self.tokenizer.words))
 
+    def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> dict[str, Spans] | None:
+        if not self.path.kernel:
+            return None
+        lengths, texts = torch.tensor(batch.lengths), torch.tensor(batch.text_lengths)
+        starts, topics = lengths.cumsum(0) - lengths, lengths - texts
+        topics[batch.size :] = 0
+        return {"document": Spans(starts, texts), "question": Spans(starts + texts, topics)}
+
     def forward(
         self,
         batch: Batch,
@@ -98,8 +120,9 @@ class LstmClassifier(Classifier):
         embeddings: Tensor | None = None,
         attention_for: Sequence[int] = (),
         hold_attention: bool = False,
+        prepared: dict[str, Spans] | None = None,
     ) -> Output:
-        places, states, attention, questions = self.read(batch, embeddings)
+        places, states, attention, questions = self.read(batch, embeddings, prepared)
         weighted = states * (attention.detach() if hold_attention else attention).unsqueeze(1)
         contexts = torch.zeros_like(questions).index_add(0, batch.owners[places], weighted)
         logits = self._decide(questions, batch.candidates, self.output.document(contexts))
@@ -111,7 +134,8 @@ class LstmClassifier(Classifier):
         # Attention sums to 1, so the output's first layer may come before the mixing.
         values = self.output.document(states)
         lengths = np.array(batch.text_lengths)
-        starts = np.cumsum(lengths) - lengths
+        read = batch.lengths if len(states) == len(batch.owners) else lengths
+        starts = np.cumsum(read) - read
         for length in np.unique(lengths[lengths > 0]):
             examples = np.flatnonzero(lengths == length)
             places = torch.from_numpy(starts[examples, None] + np.arange(length)).to(self.device)
@@ -122,9 +146,16 @@ class LstmClassifier(Classifier):
     def _decide(self, questions: Tensor, candidates: Tensor | None, projected: Tensor) -> Tensor:
         return among(candidates, self.output(projected, questions))
 
-    def read(self, batch: Batch, embeddings: Tensor | None = None) -> Reading:
+    def read(
+        self,
+        batch: Batch,
+        embeddings: Tensor | None = None,
+        spans: dict[str, Spans] | None = None,
+    ) -> Reading:
         if embeddings is None:
             embeddings = self.embed(batch)
+        if spans := spans or to_device(self.prepare(batch), self.device):
+            return self._read_in_place(batch, embeddings, spans)
         if self.question is None:
             places = torch.arange(len(embeddings), device=self.device)
             states = self.document(embeddings, batch.lengths).states
@@ -138,6 +169,19 @@ class LstmClassifier(Classifier):
             questions = self.question(embeddings.index_select(0, rest), question_lengths).final
         attention = self.attention(states, batch.owners[places], questions)
         return Reading(places, states, attention, questions)
+
+    def _read_in_place(self, batch: Batch, embeddings: Tensor, spans: dict[str, Spans]) -> Reading:
+        """By the kernel, over all the tokens, so that no shape depends on how many are text."""
+        states = self.document.fused(embeddings, spans["document"]).states
+        if self.question is None:
+            questions = states.new_zeros(len(batch), states.size(1))
+        else:
+            questions = self.question.fused(embeddings, spans["question"]).final
+        # Any other token joins a spare example, whose attention is then dropped.
+        in_text = batch.parts == Part.TEXT
+        owners = batch.owners.where(in_text, len(batch))
+        attention = self.attention(states, owners, F.pad(questions, (0, 0, 0, 1))) * in_text
+        return Reading(torch.arange(len(states), device=self.device), states, attention, questions)
 
     def save_assets(self, folder: Path) -> None:
         assets = {

@@ -1,6 +1,7 @@
 """One LSTM layer, in one direction or both, over sequences that are laid end to end."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,14 @@ from workloads.models.lstm.cell import recur, recur_plainly
 class Encoded(NamedTuple):
     states: Tensor  # [T, width]
     final: Tensor  # [B, width], where each direction ends; 0 for an empty sequence
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Where in a batch's tokens the sequences of one encoder lie."""
+
+    starts: Tensor  # [B]
+    lengths: Tensor  # [B]
 
 
 class LstmEncoder(nn.Module):
@@ -43,6 +52,20 @@ class LstmEncoder(nn.Module):
             if len(each) == 1
             else Encoded(*(torch.cat(p, 1) for p in zip(*each, strict=True)))
         )
+
+    def fused(self, inputs: Tensor, spans: Spans) -> Encoded:
+        """The same by the Triton kernel, for sequences that may have other tokens between them."""
+        from workloads.models.lstm import kernel  # a torch for CPUs comes without Triton
+
+        starts, lengths = spans.starts, spans.lengths
+        states = kernel.recur(list(self.directions), inputs, starts, lengths, self.orthogonal)
+        finals = [
+            direction.index_select(0, end.clamp(0, len(inputs) - 1))
+            for direction, end in zip(
+                states.unbind(1), [starts + lengths - 1, starts], strict=False
+            )
+        ]
+        return Encoded(states.flatten(1), torch.cat(finals, 1) * (lengths > 0).unsqueeze(1))
 
     def _run(
         self, lstm: nn.Module, inputs: Tensor, counts: Indices, origins: Indices, stride: int

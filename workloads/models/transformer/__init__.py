@@ -1,8 +1,9 @@
 """The stance model of Jayaram and Allaway (2021): an encoder, two means and a small head."""
 
 import json
+import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,9 +13,9 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from workloads.batching import Batch, Part
+from workloads.batching import Batch, Part, bucket
 from workloads.datasets.store import DataStore
-from workloads.devices import mixed_precision
+from workloads.devices import ComputePath, best_precision, mixed_precision
 from workloads.errors import InputError
 from workloads.examples import Dataset
 from workloads.files import is_address
@@ -30,7 +31,9 @@ from workloads.stopwords import (
 
 if TYPE_CHECKING:
     from workloads.models.transformer.encoder import Encoder
-    from workloads.models.transformer.packing import Packing
+    from workloads.models.transformer.packing import Layout, Packing
+
+FLASH = "flash attention"
 
 
 class TransformerSettings(ModelSettings):
@@ -117,6 +120,7 @@ class TransformerSettings(ModelSettings):
 
 class TransformerClassifier(Classifier):
     token_budget: ClassVar = {"cpu": 2048, "cuda": 16384}
+    buckets_per_octave = 8
     tokenizer_type: ClassVar = SubwordTokenizer
     tokenizer: SubwordTokenizer
 
@@ -160,14 +164,34 @@ class TransformerClassifier(Classifier):
                 "batches, which is slower."
             )
 
-    def twice_differentiable(self) -> AbstractContextManager[None]:
-        return sdpa_kernel(SDPBackend.MATH)
+    def fast_paths(self) -> list[ComputePath]:
+        if best_precision(self.device) == "float32":
+            return []
+        return [ComputePath("bfloat16", FLASH)] * self.encoder.packed + [ComputePath("bfloat16")]
+
+    @contextmanager
+    def twice_differentiable(self) -> Iterator[None]:
+        with self.on_path(ComputePath(self.path.precision)), sdpa_kernel(SDPBackend.MATH):
+            yield
 
     def spell(self, token_ids: Sequence[int]) -> list[str]:
         return [self.tokenizer.backend.id_to_token(token_id) or "" for token_id in token_ids]
 
     def embed(self, batch: Batch) -> Tensor:
         return self.encoder.embed(batch.token_ids)
+
+    def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> "Layout | None":
+        from workloads.models.transformer.packing import Layout
+
+        if not self.path.kernel and (self.device.type == "cpu" or not self.encoder.packed):
+            return None
+        if not batch.fillers:
+            return Layout.of(batch.lengths, attention_for)
+        # Each shape takes a graph, so the width is the longest input's, halved as often as it fits.
+        limit = self.tokenizer.max_text_tokens + self.tokenizer.beside_the_text(self.paired)
+        width = math.ceil(limit / 2 ** math.floor(math.log2(limit / max(batch.lengths))))
+        slots = bucket(max(len(attention_for), 2), 1) if attention_for else 0
+        return Layout.of(batch.lengths, attention_for, width, slots)
 
     def forward(
         self,
@@ -176,14 +200,18 @@ class TransformerClassifier(Classifier):
         embeddings: Tensor | None = None,
         attention_for: Sequence[int] = (),
         hold_attention: bool = False,
+        prepared: "Layout | None" = None,
     ) -> Output:
-        packing = self.encoder.packing(batch.lengths, attention_for, hold=hold_attention)
+        packing = self.packing(batch.lengths, attention_for, hold=hold_attention, layout=prepared)
         states = self._encode(batch, packing, embeddings)[-1]
         logits = among(batch.candidates, self.decide(self.features(batch, states)))
         return Output(logits, states, packing.attention_by_layer())
 
+    def packing(self, lengths: Sequence[int], watched: Sequence[int] = (), **how: Any) -> "Packing":
+        return self.encoder.packing(lengths, watched, flash=self.path.kernel == FLASH, **how)
+
     def states(self, batch: Batch) -> Tensor:
-        return self._encode(batch, self.encoder.packing(batch.lengths))[-1]
+        return self._encode(batch, self.packing(batch.lengths))[-1]
 
     def features(self, batch: Batch, states: Tensor) -> Tensor:
         """[B, ·]: all that the decision needs of the last hidden states."""
@@ -193,10 +221,10 @@ class TransformerClassifier(Classifier):
         return self.head(features)
 
     def layers(self, batch: Batch) -> list[Tensor]:
-        return self._encode(batch, self.encoder.packing(batch.lengths), every_layer=True)
+        return self._encode(batch, self.packing(batch.lengths), every_layer=True)
 
     def rollout(self, batch: Batch) -> Tensor:
-        packing = self.encoder.packing(batch.lengths, keep_maps=True)
+        packing = self.packing(batch.lengths, keep_maps=True)
         self._encode(batch, packing)
         pooled = torch.stack(_pooled_parts(batch), dim=1).to(packing.maps[0][0].dtype)
         # The head reads two means, so each part's tokens share half of the weight.
@@ -216,7 +244,7 @@ class TransformerClassifier(Classifier):
     ) -> list[Tensor]:
         if embeddings is None:
             embeddings = self.embed(batch)
-        with mixed_precision(self.device):
+        with mixed_precision(self.device, self.path.precision):
             layers = self.encoder(embeddings, batch.segments, batch.positions, packing, every_layer)
         return [states.to(embeddings.dtype) for states in layers]
 

@@ -41,7 +41,7 @@ class Encoder(nn.Module, ABC):
     def embed(self, token_ids: Tensor) -> Tensor:
         return self.transformer.get_input_embeddings()(token_ids)
 
-    def packing(self, lengths: Sequence[int], watched: Sequence[int] = (), **how: bool) -> Packing:
+    def packing(self, lengths: Sequence[int], watched: Sequence[int] = (), **how: Any) -> Packing:
         return Packing(lengths, self.transformer.device, watched, **how)
 
     @abstractmethod

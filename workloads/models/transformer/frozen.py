@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from workloads.batching import Batch, Rows
-from workloads.devices import precision
 from workloads.examples import Dataset
 from workloads.models.base import Output, among
 from workloads.models.transformer import TransformerClassifier, TransformerSettings
@@ -59,6 +58,13 @@ class FrozenClassifier(TransformerClassifier):
         features = table["features"].chunk(0).values.to_numpy().reshape(len(rows), -1)
         return replace(rows, features=features)
 
+    @property
+    def capturable(self) -> bool:
+        return False  # a step is the head alone, on features that fillers lack
+
+    def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> Any:
+        return super().prepare(batch, attention_for) if batch.features is None else None
+
     def forward(
         self,
         batch: Batch,
@@ -66,6 +72,7 @@ class FrozenClassifier(TransformerClassifier):
         embeddings: Tensor | None = None,
         attention_for: Sequence[int] = (),
         hold_attention: bool = False,
+        prepared: Any = None,
     ) -> Output:
         if batch.features is None or embeddings is not None or attention_for:
             return super().forward(
@@ -73,12 +80,13 @@ class FrozenClassifier(TransformerClassifier):
                 embeddings=embeddings,
                 attention_for=attention_for,
                 hold_attention=hold_attention,
+                prepared=prepared,
             )
         return Output(among(batch.candidates, self.decide(batch.features)), torch.empty(0), [])
 
     def _identity(self) -> list[object]:
         """All that decides an example's features. A trial's seed is not among it."""
-        return [self.settings.kind, self.digest, self.tokenizer.identity(), precision(self.device)]
+        return [self.settings.kind, self.digest, self.tokenizer.identity(), self.path.precision]
 
     @torch.no_grad()
     def _features(self, rows: Rows) -> pa.Table:

@@ -69,6 +69,7 @@ def _load_weights(folder: Path, dropout: float | None, trusted: bool) -> nn.Modu
         config=config,
         dtype=torch.float32,
         use_safetensors=True,
+        use_kernels=False,  # or transformers fetches code from the Hub, and runs it in its layers
         trust_remote_code=trusted,
         output_loading_info=True,
     )

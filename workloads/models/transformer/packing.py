@@ -5,15 +5,19 @@ needs to know where each example ends, and transformers lets us supply that func
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
+from workloads.examples import Indices
 from workloads.models import cpu_kernels
+from workloads.transfer import to_device
 
 IMPLEMENTATION = "xstance_packed"
 
@@ -37,6 +41,60 @@ class Rules(NamedTuple):
         return scores if band is None else scores.masked_fill(~band, -torch.inf)
 
 
+@dataclass(frozen=True)
+class Grid:
+    """Some of a batch's examples, padded to one width."""
+
+    cells: Tensor  # [examples, width], the token in each; padding repeats other tokens
+    real: Tensor  # [examples, width]
+
+    @classmethod
+    def of(cls, starts: Indices, lengths: Indices, width: int, tokens: int) -> Self:
+        columns = np.arange(width)
+        cells, real = (starts[:, None] + columns) % tokens, columns < lengths[:, None]
+        return cls(torch.from_numpy(cells), torch.from_numpy(real))
+
+    def pad(self, packed: Tensor) -> Tensor:
+        """[T, heads, ·] to [examples, heads, width, ·]."""
+        padded = packed.index_select(0, self.cells.flatten())
+        return padded.unflatten(0, self.cells.shape).transpose(1, 2)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the examples lie, in tensors alone. It is made on the host."""
+
+    offsets: Tensor  # [B + 1], in int32 as flash attention wants them
+    everyone: Grid
+    places: Tensor  # [T], each token's cell in that grid
+    watched: Grid
+
+    @classmethod
+    def of(
+        cls,
+        lengths: Sequence[int],
+        watched: Sequence[int],
+        width: int | None = None,
+        slots: int | None = None,
+    ) -> Self:
+        """The grids have at least that width, and the watched examples take that many rows."""
+        counts, offsets = np.array(lengths), np.cumsum([0, *lengths])
+        width = width or max(lengths)
+        width += -width % 8  # or matrix products cannot use a GPU's tensor cores
+        chosen, empty = (
+            np.array(watched, int),
+            np.zeros((slots or len(watched)) - len(watched), int),
+        )
+        starts, sizes = (np.append(each[chosen], empty) for each in (offsets, counts))
+        everyone = Grid.of(offsets[:-1], counts, width, offsets[-1])
+        return cls(
+            torch.from_numpy(offsets).int(),
+            everyone,
+            torch.from_numpy(np.flatnonzero(everyone.real.numpy())),
+            Grid.of(starts, sizes, width, offsets[-1]),
+        )
+
+
 class Packing:
     """One forward pass: where its examples lie, and the attention that their tokens received."""
 
@@ -48,12 +106,16 @@ class Packing:
         *,
         hold: bool = False,
         keep_maps: bool = False,
+        flash: bool = False,
+        layout: Layout | None = None,
     ) -> None:
         self.lengths = list(lengths)
         self.device = device
         self.watched = list(watched)
         self.hold = hold  # whether the weights are constants to the backward pass
         self.keep_maps = keep_maps
+        self.flash = flash
+        self._given_layout = layout
         self.maps: list[list[Tensor]] = []  # for each layer and example, [queries, keys]
         self._received: list[Tensor] = []  # [T] for each layer so far
 
@@ -82,6 +144,8 @@ class Packing:
             pairs = zip(*(x.transpose(0, 1).split(self.lengths, 1) for x in (q, k)), strict=True)
             wide = torch.promote_types(q.dtype, torch.float32)
             self.maps.append([rules.scores(*pair).softmax(-1, wide).mean(0) for pair in pairs])
+        if self.flash:
+            return self.attend_by_flash(q, k, v, rules)
         # A GPU would idle between many small kernels; a CPU would waste its time on padding.
         attend = self.attend_one_by_one if q.is_cpu else self.attend_padded
         return attend(q, k, v, rules)
@@ -106,39 +170,49 @@ class Packing:
         return torch.cat(outputs)
 
     def attend_padded(self, q: Tensor, k: Tensor, v: Tensor, rules: Rules) -> Tensor:
-        real, _, watched = self._grid
-        q, k, v = (self._pad(x).transpose(1, 2) for x in (q, k, v))  # [B, heads, longest, width]
-        keys = real[:, None, None, :]
+        self._watch(q, k, rules)
+        grid = self._layout.everyone
+        q, k, v = map(grid.pad, (q, k, v))
+        keys = grid.real[:, None, None, :]
         if (band := rules.band(q)) is not None:
             keys = keys & (band | ~keys.mT)  # or padding far from any real token would have no key
-        if self.watched:
-            scores = q[watched] * rules.scale @ k[watched].mT
-            scores = scores.masked_fill(~keys[watched], -torch.inf)
-            weights = scores.softmax(-1, dtype=torch.float32).mean(1)  # [watched, queries, keys]
-            queries = real[watched].unsqueeze(2)
-            received = (weights * queries).sum(1) / queries.sum(1)
-            everyone = received.new_zeros(real.shape).index_copy(0, watched, received)
-            self._received.append(self._unpad(everyone))
         output = F.scaled_dot_product_attention(q, k, v, keys, rules.dropout, scale=rules.scale)
-        return self._unpad(output.transpose(1, 2))
+        return output.transpose(1, 2).flatten(0, 1).index_select(0, self._layout.places)
+
+    def attend_by_flash(self, q: Tensor, k: Tensor, v: Tensor, rules: Rules) -> Tensor:
+        """Variable-length flash attention, which reads the tokens where they lie."""
+        self._watch(q, k, rules)
+        offsets, longest = self._layout.offsets, self._layout.everyone.cells.size(1)
+        reach = None if rules.window is None else rules.window - 1
+        # torch's public `varlen_attn` calls the same operator, but has no dropout.
+        return torch.ops.aten._flash_attention_forward(
+            *(q.to(v.dtype), k.to(v.dtype), v, offsets, offsets, longest, longest),
+            dropout_p=rules.dropout,
+            is_causal=False,
+            return_debug_mask=False,
+            scale=rules.scale,
+            window_size_left=reach,
+            window_size_right=reach,
+        )[0]
+
+    def _watch(self, q: Tensor, k: Tensor, rules: Rules) -> None:
+        """Fused attention gives no weights, so they are computed again for the watched examples."""
+        if not self.watched:
+            return
+        grid = self._layout.watched
+        scores = rules.scores(grid.pad(q), grid.pad(k))
+        # Not −∞, which would make NaN of an empty slot.
+        scores = scores.masked_fill(~grid.real[:, None, None, :], torch.finfo(scores.dtype).min)
+        weights = scores.softmax(-1, dtype=torch.float32).mean(1)  # [watched, queries, keys]
+        queries = grid.real.unsqueeze(2)
+        received = (weights * queries).sum(1) / queries.sum(1).clamp(min=1)
+        self._received.append(
+            received.new_zeros(len(q)).index_add(0, grid.cells.flatten(), received.flatten())
+        )
 
     @cached_property
-    def _grid(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Which cells of [B, longest] are real, each token's cell, and the watched examples."""
-        real = torch.arange(max(self.lengths)) < torch.tensor(self.lengths).unsqueeze(1)
-        cells = real.flatten().nonzero().squeeze(1)
-        watched = torch.tensor(self.watched, dtype=torch.long)
-        move = partial(Tensor.to, device=self.device, non_blocking=True)
-        return move(real), move(cells), move(watched)
-
-    def _pad(self, packed: Tensor) -> Tensor:
-        real, cells, _ = self._grid
-        padded = packed.new_zeros(real.numel(), *packed.shape[1:]).index_copy(0, cells, packed)
-        return padded.unflatten(0, real.shape)
-
-    def _unpad(self, padded: Tensor) -> Tensor:
-        _, cells, _ = self._grid
-        return padded.flatten(0, 1).index_select(0, cells)
+    def _layout(self) -> Layout:
+        return self._given_layout or to_device(Layout.of(self.lengths, self.watched), self.device)
 
 
 def _packed_attention(

@@ -114,9 +114,9 @@ class TgaClassifier(FrozenClassifier):
         inputs = [torch.tensor([*before, *ids, *after], dtype=torch.long) for ids in distinct]
         lengths, ids = list(map(len, inputs)), torch.cat(inputs).to(self.device)
         positions = torch.cat([torch.arange(length) for length in lengths]).to(self.device)
-        with mixed_precision(self.device):
+        with mixed_precision(self.device, self.path.precision):
             (states,) = self.encoder(
-                self.encoder.embed(ids), 0 * ids, positions, self.encoder.packing(lengths)
+                self.encoder.embed(ids), 0 * ids, positions, self.packing(lengths)
             )
         means = []
         for own, framed in zip(distinct, states.split(lengths), strict=True):
