@@ -21,6 +21,8 @@ docker:
     - --env RAY_AUTH_TOKEN_PATH=/tmp/xstance/token
     - --env AWS_EC2_METADATA_DISABLED=false # the instances' role is what opens the bucket
     - --env XSTANCE_AUTOSCALER=nodes=8,cpus=4,gpus=1 # the workers below
+  worker_run_options:
+    - --env NVIDIA_VISIBLE_DEVICES=all # or NVIDIA's runtime shows the container no GPU
 
 # ray get-auth-token --generate makes it.
 file_mounts:
@@ -45,7 +47,7 @@ available_node_types:
       ImageId: *image
       BlockDeviceMappings: *disk
       IamInstanceProfile: {Name: xstance-worker} # CHANGE
-      InstanceMarketOptions: {MarketType: spot} # a worker that is taken away costs one epoch
+      InstanceMarketOptions: {MarketType: spot} # a worker that is taken away costs a minute's work
 
 setup_commands: []
 head_setup_commands: []

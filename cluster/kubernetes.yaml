@@ -29,8 +29,11 @@ spec:
           containers:
             - name: head
               image: &image registry.example.org/xstance # CHANGE: built from cluster/Dockerfile
-              env: # the workers below, which Ray does not tell a job about
+              env:
+                # The workers below, which Ray does not tell a job about.
                 - {name: XSTANCE_AUTOSCALER, value: "nodes=8,cpus=4,gpus=1"}
+                # With the image's "all", a pod that asks for no GPU would see every one of its node's.
+                - {name: NVIDIA_VISIBLE_DEVICES, value: void}
               envFrom: &credentials
                 - secretRef: {name: xstance} # the bucket's keys, and MLflow's address and password
               resources:

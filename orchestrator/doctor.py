@@ -48,7 +48,7 @@ class NodeReport:
             yield f"LSTMs take the plain path, which is slower, because {survey.triton_problem}."
 
     def document(self) -> dict[str, Any]:
-        node, known = self.node, bool(self.node.host)
+        node = self.node
         return {
             "host": node.host or None,
             "cpus": node.cores,
@@ -56,7 +56,6 @@ class NodeReport:
             "gpus": node.gpus,
             "cards": [card._asdict() for card in node.survey.cards],
             "device": self.device,
-            "examined": known,
             "problems": self.problems,
             "notes": list(self.notes()),
         }

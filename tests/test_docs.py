@@ -18,7 +18,7 @@ from workloads.datasets.own.columns import USUAL_NAMES
 from workloads.spec import trial_keys
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 SETTINGS = (ROOT / "docs" / "settings.md").read_text()
 SWEEPS = (ROOT / "docs" / "sweeps.md").read_text()
 

@@ -4,6 +4,7 @@ The choice depends on the model alone and never on a trial's penalties, so that 
 compared with each other have the same arithmetic.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -18,10 +19,11 @@ from workloads.models.base import Classifier
 
 Results = Mapping[str, Sequence[Tensor]]
 
-TOLERANCE: dict[Precision, float] = {"float32": 0.01, "bfloat16": 0.25}
+TOLERANCE: dict[Precision, float] = {"float32": 0.003, "bfloat16": 0.1}
 """Of the relative error. It lies above rounding, and below what a wrong mask or kernel gives."""
 
 _SHARE_OF_BUDGET = 4  # the plain path needs more memory for a token than a fast one
+_BY_INPUT = "input gradients"
 _WATCHED = 4  # examples whose attention is compared
 
 
@@ -32,19 +34,20 @@ def choose_path(model: Classifier, rows: Rows, first_batch: Indices) -> None:
     """
     if not (paths := model.fast_paths()):
         return
+    # In bfloat16 a few tokens' rounding can swamp the weights' gradients, which no kernel makes.
+    by_weights = all(path.precision == "float32" for path in paths)
+    results = partial(_results, model, by_weights=by_weights)
 
     def plain() -> tuple[Batch, Results]:
         budget = max(1, model.tokens_at_once // _SHARE_OF_BUDGET)
         batch = rows.batch(rows.pieces(first_batch, budget)[0], model.device)
-        return batch, _results(model, batch)
+        return batch, results(batch)
 
     batch, expected = model.within_memory(plain)
     refused = []
     for path in paths:
         with model.on_path(path):
-            reason = disagreement(
-                partial(_results, model, batch), expected, path.precision, str(PLAIN)
-            )
+            reason = disagreement(partial(results, batch), expected, path.precision, str(PLAIN))
         if reason is None:
             model.path = path
             break
@@ -63,7 +66,8 @@ def disagreement(
         print(f"A fast path failed: {error!r}")
         return f"failed ({headline(error)[:200]})"
     for name, tensors in expected.items():
-        if not (off := relative_error(results[name], tensors)) <= TOLERANCE[precision]:
+        error_of = _typical_error if name == _BY_INPUT else relative_error
+        if not (off := error_of(results[name], tensors)) <= TOLERANCE[precision]:
             print(f"A fast path's {name} are off by {off:.2g} of their size")
             return f"gives other {name} than {against}"
     return None
@@ -75,20 +79,28 @@ def relative_error(actual: Sequence[Tensor], expected: Sequence[Tensor]) -> floa
     return float(error / torch.nn.utils.get_total_norm(expected).clamp(min=1e-30))
 
 
-def _results(model: Classifier, batch: Batch) -> Results:
+def _typical_error(actual: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
+    """The median over the rows, or NaN if any is not finite.
+
+    In a pretrained encoder, rounding alone changes a few tokens' gradients entirely.
+    """
+    ours, theirs = torch.cat([*actual]), torch.cat([*expected])
+    errors = (ours - theirs).norm(dim=1) / theirs.norm(dim=1).clamp(min=1e-30)
+    return float(errors.median()) if ours.isfinite().all() else math.nan
+
+
+def _results(model: Classifier, batch: Batch, *, by_weights: bool) -> Results:
     """Run a forward and a backward pass with no dropout, and leave the model as it was."""
+    weights = [weight for weight in model.parameters() if weight.requires_grad and by_weights]
     with torch.enable_grad(), model.evaluating():
         embeddings = model.embed(batch).detach().requires_grad_()
         output = model(batch, embeddings=embeddings, attention_for=range(len(batch))[:_WATCHED])
-        weights = [weight for weight in model.parameters() if weight.requires_grad]
         chosen = output.logits.gather(1, batch.labels.unsqueeze(1)).sum()
-        by_input, *by_weight = torch.autograd.grad(
-            chosen, [embeddings, *weights], allow_unused=True
-        )
+        gradients = torch.autograd.grad(chosen, [embeddings, *weights], allow_unused=True)
     return {
         "hidden states": [output.states.detach()],
         "attention weights": [output.attention.detach()],
         "predictions": [output.logits.detach().softmax(1)],
-        "input gradients": [by_input],
-        "weight gradients": [each for each in by_weight if each is not None],
+        _BY_INPUT: gradients[:1],
+        "weight gradients": [each for each in gradients[1:] if each is not None],
     }

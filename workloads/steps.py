@@ -117,38 +117,38 @@ class GraphedStepper(Stepper):
         return {name: loss.detach() for name, loss in losses.items()}
 
     def _prove(self, indices: Indices) -> None:
-        """Compare a graph's losses and gradients with the plain step's, with no dropout.
+        """Compare a graph with the plain step, with no dropout and no update.
 
         The graph is recorded on the batch in reverse order, so that it gives a wrong answer if it
         has kept anything of the batch that it was recorded on.
         """
         objective = self.objective
-
-        def results(losses: Losses) -> Results:
-            gradients = [each.grad for each in self.model.parameters() if each.grad is not None]
-            self.model.zero_grad()
-            return {"losses": [loss.detach() for loss in losses.values()], "gradients": gradients}
+        inputs, decoy = (
+            objective.prepare(each, bucketed=True) for each in (indices, indices[::-1])
+        )
 
         def one_pass(inputs: Inputs) -> Results:
             losses = objective.compute(inputs)
             losses["loss"].backward()
-            return results(losses)
+            gradients = [each.grad for each in self.model.parameters() if each.grad is not None]
+            self.model.zero_grad()
+            return {"losses": [loss.detach() for loss in losses.values()], "gradients": gradients}
 
         def replayed() -> Results:
-            recorder, decoy = (
-                cuda_graphs.Recorder(),
-                objective.prepare(indices[::-1], bucketed=True),
-            )
-            on_device = decoy.send()
+            recorder, on_device = cuda_graphs.Recorder(), decoy.send()
             recorder.warm_up(lambda: one_pass(on_device))
-            return Graph(recorder, one_pass, decoy).replay(
-                objective.prepare(indices, bucketed=True)
-            )
+            return Graph(recorder, one_pass, decoy).replay(inputs)
 
         with self.model.evaluating():
-            plain = self.model.within_memory(lambda: objective.backward(objective.pieces(indices)))
+            try:
+                # Other shapes would round otherwise, so only the losses come with no fillers.
+                unfilled = one_pass(objective.prepare(indices).send())["losses"]
+                expected = {**one_pass(inputs.send()), "losses": unfilled}
+            except torch.OutOfMemoryError:
+                self._give_up("does not fit in the GPU's memory")
+                return
             precision = self.model.path.precision
-            if reason := disagreement(replayed, results(plain), precision, "the plain step"):
+            if reason := disagreement(replayed, expected, precision, "the plain step"):
                 self._give_up(reason)
 
     def _give_up(self, reason: str) -> None:

@@ -22,7 +22,7 @@ def cluster(s3, tmp_path_factory):
     with cluster.machines:
         cluster.start_head()
         cluster.start_worker(cpus=2, gpus=1)
-        sweep = SWEEP | {"resources": {}, "analyses": ["conicity"]}
+        sweep = SWEEP | {"resources": {"checkpoint_seconds": 1}, "analyses": ["conicity"]}
         (cluster.head.home / "s.yaml").write_text(yaml.safe_dump(sweep))
         yield cluster
 

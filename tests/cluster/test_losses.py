@@ -49,7 +49,7 @@ def laptop(tmp_path_factory, encoder):
             grid={"prior.lambda": [0, 4096]},
             seeds=[0, 1],
             analyses=["rationale-loss"],
-            resources={"cpus": 1},
+            resources={"cpus": 1, "checkpoint_seconds": 1},
         )
     return folder
 

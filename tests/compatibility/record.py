@@ -102,7 +102,7 @@ def interrupt(folder):
 
     workspace, plan = plan_of(folder, "prior.yaml seeds=3 prior.lambda=64")
     with suppress(KeyboardInterrupt):
-        train(job_of(workspace, plan.run.trials[0]), stop)
+        train(job_of(workspace, plan.run.trials[0], checkpoint_seconds=0), stop)
 
 
 if __name__ == "__main__":

@@ -63,7 +63,10 @@ def test_rays_autoscaler_finds_gpu_workers_in_the_rayjob():
     assert kinds["gpu"]["resources"].items() >= {"CPU": 4, "GPU": 1}.items()
 
     (head,) = job["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["containers"]
-    assert head["env"] == [{"name": "XSTANCE_AUTOSCALER", "value": declared(kinds["gpu"])}]
+    assert head["env"] == [
+        {"name": "XSTANCE_AUTOSCALER", "value": declared(kinds["gpu"])},
+        {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"},
+    ]
 
     _, command, *arguments = job["entrypoint"].split()
     given = get_command(app).commands[command].make_context(command, arguments).params

@@ -91,6 +91,16 @@ def test_the_driver_is_ended(lab, keeps_its_promises, mlflow_runs, send, number,
 
 
 @pytest.mark.slow
+def test_epochs_since_the_last_checkpoint_are_trained_again_alike(lab, keeps_its_promises):
+    command = lab.midway("--set", "resources.checkpoint_seconds=600")
+    command.process.terminate()
+    command.finish(143)
+    again = lab.start().finish()
+    assert "from a checkpoint" not in again.stderr
+    keeps_its_promises(again, redone=EPOCHS)
+
+
+@pytest.mark.slow
 def test_a_checkpoint_and_a_result_are_cut_short(lab, keeps_its_promises):
     command = lab.midway("--set", "resources.parallel=1")
     command.watch_until(lambda: sum(map(len, lab.histories().values())) >= EPOCHS + 3)

@@ -10,6 +10,23 @@ with_a_cpu_torch = pytest.mark.skipif(
     torch.backends.cuda.is_built(), reason="it needs a build of torch for CPUs"
 )
 
+# As a node's sitecustomize.py: the GPUs that its Ray declares pass for real, and the CPU does their
+# work. This tests scheduling, and nothing of CUDA.
+PRETEND_GPUS = """
+from importlib.machinery import SourceFileLoader
+
+def then_pretend(self, module, execute=SourceFileLoader.exec_module):
+    execute(self, module)
+    if module.__name__ == "workloads.gpus":
+        card = module.Card("A pretend card", 16 * 10**9, 16 * 10**9, False)
+        module.survey = lambda declared: module.Survey(declared, (card,) * declared)
+    if module.__name__ == "workloads.devices":
+        occupy = module.occupy
+        module.occupy = lambda threads, *_, **__: occupy(threads, gpu=False)
+
+SourceFileLoader.exec_module = then_pretend
+"""
+
 
 def install_nvidia_smi(folder, card, count=1):
     listing = "\n".join(f"GPU {n}: {card['name']} (UUID: GPU-{n})" for n in range(count))

@@ -17,7 +17,7 @@ SWEEP = {
         "train": {"epochs": EPOCHS, "learning_rate": 0.01},
     },
     "seeds": [0, 1],
-    "resources": {"cpus": 1, "gpus": 0},
+    "resources": {"cpus": 1, "gpus": 0, "checkpoint_seconds": 0},
 }
 
 

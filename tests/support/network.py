@@ -15,6 +15,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.support.drivers import PRETEND_GPUS
 from tests.support.services import BIN, ROOT, running, wait_for
 
 LAPTOP = "10.77.0.1"
@@ -120,14 +121,14 @@ class Cluster:
         self.dashboard = f"http://{self.head.address}:8265"
         return self.head
 
-    def start_worker(self, cpus=1, gpus=0, seconds_an_epoch=0, **variables):
+    def start_worker(self, cpus=1, gpus=0, seconds_an_epoch=0, pretend=True, **variables):
         options = [
             f"--address={self.head.address}:6379",
             f"--num-cpus={cpus}",
             f"--num-gpus={gpus}",
         ]
         site = WAITING.format(seconds=seconds_an_epoch) if seconds_an_epoch else ""
-        return self.start_node("worker", options, variables, site)
+        return self.start_node("worker", options, variables, site + PRETEND_GPUS * pretend)
 
     def start_node(self, kind, options, variables, site=""):
         name, address = new_name(kind)

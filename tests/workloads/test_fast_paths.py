@@ -184,12 +184,21 @@ def peeking(self, batch, output, prepared):
     return output.states[: batch.lengths[0]].square().mean()
 
 
+def counting_fillers(self, batch, output, prepared):
+    return batch.sum_by_example(batch.parts.float()).mean()
+
+
 def waiting(self, batch, output, prepared):
     return output.states.square().mean() * (output.logits.sum().item() != 0)
 
 
 @pytest.mark.parametrize(
-    ("compute", "reason"), [(peeking, "a graph gives other"), (waiting, "a graph failed")]
+    ("compute", "reason"),
+    [
+        (peeking, "a graph gives other"),
+        (counting_fillers, "a graph gives other losses"),
+        (waiting, "a graph failed"),
+    ],
 )
 def test_a_step_that_a_graph_gets_wrong_is_taken_without_one(
     gpu, make_spec, short, monkeypatch, compute, reason
