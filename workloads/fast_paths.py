@@ -10,6 +10,7 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn.utils import get_total_norm
 
 from workloads.batching import Batch, Rows
 from workloads.devices import PLAIN, Precision
@@ -17,24 +18,25 @@ from workloads.errors import headline
 from workloads.examples import Indices
 from workloads.models.base import Classifier
 
-Results = Mapping[str, Sequence[Tensor]]
+Results = Mapping[str, Tensor | Sequence[Tensor]]
+"""A tensor is compared row by row, and a sequence of them as a whole."""
 
 TOLERANCE: dict[Precision, float] = {"float32": 0.003, "bfloat16": 0.1}
 """Of the relative error. It lies above rounding, and below what a wrong mask or kernel gives."""
 
+# Training averages out the rounding in its gradients, and every seed should take one precision.
+_LOOSER_FOR_TRAINING: dict[Precision, dict[str, float]] = {"bfloat16": {"input gradients": 0.6}}
 _SHARE_OF_BUDGET = 4  # the plain path needs more memory for a token than a fast one
-_BY_INPUT = "input gradients"
-_WATCHED = 4  # examples whose attention is compared
 
 
-def choose_path(model: Classifier, rows: Rows, first_batch: Indices) -> None:
+def choose_path(model: Classifier, rows: Rows, first_batch: Indices, *, training: bool) -> None:
     """Put a new model on the fastest path that agrees with the plain one on a batch.
 
     Why any faster path was refused is added to `model.fallbacks`.
     """
     if not (paths := model.fast_paths()):
         return
-    # In bfloat16 a few tokens' rounding can swamp the weights' gradients, which no kernel makes.
+    # In bfloat16 a few tokens can swamp the weights' gradients, so those are left out.
     by_weights = all(path.precision == "float32" for path in paths)
     results = partial(_results, model, by_weights=by_weights)
 
@@ -46,8 +48,11 @@ def choose_path(model: Classifier, rows: Rows, first_batch: Indices) -> None:
     batch, expected = model.within_memory(plain)
     refused = []
     for path in paths:
+        looser = _LOOSER_FOR_TRAINING.get(path.precision) if training else None
         with model.on_path(path):
-            reason = disagreement(partial(results, batch), expected, path.precision, str(PLAIN))
+            reason = disagreement(
+                partial(results, batch), expected, path.precision, str(PLAIN), looser
+            )
         if reason is None:
             model.path = path
             break
@@ -57,7 +62,11 @@ def choose_path(model: Classifier, rows: Rows, first_batch: Indices) -> None:
 
 
 def disagreement(
-    fast: Callable[[], Results], expected: Results, precision: Precision, against: str
+    fast: Callable[[], Results],
+    expected: Results,
+    precision: Precision,
+    against: str,
+    looser: Mapping[str, float] | None = None,
 ) -> str | None:
     """Say how a fast path fails or differs, as the end of a sentence about it, or return None."""
     try:
@@ -65,28 +74,26 @@ def disagreement(
     except Exception as error:  # compilers, kernels and encoders each fail in their own way
         print(f"A fast path failed: {error!r}")
         return f"failed ({headline(error)[:200]})"
-    for name, tensors in expected.items():
-        error_of = _typical_error if name == _BY_INPUT else relative_error
-        if not (off := error_of(results[name], tensors)) <= TOLERANCE[precision]:
+    for name, theirs in expected.items():
+        most = (looser or {}).get(name, TOLERANCE[precision])
+        if not (off := relative_error(results[name], theirs)) <= most:
             print(f"A fast path's {name} are off by {off:.2g} of their size")
             return f"gives other {name} than {against}"
     return None
 
 
-def relative_error(actual: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
-    """‖actual − expected‖ / ‖expected‖, over all the tensors together."""
-    error = torch.nn.utils.get_total_norm([a - b for a, b in zip(actual, expected, strict=True)])
-    return float(error / torch.nn.utils.get_total_norm(expected).clamp(min=1e-30))
+def relative_error(actual: Tensor | Sequence[Tensor], expected: Tensor | Sequence[Tensor]) -> float:
+    """‖actual − expected‖ / ‖expected‖, which is NaN if any value is not finite.
 
-
-def _typical_error(actual: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
-    """The median over the rows, or NaN if any is not finite.
-
-    In a pretrained encoder, rounding alone changes a few tokens' gradients entirely.
+    For a tensor it is the median of the rows' own. In a pretrained encoder, rounding alone
+    changes a few tokens' attention and gradients entirely.
     """
-    ours, theirs = torch.cat([*actual]), torch.cat([*expected])
-    errors = (ours - theirs).norm(dim=1) / theirs.norm(dim=1).clamp(min=1e-30)
-    return float(errors.median()) if ours.isfinite().all() else math.nan
+    if isinstance(actual, Tensor) and isinstance(expected, Tensor):
+        error, size = (actual - expected).norm(dim=1), expected.norm(dim=1)
+    else:
+        error = get_total_norm([a - b for a, b in zip(actual, expected, strict=True)])
+        size = get_total_norm(expected)
+    return float((error / size.clamp(min=1e-30)).median()) if error.isfinite().all() else math.nan
 
 
 def _results(model: Classifier, batch: Batch, *, by_weights: bool) -> Results:
@@ -94,13 +101,13 @@ def _results(model: Classifier, batch: Batch, *, by_weights: bool) -> Results:
     weights = [weight for weight in model.parameters() if weight.requires_grad and by_weights]
     with torch.enable_grad(), model.evaluating():
         embeddings = model.embed(batch).detach().requires_grad_()
-        output = model(batch, embeddings=embeddings, attention_for=range(len(batch))[:_WATCHED])
+        output = model(batch, embeddings=embeddings, attention_for=range(len(batch)))
         chosen = output.logits.gather(1, batch.labels.unsqueeze(1)).sum()
         gradients = torch.autograd.grad(chosen, [embeddings, *weights], allow_unused=True)
     return {
-        "hidden states": [output.states.detach()],
-        "attention weights": [output.attention.detach()],
-        "predictions": [output.logits.detach().softmax(1)],
-        _BY_INPUT: gradients[:1],
+        "hidden states": output.states.detach(),
+        "attention weights": output.attention.detach().unsqueeze(1),
+        "predictions": output.logits.detach().softmax(1),
+        "input gradients": gradients[0],
         "weight gradients": [each for each in gradients[1:] if each is not None],
     }

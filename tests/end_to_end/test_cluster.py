@@ -91,7 +91,7 @@ def test_gpus_that_are_only_declared_are_refused(tmp_path, encoder, cluster):
     (problem,) = node["problems"]
     assert "NVIDIA_VISIBLE_DEVICES=all" in problem
     assert problem in xstance(tmp_path, "sweep", "s.yaml", expected=2, **cluster).stderr
-    assert not (tmp_path / "runs/trials").exists()
+    assert not list(tmp_path.glob("runs/trials/*"))
 
 
 AS_ON_AMD = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1", "HIP_VISIBLE_DEVICES": "7"}

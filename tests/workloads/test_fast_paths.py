@@ -51,9 +51,9 @@ def short(sample):
     return replace(sample, train=train, dev=dev)
 
 
-def on_its_best_path(model, gpu, examples):
+def on_its_best_path(model, gpu, examples, training=False):
     rows = model.to(gpu).tokenise(examples)
-    choose_path(model, rows, np.arange(len(rows)))
+    choose_path(model, rows, np.arange(len(rows)), training=training)
     return rows
 
 
@@ -121,6 +121,17 @@ def test_a_filled_batch_has_a_buckets_size_and_fillers_that_any_encoder_takes(mo
     assert (filled.size, filled.lengths[: filled.size]) == (len(batch), batch.lengths)
     assert 0 < min(filled.lengths) <= max(filled.lengths) == max(batch.lengths)
     assert (filled.parts[tokens:] == Part.SPECIAL).all()
+
+
+def test_a_few_rows_may_differ_but_none_may_be_infinite():
+    expected, actual = (
+        torch.ones(5, 4),
+        torch.tensor([[1.0], [1.01], [1.02], [1.03], [9]]).repeat(1, 4),
+    )
+    assert relative_error(actual, expected) == pytest.approx(0.02, rel=1e-4)
+    assert relative_error([actual[:1], actual[4:]], [expected[:1]] * 2) == pytest.approx(8 / 2**0.5)
+    actual[4, 0] = torch.inf
+    assert np.isnan(relative_error(actual, expected))
 
 
 def test_buckets():
@@ -270,6 +281,21 @@ def test_a_kernel_that_gives_other_results_is_not_taken(gpu, model, sample, monk
         "tiny uses the plain path in bfloat16, because flash attention in bfloat16 gives other "
         "hidden states than the plain path in float32."
     ]
+
+
+@pytest.mark.parametrize(
+    ("error", "training", "taken"), [(0.2, True, True), (0.2, False, False), (1, True, False)]
+)
+def test_rough_gradients_will_do_for_training_but_not_for_attributions(
+    gpu, model, short, error, training, taken
+):
+    def roughen(_module, _inputs, states):
+        if model.path.precision == "bfloat16":
+            states[0].register_hook(lambda gradient: (1 + error) * gradient)
+
+    model.encoder.register_forward_hook(roughen)
+    on_its_best_path(model, gpu, short.dev, training)
+    assert model.path == (FAST if taken else PLAIN)
 
 
 @needs_triton

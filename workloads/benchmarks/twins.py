@@ -36,7 +36,7 @@ class Twins:
         self.model.to(device).train()
         self.rows = stance_rows(vocabulary=self._original.config.vocab_size)
         self.batch = self.rows.batch(np.arange(len(self.rows)), device)
-        choose_path(self.model, self.rows, self.batch.indices)
+        choose_path(self.model, self.rows, self.batch.indices, training=True)
 
     def plain(self, attention: str) -> "PlainClassifier":
         """With one of transformers' own implementations of attention."""
