@@ -32,6 +32,12 @@ node() {
   )
   if ((megabytes)); then options+=(--memory=$((megabytes * 1024 * 1024))); fi
 
+  # On AMD's cards Ray refuses the variable that SLURM sets, unless HIP's own is set too.
+  if [[ ${ROCR_VISIBLE_DEVICES:-} ]] && python -c 'import amdsmi' 2>/dev/null; then
+    HIP_VISIBLE_DEVICES=$(seq --separator=, 0 $((SLURM_GPUS_ON_NODE - 1)))
+    export HIP_VISIBLE_DEVICES
+  fi
+
   if ((SLURM_NODEID == 0)); then
     # With this file in its home, the head does not ask cloud metadata addresses where it runs.
     echo '{}' >"$XSTANCE_SCRATCH/ray_bootstrap_config.yaml"

@@ -64,10 +64,12 @@ class Rehearsals:
     def forecast(self, nodes: Sequence[Node]) -> Forecast:
         plan, search = self._plan, self._plan.sweep.search
         trials, needs = search.most_at_once if search else len(plan.run.trials), self._needs()
-        seats = allocate(nodes, plan.sweep.resources, trials, needs)
+        seats = allocate(
+            nodes, plan.sweep.resources, trials, needs, None if search else len(plan.pending)
+        )
         estimate = self._estimate(seats, needs) if plan.has_work else Estimate()
         notes = [note for each in self._by_shape.values() for note in each.notes]
-        notes += [note for node in nodes for note in node.survey.notes]
+        notes += [f"{node.host}: {note}" for node in nodes for note in node.survey.notes]
         return Forecast(seats, estimate, tuple(dict.fromkeys(notes)), self._cost)
 
     def _needs(self) -> Needs:

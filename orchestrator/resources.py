@@ -96,7 +96,7 @@ def this_machine() -> Node:
 
 def this_machine_surveyed() -> Node:
     """With the GPUs that its driver lists, whether or not torch can use them. It takes seconds."""
-    found = survey(None if _most_gpus() else 0)
+    found = survey() if _most_gpus() else Survey()
     return this_machine().surveyed(found._replace(gpus=min(found.gpus, _most_gpus())))
 
 
@@ -146,16 +146,23 @@ def gpu_refusal(host: str, problem: str) -> str:
     return f"on {host}, {problem}\nTo train on CPUs instead, add --set resources.gpus=0."
 
 
-def allocate(nodes: Sequence[Node], wanted: ResourceSettings, trials: int, needs: Needs) -> Seats:
+def allocate(
+    nodes: Sequence[Node],
+    wanted: ResourceSettings,
+    trials: int,
+    needs: Needs,
+    left: int | None = None,
+) -> Seats:
     """Seats that oversubscribe neither cores nor memory, the cards' included.
 
     `trials` counts the whole sweep, done or not: the number of threads can move the last digits
-    of a result, so a sweep that is resumed must get the same.
+    of a result, so a sweep that is resumed must get the same. Cards are divided among
+    only those that are `left`.
     """
     nodes, trials = usable(nodes, wanted), min(trials, wanted.parallel or trials)
     gpus, gpu_bytes = wanted.gpus or 0, None
     if wanted.gpus is None and nodes[0].gpus:
-        sharing = _on_one_card(nodes, wanted.cpus or 1, trials, needs)
+        sharing = _on_one_card(nodes, wanted.cpus or 1, min(left or trials, trials), needs)
         gpus = _SHARES_OF_A_GPU // sharing / _SHARES_OF_A_GPU
         if sharing > 1:
             gpu_bytes = int(min(node.free_gpu_bytes for node in nodes) / sharing - _CUDA_BYTES)

@@ -51,7 +51,7 @@ class Runner:
         nodes, wanted = [this_machine()], self.plan.sweep.resources
         if is_cluster(self.address) and self.plan.has_work:
             with self.console.status("Asking the cluster…"):
-                nodes = self._cluster.nodes(survey="none" if wanted.gpus == 0 else "gpus")
+                nodes = self._cluster.nodes(survey="none" if wanted.gpus == 0 else "workers")
                 self._cluster.check_nodes(self.workspace.root, usable(nodes, wanted))
         elif wanted.gpus != 0 and (self.plan.has_work or not self.plan.specs):
             with self.console.status("Looking for GPUs…"):

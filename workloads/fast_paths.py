@@ -24,12 +24,12 @@ Results = Mapping[str, Tensor | Sequence[Tensor]]
 TOLERANCE: dict[Precision, float] = {"float32": 0.003, "bfloat16": 0.1}
 """Of the relative error. It lies above rounding, and below what a wrong mask or kernel gives."""
 
-# Training averages out the rounding in its gradients, and every seed should take one precision.
-_LOOSER_FOR_TRAINING: dict[Precision, dict[str, float]] = {"bfloat16": {"input gradients": 0.6}}
+# Only training takes gradients in bfloat16, and it averages out their rounding.
+_LOOSER: dict[tuple[Precision, str], float] = {("bfloat16", "input gradients"): 0.6}
 _SHARE_OF_BUDGET = 4  # the plain path needs more memory for a token than a fast one
 
 
-def choose_path(model: Classifier, rows: Rows, first_batch: Indices, *, training: bool) -> None:
+def choose_path(model: Classifier, rows: Rows, first_batch: Indices) -> None:
     """Put a new model on the fastest path that agrees with the plain one on a batch.
 
     Why any faster path was refused is added to `model.fallbacks`.
@@ -48,11 +48,8 @@ def choose_path(model: Classifier, rows: Rows, first_batch: Indices, *, training
     batch, expected = model.within_memory(plain)
     refused = []
     for path in paths:
-        looser = _LOOSER_FOR_TRAINING.get(path.precision) if training else None
         with model.on_path(path):
-            reason = disagreement(
-                partial(results, batch), expected, path.precision, str(PLAIN), looser
-            )
+            reason = disagreement(partial(results, batch), expected, path.precision, str(PLAIN))
         if reason is None:
             model.path = path
             break
@@ -62,11 +59,7 @@ def choose_path(model: Classifier, rows: Rows, first_batch: Indices, *, training
 
 
 def disagreement(
-    fast: Callable[[], Results],
-    expected: Results,
-    precision: Precision,
-    against: str,
-    looser: Mapping[str, float] | None = None,
+    fast: Callable[[], Results], expected: Results, precision: Precision, against: str
 ) -> str | None:
     """Say how a fast path fails or differs, as the end of a sentence about it, or return None."""
     try:
@@ -75,7 +68,7 @@ def disagreement(
         print(f"A fast path failed: {error!r}")
         return f"failed ({headline(error)[:200]})"
     for name, theirs in expected.items():
-        most = (looser or {}).get(name, TOLERANCE[precision])
+        most = _LOOSER.get((precision, name), TOLERANCE[precision])
         if not (off := relative_error(results[name], theirs)) <= most:
             print(f"A fast path's {name} are off by {off:.2g} of their size")
             return f"gives other {name} than {against}"

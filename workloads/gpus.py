@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -21,10 +22,9 @@ from workloads.errors import GpuError, headline
 VISIBILITY = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 """The variables by which NVIDIA's and AMD's libraries are told which cards to use."""
 
+_PIP = f"{shlex.quote(sys.executable)} -m pip install"
 # The release that is tested, since later ones drop the build for old cards and drivers.
-_INSTALL = (
-    "pip install --force-reinstall torch==2.13.0 --index-url https://download.pytorch.org/whl"
-)
+_INSTALL = f"{_PIP} --force-reinstall torch==2.13.0 --index-url https://download.pytorch.org/whl"
 _DRIVER_FOR = {"cu126": 525, "cu130": 580}
 _SECONDS_FOR_AN_ANSWER = 90
 
@@ -59,24 +59,46 @@ def survey(declared: int | None = None) -> Survey:
     """Examine this machine's GPUs. `declared` is how many a cluster takes it to have."""
     if sys.platform == "darwin":
         return Survey(notes=("On a Mac, trials train on the CPU: Apple's GPUs are not used.",))
-    if declared == 0 or (declared is None and _hidden()):
-        return Survey()
     listed, complaint = _listed()
-    if not (count := declared or torch.cuda.device_count() or len(listed)):
-        note = f"Trials train on the CPU, because nvidia-smi says: {complaint}"
+    if listed and (declared == 0 or (declared is None and _hiding(listed[0]))):
+        why = (
+            "Ray does not count it; start Ray there with --num-gpus"
+            if declared == 0
+            else f"{_hiding(listed[0])} hides it"
+        )
+        return Survey(notes=(f"The {listed[0].name} is not used, because {why}.",))
+    # Any other complaint comes from machines that have no card, too.
+    if "version mismatch" in complaint and declared != 0 and not _hiding(Listed("")):
+        return Survey(declared or 1, problem=f"nvidia-smi says: {complaint}. Restart the machine")
+    if not (count := (torch.cuda.device_count() or len(listed)) if declared is None else declared):
+        note = (
+            f"Trials train on the CPU. If there is a GPU, mend its driver, which says: {complaint}"
+        )
         return Survey(notes=(note,) if complaint else ())
     cards, reason = _probe_in_another_process()
-    if not reason and len(cards) < count:
-        problem = f"Ray counts {count} GPUs, but torch finds {len(cards)}; lower Ray's --num-gpus"
-        return Survey(count, problem=problem)
     if reason:
         return Survey(count, problem=_diagnosis(reason, listed, complaint))
+    if len(cards) < count:
+        problem = f"Ray counts {count} GPUs, but torch finds {len(cards)}; lower Ray's --num-gpus"
+        return Survey(count, problem=problem)
+    by_hip = torch.version.hip and "HIP_VISIBLE_DEVICES" in os.environ
+    if count > 1 and by_hip and not ray_knows_amd():
+        problem = (
+            f"Ray would put every trial on the first of HIP_VISIBLE_DEVICES. Run: {_PIP} amdsmi"
+        )
+        return Survey(count, problem=problem)
     exclusive = any(each.exclusive for each in listed)
-    note = (
-        "A GPU admits one process at a time, so trials cannot share it, and their analyses need "
-        "xstance analyze; nvidia-smi --compute-mode=DEFAULT changes that."
-    )
-    return Survey(count, cards, None, (note,) * exclusive, exclusive, triton_problem())
+    return Survey(count, cards, exclusive=exclusive, triton_problem=triton_problem())
+
+
+def ray_knows_amd() -> bool:
+    """If not, Ray gives a trial its card by CUDA_VISIBLE_DEVICES, which ROCm also reads."""
+    return bool(torch.version.hip and find_spec("amdsmi"))
+
+
+@cache
+def admits_one_process() -> bool:
+    return any(card.exclusive for card in _listed()[0])
 
 
 def require_usable() -> None:
@@ -111,8 +133,10 @@ def triton_problem() -> str | None:
     return None
 
 
-def _hidden() -> bool:
-    return any(os.environ.get(name) in ("", "-1", "NoDevFiles") for name in VISIBILITY)
+def _hiding(card: Listed) -> str | None:
+    """The variable by which the user has hidden every such card, if any."""
+    names = VISIBILITY if card.amd else VISIBILITY[:1]
+    return next((name for name in names if os.environ.get(name) in ("", "-1", "NoDevFiles")), None)
 
 
 def _diagnosis(reason: str, listed: list[Listed], complaint: str) -> str:

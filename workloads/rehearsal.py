@@ -20,7 +20,9 @@ from workloads.spec import TrialSpec
 _SAMPLE = 128
 _SHARE_OF_BUDGET = 0.25
 _ALLOCATOR_SLACK = 2  # batches vary in size, and freed blocks are not all reused
-_LEAST_GPU_ACTIVATIONS = 2e9  # bytes; analyses take larger batches than training does
+_GRAPHS_SLACK = 1.5  # CUDA graphs have a pool of their own, beside that of the steps from Python
+_SHARE_FOR_INPUT_GRADIENTS = 0.6  # of a training step's activations
+_LEAST_GPU_BYTES = 2e9  # a frozen encoder's steps say nothing of its analyses
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,14 @@ class Rehearsal:
         return self.weight_bytes + copies + activations
 
     def gpu_memory_bytes(self, spec: TrialSpec, dataset: Dataset) -> float:
-        """Activations are counted as on the CPU, which leaves room where they are in bfloat16."""
-        mean, longest = self.lengths
+        """The more of what training and a gradient analysis take."""
+        (mean, longest), budget = self.lengths, self.token_budget["cuda"]
         usual = longest if spec.train.batches == "similar_length" else mean
-        tokens = min(self.token_budget["cuda"], usual * spec.train.batch_size)
+        tokens = min(budget, usual * spec.train.batch_size)
         copies = 2 * self.learnt_bytes + self.optimiser_bytes  # gradients, in graphs and outside
-        activations = max(self._activations(spec, dataset, tokens), _LEAST_GPU_ACTIVATIONS)
-        return self.weight_bytes + copies + activations
+        training = copies + _GRAPHS_SLACK * self._activations(spec, dataset, tokens)
+        analysing = _SHARE_FOR_INPUT_GRADIENTS * self.activation_bytes * budget
+        return self.weight_bytes + max(training, analysing, _LEAST_GPU_BYTES)
 
     def _activations(self, spec: TrialSpec, dataset: Dataset, tokens: float) -> float:
         penalties = sum(each.cost(dataset).activations for each in spec.active_penalties.values())

@@ -17,6 +17,8 @@ from workloads.transfer import Staged
 
 Outputs = TypeVar("Outputs")
 
+_TOO_LARGE = "does not fit in the GPU's memory"
+
 
 class Prepared(NamedTuple):
     """The host's half of a step."""
@@ -44,10 +46,9 @@ class Stepper:
     def step(self, prepared: Prepared, seed: int, rate: float) -> Losses:
         def backward() -> Losses:
             fits = prepared.budget == self.model.tokens_at_once
+            pieces = prepared.pieces if fits else self._in_smaller_pieces(prepared.indices)
             seed_generators(seed, self.model.device)
-            return self.objective.backward(
-                prepared.pieces if fits else self.objective.pieces(prepared.indices)
-            )
+            return self.objective.backward(pieces)
 
         losses = self.model.within_memory(backward)
         self.update(rate)
@@ -60,6 +61,10 @@ class Stepper:
             group["lr"] = rate
         self.optimiser.step()
         self.optimiser.zero_grad()
+
+    def _in_smaller_pieces(self, indices: Indices) -> list[Staged[Inputs]]:
+        """After the device has run out of memory."""
+        return self.objective.pieces(indices)
 
 
 class GraphedStepper(Stepper):
@@ -77,6 +82,7 @@ class GraphedStepper(Stepper):
         self._given_up = False
         self._rate = torch.zeros((), device=self.model.device)
         self._recorder = cuda_graphs.Recorder()
+        self._proved: set[int] = set()
         self._seen: set[Hashable] = set()
         self._graphs: dict[Hashable, Graph[Losses]] = {}
 
@@ -99,7 +105,9 @@ class GraphedStepper(Stepper):
         inputs = prepared.pieces[0]
         if self._given_up or not inputs.tree.batch.fillers:
             return None
-        if not self._seen:
+        # A penalty that has nothing to say of a batch sends no tensors, and is proved when it does.
+        if len(inputs.shapes) not in self._proved:
+            self._proved.add(len(inputs.shapes))
             self._prove(prepared.indices)
         elif inputs.shapes in self._seen and inputs.shapes not in self._graphs:
             try:
@@ -109,6 +117,11 @@ class GraphedStepper(Stepper):
                 self._give_up(f"failed ({headline(error)[:200]})")
         self._seen.add(inputs.shapes)
         return self._graphs.get(inputs.shapes)
+
+    def _in_smaller_pieces(self, indices: Indices) -> list[Staged[Inputs]]:
+        if not self._given_up:
+            self._give_up(_TOO_LARGE)  # which frees their pool
+        return super()._in_smaller_pieces(indices)
 
     def _whole_step(self, inputs: Inputs) -> Losses:
         losses = self.objective.compute(inputs)
@@ -135,9 +148,9 @@ class GraphedStepper(Stepper):
             return {"losses": [loss.detach() for loss in losses.values()], "gradients": gradients}
 
         def replayed() -> Results:
-            recorder, on_device = cuda_graphs.Recorder(), decoy.send()
-            recorder.warm_up(lambda: one_pass(on_device))
-            return Graph(recorder, one_pass, decoy).replay(inputs)
+            on_device = decoy.send()
+            self._recorder.warm_up(lambda: one_pass(on_device))
+            return Graph(self._recorder, one_pass, decoy).replay(inputs)
 
         with self.model.evaluating():
             try:
@@ -145,7 +158,7 @@ class GraphedStepper(Stepper):
                 unfilled = one_pass(objective.prepare(indices).send())["losses"]
                 expected = {**one_pass(inputs.send()), "losses": unfilled}
             except torch.OutOfMemoryError:
-                self._give_up("does not fit in the GPU's memory")
+                self._give_up(_TOO_LARGE)
                 return
             precision = self.model.path.precision
             if reason := disagreement(replayed, expected, precision, "the plain step"):
@@ -153,7 +166,7 @@ class GraphedStepper(Stepper):
 
     def _give_up(self, reason: str) -> None:
         self._given_up = True
-        self._graphs.clear()
+        self._graphs, self._recorder = {}, cuda_graphs.Recorder()
         self.model.zero_grad()
         self.model.fallbacks.append(
             f"{self.model.settings.title} trains without CUDA graphs, because a graph {reason}."

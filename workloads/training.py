@@ -49,7 +49,7 @@ class Trainer:
         self.train_rows = self.model.tokenise(dataset.train)
         if fast_paths:
             first_batch = self.batches(np.random.default_rng([spec.seed, 1]))[0]
-            choose_path(self.model, self.train_rows, first_batch, training=True)
+            choose_path(self.model, self.train_rows, first_batch)
         self.train_rows = self.model.fit(self.train_rows)
         self.dev_rows = self.model.with_features(self.model.tokenise(dataset.dev))
         balanced = spec.train.class_weights == "balanced"

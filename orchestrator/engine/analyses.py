@@ -11,7 +11,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from orchestrator.engine.losses import RETRIES, give_up
 from orchestrator.jobs import Job
 from workloads.errors import GpuError, StorageError
-from workloads.gpus import VISIBILITY
+from workloads.gpus import VISIBILITY, admits_one_process
 
 Halt = StorageError | GpuError
 """What stops a whole sweep, where any other error fails one step."""
@@ -38,6 +38,11 @@ def run_in_this_seat(job: Job) -> None:
     Tune's reused actors hold their resources until the sweep drains, so a task that asked for
     its own would starve. These ask for none, and the trial keeps the seat for them by waiting.
     """
+    if job.gpus and admits_one_process():
+        for name in job.missing_analyses():
+            if halt := _analyse(job, name):
+                raise halt
+        return
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     gpu = {name: os.environ[name] for name in VISIBILITY if job.gpus and name in os.environ}
     task = _task.options(num_cpus=0, scheduling_strategy=here, runtime_env={"env_vars": gpu})

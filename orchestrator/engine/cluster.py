@@ -20,7 +20,7 @@ from orchestrator.storage import Location
 class Cluster:
     scratch: Path
 
-    def nodes(self, survey: Literal["none", "gpus", "all"]) -> list[Node]:
+    def nodes(self, survey: Literal["none", "workers", "all"]) -> list[Node]:
         """With those that an autoscaler would add. `survey` says which nodes are examined."""
         from orchestrator.engine import nodes
 

@@ -19,10 +19,10 @@ from workloads.gpus import Survey
 _SECONDS_FOR_A_CHECK = 120
 
 
-def obtainable(survey: Literal["none", "gpus", "all"]) -> list[Node]:
+def obtainable(survey: Literal["none", "workers", "all"]) -> list[Node]:
     nodes = list(map(_node, _alive()))
     present = Counter((node.cores, node.gpus) for node in nodes)
-    asked = [node for node in nodes if survey == "all" or (survey == "gpus" and node.gpus)]
+    asked = [node for node in nodes if survey == "all" or (survey == "workers" and node.cores)]
     for node, answer in _ask(asked, lambda node: (examine_node, node.gpus)):
         known = (
             node.surveyed(answer) if isinstance(answer, Survey) else node._replace(problem=answer)

@@ -8,6 +8,7 @@ import torch
 
 from orchestrator.engine.environment import environment, init_options
 from orchestrator.resources import this_machine
+from workloads.gpus import ray_knows_amd
 
 _SYSTEM = {
     # An analysis's worker is kept, because importing torch takes seconds.
@@ -31,7 +32,8 @@ def variables() -> dict[str, str]:
 
 def _for_amd() -> dict[str, str]:
     """Ray refuses ROCR_VISIBLE_DEVICES, which SLURM sets, unless HIP's own variable is set too."""
-    if not torch.version.hip or "HIP_VISIBLE_DEVICES" in os.environ:
+    wanted = ray_knows_amd() and "ROCR_VISIBLE_DEVICES" in os.environ
+    if not wanted or "HIP_VISIBLE_DEVICES" in os.environ:
         return {}
     every = ",".join(map(str, range(torch.cuda.device_count())))
     return {"HIP_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", every)}

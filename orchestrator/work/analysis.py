@@ -44,7 +44,7 @@ def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
     attempt.model = model
     if attempt.job.fast_paths and model.fast_paths():
         rows = model.tokenise(dataset.dev.sample(_EXAMPLES_TO_CHECK, 0))
-        choose_path(model.requires_grad_(False), rows, np.arange(len(rows)), training=False)
+        choose_path(model.requires_grad_(False), rows, np.arange(len(rows)))
     with folder.attributions.editing() as attributions:
         subject = Subject(model, dataset, attempt.tick, attributions, dev_probabilities)
         findings = model.within_memory(lambda: analysis.run(subject))

@@ -38,14 +38,14 @@ def cluster(tmp_path, request):
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_MODE": "token",
+        "CUDA_VISIBLE_DEVICES": "0,1",
         "RAY_AUTH_TOKEN": "a token for this test",
     }
+    of_the_head = environment(tmp_path) | variables | own
+    of_the_head |= {"HOME": str(tmp_path), "PYTHONPATH": str(site)}
     with subprocess.Popen(
         [sys.executable, "-c", HEAD],
-        env=environment(tmp_path)
-        | variables
-        | own
-        | {"HOME": str(tmp_path), "PYTHONPATH": str(site)},
+        env={name: value for name, value in of_the_head.items() if value is not None},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -94,7 +94,11 @@ def test_gpus_that_are_only_declared_are_refused(tmp_path, encoder, cluster):
     assert not list(tmp_path.glob("runs/trials/*"))
 
 
-AS_ON_AMD = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1", "HIP_VISIBLE_DEVICES": "7"}
+AS_ON_AMD = {
+    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",
+    "CUDA_VISIBLE_DEVICES": None,
+    "HIP_VISIBLE_DEVICES": "7",
+}
 
 
 @pytest.mark.parametrize("cluster", [(True, AS_ON_AMD)], indirect=True)

@@ -6,7 +6,7 @@ from tests.support.drivers import V100, install_nvidia_smi, with_a_cpu_torch
 
 
 def test_a_machine_that_is_fit(tmp_path):
-    said = xstance(tmp_path, "doctor", "--json", CUDA_VISIBLE_DEVICES="").stdout
+    said = xstance(tmp_path, "doctor", "--json").stdout
     (node,) = json.loads(said)["nodes"]
     assert (node["gpus"], node["device"], node["problems"]) == (0, "cpu", [])
     assert 1 <= node["cpus"] <= os.cpu_count()
@@ -17,7 +17,7 @@ def test_a_machine_that_is_fit(tmp_path):
 def test_a_gpu_that_torch_cannot_use_stops_the_sweep_before_any_work(tmp_path, encoder):
     install_nvidia_smi(tmp_path, V100)
     write_sweep(tmp_path / "s.yaml", encoder)
-    path = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    path = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "0"}
     diagnosis = xstance(tmp_path, "doctor", expected=2, **path).stdout
     refusal = xstance(tmp_path, "sweep", "s.yaml", expected=2, **path).stderr
     for said in (diagnosis, refusal):

@@ -77,7 +77,7 @@ def with_cards(cores, count, free_gb, memory_gb=128, **survey):
         ([with_cards(16, 1, 24)], 39, Seats(2, 2, 0.5, 10.5 * GB)),
         ([with_cards(16, 1, 8)], 39, Seats(1, 2, 1)),  # too small, so it may take all there is
         ([with_cards(16, 1, 80), with_cards(16, 1, 24)], 39, Seats(4, 2, 0.5, 10.5 * GB)),
-        ([with_cards(16, 4, 80)], 4, Seats(4, 2, 1)),  # no card is shared while another is idle
+        ([with_cards(16, 4, 80)], 4, Seats(4, 2, 1)),  # there is a card for each
         ([with_cards(16, 4, 80)], 6, Seats(6, 2, 0.5, 38.5 * GB)),
         ([with_cards(3, 1, 90)], 39, Seats(3, 1, 0.3333, 28.5 * GB)),  # each needs a core
         ([with_cards(16, 1, 80, memory_gb=11)], 39, Seats(2, 2, 0.5, 38.5 * GB)),
@@ -93,6 +93,11 @@ def test_trials_share_a_card_as_far_as_memory_and_cores_allow(nodes, trials, exp
 def test_ray_puts_no_more_on_a_card_than_were_meant_to(sharing):
     seats = allocate([with_cards(sharing, 1, 999)], ResourceSettings(), 999, Needs(GB, GB, GB))
     assert seats.count == sharing == 10_000 // round(seats.gpus * 10_000)
+
+
+def test_the_last_trials_of_a_resumed_sweep_spread_over_the_cards():
+    seats = allocate([with_cards(64, 8, 80)], ResourceSettings(), 39, Needs(GB, GB, GB), left=5)
+    assert (seats.count, seats.gpus) == (8, 1)
 
 
 def test_a_share_that_the_user_set_has_no_limit():

@@ -43,6 +43,7 @@ def environment(folder):
         "PYTHONPATH": str(Path(__file__).with_name("guard")),
         "NETWORK_GUARD_LOG": str(folder / "refused.log"),
         "HF_HUB_OFFLINE": "1",
+        "CUDA_VISIBLE_DEVICES": "",
         "XSTANCE_DATA": str(folder / "data"),
     }
 

@@ -34,14 +34,16 @@ def install_nvidia_smi(folder, card, count=1):
         f"--query-gpu={field}": "\n".join([value] * count) for field, value in card.items()
     }
     cases = "".join(f"{option}) echo '{answer}';;\n" for option, answer in answers.items())
-    _script(folder / "nvidia-smi", f"case $1 in\n{cases}*) echo 'Not a valid field'; exit 2;; esac")
+    install_script(
+        folder / "nvidia-smi", f"case $1 in\n{cases}*) echo 'Not a valid field'; exit 2;; esac"
+    )
 
 
 def install_rocm_smi(folder):
     rows = "device,Card series,Card model\ncard0,AMD Instinct MI300X,0x74a1"
-    _script(folder / "rocm-smi", f"echo '{rows}'")
+    install_script(folder / "rocm-smi", f"echo '{rows}'")
 
 
-def _script(path, text):
+def install_script(path, text):
     path.write_text(f"#!/bin/sh\n{text}\n")
     path.chmod(0o755)

@@ -1,5 +1,7 @@
 """Each test runs on a real GPU if there is one, and on a simulated one if there is not."""
 
+import subprocess
+import sys
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -10,15 +12,18 @@ import torch
 from tests.support.encoders import ARCHITECTURES, save_tiny_encoder
 from tests.support.simulated_gpu import simulate_gpu
 from workloads.attributions import METHODS
+from workloads.attributions.gradients import GradientMethod
 from workloads.batching import Part, bucket
 from workloads.checkpoints import EpochSoFar
-from workloads.devices import CPU, PLAIN, ComputePath, best_device
+from workloads.devices import CPU, PLAIN, ComputePath, best_device, best_precision
 from workloads.examples import Example, Split
 from workloads.fast_paths import choose_path, relative_error
+from workloads.models import save_classifier
 from workloads.models.lstm.classifier import KERNEL, LstmClassifier
 from workloads.models.transformer import FLASH, TransformerClassifier
 from workloads.models.transformer.packing import Packing
 from workloads.penalties.diversity import Conicity
+from workloads.penalties.prior import AttentionPrior
 from workloads.steps import Stepper
 from workloads.training import Trainer
 from workloads.transfer import Staged
@@ -26,6 +31,10 @@ from workloads.transfer import Staged
 FAST = ComputePath("bfloat16", FLASH)
 PENALTIES = {"prior.lambda": 64, "diversity.weight": 0.5}
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="Triton is not installed")
+needs_bfloat16 = pytest.mark.skipif(
+    torch.cuda.is_available() and best_precision(torch.device("cuda")) == "float32",
+    reason="this card has no fast path for a transformer",
+)
 
 
 @pytest.fixture(params=["simulated", pytest.param("real", marks=pytest.mark.gpu)])
@@ -51,9 +60,9 @@ def short(sample):
     return replace(sample, train=train, dev=dev)
 
 
-def on_its_best_path(model, gpu, examples, training=False):
+def on_its_best_path(model, gpu, examples):
     rows = model.to(gpu).tokenise(examples)
-    choose_path(model, rows, np.arange(len(rows)), training=training)
+    choose_path(model, rows, np.arange(len(rows)))
     return rows
 
 
@@ -67,6 +76,7 @@ def everything(model, batch, **options):
 
 
 @pytest.mark.parametrize("architecture", ["bert", "roberta", "modernbert"])
+@needs_bfloat16
 def test_flash_attention_on_a_filled_batch_equals_the_plain_path(
     gpu, architecture, tmp_path, sample, make_spec
 ):
@@ -160,8 +170,11 @@ def trained(spec, dataset, device, *, graphs):
     return trainer, losses, moves
 
 
-@pytest.mark.parametrize("kind", ["transformer", pytest.param("lstm", marks=needs_triton)])
-def test_graphs_train_as_python_does(gpu, kind, make_spec, make_lstm_spec, short):
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param("transformer", marks=needs_bfloat16), pytest.param("lstm", marks=needs_triton)],
+)
+def test_graphs_train_as_python_does(gpu, kind, make_spec, make_lstm_spec, short, tmp_path):
     """With dropout, a schedule, clipping and class weights, none of which a graph may freeze."""
     recipe = {"batch_size": 4, "epochs": 3, "schedule": "linear", "clip_norm": 1}
     settings = PENALTIES | {f"train.{name}": value for name, value in recipe.items()}
@@ -172,11 +185,13 @@ def test_graphs_train_as_python_does(gpu, kind, make_spec, make_lstm_spec, short
     _, expected_losses, expected_moves = trained(spec, short, gpu, graphs=False)
     assert (trainer.stepper.graphed, trainer.model.fallbacks) == (True, [])
     assert trainer.model.path == (KERNEL if kind == "lstm" else FAST)
+    save_classifier(trainer.model, tmp_path)
     most = 0.1 if gpu.type == "cuda" else 1e-3  # a GPU's sums come in any order
     assert losses == pytest.approx(expected_losses, rel=most)
     assert relative_error(moves, expected_moves) < 3 * most
 
 
+@needs_bfloat16
 def test_a_graphed_trial_goes_on_from_a_checkpoint(gpu, make_spec, short, tmp_path):
     spec = make_spec(PENALTIES | {"train.epochs": 6})
     whole, resumed = Trainer(spec, short, gpu), Trainer(spec, short, gpu)
@@ -211,6 +226,7 @@ def waiting(self, batch, output, prepared):
         (waiting, "a graph failed"),
     ],
 )
+@needs_bfloat16
 def test_a_step_that_a_graph_gets_wrong_is_taken_without_one(
     gpu, make_spec, short, monkeypatch, compute, reason
 ):
@@ -227,7 +243,9 @@ def test_a_step_that_a_graph_gets_wrong_is_taken_without_one(
 
 
 def test_a_recording_that_fails_costs_no_step(gpu, make_spec, short):
-    """Only a later batch's update waits for the device, so the proof does not see it."""
+    """Only the update waits for the device, so the proof does not see it."""
+    if gpu.type == "cuda":
+        pytest.skip("on a real GPU a failed recording is tested in a process of its own")
     trainer, calls = Trainer(make_spec({"train.epochs": 3}), short, gpu), []
     weight = trainer.model.head[1].weight
     trainer.state.optimiser.register_step_post_hook(lambda *_: calls.append(weight.sum().item()))
@@ -236,7 +254,58 @@ def test_a_recording_that_fails_costs_no_step(gpu, make_spec, short):
     assert ["a graph failed" in each for each in trainer.model.fallbacks] == [True]
 
 
+AFTER_A_FAILURE = """
+import contextlib, torch
+from workloads.cuda_graphs import Recorder
+
+ones = torch.ones(1000, device="cuda")
+with contextlib.suppress(RuntimeError):
+    Recorder().record(lambda: torch.dropout(ones, 0.5, True).sum().item())
+print(torch.dropout(ones, 0.5, True).count_nonzero().item())
+"""
+
+
+@pytest.mark.gpu
+def test_dropout_works_after_a_failed_recording():
+    assert 400 < int(subprocess.check_output([sys.executable, "-c", AFTER_A_FAILURE])) < 600
+
+
+@needs_bfloat16
+def test_a_prior_is_proved_on_the_first_batch_that_has_a_rationale(
+    gpu, make_spec, short, monkeypatch
+):
+    def waits(self, batch, output, prepared):
+        return right(self, batch, output, prepared) * (
+            prepared is None or prepared.sum().item() > 0
+        )
+
+    right = AttentionPrior.compute
+    monkeypatch.setattr(AttentionPrior, "compute", waits)
+    trainer = Trainer(make_spec({"prior.lambda": 1}), short, gpu)
+    marked = short.train.annotated
+    plain = np.setdiff1d(np.arange(len(short.train)), marked)
+    trainer.batches = lambda _: [plain, plain, marked]
+    steps = trainer.steps(1, EpochSoFar())
+    assert [len(trainer.model.fallbacks) for _ in steps] == [0, 0, 1]
+
+
+@needs_bfloat16
+def test_graphs_make_room_when_memory_runs_out(gpu, make_spec, short):
+    trainer = Trainer(make_spec(), short, gpu)
+    trainer.batches = lambda _: [np.arange(4), np.arange(4), np.arange(12)]
+
+    def refuse(_module, inputs):
+        if len(inputs[0]) >= 12 and trainer.stepper._graphs:
+            raise torch.OutOfMemoryError
+
+    trainer.model.head.register_forward_pre_hook(refuse)
+    assert list(trainer.steps(1, EpochSoFar())) == [4, 4, 12]
+    assert trainer.stepper.graphed
+    assert "without CUDA graphs, because a graph does not fit" in trainer.model.fallbacks[1]
+
+
 @pytest.mark.parametrize("attribution", ["rollout", "gi", "eg"])
+@needs_bfloat16
 def test_a_prior_with_passes_of_its_own_trains_without_graphs(gpu, make_spec, short, attribution):
     spec = make_spec({"prior.lambda": 1, "prior.attribution": attribution, "prior.steps": 2})
     trainer, plain = Trainer(spec, short, gpu), Trainer(spec, short, gpu, fast_paths=False)
@@ -249,6 +318,7 @@ def test_a_prior_with_passes_of_its_own_trains_without_graphs(gpu, make_spec, sh
 
 
 @pytest.mark.parametrize("kind", ["bert-joint", "tga-net"])
+@needs_bfloat16
 def test_a_frozen_encoder_takes_flash_attention(gpu, make_spec, short, kind):
     trainer = Trainer(make_spec({"model.kind": kind}), short, gpu)
     plain = Trainer(make_spec({"model.kind": kind}), short, gpu, fast_paths=False)
@@ -259,16 +329,18 @@ def test_a_frozen_encoder_takes_flash_attention(gpu, make_spec, short, kind):
 
 
 @pytest.mark.parametrize("name", sorted(METHODS.keys() - {"lime", "occlusion"}))
+@needs_bfloat16
 def test_attributions_on_the_fast_path(gpu, model, short, name):
     batch = on_its_best_path(model, gpu, short.dev).batch(np.arange(3), gpu)
     method = METHODS[name](**{"steps": 3} if name in ("ig", "eg") else {})
     method = method.prepared(model, short.train)
     assert model.path == FAST
-    fast = method.scores(model, batch)
+    fast, most = method.scores(model, batch), 1e-5 if isinstance(method, GradientMethod) else 0.05
     with model.on_path(PLAIN):
-        assert relative_error([fast], [method.scores(model, batch)]) < 0.15
+        assert relative_error([fast], [method.scores(model, batch)]) < most
 
 
+@needs_bfloat16
 def test_a_kernel_that_gives_other_results_is_not_taken(gpu, model, sample, monkeypatch):
     def forgets_the_scale(self, q, k, v, rules):
         return right(self, q, k, v, rules._replace(scale=1.0))
@@ -283,18 +355,17 @@ def test_a_kernel_that_gives_other_results_is_not_taken(gpu, model, sample, monk
     ]
 
 
-@pytest.mark.parametrize(
-    ("error", "training", "taken"), [(0.2, True, True), (0.2, False, False), (1, True, False)]
-)
-def test_rough_gradients_will_do_for_training_but_not_for_attributions(
-    gpu, model, short, error, training, taken
+@needs_bfloat16
+@pytest.mark.parametrize(("error", "taken"), [(0.2, True), (1, False)])
+def test_rough_gradients_will_do_for_training_but_wrong_ones_will_not(
+    gpu, model, short, error, taken
 ):
     def roughen(_module, _inputs, states):
         if model.path.precision == "bfloat16":
             states[0].register_hook(lambda gradient: (1 + error) * gradient)
 
     model.encoder.register_forward_hook(roughen)
-    on_its_best_path(model, gpu, short.dev, training)
+    on_its_best_path(model, gpu, short.dev)
     assert model.path == (FAST if taken else PLAIN)
 
 
@@ -323,6 +394,7 @@ def test_an_lstm_whose_kernel_is_at_fault_takes_the_plain_path(
 @pytest.mark.parametrize(
     ("architecture", "path"), [("deberta", PLAIN), ("mpnet", ComputePath("bfloat16"))]
 )
+@needs_bfloat16
 def test_an_encoder_that_breaks_in_bfloat16_trains_in_float32(
     gpu, tmp_path, sample, short, make_spec, architecture, path
 ):

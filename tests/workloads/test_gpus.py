@@ -1,15 +1,24 @@
 """The drivers' tools are scripts that print what the real ones do. Torch is the one installed."""
 
+import shlex
 import sys
 
 import pytest
 import torch
 
-from tests.support.drivers import H100, V100, install_nvidia_smi, install_rocm_smi, with_a_cpu_torch
+from tests.support.drivers import (
+    H100,
+    V100,
+    install_nvidia_smi,
+    install_rocm_smi,
+    install_script,
+    with_a_cpu_torch,
+)
 from workloads import devices, gpus
 from workloads.errors import GpuError
 
-INDEX = "pip install --force-reinstall torch==2.13.0 --index-url https://download.pytorch.org/whl"
+PIP = f"{shlex.quote(sys.executable)} -m pip install"
+INDEX = f"{PIP} --force-reinstall torch==2.13.0 --index-url https://download.pytorch.org/whl"
 
 
 @pytest.fixture(autouse=True)
@@ -90,17 +99,33 @@ def test_a_container_that_was_not_given_its_gpu():
 
 @with_a_cpu_torch
 def test_a_driver_that_does_not_answer_is_quoted(tools):
-    (tools / "nvidia-smi").write_text("#!/bin/sh\necho 'Driver/library version mismatch'; exit 18")
-    (tools / "nvidia-smi").chmod(0o755)
+    install_script(tools / "nvidia-smi", "echo 'No devices were found'; exit 6")
     assert gpus.survey().problem is None
-    assert gpus.survey().notes[0].endswith("nvidia-smi says: Driver/library version mismatch")
+    assert gpus.survey().notes[0].endswith("which says: No devices were found")
+    install_script(tools / "nvidia-smi", "echo 'Driver/library version mismatch'; exit 18")
+    assert gpus.survey().problem.endswith("version mismatch. Restart the machine")
 
 
-def test_gpus_that_the_user_hid_are_no_problem(tools, monkeypatch):
+@with_a_cpu_torch
+def test_a_gpu_that_is_hidden_or_uncounted_is_named_but_no_problem(tools, monkeypatch):
     install_nvidia_smi(tools, H100)
-    assert gpus.survey(declared=0) == gpus.Survey()
+    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "")
+    assert gpus.survey().problem
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert gpus.survey() == gpus.Survey()
+    for declared, why in ((None, "CUDA_VISIBLE_DEVICES hides it"), (0, "Ray does not count it")):
+        found = gpus.survey(declared)
+        assert (found.gpus, found.problem) == (0, None)
+        assert f"H100 80GB HBM3 is not used, because {why}" in found.notes[0]
+
+
+def test_amd_cards_that_ray_could_not_tell_apart(monkeypatch):
+    cards = (gpus.Card("MI300X", 7, 8, True),) * 2
+    monkeypatch.setattr(gpus, "_probe_in_another_process", lambda: (cards, None))
+    monkeypatch.setattr(torch.version, "hip", "7.2")
+    monkeypatch.setattr(gpus, "ray_knows_amd", lambda: False)
+    assert gpus.survey(declared=2).problem is None
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "2,3")
+    assert gpus.survey(declared=2).problem.endswith(f"{PIP} amdsmi")
 
 
 def test_a_mac_trains_on_its_cpu_although_ray_counts_a_gpu(monkeypatch):

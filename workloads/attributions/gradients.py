@@ -4,7 +4,6 @@ Examples never see each other, so one backward pass of a sum over the batch serv
 """
 
 from collections.abc import Callable
-from contextlib import nullcontext
 
 import torch
 from torch import Tensor
@@ -35,7 +34,7 @@ class GradientMethod(Differentiable):
         """The logits at some embeddings, and a function from classes [B] to their gradient."""
         twice = torch.is_grad_enabled()
         at = at if twice and at.requires_grad else at.detach().requires_grad_()
-        kernels = model.twice_differentiable() if twice else nullcontext()
+        kernels = model.twice_differentiable() if twice else model.in_float32()
         with torch.enable_grad(), model.evaluating(), kernels:
             logits = model(batch, embeddings=at, hold_attention=self.hold_attention).logits
 

@@ -13,7 +13,7 @@ from workloads.benchmarks.results import OURS, Comparison, Say
 from workloads.benchmarks.synthetic import BATCH_SIZE
 from workloads.benchmarks.timing import Contender, compare
 from workloads.benchmarks.twins import BERT_BASE, MINILM_L6, Padded, Twins, pad
-from workloads.devices import best_device
+from workloads.devices import Precision, best_device
 from workloads.errors import InputError
 
 STEPS = 10  # of an analysis's 50; each costs the same
@@ -60,7 +60,8 @@ class Attributing:
 
         embeddings = self.plain.embed(self.inputs.ids)
         classes = self._logits(embeddings).argmax(1)
-        signed = captum.attr.IntegratedGradients(self._logits).attribute(
+        in_float32 = partial(self._logits, precision="float32")  # as xstance takes gradients
+        signed = captum.attr.IntegratedGradients(in_float32).attribute(
             embeddings, target=classes, n_steps=STEPS, internal_batch_size=len(classes)
         )
         return signed.sum(2).abs()[self.inputs.real > 0]
@@ -84,5 +85,5 @@ class Attributing:
             classes.append(self._logits(self.plain.embed(ids)).argmax(1))
         return torch.stack(classes)
 
-    def _logits(self, embeddings: Tensor) -> Tensor:
-        return self.plain(embeddings, self.inputs)[0]
+    def _logits(self, embeddings: Tensor, precision: Precision | None = None) -> Tensor:
+        return self.plain(embeddings, self.inputs, precision=precision)[0]

@@ -36,15 +36,13 @@ class Twins:
         self.model.to(device).train()
         self.rows = stance_rows(vocabulary=self._original.config.vocab_size)
         self.batch = self.rows.batch(np.arange(len(self.rows)), device)
-        choose_path(self.model, self.rows, self.batch.indices, training=True)
+        choose_path(self.model, self.rows, self.batch.indices)
 
     def plain(self, attention: str) -> "PlainClassifier":
         """With one of transformers' own implementations of attention."""
         encoder = copy.deepcopy(self._original)
         encoder.set_attn_implementation(attention)
-        twin = PlainClassifier(
-            encoder, copy.deepcopy(self.model.head), best_precision(self.model.device)
-        )
+        twin = PlainClassifier(encoder, copy.deepcopy(self.model.head))
         return twin.to(self.model.device).train(self.model.training)
 
 
@@ -71,20 +69,24 @@ def pad(batch: Batch, values: Tensor, length: int | None = None) -> Tensor:
 
 
 class PlainClassifier(nn.Module):
-    def __init__(self, encoder: Any, head: nn.Module, precision: Precision) -> None:
+    def __init__(self, encoder: Any, head: nn.Module) -> None:
         super().__init__()
         self.encoder = encoder
         self.head = head
-        self.precision = precision
 
     def embed(self, ids: Tensor) -> Tensor:
         return self.encoder.get_input_embeddings()(ids)
 
     def forward(
-        self, embeddings: Tensor, inputs: Padded, *, with_attention: bool = False
+        self,
+        embeddings: Tensor,
+        inputs: Padded,
+        *,
+        with_attention: bool = False,
+        precision: Precision | None = None,
     ) -> tuple[Tensor, tuple[Tensor, ...]]:
         """The logits, and if asked each layer's attention, [B, heads, queries, keys]."""
-        with mixed_precision(embeddings.device, self.precision):
+        with mixed_precision(embeddings.device, precision or best_precision(embeddings.device)):
             output = self.encoder(
                 inputs_embeds=embeddings,
                 attention_mask=inputs.real,

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from safetensors.torch import load_model, save_model
+from torch import Tensor
 
 from workloads.errors import InputError, brief, of_a_later_release
 from workloads.models.base import Classifier, ModelSettings
@@ -34,9 +35,17 @@ def save_classifier(model: Classifier, folder: Path) -> None:
     }
     (folder / "model.json").write_text(json.dumps(description, indent=2))
     model.save_assets(folder)
-    save_model(model, str(folder / "weights.safetensors"))
+    with model.register_state_dict_post_hook(_copy_views):
+        save_model(model, str(folder / "weights.safetensors"))
     with suppress(OSError):  # safetensors lets only the owner read; some disks have no modes
         shutil.copymode(folder / "model.json", folder / "weights.safetensors")
+
+
+def _copy_views(_model: Classifier, state: dict[str, Tensor], *_: object) -> None:
+    """cuDNN keeps an LSTM's weights as parts of one buffer, which safetensors refuses to save."""
+    for name, tensor in state.items():
+        if tensor.nbytes < tensor.untyped_storage().nbytes():
+            state[name] = tensor.clone()
 
 
 def load_classifier(folder: Path, *, trust_remote_code: bool = False) -> Classifier:

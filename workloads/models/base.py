@@ -99,6 +99,10 @@ class Classifier(nn.Module, ABC):
         finally:
             self.path = usual
 
+    def in_float32(self) -> AbstractContextManager[None]:
+        """For gradients that are read token by token: bfloat16 changes some of them entirely."""
+        return self.on_path(self.path if self.path.precision == "float32" else PLAIN)
+
     @property
     def tokens_at_once(self) -> int:
         return self.token_budget[self.device.type] >> self._halvings

@@ -157,6 +157,15 @@ def test_a_saved_model_loads_on_its_own(make_lstm, sample, tmp_path):
     np.testing.assert_array_equal(*(predict(m, m.tokenise(sample.dev)) for m in (model, loaded)))
 
 
+def test_weights_that_share_a_buffer_as_on_a_gpu_are_saved(make_lstm, tmp_path):
+    model = make_lstm()
+    weights = list(model.document.parameters())
+    torch.nn.utils.vector_to_parameters(torch.nn.utils.parameters_to_vector(weights), weights)
+    assert len({each.untyped_storage().data_ptr() for each in weights}) == 1
+    save_classifier(model, tmp_path)
+    torch.testing.assert_close(load_classifier(tmp_path).state_dict(), model.state_dict())
+
+
 def test_defaults_are_the_papers_by_data_set():
     def config(name, **model):
         settings = {f"model.{key}": value for key, value in model.items()}

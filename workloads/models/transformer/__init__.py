@@ -15,7 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from workloads.batching import Batch, Part, bucket
 from workloads.datasets.store import DataStore
-from workloads.devices import ComputePath, best_precision, mixed_precision
+from workloads.devices import PLAIN, ComputePath, best_precision, mixed_precision
 from workloads.errors import InputError
 from workloads.examples import Dataset
 from workloads.files import is_address
@@ -171,7 +171,7 @@ class TransformerClassifier(Classifier):
 
     @contextmanager
     def twice_differentiable(self) -> Iterator[None]:
-        with self.on_path(ComputePath(self.path.precision)), sdpa_kernel(SDPBackend.MATH):
+        with self.on_path(PLAIN), sdpa_kernel(SDPBackend.MATH):
             yield
 
     def spell(self, token_ids: Sequence[int]) -> list[str]:
