@@ -8,21 +8,26 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from workloads.datasets.checkup import Checkup, Reader, first_words
+from workloads.datasets.checkup import Checkup, first_words
 from workloads.datasets.own.settings import OwnFiles
 from workloads.datasets.profile import ENGLISH, WordLists
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
-from workloads.examples import Example
 from workloads.settings import refuse_unknown_keys
 
-if TYPE_CHECKING:
-    from workloads.models.base import Classifier
-
 DEFAULT_TEXT_TOKENS = 250
-_OF_SPLITTING = ("file", "train", "dev", "test", "split_seed", "dev_share", "test_share")
+_OF_SPLITTING = (
+    "file",
+    "train",
+    "dev",
+    "test",
+    "split_seed",
+    "stratify",
+    "dev_share",
+    "test_share",
+)
 
 
 def check(
@@ -80,6 +85,7 @@ def _check_sweep(
     name: str, profile: str | None, sets: Sequence[str], store: DataStore, lists: WordLists
 ) -> Iterator[Checkup]:
     from orchestrator.space import load_sweep
+    from workloads import truncation
 
     specs = load_sweep(name, profile, sets).specs
     for settings in dict.fromkeys(spec.data.whole() for spec in specs):
@@ -89,22 +95,9 @@ def _check_sweep(
         readers, notes = [], list(dataset.notes)
         for model_settings in {spec.model.footprint(): spec.model for spec in own}.values():
             model = model_settings.build(dataset, model_settings.pretrained(dataset, store))
-            readers += _reader(model)
+            readers += truncation.readers(model)
             notes += model.notes()
-        checkup = Checkup.of(settings.title, dataset.splits, readers, lists)
+        as_given = store.load(settings.model_copy(update={"keep_leaked": True}))
+        checkup = Checkup.of(settings.title, as_given.splits, readers, lists)
         checkup.add_notes(notes)
         yield checkup
-
-
-def _reader(model: "Classifier") -> list[Reader]:
-    from workloads.batching import Part
-
-    tokenizer, limit = model.tokenizer, model.settings.max_text_tokens
-
-    def reach(example: Example) -> int:
-        tokens = tokenizer(example)
-        ends = tokens.ends[tokens.parts == Part.TEXT]
-        return int(ends.max()) if len(ends) == limit else len(example.text)
-
-    name = f"model.max_text_tokens, {limit} for {model.settings.title}"
-    return [Reader(name, reach)] if limit else []

@@ -50,6 +50,7 @@ class DataSettings(OwnFiles):
     fraction: float = Field(1.0, gt=0, le=1)
     seed: Seed | None = None
     rationale_holdout: Probability = 0.0
+    keep_leaked: bool = False
 
     @field_validator("name")
     @classmethod

@@ -24,17 +24,23 @@ _BATCH_ROWS = 8192
 _MANY_LABELS = 10
 _QUANTILES = {"least": 0, "median": 0.5, "p95": 0.95, "most": 1}
 _PROBLEMS = (
-    *("duplicates", "conflicts", "leaked", "truncated", "misaligned_rationales"),
+    *("duplicates", "conflicts", "leaked", "truncated", "truncated_topics"),
+    "misaligned_rationales",
     *("empty_rationales", "lost_rationales", "partly_lost_rationales"),
 )
 _BETWEEN_SPACES = regex.compile(r"\S+")
 
 
 class Reader(NamedTuple):
-    """How much of a text some model reads."""
+    """How much of a text, or of a topic, some model reads."""
 
     name: str
     reach: Callable[[Example], int]  # in characters
+    part: str = "text"
+
+    def unread(self, example: Example) -> int:
+        """How many characters it loses."""
+        return len((getattr(example, self.part) or "")[self.reach(example) :].strip())
 
 
 def first_words(count: int) -> Reader:
@@ -131,8 +137,11 @@ class Checkup:
             return part, "sampled " * (len(part) < len(whole))
 
         (texts, some), cut = sampled(split), f"truncation at {reader.name}"
-        long = np.flatnonzero([bool(each.text[reader.reach(each) :].strip()) for each in texts])
-        self._add(side, texts, [("truncated", long, f"{some}texts are shortened by {cut}")])
+        long = np.flatnonzero(list(map(reader.unread, texts)))
+        kind = "truncated" if reader.part == "text" else "truncated_topics"
+        self._add(side, texts, [(kind, long, f"{some}{reader.part}s are shortened by {cut}")])
+        if reader.part != "text":
+            return
         annotated, some = sampled(split.take(split.annotated))
         kept = np.array([_share_before(reader.reach(each), each) for each in annotated])
         lost, damaged = np.flatnonzero(kept == 0), np.flatnonzero((kept > 0) & (kept < 1))

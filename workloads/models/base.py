@@ -58,6 +58,10 @@ class Pretrained(NamedTuple):
 
 
 class Tokenizer(Protocol):
+    @property
+    def limits(self) -> tuple[int | None, int | None]:
+        """The most tokens that it keeps of a text, and of a topic."""
+
     def __call__(self, example: Example) -> Tokens: ...
 
     def identity(self) -> object:

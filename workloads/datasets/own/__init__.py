@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workloads.datasets.assembly import labels_of
-from workloads.datasets.overlaps import Signed, leaks
 from workloads.datasets.own.records import Remarks
 from workloads.datasets.own.settings import OwnFiles
 from workloads.datasets.own.splitting import DEV, LEFT_OUT, SIDES, TEST, TRAIN, drawn_sides
@@ -37,8 +36,7 @@ def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> D
     for side in ("dev", "test"):
         _check_beside_train(splits[side], sources[side], labels, train, sources["train"].path)
     dev, test = (_tagged(splits[side], train) for side in ("dev", "test"))
-    shared = (warning for _, warning in leaks({side: Signed.of(splits[side]) for side in SIDES}))
-    notes += (f"Warning: {warning}" for warning in (*remarks, *shared))
+    notes += (f"Warning: {warning}" for warning in remarks)
     return Dataset(labels, train, dev, test, tuple(notes))
 
 

@@ -29,6 +29,7 @@ class OwnFiles(Settings):
 
     split_by: Literal["auto", "column", "text", "topic"] = "auto"
     split_seed: Seed = 0
+    stratify: bool = True
     dev_share: float = Field(0.15, gt=0, lt=0.5)
     test_share: float = Field(0.15, gt=0, lt=0.5)
 

@@ -28,13 +28,16 @@ class SubwordTokenizer:
         backend.no_padding()
         backend.encode_special_tokens = True
 
+    @property
+    def limits(self) -> tuple[int, int]:
+        return self.max_text_tokens, self.max_topic_tokens
+
     def beside_the_text(self, paired: bool) -> int:
         """The most tokens that an input has, apart from its text's."""
         return paired * self.max_topic_tokens + self.backend.num_special_tokens_to_add(paired)
 
     def identity(self) -> object:
-        limits = self.max_text_tokens, self.max_topic_tokens
-        return [type(self).__name__, self.backend.to_str(), *limits, sorted(self.stopwords)]
+        return [type(self).__name__, self.backend.to_str(), *self.limits, sorted(self.stopwords)]
 
     @cached_property
     def frame(self) -> tuple[list[int], list[int]]:
