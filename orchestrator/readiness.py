@@ -16,7 +16,7 @@ _OLDEST_PYTHON = (3, 11)
 _LIBRARIES = (
     *("huggingface_hub", "joblib", "matplotlib", "optuna", "platformdirs", "psutil", "pyarrow"),
     *("pydantic", "regex", "rich", "safetensors", "sklearn", "textblob", "torch", "transformers"),
-    *("openpyxl", "typer", "yaml"),
+    *("chardet", "openpyxl", "typer", "yaml"),
 )
 
 

@@ -1,27 +1,28 @@
-"""A user's file as text: Unicode, or else the code page that Excel saves in on Western Windows."""
+"""A user's file as text, in the encoding that they name or that chardet finds."""
 
 import codecs
 import io
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Self, TextIO
+
+import chardet
 
 from workloads.datasets.archives import open_bytes
 from workloads.datasets.own.records import MAX_ROW_CHARACTERS, Remarks
 from workloads.errors import InputError
 
 _CHUNK = 1 << 20
-_MARKS = {  # UTF-32's begins as UTF-16's does
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_RUNS_OF_UNDECODED = re.compile("[\udc80-\udcff]{4,}")
-_BEYOND_ASCII = re.compile("[^\x00-\x7f\udc80-\udcff\ufeff]")
+_BLOCK, _BLOCKS = 256, 64
+_ENCODINGS = (  # one Latin code page only, since a few accents cannot tell them apart
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"),
+    *("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
+)
+_UNSURE = 0.1  # chardet's confidence when nothing fits, as in a few words with an accent
 _ADVICE = "save the file as UTF-8, or name its encoding with data.encoding"
 
 
@@ -32,15 +33,14 @@ class TextFile:
 
     @classmethod
     def at(cls, path: Path, encoding: str | None, remarks: Remarks) -> Self:
-        file = cls(path, encoding or _unicode_form(path))
-        if (line := file._first_undecodable_line()) is None:
-            return file
-        western, where = cls(path, "cp1252"), f"{path}, line {line}"
-        may_be_western = not encoding and file.encoding == "utf-8" and _is_western(path)
-        if not may_be_western or western._first_undecodable_line():
-            raise InputError(f"{where}: this is not {file.encoding.upper()}; {_ADVICE}")
-        remarks.add(where, "this is not UTF-8, so the file is read as Windows-1252 (data.encoding)")
-        return western
+        file = cls(path, encoding or _detected(path))
+        if line := file._first_undecodable_line():
+            raise InputError(f"{path}, line {line}: this is not {file.encoding.upper()}; {_ADVICE}")
+        is_a_guess = not (encoding or file.encoding.lower().startswith(("utf", "ascii")))
+        if is_a_guess and (line := cls(path, "utf-8")._first_undecodable_line()):
+            read_as = f"this is not UTF-8, so the file is read as {file.encoding} (data.encoding)"
+            remarks.add(f"{path}, line {line}", read_as)
+        return file
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
@@ -76,26 +76,11 @@ def too_long(where: str) -> InputError:
     return InputError(f"{where}: a row may have at most {MAX_ROW_CHARACTERS:,} characters")
 
 
-def _unicode_form(path: Path) -> str:
+def _detected(path: Path) -> str:
+    """chardet sees the blocks that are not plain ASCII, since the first may be far into a file."""
     with open_bytes(path) as stream:
-        head = stream.read(4)
-    for encoding, marks in _MARKS.items():
-        if head.startswith(marks):
-            return encoding
-    unmarked: dict[tuple[bool, ...], str] = {
-        (True, False, True, False): "utf-16-le",
-        (False, True, False, True): "utf-16-be",
-    }
-    return unmarked.get(tuple(map(bool, head)), "utf-8")
-
-
-def _is_western(path: Path) -> bool:
-    """Damaged UTF-8 still has whole characters, and in other scripts whole words are not ASCII."""
-    undecoded = in_runs = decoded = 0
-    with open_bytes(path) as stream:
-        while chunk := stream.read(_CHUNK):
-            text = chunk.decode(errors="surrogateescape")
-            undecoded += len(_UNDECODED.findall(text))
-            in_runs += sum(map(len, _RUNS_OF_UNDECODED.findall(text)))
-            decoded += len(_BEYOND_ASCII.findall(text))
-    return 100 * decoded < undecoded and 4 * in_runs < undecoded
+        head = stream.read(_BLOCK)
+        blocks = filterfalse(bytes.isascii, iter(partial(stream.read, _BLOCK), b""))
+        sample = head + b"".join(islice(blocks, _BLOCKS))
+    found = chardet.detect(sample, include_encodings=_ENCODINGS)
+    return (found["encoding"] or "utf-8") if found["confidence"] > _UNSURE else "Windows-1252"
