@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from orchestrator.checking import file_settings, is_a_sweep
 from orchestrator.reporting.cells import inert
-from workloads.datasets.own import unify_labels
+from workloads.datasets.own import settle
 from workloads.datasets.own.records import Remarks
 from workloads.datasets.own.table import Table
 from workloads.datasets.store import DataStore
@@ -43,14 +43,14 @@ class WholeData:
         if not is_a_sweep(name, profile):
             path = Path(name).expanduser()
             table = Table.read(path, file_settings(path, sets), remarks, labels="if any")
-            unify_labels([table], remarks)
+            settle([table], remarks)
             return cls(name, table.by_side() or {"": table.examples})
         from orchestrator.space import load_sweep
 
         settings, *others = {spec.data.whole() for spec in load_sweep(name, profile, sets).specs}
         if others:
             raise InputError(f"{name} has several data sets; choose one with --set data.name=NAME")
-        return cls(name, store.load(settings).splits)
+        return cls(name, store.load(settings.model_copy(update={"keep_leaked": True})).splits)
 
     @cached_property
     def labels(self) -> list[str]:

@@ -10,7 +10,7 @@ from rich.text import Text
 from orchestrator.reporting.terminal import new_table
 from orchestrator.reporting.wording import printable
 from workloads.datasets.checkup import Checkup
-from workloads.errors import brief
+from workloads.datasets.own.columns import described
 
 _MOST_LABELS = 12
 _MARKED = {
@@ -23,8 +23,7 @@ _MARKED = {
 
 
 def columns_read(columns: Mapping[str, str]) -> str:
-    roles = (f"{role} is {brief(name)}" for role, name in columns.items())
-    return f"Columns: {', '.join(roles)}."
+    return f"Columns: {described(columns)}."
 
 
 def describe(checkup: Checkup) -> Iterator[RenderableType]:

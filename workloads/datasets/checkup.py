@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 import regex
 
 from workloads.datasets.overlaps import Signed, leaks, some_ids
-from workloads.datasets.own import unify_labels
+from workloads.datasets.own import settle
+from workloads.datasets.own.labels import are_mostly_distinct
 from workloads.datasets.own.records import Remarks
 from workloads.datasets.own.settings import OwnFiles
 from workloads.datasets.own.table import Table
@@ -21,7 +22,6 @@ from workloads.words import splits_a_word
 
 MOST_TOKENISED = 20_000  # rows of a split, and as many of its annotated ones
 _BATCH_ROWS = 8192
-_MANY_LABELS = 10
 _QUANTILES = {"least": 0, "median": 0.5, "p95": 0.95, "most": 1}
 _PROBLEMS = (
     *("duplicates", "conflicts", "leaked", "truncated", "truncated_topics"),
@@ -101,13 +101,13 @@ class Checkup:
     ) -> Self:
         remarks = Remarks()
         table = Table.read(path, settings, remarks, labels="if any")
-        unify_labels([table], remarks)
+        settle([table], remarks)
         checkup = cls.of(path.name, table.by_side() or {"all": table.examples}, [reader], lists)
         checkup.columns = table.columns
         checkup.warnings[:0] = remarks
         if table.lacks_labels:
             checkup.warnings.insert(0, f"No model can be trained on it: {table.lacks_labels}.")
-        elif len(table.first_with) > max(len(table.examples) / 2, _MANY_LABELS):
+        elif are_mostly_distinct([table]):
             checkup.warnings.insert(
                 0, "Most rows have a label of their own; is that the right column?"
             )

@@ -1,19 +1,20 @@
 """Workers' labels and highlights, from a Label Studio export or a table with a row for each."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from workloads.datasets.own import columns
-from workloads.datasets.own.cells import as_label, as_name, as_text, text_and_words
+from workloads.datasets.own.cells import as_label, as_name, as_text, means_no_value, text_and_words
 from workloads.datasets.own.exports import NOT_ANNOTATED
 from workloads.datasets.own.formats import records
-from workloads.datasets.own.records import Remarks, RowError
+from workloads.datasets.own.offsets import Offsets
+from workloads.datasets.own.records import Fields, Remarks, RowError
+from workloads.datasets.own.rows import Rows
 from workloads.datasets.own.settings import OwnFiles
-from workloads.datasets.own.spans import spans_of, tidied
+from workloads.datasets.own.spans import tidied
 from workloads.datasets.own.splitting import side_named
 from workloads.errors import InputError, brief
 from workloads.examples import Example
@@ -25,6 +26,7 @@ USUAL_NAMES = {
     "positions": "positions word_indices",
 }
 _ESNLI_POSITIONS = {"premise": 1, "sentence1": 1, "hypothesis": 2, "sentence2": 2}
+_PRODIGY_WORKERS = ("_annotator_id", "_session_id")
 _IDS = ("exampleid", "pairid", "taskid", "itemid")
 
 
@@ -44,55 +46,56 @@ class JudgementFile:
     settings: OwnFiles
     named: dict[str, str]  # the columns that the user gave for the roles of USUAL_NAMES
     remarks: Remarks
-    columns: dict[str, str] = field(default_factory=dict)  # by role
-    _names: dict[tuple[str, ...], dict[str, str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.columns: dict[str, str] = {}  # by role
+        self._offsets = Offsets(self.settings, self.remarks)
 
     def __iter__(self) -> Iterator[Judgement]:
-        any_found = False
-        for where, fields in records(self.path, self.settings, self.remarks, by_worker=True):
+        source = records(self.path, self.settings, self.remarks, by_worker=self.named)
+        rows, any_found = Rows(source, self.settings, self._resolve), False
+        for where, fields, cells in self._offsets.watched(rows):
             try:
-                judgement = self._judgement(where, fields)
+                judgement = self._judgement(where, fields, cells)
             except RowError as error:
                 raise InputError(f"{where}: {error}") from None
             of_label_studio = judgement.has_a_range or "annotation_id" in fields
-            said = judgement.worker or judgement.choice or judgement.example.rationale
-            if of_label_studio and not said:
+            said = judgement.choice or judgement.example.rationale
+            if not said and (
+                cells.get("choice") == [] or (of_label_studio and not judgement.worker)
+            ):
                 self.remarks.add(where, NOT_ANNOTATED)
             else:
                 yield judgement
                 any_found = True
+        self.columns = rows.columns
         if not any_found:
             raise InputError(" ".join([f"{self.path}: the file has no judgements.", *self.remarks]))
-        names = next(iter(self._names))
-        among = f"among {brief(list(names), 200)}"
+        among = f"among {brief(list(rows.names), 200)}"
         for role in self.named.keys() - self.columns.keys():
             wanted = brief(self.named[role])
             raise InputError(f"{self.path}: there is no column {wanted} (--{role}) {among}")
+        for role, name in self.settings.mapped_columns.items():
+            found = self.columns.keys() & ({"choice", "gold"} if role == "label" else {role})
+            if name and not found:
+                raise InputError(f"{self.path}: {rows.lacking(role)}")
         if not self.columns.keys() & {"rationale", "positions"}:
-            raise InputError(f"{self.path}: {columns.lacking('rationale', names, self.settings)}")
+            raise InputError(f"{self.path}: {rows.lacking('rationale')}")
 
-    def _judgement(self, where: str, fields: dict[str, Any]) -> Judgement:
-        if (names := tuple(fields)) not in self._names:
-            self._names[names] = self._resolve(names)
-            self.columns = self._names[names] | self.columns
-        cells = {role: fields[name] for role, name in self._names[names].items()}
+    def _judgement(self, where: str, fields: Fields, cells: Fields) -> Judgement:
         raw, words = text_and_words(cells)
         if not raw.strip():
             raise RowError("'text' is missing or empty")
-        marks = cells.get("rationale")
         if "positions" in cells:
-            marks = _mask(
-                cells["positions"], len(words if isinstance(words, list) else raw.split())
-            )
-        text, spans = tidied(
-            raw, spans_of(marks, raw, words, partial(self.remarks.add, where)) or ()
-        )
+            count = len(words if isinstance(words, list) else raw.split())
+            cells["rationale"] = _mask(cells["positions"], count)
+        text, spans = tidied(raw, self._offsets.spans(where, cells, raw, words) or ())
         topic = tidied(as_text(cells.get("topic"), "topic"))[0]
         id_, worker, side = (as_name(cells.get(r), r) for r in ("id", "worker", "split"))
         if side and not side_named(side):
             raise RowError(f"the split is {brief(side)}, but should be train, dev or test")
-        example = Example(id_, text, as_label(cells.get("gold")), topic or None, spans)
-        choice = as_label(cells.get("choice"))
+        gold, choice = self._label(cells.get("gold")), self._label(cells.get("choice"))
+        example = Example(id_, text, gold, topic or None, spans)
         serial = str(fields.get("annotation_id"))[:18]
         return Judgement(
             where,
@@ -104,13 +107,25 @@ class JudgementFile:
             serial=int(serial) if serial.isdecimal() else 0,
         )
 
-    def _resolve(self, names: Sequence[str]) -> dict[str, str]:
+    def _label(self, cell: Any) -> str:
+        label = as_label(cell)
+        if label.casefold() in self.settings.marks_of_no_label:
+            return ""
+        if means_no_value(label) and not self.settings.keeps(label):
+            raise RowError(
+                f"the label {brief(label)} usually stands for an empty cell; data.missing_labels: "
+                f"{brief(label)} reads it as one, and data.keep_labels: {brief(label)} as a label"
+            )
+        return label
+
+    def _resolve(self, names: Sequence[str], passed_over: Container[str]) -> dict[str, str]:
         """A `label` column is the gold one beside a `choice`, and otherwise the worker's."""
         own = {role: name for role in USUAL_NAMES if (name := self._column(role, names))}
+        if "worker" not in own and (session := next(filter(names.count, _PRODIGY_WORKERS), None)):
+            own["worker"] = session
         rest = [name for name in names if name not in own.values()]
-        found = columns.resolve(rest, self.settings)
-        if not found.keys() & {"text", "words"}:
-            raise RowError(columns.lacking("text", names, self.settings))
+        hidden = {name for name in names if name in passed_over or name not in rest}
+        found = columns.resolve(names, hidden, self.settings)
         if label := found.pop("label", None):
             found["gold" if "choice" in own else "choice"] = label
         by_plain_name = {columns.plain(name): name for name in rest}
@@ -127,6 +142,8 @@ class JudgementFile:
 
     def _column(self, role: str, names: Sequence[str]) -> str | None:
         wanted = [self.named[role]] if role in self.named else USUAL_NAMES[role].split()
+        if role in self.named and wanted[0] not in names:  # in a table with no header
+            wanted.append(f"column {wanted[0]}")
         mapped = {*self.settings.mapped_columns.values(), *self.named.values()} - {
             self.named.get(role)
         }

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from workloads.datasets.own.cells import bare_label
 from workloads.datasets.own.records import Remarks
 from workloads.errors import InputError, brief
 from workloads.examples import Example, Span
@@ -102,13 +103,13 @@ def gathered(
     A label is spelt as in `labels`, or else as it first comes.
     """
     units, named = dict[tuple[str | None, ...], Unit](), set[bool]()
-    spellings = {label.casefold(): label for label in labels}
+    spellings = {bare_label(label): label for label in labels}
     for number, each in enumerate(judgements):
         named.add(bool(each.worker))
         if len(named) > 1:
             raise InputError(f"{each.where}: either every judgement names its worker, or none does")
         gold, choice = (
-            spellings.setdefault(label.casefold(), label)
+            spellings.setdefault(bare_label(label), label)
             for label in (each.example.label, each.choice)
         )
         identity = each.example.text, each.example.topic, gold, each.side

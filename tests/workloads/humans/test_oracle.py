@@ -35,7 +35,7 @@ def scores(oracle, unit=0):
 
 def test_marks_are_summed_by_quality_and_a_dissenters_are_dropped(tmp_path):
     """Two workers with a cosine of 1/√2 each have a quality of 1/√2 × 1/√2."""
-    rows = [said("a", "con", [0, 8]), said("b", "Con", [1, 3]), said("c", "pro", TRULY)]
+    rows = [said("a", "con", [0, 8]), said("b", "Con.", [1, 3]), said("c", "pro", TRULY)]
     oracle, _ = combine(tmp_path, rows)
     assert scores(oracle) == pytest.approx({"Zoos": 1, "are": 0.5})
     assert oracle.workers == [
@@ -156,3 +156,45 @@ def test_label_studios_flat_exports_have_the_newest_first_and_unannotated_tasks(
 def test_an_answer_of_reject_is_a_label_like_any_other(tmp_path):
     oracle, _ = combine(tmp_path, [{"text": TEXT, "answer": "reject", "spans": [CRUEL]}])
     assert oracle.units[0].label == "reject"
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        {"_task_hash": 1, "accept": ["con"]},
+        {"_task_hash": 1, "label": "con"},
+        {"accept": ["con"]},
+        {"label": "con"},
+    ],
+)
+def test_prodigys_answer_is_no_label_and_its_annotator_is_the_worker(tmp_path, task):
+    task = task | {"text": TEXT, "answer": "accept", "spans": [{"start": 9, "end": 14}]}
+    names = [{"_annotator_id": name} if "_task_hash" in task else {"user": name} for name in "abc"]
+    rows = [task | names[0], task | names[1], task | names[2] | {"answer": "ignore"}]
+    oracle, _ = combine(tmp_path, rows)
+    assert (oracle.units[0].label, scores(oracle)) == ("con", {"cruel": 2})
+    assert [worker.name for worker in oracle.workers] == ["a", "b"]
+
+
+def test_of_two_questions_the_choice_must_be_named(tmp_path):
+    values = {"side": {"choices": ["con"]}, "sure": {"choices": ["very"]}}
+    values["marks"] = {"start": 9, "end": 14}
+    results = [{"from_name": name, "value": value} for name, value in values.items()]
+    rows = [{"data": {"text": TEXT}, "annotations": [{"completed_by": 1, "result": results}]}]
+    with pytest.raises(InputError, match=r"several questions.*--choice"):
+        combine(tmp_path, rows)
+    assert combine(tmp_path, rows, choice="side")[0].units[0].label == "con"
+    settings = OwnFiles.from_config("data", {"data.columns.label": "side"})
+    (judgement,) = JudgementFile(tmp_path / "j.jsonl", settings, {}, Remarks())
+    assert (judgement.choice, judgement.example.label) == ("con", "")
+
+
+def test_doccanos_emoji_and_untouched_rows_change_no_score(tmp_path):
+    row = {"text": f"🐘🐘 {TEXT}", "entities": [[14, 19, "cue"]], "cats": ["con"], "user": "a"}
+    oracle, _ = combine(tmp_path, [row, row | {"entities": [], "cats": [], "user": "b"}])
+    assert (scores(oracle), len(oracle.workers)) == ({"cruel": 1}, 1)
+
+
+def test_a_word_for_an_empty_cell_is_no_gold_label(tmp_path):
+    with pytest.raises(InputError, match=r"line 1: the label 'nan' .*data\.missing_labels"):
+        combine(tmp_path, [said("a", "con", ZOOS, gold="nan")])

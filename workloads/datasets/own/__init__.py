@@ -1,6 +1,5 @@
 """A user's own files, as they are, made into a data set."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -9,10 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workloads.datasets.assembly import labels_of
+from workloads.datasets.own.labels import are_mostly_distinct, settle_labels
 from workloads.datasets.own.records import Remarks
 from workloads.datasets.own.settings import OwnFiles
 from workloads.datasets.own.splitting import DEV, LEFT_OUT, SIDES, TEST, TRAIN, drawn_sides
 from workloads.datasets.own.table import Table
+from workloads.datasets.own.topics import settle_topics
 from workloads.errors import InputError, brief, unknown
 from workloads.examples import FEW_SHOT, ZERO_SHOT, Dataset, Indices, Split
 
@@ -22,7 +23,14 @@ def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> D
     tables = {
         name: Table.read(local(path), settings, remarks) for name, path in settings.paths.items()
     }
-    unify_labels(list(tables.values()), remarks)
+    files = list(tables.values())
+    settle(files, remarks)
+    if are_mostly_distinct(files) and settings.keep_labels is not True:
+        raise InputError(
+            f"{files[0].path}: most rows have a label of their own in "
+            f"{brief(files[0].columns['label'])}; name another column with data.columns.label. "
+            "If those are the classes, set data.keep_labels: true"
+        )
     splits, sources, notes = dict[str, Split](), dict[str, Table](), []
     for name, table in tables.items():
         own = {name: table.examples}
@@ -36,29 +44,15 @@ def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> D
     for side in ("dev", "test"):
         _check_beside_train(splits[side], sources[side], labels, train, sources["train"].path)
     dev, test = (_tagged(splits[side], train) for side in ("dev", "test"))
+    notes += dict.fromkeys(table.note for table in files)
     notes += (f"Warning: {warning}" for warning in remarks)
     return Dataset(labels, train, dev, test, tuple(notes))
 
 
-def unify_labels(tables: Sequence[Table], remarks: Remarks) -> None:
-    """Labels that differ only in letter case take the commonest spelling."""
-    counts: Counter[str] = Counter()
-    for table in tables:
-        counts.update(table.examples.column("label"))
-    usual: dict[str, str] = {}
-    respelt = {
-        label: usual.setdefault(label.casefold(), label)
-        for label in sorted(counts, key=lambda label: (-counts[label], label))
-    }
-    for table in tables:
-        changed = [label for label in table.first_with if respelt[label] != label]
-        for label in changed:
-            where = table.first_with.pop(label)
-            table.first_with.setdefault(respelt[label], where)
-            remarks.add(where, f"the label {brief(label)} is read as {brief(respelt[label])}")
-        if changed:
-            labels = [respelt[label] for label in table.examples.column("label")]
-            table.examples = table.examples.with_column("label", pa.array(labels))
+def settle(tables: Sequence[Table], remarks: Remarks) -> None:
+    """Mend or refuse what shows only in all the rows of a data set's files together."""
+    settle_labels(tables, remarks)
+    settle_topics(tables, remarks)
 
 
 def _divided(table: Table, *, holds_test: bool) -> tuple[dict[str, Split], str]:

@@ -1,7 +1,7 @@
 """Which of a table's columns is the text, which the label, and so on."""
 
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from workloads.datasets.own.records import RowError
 from workloads.datasets.own.settings import OwnFiles
@@ -27,41 +27,56 @@ def plain(name: object) -> str:
 _ROLES = {plain(name): role for role, names in USUAL_NAMES.items() for name in names.split()}
 
 
+def usual_role(name: object) -> str | None:
+    """A number after a name, as in `Target 1`, does not change its meaning."""
+    return _ROLES.get(plain(name)) or _ROLES.get(plain(name).rstrip("0123456789"))
+
+
 def recognised(names: Iterable[object], settings: OwnFiles) -> int:
     """How many kinds of column these are; 0 if none is a text. It tells a header from a title."""
-    mapped = {plain(name): role for role, name in settings.mapped_columns.items() if name}
-    roles = {mapped.get(plain(name)) or _usual_role(name) for name in names} - {None}
+    given = settings.mapped_columns.items()
+    mapped = {plain(name): role for role, name in given if name and isinstance(name, str)}
+    roles = {mapped.get(plain(name)) or usual_role(name) for name in names} - {None}
     return len(roles) if roles & {"text", "words"} else 0
 
 
-def has_a_label(names: Iterable[object]) -> bool:
-    return "label" in map(_usual_role, names)
-
-
 def resolve(
-    names: Sequence[str], settings: OwnFiles, unread: Container[str] = ()
+    names: Sequence[str],
+    passed_over: Container[str],
+    settings: OwnFiles,
+    unread: Container[str] = (),
 ) -> dict[str, str]:
     """The column of each role that has one. A role's own name wins over the others for it."""
-    mapping, columns = settings.mapped_columns, {}
-    taken = {plain(name) for name in mapping.values() if name}
+    given = {
+        role: _matching(wanted, names)
+        for role, wanted in settings.mapped_columns.items()
+        if wanted is not None
+    }
+    taken, columns = {plain(name) for found in given.values() for name in found}, {}
+    free = [name for name in names if plain(name) not in taken and name not in passed_over]
     for role in USUAL_NAMES:
         if role in unread:
             continue
-        if (wanted := mapping.get(role)) is None:
-            usual = [n for n in names if _usual_role(n) == role and plain(n) not in taken]
-            found = [name for name in usual if plain(name) == role] or usual
-        elif wanted:
-            found = [wanted] if wanted in names else [n for n in names if plain(n) == plain(wanted)]
-        else:
-            continue
+        usual = [name for name in free if usual_role(name) == role]
+        found = given.get(role, [name for name in usual if plain(name) == role] or usual)
         if len(found) > 1 and role != "words":
-            raise RowError(
-                f"{brief(found[0])} and {brief(found[1])} could both be the {role}; "
-                f"name one with data.columns.{role}"
-            )
+            raise RowError(both(found[0], found[1], role))
         if found:
             columns[role] = found[0]
+    for role in ("text", "topic"):
+        if role in columns and columns[role] == columns.get("label"):
+            raise RowError(
+                f"{brief(columns[role])} cannot be both the {role} and the label; "
+                f"name another with data.columns.{role}"
+            )
     return columns
+
+
+def both(first: str, second: str, role: str) -> str:
+    return (
+        f"{brief(first)} and {brief(second)} could both be the {role}; "
+        f"name one with data.columns.{role}"
+    )
 
 
 def lacking(role: str, names: Sequence[str], settings: OwnFiles) -> str:
@@ -69,9 +84,17 @@ def lacking(role: str, names: Sequence[str], settings: OwnFiles) -> str:
     among = f"among {brief(list(names), 200)}"
     if wanted:
         return f"there is no column {brief(wanted)} (data.columns.{role}) {among}"
-    return f"there is no column '{role}' {among}; name it with data.columns.{role}"
+    position = ", or give its position from 1 if the table has no header" * (role == "text")
+    return f"there is no column '{role}' {among}; name it with data.columns.{role}{position}"
 
 
-def _usual_role(name: object) -> str | None:
-    """A number after a name, as in `Target 1`, does not change its meaning."""
-    return _ROLES.get(plain(name)) or _ROLES.get(plain(name).rstrip("0123456789"))
+def described(columns: Mapping[str, str]) -> str:
+    return ", ".join(f"{role} is {brief(name)}" for role, name in columns.items())
+
+
+def _matching(wanted: str | int, names: Sequence[str]) -> list[str]:
+    if not wanted:
+        return []
+    if isinstance(wanted, int):
+        return list(names[wanted - 1 : wanted])
+    return [wanted] if wanted in names else [n for n in names if plain(n) == plain(wanted)]

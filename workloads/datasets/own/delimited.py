@@ -2,17 +2,29 @@
 
 import csv
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import islice
+from statistics import fmean
 from typing import Any
 
-from workloads.datasets.own.columns import recognised
+from workloads.datasets.own.cells import is_blank
+from workloads.datasets.own.columns import recognised, resolve
 from workloads.datasets.own.decoding import TextFile
-from workloads.datasets.own.grids import TOP_ROWS, header_among, is_blank, under_header
-from workloads.datasets.own.records import MAX_FIELD_CHARACTERS, Record, Remarks
+from workloads.datasets.own.fasttext import is_fasttext, read_fasttext
+from workloads.datasets.own.grids import by_position, under_header
+from workloads.datasets.own.headers import (
+    SAMPLED_ROWS,
+    TOP_ROWS,
+    has_a_repeated_value,
+    header_among,
+    lacks_a_header,
+    names_a_text_and_a_label,
+)
+from workloads.datasets.own.records import MAX_FIELD_CHARACTERS, Record, Remarks, RowError
 from workloads.datasets.own.settings import OwnFiles
 from workloads.datasets.text_files import DAMAGED
 from workloads.errors import InputError
@@ -25,27 +37,42 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 def read_delimited(file: TextFile, settings: OwnFiles, remarks: Remarks) -> Iterator[Record]:
     csv.field_size_limit(MAX_FIELD_CHARACTERS)
-    top = list(islice(((n, line) for n, line in file.lines() if line.strip()), TOP_ROWS))
-    if not top:
-        return
-    separator = max(_SEPARATORS, key=lambda each: _fit(top, each, settings))
-    rows = [_cells(line, separator) for _, line in top]
-    if file.path.suffix.lower() == ".txt" and not _is_a_table(rows, settings):
-        lines = ((number, line) for number, line in file.lines() if line.strip())
-        yield from (Record(f"{file.path}, line {n}", {"text": line}) for n, line in lines)
-        return
+    filled = ((number, line[:_LONGEST_HEADER]) for number, line in file.lines() if line.strip())
+    if not (top := list(islice(filled, SAMPLED_ROWS))):
+        return iter(())
+    lines = [line for _, line in top]
+    separator = max(_SEPARATORS, key=lambda each: _fit(lines[:TOP_ROWS], each, settings))
+    rows = [_cells(line, separator) for line in lines]
     place = header_among(rows, settings)
+    if not names_a_text_and_a_label(rows[place]) or settings.header is False:
+        likeliest, grid = _most_regular(lines, separator)
+        described = settings.by_position or settings.header is not None
+        if not (described or recognised(rows[0], settings)) and is_fasttext(lines):
+            return read_fasttext(file)
+        is_text = file.path.suffix.lower() == ".txt" and not _is_a_table(rows[:TOP_ROWS], settings)
+        if is_text and not (described or _has_columns(grid, lines[0], likeliest)):
+            texts = ((number, line) for number, line in file.lines() if line.strip())
+            return (Record(f"{file.path}, line {n}", {"text": line}) for n, line in texts)
+        if lacks_a_header(grid, settings, f"{file.path}, line {top[0][0]}"):
+            labels = _labels([str(n) for n in range(len(grid[0]))], grid, settings)
+            padded = f'{likeliest} "' in lines[0]
+            body = _Body(file, 0, likeliest, len(grid[0]), padded, labels, remarks)
+            return by_position(body.width, body.rows(), ragged=likeliest == "\t")
+        if settings.by_position:
+            separator, rows = likeliest, [_cells(line, likeliest) for line in lines]
+            place = header_among(rows, settings)
     (number, line), header = top[place], rows[place]
     if place:
         remarks.add(
             f"{file.path}, line {number}", "this is the header; the lines above are skipped"
         )
-    body = _Body(file, number, separator, len(header), f"{separator} " in line, remarks)
-    yield from under_header(header, body.rows(), remarks)
+    labels = _labels(header, rows[place + 1 :], settings)
+    body = _Body(file, number, separator, len(header), f"{separator} " in line, labels, remarks)
+    return under_header(header, body.rows(), remarks, padded=body.padded)
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=True))
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
 
 
 def _is_a_table(rows: list[list[str]], settings: OwnFiles) -> bool:
@@ -54,20 +81,51 @@ def _is_a_table(rows: list[list[str]], settings: OwnFiles) -> bool:
     return max(known) > 1 or (known[0] > 0 and len(set(map(len, rows))) == 1)
 
 
-def _fit(top: list[tuple[int, str]], separator: str, settings: OwnFiles) -> tuple[int, int]:
-    rows = [_cells(line, separator) for _, line in top]
+def _has_columns(grid: list[list[str]], first_line: str, separator: str) -> bool:
+    """Whether lines that have no header are rows of cells all the same, and not plain texts."""
+    labelled = f"{separator} " not in first_line and has_a_repeated_value(grid)
+    return len(grid) > 1 and _regularity(grid) > 0.9 and (separator == "\t" or labelled)
+
+
+def _fit(lines: list[str], separator: str, settings: OwnFiles) -> tuple[int, int]:
+    rows = [_cells(line, separator) for line in lines]
     header = rows[header_among(rows, settings)]
     alike = sum(len(row) == len(header) > 1 for row in rows)
     return recognised(header, settings), alike
 
 
+def _most_regular(lines: list[str], usual: str) -> tuple[str, list[list[str]]]:
+    """The separator and the rows, where no header tells. A quoted cell may span lines."""
+    readings = [(each, [_cells(line, each) for line in lines]) for each in ("\t", usual, *",;|")]
+    for each in _SEPARATORS:
+        with suppress(csv.Error):
+            readings.append((each, list(csv.reader(lines, delimiter=each))))
+    best = max(readings, key=lambda reading: _regularity(reading[1]))
+    return best if _regularity(best[1]) > 0.5 else readings[1]
+
+
+def _regularity(grid: list[list[str]]) -> float:
+    return fmean(len(row) == len(grid[0]) > 1 for row in grid)
+
+
+def _labels(header: list[str], rows: list[list[str]], settings: OwnFiles) -> dict[int, set[str]]:
+    """The labels that recur, by their column's place from the left and from the right."""
+    with suppress(RowError, KeyError):
+        place = header.index(resolve(header, (), settings)["label"])
+        counts = Counter(row[place] for row in rows if len(row) == len(header) and row[place])
+        values = {value for value, count in counts.items() if count > 1}
+        return dict.fromkeys((place, place - len(header)), values)
+    return {}
+
+
 @dataclass
 class _Body:
     file: TextFile
-    header_line: int
+    header_line: int  # 0 if there is none
     separator: str
     width: int
     padded: bool  # whether a space follows each separator
+    labels: dict[int, set[str]]
     remarks: Remarks
     _taken: list[tuple[int, str]] = field(default_factory=list)  # the lines of the present row
     _put_back: deque[tuple[int, str]] = field(default_factory=deque)
@@ -97,6 +155,8 @@ class _Body:
                 if len(cells) != self.width and self._mended(self._taken[0][1]):
                     raise csv.Error("a quote is not closed")
                 if self._took_whole_rows():
+                    if self._each_line_has_a_label():
+                        raise csv.Error("a quote is not closed")
                     self.remarks.add(
                         where, "quotes make one row of lines that each look like a row"
                     )
@@ -125,6 +185,13 @@ class _Body:
         lines = (line for _, line in self._taken if line.strip())
         cells = [line.count(self.separator) + 1 for line in lines]
         return cells[0] == cells[-1] == min(cells) == self.width
+
+    def _each_line_has_a_label(self) -> bool:
+        """Then two stray quotes have joined rows."""
+        rows = [line.rstrip("\n").split(self.separator) for _, line in self._taken if line.strip()]
+        return any(
+            all(row[place] in values for row in rows) for place, values in self.labels.items()
+        )
 
     def _irregular_row(self, error: csv.Error) -> tuple[str, list[str]]:
         """The first line by itself. Those that its quote swallowed are read again."""

@@ -12,7 +12,7 @@ from typing import Any
 from workloads.datasets.archives import Document, documents_in, open_bytes
 from workloads.datasets.own.json_files import JsonValues, as_record
 from workloads.datasets.own.records import Record, Remarks, RowError
-from workloads.datasets.own.spans import Remark
+from workloads.datasets.own.spans import MISALIGNED, Remark, quotes
 from workloads.errors import InputError, brief
 
 _SPLITS = ("train.jsonl", "val.jsonl", "test.jsonl")
@@ -108,16 +108,22 @@ class _Layout:
             "text": text,
             "label": annotation["classification"],
             "topic": annotation.get("query"),
-            "rationale": [_span(each, tokens[each["docid"]]) for each in marking],
+            "rationale": [_span(each, tokens[each["docid"]], text, remark) for each in marking],
             "split": annotation.get("split"),
         }
 
 
-def _span(evidence: dict[str, Any], tokens: list[tuple[int, int]]) -> dict[str, Any]:
+def _span(
+    evidence: dict[str, Any], tokens: list[tuple[int, int]], text: str, remark: Remark
+) -> list[int]:
+    """The tokens' numbers decide, as in ERASER's own scoring, whatever the evidence quotes."""
     first, end = evidence["start_token"], evidence["end_token"]
     if not 0 <= first < end <= len(tokens):
         raise RowError(f"tokens {first} to {end} are not within the document's {len(tokens):,}")
-    return {"start": tokens[first][0], "end": tokens[end - 1][1], "text": evidence.get("text")}
+    start, stop, quoted = tokens[first][0], tokens[end - 1][1], evidence.get("text")
+    if isinstance(quoted, str) and not quotes(text[start:stop], quoted):
+        remark(MISALIGNED)
+    return [start, stop]
 
 
 def _without_a_constant_query(rows: list[Record], path: Path, remarks: Remarks) -> Iterator[Record]:

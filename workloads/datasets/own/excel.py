@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from workloads.datasets.archives import open_bytes
+from workloads.datasets.own.cells import is_blank
 from workloads.datasets.own.columns import plain, recognised
-from workloads.datasets.own.grids import TOP_ROWS, header_among, is_blank, under_header
+from workloads.datasets.own.grids import by_position, under_header
+from workloads.datasets.own.headers import SAMPLED_ROWS, TOP_ROWS, header_among, lacks_a_header
 from workloads.datasets.own.records import Record, Remarks
 from workloads.datasets.own.settings import OwnFiles
 from workloads.datasets.own.splitting import side_named
@@ -38,7 +40,7 @@ def read_excel(path: Path, settings: OwnFiles, remarks: Remarks) -> Iterator[Rec
                     split = {"split": sheet.title} if len(sheets) > 1 else {}
                     for where, fields in _records(sheet, path, settings, remarks):
                         yield Record(where, split | fields)
-        except (KeyError, SyntaxError, TypeError, ValueError) as error:  # of the XML inside
+        except (KeyError, RuntimeError, SyntaxError, TypeError, ValueError) as error:  # zip or XML
             raise InputError(f"{path} is not a whole Excel workbook ({headline(error)})") from None
 
 
@@ -75,18 +77,24 @@ def _chosen(sheets: list[Any], path: Path, settings: OwnFiles, remarks: Remarks)
 
 
 def _records(sheet: Any, path: Path, settings: OwnFiles, remarks: Remarks) -> Iterator[Record]:
-    if top := _top(sheet):
-        place = header_among([cells for _, cells in top], settings)
-        (first, header), name = top[place], f"{path}, sheet {brief(sheet.title)}, row"
-        if place:
-            remarks.add(f"{name} {first}", "this is the header; the rows above are skipped")
-        rows = islice(_rows(sheet), first, None)  # a cell with no header is a note in the margin
-        body = ((f"{name} {number}", cells[: len(header)]) for number, cells in rows)
-        yield from under_header(header, body, remarks)
+    if not (top := _top(sheet, SAMPLED_ROWS)):
+        return
+    grid, name = [cells for _, cells in top], f"{path}, sheet {brief(sheet.title)}, row"
+    if lacks_a_header(grid, settings, f"{name} {top[0][0]}"):
+        width = max(map(len, grid))
+        body = ((f"{name} {number}", cells[:width]) for number, cells in _rows(sheet))
+        yield from by_position(width, body, ragged=True)
+        return
+    first, header = top[place := header_among(grid, settings)]
+    if place:
+        remarks.add(f"{name} {first}", "this is the header; the rows above are skipped")
+    rows = islice(_rows(sheet), first, None)  # a cell with no header is a note in the margin
+    body = ((f"{name} {number}", cells[: len(header)]) for number, cells in rows)
+    yield from under_header(header, body, remarks)
 
 
-def _top(sheet: Any) -> list[tuple[int, list[Any]]]:
-    return list(islice((row for row in _rows(sheet) if not all(map(is_blank, row[1]))), TOP_ROWS))
+def _top(sheet: Any, count: int = TOP_ROWS) -> list[tuple[int, list[Any]]]:
+    return list(islice((row for row in _rows(sheet) if not all(map(is_blank, row[1]))), count))
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:

@@ -1,51 +1,70 @@
-"""What CSV files and spreadsheets share: rows of cells, of which one is the header."""
+"""What CSV files and spreadsheets share: rows of cells, which become records."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from workloads.datasets.own.columns import has_a_label, recognised
-from workloads.datasets.own.records import Record, Remarks
-from workloads.datasets.own.settings import OwnFiles
+from workloads.datasets.own.cells import is_blank
+from workloads.datasets.own.columns import plain
+from workloads.datasets.own.records import IncompleteError, Record, Remarks, Unreadable
 from workloads.errors import InputError
 
-TOP_ROWS = 50  # in which the header is looked for
+Rows = Iterable[tuple[str, Sequence[Any]]]
 
-
-def is_blank(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip())
-
-
-def header_among(rows: Sequence[Sequence[Any]], settings: OwnFiles) -> int:
-    """The first row with the most known names; if none has any, the first that is not a title."""
-    known = [recognised(row, settings) for row in rows]
-    filled = [sum(not is_blank(cell) for cell in row) for row in rows]
-    first = next(place for place, count in enumerate(filled) if count >= min(max(filled), 2))
-    best = known.index(max(known))
-    # One known name alone, below a row that names a label, is more likely a one-word text.
-    return best if known[best] > (best > first and has_a_label(rows[first])) else first
+_NEEDS_QUOTES = "a text that holds the separator needs quotes"
 
 
 def under_header(
-    header: Sequence[Any], rows: Iterable[tuple[str, Sequence[Any]]], remarks: Remarks
+    header: Sequence[Any], rows: Rows, remarks: Remarks, *, padded: bool = True
 ) -> Iterator[Record]:
+    """`padded` says that a cell may begin with a space though it is no part of the one before."""
     names, width = _distinct(header), len(header)
-    unnamed = width > 1 and is_blank(header[-1])
+    named = max((n for n, cell in enumerate(header, 1) if not is_blank(cell)), default=width)
+    spellings = {
+        spell(name) for name in names for spell in (str, str.lower, str.upper, str.title)
+    } | {header[0]}
+    by_plain_name = {plain(name): name for name in names}
     for where, cells in rows:
         if all(map(is_blank, cells)):
             continue
-        if cells == header:
-            remarks.add(where, "the header comes again, and is skipped")
-            continue
+        if cells[0] in spellings:  # files that were joined may order their columns differently
+            again = [plain(cell or "") for cell in cells]
+            reordered = 1 < width == len(by_plain_name) and sorted(again) == sorted(by_plain_name)
+            if reordered or cells == header:
+                names = [by_plain_name[name] for name in again] if reordered else names
+                remarks.add(where, "the header comes again, and is skipped")
+                continue
         if len(cells) != width:
             if not all(map(is_blank, cells[width:])):
                 raise InputError(
-                    f"{where}: {len(cells)} cells under a header of {width}; "
-                    "a text that holds the separator needs quotes"
+                    f"{where}: {len(cells)} cells under a header of {width}; {_NEEDS_QUOTES}"
                 )
             cells = [*cells, *[None] * width][:width]
-        if unnamed and not is_blank(cells[-1]):
-            remarks.add(where, "a cell under no header is not read; does a text lack its quotes?")
+        if named < width and not all(map(is_blank, cells[named:])):
+            if not padded and not is_blank(cells[named]) and cells[named].startswith(" "):
+                cut = IncompleteError(
+                    f"a text runs on into a cell under no header; {_NEEDS_QUOTES}"
+                )
+                cells = [Unreadable(cut)] * width
+            else:
+                remarks.add(
+                    where, "a cell under no header is not read; does a text lack its quotes?"
+                )
+        yield Record(where, dict(zip(names, cells, strict=True)))
+
+
+def by_position(width: int, rows: Rows, *, ragged: bool) -> Iterator[Record]:
+    """`ragged` says that a row may leave out its last cells where they are empty."""
+    names = [f"column {number}" for number in range(1, width + 1)]
+    for where, cells in rows:
+        if all(map(is_blank, cells)):
+            continue
+        if len(cells) != width:
+            if not all(map(is_blank, cells[width:])) or (len(cells) < width and not ragged):
+                raise InputError(
+                    f"{where}: {len(cells)} cells where the first row has {width}; {_NEEDS_QUOTES}"
+                )
+            cells = [*cells, *[None] * width][:width]
         yield Record(where, dict(zip(names, cells, strict=True)))
 
 

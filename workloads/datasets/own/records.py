@@ -9,14 +9,29 @@ MAX_FIELD_CHARACTERS = 1_000_000
 MAX_ROW_CHARACTERS = 20_000_000
 MAX_NESTING = 100
 
+Fields = dict[str, Any]
+Row = tuple[str, Fields, Fields]
+"""A record's place and fields, and then its cell for each role."""
+
 
 class Record(NamedTuple):
     where: str  # the file and the line or row
-    fields: dict[str, Any]
+    fields: Fields
 
 
 class RowError(ValueError):
     """What is wrong with one row. Whoever knows the row's place adds it."""
+
+
+class IncompleteError(RowError):
+    """A fault for which `data.skip_incomplete` leaves the row out."""
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """In place of a cell, whose error is raised only if its column is read."""
+
+    error: RowError
 
 
 @dataclass

@@ -1,13 +1,14 @@
 """The settings that say where a user's files are, how to read them and how to split them."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
 from workloads.settings import Seed, Settings
 
-Column = str | Literal[False] | None
-"""A column's name; False for none; None to recognise it."""
+Position = Annotated[int, Field(ge=1)]
+Column = str | Position | Literal[False] | None
+"""A column's name or its position from 1; False for none; None to recognise it."""
 
 
 class OwnFiles(Settings):
@@ -16,8 +17,8 @@ class OwnFiles(Settings):
     dev: str | None = None
     test: str | None = None
 
-    text: str | None = Field(None, alias="columns.text")
-    label: str | None = Field(None, alias="columns.label")
+    text: str | Position | None = Field(None, alias="columns.text")
+    label: str | Position | None = Field(None, alias="columns.label")
     topic: Column = Field(None, alias="columns.topic")
     rationale: Column = Field(None, alias="columns.rationale")
     id: Column = Field(None, alias="columns.id")
@@ -25,7 +26,11 @@ class OwnFiles(Settings):
 
     encoding: str | None = None
     sheet: str | None = None
+    header: bool | None = None
+    offsets: Literal["code_points", "utf16"] | None = None
     skip_incomplete: bool = False
+    missing_labels: str | int | None = None
+    keep_labels: bool | str | int = False
 
     split_by: Literal["auto", "column", "text", "topic"] = "auto"
     split_seed: Seed = 0
@@ -42,6 +47,25 @@ class OwnFiles(Settings):
             raise ValueError(f"{name!r} is not an encoding, as utf-8 and cp1251 are") from None
         return name
 
+    @field_validator("text", "label", "topic", "rationale", "id", "split", mode="before")
+    @classmethod
+    def _counted_from_one(cls, column: Any) -> Any:
+        if type(column) is int and column < 1:
+            raise ValueError(f"a column's position counts from 1, so it cannot be {column}")
+        return column
+
+    def keeps(self, label: str) -> bool:
+        """Whether the user has said that this label is a class."""
+        return self.keep_labels is True or label.casefold() in _listed(self.keep_labels)
+
+    @property
+    def marks_of_no_label(self) -> set[str]:
+        return _listed(self.missing_labels)
+
+    @property
+    def by_position(self) -> bool:
+        return any(type(column) is int for column in self.mapped_columns.values())
+
     @property
     def mapped_columns(self) -> dict[str, Column]:
         roles = ("text", "label", "topic", "rationale", "id", "split")
@@ -51,3 +75,10 @@ class OwnFiles(Settings):
     def paths(self) -> dict[str, str]:
         given = {"file": self.file, "train": self.train, "dev": self.dev, "test": self.test}
         return {name: path for name, path in given.items() if path}
+
+
+def _listed(labels: str | int | None) -> set[str]:
+    """Commas part them, since a list in a sweep file would be an axis."""
+    if labels is None or labels is False:
+        return set()
+    return {each.strip().casefold() for each in (str(labels), *str(labels).split(","))}

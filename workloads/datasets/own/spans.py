@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from workloads.datasets.own.records import MAX_FIELD_CHARACTERS, RowError
+from workloads.datasets.own.records import MAX_FIELD_CHARACTERS, IncompleteError, RowError
 from workloads.errors import brief
 from workloads.examples import Span
 
@@ -16,14 +16,20 @@ Remark = Callable[[str], None]
 _WORD = re.compile(r"\S+")
 _RANGES = re.compile(r"(?:\d{1,9}-\d{1,9}(?:[\s,;]+|$))++")
 _MISSING = {"", "nan", "na", "n/a", "null", "none"}
+MISALIGNED = "a span is misaligned: its positions do not hold the words that it quotes"
 _FORMS = (
     "a rationale should be a list of spans, such as [[0, 5], [9, 12, 0.5]], or a score for each "
     "word (data.columns.rationale: false ignores the column)"
 )
 
 
-def spans_of(value: Any, text: str, words: Any, remark: Remark) -> list[Span] | None:
-    """None if the row was not annotated. `words` is the user's own tokens, if there are any."""
+def spans_of(
+    value: Any, text: str, words: Any, remark: Remark, *, utf16: bool, trusted: bool
+) -> list[Span] | None:
+    """None if the row was not annotated. `words` is the user's own tokens, if there are any.
+
+    `utf16` says what positions count, and `trusted` that they stand against what a span quotes.
+    """
     if isinstance(value, str):
         value = None if value.strip().lower() in _MISSING else parsed(value)
     if value is None or value != value:  # NaN is how pandas writes an empty cell
@@ -32,14 +38,15 @@ def spans_of(value: Any, text: str, words: Any, remark: Remark) -> list[Span] | 
         value = [value]
     if not isinstance(value, list | tuple):
         raise RowError(f"{_FORMS}, not {brief(value)}")
-    if all(_is_plain_span(each, len(text)) for each in value):  # the commonest form, quickly
-        return [Span(start, end) for start, end in value]
+    utf16 = utf16 and bool(value) and not text.isascii()
+    if not utf16 and all(_is_plain_span(each, len(text)) for each in value):
+        return [Span(start, end) for start, end in value]  # the commonest form, quickly
     if all(isinstance(each, int | float) for each in value):
         spans = _scored(value, text, parsed(words) if isinstance(words, str) else words)
     elif all(_is_word_and_score(each) for each in value):
         spans = _scored([score for _, score in value], text, [word for word, _ in value])
     else:
-        spans = [_span(each, text, remark) for each in value]
+        spans = [_span(each, text, remark, utf16, trusted) for each in value]
     return [span for span in spans if span.score]
 
 
@@ -135,7 +142,7 @@ def _located(words: Sequence[Any], text: str) -> list[tuple[int, int]]:
     return places
 
 
-def _span(value: Any, text: str, remark: Remark) -> Span:
+def _span(value: Any, text: str, remark: Remark, utf16: bool, trusted: bool) -> Span:
     score, quoted = 1, None
     match value:
         case [start, end] | [start, end, str()]:
@@ -149,12 +156,18 @@ def _span(value: Any, text: str, remark: Remark) -> Span:
     if not all(type(each) in (int, float) and each % 1 == 0 for each in (start, end)):
         raise RowError(f"a span should have whole positions, not {brief(value)}")
     start, end = int(start), int(end)
-    if isinstance(quoted, str) and not _quotes(text[start:end], quoted):
-        in_javascript = _from_utf16(start, text), _from_utf16(end, text)
-        if _quotes(text[slice(*in_javascript)], quoted):
-            start, end = in_javascript
-        else:
-            remark("a span is misaligned: its positions do not hold the words that it quotes")
+    if isinstance(quoted, str) and (found := _quoted_at(start, end, quoted, text)):
+        start, end = found
+    else:
+        if utf16:
+            start, end = from_utf16(start, text), from_utf16(end, text)
+        if isinstance(quoted, str) and _letters(quoted) not in ("", _letters(text[start:end])):
+            if not trusted:
+                raise IncompleteError(
+                    f"a span is misaligned: it quotes {brief(quoted)}, but its positions hold "
+                    f"{brief(text[start:end])}; data.offsets: code_points trusts the positions"
+                )
+            remark(MISALIGNED)
     if not 0 <= start < end <= len(text):
         raise RowError(
             f"the span {brief(value)} is not within the {len(text):,} characters of text"
@@ -168,12 +181,32 @@ def _score(value: Any) -> float:
     return float(value)
 
 
-def _quotes(part: str, quoted: str) -> bool:
+def _quoted_at(start: int, end: int, quoted: str, text: str) -> tuple[int, int] | None:
+    """Where a span's words are, if an emoji or a line end that counts twice explains the shift."""
+    if quotes(text[start:end], quoted):
+        return start, end
+    in_a_browser = from_utf16(start, text), from_utf16(end, text)
+    if quotes(text[slice(*in_a_browser)], quoted):
+        return in_a_browser
+    if _letters(text[start:end]) == _letters(quoted):
+        return start, end
+    slack = text.count("\n", 0, end) + 1  # and an end that is included
+    found = text.find(quoted, max(in_a_browser[0] - slack, 0), end + slack) if quoted else -1
+    return (found, found + len(quoted)) if found >= 0 else None
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, _composed(text.replace("\\n", " ")).casefold()))
+
+
+def quotes(part: str, quoted: str) -> bool:
     """Label Studio spells a line break in a quotation with a backslash."""
     return part.replace("\\n", " ").split() == quoted.replace("\\n", " ").split()
 
 
-def _from_utf16(position: int, text: str) -> int:
-    """A browser counts an emoji as two characters."""
+def from_utf16(position: int, text: str) -> int:
+    """A browser counts an emoji as two characters. A position outside the text stays outside."""
+    if position < 0:
+        return position
     units = text.encode("utf-16-le", "surrogatepass")[: 2 * position]
-    return len(units.decode("utf-16-le", "surrogatepass"))
+    return len(units.decode("utf-16-le", "surrogatepass")) + position - len(units) // 2

@@ -1,5 +1,6 @@
 """One of a user's files as examples, with what had to be decided in reading it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,11 +10,14 @@ from typing import Any, Literal
 import numpy as np
 
 from workloads.datasets.own import columns
-from workloads.datasets.own.cells import as_label, as_name, as_text, text_and_words
+from workloads.datasets.own.cells import as_label, as_name, as_text, means_no_value, text_and_words
+from workloads.datasets.own.exports import NOT_ANNOTATED, is_untouched
 from workloads.datasets.own.formats import records
-from workloads.datasets.own.records import Remarks, RowError
+from workloads.datasets.own.offsets import Offsets
+from workloads.datasets.own.records import Fields, IncompleteError, Remarks, RowError
+from workloads.datasets.own.rows import Rows
 from workloads.datasets.own.settings import OwnFiles
-from workloads.datasets.own.spans import spans_of, tidied
+from workloads.datasets.own.spans import tidied
 from workloads.datasets.own.splitting import SIDES, side_named
 from workloads.errors import InputError, brief
 from workloads.examples import Example, Split
@@ -22,34 +26,42 @@ MAX_LABELS = 10_000
 Labels = Literal["required", "if any", "ignored"]
 
 
-class _IncompleteError(RowError):
-    pass
+class _LeftOutError(Exception):
+    """A row that is certainly no example. The message is the remark."""
 
 
 @dataclass
 class Table:
     path: Path
     settings: OwnFiles
-    remarks: Remarks
     labels: Labels
     examples: Split = field(init=False)
+    first_row: str = ""  # where it is
     sides: list[str] = field(default_factory=list)  # of each row, if a column says
-    columns: dict[str, str] = field(default_factory=dict)  # by role
     first_with: dict[str, str] = field(default_factory=dict)  # where each label first comes
-    lacks_labels: str | None = None  # why, if no row has a column for one
+    _remarks: Remarks = field(default_factory=Remarks)
     _ids: set[str] = field(default_factory=set)
-    _names: dict[tuple[str, ...], dict[str, str]] = field(default_factory=dict)
-    _rows: int = 0
+    _label_of: dict[str, str] = field(default_factory=dict)  # each cell that has been read
+    _count: int = 0
     _unread_sides: set[str] = field(default_factory=set)
     _without_topic: Remarks = field(default_factory=Remarks)
+
+    def __post_init__(self) -> None:
+        unread = ["label"] * (self.labels == "ignored")
+        resolve = partial(columns.resolve, settings=self.settings, unread=unread)
+        self._rows = Rows(records(self.path, self.settings, self._remarks), self.settings, resolve)
+        self._offsets = Offsets(self.settings, self._remarks)
 
     @classmethod
     def read(
         cls, path: Path, settings: OwnFiles, remarks: Remarks, labels: Labels = "required"
     ) -> "Table":
-        table = cls(path, settings, remarks, labels)
+        table = cls(path, settings, labels)
         table.examples = Split.of(table._examples())
         table._ids.clear()
+        if labels == "if any" and "" in table.first_with and not table.lacks_labels:
+            return cls.read(path, settings, remarks)  # the first label came late in the file
+        remarks.update(table._remarks)
         if not len(table.examples):
             raise InputError(" ".join([f"{path}: the file has no rows.", *remarks]))
         if table.examples.paired:
@@ -58,10 +70,28 @@ class Table:
             remarks.add(str(path), "its split column is not read, as it would be for a data.file")
         optional = () if settings.file else ("rationale", "split")  # to one file of several
         for role, wanted in settings.mapped_columns.items():
-            if wanted and role not in (*table.columns, *optional):
-                names = next(iter(table._names))
-                raise InputError(f"{path}: {columns.lacking(role, names, settings)}")
+            if wanted and role not in (
+                *table.columns,
+                *optional,
+                *["label"] * (labels == "ignored"),
+            ):
+                raise InputError(f"{path}: {table._rows.lacking(role)}")
         return table
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """By role."""
+        return self._rows.columns
+
+    @property
+    def lacks_labels(self) -> str | None:
+        """Why, if no row has a column for one."""
+        return None if "label" in self.columns else self._rows.lacking("label")
+
+    @property
+    def note(self) -> str:
+        """Which columns were taken, for a plan."""
+        return f"In {self.path.name}, {self._rows.description()}."
 
     def by_side(self) -> dict[str, Split]:
         """Empty if no column says."""
@@ -70,33 +100,31 @@ class Table:
         return {side: self.examples.take(own) for side, own in rows.items() if len(own)}
 
     def _examples(self) -> Iterator[Example]:
-        for where, fields in records(self.path, self.settings, self.remarks):
-            self._rows += 1
+        for where, fields, cells in self._offsets.watched(self._rows):
+            self._count += 1
             try:
-                yield self._example(where, fields)
-            except _IncompleteError as error:
+                yield self._example(where, fields, cells)
+            except _LeftOutError as reason:
+                self._remarks.add(where, str(reason))
+            except IncompleteError as error:
                 if not self.settings.skip_incomplete:
                     advice = "data.skip_incomplete: true leaves such rows out"
                     raise InputError(f"{where}: {error}; {advice}") from None
-                self.remarks.add(where, f"{error}, so the row is left out")
+                cause = re.sub(r"(: it quotes|; ).*", "", str(error))  # which rows have in common
+                self._remarks.add(where, f"{cause}, so the row is left out")
             except RowError as error:
                 raise InputError(f"{where}: {error}") from None
 
-    def _example(self, where: str, fields: dict[str, Any]) -> Example:
-        names = self._columns_of(fields)
-        cells = {role: fields[name] for role, name in names.items()}
+    def _example(self, where: str, fields: Fields, cells: Fields) -> Example:
         raw, words = text_and_words(cells)
         if not raw.strip():
-            raise _IncompleteError("'text' is missing or empty")
-        label = "" if self.labels == "ignored" else as_label(cells.get("label"))
-        if not label and (
-            self.labels == "required" or (self.labels == "if any" and not self.lacks_labels)
-        ):
-            raise _IncompleteError("'label' is missing or empty")
-        spans = spans_of(cells.get("rationale"), raw, words, partial(self.remarks.add, where))
+            raise IncompleteError("'text' is missing or empty")
+        cell = cells.get("label")
+        label = (type(cell) is str and self._label_of.get(cell)) or self._label(fields, cells)
+        spans = self._offsets.spans(where, cells, raw, words)
         text, rationale = tidied(raw, spans or ())
         if spans is not None and not rationale:
-            self.remarks.add(where, "an empty rationale counts as none")
+            self._remarks.add(where, "an empty rationale counts as none")
         topic = tidied(as_text(cells["topic"], "topic"))[0] if "topic" in cells else None
         if not topic:
             self._without_topic.add(where, "a row has no topic, though others do")
@@ -108,29 +136,35 @@ class Table:
             self._unread_sides.add(side)
         return Example(self._id(cells.get("id")), text, label, topic or None, rationale or None)
 
-    def _columns_of(self, fields: dict[str, Any]) -> dict[str, str]:
-        names = tuple(fields)
-        if (found := self._names.get(names)) is None:
-            found = self._names[names] = columns.resolve(
-                names, self.settings, ["label"] * (self.labels == "ignored")
-            )
-            self.columns = found | self.columns
-            if not self.columns.keys() & {"text", "words"}:
-                raise RowError(columns.lacking("text", names, self.settings))
-            labels = "label" in self.columns
-            self.lacks_labels = None if labels else columns.lacking("label", names, self.settings)
-            if (
-                self.lacks_labels
-                and self.labels == "required"
-                and not self.settings.skip_incomplete
-            ):
+    def _label(self, fields: Fields, cells: Fields) -> str:
+        if self.labels != "required" and "label" not in self.columns:
+            return ""
+        if not (label := as_label(cell := cells.get("label"))):
+            if is_untouched(fields, cells):
+                raise _LeftOutError(NOT_ANNOTATED)
+            if self.lacks_labels and not self.settings.skip_incomplete:
                 raise RowError(self.lacks_labels)
-        return found
+            raise IncompleteError("'label' is missing or empty")
+        if label not in self.first_with:
+            if label.casefold() in self.settings.marks_of_no_label:
+                raise _LeftOutError(f"a row whose label is {brief(label)} is left out")
+            if means_no_value(label) and not self.settings.keeps(label):
+                raise IncompleteError(
+                    f"'label' is missing: {brief(label)} stands for an empty cell, unless "
+                    f"data.keep_labels: {brief(label)} makes it a class"
+                )
+        if isinstance(cell, str):
+            self._label_of[cell] = label
+        return label
 
     def _add_label(self, label: str, where: str) -> None:
         if len(self.first_with) == MAX_LABELS:
-            raise RowError(f"there are more than {MAX_LABELS:,} labels; is that the right column?")
+            raise RowError(
+                f"there are more than {MAX_LABELS:,} labels; data.columns.label should name a "
+                "column of classes, not of scores or ids"
+            )
         self.first_with[label] = where
+        self.first_row = self.first_row or where
 
     def _add_side(self, cell: Any) -> None:
         if cell is None and not self.sides:
@@ -146,7 +180,7 @@ class Table:
             )
 
     def _id(self, cell: Any) -> str:
-        id_ = as_name(cell, "id") or str(self._rows)
+        id_ = as_name(cell, "id") or str(self._count)
         if id_ in self._ids:
             raise RowError(
                 f"an earlier row has the id {brief(id_)} too; "

@@ -81,6 +81,7 @@ def test_a_damaged_file_is_read_or_refused_by_name_and_never_crashes(tmp_path, n
             "stray",
         ),
         (b'text,label\n"a "big" deal, this",a\nnext,b\n', ['a "big" deal, this', "next"], "line 2"),
+        (b'text,label\n"Best,a\nok,a\nhe is 6",a\n', ['"Best', "ok", 'he is 6"'], "stray"),
         (b'text\tlabel\n"so\ta\nit goes\tb\n', ['"so', "it goes"], ""),
         (b"text,label\rcaf\xe9 \x93x\x94,a\r", ["café “x”"], "Windows-1252"),
         (b"sep=;\ntext;label\n1,5;a\ntext;label\n2;b\n", ["1,5", "2"], "the header comes again"),
@@ -93,11 +94,30 @@ def test_a_file_that_breaks_the_rules_loses_no_row(tmp_path, content, texts, rem
     assert remark in remarks
 
 
-def test_another_script_is_not_guessed_but_can_be_named(tmp_path):
-    (tmp_path / "t.csv").write_bytes("text,label\nпривет мир,да\n".encode("cp1251"))
-    with pytest.raises(InputError, match=r"t\.csv, line 2: .*data\.encoding"):
-        read(tmp_path / "t.csv")
-    assert read(tmp_path / "t.csv", encoding="cp1251")[0][0].text == "привет мир"
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "He wrote “…”–‘and’ no more"),
+        ("cp1252", "Où est le café? Ça coûte 3 €"),
+        ("cp1251", "Автобус опять опоздал на полчаса"),
+        ("cp932", "バスはまた三十分も遅れました"),
+        ("utf-8", "né 🙂"),
+    ],
+)
+@pytest.mark.parametrize("above", [0, 3000])
+def test_the_encoding_is_found_however_late_it_shows(tmp_path, encoding, text, above):
+    content = "text,label\n" + "a row with nothing odd in it,a\n" * above + f"{text},b\n" * 9
+    (tmp_path / "t.csv").write_bytes(content.encode(encoding))
+    examples, remarks = read(tmp_path / "t.csv")
+    assert examples[-1].text == text
+    assert (f"line {above + 2}: this is not UTF-8" in remarks) == (encoding != "utf-8")
+
+
+def test_an_encoding_that_is_named_is_taken_or_refused(tmp_path):
+    (tmp_path / "t.csv").write_bytes("text,label\nżółw,a\n".encode("cp1250"))
+    assert read(tmp_path / "t.csv", encoding="cp1250") == ([Example("1", "żółw", "a")], "")
+    with pytest.raises(InputError, match=r"t\.csv, line 2: this is not UTF-8.*data\.encoding"):
+        read(tmp_path / "t.csv", encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -109,6 +129,7 @@ def test_another_script_is_not_guessed_but_can_be_named(tmp_path):
         ("t.csv", "tweet,post,label\na,b,c\n", "'tweet' and 'post' could both be the text"),
         ("t.csv", "words of it,label\na,b\n", "no column 'text' among .*data.columns.text"),
         ("t.csv", "text,label\n", "no rows"),
+        ("t.csv", "label,text,\na,Good, really\n", "line 2: a text runs on .*skip_incomplete"),
         ("t.json", '[{"text": "a", "label": 1},', "the list never ends"),
         ("t.json", '{"text": ' + "[" * 101 + "]" * 101 + "}", "nested at most 100 deep"),
         ("t.json", "[" * 100_000, "nested at most 100 deep"),

@@ -60,7 +60,7 @@ def test_the_way_of_saving_changes_no_digest(tmp_path, encoding, line_end):
         (b'{"text": "t", "label": 1, "rationale": [[0, 2]]}', "not within the 1 characters"),
         (b'{"text": "t", "label": 1, "rationale": [[0, 1, -1]]}', "a score of 0 or more"),
         (b'{"text": "t", "label": 1, "rationale": [[0, 1, NaN]]}', "a score of 0 or more"),
-        (b'{"text": "caf\xc3\xa9 caf\xe9", "label": 1}', "not UTF-8"),
+        (b'{"text": "caf\xc3\xa9 caf\xc3', "not UTF-8"),
     ],
     ids=lambda value: str(value)[:30],
 )

@@ -53,9 +53,8 @@ def test_backslashes_escape_only_where_they_must(tmp_path):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        ('label,text\np,"Best\nn,ok, I guess\np,he is 6"\nn,last\n', "line 2: quotes make one row"),
-        ('text,label\n"Best,p\n\nok,n\nhe is 6",p\nlast,n\n', "line 2: quotes make one row"),
-        ("label,text,\np,Good, really\nn,bad,\n", "line 2: a cell under no header"),
+        ('text,label\n"Dear all,\n\nwell, fine\nBye",p\nlast,n\n', "line 2: quotes make one row"),
+        ("label,text,\np,Good,checked\nn,bad,\n", "line 2: a cell under no header"),
         ("text,topic,label\na,cats,p\nb,,n\n", "line 3: a row has no topic"),
     ],
 )
