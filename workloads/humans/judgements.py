@@ -26,6 +26,7 @@ USUAL_NAMES = {
     "positions": "positions word_indices",
 }
 _ESNLI_POSITIONS = {"premise": 1, "sentence1": 1, "hypothesis": 2, "sentence2": 2}
+_ESNLI_HIGHLIGHTS = ("sentence1highlighted", "sentence2highlighted")
 _PRODIGY_WORKERS = ("_annotator_id", "_session_id")
 _IDS = ("exampleid", "pairid", "taskid", "itemid")
 
@@ -69,6 +70,10 @@ class JudgementFile:
                 yield judgement
                 any_found = True
         self.columns = rows.columns
+        if columns.plain(self.columns.get("positions")) in _ESNLI_HIGHLIGHTS:
+            self.remarks.add(
+                str(self.path), "a topic has no rationale, so its highlights are unread"
+            )
         if not any_found:
             raise InputError(" ".join([f"{self.path}: the file has no judgements.", *self.remarks]))
         among = f"among {brief(list(rows.names), 200)}"
@@ -135,9 +140,6 @@ class JudgementFile:
         sentence = _ESNLI_POSITIONS.get(columns.plain(found.get("text")))
         if positions := by_plain_name.get(f"sentence{sentence}highlighted"):
             found["positions"] = positions
-            self.remarks.add(
-                str(self.path), "a topic has no rationale, so its highlights are unread"
-            )
         return found | own
 
     def _column(self, role: str, names: Sequence[str]) -> str | None:

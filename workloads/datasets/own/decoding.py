@@ -10,8 +10,6 @@ from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Self, TextIO
 
-import chardet
-
 from workloads.datasets.archives import open_bytes
 from workloads.datasets.own.records import MAX_ROW_CHARACTERS, Remarks
 from workloads.errors import InputError
@@ -78,6 +76,8 @@ def too_long(where: str) -> InputError:
 
 def _detected(path: Path) -> str:
     """chardet sees the blocks that are not plain ASCII, since the first may be far into a file."""
+    import chardet  # which takes a tenth of a second
+
     with open_bytes(path) as stream:
         head = stream.read(_BLOCK)
         blocks = filterfalse(bytes.isascii, iter(partial(stream.read, _BLOCK), b""))

@@ -39,7 +39,7 @@ def read_excel(path: Path, settings: OwnFiles, remarks: Remarks) -> Iterator[Rec
                 for sheet in sheets:
                     split = {"split": sheet.title} if len(sheets) > 1 else {}
                     for where, fields in _records(sheet, path, settings, remarks):
-                        yield Record(where, split | fields)
+                        yield Record(where, fields | (split | fields))  # last, to move no position
         except (KeyError, RuntimeError, SyntaxError, TypeError, ValueError) as error:  # zip or XML
             raise InputError(f"{path} is not a whole Excel workbook ({headline(error)})") from None
 

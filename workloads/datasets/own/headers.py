@@ -40,6 +40,11 @@ def lacks_a_header(rows: Grid, settings: OwnFiles, where: str) -> bool:
         return False
     if settings.by_position:
         if _stands_out(rows, settings):
+            if (first := header_among(rows, settings)) and not _stands_out(rows[first:], settings):
+                raise InputError(
+                    f"{where}: {brief(list(rows[0]))} looks like a title; a table with no header "
+                    "should begin with its first row, so remove the lines above that"
+                )
             raise InputError(
                 f"{where}: {brief(list(rows[0]))} looks like a header, unlike the rows below it; "
                 "data.header: true skips it, and data.header: false reads it as a row"

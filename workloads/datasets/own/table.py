@@ -41,7 +41,7 @@ class Table:
     first_with: dict[str, str] = field(default_factory=dict)  # where each label first comes
     _remarks: Remarks = field(default_factory=Remarks)
     _ids: set[str] = field(default_factory=set)
-    _label_of: dict[str, str] = field(default_factory=dict)  # each cell that has been read
+    _label_of: dict[Any, str] = field(default_factory=dict)  # each cell that has been read
     _count: int = 0
     _unread_sides: set[str] = field(default_factory=set)
     _without_topic: Remarks = field(default_factory=Remarks)
@@ -120,7 +120,9 @@ class Table:
         if not raw.strip():
             raise IncompleteError("'text' is missing or empty")
         cell = cells.get("label")
-        label = (type(cell) is str and self._label_of.get(cell)) or self._label(fields, cells)
+        label = (type(cell) in (str, int) and self._label_of.get(cell)) or self._label(
+            fields, cells
+        )
         spans = self._offsets.spans(where, cells, raw, words)
         text, rationale = tidied(raw, spans or ())
         if spans is not None and not rationale:
@@ -153,7 +155,7 @@ class Table:
                     f"'label' is missing: {brief(label)} stands for an empty cell, unless "
                     f"data.keep_labels: {brief(label)} makes it a class"
                 )
-        if isinstance(cell, str):
+        if type(cell) in (str, int):
             self._label_of[cell] = label
         return label
 

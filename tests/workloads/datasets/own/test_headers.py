@@ -70,6 +70,20 @@ def test_a_header_of_usual_names_is_skipped_and_one_that_names_a_label_is_a_head
     assert pairs(path, columns__label="query", columns__text="Message") == ROWS
 
 
+def test_sheets_that_are_splits_have_the_same_positions(tmp_path):
+    book = openpyxl.Workbook(write_only=True)
+    for sheet in map(book.create_sheet, ("train", "test")):
+        for row in ROWS:
+            sheet.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert pairs(tmp_path / "t.xlsx", **POSITIONS) == ROWS * 2
+
+
+def test_a_title_is_not_called_a_header(tmp_path):
+    with pytest.raises(InputError, match=r"line 1: .* looks like a title"):
+        read(saved(tmp_path / "t.csv", [("Replies", ""), *ROWS]), **POSITIONS)
+
+
 def test_a_separator_in_a_text_cuts_nothing_off(tmp_path):
     (tmp_path / "t.csv").write_text("up,Well, it is fine\ndown,It is not\nup,It will do\n")
     with pytest.raises(InputError, match="line 2: 2 cells where the first row has 3"):
