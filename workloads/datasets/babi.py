@@ -18,8 +18,8 @@ _QUESTION = re.compile(r"\d{1,9} ([^\t]+)\t([^\t]+)\t(\d{1,9}(?: \d{1,9})*)")
 
 def task(number: int) -> Source:
     archive = RemoteFile(
-        "http://www.thespermwhale.com/jaseweston/babi/tasks_1-20_v1-2.tar.gz",
-        sha256="0364ebde659f14d11bc21744516c5ec49d3d06cb692733f66680771244998898",
+        "https://s3.amazonaws.com/text-datasets/babi_tasks_1-20_v1-2.tar.gz",
+        sha256="84f5296ab9a1ad0dc9464e08c491d65cd08830fca3acae9ab86f75e0fb81573c",
         holds=_pattern(number, "train"),
     )
     return Source(

@@ -8,18 +8,23 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
-from workloads.datasets.archives import open_member
+from workloads.datasets.archives import holders, open_member
 from workloads.datasets.assembly import Located, Sieve, labels_of, read_published_splits
-from workloads.datasets.download import RemoteFile
 from workloads.datasets.source import Source
 from workloads.datasets.text_files import DAMAGED
-from workloads.errors import InputError, brief
+from workloads.errors import InputError, NotAtHandError, brief
 from workloads.examples import Dataset, Example, Split
 
 _ENTITY = re.compile(r"@entity\d+")
+_FILES = ("train.txt", "dev.txt", "test.txt")
 
 
 def _read(folder: Path) -> Dataset:
+    if missing := [name for name in _FILES if not holders(folder, name)]:
+        raise NotAtHandError(
+            f"the data set 'cnn' is no longer published, and {folder} lacks {', '.join(missing)}. "
+            "Put a copy of Chen, Bolton and Manning's cnn.tar.gz there, packed or unpacked"
+        )
     return read_published_splits(
         Sieve(), partial(_questions, folder), lambda split: folder / f"{split}.txt", _entities
     )
@@ -58,6 +63,5 @@ def _is_filled(numbered_line: tuple[int, str]) -> bool:
 SOURCE = Source(
     credit="Hermann et al. 2015",
     read=_read,
-    files=(RemoteFile("https://cs.stanford.edu/~danqi/data/cnn.tar.gz", holds="train.txt"),),
     sizes=(380_298, 3_924, 3_198),
 )

@@ -12,7 +12,7 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 from workloads.datasets.archives import holders, is_archive
-from workloads.errors import InputError
+from workloads.errors import NotAtHandError
 
 Observer = Callable[[str, int, int | None], None]
 """Told a file's name, the bytes that are here, and its size if the server gave it."""
@@ -64,7 +64,7 @@ def download_missing(
         try:
             _download(file, folder / file.name, observer)
         except (OSError, HTTPException) as error:
-            raise InputError(_instructions(files, folder, file, error)) from error
+            raise NotAtHandError(_instructions(files, folder, file, error)) from error
 
 
 def _download(file: RemoteFile, target: Path, observer: Observer) -> None:

@@ -179,6 +179,14 @@ def test_a_restricted_set_says_how_to_get_it(tmp_path, name, access):
         DataStore(tmp_path).load(DataSettings(name=name))
 
 
+def test_cnn_says_which_files_the_user_must_supply(tmp_path):
+    with pytest.raises(NotAtHandError, match=r"no longer published.* train\.txt.*cnn\.tar\.gz"):
+        DataStore(tmp_path).load(DataSettings(name="cnn"))
+    write_files(tmp_path / "cnn", {"train.txt": FILES["cnn"]["cnn/train.txt"]}, None)
+    with pytest.raises(NotAtHandError, match=r"lacks dev\.txt, test\.txt"):
+        DataStore(tmp_path).load(DataSettings(name="cnn"))
+
+
 def test_parsing_is_remembered_until_a_file_changes(tmp_path, monkeypatch):
     def load():
         store = DataStore(tmp_path, download=False, cache=Cache(tmp_path / "cache"))

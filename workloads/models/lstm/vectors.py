@@ -51,10 +51,10 @@ def locate_vectors(name: str, store: DataStore) -> VectorFile:
         folder = store.root / "vectors"
         try:
             store.fetch([remote], folder, f"the file of the vectors '{name}'")
-        except NotAtHandError:
-            raise
-        except InputError as error:
-            raise InputError(f"{error}\nOr go without: --set model.vectors=null") from None
+        except NotAtHandError as error:
+            if not store.may_download:
+                raise
+            raise NotAtHandError(f"{error}\nOr go without: --set model.vectors=null") from None
         return VectorFile(remote.find(folder) or folder / remote.name, remote.holds or "*")
     path = store.local(name)
     if not path.is_file():

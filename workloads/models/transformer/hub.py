@@ -1,17 +1,19 @@
 """Finding a Hugging Face encoder's files, by folder or by name."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
 import pyarrow as pa
 
-from workloads.errors import InputError, NotAtHandError
+from workloads.errors import InputError, NotAtHandError, headline
 from workloads.models.base import Pretrained
 
 # Weights in other formats are pickles, which can run code when they are read.
 _WEIGHTS = "model*.safetensors"
+_INDEX = "model.safetensors.index.json"
 _VOCABULARIES = ("vocab.*", "merges.txt", "*.model")
 _WANTED = ["config.json", _WEIGHTS, "model*.index.json", "*token*.json", *_VOCABULARIES]
 
@@ -65,20 +67,40 @@ def _names_code(folder: Path) -> bool:
 
 
 def _download(name: str, patterns: list[str]) -> Path:
-    from huggingface_hub import constants, snapshot_download
+    """The configuration comes last, so that an interrupted download never looks complete."""
+    from huggingface_hub import snapshot_download
 
     try:
-        return Path(snapshot_download(name, allow_patterns=patterns))
+        commit = Path(
+            snapshot_download(name, allow_patterns=patterns, ignore_patterns="config.json")
+        ).name
+        return Path(snapshot_download(name, revision=commit, allow_patterns="config.json"))
     except Exception as error:  # the Hub's client raises its HTTP library's errors too
-        reason = (
-            "it is not in the cache and HF_HUB_OFFLINE is set"
-            if constants.HF_HUB_OFFLINE
-            else f"the Hugging Face Hub did not supply it ({str(error).strip().splitlines()[0]})"
+        raise InputError(f"model.encoder: '{name}' {_explain(error)}") from error
+
+
+def _explain(error: Exception) -> str:
+    from huggingface_hub import constants
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    log_in = "log in with `hf auth login`, or set HF_TOKEN"
+    or_else = "or give the folder of a saved encoder."
+    if isinstance(error, GatedRepoError):
+        return f"is gated. Ask for access on its page on the Hugging Face Hub, and then {log_in}."
+    if isinstance(error, RepositoryNotFoundError):
+        return (
+            "is not a folder, and the Hugging Face Hub shows no such model. If it is private, "
+            f"{log_in}. Otherwise check the name, {or_else}"
         )
-        raise InputError(
-            f"model.encoder: '{name}' is not a folder, and {reason}. "
-            "Check the name, or give the folder of a saved encoder."
-        ) from error
+    if constants.HF_HUB_OFFLINE:
+        return (
+            "is not a folder, and HF_HUB_OFFLINE is set while the cache lacks some or all of it. "
+            f"Check the name, unset that variable, {or_else}"
+        )
+    return (
+        f"is not a folder, and the Hugging Face Hub did not supply it ({headline(error)}). "
+        f"Run the command again to resume, {or_else}"
+    )
 
 
 def _whole(folder: Path, name: str) -> Path:
@@ -93,9 +115,19 @@ def _lacks(folder: Path) -> str | None:
         "weights in safetensors format (model.safetensors)": [_WEIGHTS],
         "tokenizer (tokenizer.json)": ["tokenizer.json", *_VOCABULARIES],
     }
-    return next(
-        (need for need, patterns in needs.items() if not _matching(folder, *patterns)), None
-    )
+    absent = (need for need, patterns in needs.items() if not _matching(folder, *patterns))
+    return next(absent, None) or _missing_shard(folder)
+
+
+def _missing_shard(folder: Path) -> str | None:
+    """Or the index that lists the shards, if that is missing or damaged."""
+    if (folder / "model.safetensors").exists():
+        return None
+    try:
+        shards = json.loads((folder / _INDEX).read_bytes())["weight_map"].values()
+    except (FileNotFoundError, ValueError, KeyError):
+        return f"model.safetensors, and no readable {_INDEX}"
+    return min((shard for shard in shards if not (folder / shard).exists()), default=None)
 
 
 def _files_in_use(folder: Path) -> list[Path]:
