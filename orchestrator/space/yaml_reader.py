@@ -1,4 +1,4 @@
-"""YAML as people mean it: `1e-5` is a number, and a key that is given twice is a mistake."""
+"""YAML as people mean it: `1e-5` is a number, names and labels are text, and no key comes twice."""
 
 import re
 from collections.abc import Hashable
@@ -12,6 +12,11 @@ from workloads.errors import InputError, brief
 MAX_CHARACTERS = 1_000_000
 MAX_VALUES = 200_000  # with aliases written out
 MAX_DEPTH = 20
+
+_LABEL = re.compile(r"(^|\.)extra_tests\.[^.]+\.labels\.")  # of a dotted key
+_BESIDE_LABELS = {"missing_labels": {"null"}, "keep_labels": {"bool"}}
+"""The other settings that take labels, and the types that they take too."""
+_TEXT, _MERGE = "tag:yaml.org,2002:str", "tag:yaml.org,2002:merge"
 
 
 class _Loader(yaml.SafeLoader):
@@ -34,7 +39,10 @@ _Loader.add_implicit_resolver(
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # only text
 
 
-def parse_yaml(text: str, where: str) -> Any:
+def parse_yaml(text: str, where: str, key: str = "") -> Any:
+    """Parse a document; or, given a dotted `key`, the value of that setting."""
+    if _LABEL.search(key) and not text.lstrip().startswith(("'", '"')):
+        return text.strip()  # a label such as `#1` or `@user` would not survive YAML
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{where}: more than the limit of {MAX_CHARACTERS:,} characters")
     try:
@@ -43,7 +51,7 @@ def parse_yaml(text: str, where: str) -> Any:
         if node is None:
             return None
         _check_size(node, where)
-        return canonical(loader.construct_document(node))
+        return canonical(loader.construct_document(_as_typed(node, key)))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, [error.context, error.problem]))
@@ -54,6 +62,33 @@ def parse_yaml(text: str, where: str) -> Any:
         raise InputError(f"{where}: this is not valid YAML: a value does not fit its tag") from None
     except RecursionError:
         raise InputError(f"{where}: nested more than {MAX_DEPTH} deep") from None
+
+
+def _as_typed(node: yaml.Node, key: str) -> yaml.Node:
+    """Copy the tree with its keys and labels as text. YAML reads `no` as false, and `010` as 8.
+
+    The nodes are not changed in place, because an alias may use one for another setting too.
+    """
+    if isinstance(node, yaml.MappingNode):
+        pairs = [
+            (name, _as_typed(value, key))
+            if name.tag == _MERGE
+            else (_retagged(name), _as_typed(value, f"{key}.{name.value}"))
+            for name, value in node.value
+        ]
+        return yaml.MappingNode(node.tag, pairs, node.start_mark, node.end_mark)
+    if isinstance(node, yaml.SequenceNode):
+        items = [_as_typed(item, key) for item in node.value]
+        return yaml.SequenceNode(node.tag, items, node.start_mark, node.end_mark)
+    meant = _BESIDE_LABELS.get(key.rpartition(".")[2])
+    is_label = _LABEL.search(key) or (meant and node.tag.rpartition(":")[2] not in meant)
+    return _retagged(node) if is_label else node
+
+
+def _retagged(node: yaml.Node) -> yaml.Node:
+    if not isinstance(node, yaml.ScalarNode):
+        return node
+    return yaml.ScalarNode(_TEXT, node.value, node.start_mark, node.end_mark)
 
 
 def _check_size(root: yaml.Node, where: str) -> None:
