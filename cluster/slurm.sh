@@ -17,7 +17,8 @@ set -euo pipefail
 # One node's part in the cluster. The first is the head.
 # shellcheck disable=SC2317  # srun calls it
 node() {
-  # Socket paths end at 107 bytes, which SLURM's own TMPDIR often passes.
+  # Socket paths end at 107 bytes, which SLURM's own TMPDIR often passes. Ray opens its folder to
+  # every user, so it gets one inside ours, which stays closed.
   mkdir --mode=700 "$XSTANCE_SCRATCH"
   trap 'rm -rf "$XSTANCE_SCRATCH"' EXIT
   trap 'exit 0' TERM
@@ -28,7 +29,7 @@ node() {
   local options=(
     --block --num-cpus="$cpus" --num-gpus="${SLURM_GPUS_ON_NODE:-0}"
     --object-store-memory=100000000 --min-worker-port=0 --max-worker-port=0
-    --dashboard-agent-listen-port=0 --temp-dir="$XSTANCE_SCRATCH"
+    --dashboard-agent-listen-port=0 --temp-dir="$XSTANCE_SCRATCH/ray"
   )
   if ((megabytes)); then options+=(--memory=$((megabytes * 1024 * 1024))); fi
 
@@ -41,6 +42,9 @@ node() {
   if ((SLURM_NODEID == 0)); then
     # With this file in its home, the head does not ask cloud metadata addresses where it runs.
     echo '{}' >"$XSTANCE_SCRATCH/ray_bootstrap_config.yaml"
+    # What it and its workers would look for in the real home must then be named.
+    export PYTHONUSERBASE=${PYTHONUSERBASE:-$HOME/.local}
+    export AWS_CONFIG_FILE=${AWS_CONFIG_FILE:-$HOME/.aws/config}
     export XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache}
     export AWS_SHARED_CREDENTIALS_FILE=${AWS_SHARED_CREDENTIALS_FILE:-$HOME/.aws/credentials}
     local port=${RAY_ADDRESS##*:}

@@ -1,6 +1,5 @@
 """The Ray that a command works on: one of its own, or a cluster."""
 
-import shutil
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -60,10 +59,7 @@ def connect(address: str | None, logs: Path) -> Iterator[Cluster]:
             ray.shutdown()
             if not joins:
                 with suppress(OSError):
-                    (logs / "ray").mkdir()
-                    shutil.copytree(
-                        scratch / "session_latest/logs", logs / "ray", dirs_exist_ok=True
-                    )
+                    private.keep_logs(scratch, logs / "ray")
 
 
 @contextmanager

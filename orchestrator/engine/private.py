@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import shutil
+import site
 from pathlib import Path
 
 import torch
@@ -17,6 +19,8 @@ _SYSTEM = {
     "prestart_worker_first_driver": False,
     "enable_worker_prestart": False,
 }
+# Ray opens its folder to every user, so it gets one inside ours, which stays closed.
+_RAYS_FOLDER = "r"
 _FIRST_IN_A_WORKER = "orchestrator.startup.collect_garbage_rarely"
 
 
@@ -48,14 +52,25 @@ def start(scratch: Path) -> None:
     machine, home = this_machine(), str(Path.home())
     # Unless its home holds this file, Ray's head asks cloud metadata addresses where it runs.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
-    with environment({"HOME": str(scratch)}):
+    # Python finds what `pip install --user` installed by HOME, unless PYTHONUSERBASE says where.
+    with environment({"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}):
         ray.init(
             address="local",
             num_cpus=machine.cores,
             num_gpus=machine.gpus,
             include_dashboard=False,
             object_store_memory=100 * 2**20,  # results travel through the workspace
-            _temp_dir=str(scratch),
+            _temp_dir=str(scratch / _RAYS_FOLDER),
             _system_config=_SYSTEM,
             **init_options({"HOME": home}, worker_process_setup_hook=_FIRST_IN_A_WORKER),
         )
+
+
+def keep_logs(scratch: Path, target: Path) -> None:
+    """Copy their content alone: Ray's folders are writable by everyone."""
+    logs = scratch / _RAYS_FOLDER / "session_latest/logs"
+    target.mkdir()
+    for file in filter(Path.is_file, logs.rglob("*")):
+        copy = target / file.relative_to(logs)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-_LONGEST_ROOT = 28  # Ray adds about 75 characters, and a socket's path may have 107
+_LONGEST_ROOT = 26  # what follows it has about 80 characters, and a socket's path may have 107
 
 
 @contextmanager
