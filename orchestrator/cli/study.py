@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -77,17 +77,23 @@ def export(
 
 def import_ratings(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="As the page saved them.")],
+    raters: Annotated[
+        Literal["same", "different"] | None,
+        typer.Option(help="Of files that could be from one rater or from two."),
+    ] = None,
     as_json: JsonOption = False,
     root: WorkspaceOption = DEFAULT_WORKSPACE,
     tracking_uri: TrackingUriOption = None,
 ) -> None:
     """Add raters' files to their studies, and the results to reports and MLflow."""
     from orchestrator.studies.receiving import receive
+    from orchestrator.tracking.address import check_tracking_uri
     from orchestrator.workspace import Workspace
 
+    check_tracking_uri(tracking_uri)
     workspace = Workspace.open_used(root)
     workspace.create()
-    rated, warnings = receive(workspace, files)
+    rated, warnings = receive(workspace, files, raters)
     warn(warnings)
     _print(rated, as_json=as_json)
     update_mlflow(workspace, tracking_uri)

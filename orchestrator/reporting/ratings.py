@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.reporting.table import ABSENT, Column, Entry, Row, Scale, Table, interval, p_value
-from orchestrator.reporting.wording import counted
+from orchestrator.reporting.wording import counted, listed
 from orchestrator.studies.results import Outcome, Results
 from orchestrator.workspace import Workspace, studies
 from orchestrator.workspace.records import SweepRun
@@ -15,6 +15,13 @@ _CAPTIONS = {
     "errors": "The share of each model's wrong predictions that show a fault",
 }
 _ARROWS = {"congruity": " ↑", "sufficiency": " ↑", "irrelevance": " ↓"}
+_OF_THE_PAIRS = (
+    "The means are over the pairs: the examples that one rater has rated under both models."
+)
+_COUNTED_AS_ONE = (
+    "{} count as one rater, because their answers are the same. If they are not one, import their "
+    "files again with --raters different."
+)
 _OF_THE_TEST = (
     "The test is a paired t-test over examples, uncorrected, and speaks only of these two trials "
     "and these raters. It takes three examples, not all of which differ by the same amount."
@@ -51,20 +58,23 @@ def _means(results: Results) -> Table:
         Column("difference", "Second − first"),
         Column("interval", "95% interval"),
         Column("p", "p"),
+        Column("pairs", "Pairs"),
         Column("alpha", "α"),
         Column("items", "Items"),
     ]
 
     def row(name: str, outcome: Outcome) -> Row:
         means = (_number(m, key) for m, key in zip(outcome.means, study.keys, strict=True))
-        items = Entry(str(outcome.items), {"": outcome.items})
-        return [_question(name), *means, *_difference(outcome), _number(outcome.alpha), items]
+        test = [*_difference(outcome), _count(outcome.pairs if study.kind == "quality" else None)]
+        return [_question(name), *means, *test, _number(outcome.alpha), _count(outcome.items)]
 
     outcomes = results.outcomes.values()
     notes = [
         "α is Krippendorff's agreement between raters."
         if any(each.alpha is not None for each in outcomes)
         else "There is no α: it takes two raters of an item, and answers that vary.",
+        *[_OF_THE_PAIRS] * (study.kind == "quality" and len(study.keys) == 2),
+        *(_COUNTED_AS_ONE.format(listed(names)) for names in results.counted_as_one),
         *[_OF_THE_TEST] * any(each.difference for each in outcomes),
         *_published(results, study.kind),
     ]
@@ -80,8 +90,7 @@ def _means(results: Results) -> Table:
 def _correlations(results: Results, methods: list[str]) -> Table:
     def row(name: str, outcome: Outcome) -> Row:
         found = [outcome.correlations.get(method, (None, 0)) for method in methods]
-        items = found[0][1]
-        return [_question(name), *(_number(r) for r, _ in found), Entry(str(items), {"": items})]
+        return [_question(name), *(_number(r) for r, _ in found), _count(found[0][1])]
 
     columns = [
         Column("question", "Question", numeric=False),
@@ -106,6 +115,10 @@ def _number(value: float | None, trial: str | None = None) -> Entry:
     if value is None:
         return Entry(ABSENT, {})
     return Entry(_SCALE.number(value), {"": value}, {trial: value} if trial else {})
+
+
+def _count(value: int | None) -> Entry:
+    return Entry(ABSENT, {}) if value is None else Entry(str(value), {"": value})
 
 
 def _difference(outcome: Outcome) -> Row:

@@ -9,6 +9,9 @@ const rater = byId("rater");
 const say = (text) => (byId("message").textContent = text);
 const chosen = (question) => question.querySelector(":checked");
 const firstOpen = (within) => [...within.querySelectorAll("fieldset")].find((q) => !chosen(q));
+// One rater's answers have one id, so that saving them under two names does not make two raters.
+const newSession = () => crypto.getRandomValues(new Uint32Array(3)).join("-");
+let session = newSession();
 let place = 0;
 
 function answers() {
@@ -23,7 +26,7 @@ function remember() {
   const done = items.filter((item) => !firstOpen(item)).length;
   byId("progress").textContent = `${done} of ${items.length} items done`;
   try {
-    localStorage.setItem(storageKey, JSON.stringify({ rater: rater.value, place, answers: answers() }));
+    localStorage.setItem(storageKey, JSON.stringify({ rater: rater.value, session, place, answers: answers() }));
   } catch {
     say("This browser cannot keep your answers. Save before you reload or close the page.");
   }
@@ -35,6 +38,7 @@ function recall() {
     state = JSON.parse(localStorage.getItem(storageKey)) ?? {};
   } catch {} // `remember` tells the rater
   rater.value = state.rater ?? "";
+  session = state.session ?? session;
   for (const each of questions) {
     const answer = state.answers?.[each.dataset.item]?.[each.dataset.question];
     for (const option of each.elements) option.checked = Number(option.value) === answer;
@@ -83,7 +87,7 @@ function save() {
     say("Give your name first. Any will do, if no other rater has it.");
     return rater.focus();
   }
-  const file = { format: 1, study, rater: name, saved: new Date().toISOString(), answers: answers() };
+  const file = { format: 1, study, rater: name, session, saved: new Date().toISOString(), answers: answers() };
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([JSON.stringify(file, null, 1)], { type: "application/json" }));
   link.download = `ratings-${study}-${name.replace(/[^\p{L}\p{N}]+/gu, "-").slice(0, 40)}.json`;
@@ -96,6 +100,7 @@ function startAgain() {
   if (!confirm("Remove the name and all answers from this browser? Saved files are kept.")) return;
   for (const option of document.querySelectorAll(":checked")) option.checked = false;
   rater.value = "";
+  session = newSession();
   say("");
   show(0);
   rater.focus();

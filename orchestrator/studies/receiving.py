@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from orchestrator.studies.raters import Raters, attributed
 from orchestrator.workspace import Workspace, studies
 from orchestrator.workspace.studies import RatedStudy, Ratings, Study
 from workloads.datasets.own.decoding import TextFile
@@ -15,12 +16,14 @@ from workloads.humans.questions import FORMS
 MAX_CHARACTERS = 10_000_000
 
 
-def receive(workspace: Workspace, paths: Sequence[Path]) -> tuple[list[RatedStudy], list[str]]:
+def receive(
+    workspace: Workspace, paths: Sequence[Path], raters: Raters | None = None
+) -> tuple[list[RatedStudy], list[str]]:
     """Gives the studies concerned, and warnings. If one file is refused, none is added."""
     known, files = studies.ids(workspace), {path: read_ratings(path) for path in paths}
     concerned: dict[str, RatedStudy] = {}
     warnings: list[str] = []
-    for path, ratings in files.items():
+    for path, ratings in list(files.items()):
         if ratings.study not in known:
             raise InputError(
                 f"{path} is from another study, {ratings.study}; the workspace {workspace.root} "
@@ -28,8 +31,11 @@ def receive(workspace: Workspace, paths: Sequence[Path]) -> tuple[list[RatedStud
             )
         rated = concerned.get(ratings.study) or studies.read(workspace, ratings.study)
         _check(path, ratings, rated.study)
-        warnings += _warnings(path, ratings, rated)
-        concerned[ratings.study] = RatedStudy(rated.study, (*rated.files, ratings))
+        files[path] = attributed(path, ratings, rated, raters)
+        if files[path].person != ratings.person:
+            warnings.append(f"{path} counts as a file of {brief(files[path].rater)}.")
+        warnings += _warnings(path, files[path], rated)
+        concerned[ratings.study] = RatedStudy(rated.study, (*rated.files, files[path]))
     for ratings in files.values():
         studies.add(workspace, ratings)
     return [studies.read(workspace, id_) for id_ in concerned], warnings
@@ -66,7 +72,7 @@ def _check(path: Path, ratings: Ratings, study: Study) -> None:
 def _warnings(path: Path, ratings: Ratings, rated: RatedStudy) -> Iterator[str]:
     asked = len(rated.study.items) * len(FORMS[rated.study.kind].questions)
     if (given := sum(map(len, ratings.answers.values()))) < asked:
-        yield f"{path} answers {given:,} of {asked:,} questions; those count."
+        yield f"{path} answers {given:,} of {asked:,} questions."
     if any(each.person == ratings.person and each != ratings for each in rated.files):
         yield (
             f"{path}: {brief(ratings.rater)} has another file too; where both answer a question, "

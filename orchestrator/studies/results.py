@@ -1,6 +1,7 @@
 """What a study's ratings come to. An item's raters are averaged first, so all items weigh alike."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import StatisticsError, correlation, fmean, stdev
@@ -12,7 +13,8 @@ from orchestrator.workspace.studies import Item, RatedStudy, Study
 from workloads.humans.agreement import krippendorff_alpha
 from workloads.humans.questions import FORMS, NEITHER_IS_BETTER, YES, Kind
 
-Answered = Sequence[tuple[Item, list[int]]]
+Answered = Sequence[tuple[Item, dict[str, int]]]
+"""Each item that has answers, and those by rater."""
 _FEWEST_PAIRS = 3
 
 
@@ -38,29 +40,25 @@ class Outcome:
     alpha: float | None
     correlations: dict[str, Correlation]  # with √Ω, by attribution method
     items: int  # that somebody answered
+    pairs: int | None  # how many examples the means are over, if two trials are compared
 
     @classmethod
     def of(cls, study: Study, answered: Answered) -> Self:
-        scores: list[dict[str, float]] = [{} for _ in study.keys]
-        for item, answers in answered:
-            for shown_at, trial in enumerate(item.trials):
-                scores[trial][item.example] = fmean(
-                    _score(study.kind, a, shown_at) for a in answers
-                )
+        is_paired = len(study.keys) == 2 and study.kind != "errors"
+        scores = _scores(study, answered, is_paired=is_paired)
         methods = dict.fromkeys(method for item, _ in answered for method in item.omega)
         # A preference is for a model, whichever side it was shown on.
         units = [
-            [2 * NEITHER_IS_BETTER - answer for answer in own] if item.trials == (1, 0) else own
+            [2 * NEITHER_IS_BETTER - a if item.trials == (1, 0) else a for a in own.values()]
             for item, own in answered
         ]
         return cls(
             means=[fmean(own.values()) if own else None for own in scores],
-            difference=_difference(*scores)
-            if len(scores) == 2 and study.kind != "errors"
-            else None,
+            difference=_difference(*scores) if is_paired else None,
             alpha=krippendorff_alpha(units, ordinal=study.kind != "errors"),
             correlations={name: _correlation(answered, name) for name in methods},
             items=len(answered),
+            pairs=len(scores[0]) if is_paired else None,
         )
 
 
@@ -69,24 +67,27 @@ class Results:
     study: Study
     raters: list[str]
     outcomes: dict[str, Outcome]  # by question
+    counted_as_one: list[list[str]]  # names whose answers are copies of each other
 
     @classmethod
     def of(cls, rated: RatedStudy) -> Self:
-        def answered(question: str) -> Iterator[tuple[Item, list[int]]]:
+        def answered(question: str) -> Iterator[tuple[Item, dict[str, int]]]:
             for number, item in enumerate(rated.study.items, start=1):
-                given = (each.answers.get(number, {}).get(question) for each in rated.ratings)
-                if answers := [answer for answer in given if answer]:
+                given = {e.person: e.answers.get(number, {}).get(question) for e in rated.ratings}
+                if answers := {rater: answer for rater, answer in given.items() if answer}:
                     yield item, answers
 
         names = [question.name for question in FORMS[rated.study.kind].questions]
         outcomes = {name: Outcome.of(rated.study, list(answered(name))) for name in names}
-        return cls(rated.study, [each.rater for each in rated.ratings], outcomes)
+        copies = [[each.rater for each in own] for own in rated.raters if len(own) > 1]
+        return cls(rated.study, [each.rater for each in rated.ratings], outcomes, copies)
 
     def metrics(self) -> dict[str, float]:
         found: dict[str, float | None] = {"raters": len(self.raters)}
         for name, outcome in self.outcomes.items():
             found |= {f"{name}.trial_{n}": mean for n, mean in enumerate(outcome.means, start=1)}
             found |= {f"{name}.alpha": outcome.alpha, f"{name}.items": outcome.items}
+            found[f"{name}.pairs"] = outcome.pairs
             found |= {f"{name}.r.{method}": r for method, (r, _) in outcome.correlations.items()}
             if outcome.difference:
                 mean, interval, p = outcome.difference
@@ -103,8 +104,30 @@ class Results:
             "trials": list(study.keys),
             "items": len(study.items),
             "raters": self.raters,
+            "counted_as_one": self.counted_as_one,
             "metrics": self.metrics(),
         }
+
+
+def _scores(study: Study, answered: Answered, *, is_paired: bool) -> list[dict[str, float]]:
+    """Each trial's mean score by example.
+
+    Paired trials count an answer only if its rater rated that example under both. Otherwise an
+    easy example, or a lenient rater, would favour the trial that happened to be rated.
+    """
+    given: list[dict[tuple[str, str], float]] = [{} for _ in study.keys]
+    for item, answers in answered:
+        for shown_at, trial in enumerate(item.trials):
+            for rater, answer in answers.items():
+                given[trial][item.example, rater] = _score(study.kind, answer, shown_at)
+    scores = []
+    for own in given:
+        by_example = defaultdict(list)
+        for (example, rater), score in own.items():
+            if not is_paired or all((example, rater) in each for each in given):
+                by_example[example].append(score)
+        scores.append({example: fmean(each) for example, each in by_example.items()})
+    return scores
 
 
 def _score(kind: Kind, answer: int, shown_at: int) -> float:
@@ -116,7 +139,7 @@ def _score(kind: Kind, answer: int, shown_at: int) -> float:
 
 def _difference(first: Mapping[str, float], second: Mapping[str, float]) -> Difference | None:
     """By a paired t-test, which gives no interval if every example differs alike."""
-    gaps = [second[example] - score for example, score in first.items() if example in second]
+    gaps = [second[example] - score for example, score in first.items()]
     if len(gaps) < _FEWEST_PAIRS or stdev(gaps) < 1e-12:
         return Difference(fmean(gaps)) if gaps else None
     test = stats.ttest_1samp(gaps, 0)
@@ -125,7 +148,11 @@ def _difference(first: Mapping[str, float], second: Mapping[str, float]) -> Diff
 
 
 def _correlation(answered: Answered, method: str) -> Correlation:
-    pairs = [(math.sqrt(i.omega[method]), fmean(each)) for i, each in answered if method in i.omega]
+    pairs = [
+        (math.sqrt(i.omega[method]), fmean(each.values()))
+        for i, each in answered
+        if method in i.omega
+    ]
     try:
         r = correlation(*zip(*pairs, strict=True)) if len(pairs) >= _FEWEST_PAIRS else None
     except StatisticsError:  # every rating is the same

@@ -1,5 +1,6 @@
 """What a workspace keeps of a rating study: who is behind each item, and every file of ratings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Literal, TypeVar
@@ -14,6 +15,9 @@ from workloads.errors import InputError
 from workloads.humans.questions import Kind
 
 _RECORD = "study.json"
+_RESULTS_VERSION = 2  # raise it when the same ratings would give other figures
+_FEWEST_TO_TELL = 5  # answers
+_SAME_SHARE = 0.95  # of them; a rater may change a few between two saves
 
 Stored = TypeVar("Stored", bound=Record)
 
@@ -40,16 +44,36 @@ class Ratings(Record, frozen=True):
     format: Literal[1]
     study: Annotated[str, Field(pattern="^[0-9a-f]{12}$")]
     rater: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+    session: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    """The page draws it for each new set of answers. It stays when the name is changed."""
     saved: AwareDatetime
     answers: dict[int, dict[str, StrictInt]]  # by the item's number, from 1, and the question
 
     @property
     def key(self) -> str:
-        return key_of(self.model_dump(mode="json"))
+        return key_of(self.model_dump(mode="json", exclude_none=True))
 
     @property
     def person(self) -> str:
         return " ".join(self.rater.casefold().split())
+
+    def compared_with(self, other: "Ratings") -> list[bool]:
+        """For each question that both answer, whether they give the same answer."""
+        return [
+            other.answers[item][question] == answer
+            for item, own in self.answers.items()
+            for question, answer in own.items()
+            if question in other.answers.get(item, {})
+        ]
+
+    def agrees_with(self, other: "Ratings") -> bool:
+        same = self.compared_with(other)
+        return sum(same) >= _SAME_SHARE * len(same)
+
+    def looks_copied_from(self, other: "Ratings") -> bool:
+        """With no sessions to go by, whether they agree as only one rater's two saves would."""
+        enough = len(self.compared_with(other)) >= _FEWEST_TO_TELL
+        return not (self.session or other.session) and enough and self.agrees_with(other)
 
 
 @dataclass(frozen=True)
@@ -58,18 +82,41 @@ class RatedStudy:
     files: tuple[Ratings, ...]
 
     @cached_property
+    def by_name(self) -> list[Ratings]:
+        """One for each rater's name."""
+        people = sorted({file.person for file in self.files})
+        return [_merged([f for f in self.files if f.person == person]) for person in people]
+
+    @cached_property
+    def raters(self) -> list[list[Ratings]]:
+        """Those of each rater: one, unless a copy of their answers is stored under another name."""
+        raters: list[list[Ratings]] = []
+        for each in self.by_name:
+            if same := next((r for r in raters if each.looks_copied_from(r[0])), None):
+                same.append(each)
+            else:
+                raters.append([each])
+        return raters
+
+    @cached_property
     def ratings(self) -> list[Ratings]:
-        """One for each rater: where their files answer the same question, the latest counts."""
-        merged: dict[str, Ratings] = {}
-        for file in sorted(self.files, key=lambda each: (each.saved, each.key)):
-            earlier = merged[file.person].answers if file.person in merged else {}
-            newer = {item: earlier.get(item, {}) | own for item, own in file.answers.items()}
-            merged[file.person] = file.model_copy(update={"answers": earlier | newer})
-        return [merged[person] for person in sorted(merged)]
+        """One for each rater."""
+        return list(map(_merged, self.raters))
 
     @property
     def content(self) -> str:
-        return key_of({self.study.id: sorted(each.key for each in self.files)})
+        keys = sorted(each.key for each in self.files)
+        return key_of({self.study.id: keys, "version": _RESULTS_VERSION})
+
+
+def _merged(files: Sequence[Ratings]) -> Ratings:
+    """Where one rater's files answer the same question, the latest counts."""
+    files = sorted(files, key=lambda each: (each.saved, each.key))
+    answers: dict[int, dict[str, int]] = {}
+    for file in files:
+        answers |= {item: answers.get(item, {}) | own for item, own in file.answers.items()}
+    session = next((each.session for each in reversed(files) if each.session), None)
+    return files[-1].model_copy(update={"answers": answers, "session": session})
 
 
 def ids(workspace: Workspace) -> list[str]:
@@ -84,7 +131,7 @@ def save(workspace: Workspace, study: Study) -> None:
 
 def add(workspace: Workspace, ratings: Ratings) -> None:
     file = _folder(workspace, ratings.study) / f"ratings/{ratings.key}.json"
-    file.write_bytes(ratings.model_dump_json().encode())
+    file.write_bytes(ratings.model_dump_json(exclude_none=True).encode())
 
 
 def read(workspace: Workspace, id_: str) -> RatedStudy:

@@ -5,12 +5,13 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import stats
 
+from orchestrator.reporting.ratings import tables
 from orchestrator.studies import drawing, page
 from orchestrator.studies.receiving import receive
 from orchestrator.studies.results import Results
 from orchestrator.trained import Trained
 from orchestrator.workspace import Workspace, studies
-from orchestrator.workspace.studies import Item, Study
+from orchestrator.workspace.studies import Item, Ratings, Study
 from workloads.attributions import method_named
 from workloads.errors import InputError
 from workloads.humans.questions import FORMS
@@ -36,11 +37,11 @@ def rate(workspace, tmp_path):
         )
         studies.save(workspace, study)
 
-        def send(rater, question, answers, /, **changes):
+        def send(rater, question, answers, raters=None, /, **changes):
             given = {n: {question: answer} for n, answer in enumerate(answers, 1) if answer}
             file = {"format": 1, "study": ID, "rater": rater, "saved": "2026-01-01T00:00:00Z"}
             (tmp_path / "r.json").write_text(json.dumps(file | {"answers": given} | changes))
-            (rated,), warnings = receive(workspace, [tmp_path / "r.json"])
+            (rated,), warnings = receive(workspace, [tmp_path / "r.json"], raters)
             return Results.of(rated).metrics(), " ".join(warnings)
 
         return send
@@ -74,6 +75,68 @@ def test_quality_ratings_become_means_a_difference_and_correlations(rate):
         expected
     )
     assert "ratings.sufficiency.trial_1" not in found
+
+
+def test_half_rated_means_are_over_the_examples_that_a_rater_rated_under_both(rate):
+    send = rate("quality", [Item(example=each, trials=[n]) for n in (0, 1) for each in "abcd"])
+
+    def figures(*answers):
+        found, names = send(*answers)[0], ("trial_1", "trial_2", "difference", "pairs", "items")
+        return [found.get(f"ratings.congruity.{name}") for name in names]
+
+    lenient = [5, 5, 5, 5, None, None, None, None]
+    assert figures("lenient", "congruity", lenient) == [None, None, None, 0, 4]
+    half = [1, 2, 5, None, 2, 3, None, 1]
+    assert figures("half", "congruity", half) == [0.25, 0.75, 0.5, 2, 7]
+
+
+ANSWERS = [1, 2, 2, 1, 2, 1]
+OTHERS = [2, 2, 1, 1, 1, 1]
+
+
+@pytest.fixture
+def send(rate):
+    """Gives the number of raters, and their α."""
+    begun = rate("errors", [Item(example=each, trials=[0]) for each in "abcdef"])
+
+    def send(rater, answers, raters=None, **changes):
+        found, _ = begun(rater, "amount", answers, raters, **changes)
+        return found["ratings.raters"], found.get("ratings.amount.alpha")
+
+    return send
+
+
+def test_one_session_is_one_rater_whatever_its_name(send):
+    send("Ann", ANSWERS[:2], session="1")
+    assert send("Ann Lee", ANSWERS, session="1") == (1, None)
+    assert send("Bo", ANSWERS, session="2") == (2, 1)
+
+
+@pytest.mark.parametrize(("decision", "raters"), [("same", 1), ("different", 2)])
+@pytest.mark.parametrize(
+    ("first", "rater", "answers", "session"),
+    [(None, "Bo", ANSWERS, None), ("1", "Bo", OTHERS, "1"), ("1", "ann", OTHERS, "2")],
+    ids=["copied", "taken over", "namesakes"],
+)
+def test_the_user_decides_what_could_be_one_rater_or_two(
+    send, workspace, first, rater, answers, session, decision, raters
+):
+    send("Ann", ANSWERS, session=first)
+    with pytest.raises(InputError, match=r"r\.json .*--raters same .* --raters different"):
+        send(rater, answers, session=session)
+    assert len(studies.read(workspace, ID).files) == 1
+    assert send(rater, answers, decision, session=session)[0] == raters
+    assert send(rater, answers, None if session else decision, session=session)[0] == raters
+
+
+def test_stored_copies_count_once_until_the_user_says_otherwise(send, workspace):
+    send("Ann", ANSWERS)
+    (stored,) = studies.read(workspace, ID).files
+    studies.add(workspace, Ratings(**dict(stored) | {"rater": "Bo"}))
+    results = Results.of(studies.read(workspace, ID))
+    assert (len(results.raters), results.outcomes["amount"].alpha) == (1, None)
+    assert "Ann and Bo count as one rater" in next(tables(results)).notes[""]
+    assert send("Bo", ANSWERS, "different") == (2, 1)
 
 
 def test_a_preference_is_for_the_model_and_not_the_side(rate):
