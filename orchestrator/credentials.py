@@ -2,29 +2,51 @@
 
 import os
 import re
+from collections.abc import Iterator
+from urllib.parse import quote, unquote
 
 NO_METADATA_SERVICE = {"AWS_EC2_METADATA_DISABLED": "true"}
 """A default: without keys, AWS's libraries would ask a cloud's metadata address for some."""
 
-_BEFORE_THE_HOST = re.compile(r"(?<=://)[^\s/?#]*:\S*@|(?<=://)[^\s/?#]+@")
-_IN_THE_QUERY = re.compile(r"([?&][\w-]*(?:password|secret|token|key)[\w-]*=)[^\s&]+", re.I)
+_BEFORE_THE_HOST = re.compile(
+    r"(?<=://)[^\s/?#]*:\S*@|(?<=://)[^\s/?#]+@"
+    r"|(?<![^\s/:@'\"(=])[^\s/:@'\"(=]+:[^\s/]\S*@"  # the scheme may be mistyped or missing
+)
+_IN_THE_QUERY = re.compile(r"([?&;][\w-]*(?:pass|pwd|secret|token|key)[\w-]*=)([^\s&]+)", re.I)
 _VARIABLES = (
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
+    "DATABRICKS_CLIENT_SECRET",
+    "DATABRICKS_TOKEN",
     "MLFLOW_TRACKING_PASSWORD",
     "MLFLOW_TRACKING_TOKEN",
+    "PGPASSWORD",
     "RAY_AUTH_TOKEN",
 )
 _SHORTEST = 6  # shorter ones would blot out ordinary words
 
 
 def has_credentials(address: str) -> bool:
+    """A password may have a space in it, which in other text would end an address."""
+    address = re.sub(r"\s", "_", address)
     return bool(_BEFORE_THE_HOST.search(address) or _IN_THE_QUERY.search(address))
 
 
-def redacted(text: str) -> str:
+def redacted(text: str, tracking_uri: str | None = None) -> str:
     """Without the credentials of any address in it, or those that this process was given."""
-    for secret in (os.environ.get(name, "") for name in _VARIABLES):
+    secrets = {os.environ.get(name, "") for name in _VARIABLES}
+    secrets.update(_secrets_in(tracking_uri or os.environ.get("MLFLOW_TRACKING_URI", "")))
+    for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST:
             text = text.replace(secret, "***")
     return _IN_THE_QUERY.sub(r"\1***", _BEFORE_THE_HOST.sub("***@", text))
+
+
+def _secrets_in(address: str) -> Iterator[str]:
+    """In each spelling, since libraries quote them apart from the address too."""
+    secrets = [found[2] for found in _IN_THE_QUERY.finditer(address)]
+    if has_credentials(address):
+        login = address.partition("://")[2].rpartition("@")[0]
+        secrets += [login, login.partition(":")[2]]
+    for secret in secrets:
+        yield from (secret, unquote(secret), quote(unquote(secret), safe=""))

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -73,10 +73,11 @@ class Runner:
                 with self.console.status("Updating MLflow…"):
                     tracked = feed.finish()
                 if not tracked:
-                    log = self.workspace.log_folder(self.plan.run) / "mlflow.log"
+                    log = self._log_folder / "mlflow.log"
+                    reason = tracking.failure(self._logs / "mlflow.log")
                     self.console.print(
-                        f"MLflow could not be updated (log: {log}). No result is "
-                        "lost: xstance sync will bring it up to date.",
+                        f"MLflow could not be updated: {reason} (log: {log}). "
+                        "No result is lost: xstance sync will bring it up to date.",
                         style="yellow",
                     )
 
@@ -92,8 +93,16 @@ class Runner:
             self._stored |= {*splits, *plan.pretrained}
             return self.workspace.record(plan.run)
 
-        self.plan = plan
+        self.plan = plan = replace(plan, run=plan.run.model_copy(update={"name": self._name}))
         return patiently(self.workspace, self._storage_wait, write)
+
+    @cached_property
+    def _name(self) -> str:
+        """Another file of the same stem may have taken the planned name meanwhile."""
+        if not (origin := self.plan.sweep.origin):
+            return self.plan.run.name
+        claim = partial(self.workspace.origins.claim, origin)
+        return patiently(self.workspace, self._storage_wait, claim)
 
     def _workers_lack_encoders(self, plan: Plan) -> bool:
         encoders = (str(entry.config.get("model.encoder")) for entry in plan.run.trials)
@@ -142,9 +151,13 @@ class Runner:
         return self.plan.sweep.resources.storage_wait_seconds
 
     @cached_property
+    def _log_folder(self) -> Location:
+        return self.workspace.log_folder(self.plan.run)
+
+    @cached_property
     def _logs(self) -> Path:
         self.workspace.create()
-        folder = self._logging.enter_context(self.workspace.log_folder(self.plan.run).logging())
+        folder = self._logging.enter_context(self._log_folder.logging())
         folder.mkdir(exist_ok=True)
         return folder
 

@@ -19,7 +19,9 @@ from orchestrator.space import Sweep
 from orchestrator.space.layers import SweepFile
 from orchestrator.space.portable import portable
 from orchestrator.storage import Location, OnDisk, locate
+from orchestrator.tracking.address import check_host
 from orchestrator.workspace import Workspace
+from orchestrator.workspace.origins import SUBMITTED_FILE_VARIABLE
 from orchestrator.workspace.steps import intact
 from workloads.datasets.extra import names_a_file
 from workloads.datasets.own import eraser
@@ -51,6 +53,8 @@ def refuse_credentials(tracking_uri: str | None) -> None:
             "cluster. Leave them out, and where the head's Ray is started set "
             "MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_URI itself"
         )
+    if tracking_uri and "://" in tracking_uri:
+        check_host(tracking_uri)  # a password that lacks its @ looks like a port
 
 
 @dataclass
@@ -111,6 +115,7 @@ class Parcel:
             "py_modules": copy_code(self.folder / "code"),
             "env_vars": {
                 COMMIT_VARIABLE: commit(),
+                SUBMITTED_FILE_VARIABLE: self.sweep.origin.path if self.sweep.origin else "",
                 _BEFORE_THE_COMMAND: "orchestrator.readiness.put_this_python_first",
                 "RAY_JOB_STOP_WAIT_TIME_S": str(_SECONDS_TO_STOP),
             },

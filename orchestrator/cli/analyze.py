@@ -54,12 +54,14 @@ def analyze(
         from orchestrator.reporting import plans
         from orchestrator.runner import Runner
         from orchestrator.space.recorded import recorded_sweep
+        from orchestrator.tracking.address import check_tracking_uri
         from orchestrator.workspace import Workspace
         from workloads.cache import Cache
         from workloads.models import UNTRUSTED
 
         workspace, address = Workspace.open(root), None if dry_run else address
         check_before_planning(address, workspace.root)
+        check_tracking_uri(tracking_uri)
         run = workspace.latest_run(name, profile)
         sweep = recorded_sweep(name, run, analyses or [], overrides or [])
         if not trust_remote_code and any(spec.model.runs_remote_code for spec in sweep.specs):

@@ -86,6 +86,9 @@ def report(
     examples: Annotated[
         int, typer.Option(min=0, max=20, help="How many of each test set get heatmaps.")
     ] = 3,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace another sweep's report in the folder.")
+    ] = False,
     profile: RecordedProfileOption = None,
     root: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
@@ -93,13 +96,16 @@ def report(
     with stderr().status("Writing the report…"):
         from orchestrator.reporting.report import Report
         from orchestrator.reporting.report.folder import ReportFolder
+        from orchestrator.short_paths import ShortPaths
         from orchestrator.summary import Summary
         from orchestrator.workspace import Workspace
 
         workspace = Workspace.open_used(root)
-        summary = Summary.read(workspace, workspace.latest_run(name, profile))
-        folder = ReportFolder.at(out, workspace, summary.run)
-        made = Report.of(workspace, summary, by, baseline, examples)
+        run = workspace.latest_run(name, profile)
+        folder = ReportFolder.at(out, workspace, run, overwrite=overwrite)
+        paths = ShortPaths.of_run(run)
+        summary = Summary.read(workspace, paths.in_run(run))
+        made = Report.of(workspace, summary, by, paths.in_settings(baseline), examples)
         page = folder.write(made.files())
     for line in made.missing:
         stderr().print(f"Missing: {line}", style="yellow")

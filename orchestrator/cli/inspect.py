@@ -57,7 +57,7 @@ def status(
 
     workspace = Workspace.open_used(root)
     names = workspace.sweep_names()
-    run = workspace.latest_run(sweep or names[-1], profile)
+    run = workspace.latest_run(sweep, profile) if sweep else workspace.latest_of(names[-1], profile)
     summary = Summary.read(workspace, run)
     if as_json:
         print_json(summary.document())
@@ -67,5 +67,5 @@ def status(
     for part in terminal.report(summary):
         stdout().print(part)
     for other in [] if sweep else reversed(names[:-1]):
-        earlier = Summary.read(workspace, workspace.latest_run(other))
+        earlier = Summary.read(workspace, workspace.latest_of(other))
         stdout().print(f"Earlier: {earlier.run.title}, {terminal.tally(earlier)}")

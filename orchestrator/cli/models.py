@@ -5,8 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import JsonOption, TrustOption, WorkspaceOption
-from orchestrator.cli.terminal import check_page_path, print_json, stderr, stdout, warn
+from orchestrator.cli.options import JsonOption, OverwriteOption, TrustOption, WorkspaceOption
+from orchestrator.cli.terminal import (
+    check_page_path,
+    print_json,
+    refuse_to_overwrite,
+    stderr,
+    stdout,
+    warn,
+)
 from orchestrator.conventions import DEFAULT_WORKSPACE
 from workloads.errors import InputError
 
@@ -29,6 +36,7 @@ def explain(
     ] = None,
     method: Annotated[str, typer.Option(help="Such as maw, gi, ig or occlusion.")] = "maw",
     html: Annotated[Path | None, typer.Option(help="Write a page, and print no text.")] = None,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
     trust_remote_code: TrustOption = False,
     root: WorkspaceOption = DEFAULT_WORKSPACE,
@@ -46,6 +54,8 @@ def explain(
 
         chosen = method_named(method)
         trained = Trained.find(trial, root, trust_remote_code=trust_remote_code)
+    if html and not (overwrite or shown.is_page_of(html, trained.name)):
+        refuse_to_overwrite([html], "--html")
     if examples.paired and not trained.model.paired:
         stderr().print("The model was trained without topics, so it reads none.", style="yellow")
     found = trained.explain(examples, chosen)

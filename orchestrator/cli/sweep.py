@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -52,6 +53,7 @@ def sweep(
         from orchestrator.runner import Runner
         from orchestrator.search import Exploration
         from orchestrator.space import load_sweep
+        from orchestrator.tracking.address import check_tracking_uri
         from orchestrator.workspace import Workspace
         from orchestrator.workspace.outages import patiently
         from workloads.cache import Cache
@@ -59,6 +61,9 @@ def sweep(
         chosen = load_sweep(name, profile, overrides or [])
         workspace, address = Workspace.open(root), None if dry_run else address
         check_before_planning(address, workspace.root)
+        check_tracking_uri(tracking_uri)
+        assert chosen.origin
+        chosen = replace(chosen, name=workspace.origins.name_for(chosen.origin))
     cache = Cache(workspace.cache_folder, defer=True)
     with (
         console.status("Reading the data…"),

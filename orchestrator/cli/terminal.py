@@ -45,9 +45,9 @@ def check_page_path(option: str, path: Path) -> None:
         raise InputError(f"{option} {path} should name an .html file in a folder that exists")
 
 
-def refuse_to_overwrite(paths: Iterable[Path]) -> None:
+def refuse_to_overwrite(paths: Iterable[Path], option: str = "--out") -> None:
     if taken := next(filter(os.path.exists, paths), None):
-        raise InputError(f"{taken} exists already; name another with --out, or add --overwrite")
+        raise InputError(f"{taken} exists already; name another with {option}, or add --overwrite")
 
 
 def exit_codes(command: Callable[..., None]) -> Callable[..., None]:

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import sys
 import webbrowser
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Annotated
 
 import typer
@@ -31,15 +31,18 @@ def ui(
 ) -> None:
     """Serve MLflow's UI for the workspace, to this machine only, until Ctrl-C."""
     from orchestrator.tracking import local_database, local_uri
+    from orchestrator.tracking.address import check_tracking_uri
     from orchestrator.tracking.database import follow_move
     from orchestrator.tracking.server import ServerError, runs_page, serving
     from orchestrator.workspace import Workspace
 
     workspace = Workspace.open(root)
-    if tracking_uri and tracking_uri.startswith(("http:", "https:")):
+    if tracking_uri and tracking_uri.startswith(("http:", "https:", "databricks")):
         raise InputError("the tracking URI names an MLflow server: open that address in a browser")
-    sweep = sweep or next(reversed(workspace.sweep_names()), None)
+    check_tracking_uri(tracking_uri)
     run = workspace.latest_run(sweep, profile) if sweep else None
+    if not run and (names := workspace.sweep_names()):
+        run = workspace.latest_of(names[-1], profile)
     if not (tracking_uri or workspace.is_local):  # each machine has its own view of it
         update_mlflow(Workspace.open_used(root), None)
     if not tracking_uri and not local_database(workspace).exists():
@@ -47,11 +50,19 @@ def ui(
             f"{workspace.root / 'mlflow.db'} does not exist; run a sweep first, or xstance sync"
         )
     if not tracking_uri:
-        with suppress(sqlite3.Error):  # the server reports a damaged file
+        with suppress(sqlite3.Error):  # the server will refuse a damaged file
             follow_move(workspace)
     stderr().print("Starting MLflow…")
+    uri = tracking_uri or local_uri(workspace)
     try:
-        with serving(workspace, tracking_uri or local_uri(workspace), port) as wait:
+        with ExitStack() as server:
+            try:
+                wait = server.enter_context(serving(workspace, uri, port))
+            except ServerError:
+                if tracking_uri or not run:
+                    raise
+                update_mlflow(workspace, None)  # it mends a damaged database, or another version's
+                wait = server.enter_context(serving(workspace, uri, port))
             url = runs_page(port, run)
             stdout().print(f"MLflow's UI is at {url} (Ctrl-C stops it)")
             if browser and _has_desktop():

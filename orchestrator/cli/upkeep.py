@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 
 def sync(root: WorkspaceOption = DEFAULT_WORKSPACE, tracking_uri: TrackingUriOption = None) -> None:
     """Bring MLflow up to date from the workspace, or rebuild it, artifacts included."""
+    from orchestrator.tracking.address import check_tracking_uri
     from orchestrator.workspace import Workspace
 
+    check_tracking_uri(tracking_uri)
     workspace = Workspace.open_used(root)
     update_mlflow(workspace, tracking_uri)
     stdout().print(f"MLflow is up to date with: {', '.join(sorted(workspace.sweep_names()))}")
@@ -29,7 +31,8 @@ def update_mlflow(workspace: "Workspace", tracking_uri: str | None) -> None:
     with stderr().status("Updating MLflow…"):
         log = tracking.sync(workspace, tracking_uri)
     if log:
-        stderr().print(f"Error: MLflow could not be updated (log: {log})", style="red")
+        reason = tracking.failure(log.path)
+        stderr().print(f"Error: MLflow could not be updated: {reason} (log: {log})", style="red")
         raise typer.Exit(FAILED)
 
 

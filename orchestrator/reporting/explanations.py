@@ -1,5 +1,6 @@
 """Explanations for the terminal, and as one page that loads nothing and runs nothing."""
 
+import html
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -50,6 +51,15 @@ def write_page(path: Path, name: str, method: str, explanations: Sequence[Explan
     )
     with written(path) as file:
         file.writelines(page)
+
+
+def is_page_of(path: Path, name: str) -> bool:
+    """Whether `write_page` wrote the file, for the model of that name."""
+    try:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            return f"<title>Explanations by {name}</title>" in html.unescape(file.read(4096))
+    except OSError:
+        return False
 
 
 def _likeliest(explanation: Explanation) -> str:

@@ -9,6 +9,7 @@ from orchestrator.resources import ResourceSettings
 from orchestrator.space.grid import Grid
 from orchestrator.space.layers import SweepFile, as_list, command_line_layer
 from orchestrator.space.search import Search, SearchSettings
+from orchestrator.workspace.origins import Origin
 from workloads.analyses import ANALYSES
 from workloads.analyses.base import Analysis
 from workloads.analyses.scores import Scores
@@ -45,6 +46,7 @@ class Sweep:
     has_cases: bool = False
     excluded: int = 0
     search: Search | None = None
+    origin: Origin | None = field(default=None, compare=False)  # None if it is from a record
 
     @cached_property
     def scores(self) -> Analysis:
@@ -72,6 +74,7 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
             specs = tuple(spec for cell in search.cells for spec in search.extremes(cell[0]))
         return Sweep(
             name=file.name,
+            origin=file.origin,
             description=file.description,
             profile=profile,
             profiles=tuple(file.profiles),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from orchestrator.space.yaml_reader import parse_yaml
+from orchestrator.workspace.origins import Origin
 from search_spaces import shipped_sweeps
 from workloads.datasets.text_files import read_text
 from workloads.errors import InputError, brief, unknown
@@ -38,6 +39,7 @@ class Layer(NamedTuple):
 @dataclass(frozen=True)
 class SweepFile:
     name: str
+    origin: Origin
     description: str
     defaults: Layer
     grid: Layer
@@ -82,6 +84,7 @@ class SweepFile:
         profiles = _mapping(document.get("profiles"), f"{where}, profiles")
         return cls(
             name=path.stem,
+            origin=Origin.of(path),
             description=" ".join(str(document.get("description") or "").split()),
             defaults=defaults,
             grid=grid,
@@ -98,7 +101,7 @@ def command_line_layer(assignments: Sequence[str]) -> Layer:
         if not equals:
             raise InputError(f"--set {brief(assignment)} should look like KEY=VALUE")
         origin = f"--set {key.strip()}"
-        settings |= flatten({key.strip(): parse_yaml(value, origin)}, origin)
+        settings |= flatten({key.strip(): parse_yaml(value, origin, key.strip())}, origin)
     return Layer("--set", Path.cwd(), settings)
 
 

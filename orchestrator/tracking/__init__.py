@@ -12,7 +12,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
 
 from orchestrator.credentials import NO_METADATA_SERVICE
 from orchestrator.storage import Location, OnDisk
@@ -46,7 +45,10 @@ def local_uri(workspace: Workspace) -> str:
 
 
 def sqlite_uri(database: Path) -> str:
-    return f"sqlite:///{quote(str(database))}"
+    """SQLAlchemy writes it, because 2.1 decodes a path's %XX and 2.0 does not."""
+    from sqlalchemy import URL
+
+    return URL.create("sqlite", database=str(database)).render_as_string()
 
 
 def environment(uri: str) -> dict[str, str]:
@@ -84,12 +86,20 @@ def feeding(
         yield Feed(process)
 
 
-def sync(workspace: Workspace, uri: str | None) -> Location | None:
+def sync(workspace: Workspace, uri: str | None) -> OnDisk | None:
     """Bring MLflow up to date with every sweep. If that fails, gives the log."""
     log = OnDisk(workspace.local_folder / "logs" / "sync.log")
     log.path.parent.mkdir(exist_ok=True)
     with feeding(workspace, uri or local_uri(workspace), log.path) as feed:
         return None if feed.finish() else log
+
+
+def failure(log: Path) -> str:
+    """Why a feed failed, which is the last thing that it logs."""
+    try:
+        return log.read_text(errors="replace").strip().rpartition("\n")[2][:500].rstrip(".")
+    except OSError as error:
+        return f"its log cannot be read: {error.strerror}"
 
 
 def save_pyfunc(folder: Path, labels: Sequence[str], *, paired: bool) -> None:

@@ -8,6 +8,7 @@ from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage, Metric, Param, Run, RunTag
 
 from orchestrator.tracking import artifact_location
+from orchestrator.tracking.address import experiment_name
 from orchestrator.tracking.view import GRID_TAGS, Artifact
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
@@ -24,7 +25,9 @@ class Experiment:
     ) -> None:
         self.client = MlflowClient(uri)
         self.on_progress = on_progress  # for loops of many calls
-        self.id = self._open(sweep, artifact_location(workspace, uri))
+        self.id = self._open(
+            experiment_name(uri, sweep.name), sweep, artifact_location(workspace, uri)
+        )
 
     @property
     def tags(self) -> dict[str, str]:
@@ -113,14 +116,14 @@ class Experiment:
         self.client.set_tag(run.info.run_id, CONTENT_TAG, "abandoned")
         self.client.set_terminated(run.info.run_id, "KILLED")
 
-    def _open(self, sweep: SweepRun, artifacts: str | None) -> str:
-        experiment = self.client.get_experiment_by_name(sweep.name)
+    def _open(self, name: str, sweep: SweepRun, artifacts: str | None) -> str:
+        experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
             tags = {
                 "mlflow.note.content": sweep.description,
                 "mlflow.experimentKind": "custom_model_development",  # open on runs, not traces
             }
-            return self.client.create_experiment(sweep.name, artifacts, tags)
+            return self.client.create_experiment(name, artifacts, tags)
         if experiment.lifecycle_stage == LifecycleStage.DELETED:
             self.client.restore_experiment(experiment.experiment_id)
         return experiment.experiment_id

@@ -12,6 +12,7 @@ from orchestrator.storage import Location, locate
 from orchestrator.tracking.watchdog import Watchdog
 from orchestrator.tracking.writer import ReplacedError, Writer
 from orchestrator.workspace import Workspace, read_run
+from workloads.errors import headline
 
 _POLL_SECONDS = 2.5  # more than the storage's own
 _SECONDS_AFTER_A_FAILURE = 15
@@ -29,9 +30,9 @@ def follow(record: Location, writer: Writer, over: threading.Event) -> None:
         except ReplacedError:
             raise
         except Exception:
-            logging.exception("MLflow could not be updated")
             if last:
-                sys.exit(1)
+                raise
+            logging.exception("MLflow could not be updated")
             writer.forget()
             sweep, pause = None, _SECONDS_AFTER_A_FAILURE
         if last:
@@ -54,6 +55,10 @@ def main(root: str, record: str) -> None:
             writer.rebuild(name)
     except ReplacedError:
         os.execv(sys.executable, sys.orig_argv)
+    except Exception as error:
+        logging.exception("MLflow could not be updated")
+        print(headline(error), file=sys.stderr)  # the command shows this line
+        sys.exit(1)
 
 
 if __name__ == "__main__":

@@ -4,17 +4,20 @@ import json
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlencode
 
 import psutil
 
 from orchestrator.conventions import UI_HOST
-from orchestrator.tracking import environment, links, local_artifacts
+from orchestrator.credentials import redacted
+from orchestrator.tracking import environment, links, local_artifacts, local_uri
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
 from workloads.errors import InputError
@@ -48,10 +51,15 @@ def serving(workspace: Workspace, uri: str, port: int) -> Iterator[Callable[[], 
         "MLFLOW_WORKERS": "1",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    with log.open("wb") as output:
-        process = subprocess.Popen(
-            command, env=environment(uri) | settings, cwd=log.parent, stdout=output, stderr=output
-        )
+    process = subprocess.Popen(
+        command,
+        env=environment(uri) | settings,
+        cwd=log.parent if uri == local_uri(workspace) else None,  # another may be a relative path
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    logger = threading.Thread(target=_copy_output, args=(process, log, uri), daemon=True)
+    logger.start()
 
     def wait(until: Callable[[], bool] = lambda: False) -> None:
         while not until():
@@ -64,6 +72,7 @@ def serving(workspace: Workspace, uri: str, port: int) -> Iterator[Callable[[], 
         yield wait
     finally:
         _stop(process)
+        logger.join(timeout=5)
 
 
 def runs_page(port: int, sweep: SweepRun | None) -> str:
@@ -74,6 +83,14 @@ def runs_page(port: int, sweep: SweepRun | None) -> str:
     if not (sweep and answer):
         return f"{server}/#/experiments?{urlencode(links.FOR_TRAINING)}"
     return links.comparison(server, json.loads(answer)["experiment"]["experiment_id"], sweep)
+
+
+def _copy_output(process: subprocess.Popen[bytes], log: Path, uri: str) -> None:
+    """The server's errors quote the database's address, password and all."""
+    assert process.stdout
+    with process.stdout, suppress(OSError), log.open("w", encoding="utf-8", buffering=1) as file:
+        for line in process.stdout:
+            file.write(redacted(line.decode(errors="replace"), uri))
 
 
 def _require_free(port: int) -> None:

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 from orchestrator import __version__
 from orchestrator.keys import key_of
+from orchestrator.short_paths import ShortPaths
 from orchestrator.summary import Summary
 from orchestrator.tracking.experiment import CONTENT_TAG, Experiment
 from orchestrator.tracking.links import FOR_TRAINING
@@ -49,7 +50,8 @@ class SummaryRun:
         from orchestrator.reporting.report import PAGE, Report, plain
 
         try:
-            report = Report.of(workspace, Summary.read(workspace, self.sweep))
+            run = ShortPaths.of_run(self.sweep).in_run(self.sweep)
+            report = Report.of(workspace, Summary.read(workspace, run))
             files = report.files()
         except OSError:
             raise

@@ -4,6 +4,7 @@ import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from pydantic import ValidationError
 
 from orchestrator.storage import Location, OnDisk, locate
 from orchestrator.workspace.local import folder_apart, is_on_a_local_disk
+from orchestrator.workspace.origins import Origins
 from orchestrator.workspace.records import SweepRun, TrialEntry
 from orchestrator.workspace.trials import Trial, TrialFolder, TrialState
-from workloads.errors import InputError, unknown
+from workloads.errors import InputError
 
 FORMAT = 1
 
@@ -92,12 +94,15 @@ class Workspace:
         return self.root / f"searches/{key}.json"
 
     def log_folder(self, run: SweepRun) -> Location:
-        return self.root / f"logs/{_stamp(run)}-{run.name}"
+        return self.root / f"logs/{_stamp(run.started)}-{run.name}"
 
     def record(self, run: SweepRun) -> Location:
-        record = self.root / f"sweeps/{run.name}/{_stamp(run)}.json"
+        record = self.record_file(run.name, run.started)
         record.write_bytes(run.model_dump_json().encode())
         return record
+
+    def record_file(self, name: str, started: datetime) -> Location:
+        return self.root / f"sweeps/{name}/{_stamp(started)}.json"
 
     def sweep_names(self) -> list[str]:
         """The most recently run comes last."""
@@ -105,12 +110,20 @@ class Workspace:
         records = {name: _records(sweeps / name) for name in sweeps.names()}
         return sorted(filter(records.get, records), key=lambda name: records[name][0].name)
 
-    def latest_run(self, name: str, profile: str | None = None) -> SweepRun:
+    @property
+    def origins(self) -> Origins:
+        return Origins(self.root)
+
+    def argument_for(self, run: SweepRun) -> str:
+        """What commands take for this run's sweep, also where another file has its stem."""
+        return self.origins.shortest_name(run.name, self.sweep_names())
+
+    def latest_run(self, argument: str, profile: str | None = None) -> SweepRun:
+        """Of the sweep that a user gave by its name or its file."""
+        return self.latest_of(self.origins.find(argument, self.sweep_names()), profile)
+
+    def latest_of(self, name: str, profile: str | None = None) -> SweepRun:
         """The sweep's latest run; with a profile, the latest that had it."""
-        names = self.sweep_names()
-        name = name if name in names else Path(name).stem  # it may be the sweep's file
-        if name not in names:
-            raise InputError(f"in the workspace {self.root}: {unknown('sweep', name, names)}")
         for record in _records(self.root / f"sweeps/{name}"):
             run = read_run(record)
             if profile in (None, run.profile):
@@ -157,5 +170,5 @@ def _records(folder: Location) -> list[Location]:
     return [folder / name for name in names if name[0].isdigit() and name.endswith(".json")]
 
 
-def _stamp(run: SweepRun) -> str:
-    return f"{run.started:%Y%m%dT%H%M%S.%fZ}"
+def _stamp(time: datetime) -> str:
+    return f"{time:%Y%m%dT%H%M%S.%fZ}"

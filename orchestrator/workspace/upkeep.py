@@ -1,5 +1,6 @@
 """What takes space in a workspace, and freeing the parts that can be made again."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from workloads.errors import InputError, brief, unknown
 _SHORTEST_PREFIX = 4  # of a key
 _PARTS = {"model": "weights", "checkpoint": "checkpoints"}  # by their folder
 _FOLDERS = ("data", "encoders", "inputs", "cache", "logs", "sweeps", "reports", "mlflow")
+# What xstance puts in the folders of copies. A workspace may be a folder with the user's files too.
+_COPY = re.compile(r"(\.[0-9a-f]{8}\.)?([0-9a-f]{16}){1,4}(\.arrow|\.lock|\.json)?")
 
 Reason = Literal["busy", "shared", "unanalysed"]
 
@@ -81,11 +84,11 @@ class Inventory:
         cache: bool,
     ) -> Clearance:
         """Nothing is removed yet, so a name that is wrong costs nothing."""
-        weights, checkpoints = self._by_name(weights), self._by_name(checkpoints)
+        weights, checkpoints = list(map(self._name, weights)), list(map(self._name, checkpoints))
         if profile and not self._trials.keys() & {*weights, *checkpoints}:
             raise InputError("--profile needs a sweep, named with --weights or --checkpoints")
         for name in self._trials if weights or checkpoints else ():
-            self._workspace.latest_run(name)  # a damaged record would hide what its sweep needs
+            self._workspace.latest_of(name)  # a damaged record would hide what its sweep needs
         clearance = Clearance()
         for folder, shared in self._chosen(weights, profile):
             if folder.model.exists() and self._may_go(folder, shared, clearance, finished=True):
@@ -95,19 +98,47 @@ class Inventory:
             if saved.folder.exists() and self._may_go(folder, shared, clearance, finished=False):
                 clearance.add(saved.folder, partial(_unless_busy, folder, saved.drop))
         if cache:
-            root = self._workspace.root
-            for copies in (
-                OnDisk(self._workspace.cache_folder),
-                root / "encoders",
-                root / "inputs",
-            ):
-                clearance.add(copies, copies.remove_folder)
+            self._add_copies(clearance)
         return clearance
 
-    def _by_name(self, given: Sequence[str]) -> list[str]:
-        """A sweep may be given as its file."""
-        stems = {each: Path(each).stem for each in given if each not in self._trials}
-        return [stems[each] if stems.get(each) in self._trials else each for each in given]
+    def _add_copies(self, clearance: Clearance) -> None:
+        workspace, root = self._workspace, self._workspace.root
+        folders = map(workspace.trial_folder, workspace.started_keys())
+        if busy := sum(root.each(lambda folder: folder.busy, folders)):
+            raise InputError(
+                f"--cache would free files that running trials read ({busy:,} now); "
+                "try again when their sweep has ended"
+            )
+        for folder in (OnDisk(workspace.cache_folder), root / "encoders", root / "inputs"):
+            for copy in (folder / name for name in folder.names() if _COPY.fullmatch(name)):
+                if "." in copy.name:
+                    clearance.bytes += copy.size() or 0
+                    clearance.add(copy, copy.remove_file)
+                else:
+                    clearance.add(copy, copy.remove_folder)
+
+    def _name(self, given: str) -> str:
+        """Of the sweep that is given by a name or a file. A trial's key stays as it is."""
+        stem = Path(given).stem
+        if not self._trials.keys() & {given, given.removesuffix("@1"), stem}:
+            return given
+        name = self._workspace.origins.find(given, list(self._trials))
+        if given.removesuffix("@1") != name and given != stem:
+            self._refuse_other_files_trials(name, given)
+        return name
+
+    def _refuse_other_files_trials(self, name: str, file: str) -> None:
+        """A record that does not say which file it is of may be another's of the same stem."""
+        workspace, inherited = self._workspace, self._workspace.origins.inherited(name)
+        latest, *earlier = (workspace.latest_of(name), *workspace.runs(name))
+        own = (r for r in earlier if workspace.record_file(name, r.started).name not in inherited)
+        known = {entry.key for run in (latest, *own) for entry in run.trials}
+        if doubtful := self._trials[name].keys() - known:
+            raise InputError(
+                f"{len(doubtful):,} of the trials of {brief(name)} are from runs that did not "
+                f"record their file, which may not be {file}. Give "
+                f"{workspace.argument_for(latest)} to free those too, or give trials' keys"
+            )
 
     def _may_go(
         self, folder: TrialFolder, shared: list[str], clearance: Clearance, *, finished: bool
@@ -135,7 +166,7 @@ class Inventory:
         others = {name: own for name, own in self._trials.items() if name not in sweeps}
         chosen: dict[str, list[str]] = {}
         for name in sweeps:
-            self._workspace.latest_run(name, profile)  # refuses a profile that it never had
+            self._workspace.latest_of(name, profile)  # refuses a profile that it never had
             for _, trial in self._workspace.every_trial(name, profile):
                 chosen[trial.key] = [other for other, own in others.items() if trial.key in own]
         chosen |= {self._key(name): [] for name in names if name not in sweeps}

@@ -58,6 +58,18 @@ def test_a_file_is_explained_as_the_trial_predicted_it_with_no_ray(
     assert not any("raylet" in title for title in done.titles)
 
 
+def test_a_page_replaces_only_the_same_models_unless_told_to(swept, trial, tmp_path):
+    page, name = tmp_path / "page.html", f"{trial['name']} ({trial['key']})"
+    page.write_text("<title>My thesis</title>")
+    options = "--text", "Zoos", "--topic", "zoos", "--html", page
+    refused = xstance(swept.folder, "explain", trial["key"], *options, expected=2)
+    assert "name another with --html, or add --overwrite" in refused.stderr
+    assert page.read_text() == "<title>My thesis</title>"
+    xstance(swept.folder, "explain", trial["key"], *options, "--overwrite")
+    assert shown.is_page_of(page, name)
+    assert not shown.is_page_of(page, "another")
+
+
 def test_a_users_text_stays_text(swept, trial, tmp_path):
     model = Trained.find(trial["key"], str(swept.folder / "runs")).model
     (found,) = explain(model, unlabelled([(HOSTILE, HOSTILE)]), method_named("maw"))
@@ -73,6 +85,8 @@ def test_an_export_works_with_no_workspace_and_through_mlflow(
     xstance(swept.folder, "export", trial["key"], "--out", tmp_path / "first place")
     folder = (tmp_path / "first place").rename(tmp_path / "moved")
     assert not [*folder.rglob("*.pkl"), *tmp_path.glob(".*"), *tmp_path.glob("ml*")]
+    private = str(Path(trial["config"]["model.encoder"]).parents[1]).encode()
+    assert not [f.name for f in folder.iterdir() if f.is_file() and private in f.read_bytes()]
     first = next(iter(sample.test))
     (found,) = api.explain(folder, first.text, first.topic, workspace=tmp_path / "none").to_pylist()
     assert list(found["probabilities"].values()) == pytest.approx(saved_probabilities[0], abs=1e-5)

@@ -51,6 +51,7 @@ def test_sync_fills_a_server_and_says_when_it_cannot(swept, copy, tmp_path, mlfl
     server = Command(elsewhere, ["ui", "--port", port, "--tracking-uri", "sqlite:///team.db"])
     try:
         server.watch_until(lambda: uri in server.stdout)
+        assert (elsewhere / "team.db").exists()
         for _ in range(2):
             xstance(tmp_path, "sync", "--tracking-uri", uri)
         check_runs(*mlflow_runs(uri, "first"), swept, tmp_path)

@@ -93,6 +93,51 @@ def test_paths_are_relative_to_where_they_are_written(load, tmp_path, monkeypatc
     assert load(text, None, ["data.name=sample"]).specs[0].data.train is None
 
 
+@pytest.mark.parametrize(
+    "label", ["yes", "No", "on", "OFF", "null", "~", "010", "1.10", "1e3", "1_0", "0x1F", "1:30"]
+)
+def test_labels_stay_as_they_were_typed_wherever_they_are_written(load, label):
+    labels = f"{{{label}: a, b: {label}}}"
+    one_by_one = [f"extra_tests.x.labels.{label}=a", f"extra_tests.x.labels.b={label}"]
+    named = BASE + "extra_tests: {x: sample}\n"
+    for sweep in (
+        load(BASE + f"extra_tests: {{x: {{name: sample, labels: {labels}}}}}"),
+        load(BASE + f"extra_tests: {{x: {{name: sample, labels: {{<<: {labels}}}}}}}"),
+        load(named + f"profiles: {{p: {{extra_tests.x.labels: {labels}}}}}", "p"),
+        load(BASE, None, [f"extra_tests.x={{name: sample, labels: {labels}}}"]),
+        load(named, None, one_by_one),
+    ):
+        assert sweep.extra_tests["x"].labels == {label: "a", "b": label}
+
+
+@pytest.mark.parametrize(("typed", "label"), [("#1", "#1"), ("@you", "@you"), ('"no"', "no")])
+def test_a_label_on_the_command_line_needs_no_quotes(load, typed, label):
+    sweep = load(BASE, None, ["extra_tests.x=sample", f"extra_tests.x.labels.a={typed}"])
+    assert sweep.extra_tests["x"].labels == {"a": label}
+
+
+def test_other_settings_that_take_labels_keep_them_too(load):
+    def read(*settings):
+        sweep = load("defaults: {data: {file: a.csv, missing_labels: no}}", None, settings)
+        return values(sweep, "data.missing_labels", "data.keep_labels").pop()
+
+    assert read("data.keep_labels=010") == ("no", "010")
+    assert read("data.keep_labels=yes", "data.missing_labels=null") == (None, True)
+
+
+def test_yes_and_no_are_names_as_keys_and_truth_values_for_other_settings(load):
+    text = """
+defaults: {data: {file: a.csv, stratify: &both no, skip_incomplete: on}}
+extra_tests: {no: {name: sample, labels: {a: *both}}}
+profiles: {off: {}, labels: {train.epochs: 3, data.stratify: yes}}
+"""
+    sweep = load(text, "off", ["resources.fast_paths=off"])
+    assert values(sweep, "data.stratify", "data.skip_incomplete") == {(False, True)}
+    assert sweep.resources.fast_paths is False
+    assert sweep.extra_tests["no"].labels == {"a": "no"}
+    assert values(load(text, "labels"), "train.epochs", "data.stratify") == {(3, True)}
+
+
 CASE = BASE + "cases: [{if: {%s}, then: {%s}}]"
 LONG = list(range(999))
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from orchestrator.engine.joining import check_before_planning
 from orchestrator.space import load_sweep
 from orchestrator.storage import locate
 from orchestrator.workspace import Workspace
+from orchestrator.workspace.origins import SUBMITTED_FILE_VARIABLE
 from search_spaces import shipped_sweeps
 from tests.support.commands import free_port, xstance
 from tests.support.plans import make_plan
@@ -48,7 +50,7 @@ def project(tmp_path, encoder, monkeypatch):
         (folder / private).write_text("hunter2")
     sweep = {
         "defaults": {
-            "data": {"train": "train.jsonl", "test": "test.jsonl"},
+            "data": {"train": "train.jsonl", "test": "test.jsonl", "keep_leaked": True},
             "model": {"encoder": "encoder"},
         },
         "grid": {"prior.lambda": [0, 64]},
@@ -63,7 +65,7 @@ def project(tmp_path, encoder, monkeypatch):
 def test_the_files_of_cases_and_extra_tests_go_too(project, tmp_path, monkeypatch):
     cases = [{"if": {"data.dev": "dev.jsonl"}, "then": {"model": {"encoder": "encoder"}}}]
     data = {"train": "train.jsonl", "dev": "dev.jsonl", "test": "test.jsonl"}
-    tests = {"a": "other $(dev).jsonl", "b": {"file": "dev.jsonl"}, "c": "sample"}
+    tests = {"a": "other $(dev).jsonl", "b": {"file": "test.jsonl"}, "c": "sample"}
     Path("t.yml").write_text(
         yaml.safe_dump({"defaults": {"data": data}, "cases": cases, "extra_tests": tests})
     )
@@ -72,8 +74,8 @@ def test_the_files_of_cases_and_extra_tests_go_too(project, tmp_path, monkeypatc
         plan = make_plan(load_sweep(*arguments), Workspace(SHARED), DataStore(tmp_path))
         return plan.run.trials[0].analyses
 
-    expected = steps("t.yml", None, ["extra_tests.d=train.jsonl"])
-    parcel, arguments = pack(tmp_path / "parcel", "t.yml", None, "extra_tests.d=train.jsonl")
+    expected = steps("t.yml", None, ["extra_tests.d=test.jsonl"])
+    parcel, arguments = pack(tmp_path / "parcel", "t.yml", None, "extra_tests.d=test.jsonl")
     monkeypatch.chdir(parcel.runtime_env()["working_dir"])
     shutil.rmtree(project)
     assert steps(*arguments) == expected
@@ -90,9 +92,12 @@ def test_the_job_plans_the_same_trials_from_its_parcel_alone(project, tmp_path, 
 
     expected = keys("s.yml", "p", [DEVS])
     parcel, arguments = pack(tmp_path / "parcel", "s.yml", "p", DEVS)
-    monkeypatch.chdir(parcel.runtime_env()["working_dir"])
+    job = parcel.runtime_env()
+    monkeypatch.chdir(job["working_dir"])
+    monkeypatch.setenv(SUBMITTED_FILE_VARIABLE, job["env_vars"][SUBMITTED_FILE_VARIABLE])
     shutil.rmtree(project)
     assert keys(*arguments) == expected
+    assert load_sweep(*arguments).origin.path == str(project / "s.yml")
     assert len(expected) == 3
     assert not [f for f in parcel.folder.rglob("*") if f.is_file() and b"hunter2" in f.read_bytes()]
 
@@ -102,9 +107,7 @@ def test_a_shipped_sweep_arrives_as_it_is(name, tmp_path, monkeypatch):
     for profile in (None, *load_sweep(name).profiles):
         parcel, arguments = pack(tmp_path / str(profile), name, profile)
         monkeypatch.chdir(parcel.folder / "job")
-        assert vars(load_sweep(*arguments)) | {"profiles": ()} == vars(parcel.sweep) | {
-            "profiles": ()
-        }
+        assert replace(load_sweep(*arguments), profiles=()) == replace(parcel.sweep, profiles=())
 
 
 def test_the_code_runs_from_its_parcel(tmp_path):

@@ -1,9 +1,11 @@
-"""A report's folder. Writing it again replaces the earlier report's files, and no others."""
+"""A report's folder. Writing it again replaces the same sweep's report, and no other files."""
 
+import html
 import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Self
 
@@ -14,21 +16,31 @@ from orchestrator.workspace.records import SweepRun
 from workloads.errors import InputError
 
 _LIST = ".report.json"
+_OWNER = ".report-of.json"
+_TITLE = re.compile("<title>(.*): xstance report</title>")
 
 
 @dataclass(frozen=True)
 class ReportFolder:
     path: Path
+    run: SweepRun | None = None
 
     @classmethod
-    def at(cls, given: Path | None, workspace: Workspace, run: SweepRun) -> Self:
+    def at(
+        cls, given: Path | None, workspace: Workspace, run: SweepRun, *, overwrite: bool = False
+    ) -> Self:
         """Unless it is given: in the workspace; or here, if that is in a bucket."""
         above = workspace.root.path if isinstance(workspace.root, OnDisk) else Path()
-        name = re.sub(r"[^\w.-]+", "-", "-".join(filter(None, [run.name, run.profile])))
+        name = re.sub(r"[^\w.@-]+", "-", "-".join(filter(None, [run.name, run.profile])))
         path = given.expanduser() if given else above / "reports" / name
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file; --out takes a folder")
-        return cls(path)
+        if not overwrite and (other := _another_report(path, workspace, run)):
+            raise InputError(
+                f"{path} holds the report of {other}, which would be lost; name another folder "
+                "with --out, or add --overwrite"
+            )
+        return cls(path, run)
 
     def write(self, files: Mapping[str, bytes]) -> Path:
         """Gives the page."""
@@ -48,6 +60,9 @@ class ReportFolder:
             )
         self.path.mkdir(parents=True, exist_ok=True)
         (self.path / _LIST).write_text(json.dumps(sorted(earlier | files.keys())))
+        if run := self.run:
+            owner = {"title": run.title, "grid": run.grid, "started": run.started.isoformat()}
+            OnDisk(self.path / _OWNER).write_json(owner)
         for name, content in files.items():
             (self.path / name).parent.mkdir(exist_ok=True)
             (self.path / name).write_bytes(content)
@@ -55,3 +70,22 @@ class ReportFolder:
             if (name := file.relative_to(self.path).as_posix()) in earlier and name not in files:
                 file.unlink()
         (self.path / _LIST).write_text(json.dumps(sorted(files)))
+
+
+def _another_report(folder: Path, workspace: Workspace, run: SweepRun) -> str | None:
+    """Whose report the folder holds, unless it is of this sweep and profile."""
+    if not any((folder / name).exists() for name in OnDisk(folder / _LIST).read_json() or ()):
+        return None
+    owner = OnDisk(folder / _OWNER).read_json()
+    if (title := owner["title"] if owner else _title_of(folder / PAGE)) != run.title:
+        return title
+    # Another workspace may have a sweep of this name. One with the same settings is a rerun.
+    if not owner or owner["grid"] == run.grid:
+        return None
+    record = workspace.record_file(run.name, datetime.fromisoformat(owner["started"]))
+    return None if record.exists() else f"{title} in another workspace"
+
+
+def _title_of(page: Path) -> str:
+    found = page.is_file() and _TITLE.search(page.read_text("utf-8", "replace"))
+    return html.unescape(found[1]) if found else "an unknown sweep"

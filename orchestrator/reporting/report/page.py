@@ -9,6 +9,7 @@ from orchestrator.comparison.design import shown
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.table import Entry
 from orchestrator.reporting.terminal import tally
+from orchestrator.short_paths import without_folders
 from orchestrator.templates import template
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ def render(report: "Report") -> str:
     )
     return page.render(
         report=report,
+        missing=list(map(without_folders, report.missing)),
         run=summary.run,
         tally=tally(summary),
         labels=Labels(summary.run),

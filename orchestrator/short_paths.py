@@ -1,0 +1,61 @@
+"""Paths as reports and exports give them: without the folders of the machine that made them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
+from typing import Any
+
+from orchestrator.workspace.records import SweepRun
+
+# Those of an absolute path. Only between quotes is it certain that a space is part of one.
+_FOLDERS = re.compile(r"""(?<=['"])/[^'"\n]+/|(?<![^\s(\[{=,])/(?:[^\s/'",]+/)+""")
+
+
+class ShortPaths:
+    """Each absolute path in some settings, cut to the last parts that tell it from the others."""
+
+    def __init__(self, settings: Any) -> None:
+        paths = {path: PurePath(path).parts for path in _paths_in(settings)}
+        self._short = {}
+        for path, parts in sorted(paths.items(), key=lambda each: -len(each[0])):
+            others = [each for each in paths.values() if each != parts]
+            unique = (n for n in range(1, len(parts)) if all(o[-n:] != parts[-n:] for o in others))
+            self._short[path] = str(PurePath(*parts[-next(unique, len(parts) - 1) :]))
+
+    def in_settings(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: self.in_settings(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(self.in_settings, value))
+        return self._short.get(value, value) if isinstance(value, str) else value
+
+    def in_text(self, text: str) -> str:
+        """Any other absolute path, such as the data folder's, loses its folders too."""
+        for path, short in self._short.items():
+            text = text.replace(path, short)
+        return without_folders(text)
+
+    @classmethod
+    def of_run(cls, run: SweepRun) -> "ShortPaths":
+        values = [cell.values for cell in run.cells]
+        return cls([run.options, *values, *(trial.config for trial in run.trials)])
+
+    def in_run(self, run: SweepRun) -> SweepRun:
+        record = self.in_settings(run.model_dump())
+        for field in ("notes", "overrides"):
+            record[field] = list(map(self.in_text, record[field]))
+        for trial in record["trials"]:
+            trial["name"] = self.in_text(trial["name"])
+        return SweepRun.model_validate(record)
+
+
+def without_folders(text: str) -> str:
+    return _FOLDERS.sub("", text)
+
+
+def _paths_in(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping | list | tuple):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _paths_in(each)
+    elif isinstance(value, str) and value.startswith("/") and value.strip("/"):
+        yield value

@@ -1,0 +1,171 @@
+"""Which file each of a workspace's sweeps came from, so that files of one stem are kept apart.
+
+The first such file's sweep is named by the stem, and the later ones' STEM@2, STEM@3 and so on.
+"""
+
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, count, takewhile
+from pathlib import Path
+from typing import Self
+
+from pydantic import ValidationError
+
+from orchestrator.storage import Location, OnDisk
+from orchestrator.workspace.records import Record
+from search_spaces import shipped_sweeps
+from workloads.errors import InputError, brief, unknown
+
+SUBMITTED_FILE_VARIABLE = "XSTANCE_SUBMITTED_FILE"
+"""Tells a submitted job where its sweep's file is on the submitter's machine."""
+
+_SHIPPED = "the shipped sweep"
+_NUMBER = re.compile(r"@\d+$")
+
+
+class Origin(Record, frozen=True):
+    stem: str
+    path: str
+    digest: str | None = None  # of the file's content, to recognise it after a move
+    from_workspace: str | None = None  # the same path, for a project that moves with its workspace
+
+    @classmethod
+    def of(cls, file: Path) -> Self:
+        file = file.parent.resolve() / file.name
+        if (shipped := shipped_sweeps().get(file.stem)) and file == shipped.resolve():
+            return cls(stem=file.stem, path=_SHIPPED)
+        digest = hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None
+        if "runtime_resources" in file.parts:  # a Ray job's folder, which has a new name each time
+            file = Path(os.path.relpath(file))
+        path = os.environ.get(SUBMITTED_FILE_VARIABLE) or str(file)
+        return cls(stem=file.stem, path=path, digest=None if path == _SHIPPED else digest)
+
+
+class _History(Record, frozen=True):
+    origins: tuple[Origin, ...] = ()  # each that the file has had, the latest last
+    inherited: tuple[str, ...] = ()  # the records of runs whose file is unknown
+
+
+@dataclass(frozen=True)
+class Origins:
+    root: Location
+
+    def name_for(self, origin: Origin) -> str:
+        """The name under which a run of this file would be recorded."""
+        histories = self._histories(origin.stem, (self.root / "sweeps").names())
+        names = chain([origin.stem], (f"{origin.stem}@{number}" for number in count(2)))
+        free = (name for name in names if not histories.get(name, _History()).origins)
+        return self._match(origin, histories) or next(free)
+
+    def claim(self, origin: Origin) -> str:
+        """Take that name, in turn with any other command that is starting."""
+        if isinstance(self.root, OnDisk) and Path(origin.path).is_absolute():
+            relative = os.path.relpath(origin.path, self.root.path.resolve())
+            origin = origin.model_copy(update={"from_workspace": relative})
+        with (self.root / "logs/.sweeps.lock").lock():
+            name = self.name_for(origin)
+            history = self._history(name)
+            origins = (*(each for each in history.origins if each != origin), origin)
+            updated = _History(origins=origins, inherited=self.inherited(name))
+            self._file(name).write_json(updated.model_dump())
+        return name
+
+    def inherited(self, name: str) -> tuple[str, ...]:
+        """The sweep's records from before its file was known. They may be any namesake's."""
+        history = self._history(name)
+        return history.inherited if history.origins else tuple(self._folder(name).names())
+
+    def find(self, argument: str, names: Sequence[str]) -> str:
+        """Which of the sweeps, the most recently run last, a user means by a name or a file."""
+        if argument in names:
+            return argument if _NUMBER.search(argument) else self._only(argument, names)
+        if argument.removesuffix("@1") in names:
+            return argument.removesuffix("@1")
+        file = Path(os.path.expanduser(argument))  # noqa: PTH111 (pathlib raises on an unknown user)
+        if not (histories := self._histories(file.stem, names)):
+            raise InputError(f"in the workspace {self.root}: {unknown('sweep', file.stem, names)}")
+        if name := self._match(Origin.of(file), histories):
+            return name
+        unknown_file = [name for name, each in histories.items() if not each.origins]
+        ending_alike = [
+            name
+            for name, each in histories.items()
+            if each.origins and Path(each.origins[-1].path).parts[-len(file.parts) :] == file.parts
+        ]
+        if len(likely := unknown_file + ([] if file.exists() else ending_alike)) == 1:
+            return likely[0]
+        raise InputError(
+            f"the workspace {self.root} has no run of the file {argument}. Run it with xstance "
+            f"sweep, which reuses finished trials, or name one of these: {self._listed(histories)}"
+        )
+
+    def shortest_name(self, name: str, names: Sequence[str]) -> str:
+        """What users can call the sweep, whatever others have its stem."""
+        return f"{name}@1" if len(self._histories(name, names)) > 1 else name
+
+    def _only(self, stem: str, names: Sequence[str]) -> str:
+        histories = self._histories(stem, names)
+        latest, history = next(reversed(histories.items()))
+        if len(histories) == 1 or history.origins == (Origin(stem=stem, path=_SHIPPED),):
+            return latest
+        raise InputError(
+            f"the workspace {self.root} has {len(histories)} sweeps named {brief(stem)}. Give the "
+            f"path of the file, or one of these names: {self._listed(histories)}"
+        )
+
+    def _match(self, origin: Origin, histories: dict[str, _History]) -> str | None:
+        """The sweep that was last run from this place; or else one whose file has moved here."""
+        known = {name: each.origins for name, each in histories.items() if each.origins}
+        here = self._places(origin)[0]
+        for kind in (0, 1):  # as recorded; and relative to the workspace
+            for name, origins in known.items():
+                if self._places(origins[-1])[kind] == here:
+                    return name
+        moved = [
+            name
+            for name, origins in known.items()
+            if not any(map(os.path.exists, self._places(origins[-1])))
+            if origins[-1].path != _SHIPPED
+            if any(
+                e.path == origin.path or (e.digest and e.digest == origin.digest) for e in origins
+            )
+        ]
+        return max(moved, key=lambda n: _common_ending(known[n][-1].path, here), default=None)
+
+    def _places(self, origin: Origin) -> tuple[str, str]:
+        recorded = os.path.abspath(origin.path)  # noqa: PTH100 (a linked file is not its target)
+        if not (origin.from_workspace and isinstance(self.root, OnDisk)):
+            return recorded, recorded
+        return recorded, os.path.normpath(self.root.path.resolve() / origin.from_workspace)
+
+    def _listed(self, histories: dict[str, _History]) -> str:
+        return ", ".join(
+            self.shortest_name(name, list(histories))
+            + "".join(f" ({origin.path})" for origin in history.origins[-1:])
+            for name, history in sorted(histories.items())
+        )
+
+    def _histories(self, stem: str, names: Sequence[str]) -> dict[str, _History]:
+        return {
+            name: self._history(name) for name in names if stem in (name, _NUMBER.sub("", name))
+        }
+
+    def _history(self, name: str) -> _History:
+        try:
+            return _History.model_validate(self._file(name).read_json())
+        except ValidationError:  # it is absent or damaged
+            return _History()
+
+    def _folder(self, name: str) -> Location:
+        return self.root / f"sweeps/{name}"
+
+    def _file(self, name: str) -> Location:
+        return self._folder(name) / "origin.json"
+
+
+def _common_ending(one: str, other: str) -> int:
+    pairs = zip(reversed(Path(one).parts), reversed(Path(other).parts), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
