@@ -5,13 +5,14 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from orchestrator.carry_over import classes_stand
 from orchestrator.keys import key_of
 from orchestrator.workspace.records import AnalysisEntry, ExtraEntry, TrialEntry, step_name
 from orchestrator.workspace.trials import TrialFolder
 from workloads.analyses.base import Analysis
 from workloads.analyses.scores import Scores
 from workloads.examples import Dataset, Split
-from workloads.models.base import ModelSettings
+from workloads.spec import TrialSpec
 
 
 class Chosen(NamedTuple):
@@ -21,8 +22,8 @@ class Chosen(NamedTuple):
 
 def choose(
     analyses: Sequence[Analysis],
-    trial_key: str,
-    model: ModelSettings,
+    folder: TrialFolder,
+    spec: TrialSpec,
     dataset: Dataset,
     extra_tests: Mapping[str, Split],
 ) -> Chosen:
@@ -37,11 +38,11 @@ def choose(
     entries, skipped = [], {}
     for analysis, data, extra in (*wanted, *on_extras):
         name = step_name(analysis.name, extra.name if extra else None)
-        if obstacle := analysis.obstacle(model, data):
+        if obstacle := analysis.obstacle(spec.model, data):
             skipped[name] = obstacle
             continue
         identity = {
-            "trial": trial_key,
+            "trial": folder.location.name,
             "analysis": name,
             "version": analysis.version,
             "settings": analysis.identity(),
@@ -54,6 +55,9 @@ def choose(
             passes=analysis.passes(data),
             extra=extra,
         )
+        gold_classes = (extra or not spec.data.name) and analysis.lacks_a_class(data)
+        if gold_classes and not classes_stand(folder, entry, data):
+            entry = entry.model_copy(update={"key": key_of(identity | {"classes": "gold"})})
         entries.append(entry)
     return Chosen(tuple(entries), skipped)
 

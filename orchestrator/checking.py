@@ -89,7 +89,8 @@ def _check_sweep(
 
     specs = load_sweep(name, profile, sets).specs
     for settings in dict.fromkeys(spec.data.whole() for spec in specs):
-        dataset, own = store.load(settings), [s for s in specs if s.data.whole() == settings]
+        dataset = store.load(settings.model_copy(update={"keep_leaked": True}))  # to count them
+        own = [spec for spec in specs if spec.data.whole() == settings]
         for spec in own:
             spec.check(dataset)
         readers, notes = [], list(dataset.notes)
@@ -97,7 +98,6 @@ def _check_sweep(
             model = model_settings.build(dataset, model_settings.pretrained(dataset, store))
             readers += truncation.readers(model)
             notes += model.notes()
-        as_given = store.load(settings.model_copy(update={"keep_leaked": True}))
-        checkup = Checkup.of(settings.title, as_given.splits, readers, lists)
+        checkup = Checkup.of(settings.title, dataset.splits, readers, lists)
         checkup.add_notes(notes)
         yield checkup

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any, Protocol
 
@@ -13,6 +14,7 @@ from orchestrator.workspace.outages import Result, patiently
 from orchestrator.workspace.records import SCORES, TrialEntry
 from orchestrator.workspace.steps import Status
 from orchestrator.workspace.trials import TRAINING, Trial
+from workloads.metrics import epoch_rank
 
 
 class Rivals(BaseModel, frozen=True):
@@ -29,7 +31,7 @@ class Rivals(BaseModel, frozen=True):
         """After each epoch, the metric of the epoch that would be kept if training ended there."""
         kept: Iterable[dict[str, float]] = accumulate(
             (epoch["metrics"] for epoch in history),
-            lambda best, latest: latest if latest[self.selection] > best[self.selection] else best,
+            partial(max, key=partial(epoch_rank, selection=self.selection)),
         )
         return tuple(metrics[self.metric] for metrics in kept)
 

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from orchestrator.analysis_plan import choose, with_added
+from orchestrator.carry_over import CarryOver
 from orchestrator.keys import canonical, key_of
 from orchestrator.space import Sweep
 from orchestrator.workspace import Workspace
@@ -47,6 +49,7 @@ class Plan:
     """The trials that lack their training or an analysis."""
     extra_tests: dict[DataSettings, dict[str, Split]]
     foreseen: tuple[Foreseen, ...] = ()
+    left_out: int = 0  # how many trials, for files that could not be had
 
     @property
     def splits(self) -> Iterator[Split]:
@@ -72,9 +75,11 @@ class Planner:
         self._started = datetime.now(UTC)
         self._absent: list[str] = []
         self._looked_for: set[Hashable] = set()
+        self._unavailable: set[DataSettings] = set()
         self._datasets: dict[DataSettings, Dataset] = {}
         self._pretrained: dict[Hashable, Pretrained] = {}
         self._extra = ExtraTests(sweep.extra_tests.values(), store)
+        self._carry_over = CarryOver(workspace, store, lambda: self._extra.rows)
         self._specs: dict[str, TrialSpec] = {}
         self._reused: dict[str, bool] = {}
         self._complete: dict[Hashable, TrialState] = {}  # a search plans again at every draw
@@ -83,8 +88,12 @@ class Planner:
         """The specs make up the cells. The trials that a search `explored` are in none."""
         sweep, entries = self.sweep, dict[str, TrialEntry]()
         cells: defaultdict[tuple[Any, ...], dict[str, None]] = defaultdict(dict)
+        left_out = 0
         for spec in specs:
             entry = self.entry(spec)
+            if self._store.may_download and not entry.key:
+                left_out += 1
+                continue
             identity = entry.key or key_of(entry.config)
             cells[tuple(entry.config.get(axis) for axis in sweep.axes)][identity] = None
             if entries.setdefault(identity, entry).data != entry.data:
@@ -92,6 +101,8 @@ class Planner:
                     "two points of the grid differ in their test rows alone, and so are one trial; "
                     "list the other test sets under extra_tests"
                 )
+        if left_out and not entries:
+            raise NotAtHandError(self._absent[0])
         for entry in explored:
             entries.setdefault(str(entry.key), entry)
         keyed = [entry for entry in entries.values() if entry.key]
@@ -111,36 +122,36 @@ class Planner:
                 for values, keys in cells.items()
             ),
             trials=tuple(entries.values()),
-            notes=tuple(dict.fromkeys(self._notes())),
+            notes=tuple(dict.fromkeys(self._notes(left_out))),
             overrides=sweep.overrides,
             options=sweep.options,
         )
-        return Plan(
-            sweep, run, self._datasets, self._pretrained, self._specs, pending, self._extra.fitted
-        )
+        inputs = self._datasets, self._pretrained, self._specs
+        return Plan(sweep, run, *inputs, pending, self._extra.fitted, left_out=left_out)
 
     def entry(self, spec: TrialSpec, *, analysed: bool = True) -> TrialEntry:
         """Any trial is scored. One that is `analysed` gets the analyses and extra tests too."""
+        spec = self._carry_over.spec(spec)
         dataset, pretrained = self._inputs(spec)
         config = canonical((spec.fitted_to(dataset) if dataset else spec).to_config())
         name = _readable_name(self.sweep, config)
         if dataset is None:
             return TrialEntry(name=name, config=config)
         spec.check(dataset)
-        data, extra = describe(dataset), self._extra.of(spec.data, dataset)
+        data, extra = (
+            describe(dataset),
+            self._extra.of(spec.data, dataset, partial(self._seen, spec)),
+        )
         if pretrained is None:
             return TrialEntry(name=name, config=config, data=data)
-        identity = spec.identity(dataset)
-        inputs = {
-            "labels": data.labels,
-            "train": data.digests["train"],
-            "dev": data.digests["dev"],
-            "pretrained": pretrained.digest,
-        }
+        identity, inputs = spec.identity(dataset), _digests(dataset, pretrained)
         key = key_of({"spec": identity, **inputs})
+        if (former := self.former_key(spec)) and self._carry_over.stands(former, spec, dataset):
+            key = former
         self._specs.setdefault(key, spec)
         analyses = self.sweep.scores, *(self.sweep.analyses if analysed else ())
-        chosen = choose(analyses, key, spec.model, dataset, extra if analysed else {})
+        folder = self.workspace.trial_folder(key)
+        chosen = choose(analyses, folder, spec, dataset, extra if analysed else {})
         return TrialEntry(
             name=name,
             config=config,
@@ -157,6 +168,20 @@ class Planner:
             passes=spec.train.epochs * passes_per_epoch(dataset),
         )
 
+    def former_key(self, spec: TrialSpec) -> str | None:
+        """The first release's key for the spec, if the workspace has that release's trials."""
+        spec = self._carry_over.spec(spec)
+        dataset, pretrained = self._inputs(spec)
+        if not (dataset and pretrained):
+            return None
+        former = self._carry_over.with_former_selection(spec, dataset)
+        inputs = _digests(dataset, pretrained)
+        return key_of({"spec": former.identity(dataset), **inputs}) if former else None
+
+    def _seen(self, spec: TrialSpec) -> list[Split]:
+        whole = self._store.load(spec.data.whole())
+        return [whole.train, whole.dev]
+
     def _state(self, entry: TrialEntry) -> TrialState:
         wanted = entry.key, len(entry.analyses), entry.stopped_after
         if known := self._complete.get(wanted):
@@ -169,7 +194,7 @@ class Planner:
 
     def _inputs(self, spec: TrialSpec) -> tuple[Dataset | None, Pretrained | None]:
         footprint = spec.footprint()
-        if footprint not in self._looked_for:
+        if footprint not in self._looked_for and spec.data not in self._unavailable:
             self._looked_for.add(footprint)
             try:
                 if spec.data not in self._datasets:
@@ -177,21 +202,31 @@ class Planner:
                 dataset = self._datasets[spec.data]
                 self._pretrained[footprint] = spec.model.pretrained(dataset, self._store)
             except NotAtHandError as error:
-                if self._store.may_download:
+                if self._store.may_download and self.sweep.search:
                     raise
+                if spec.data not in self._datasets:  # so that a download is tried once
+                    self._unavailable.add(spec.data)
                 self._absent.append(str(error))
         return self._datasets.get(spec.data), self._pretrained.get(footprint)
 
-    def _notes(self) -> Iterator[str]:
+    def _notes(self, left_out: int) -> Iterator[str]:
         for dataset in self._datasets.values():
             yield from dataset.notes
         yield from self._extra.notes
-        for spec in self.sweep.specs:
+        yield from self._carry_over.notes
+        for spec in map(self._carry_over.spec, self.sweep.specs):
             yield from spec.notes()
             if pretrained := self._pretrained.get(spec.footprint()):
                 yield from (f"{spec.data.title}: {note}" for note in pretrained.notes)
         for reason in self._absent:
-            yield f"Keys are unknown, because {reason}."
+            outcome = "Some trials are left out" if left_out else "Keys are unknown"
+            yield f"{outcome}, because {reason.rstrip('.')}."
+
+
+def _digests(dataset: Dataset, pretrained: Pretrained) -> dict[str, Any]:
+    """Of all that a trial is trained from."""
+    digests = {"train": dataset.train.digest, "dev": dataset.dev.digest}
+    return {"labels": dataset.labels, **digests, "pretrained": pretrained.digest}
 
 
 def _readable_name(sweep: Sweep, config: dict[str, Any]) -> str:

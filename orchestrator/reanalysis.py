@@ -1,18 +1,20 @@
 """A plan for `xstance analyze`: more analyses of a recorded run, from the workspace."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 
 from orchestrator.analysis_plan import choose, extra_tests_of
 from orchestrator.plan import Plan
 from orchestrator.space import Sweep
 from orchestrator.space.layers import as_list
 from orchestrator.workspace import Workspace, data
-from orchestrator.workspace.records import SweepRun
+from orchestrator.workspace.records import DataEntry, SweepRun
 from workloads.datasets import DataSettings
 from workloads.datasets.extra import ExtraTests
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
-from workloads.examples import Dataset
+from workloads.examples import Dataset, Split
 
 
 def plan_analyses(
@@ -26,6 +28,15 @@ def plan_analyses(
     extra, own = ExtraTests(sweep.extra_tests.values(), store), as_list(run.options.get("analyses"))
     in_cells = run.keys_in_cells  # not what a search only tried
     entries, specs, pending, done = [], {}, [], set()
+
+    def seen(own: DataEntry) -> Iterator[Split]:
+        """The rows of every trial that has the same test set, whatever its `data.fraction`."""
+        alike = (
+            e.data for e in run.trials if e.data and e.data.digests["test"] == own.digests["test"]
+        )
+        digests = {d for each in alike for side, d in each.digests.items() if side != "test"}
+        return (data.load_split(workspace, digest, store.cache) for digest in digests)
+
     for entry, spec in zip(run.trials, sweep.specs, strict=True):
         folder = workspace.trial(entry).folder
         if entry.key not in in_cells or not folder.training.result():
@@ -37,8 +48,8 @@ def plan_analyses(
         dataset, known = datasets[spec.data], extra_tests_of(entry.analyses)
         kept = (each for each in known.values() if each.name not in sweep.extra_tests)
         tests = {each.name: data.load_split(workspace, each.digest, store.cache) for each in kept}
-        tests |= extra.of(spec.data, dataset)
-        asked = choose((sweep.scores, *sweep.analyses), entry.key, spec.model, dataset, tests)
+        tests |= extra.of(spec.data, dataset, partial(seen, entry.data))
+        asked = choose((sweep.scores, *sweep.analyses), folder, spec, dataset, tests)
         state = workspace.trial(entry.model_copy(update={"analyses": asked.entries})).state()
         if state.lacks_weights:
             entries.append(entry)

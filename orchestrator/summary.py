@@ -1,15 +1,17 @@
 """The summary of a sweep's run: as a JSON document, and as means over seeds."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any, NamedTuple, Self
 
+from orchestrator.majority import Majority, has_learnt
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import Cell, SweepRun, TrialEntry
 from orchestrator.workspace.steps import Status
 from orchestrator.workspace.trials import TRAINING, TrialState
+from workloads.metrics import Metrics
 
 MOST_TRIALS_UNASKED = 300
 """A larger sweep is compared and reported only on request, so that `sweep` stays quick."""
@@ -31,11 +33,24 @@ class Spread(NamedTuple):
 class Summary:
     run: SweepRun
     states: dict[str, TrialState]  # by key
+    majority: dict[str, Metrics]  # the baseline's scores, by key
 
     @classmethod
     def read(cls, workspace: Workspace, run: SweepRun) -> Self:
         states = workspace.states(workspace.trial(each) for each in run.trials if each.key)
-        return cls(run, {state.trial.key: state for state in states})
+        by_key, baseline = {state.trial.key: state for state in states}, Majority(workspace)
+        return cls(run, by_key, {key: baseline.scores(state) for key, state in by_key.items()})
+
+    def learnt(self, key: str) -> bool | None:
+        return has_learnt(self.states[key], self.majority.get(key, {}))
+
+    def not_learnt(self, keys: Iterable[str]) -> list[str]:
+        return [key for key in keys if self.learnt(key) is False]
+
+    def majority_of(self, cell: Cell, metric: str) -> float | None:
+        return next(
+            (m[metric] for m in map(self.majority.get, cell.keys) if m and metric in m), None
+        )
 
     def counts(self) -> Counter[Status]:
         return Counter(state.status for state in self.states.values())
@@ -68,7 +83,12 @@ class Summary:
             "notes": self.run.notes,
             "searches": [search.model_dump() for search in self.run.searches],
             "trials": [
-                _trial(entry, self.states.get(entry.key or "")) for entry in self.run.trials
+                _trial(entry, self.states.get(entry.key or ""))
+                | {
+                    "learnt": self.learnt(entry.key) if entry.key else None,
+                    "majority": self.majority.get(entry.key or "", {}),
+                }
+                for entry in self.run.trials
             ],
         }
 

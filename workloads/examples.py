@@ -41,6 +41,10 @@ def without(phenomenon: str) -> str:
     return f"not_{phenomenon}"
 
 
+LEAK = "A leak between splits"
+"""In each note that says so, by which verdicts and tables know to repeat it."""
+
+
 class Span(NamedTuple):
     """A half-open range of a text's code points, and how much it matters to the label."""
 
@@ -122,6 +126,17 @@ class Split:
     def paired(self) -> bool:
         """Whether examples have a second text."""
         return self.table["topic"].null_count < len(self)
+
+    @cached_property
+    def classes(self) -> int:
+        """How many labels occur."""
+        return len(self.table["label"].unique())
+
+    @cached_property
+    def fewest_classes(self) -> int:
+        """In the whole, or in the rows of any tag."""
+        labels = self.table["label"]
+        return min([self.classes, *(len(labels.take(r).unique()) for r in self.by_tag().values())])
 
     @cached_property
     def annotated(self) -> Indices:

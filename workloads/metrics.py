@@ -18,15 +18,29 @@ Metrics = dict[str, float]
 _MOST_CLASSES_NAMED = 50
 
 
-def macro_f1(gold: Indices, predicted: Indices) -> float:
-    """The mean F1 of the classes that occur in either argument."""
-    return fmean(f1_by_class(gold, predicted).values())
+def macro_f1(gold: Indices, predicted: Indices, gold_classes: bool = False) -> float:
+    return fmean(f1_by_class(gold, predicted, gold_classes).values())
 
 
-def f1_by_class(gold: Indices, predicted: Indices) -> dict[int, float]:
+def f1_by_class(gold: Indices, predicted: Indices, gold_classes: bool = False) -> dict[int, float]:
+    """Of the classes in either argument, as in the papers, or with `gold_classes` in the first.
+
+    The first gives each model its own set: one stray prediction adds a class whose F1 is 0.
+    """
     occurrences = np.bincount(np.concatenate([gold, predicted]))
     hits = np.bincount(gold[gold == predicted], minlength=len(occurrences))
-    return {int(c): float(2 * hits[c] / occurrences[c]) for c in np.flatnonzero(occurrences)}
+    classes = np.unique(gold) if gold_classes else np.flatnonzero(occurrences)
+    return {int(c): float(2 * hits[c] / occurrences[c]) for c in classes}
+
+
+def cross_entropy(gold: Indices, probabilities: NDArray[np.float32]) -> float:
+    given = probabilities[np.arange(len(gold)), gold].astype(np.float64)
+    return float(-np.log(given.clip(min=np.finfo(np.float32).tiny)).mean())
+
+
+def epoch_rank(metrics: Metrics, selection: str) -> tuple[float, float]:
+    """The greater is the better. An epoch has `dev.loss` only where that breaks ties."""
+    return metrics[selection], -metrics.get("dev.loss", 0.0)
 
 
 def roc_auc(positive: NDArray[np.bool_], scores: NDArray[np.float32]) -> float:
@@ -37,11 +51,14 @@ def roc_auc(positive: NDArray[np.bool_], scores: NDArray[np.float32]) -> float:
 
 
 def classification_metrics(
-    gold: Indices, probabilities: NDArray[np.float32], labels: Sequence[str]
+    gold: Indices,
+    probabilities: NDArray[np.float32],
+    labels: Sequence[str],
+    gold_classes: bool = False,
 ) -> Metrics:
     """Macro-F1, accuracy, F1 for each class that occurs, and ROC-AUC if there are just two."""
     predicted = probabilities.argmax(1)
-    by_class = f1_by_class(gold, predicted)
+    by_class = f1_by_class(gold, predicted, gold_classes)
     metrics = {"macro_f1": fmean(by_class.values()), "accuracy": float(np.mean(gold == predicted))}
     if len(labels) == len(np.unique(gold)) == 2:
         metrics["roc_auc"] = roc_auc(gold == 1, probabilities[:, 1])

@@ -26,15 +26,18 @@ class TrainSettings(Settings):
     amsgrad: bool = False
     class_weights: Literal["equal", "balanced", "auto"] = "equal"
     select_by: Literal["macro_f1", "accuracy", "roc_auc", "auto"] = "macro_f1"
+    ties: Literal["first", "dev_loss"] = "first"
     patience: PositiveInt | None = None
 
-    def fitted_to(self, dataset: Dataset) -> Self:
+    def fitted_to(self, dataset: Dataset, *, own_data: bool) -> Self:
         """With each `auto` decided: a single text with two classes is treated apart."""
         automatic = (
             {"class_weights": "balanced", "select_by": "roc_auc"}
             if dataset.single_binary
             else {"class_weights": "equal", "select_by": "accuracy"}
         )
+        if own_data:  # ROC-AUC can reach 1, and accuracy its peak, while one class is predicted
+            automatic["select_by"] = "macro_f1"
         return self.model_copy(
             update={name: each for name, each in automatic.items() if getattr(self, name) == "auto"}
         )

@@ -16,6 +16,7 @@ from workloads.models.base import Classifier
 from workloads.objective import Objective
 from workloads.rationales import Targets
 from workloads.spec import TrialSpec
+from workloads.truncation import notes_on_cuts
 
 _SAMPLE = 128
 _SHARE_OF_BUDGET = 0.25
@@ -89,6 +90,7 @@ def rehearse(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) ->
     for penalty in {each for spec in specs for each in spec.penalties_in_effect(dataset).values()}:
         penalty.build(model, marked)  # which refuses what it cannot do with this model
 
+    cuts = [f"{specs[0].data.whole().title}: {note}" for note in notes_on_cuts(model, dataset)]
     predict(model, few)
     forward, started = _time(lambda: predict(model, few)), time.perf_counter()
     rows = model.fit(few)
@@ -118,7 +120,7 @@ def rehearse(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) ->
         activation_bytes=activations / rows.offsets[-1],
         lengths=(sample.lengths.mean(), sample.lengths.max()),
         token_budget=model.token_budget,
-        notes=(*model.notes(), *filter(None, lost)),
+        notes=(*model.notes(), *cuts, *filter(None, lost)),
     )
 
 

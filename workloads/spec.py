@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeGuard
@@ -37,6 +37,7 @@ class TrialSpec:
     penalties: Mapping[str, PenaltySettings]
     train: TrainSettings
     seed: int
+    given: frozenset[str] = field(default=frozenset(), compare=False)  # the keys that were set
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
@@ -44,7 +45,8 @@ class TrialSpec:
         model = _model_kind(config)
         _refuse_other_keys(config, model)
         data = DataSettings.from_config("data", config)
-        config = model.defaults(config, data.name) | dict(config)
+        given, defaults = frozenset(config), model.defaults(config, data.name)
+        config = defaults | ({} if data.name else {"train.ties": "dev_loss"}) | dict(config)
         seed = config.get("seed", 0)
         if type(seed) is not int or not 0 <= seed < 2**32:
             raise InputError(f"seeds should be whole numbers from 0 to 2³² − 1, not {brief(seed)}")
@@ -54,6 +56,7 @@ class TrialSpec:
             penalties={name: type_.from_config(name, config) for name, type_ in PENALTIES.items()},
             train=TrainSettings.from_config("train", config),
             seed=seed,
+            given=given,
         )
 
     def to_config(self) -> dict[str, Any]:
@@ -80,15 +83,21 @@ class TrialSpec:
 
     def fitted_to(self, dataset: Dataset) -> Self:
         penalties = {name: each.fitted_to(dataset) for name, each in self.penalties.items()}
-        return replace(self, penalties=penalties, train=self.train.fitted_to(dataset))
+        train = self.train.fitted_to(dataset, own_data=self.data.name is None)
+        return replace(self, penalties=penalties, train=train)
+
+    def needs_gold_classes(self, dataset: Dataset) -> bool:
+        """Whether dev lacks a class, which must then not count in the F1 that chooses an epoch."""
+        return self.data.name is None and dataset.dev.classes < len(dataset.labels)
 
     def identity(self, dataset: Dataset) -> dict[str, Any]:
         """What decides the trained model, beside the content of its data and pretrained files."""
         return {
             "version": VERSION,
             "model": self.model.identity(dataset),
-            "train": self.train.fitted_to(dataset).identity(),
+            "train": self.fitted_to(dataset).train.identity(),
             "seed": self.seed,
+            **({"classes": "gold"} if self.needs_gold_classes(dataset) else {}),
             **{name: each.identity() for name, each in self.penalties_in_effect(dataset).items()},
         }
 
@@ -96,7 +105,7 @@ class TrialSpec:
         return self.data, self.model.kind, self.model.footprint()
 
     def check(self, dataset: Dataset) -> None:
-        self.train.fitted_to(dataset).check(dataset)
+        self.fitted_to(dataset).train.check(dataset)
         if obstacle := self.model.obstacle(dataset):
             raise InputError(obstacle)
         for name, penalty in self.active_penalties.items():

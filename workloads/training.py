@@ -14,7 +14,7 @@ from workloads.devices import seed_generators
 from workloads.examples import Dataset, Indices
 from workloads.fast_paths import choose_path
 from workloads.inference import PASSES_PER_TRAINING_STEP, Tick, no_tick, predict
-from workloads.metrics import Metrics, classification_metrics
+from workloads.metrics import Metrics, classification_metrics, cross_entropy, epoch_rank
 from workloads.models.base import Classifier, Pretrained
 from workloads.objective import Objective
 from workloads.spec import TrialSpec
@@ -44,6 +44,7 @@ class Trainer:
         fast_paths: bool = True,
     ) -> None:
         self.spec = spec = spec.fitted_to(dataset)
+        self._gold_classes = spec.needs_gold_classes(dataset)
         seed_generators(spec.seed, device)
         self.model = spec.model.build(dataset, pretrained).to(device)
         self.train_rows = self.model.tokenise(dataset.train)
@@ -87,8 +88,9 @@ class Trainer:
             } | self._dev_metrics(probabilities)
             seconds = current.seconds + time.perf_counter() - started
             epoch = Epoch(number, metrics, seconds, time.time())
-            best = max((past.metrics[selection] for past in state.history), default=-1)
-            state.record(epoch, probabilities, keep=metrics[selection] > best)
+            earlier = (epoch_rank(past.metrics, selection) for past in state.history)
+            keep = all(epoch_rank(metrics, selection) > rank for rank in earlier)
+            state.record(epoch, probabilities, keep=keep)
             yield epoch
 
     def kept_model(self) -> Classifier:
@@ -131,8 +133,12 @@ class Trainer:
         return probabilities
 
     def _dev_metrics(self, probabilities: NDArray[np.float32]) -> Metrics:
-        scores = classification_metrics(self.dev_rows.labels, probabilities, self.model.labels)
-        names = (self.spec.train.select_by, "macro_f1", "accuracy")
+        gold = self.dev_rows.labels
+        names: list[str] = [self.spec.train.select_by, "macro_f1", "accuracy"]
+        scores = classification_metrics(gold, probabilities, self.model.labels, self._gold_classes)
+        if self.spec.train.ties == "dev_loss":
+            scores["loss"] = cross_entropy(gold, probabilities)
+            names.append("loss")
         return {f"dev.{name}": scores[name] for name in names}
 
 

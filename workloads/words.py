@@ -23,6 +23,12 @@ WORD_OR_MARK = regex.compile(
 )
 """What an LSTM reads, split as word vectors' own corpora were. Here `\\w` has combining marks."""
 
+NEGATIONS = frozenset(
+    {"no", "not", "never", "nor", "neither", "none", "nothing", "nobody", "noone", "nowhere"}
+    | {"cannot", "cant", "couldnt", "hasnt", "without", "against"}
+)
+"""Those of scikit-learn's English stopwords that reverse a sentence's meaning."""
+
 
 def count_words(text: str) -> int:
     return len(WORD_OR_MARK.findall(text))

@@ -47,7 +47,7 @@ def on_mlflow(workspace: Workspace, run: SweepRun) -> str:
 
 def _on_explaining(workspace: Workspace, summary: Summary) -> Iterator[str]:
     scores = {key: state.metrics.get("dev.macro_f1") for key, state in summary.states.items()}
-    if scored := {key: score for key, score in scores.items() if score is not None}:
+    if scored := {key: score for key, score in scores.items() if score and summary.learnt(key)}:
         best = max(scored, key=scored.__getitem__)[:10]
         words = ["xstance", "explain", best, *_workspace_option(workspace), "--file", "FILE"]
         yield f"The best trial on dev, on new texts: {shlex.join(words)}"

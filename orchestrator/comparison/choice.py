@@ -8,7 +8,7 @@ from orchestrator.comparison.design import LAMBDA, Group, against_least_lambda, 
 from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Metric
 from orchestrator.comparison.verdicts import Comparison, Verdict, against_baseline, corrected
-from orchestrator.summary import Summary
+from orchestrator.summary import Spread, Summary
 from orchestrator.workspace.records import Cell
 
 DEV_F1 = Metric.named("dev.macro_f1")
@@ -49,14 +49,25 @@ def choose_lambda(summary: Summary, evidence: Evidence) -> Iterator[Choice]:
     for group in (each for each in against_least_lambda(run).groups if len(each.cells) > 1):
         tests = against_baseline(summary, evidence, group, DEV_F1)
         on_f1 = corrected([found for _, found in tests if found])
-        cells = sorted(_eligible(group, on_f1), key=lambda cell: cell.values[LAMBDA])
+        learnt = (cell for cell in _eligible(group, on_f1) if _mostly_learnt(summary, cell))
+        cells = sorted(learnt, key=lambda cell: cell.values[LAMBDA])
         final = all(len(summary.values(c, DEV_F1.name)) == len(c.keys) for c in group.cells)
         for criterion, sign in ((_held_out_loss(summary, group), 1), (DEV_F1, -1)):
-            spreads = [(summary.spread(cell, criterion.name), cell) for cell in cells]
+            spreads = [(_spread(summary, cell, criterion), cell) for cell in cells]
             if scored := [(sign * spread.mean, cell) for spread, cell in spreads if spread]:
                 chosen = min(scored, key=lambda each: each[0])[1]  # ties go to the smaller λ
                 yield Choice(group, chosen, criterion, on_f1, final)
                 break
+
+
+def _mostly_learnt(summary: Summary, cell: Cell) -> bool:
+    return 2 * len(summary.not_learnt(cell.keys)) < len(summary.values(cell, DEV_F1.name))
+
+
+def _spread(summary: Summary, cell: Cell, metric: Metric) -> Spread | None:
+    left_out = summary.not_learnt(cell.keys) if metric.is_of_explanations else ()
+    values = summary.values(cell, metric.name)
+    return Spread.of([value for key, value in values.items() if key not in left_out])
 
 
 def _held_out_loss(summary: Summary, group: Group) -> Metric:

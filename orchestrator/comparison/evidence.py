@@ -89,7 +89,8 @@ class Evidence:
             blocks = blocks._replace(of_example=blocks.of_example[inside])
         else:
             blocks = Blocks.of(texts[inside])
-        statistic = _statistic(metric, table.filter(inside), data.labels)
+        gold_classes = state.results[state.step_of(metric.name)].get("gold_classes", False)
+        statistic = _statistic(metric, table.filter(inside), data.labels, gold_classes)
         return Observed(statistic, blocks, (digest, hash(rows.tobytes())))
 
     def _by_example(self, state: TrialState, metric: Metric) -> pa.Table | None:
@@ -127,21 +128,23 @@ class Evidence:
         return self._indices[digest]
 
 
-def _statistic(metric: Metric, table: pa.Table, labels: tuple[str, ...]) -> Statistic:
+def _statistic(
+    metric: Metric, table: pa.Table, labels: tuple[str, ...], gold_classes: bool
+) -> Statistic:
     if "value" in table.column_names:
         reduce = statistics.median if metric.kind.is_median else statistics.mean
         return reduce(table["value"].to_numpy())
     gold = _codes(table["label"], labels)
     if metric.family == "auc_tp":
         masked = _codes(pc.list_flatten(table["predicted"]), labels).reshape(len(gold), -1)
-        return statistics.area_under_curve(gold, masked, len(labels))
+        return statistics.area_under_curve(gold, masked, len(labels), gold_classes=gold_classes)
     if metric.family == "roc_auc":
         return statistics.roc_auc(gold == 1, pc.list_element(table["probabilities"], 1).to_numpy())
     predicted = _codes(table["predicted"], labels)
     if metric.family == "accuracy":
         return statistics.mean((gold == predicted).astype(np.float64))
     only = class_names(labels).index(metric.method) if metric.method else None
-    return statistics.f1(gold, predicted, len(labels), only)
+    return statistics.f1(gold, predicted, len(labels), only, gold_classes=gold_classes)
 
 
 def _codes(column: pa.ChunkedArray, labels: tuple[str, ...]) -> Indices:

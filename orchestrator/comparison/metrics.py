@@ -92,6 +92,10 @@ class Metric:
         return self.method in _CONTROLS
 
     @property
+    def is_of_explanations(self) -> bool:
+        return self.family not in OF_PREDICTIONS and not self.family.startswith("train.")
+
+    @property
     def is_against_rationales(self) -> bool:
         return self.family.startswith(("rationale_loss", "plausibility"))
 

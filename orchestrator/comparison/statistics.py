@@ -47,10 +47,19 @@ def median(values: Values) -> Statistic:
     return Statistic(_one_hot(np.searchsorted(levels, values), len(levels), defined), of_sums)
 
 
-def f1(gold: Indices, predicted: Indices, classes: int, only: int | None = None) -> Statistic:
-    """The mean over the classes that occur, or that of one class."""
+def f1(
+    gold: Indices,
+    predicted: Indices,
+    classes: int,
+    only: int | None = None,
+    *,
+    gold_classes: bool = False,
+) -> Statistic:
+    """The mean over the classes that occur, or that `gold` has; or that of one class."""
     hits = _one_hot(gold, classes, gold == predicted)
-    occurrences = _one_hot(gold, classes) + _one_hot(predicted, classes)
+    occurrences = _one_hot(gold, classes) + _one_hot(
+        predicted, classes, np.isin(predicted, gold) if gold_classes else None
+    )
 
     def of_sums(sums: Values) -> Values:
         hits, occurrences = sums[:, :classes], sums[:, classes:]
@@ -76,11 +85,15 @@ def roc_auc(positive: NDArray[np.bool_], scores: Values) -> Statistic:
     return Statistic(both.terms, lambda sums: both.of_sums(sums) - area)
 
 
-def area_under_curve(gold: Indices, predicted: Indices, classes: int) -> Statistic:
+def area_under_curve(
+    gold: Indices, predicted: Indices, classes: int, *, gold_classes: bool = False
+) -> Statistic:
     """AUC-TP, from predictions [examples, evenly spaced shares masked]."""
     single_class = len(np.unique(gold)) == 1
     points = [
-        mean((column == gold).astype(np.float64)) if single_class else f1(gold, column, classes)
+        mean((column == gold).astype(np.float64))
+        if single_class
+        else f1(gold, column, classes, gold_classes=gold_classes)
         for column in predicted.T
     ]
     weights = np.array([0.5, *[1] * (len(points) - 2), 0.5]) / (len(points) - 1)

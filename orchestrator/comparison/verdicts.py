@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import chain
 from statistics import fmean
 from typing import Any, Self
 
 from orchestrator.comparison.bootstrap import ALPHA, FEWEST_SEEDS, Difference, holm
 from orchestrator.comparison.design import Design, Group
 from orchestrator.comparison.evidence import Evidence, Measured
-from orchestrator.comparison.metrics import Better, Metric
+from orchestrator.comparison.metrics import OF_PREDICTIONS, Better, Metric
 from orchestrator.summary import Spread, Summary
 from orchestrator.workspace.records import Cell
 
@@ -31,6 +32,8 @@ class Comparison:
     interval: tuple[float, float] | None = None
     p: float | None = None
     null: float = 0  # the difference that p tests against
+    not_learnt: int = 0  # of the two settings' trials
+    is_void: bool = False  # whether none has learnt, so that one is no better than another
 
     @property
     def difference(self) -> float | None:
@@ -40,7 +43,7 @@ class Comparison:
     def verdict(self) -> Verdict:
         if self.p is None or self.difference is None:
             return Verdict.TOO_FEW
-        if self.p >= ALPHA:
+        if self.p >= ALPHA or self.is_void:
             return Verdict.UNCLEAR
         rose, should_rise = self.difference > self.null, self.metric.kind.better == Better.HIGHER
         return Verdict.BETTER if rose == should_rise else Verdict.WORSE
@@ -91,6 +94,8 @@ class Comparisons:
             "interval": each.interval,
             "p": each.p,
             "verdict": each.verdict,
+            "not_learnt": each.not_learnt,
+            "majority": self.summary.majority_of(each.baseline, each.metric.name),
         }
         for side, cell in sides.items():
             values = self.summary.values(cell, each.metric.name)
@@ -106,7 +111,10 @@ def against_baseline(
     """With no correction. None for a setting that was measured on other examples."""
 
     def by_seed(cell: Cell) -> dict[int, Measured]:
-        done = (state for state in summary.trials(cell) if metric.name in state.metrics)
+        """The explanations of a model that has not learnt explain nothing."""
+        left_out = summary.not_learnt(cell.keys) if metric.is_of_explanations else ()
+        usable = (state for state in summary.trials(cell) if state.trial.key not in left_out)
+        done = (state for state in usable if metric.name in state.metrics)
         return {state.config["seed"]: evidence.measured(state, metric) for state in done}
 
     if not group.baseline or _will_never_have(summary, group.baseline, metric):
@@ -122,6 +130,9 @@ def against_baseline(
         pairs = [(old[seed], new[seed]) for seed in sorted(old.keys() & new.keys())]
         gaps = {(a.trial, b.trial): b.draws.value - a.draws.value for a, b in pairs}
         found = Comparison(metric, group, group.baseline, cell, gaps, null=null)
+        if not_learnt := summary.not_learnt([*group.baseline.keys, *cell.keys]):
+            void = metric.family in OF_PREDICTIONS and set(not_learnt).issuperset(chain(*gaps))
+            found = replace(found, not_learnt=len(not_learnt), is_void=void)
         if len(pairs) >= FEWEST_SEEDS:
             test = Difference.of([a.draws for a, _ in pairs], [b.draws for _, b in pairs])
             found = replace(found, interval=test.interval, p=test.p(null))

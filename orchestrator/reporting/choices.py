@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from orchestrator.comparison.choice import DEV_F1, Choice
 from orchestrator.comparison.metrics import spelt
 from orchestrator.comparison.verdicts import Verdict
+from orchestrator.reporting.caveats import general_notes, marks_of
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.table import Column, Entry, Scale, Table, seeds_done
 from orchestrator.reporting.verdicts import MARKS, notes_on_marks, scale_of
@@ -43,6 +44,7 @@ def table(choices: Sequence[Choice], summary: Summary, labels: Labels) -> Table:
         for cell in choice.group.cells:
             chosen, f1 = cell is choice.chosen, summary.values(cell, DEV_F1.name)
             marks = {DEV_F1: MARKS.get(choice.verdict(cell) or Verdict.UNCLEAR, "")}
+            marks[DEV_F1] = marks_of(summary, cell, marks[DEV_F1])
             row = [
                 *labels.entries(choice.group.others | choice.group.own(cell)),
                 seeds_done(len(f1), len(cell.keys)),
@@ -65,5 +67,8 @@ def table(choices: Sequence[Choice], summary: Summary, labels: Labels) -> Table:
         Column("chosen", "", numeric=False),
     ]
     notes = notes_on_marks([each for choice in choices for each in choice.on_f1], labels)
+    notes |= general_notes(
+        summary, labels, [c for each in choices for c in each.group.cells], [DEV_F1]
+    )
     caption = f"Choosing λ{labels.on_the_data} without the test set: mean ± SD over seeds."
     return Table("choice", caption, columns, blocks, len(group.others), notes)

@@ -7,11 +7,13 @@ from typing import Any
 from orchestrator.comparison.design import LAMBDA, ORACLE, Group, shown, values_of
 from orchestrator.reporting.table import Column, Entry
 from orchestrator.workspace.records import SweepRun
+from workloads.examples import LEAK
 
 _TITLES = {
     LAMBDA: "λ",
     "data.name": "Data",
     "data.fraction": "Data fraction",
+    "data.rows": "Training rows",
     "data.seed": "Data seed",
     "diversity.weight": "Diversity weight",
     "model.kind": "Model",
@@ -44,6 +46,7 @@ class Labels:
         data = {trial.config["data.name"] for trial in run.trials}
         name = _NAMES["data.name"].get(data.pop()) if len(data) == 1 else None
         self.on_the_data = f" on {name}" if name else ""
+        self.leaks = [note.removeprefix("Warning: ") for note in run.notes if LEAK in note]
 
     def axis(self, key: str) -> str:
         section, _, name = key.partition(".")

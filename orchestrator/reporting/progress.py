@@ -13,6 +13,7 @@ from rich.text import Text
 
 from orchestrator.forecast import Forecast, makespan
 from orchestrator.jobs import Job
+from orchestrator.majority import Majority, has_learnt
 from orchestrator.plan import Plan
 from orchestrator.reporting.terminal import failure
 from orchestrator.reporting.wording import activity, duration, mean_and_sd
@@ -34,6 +35,7 @@ class Progress:
         self._console = console
         self._workspace = workspace
         self._forecast = forecast
+        self._majority = Majority(workspace)
         self._specs: dict[str, TrialSpec] = {}  # of a pass
         self._states: dict[str, TrialState] = {}
         self._at_first: dict[str, float] = {}
@@ -150,6 +152,8 @@ class Progress:
         elif state.complete and not before.complete:
             metrics = state.results[SCORES]["headline"][:2]
             figures = ", ".join(_figure(metric, state.metrics[metric]) for metric in metrics)
+            if has_learnt(state, self._majority.scores(state)) is False:
+                figures += "; not learnt"
             self._say(Text.assemble(("finished", "green"), f" {name}: {figures}"))
 
     def _say(self, line: Text) -> None:

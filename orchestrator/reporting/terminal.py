@@ -8,6 +8,7 @@ from rich.console import JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from orchestrator.reporting.caveats import on_learning
 from orchestrator.reporting.table import Table as AnyTable
 from orchestrator.reporting.table import seeds_done
 from orchestrator.reporting.wording import activity, counted, mean_and_sd
@@ -60,7 +61,7 @@ def report(summary: Summary) -> Iterator[RenderableType]:
     yield ""
     yield Text.assemble((summary.run.title, "bold"), f", {tally(summary)}")
     yield from _unfinished(summary)
-    yield from (Text(note, "yellow") for note in summary.run.notes)
+    yield from (Text(note, "yellow") for note in (*summary.run.notes, *on_learning(summary)))
 
 
 def trials(summary: Summary) -> Table:
@@ -68,7 +69,8 @@ def trials(summary: Summary) -> Table:
     for key, state in summary.states.items():
         score = state.metrics.get("dev.macro_f1")
         name = Text(state.trial.entry.name)
-        table.add_row(key, name, state.status, "" if score is None else f"{score:.3f}")
+        status = "not learnt" if summary.learnt(key) is False else state.status
+        table.add_row(key, name, status, "" if score is None else f"{score:.3f}")
     return table
 
 
@@ -96,9 +98,28 @@ def _results(summary: Summary) -> Iterator[RenderableType]:
             spreads = [summary.spread(cell, metric) for metric in metrics]
             done = max((spread.n for spread in spreads if spread), default=0)
             seeds = seeds_done(done, len(cell.keys)).text
+            if count := len(summary.not_learnt(cell.keys)):
+                seeds += f" ({count} not learnt)"
             table.add_row(*map(str, cell.values.values()), seeds, *map(mean_and_sd, spreads))
+        _add_majority_rows(table, summary, metrics)
         yield ""
         yield table
+
+
+def _add_majority_rows(table: Table, summary: Summary, metrics: list[str]) -> None:
+    """One row, or if the settings have different data, one for each and the settings they share."""
+    by_scores = defaultdict(list)
+    for cell in summary.run.cells:
+        scores = tuple(summary.majority_of(cell, metric) for metric in metrics)
+        if any(scores):
+            by_scores[scores].append(cell.values)
+    for scores, (first, *rest) in by_scores.items():
+        own = [
+            len(by_scores) > 1 and all(each[axis] == first[axis] for each in rest) for axis in first
+        ]
+        setting = (str(value) * shown for value, shown in zip(first.values(), own, strict=True))
+        figures = (f"{score:.3f}" if score else "" for score in scores)
+        table.add_row(*setting, "majority", *figures, style="dim")
 
 
 def _groups(headlines: dict[str, list[str]]) -> Iterator[tuple[str, list[str]]]:

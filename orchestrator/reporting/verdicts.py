@@ -9,6 +9,7 @@ from orchestrator.comparison.bootstrap import ALPHA, DRAWS, FEWEST_SEEDS
 from orchestrator.comparison.design import Group
 from orchestrator.comparison.metrics import Metric, main_metrics, spelt
 from orchestrator.comparison.verdicts import Comparison, Comparisons, Verdict
+from orchestrator.reporting.caveats import general_notes, marks_of, on_learning
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.table import (
     ABSENT,
@@ -59,6 +60,10 @@ class Verdicts:
         pair = f"{self._own(candidate)} against {self._own(found[0].baseline)}"
         subject = f"{pair}{self._labels.within(found[0].group)}"
         by_verdict = {v: [each.metric for each in found if each.verdict == v] for v in Verdict}
+        if all(each.is_void or each.verdict == Verdict.TOO_FEW for each in found) and any(
+            each.is_void and each.by_seed for each in found
+        ):
+            return f"{subject}: no verdict, as no trial of either has learnt."
         if len(by_verdict[Verdict.TOO_FEW]) == len(found):
             seeds = max(len(each.by_seed) for each in found)
             return f"{subject}: too few seeds for a verdict ({seeds}, and it takes {FEWEST_SEEDS})."
@@ -67,7 +72,9 @@ class Verdicts:
             for verdict, metrics in by_verdict.items()
             if metrics
         ]
-        return f"{subject}: {'; '.join(clauses)}."
+        count = found[0].not_learnt
+        marked = f" ({counted(count, 'trial')} of the two did not learn)" if count else ""
+        return f"{subject}{marked}: {'; '.join(clauses)}."
 
     def caveats(self) -> Iterator[str]:
         """What was left out, and what is no evidence."""
@@ -85,6 +92,8 @@ class Verdicts:
             if not group.baseline:
                 baseline = self._labels.setting({design.by: design.baseline})
                 yield f"Not compared{self._labels.within(group)}, as there is no {baseline}."
+        yield from self._labels.leaks
+        yield from on_learning(self.comparisons.summary)
         yield from self._on_precision()
         yield from self._on_priors()
 
@@ -141,7 +150,8 @@ class Verdicts:
                 f"{self._labels.within(group)}, as means over seeds.",
                 [Column("metric", "Metric", numeric=False), *columns],
                 [rows],
-                notes=notes_on_marks(found, self._labels),
+                notes=notes_on_marks(found, self._labels)
+                | general_notes(self.comparisons.summary, self._labels, group.cells, []),
             )
 
     def tables(self) -> Iterator[Table]:
@@ -170,7 +180,9 @@ class Verdicts:
         caption = (
             f"{metric.title}{scale.unit}{self._labels.on_the_data}; {metric.kind.better} is better."
         )
-        return Table(f"test {metric.name}", caption, columns, blocks, len(others))
+        tested = [cell for each in self.comparisons.tables[metric] for cell in each.group.cells]
+        notes = general_notes(self.comparisons.summary, self._labels, tested, [metric])
+        return Table(f"test {metric.name}", caption, columns, blocks, len(others), notes)
 
     def _row(
         self, metric: Metric, group: Group, cell: Cell, scale: Scale, pairs: int | None = None
@@ -182,7 +194,7 @@ class Verdicts:
             seeds = Entry(
                 f"{seeds.text}, {pairs} paired", {**(seeds.fields or {}), "paired": pairs}
             )
-        return [*setting, seeds, scale.spread(values)]
+        return [*setting, seeds, scale.spread(values, marks_of(self.comparisons.summary, cell))]
 
     def _scale(self, metric: Metric, group: Group | None = None) -> Scale:
         summary = self.comparisons.summary

@@ -6,14 +6,17 @@ alone. So neither the order in which trials happen to finish, nor an interruptio
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import takewhile
 
 from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.jobs import Rivals
 from orchestrator.keys import key_of
+from orchestrator.majority import Majority, has_learnt
 from orchestrator.plan import Foreseen, Planner
 from orchestrator.space.layers import Config
 from orchestrator.space.search import Search
+from orchestrator.storage import Location
 from orchestrator.workspace.records import Draw, SearchRecord, TrialEntry
 from orchestrator.workspace.trials import Work
 from workloads.errors import InputError
@@ -27,6 +30,7 @@ class CellSearch:
         self.failed: set[str] = set()  # keys; the next command tries them again
         self._planner, self._search, self._configs = planner, search, configs
         self._settings = settings = search.settings
+        self._majority = Majority(planner.workspace)
         specs = search.extremes(configs[0])
         extremes = [planner.entry(spec) for spec in specs]  # what would fail there fails now
         self._check_metric(extremes)
@@ -40,9 +44,10 @@ class CellSearch:
             ),
         }
         self._journal = planner.workspace.search_file(key_of(identity))
-        self._draws: list[Draw] = []
-        with suppress(ValidationError):  # a lost journal is drawn again, from the trials' curves
-            self._draws = _JOURNAL.validate_python(self._journal.read_json())
+        self._draws = _read(self._journal)
+        if not self._draws and all(former := list(map(planner.former_key, specs))):
+            stored = _read(planner.workspace.search_file(key_of(identity | {"extremes": former})))
+            self._draws = list(takewhile(self._is_carried_over, stored))
         self._entries: dict[int, TrialEntry] = {}
         self._stopped: dict[int, TrialEntry] = {}
         self._ended = 0  # all draws before this one have
@@ -133,18 +138,28 @@ class CellSearch:
     def _drawn(self) -> list[Draw]:
         return self._draws[: self._settings.trials]
 
+    def _is_carried_over(self, draw: Draw) -> bool:
+        former = self._planner.former_key(TrialSpec.from_config(self._configs[0] | draw.point))
+        return self._entry_at(draw.point).key == former
+
     def _entry_at(self, point: Config) -> TrialEntry:
         return self._planner.entry(TrialSpec.from_config(self._configs[0] | point), analysed=False)
 
     def _best(self) -> list[Config]:
-        """Of those that ran to their last epoch; on a tie, the earlier."""
+        """Of those that ran to the end: by having learnt, then by score, then the earlier."""
         if not self.over:
             return []
         finished = [(n, d) for n, d in enumerate(self._drawn) if d.curve and not d.stopped]
         ranked: dict[str | None, Config] = {}
-        for number, draw in sorted(finished, key=lambda each: -each[1].curve[-1]):
+        finished.sort(key=lambda each: (self._has_not_learnt(each[0]), -each[1].curve[-1]))
+        for number, draw in finished:
             ranked.setdefault(self.entry(number).key, draw.point)
         return list(ranked.values())[: self._settings.confirm]
+
+    def _has_not_learnt(self, number: int) -> bool:
+        """A model of one class can have the best accuracy."""
+        state = self._planner.workspace.trial(self.entry(number)).state()
+        return has_learnt(state, self._majority.scores(state)) is False
 
     def _has_ended(self, number: int) -> bool:
         return bool(self._draws[number].curve) or self.entry(number).key in self.failed
@@ -175,3 +190,9 @@ class CellSearch:
             selection = entry.config["train.select_by"]
             if self._settings.metric == "dev.roc_auc" and selection not in ("roc_auc", "auto"):
                 raise InputError("search.metric: dev.roc_auc needs train.select_by to be roc_auc")
+
+
+def _read(journal: Location) -> list[Draw]:
+    with suppress(ValidationError):  # a lost journal is drawn again, from the trials' curves
+        return _JOURNAL.validate_python(journal.read_json())
+    return []

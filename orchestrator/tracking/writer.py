@@ -155,8 +155,9 @@ class Writer:
                     )
 
     def _update_charts(self, runs: _Runs, sweep: SweepRun, views: Mapping[str, View]) -> None:
+        states = {key: view.state for key, view in views.items()}
         with self._turn():
-            charts.save(runs.experiment, Summary(sweep, {k: v.state for k, v in views.items()}))
+            charts.save(runs.experiment, Summary(sweep, states, majority={}))
 
     def _update_summary(self, run: SummaryRun, *, check_artifacts: bool = False) -> None:
         if rated := studies.rated_in(self._workspace, run.sweep):

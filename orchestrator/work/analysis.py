@@ -41,12 +41,15 @@ def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
         trusted = attempt.job.entry.config.get("model.trust_remote_code", False)
         model = load_classifier(saved, trust_remote_code=trusted).to(attempt.device)
         dev_probabilities = load_dev_probabilities(saved)
-    attempt.model = model
+    users_rows = bool(extra) or attempt.job.entry.config["data.name"] is None
+    attempt.model, gold_classes = model, users_rows and analysis.lacks_a_class(dataset)
     if attempt.job.fast_paths and model.fast_paths():
         rows = model.tokenise(dataset.dev.sample(_EXAMPLES_TO_CHECK, 0))
         choose_path(model.requires_grad_(False), rows, np.arange(len(rows)))
     with folder.attributions.editing() as attributions:
-        subject = Subject(model, dataset, attempt.tick, attributions, dev_probabilities)
+        subject = Subject(
+            model, dataset, attempt.tick, attributions, dev_probabilities, gold_classes
+        )
         findings = model.within_memory(lambda: analysis.run(subject))
     writers: dict[str, Callable[[Path], object]] = {
         **{f"{name}.parquet": partial(pq.write_table, t) for name, t in findings.tables.items()},
@@ -59,6 +62,7 @@ def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
         "metrics": {entry.metric(name): value for name, value in findings.metrics.items()},
         "headline": list(map(entry.metric, findings.headline)),
         "settings": entry.settings,
+        "gold_classes": gold_classes,
     }
 
     def finish() -> None:

@@ -16,6 +16,13 @@ from tests.support.commands import xstance
 from tests.support.plans import job_of
 
 HERE = Path(__file__).parent
+FORMER_DEFAULTS = {
+    "every sweep": ["data.stratify=false", "data.keep_annotated=true", "train.ties=first"],
+    "prior.yaml": ["train.select_by=accuracy"],
+    "kinds.yaml": ["model.max_topic_tokens=10", "model.stopwords=english"],
+}
+OVER_CLASSES = {"scores", "faithfulness", "scores-on-others", "faithfulness-on-others"}
+"""Those whose macro-F1 was corrected, on rows that lack a class."""
 
 
 @pytest.fixture(params=sorted(HERE.glob("format-*")), ids=lambda folder: folder.name)
@@ -58,7 +65,20 @@ def test_no_metric_column_or_field_is_gone(recorded, folder):
 
 
 def test_the_same_settings_have_the_same_keys(recorded, folder):
-    assert {line: keys(folder, line) for line in recorded("keys")} == recorded("keys")
+    """With the defaults that have been corrected since then set as they were."""
+    for line, then in recorded("keys").items():
+        name, *settings = line.split()
+        former = [*FORMER_DEFAULTS["every sweep"], *FORMER_DEFAULTS[name]]
+        now = keys(folder, " ".join([name, *former, *settings]))
+        assert now.keys() == then.keys(), line
+        for trial, analyses in then.items():
+            assert now[trial].keys() == analyses.keys()
+            assert {name for name in analyses if now[trial][name] != analyses[name]} <= OVER_CLASSES
+
+
+def test_the_papers_data_has_the_same_keys(folder):
+    for line, then in json.loads((HERE / "sample-keys.json").read_text()).items():
+        assert keys(folder, line) == then, line
 
 
 def test_its_results_are_read_whole_and_its_sweeps_lack_nothing(recorded, folder):
@@ -95,8 +115,12 @@ def test_an_interrupted_trial_goes_on_from_its_checkpoint(folder):
 
 def test_it_is_compared_reported_and_put_in_mlflow(recorded, folder, mlflow_runs):
     for name, command in (("comparison", ["compare", "prior"]), ("ratings", ["study", "show"])):
-        printed = json.loads(xstance(folder, *command, "--json").stdout)
-        assert holds(printed, recorded(name), within=0.02)  # NumPy may change its random draws
+        printed, then = json.loads(xstance(folder, *command, "--json").stdout), recorded(name)
+        if name == "comparison":  # no trial of it has learnt, and a λ was chosen all the same
+            assert printed["choices"] == []
+            then |= {"choices": [], "notes": [printed["notes"][0], *then["notes"]]}
+            assert printed["notes"][0].startswith("Not learnt")
+        assert holds(printed, then, within=0.02)  # NumPy may change its random draws
     xstance(folder, "sync")
     for sweep, then in recorded("summaries").items():
         client, runs = mlflow_runs(folder / "runs", sweep)

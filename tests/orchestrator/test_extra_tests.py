@@ -15,11 +15,12 @@ from orchestrator.summary import Summary
 from orchestrator.work import analyse, train
 from orchestrator.workspace import Workspace, data
 from tests.support.plans import job_of, make_plan
+from workloads.datasets import extra
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 
 THEIRS = {"pro": "FAVOR", "con": "AGAINST", "neutral": "Neutral"}
-SETTINGS = ["model.variant=[vanilla, orthogonal]", "seeds=[0, 1, 2]", "train.epochs=1"]
+SETTINGS = ["model.variant=[vanilla, orthogonal]", "seeds=[0, 1, 2]", "train.epochs=4"]
 SETTINGS += ["analyses=[erasure]"]
 
 
@@ -27,7 +28,7 @@ SETTINGS += ["analyses=[erasure]"]
 def other(tmp_path, sample):
     """The settings for a file of other rows, with columns and labels of its own."""
     with (tmp_path / "other.csv").open("w", newline="") as file:
-        rows = [(each.text, each.topic, THEIRS[each.label]) for each in sample.train][:30]
+        rows = [(f"So: {each.text}", each.topic, THEIRS[each.label]) for each in sample.train][:30]
         csv.writer(file).writerows([("comment", "about", "label"), *rows])
     given = {"file": tmp_path / "other.csv", "columns.text": "comment", "columns.topic": "about"}
     given |= {"labels.FAVOR": "pro", "labels.against": "con"}
@@ -137,3 +138,14 @@ def test_a_later_layer_replaces_a_set_or_removes_it():
     tests = load_sweep("transfer", "cpu", ["extra_tests.imdb.file=a.csv"]).extra_tests
     (test,) = filter(None, tests.values())
     assert (test.name, test.source.name, test.source.file[-6:]) == ("imdb", None, "/a.csv")
+
+
+@pytest.mark.parametrize("theirs", ["NA", "-1"])
+def test_a_label_that_the_map_names_is_a_class(tmp_path, sample, theirs):
+    labels = ["pro", "con"] * 5 + [theirs]
+    rows = "".join(f"Row {number},tax,{label}\n" for number, label in enumerate(labels))
+    (tmp_path / "t.csv").write_text(f"text,topic,label\n{rows}")
+    config = {"extra_tests.t": str(tmp_path / "t.csv"), f"extra_tests.t.labels.{theirs}": "neutral"}
+    test = extra.from_config(config)["t"]
+    found = test.fitted(test.read(DataStore(tmp_path))[0], sample)
+    assert found.column("label") == [*labels[:-1], "neutral"]

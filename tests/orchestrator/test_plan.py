@@ -181,7 +181,11 @@ def test_tga_net_needs_topics(make_spec, single):
 
 def test_a_test_file_is_no_axis(plan, own_files, tmp_path):
     with pytest.raises(InputError, match="list the other test sets under extra_tests"):
-        plan(*own_files, f"data.test=[{tmp_path}/test.jsonl, {tmp_path}/dev.jsonl]")
+        plan(
+            *own_files,
+            f"data.test=[{tmp_path}/test.jsonl, {tmp_path}/dev.jsonl]",
+            "data.keep_leaked=true",
+        )
 
 
 def test_a_key_follows_the_encoders_files_and_not_their_place(plan, encoder, tmp_path, sample):
@@ -194,6 +198,7 @@ def test_a_key_follows_the_encoders_files_and_not_their_place(plan, encoder, tmp
 
 @pytest.mark.parametrize(("split", "retrains"), [("train", True), ("dev", True), ("test", False)])
 def test_only_a_corrected_test_file_retrains_nothing(plan, own_files, tmp_path, split, retrains):
+    own_files = [*own_files, "train.ties=first", "model.max_topic_tokens=10"]  # as on the sample
     assert key(plan(*own_files)) == key(plan())
     rewrite(tmp_path / f"{split}.jsonl", lambda row: row | {"text": row["text"] + "!"})
     corrected = plan(*own_files)

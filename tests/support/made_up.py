@@ -98,7 +98,8 @@ class MadeUp:
         headline = ["dev.macro_f1", "test.macro_f1", *wanted]
         step.finish({"metrics": metrics | wanted, "headline": headline, "files": files})
         seconds = {"train.seconds": 10.0 + trial.entry.config["seed"]}
-        trial.folder.training.finish({"metrics": seconds, "weights": {}, "files": {}})
+        record = {"metrics": seconds, "provenance": {"device.precision": "float32"}}
+        trial.folder.training.finish(record | {"weights": {}, "files": {}})
 
 
 def _dataset(name, labels=("no", "yes"), text="some words", topic=None):

@@ -50,6 +50,10 @@ class Analysis(Settings, ABC):
         """As it is run in a sweep whose priors train on these methods."""
         return self
 
+    def lacks_a_class(self, dataset: Dataset) -> bool:
+        """Whether it takes macro-F1 of some rows that do not have every label."""
+        return False
+
     @abstractmethod
     def passes(self, dataset: Dataset) -> int:
         """Roughly how many forward passes of one example it takes: the sum of its ticks."""

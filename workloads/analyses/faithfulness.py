@@ -16,7 +16,7 @@ from workloads.analyses.measures import Measure
 from workloads.analyses.subject import Subject
 from workloads.attributions import MethodNames
 from workloads.batching import Batch, Part, Rows
-from workloads.examples import Indices
+from workloads.examples import Dataset, Indices
 from workloads.metrics import macro_f1
 from workloads.models.base import Classifier
 
@@ -33,12 +33,13 @@ class AreaUnderCurve(Measure):
 
     gold: Indices = field(kw_only=True)
     predicted: Indices = field(kw_only=True)  # [examples, masked percentages]
+    gold_classes: bool = False
 
     def curve(self, subset: Indices | slice = slice(None)) -> list[float]:
         gold, columns = self.gold[subset], self.predicted[subset].T
         if len(np.unique(gold)) == 1:  # one mistake would halve macro-F1, so it is recall here
             return (columns == gold).mean(1).tolist()
-        return [macro_f1(gold, column) for column in columns]
+        return [macro_f1(gold, column, self.gold_classes) for column in columns]
 
     def over(self, subset: Indices | slice = slice(None)) -> float:
         return float(np.trapezoid(self.curve(subset), MASKED_PERCENTAGES)) / 100
@@ -52,6 +53,9 @@ class Faithfulness(AttributionAnalysis):
     def passes_per_example(self) -> int:
         return self._probing_passes + sum(method.passes for method in self.chosen)
 
+    def lacks_a_class(self, dataset: Dataset) -> bool:
+        return dataset.test.sample(self.cap, self.seed).fewest_classes < len(dataset.labels)
+
     def measure(self, subject: Subject, rows: Rows) -> Measured:
         scores = np.stack([subject.attributions(method, rows) for method in self.chosen])
         predicted = np.empty((len(scores), len(rows), len(MASKED_PERCENTAGES)), np.int64)
@@ -64,7 +68,14 @@ class Faithfulness(AttributionAnalysis):
 
         names = [method.name for method in self.chosen]
         areas = [
-            AreaUnderCurve("auc_tp", name, np.zeros(len(rows)), gold=rows.labels, predicted=classes)
+            AreaUnderCurve(
+                "auc_tp",
+                name,
+                np.zeros(len(rows)),
+                gold=rows.labels,
+                predicted=classes,
+                gold_classes=subject.gold_classes,
+            )
             for name, classes in zip(names, predicted, strict=True)
         ]
         comprehensiveness, sufficiency = (

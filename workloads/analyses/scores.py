@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Set
 from dataclasses import replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from workloads.analyses.base import EXAMPLES_FOR_COSTLY_METHODS, Analysis, Findi
 from workloads.analyses.measures import by_example
 from workloads.analyses.rationale_loss import losses
 from workloads.analyses.subject import Subject
-from workloads.attributions import MethodNames, method_named
+from workloads.attributions import MethodNames, method_named, raised_versions
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
 from workloads.batching import Part
@@ -33,6 +34,13 @@ class Scores(Analysis):
 
     def for_priors_on(self, attributions: Set[str]) -> Self:
         return type(self)(methods=[*self.methods, *attributions])
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | raised_versions([MeanAttention.name, *self.methods])
+
+    def lacks_a_class(self, dataset: Dataset) -> bool:
+        fewest = min(split.fewest_classes for split in self._splits(dataset).values())
+        return fewest < len(dataset.labels)
 
     def passes(self, dataset: Dataset) -> int:
         parts = dataset.test, _highlighted(dataset.test)  # training has predicted dev
@@ -67,6 +75,7 @@ class Scores(Analysis):
 
 def _predictions(subject: Subject, splits: dict[str, Split]) -> tuple[Metrics, pa.Table]:
     model = subject.model
+    score = partial(classification_metrics, labels=model.labels, gold_classes=subject.gold_classes)
     metrics: Metrics = {}
     tables = []
     for split, examples in splits.items():
@@ -75,10 +84,9 @@ def _predictions(subject: Subject, splits: dict[str, Split]) -> tuple[Metrics, p
         if probabilities is None:
             probabilities = predict(model, model.with_features(rows), subject.tick)
         gold, predicted = rows.labels, probabilities.argmax(1)
-        metrics |= prefixed(split, classification_metrics(gold, probabilities, model.labels))
+        metrics |= prefixed(split, score(gold, probabilities))
         for tag, subset in examples.by_tag().items():
-            scores = classification_metrics(gold[subset], probabilities[subset], model.labels)
-            metrics |= prefixed(f"{split}.{tag}", scores)
+            metrics |= prefixed(f"{split}.{tag}", score(gold[subset], probabilities[subset]))
         columns = {
             "split": [split] * len(rows),
             "id": examples.column("id"),

@@ -28,6 +28,8 @@ class Subject:
     """Where attributions are kept for other analyses. It must belong to these weights alone."""
     dev_probabilities: NDArray[np.float32] | None = None
     """What the model gave on dev in the epoch that was kept, if training has left that."""
+    gold_classes: bool = False
+    """Whether macro-F1 is over the classes that the examples have, whatever else is predicted."""
 
     def __post_init__(self) -> None:
         self.model.eval().requires_grad_(False)

@@ -1,5 +1,6 @@
 """The attribution methods, by the name that an analysis lists them under."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
@@ -37,6 +38,12 @@ def method_named(name: str) -> Method:
         return METHODS[_known([name])[0]]()
     except ValueError as error:
         raise InputError(str(error)) from None
+
+
+def raised_versions(names: Iterable[str]) -> dict[str, dict[str, int]]:
+    """For the key of whatever uses these methods. A first version is left out, as defaults are."""
+    versions = {name: METHODS[name].version for name in sorted(names) if METHODS[name].version != 1}
+    return {"versions": versions} if versions else {}
 
 
 def _known(names: list[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from workloads.datasets import (
     babi,
@@ -42,12 +42,17 @@ DATASETS: dict[str, Source] = {
     "sample": sample.SOURCE,
 }
 
+LIKE_VAST = ("vast", "sample")
+"""The data on which the habits of the experiments on VAST are the defaults."""
+
 _SETS_OF_FILES = (["file"], ["train", "test"], ["train", "dev", "test"])
 
 
 class DataSettings(OwnFiles):
     name: str | None = None
     fraction: float = Field(1.0, gt=0, le=1)
+    rows: PositiveInt | None = None
+    keep_annotated: bool | None = None
     seed: Seed | None = None
     rationale_holdout: Probability = 0.0
     keep_leaked: bool = False
@@ -68,6 +73,8 @@ class DataSettings(OwnFiles):
             raise ValueError(
                 "give either data.name, data.file, or data.train and data.test with any data.dev"
             )
+        if self.rows and self.fraction < 1:
+            raise ValueError("give either data.rows or data.fraction; set data.fraction to 1")
         return self
 
     def to_config(self, section: str) -> dict[str, Any]:
@@ -77,8 +84,17 @@ class DataSettings(OwnFiles):
     @property
     def title(self) -> str:
         name = self.name or Path(str(self.file or self.train)).name
+        if self.rows:
+            return f"{name}, {self.rows:,} rows"
         return name if self.fraction == 1 else f"{name} {self.fraction:.0%}"
+
+    @property
+    def keeps_annotated(self) -> bool:
+        """Whether `fraction` is of the unannotated rows alone, as in the experiments on VAST."""
+        return self.name in LIKE_VAST if self.keep_annotated is None else self.keep_annotated
 
     def whole(self) -> Self:
         """The same data, not reduced."""
-        return self.model_copy(update={"fraction": 1.0, "seed": None, "rationale_holdout": 0.0})
+        reducing = "fraction", "rows", "keep_annotated", "seed", "rationale_holdout"
+        fields = type(self).model_fields
+        return self.model_copy(update={name: fields[name].default for name in reducing})

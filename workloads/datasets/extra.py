@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,21 +10,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workloads.datasets import DATASETS, DataSettings
-from workloads.datasets.own.cells import as_label
+from workloads.datasets.overlaps import Signed, leaked_rows, unseen
+from workloads.datasets.own.cells import as_label, is_number, means_no_value
 from workloads.datasets.own.records import Remarks, RowError
 from workloads.datasets.own.table import Table
 from workloads.datasets.paths import absolute
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError, NotAtHandError, brief, unknown
-from workloads.examples import Dataset, Split
+from workloads.examples import LEAK, Dataset, Split
 from workloads.settings import refuse_unknown_keys
 
 SECTION = "extra_tests"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
-_ADVICE = re.compile(r" data\.(?=columns\.|encoding|sheet|skip_incomplete)")  # the reader's keys
+_READER = ("encoding", "sheet", "header", "offsets", "skip_incomplete", "missing_labels")
+_ADVICE = re.compile(rf" data\.(?=columns|keep_labels|{'|'.join(_READER)})")
 _COLUMNS = [f"columns.{role}" for role in DataSettings(name="sample").mapped_columns]
-AS_UNDER_DATA = ("name", "file", "encoding", "sheet", "skip_incomplete", *_COLUMNS)
+AS_UNDER_DATA = ("name", "file", *_READER, "keep_labels", "keep_leaked", *_COLUMNS)
 
 
 class ExtraTest(NamedTuple):
@@ -33,7 +35,7 @@ class ExtraTest(NamedTuple):
     labels: dict[str, str]  # the model's, for those of its own that are spelt otherwise
 
     def read(self, store: DataStore) -> tuple[Split, list[str]]:
-        """The rows, and warnings. Of a source that has splits, they are the test split's."""
+        """The rows, and notes. Of a source that has splits, they are the test split's."""
         if not self.source.file:
             dataset = store.load(self.source)
             return dataset.test, [note for note in dataset.notes if "Warning" in note]
@@ -48,7 +50,7 @@ class ExtraTest(NamedTuple):
         except InputError as error:
             raise InputError(_ADVICE.sub(f" {SECTION}.{self.name}.", str(error))) from None
         rows = table.by_side().get("test", table.examples)
-        return rows, [f"Warning: {remark}" for remark in remarks]
+        return rows, [table.note, *(f"Warning: {remark}" for remark in remarks)]
 
     def fitted(self, rows: Split, dataset: Dataset) -> Split:
         """The rows as a model of this data set can take them."""
@@ -70,6 +72,17 @@ class ExtraTest(NamedTuple):
         rows = rows.with_column("label", pa.array(labels).take(pc.index_in(column, distinct)))
         return rows if dataset.paired else rows.with_column("topic", pa.nulls(len(rows)))
 
+    def without_leaks(self, rows: Split, seen: Sequence[Signed]) -> tuple[Split, list[str]]:
+        """The rows that no model has been trained or chosen on, and a note of any others."""
+        what, signed = f"rows of {SECTION}.{self.name}", Signed.of(rows)
+        if self.source.keep_leaked:
+            count = leaked_rows(signed, seen).sum()
+            note = f"Warning: {LEAK}: {count:,} of {len(rows):,} {what} are in train or dev too."
+            return rows, [note] if count else []
+        setting = f"{SECTION}.{self.name}.keep_leaked"
+        signed, notes = unseen(signed, seen, what, "train or dev", setting)
+        return signed.split, notes
+
 
 class ExtraTests:
     """A sweep's, each read once."""
@@ -89,10 +102,24 @@ class ExtraTests:
             self._read.append((test, rows))
             self.notes += [f"The extra test set {test.name} has {len(rows):,} rows.", *warnings]
 
-    def of(self, settings: DataSettings, dataset: Dataset) -> dict[str, Split]:
-        """By name, for the models of one data set."""
+    @property
+    def rows(self) -> list[Split]:
+        return [rows for _, rows in self._read]
+
+    def of(
+        self, settings: DataSettings, dataset: Dataset, seen: Callable[[], Iterable[Split]]
+    ) -> dict[str, Split]:
+        """By name, for the models of one data set.
+
+        `seen` gives its train and dev rows before any are left out for `data.fraction`, so that
+        every fraction is scored on the same rows.
+        """
         if settings not in self.fitted:
-            self.fitted[settings] = {t.name: t.fitted(rows, dataset) for t, rows in self._read}
+            signed, tests = list(map(Signed.of, seen() if self._read else ())), {}
+            for test, rows in self._read:
+                tests[test.name], notes = test.without_leaks(test.fitted(rows, dataset), signed)
+                self.notes += notes
+            self.fitted[settings] = tests
         return self.fitted[settings]
 
 
@@ -149,4 +176,6 @@ def _read(name: str, config: Mapping[str, Any]) -> ExtraTest | None:
         mapped = {key.split(".", 3)[3]: as_label(value) for key, value in labels.items()}
     except RowError as error:
         raise InputError(f"{where}.labels: {error}") from None
+    if any(is_number(theirs) or means_no_value(theirs) for theirs in mapped):
+        own.setdefault(f"{where}.keep_labels", True)  # the map says that these are classes
     return ExtraTest(name, DataSettings.from_config(where, own), mapped)

@@ -1,8 +1,8 @@
 """Rows that repeat, contradict one another or lie on two sides of a split."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Self
 
@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workloads.errors import brief
-from workloads.examples import Indices, Split
+from workloads.errors import InputError, brief
+from workloads.examples import LEAK, Dataset, Indices, Split
 
 _NAMED = 3
 
@@ -44,6 +44,9 @@ class Signed:
             split, texts, texts ^ signatures(split.table["topic"], 1) if split.paired else texts
         )
 
+    def take(self, rows: Indices) -> Self:
+        return type(self)(self.split.take(rows), self.texts[rows], self.inputs[rows])
+
     def repeats(self) -> tuple[Indices, Indices]:
         """The rows whose input came before: with the same label too, and only with others."""
         labels = pc.dictionary_encode(self.split.table["label"]).combine_chunks().indices.to_numpy()
@@ -59,7 +62,41 @@ def leaks(splits: Mapping[str, Signed]) -> Iterator[tuple[int, str]]:
             topics = f", {whole:,} of them with the same topic" * later.split.paired
             share, ids = f"{len(rows):,} of {len(later.split):,}", some_ids(later.split, rows)
             leak = f"{share} {name} rows have a text that is in {first_name} too{topics} ({ids})"
-            yield len(rows), f"A leak between splits: {leak}."
+            yield len(rows), f"{LEAK}: {leak}."
+
+
+def without_leaks(dataset: Dataset, keep: bool) -> Dataset:
+    """Leave out the dev rows that are trained on, and the test rows that are in train or dev."""
+    sides, notes = {name: Signed.of(split) for name, split in dataset.splits.items()}, []
+    for name, earlier in () if keep else (("dev", ["train"]), ("test", ["train", "dev"])):
+        seen, where = (sides[each] for each in earlier), " or ".join(earlier)
+        sides[name], note = unseen(sides[name], seen, f"{name} rows", where, "data.keep_leaked")
+        notes += note
+    notes += (f"Warning: {warning}" for _, warning in leaks(sides))
+    dev, test = sides["dev"].split, sides["test"].split
+    return replace(dataset, dev=dev, test=test, notes=(*dataset.notes, *notes))
+
+
+def unseen(
+    scored: Signed, seen: Iterable[Signed], what: str, where: str, setting: str
+) -> tuple[Signed, list[str]]:
+    """The rows whose text and topic are in none of the others, and a note if that is not all."""
+    leaked = leaked_rows(scored, seen)
+    if not leaked.any():
+        return scored, []
+    count = f"{leaked.sum():,} of {len(leaked):,} {what} are in {where} too"
+    ids = some_ids(scored.split, np.flatnonzero(leaked))
+    if leaked.all():
+        raise InputError(
+            f"{count} ({ids}), so none is left to score. Give other rows, or set {setting}: true "
+            "to score these"
+        )
+    note = f"Warning: {LEAK}: {count} ({ids}), and are left out; {setting}: true keeps them."
+    return scored.take(np.flatnonzero(~leaked)), [note]
+
+
+def leaked_rows(scored: Signed, seen: Iterable[Signed]) -> np.ndarray:
+    return np.isin(scored.inputs, np.concatenate([each.inputs for each in seen]))
 
 
 def _seen_before(numbers: Indices) -> np.ndarray:

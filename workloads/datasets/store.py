@@ -11,9 +11,10 @@ from platformdirs import user_cache_path
 from workloads.cache import Cache, fingerprint
 from workloads.datasets import DATASETS, DataSettings
 from workloads.datasets.download import Observer, RemoteFile, download_missing, unobserved
+from workloads.datasets.overlaps import without_leaks
 from workloads.datasets.own import read_own_files
 from workloads.datasets.own.eraser import files_read_with
-from workloads.datasets.subsets import hold_out_rationales, reduce_training
+from workloads.datasets.subsets import hold_out_rationales, sample_training, sample_unannotated
 from workloads.errors import NotAtHandError
 from workloads.examples import Dataset, Split
 from workloads.files import is_address
@@ -37,6 +38,7 @@ class DataStore:
         self.cache = cache
         self._observer = observer
         self._copy_of = copy_of
+        self._as_read: dict[DataSettings, Dataset] = {}
         self._wholes: dict[DataSettings, Dataset] = {}
 
     def folder(self, name: str) -> Path:
@@ -78,16 +80,28 @@ class DataStore:
         return hold_out_rationales(dataset, share) if share else dataset
 
     def _fraction(self, settings: DataSettings) -> Dataset:
-        if (all_of_it := settings.whole()) not in self._wholes:
-            self._wholes[all_of_it] = self._read(all_of_it)
-        whole = self._wholes[all_of_it]
-        if settings.fraction == 1:
+        whole, fraction, seed = self._whole(settings.whole()), settings.fraction, settings.seed or 0
+        if settings.rows:
+            return sample_training(whole, settings.rows, seed, f"data.rows {settings.rows}")
+        if fraction == 1:
             return whole
+        if not settings.keeps_annotated:
+            rows = round(fraction * len(whole.train))
+            return sample_training(whole, rows, seed, f"data.fraction {fraction:g}")
         if settings.name and settings.seed is None:
             folder = self.folder(settings.name)
-            if published := DATASETS[settings.name].published_subset(folder, settings.fraction):
+            if published := DATASETS[settings.name].published_subset(folder, fraction):
                 return replace(whole, train=published.train, notes=whole.notes + published.notes)
-        return reduce_training(whole, settings.fraction, settings.seed or 0)
+        return sample_unannotated(whole, fraction, seed)
+
+    def _whole(self, settings: DataSettings) -> Dataset:
+        """A publisher's splits stay as they are, so that figures can be set beside the papers'."""
+        if (files := settings.model_copy(update={"keep_leaked": False})) not in self._as_read:
+            self._as_read[files] = self._read(files)
+        if settings not in self._wholes:
+            dataset, keep = self._as_read[files], settings.keep_leaked
+            self._wholes[settings] = dataset if settings.name else without_leaks(dataset, keep)
+        return self._wholes[settings]
 
     def _read(self, settings: DataSettings) -> Dataset:
         if settings.name is None:

@@ -10,7 +10,32 @@ from workloads.errors import InputError
 from workloads.examples import Dataset
 
 
-def reduce_training(dataset: Dataset, fraction: float, seed: int) -> Dataset:
+def sample_training(dataset: Dataset, rows: int, seed: int, setting: str) -> Dataset:
+    """So many rows, in the labels' proportions. With one seed, smaller lies inside larger."""
+    labels = pc.index_in(dataset.train.table["label"], pc.unique(dataset.train.table["label"]))
+    labels, whole = labels.to_numpy(), len(dataset.train)
+    sizes = np.bincount(labels)
+    if rows > whole:
+        raise InputError(f"{setting} is more than the {whole:,} training rows that there are")
+    if rows < len(sizes):
+        raise InputError(
+            f"{setting} leaves {rows:,} of {whole:,} training rows, "
+            f"too few for {len(sizes):,} labels"
+        )
+    shuffled = np.random.default_rng(seed).permutation(whole)
+    by_label = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    ranks = np.arange(whole) - (np.cumsum(sizes) - sizes)[labels[by_label]]
+    # Each label's rows are spread evenly along one queue, behind the first row of every label.
+    places = np.where(ranks, (ranks + 0.5) / sizes[labels[by_label]], 0)
+    train = dataset.train.take(np.sort(by_label[np.argsort(places, kind="stable")[:rows]]))
+    note = (
+        f"{setting} is a sample drawn with data.seed {seed}: {rows:,} of {whole:,} training rows, "
+        "in the labels' proportions."
+    )
+    return replace(dataset, train=train, notes=(*dataset.notes, note))
+
+
+def sample_unannotated(dataset: Dataset, fraction: float, seed: int) -> Dataset:
     """Every annotated row and a share of the rest. With one seed, smaller lies inside larger."""
     annotated = dataset.train.annotated
     rest = np.setdiff1d(np.arange(len(dataset.train)), annotated)

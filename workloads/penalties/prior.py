@@ -1,13 +1,14 @@
 """The attribution prior: attributions should resemble the rationales of the annotated examples."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
+from workloads.attributions import raised_versions
 from workloads.attributions.attention import Rollout
 from workloads.attributions.base import Differentiable
 from workloads.attributions.gradients import GradientTimesInput
@@ -39,6 +40,9 @@ class PriorSettings(PenaltySettings):
     @property
     def is_active(self) -> bool:
         return self.weight > 0 and self.budget != 0
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | raised_versions([self.attribution])
 
     def fitted_to(self, dataset: Dataset) -> Self:
         budget = self.budget and min(self.budget, len(dataset.train.annotated) or self.budget)

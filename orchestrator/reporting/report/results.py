@@ -7,6 +7,7 @@ from typing import Any
 from orchestrator.comparison.metrics import Metric
 from orchestrator.comparison.verdicts import Comparison
 from orchestrator.reporting.answer import Answer
+from orchestrator.reporting.caveats import general_notes, marks_of
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.table import Column, Entry, Row, Scale, Table, seeds_done
 from orchestrator.reporting.verdicts import MARKS, notes_on_marks, scale_of
@@ -52,7 +53,7 @@ def _table(
     def row(others: dict[str, Any], cell: Cell) -> Row:
         figures: list[Entry] = []
         for metric, scale in scales.items():
-            mark = marks.get((id(cell), metric), "")
+            mark = marks_of(summary, cell, marks.get((id(cell), metric), ""))
             figures.append(scale.spread(summary.values(cell, metric.name), mark))
         done = max(len(entry.trials) for entry in figures)
         return [*labels.entries(others | cell.values), seeds_done(done, len(cell.keys)), *figures]
@@ -64,7 +65,10 @@ def _table(
     caption += f"{labels.on_the_data}: mean ± SD over seeds"
     caption += " of the median over examples." if any(m.kind.is_median for m in metrics) else "."
     rows = [[row(others, cell) for cell in cells] for others, cells in blocks]
-    return Table(name, caption, columns, rows, len(others), notes_on_marks(tests, labels))
+    notes = notes_on_marks(tests, labels) | general_notes(
+        summary, labels, summary.run.cells, metrics
+    )
+    return Table(name, caption, columns, rows, len(others), notes)
 
 
 def _column(metric: Metric, scale: Scale, beside: list[Metric]) -> Column:

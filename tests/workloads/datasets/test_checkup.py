@@ -55,7 +55,7 @@ def test_each_flaw_of_a_file_is_counted_and_named(file):
 
 def test_a_sweep_is_checked_with_its_own_tokenizer_and_limit(file, encoder):
     sweep = write_sweep(file.with_name("s.yaml"), encoder)
-    assert check(sweep, "model.max_text_tokens=400")["warnings"] == []
+    assert check(sweep, "model.max_text_tokens=400", "model.max_topic_tokens=99")["warnings"] == []
     found = check(sweep, f"data.file={file}", "model.max_text_tokens=[1, 20]")
     lost = [warning.split()[0] for warning in found["warnings"] if "wholly lost" in warning]
     assert lost == ["4", "1"]

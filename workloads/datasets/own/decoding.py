@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Self, TextIO
 
@@ -15,12 +14,11 @@ from workloads.datasets.own.records import MAX_ROW_CHARACTERS, Remarks
 from workloads.errors import InputError
 
 _CHUNK = 1 << 20
-_BLOCK, _BLOCKS = 256, 64
+_SAMPLE = 100_000_000  # bytes; the first accent may be far into a file
 _ENCODINGS = (  # one Latin code page only, since a few accents cannot tell them apart
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"),
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"),
     *("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
 )
-_UNSURE = 0.1  # chardet's confidence when nothing fits, as in a few words with an accent
 _ADVICE = "save the file as UTF-8, or name its encoding with data.encoding"
 
 
@@ -34,7 +32,7 @@ class TextFile:
         file = cls(path, encoding or _detected(path))
         if line := file._first_undecodable_line():
             raise InputError(f"{path}, line {line}: this is not {file.encoding.upper()}; {_ADVICE}")
-        is_a_guess = not (encoding or file.encoding.lower().startswith(("utf", "ascii")))
+        is_a_guess = not (encoding or file.encoding.lower().startswith("utf"))
         if is_a_guess and (line := cls(path, "utf-8")._first_undecodable_line()):
             read_as = f"this is not UTF-8, so the file is read as {file.encoding} (data.encoding)"
             remarks.add(f"{path}, line {line}", read_as)
@@ -75,12 +73,9 @@ def too_long(where: str) -> InputError:
 
 
 def _detected(path: Path) -> str:
-    """chardet sees the blocks that are not plain ASCII, since the first may be far into a file."""
     import chardet  # which takes a tenth of a second
 
     with open_bytes(path) as stream:
-        head = stream.read(_BLOCK)
-        blocks = filterfalse(bytes.isascii, iter(partial(stream.read, _BLOCK), b""))
-        sample = head + b"".join(islice(blocks, _BLOCKS))
-    found = chardet.detect(sample, include_encodings=_ENCODINGS)
-    return (found["encoding"] or "utf-8") if found["confidence"] > _UNSURE else "Windows-1252"
+        sample = stream.read(_SAMPLE)
+    found = chardet.detect(sample, max_bytes=_SAMPLE, include_encodings=_ENCODINGS)
+    return found["encoding"] or "utf-8"  # None is for what is no text, which is then refused

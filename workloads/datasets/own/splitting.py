@@ -27,6 +27,8 @@ def drawn_sides(examples: Split, settings: OwnFiles, shares: Sequence[float]) ->
     """Each row's side. `shares` are dev's and test's."""
     texts = signatures(examples.table["text"], settings.split_seed)
     if settings.split_by != "topic":
+        if settings.stratify:
+            return _dealt_by_label(texts, examples, shares)
         return _dealt(texts, shares, "texts")
     if examples.table["topic"].null_count:
         raise InputError("data.split_by is topic, but not every row has a topic")
@@ -42,6 +44,21 @@ def drawn_sides(examples: Split, settings: OwnFiles, shares: Sequence[float]) ->
     kept_on = np.zeros(len(distinct), np.int64)
     np.maximum.at(kept_on, text_of, sides)
     return np.where(sides == kept_on[text_of], sides, LEFT_OUT)
+
+
+def _dealt_by_label(texts: Indices, examples: Split, shares: Sequence[float]) -> Indices:
+    """Each label's texts apart. A label with too few for every side is only trained on."""
+    _, labels, sizes = np.unique(examples.column("label"), return_inverse=True, return_counts=True)
+    rarity = np.argsort(np.argsort(sizes, kind="stable"))[labels]
+    distinct, text_of = np.unique(texts, return_inverse=True)
+    rarest = np.full(len(distinct), len(sizes))  # decides for a text that has several labels
+    np.minimum.at(rarest, text_of, rarity)
+    order = np.argsort(rarest[text_of], kind="stable")
+    sides = np.full(len(texts), TRAIN)
+    for rows in np.split(order, np.flatnonzero(np.diff(rarest[text_of][order])) + 1):
+        if len(np.unique(texts[rows])) > np.count_nonzero(shares):
+            sides[rows] = _dealt(texts[rows], shares, "texts")
+    return sides if sides.any() else _dealt(texts, shares, "texts")
 
 
 def _dealt(groups: Indices, shares: Sequence[float], what: str) -> Indices:

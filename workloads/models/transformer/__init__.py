@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from workloads.batching import Batch, Part, bucket
+from workloads.datasets import LIKE_VAST
 from workloads.datasets.store import DataStore
 from workloads.devices import PLAIN, ComputePath, best_precision, mixed_precision
 from workloads.errors import InputError
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from workloads.models.transformer.packing import Layout, Packing
 
 FLASH = "flash attention"
+_FEWEST_FOR_A_TOPIC = 10
 
 
 class TransformerSettings(ModelSettings):
@@ -44,10 +46,21 @@ class TransformerSettings(ModelSettings):
     trust_remote_code: bool = False
     encoder_dropout: Probability | None = None
     max_text_tokens: PositiveInt = 250
-    max_topic_tokens: PositiveInt = 10
+    max_topic_tokens: PositiveInt | None = _FEWEST_FOR_A_TOPIC
     stopwords: str | None = Field("english", min_length=1)
     dropout: Probability = 0.2046
     hidden_size: int = Field(283, gt=0, le=65536)
+
+    @classmethod
+    def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
+        return {} if data_name in LIKE_VAST else {"model.max_topic_tokens": None}
+
+    def topic_limit(self, room: int) -> int:
+        """`room` is what the encoder has left beside the longest text."""
+        return self.max_topic_tokens or max(room, _FEWEST_FOR_A_TOPIC)
+
+    def english_stopwords(self) -> list[str]:
+        return english_stopwords()
 
     @property
     def title(self) -> str:
@@ -95,7 +108,7 @@ class TransformerSettings(ModelSettings):
             self,
             dataset.labels,
             *load_pretrained(folder, self.encoder, self.encoder_dropout, trusted=trusted),
-            stopwords=english_stopwords() if self.stopwords in NAMED_STOPWORDS else stopwords,
+            stopwords=self.english_stopwords() if self.stopwords in NAMED_STOPWORDS else stopwords,
             paired=dataset.paired,
             digest=start.digest,
             code=_code_in(folder) if trusted else {},
@@ -144,8 +157,11 @@ class TransformerClassifier(Classifier):
         self.paired = paired
         self.digest = digest
         self.mask_id = mask_id
+        room = (
+            encoder.longest - settings.max_text_tokens - tokenizer.num_special_tokens_to_add(True)
+        )
         self.tokenizer = self.tokenizer_type(
-            tokenizer, settings.max_text_tokens, settings.max_topic_tokens, stopwords
+            tokenizer, settings.max_text_tokens, settings.topic_limit(room), stopwords
         )
         self.encoder = encoder
         self.depth = encoder.depth

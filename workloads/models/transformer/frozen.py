@@ -1,6 +1,6 @@
 """BERT-joint (Allaway and McKeown 2020): the stance model, frozen and without stopwords."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -11,20 +11,31 @@ import torch
 from torch import Tensor
 
 from workloads.batching import Batch, Rows
+from workloads.datasets import LIKE_VAST
 from workloads.examples import Dataset
 from workloads.models.base import Output, among
 from workloads.models.transformer import TransformerClassifier, TransformerSettings
 from workloads.models.transformer.subwords import ContentTokenizer
+from workloads.words import NEGATIONS
 
 
 class BertJointSettings(TransformerSettings):
     is_frozen = True
 
     kind: str = "bert-joint"
+    keep_negations: bool = False
 
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
-        return {"train.batch_size": 64, "train.learning_rate": 1e-3}
+        recipe = {"train.batch_size": 64, "train.learning_rate": 1e-3}
+        # These models never see a stopword, and the English list has "not", "but" and "against".
+        every_word = {"model.stopwords": None, "model.keep_negations": True}
+        elsewhere = {} if data_name in LIKE_VAST else every_word
+        return super().defaults(config, data_name) | recipe | elsewhere
+
+    def english_stopwords(self) -> list[str]:
+        kept = NEGATIONS if self.keep_negations else ()
+        return [word for word in super().english_stopwords() if word not in kept]
 
     @property
     def title(self) -> str:
@@ -38,7 +49,11 @@ class BertJointSettings(TransformerSettings):
         return f"the encoder of {self.kind} is frozen and its attention is not learnt"
 
     def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:
-        return {k: v for k, v in super().identity(dataset).items() if k != "encoder_dropout"}
+        idle = {"encoder_dropout"} | ({"keep_negations"} if self.stopwords != "english" else set())
+        return {k: v for k, v in super().identity(dataset).items() if k not in idle}
+
+    def footprint(self) -> Hashable:
+        return super().footprint(), self.keep_negations
 
 
 class FrozenClassifier(TransformerClassifier):

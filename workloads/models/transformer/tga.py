@@ -26,6 +26,7 @@ from workloads.models.transformer.frozen import BertJointSettings, FrozenClassif
 from workloads.settings import Probability
 
 MOST_CLUSTERED = 20_000  # examples; Ward's method keeps the distance of every pair
+_MOST_TOPIC_STATES = 64  # unless it is set: that many are kept for every example
 
 
 class TgaSettings(BertJointSettings):
@@ -37,6 +38,9 @@ class TgaSettings(BertJointSettings):
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
         return super().defaults(config, data_name) | {"train.epochs": 50}
+
+    def topic_limit(self, room: int) -> int:
+        return super().topic_limit(min(room, _MOST_TOPIC_STATES))
 
     @property
     def title(self) -> str:
@@ -81,7 +85,7 @@ class TgaClassifier(FrozenClassifier):
         in_topic = batch.parts == Part.TOPIC
         lengths = batch.sum_by_example(in_topic.long())
         topics = pad_sequence(list(states[in_topic].split(lengths.tolist())), batch_first=True)
-        topics = F.pad(topics, (0, 0, 0, self.settings.max_topic_tokens - topics.size(1)))
+        topics = F.pad(topics, (0, 0, 0, self.tokenizer.max_topic_tokens - topics.size(1)))
         parts = [
             self._mean_apart(batch, Part.TEXT, self.idf),
             self._mean_apart(batch, Part.TOPIC, torch.ones_like(self.idf)),

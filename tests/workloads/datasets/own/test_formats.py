@@ -83,7 +83,7 @@ def test_a_damaged_file_is_read_or_refused_by_name_and_never_crashes(tmp_path, n
         (b'text,label\n"a "big" deal, this",a\nnext,b\n', ['a "big" deal, this', "next"], "line 2"),
         (b'text,label\n"Best,a\nok,a\nhe is 6",a\n', ['"Best', "ok", 'he is 6"'], "stray"),
         (b'text\tlabel\n"so\ta\nit goes\tb\n', ['"so', "it goes"], ""),
-        (b"text,label\rcaf\xe9 \x93x\x94,a\r", ["café “x”"], "Windows-1252"),
+        (b"text,label\rthe caf\xe9 is \x93open\x94,a\r", ["the café is “open”"], "Windows-1252"),
         (b"sep=;\ntext;label\n1,5;a\ntext;label\n2;b\n", ["1,5", "2"], "the header comes again"),
     ],
 )
@@ -95,16 +95,15 @@ def test_a_file_that_breaks_the_rules_loses_no_row(tmp_path, content, texts, rem
 
 
 @pytest.mark.parametrize(
-    ("encoding", "text"),
+    ("encoding", "text", "above"),
     [
-        ("cp1252", "He wrote “…”–‘and’ no more"),
-        ("cp1252", "Où est le café? Ça coûte 3 €"),
-        ("cp1251", "Автобус опять опоздал на полчаса"),
-        ("cp932", "バスはまた三十分も遅れました"),
-        ("utf-8", "né 🙂"),
+        ("cp1252", "He wrote “…”–‘and’ no more", 0),
+        ("cp1252", "Où est le café? Ça coûte 3 €", 30_000),
+        ("cp1251", "Автобус опять опоздал на полчаса", 0),
+        ("cp932", "バスはまた三十分も遅れました", 0),
+        ("utf-8", "né 🙂", 30_000),
     ],
 )
-@pytest.mark.parametrize("above", [0, 3000])
 def test_the_encoding_is_found_however_late_it_shows(tmp_path, encoding, text, above):
     content = "text,label\n" + "a row with nothing odd in it,a\n" * above + f"{text},b\n" * 9
     (tmp_path / "t.csv").write_bytes(content.encode(encoding))

@@ -1,10 +1,11 @@
 import random
+from collections import Counter
 
 import pytest
 
 from tests.support.tables import save_lines
 from workloads.datasets import DataSettings
-from workloads.datasets.own import read_own_files
+from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 
 
@@ -20,8 +21,8 @@ def rows_of(seed, tangled):
             yield {"text": case(f"text {number}"), "topic": f"t{topic}", "label": rng.choice("ab")}
 
 
-def split(tmp_path, rows, **settings):
-    return read_own_files(
+def split(tmp_path, rows, /, **settings):
+    return DataStore().load(
         DataSettings(file=str(save_lines(tmp_path / "t.jsonl", rows)), **settings)
     )
 
@@ -56,13 +57,66 @@ def test_the_seed_decides_the_sides_and_the_order_of_rows_does_not(tmp_path):
     assert first == reordered != reseeded
 
 
-def test_a_split_column_is_followed_and_its_leaks_are_pointed_out(tmp_path):
-    rows = [{"text": f"t{n}", "label": n % 2, "Set": "Training"} for n in range(20)]
-    dataset = split(tmp_path, [*rows, *(row | {"Set": "test"} for row in rows[:10])])
-    assert [len(each) for each in dataset.splits.values()] == [17, 3, 10]
-    assert any("of 10 test rows have a text that is in train too" in n for n in dataset.notes)
-    with pytest.raises(InputError, match="line 21: the split is 'fold 2'"):
+def test_a_split_column_is_followed(tmp_path):
+    rows = [
+        {"text": f"t{n}", "label": n % 2, "Set": "Training" if n < 40 else "test"}
+        for n in range(50)
+    ]
+    assert [len(each) for each in split(tmp_path, rows).splits.values()] == [34, 6, 10]
+    with pytest.raises(InputError, match="line 51: the split is 'fold 2'"):
         split(tmp_path, [*rows, {"text": "u", "label": 1, "Set": "fold 2"}])
+
+
+def lopsided(sizes, **more):
+    labels = (label for label, size in sizes.items() for _ in range(size))
+    return [{"text": f"text {n}", "label": label, **more} for n, label in enumerate(labels)]
+
+
+def counts(rows):
+    return dict(Counter(rows.column("label")))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_every_side_has_every_class_in_its_proportion(tmp_path, seed):
+    dataset = split(tmp_path, lopsided({"a": 200, "b": 60, "rare": 3, "lone": 1}), split_seed=seed)
+    assert counts(dataset.dev) == counts(dataset.test) == {"a": 30, "b": 9, "rare": 1}
+    assert counts(dataset.train) == {"a": 140, "b": 42, "rare": 1, "lone": 1}
+
+
+def test_a_fraction_is_that_share_of_each_class_whatever_is_annotated(tmp_path):
+    rows = lopsided({"a": 200, "b": 100, "rare": 5})
+    rows = [row | {"rationale": "1 0"} if row["label"] == "b" else row for row in rows]
+    tenth, half, exact = (
+        split(tmp_path, rows, **each).train
+        for each in ({"fraction": 0.1}, {"fraction": 0.5}, {"rows": 43})
+    )
+    assert counts(tenth) == {"a": 13, "b": 7, "rare": 1}
+    assert counts(exact) == {"a": 28, "b": 14, "rare": 1}
+    assert set(tenth.column("id")) < set(exact.column("id")) < set(half.column("id"))
+    assert counts(split(tmp_path, rows, fraction=0.1, keep_annotated=True).train)["b"] == 70
+    for count, message in ((2, "too few for 3 labels"), (214, "more than the 213 training rows")):
+        with pytest.raises(InputError, match=f"data.rows {count} .*{message}"):
+            split(tmp_path, rows, rows=count)
+    with pytest.raises(InputError, match=r"either data\.rows or data\.fraction"):
+        DataSettings.from_config("data", {"data.name": "sst", "data.rows": 9, "data.fraction": 0.5})
+
+
+def test_rows_that_were_trained_or_chosen_on_are_not_scored(tmp_path):
+    def row(number, side, topic="zoos"):
+        return {"text": f"text {number}", "topic": topic, "label": number % 2, "split": side}
+
+    rows = [row(n, "train") for n in range(10)] + [row(n, "dev") for n in range(9, 14)]
+    rows += [row(n, "test") for n in (0, 13, 20, 21)] + [row(1, "test", "trams")]
+    rows[-5]["text"] = "TEXT  0"
+    dataset = split(tmp_path, rows)
+    assert dataset.dev.column("text") == [f"text {n}" for n in range(10, 14)]
+    assert dataset.test.column("text") == ["text 20", "text 21", "text 1"]
+    assert any("2 of 5 test rows are in train or dev too" in note for note in dataset.notes)
+    kept = split(tmp_path, rows, keep_leaked=True)
+    assert (len(kept.dev), len(kept.test)) == (5, 5)
+    assert any("2 of 5 test rows have a text that is in train too" in note for note in kept.notes)
+    with pytest.raises(InputError, match=r"none is left to score.*data\.keep_leaked: true"):
+        split(tmp_path, rows[:-3])
 
 
 @pytest.mark.parametrize(

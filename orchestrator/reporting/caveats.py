@@ -1,0 +1,45 @@
+"""What must be said beside any score: its majority baseline, leaks, and who has not learnt."""
+
+from collections.abc import Iterator, Sequence
+
+from orchestrator.comparison.metrics import Metric
+from orchestrator.reporting.labels import Labels
+from orchestrator.reporting.table import Scale
+from orchestrator.reporting.wording import counted
+from orchestrator.summary import Summary
+from orchestrator.workspace.records import Cell
+
+NOT_LEARNT = "‡"
+
+
+def on_learning(summary: Summary) -> Iterator[str]:
+    if keys := summary.not_learnt(summary.run.keys_in_cells):
+        names = sorted(summary.states[key].trial.entry.name for key in keys)
+        yield (
+            f"Not learnt, with a dev macro-F1 no better than the majority baseline's: "
+            f"{len(keys):,} of {counted(len(summary.run.keys_in_cells), 'trial')} "
+            f"({'; '.join(names[:3])}{'; …' * (len(names) > 3)}). Such a trial is never chosen, "
+            "and supports no verdict on explanations. Try more epochs, another learning rate or "
+            "a smaller penalty."
+        )
+
+
+def marks_of(summary: Summary, cell: Cell, others: str = "") -> str:
+    """For a cell's figure: its other marks, and one if any of its trials has not learnt."""
+    return ",".join(filter(None, [others, NOT_LEARNT if summary.not_learnt(cell.keys) else ""]))
+
+
+def general_notes(
+    summary: Summary, labels: Labels, cells: Sequence[Cell], metrics: Sequence[Metric]
+) -> dict[str, str]:
+    """For a table of these cells' metrics."""
+    baselines = []
+    for metric in metrics:
+        values = sorted(filter(None, {summary.majority_of(cell, metric.name) for cell in cells}))
+        if values:
+            baselines.append(f"{metric.title} {' or '.join(map(Scale().number, values))}")
+    general = [f"Majority baseline: {'; '.join(baselines)}."] * bool(baselines) + labels.leaks
+    notes = {"": " ".join(general)} if general else {}
+    if metrics and any(summary.not_learnt(cell.keys) for cell in cells):
+        notes[NOT_LEARNT] = "Includes trials that did no better than the majority baseline on dev."
+    return notes

@@ -1,0 +1,59 @@
+"""Sweeps over a user's file, planned and run in this process."""
+
+import json
+import random
+
+import yaml
+
+from orchestrator import work
+from orchestrator.space import load_sweep
+from orchestrator.summary import Summary
+from orchestrator.workspace import Workspace, data
+from tests.support.plans import job_of, make_plan
+from tests.support.tables import save_lines
+from workloads.datasets.store import DataStore
+
+LSTM = {"kind": "lstm", "vectors": None, "embedding_size": 16, "hidden_size": 16}
+FILLER = ["tram", "park", "lane", "shop", "hill", "pier", "yard", "gate"]
+CUES = {"pro": "grand", "con": "grim", "spam": "casino"}
+
+
+def cued_rows(sizes, seed=0, cues=3):
+    """A row's label is told by one word, which it has several times."""
+    rng, rows = random.Random(seed), []
+    for label, size in sizes.items():
+        for _ in range(size):
+            words = rng.choices(FILLER, k=7) + [CUES[label]] * cues
+            rows.append({"text": " ".join(rng.sample(words, len(words))), "label": label})
+    return rng.sample(rows, len(rows))
+
+
+class OwnSweep:
+    def __init__(self, folder, rows, model=LSTM, **sections):
+        self.folder, self.workspace = folder, Workspace.open(folder / "runs")
+        save_lines(folder / "rows.jsonl", rows)
+        defaults = {"data": {"file": "rows.jsonl"}, "model": model}
+        (folder / "s.yaml").write_text(yaml.safe_dump({"defaults": defaults, **sections}))
+
+    def plan(self, *settings):
+        sweep = load_sweep(str(self.folder / "s.yaml"), None, settings)
+        return make_plan(sweep, self.workspace, DataStore(self.folder, download=False))
+
+    def run(self, *settings):
+        plan = self.plan(*settings)
+        self.workspace.create()
+        data.store(self.workspace, plan.splits, plan.pretrained.values())
+        self._record = self.workspace.record(plan.run)
+        for job in (job_of(self.workspace, state.trial.entry) for state in plan.pending):
+            assert work.train(job)
+            assert all(work.analyse(job, name) for name in job.missing_analyses())
+        return Summary.read(self.workspace, plan.run)
+
+    def run_as_the_first_release(self, *settings):
+        """With its defaults, and a record that lacks the settings which it did not have."""
+        summary = self.run("data.stratify=false", "train.ties=first", *settings)
+        record = self._record.read_json()
+        for trial in record["trials"]:
+            del trial["config"]["train.ties"]
+        self._record.write_bytes(json.dumps(record).encode())
+        return summary
