@@ -108,7 +108,7 @@ def conclude(plan: "Plan", workspace: "Workspace", *, dry_run: bool, as_json: bo
     if as_json:
         print_json(summary.document())
     asked_for = () if dry_run else (state.trial for state in plan.pending)
-    if not all(state.complete for state in workspace.states(asked_for)):
+    if plan.left_out or not all(state.complete for state in workspace.states(asked_for)):
         raise typer.Exit(FAILED)
 
 

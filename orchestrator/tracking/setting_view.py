@@ -10,6 +10,7 @@ import numpy as np
 
 from orchestrator.comparison.metrics import TEST_F1, Metric
 from orchestrator.keys import key_of
+from orchestrator.majority import Majority
 from orchestrator.tracking.charts import has_image_grid
 from orchestrator.tracking.view import Artifact, View, tags_of
 from orchestrator.workspace import Workspace
@@ -39,7 +40,9 @@ class SettingView:
         trials = (workspace.trial(entry) for entry in self.sweep.trials if entry.key in rest)
         states = complete | {state.trial.key: state for state in workspace.states(trials)}
         views = [
-            View(self.sweep, states[k], over=True) for k in self.keys if not states[k].untouched
+            View(self.sweep, states[k], Majority(workspace), over=True)
+            for k in self.keys
+            if not states[k].untouched
         ]
         return replace(self, trials=views or self.trials)
 

@@ -1,11 +1,12 @@
 """What a trial's MLflow run should show."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from orchestrator.keys import key_of
+from orchestrator.majority import Majority, has_learnt
 from orchestrator.storage import Location
 from orchestrator.workspace.records import SweepRun
 from orchestrator.workspace.steps import Status
@@ -15,6 +16,7 @@ PASSING_TAGS = frozenset({"xstance.error", "xstance.stopped_after"})
 """Those that a later state of the trial may not have."""
 SETTING_TAG = "xstance.setting"
 GRID_TAGS = "xstance.grid."
+_WITH_BASELINE = ("dev.macro_f1", "dev.accuracy", "test.macro_f1", "test.accuracy")
 
 
 class Artifact(NamedTuple):
@@ -27,6 +29,7 @@ class Artifact(NamedTuple):
 class View:
     sweep: SweepRun
     state: TrialState
+    majority: Majority
     over: bool  # whether the command that might go on with the trial has ended
 
     @property
@@ -39,7 +42,7 @@ class View:
         return self.state.trial.entry.setting if self.key in self.sweep.keys_in_cells else None
 
     def refreshed(self) -> "View":
-        return View(self.sweep, self.state.trial.state(), self.over)
+        return replace(self, state=self.state.trial.state())
 
     @cached_property
     def content(self) -> str:
@@ -58,8 +61,11 @@ class View:
         entry, results = self.state.trial.entry, self.state.results
         training, digests = results.get(TRAINING, {}), entry.data.digests if entry.data else {}
         errors = (f"{step}: {error}" for step, error in self.state.errors.items())
+        baseline = self.majority.scores(self.state)
         tags = {
             "setting": self.setting,
+            "learnt": {True: "yes", False: "no", None: None}[has_learnt(self.state, baseline)],
+            **{f"majority.{name}": round(baseline.get(name, 0), 4) for name in _WITH_BASELINE},
             "error": "; ".join(errors)[:5000],
             "stopped_after": entry.stopped_after,
             **{f"data.{split}.digest": digest for split, digest in digests.items()},

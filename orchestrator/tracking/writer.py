@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from orchestrator.keys import key_of
+from orchestrator.majority import Majority
 from orchestrator.storage import OnDisk
 from orchestrator.summary import MOST_TRIALS_UNASKED, Summary
 from orchestrator.tracking import charts, database, links, local_database, local_uri, study_runs
@@ -39,6 +40,7 @@ class _Runs(NamedTuple):
 class Writer:
     def __init__(self, workspace: Workspace, uri: str, watchdog: Watchdog) -> None:
         self._workspace = workspace
+        self._majority = Majority(workspace)
         self._uri = uri
         self._watchdog = watchdog
         self._inode: int | None = None
@@ -58,7 +60,7 @@ class Writer:
         states = self._workspace.states(
             trial for trial in started if not self._is_settled(trial, sweep)
         )
-        views = [View(sweep, state, over) for state in states]
+        views = [View(sweep, state, self._majority, over) for state in states]
         if over:
             deadline = time.monotonic() + _SECONDS_FOR_ORPHANS + self._workspace.root.lapse_seconds
             views = [_once_at_rest(view, deadline) for view in views]
@@ -91,7 +93,7 @@ class Writer:
         if not (trials := self._workspace.every_trial(name)):
             return
         runs = self._runs(trials[0][0])
-        latest = (View(sweep, trial.state(), over=True) for sweep, trial in trials)
+        latest = (View(sweep, trial.state(), self._majority, over=True) for sweep, trial in trials)
         written = self._update_trials(runs, latest, check_artifacts=True)
         begun = {key for key, view in written.items() if not view.state.untouched}
         with self._turn():
@@ -103,7 +105,7 @@ class Writer:
             if not new and sweep.grid in grids_done:
                 continue
             states = self._workspace.states(map(self._workspace.trial, entries))
-            views = {state.trial.key: View(sweep, state, over=True) for state in states}
+            views = {s.trial.key: View(sweep, s, self._majority, over=True) for s in states}
             settings = list(SettingView.all(sweep, views, over=True))
             self._update_settings(runs, (s for s in settings if s.id in new), check_artifacts=True)
             self._fill_grid(runs, sweep, views.values(), settings)
