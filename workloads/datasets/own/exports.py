@@ -15,8 +15,8 @@ NOT_ANNOTATED = "a task that nobody has annotated is left out"
 
 _HOLDING_SPANS = ("label", "labels", "entities")
 _ONE_OF_SEVERAL = (
-    "of several annotations, only the ground truth or else the last is read; "
-    "xstance data oracle combines them"
+    "of several annotations, only the ground truth is read, or else the last with the commonest "
+    "label; xstance data oracle combines them"
 )
 _PRODIGY = frozenset({"_task_hash", "_input_hash", "_view_id", "_session_id", "_annotator_id"})
 _ANSWERS = ("accept", "reject", "ignore")
@@ -60,8 +60,7 @@ class Export:
         else:
             if len(annotations) > 1:
                 self.remarks.add(where, _ONE_OF_SEVERAL)
-            chosen = max(reversed(annotations), key=lambda each: bool(each.get("ground_truth")))
-            made = self._made(chosen, data, "label")
+            made = self._made(_foremost(annotations), data, "label")
             if "label" in data and "label" not in made and not self.named.get("label"):
                 self.remarks.add(
                     where, "no label was chosen, so the one in the task's data is read"
@@ -177,3 +176,13 @@ def _spans_apart_from_labels(fields: Fields) -> Fields:
             others = {key: each for key, each in fields.items() if key != name}
             fields = others if others.get("rationale") else others | {"rationale": value}
     return fields
+
+
+def _foremost(annotations: list[Fields]) -> Fields:
+    """The ground truth, or else the last of those that most workers agree with."""
+    given = [_answers(each) for each in annotations]
+
+    def rank(each: Fields) -> tuple[bool, int]:
+        return bool(each.get("ground_truth")), given.count(_answers(each))
+
+    return max(reversed(annotations), key=rank)

@@ -119,3 +119,15 @@ def test_prodigys_reject_is_a_label_only_where_one_label_was_asked_about(file, o
     ]
     assert [each.label for each in read(save_lines(file, rows))[0]] == labels
     assert [each.label for each in read(file, columns__label="answer")[0]] == ["accept", "reject"]
+
+
+@pytest.mark.parametrize(
+    ("votes", "truth", "label"), [("aab", None, "a"), ("ab", None, "b"), ("baa", 0, "b")]
+)
+def test_of_several_annotations_the_ground_truth_or_the_majority_counts(file, votes, truth, label):
+    annotations = [
+        {"result": [{"from_name": "q", "value": {"choices": [vote]}}], "ground_truth": n == truth}
+        for n, vote in enumerate(votes)
+    ]
+    examples, _ = read(save_lines(file, [{"data": {"text": "Trams"}, "annotations": annotations}]))
+    assert examples.column("label") == [label]
