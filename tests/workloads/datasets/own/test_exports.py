@@ -130,4 +130,4 @@ def test_of_several_annotations_the_ground_truth_or_the_majority_counts(file, vo
         for n, vote in enumerate(votes)
     ]
     examples, _ = read(save_lines(file, [{"data": {"text": "Trams"}, "annotations": annotations}]))
-    assert examples.column("label") == [label]
+    assert [each.label for each in examples] == [label]
