@@ -3,61 +3,54 @@
 from contextlib import suppress
 from functools import lru_cache
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from orchestrator.workspace import Workspace
-from orchestrator.workspace.records import EXTRA, SCORES
+from orchestrator.workspace.records import SCORES, AnalysisEntry
 from orchestrator.workspace.trials import TrialState
-from workloads.examples import Indices, Split
-from workloads.metrics import Metrics, macro_f1, prefixed
 
 DEV_F1 = "dev.macro_f1"
 
 
 class Majority:
-    """It takes each set's own commonest label, so no model of one class does better."""
-
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._of_split = lru_cache(None)(self._read)
+        self._of_table = lru_cache(None)(self._read)
 
-    def scores(self, state: TrialState) -> Metrics:
+    def scores(self, state: TrialState) -> dict[str, float]:
         """Under the names of the trial's own scores."""
-        entry, found = state.trial.entry, Metrics()
-        if entry.data and SCORES in state.results:
-            digests = {split: entry.data.digests[split] for split in ("dev", "test")}
-            digests |= {
-                f"{EXTRA}.{a.extra.name}": a.extra.digest for a in entry.analyses if a.extra
-            }
-            for prefix, digest in digests.items():
-                found |= prefixed(prefix, self._of_split(digest))
+        found: dict[str, float] = {}
+        for entry in state.trial.entry.analyses:
+            if entry.analysis == SCORES and (result := state.results.get(entry.name)):
+                found |= result.get("majority") or self._from_labels(state, entry)
         return {name: value for name, value in found.items() if name in state.metrics}
 
-    def _read(self, digest: str) -> Metrics:
+    def _from_labels(self, state: TrialState, entry: AnalysisEntry) -> dict[str, float]:
+        """For scores that the first release stored, which lack it."""
+        data = state.trial.entry.data
+        digests = {"test": entry.extra.digest} if entry.extra else data.digests if data else {}
+        return {
+            entry.metric(f"{side}.{name}"): value
+            for side in digests.keys() & {"dev", "test"}
+            for name, value in self._of_table(digests[side]).items()
+        }
+
+    def _read(self, digest: str) -> dict[str, float]:
+        import pyarrow as pa  # which `status` otherwise does without
+        import pyarrow.parquet as pq
+
+        from workloads.examples import Split
+        from workloads.metrics import majority_scores
+
         with (
             suppress(FileNotFoundError, pa.ArrowInvalid),  # the next run of the sweep mends it
             self._workspace.table_file(digest).open() as file,
         ):
-            split = Split(pq.ParquetFile(file).read(["label", "tags"]))
-            gold = np.unique(split.column("label"), return_inverse=True)[1]
-            metrics = _constant_scores(gold)
-            for tag, rows in split.by_tag().items():
-                metrics |= prefixed(tag, _constant_scores(gold[rows]))
-            return metrics
+            return majority_scores(Split(pq.ParquetFile(file).read(["label", "tags"])))
         return {}
 
 
-def has_learnt(state: TrialState, majority: Metrics) -> bool | None:
+def has_learnt(state: TrialState, majority: dict[str, float]) -> bool | None:
     """Whether its macro-F1 on dev beats the baseline's. None until it is scored."""
     if DEV_F1 not in majority:
         return None
     # A dev set of one class cannot be beaten, and says nothing.
     return majority[DEV_F1] == 1 or state.metrics[DEV_F1] > majority[DEV_F1] + 1e-9
-
-
-def _constant_scores(gold: Indices) -> Metrics:
-    counts = np.bincount(gold)
-    f1 = macro_f1(gold, np.full_like(gold, counts.argmax()))
-    return {"macro_f1": f1, "accuracy": float(counts.max() / len(gold)), "roc_auc": 0.5}

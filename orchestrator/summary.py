@@ -11,7 +11,6 @@ from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import Cell, SweepRun, TrialEntry
 from orchestrator.workspace.steps import Status
 from orchestrator.workspace.trials import TRAINING, TrialState
-from workloads.metrics import Metrics
 
 MOST_TRIALS_UNASKED = 300
 """A larger sweep is compared and reported only on request, so that `sweep` stays quick."""
@@ -33,7 +32,7 @@ class Spread(NamedTuple):
 class Summary:
     run: SweepRun
     states: dict[str, TrialState]  # by key
-    majority: dict[str, Metrics]  # the baseline's scores, by key
+    majority: dict[str, dict[str, float]]  # the baseline's scores, by key
 
     @classmethod
     def read(cls, workspace: Workspace, run: SweepRun) -> Self:

@@ -11,7 +11,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from workloads.examples import Indices
+from workloads.examples import Indices, Split
 
 Metrics = dict[str, float]
 
@@ -31,6 +31,21 @@ def f1_by_class(gold: Indices, predicted: Indices, gold_classes: bool = False) -
     hits = np.bincount(gold[gold == predicted], minlength=len(occurrences))
     classes = np.unique(gold) if gold_classes else np.flatnonzero(occurrences)
     return {int(c): float(2 * hits[c] / occurrences[c]) for c in classes}
+
+
+def majority_scores(split: Split) -> Metrics:
+    """Of always giving the label that is commonest in the split, or in each of its slices."""
+
+    def scores(gold: Indices) -> Metrics:
+        counts = np.bincount(gold)
+        f1 = macro_f1(gold, np.full_like(gold, counts.argmax()))
+        return {"macro_f1": f1, "accuracy": float(counts.max() / len(gold)), "roc_auc": 0.5}
+
+    gold = np.unique(split.column("label"), return_inverse=True)[1]
+    metrics = scores(gold)
+    for tag, rows in split.by_tag().items():
+        metrics |= prefixed(tag, scores(gold[rows]))
+    return metrics
 
 
 def cross_entropy(gold: Indices, probabilities: NDArray[np.float32]) -> float:

@@ -55,7 +55,8 @@ def _on_explaining(workspace: Workspace, summary: Summary) -> Iterator[str]:
 
 def _command(name: str, workspace: Workspace, run: SweepRun) -> str:
     options = ["--profile", run.profile] if run.profile else []
-    return shlex.join(["xstance", name, run.name, *options, *_workspace_option(workspace)])
+    sweep = workspace.argument_for(run)
+    return shlex.join(["xstance", name, sweep, *options, *_workspace_option(workspace)])
 
 
 def _workspace_option(workspace: Workspace) -> list[str]:

@@ -17,7 +17,7 @@ from orchestrator.cli.options import (
     ProfileOption,
 )
 from orchestrator.cli.terminal import print_json, stdout
-from workloads.errors import InputError, unknown
+from workloads.errors import InputError, NotAtHandError, unknown
 from workloads.files import is_address
 
 
@@ -69,10 +69,8 @@ def fetch(
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Download and verify what is missing, so that sweeps then need no internet."""
-    from orchestrator.cli.downloads import download_bars
-    from workloads.datasets import DATASETS, DataSettings
-    from workloads.datasets.store import DataStore
-    from workloads.models.lstm.vectors import NAMED_VECTORS, locate_vectors, read_vectors
+    from workloads.datasets import DATASETS
+    from workloads.models.lstm.vectors import NAMED_VECTORS
     from workloads.models.transformer.hub import locate_encoder
 
     if not (sweep or (names and not profile and not overrides)):
@@ -83,23 +81,41 @@ def fetch(
     for name in names:
         if name not in DATASETS | NAMED_VECTORS:
             raise InputError(unknown("data set", name, DATASETS | NAMED_VECTORS))
+    missing = []
     for name in names:
-        with download_bars() as observer:
-            store = DataStore(data_dir.expanduser(), observer=observer)
-            if name in NAMED_VECTORS:
-                file = locate_vectors(name, store)
-                width = read_vectors(file, []).shape[1]
-                stdout().print(f"{name} is ready in {file.path}: {width} wide.")
-                continue
-            dataset = store.load(DataSettings(name=name))
-        sizes = ", ".join(f"{len(rows):,} {split}" for split, rows in dataset.splits.items())
-        place = f" in {store.folder(name)}" if store.folder(name).exists() else ""
-        stdout().print(f"{name} is ready{place}: {sizes}.\nCredit: {DATASETS[name].credit}.")
-        for note in dataset.notes:
-            stdout().print(note, style="yellow")
+        try:
+            _fetch(name, data_dir.expanduser())
+        except NotAtHandError as error:  # the others may still be had
+            missing.append(str(error))
     for name in filterfalse(is_address, needed["model.encoder"]):
-        folder = locate_encoder(name, code=bool(needed["model.trust_remote_code"]))
-        stdout().print(f"{name} is ready in {folder}.")
+        try:
+            folder = locate_encoder(name, code=bool(needed["model.trust_remote_code"]))
+            stdout().print(f"{name} is ready in {folder}.")
+        except NotAtHandError as error:
+            missing.append(str(error))
+    if missing:
+        raise NotAtHandError("\n".join(dict.fromkeys(missing)))
+
+
+def _fetch(name: str, data_dir: Path) -> None:
+    from orchestrator.cli.downloads import download_bars
+    from workloads.datasets import DATASETS, DataSettings
+    from workloads.datasets.store import DataStore
+    from workloads.models.lstm.vectors import NAMED_VECTORS, locate_vectors, read_vectors
+
+    with download_bars() as observer:
+        store = DataStore(data_dir, observer=observer)
+        if name in NAMED_VECTORS:
+            file = locate_vectors(name, store)
+            width = read_vectors(file, []).shape[1]
+            stdout().print(f"{name} is ready in {file.path}: {width} wide.")
+            return
+        dataset = store.load(DataSettings(name=name))
+    sizes = ", ".join(f"{len(rows):,} {split}" for split, rows in dataset.splits.items())
+    place = f" in {store.folder(name)}" if store.folder(name).exists() else ""
+    stdout().print(f"{name} is ready{place}: {sizes}.\nCredit: {DATASETS[name].credit}.")
+    for note in dataset.notes:
+        stdout().print(note, style="yellow")
 
 
 def _named_in(sweep: str, profile: str | None, overrides: list[str]) -> dict[str, list[str]]:

@@ -1,13 +1,16 @@
 """What must be said beside any score: its majority baseline, leaks, and who has not learnt."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from orchestrator.comparison.metrics import Metric
-from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.table import Scale
 from orchestrator.reporting.wording import counted
 from orchestrator.summary import Summary
 from orchestrator.workspace.records import Cell
+
+if TYPE_CHECKING:  # `status` does without them, and the libraries that they load
+    from orchestrator.comparison.metrics import Metric
+    from orchestrator.reporting.labels import Labels
 
 NOT_LEARNT = "‡"
 
@@ -30,7 +33,7 @@ def marks_of(summary: Summary, cell: Cell, others: str = "") -> str:
 
 
 def general_notes(
-    summary: Summary, labels: Labels, cells: Sequence[Cell], metrics: Sequence[Metric]
+    summary: Summary, labels: "Labels", cells: Sequence[Cell], metrics: Sequence["Metric"]
 ) -> dict[str, str]:
     """For a table of these cells' metrics."""
     baselines = []

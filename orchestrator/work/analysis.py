@@ -61,6 +61,7 @@ def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
     result = {
         "metrics": {entry.metric(name): value for name, value in findings.metrics.items()},
         "headline": list(map(entry.metric, findings.headline)),
+        "majority": {entry.metric(name): value for name, value in findings.majority.items()},
         "settings": entry.settings,
         "gold_classes": gold_classes,
     }

@@ -118,6 +118,7 @@ def test_it_is_compared_reported_and_put_in_mlflow(recorded, folder, mlflow_runs
         printed, then = json.loads(xstance(folder, *command, "--json").stdout), recorded(name)
         if name == "comparison":  # no trial of it has learnt, and a λ was chosen all the same
             assert printed["choices"] == []
+            assert printed["comparisons"][0]["majority"] > 0
             then |= {"choices": [], "notes": [printed["notes"][0], *then["notes"]]}
             assert printed["notes"][0].startswith("Not learnt")
         assert holds(printed, then, within=0.02)  # NumPy may change its random draws

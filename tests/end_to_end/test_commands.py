@@ -59,6 +59,12 @@ def test_fetch_takes_files_that_are_in_place(tmp_path):
     assert not (tmp_path / "refused.log").exists()
 
 
+def test_fetch_goes_on_past_what_cannot_be_had(tmp_path):
+    printed = xstance(tmp_path, "data", "fetch", "cnn", "sample", expected=2)
+    assert "sample is ready" in printed.stdout
+    assert "cnn.tar.gz" in printed.stderr
+
+
 def test_status_and_ui_explain_an_empty_workspace(tmp_path):
     assert "no sweep has been run" in xstance(tmp_path, "status", expected=2).stderr
     assert "run a sweep first" in xstance(tmp_path, "ui", expected=2).stderr

@@ -33,6 +33,8 @@ class Findings:
     """The few metrics that a summary shows, where they are defined."""
     tables: dict[str, pa.Table] = field(default_factory=dict)
     figures: dict[str, "Figure"] = field(default_factory=dict)
+    majority: Metrics = field(default_factory=dict)
+    """What always giving the commonest label would score, where a metric has such a baseline."""
 
 
 class Analysis(Settings, ABC):

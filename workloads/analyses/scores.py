@@ -19,7 +19,7 @@ from workloads.attributions.base import Method
 from workloads.batching import Part
 from workloads.examples import Dataset, Split
 from workloads.inference import predict
-from workloads.metrics import Metrics, classification_metrics, prefixed
+from workloads.metrics import Metrics, classification_metrics, majority_scores, prefixed
 from workloads.rationales import Targets
 
 _BY_SHOT = ["test.zero_shot.macro_f1", "test.few_shot.macro_f1"]
@@ -59,7 +59,11 @@ class Scores(Analysis):
                 examples.append(by_example(rows, [loss]))
         tables |= {"examples": pa.concat_tables(examples)} if examples else {}
         rest = _BY_SHOT if metrics.keys() & _BY_SHOT else ["test.accuracy"]
-        return Findings(metrics, ["dev.macro_f1", "test.macro_f1", *rest], tables)
+        majority = Metrics()
+        for name, split in self._splits(subject.dataset).items():
+            majority |= prefixed(name, majority_scores(split))
+        headline = ["dev.macro_f1", "test.macro_f1", *rest]
+        return Findings(metrics, headline, tables, majority=majority)
 
     def _splits(self, dataset: Dataset) -> dict[str, Split]:
         return ({"dev": dataset.dev} if self.dev else {}) | {"test": dataset.test}

@@ -173,7 +173,7 @@ def _read(name: str, config: Mapping[str, Any]) -> ExtraTest | None:
     if bool(own.get(f"{where}.name")) == bool(own.get(f"{where}.file")):
         raise InputError(f"{where} needs either a file or the name of a data set")
     try:
-        mapped = {key.split(".", 3)[3]: as_label(value) for key, value in labels.items()}
+        mapped = {as_label(key.split(".", 3)[3]): as_label(to) for key, to in labels.items()}
     except RowError as error:
         raise InputError(f"{where}.labels: {error}") from None
     if any(is_number(theirs) or means_no_value(theirs) for theirs in mapped):
