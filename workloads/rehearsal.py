@@ -141,9 +141,10 @@ def _time(warmed_up: Callable[[], object]) -> float:
 def _saved_storages() -> Iterator[dict[int, int]]:
     """The size of everything that autograd keeps for the backward pass, by address."""
     sizes: dict[int, int] = {}
+    held = []  # so that no address is used twice
 
     def note(tensor: Tensor) -> Tensor:
-        storage = tensor.untyped_storage()
+        held.append(storage := tensor.untyped_storage())
         sizes[storage.data_ptr()] = storage.nbytes()
         return tensor.detach()
 

@@ -63,7 +63,8 @@ def test_metrics_follow_from_the_saved_examples(swept):
 def test_only_the_kept_weights_remain(swept):
     for trial in swept.trials:
         folder = swept.folder / trial["path"]
-        assert list(folder.rglob("*.safetensors")) == [folder / "model" / "weights.safetensors"]
+        kept = {folder / "model" / f"{name}.safetensors" for name in ("weights", "dev")}
+        assert set(folder.rglob("*.safetensors")) == kept
         history = json.loads((folder / "history.json").read_text())
         best = max(epoch["metrics"]["dev.macro_f1"] for epoch in history)
         assert trial["metrics"]["dev.macro_f1"] == pytest.approx(best)

@@ -180,10 +180,10 @@ def test_a_rehearsal_reports_rationales_that_cutting_loses(make_spec, sample):
     def notes(spec):
         return rehearse([spec], spec.model.build(sample), sample).notes
 
-    assert notes(make_spec()) == ()
-    assert (
-        "of 133 train rationales mark nothing" in notes(make_spec({"model.max_text_tokens": 3}))[0]
-    )
+    assert notes(make_spec({"model.max_topic_tokens": 40})) == ()
+    cut = " ".join(notes(make_spec({"model.max_text_tokens": 3})))
+    assert "396 of 396 texts are cut" in cut
+    assert "of 133 train rationales mark nothing" in cut
 
 
 @pytest.mark.parametrize("kind", ["transformer", "bert-joint", "lstm"])

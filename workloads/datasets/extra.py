@@ -176,6 +176,6 @@ def _read(name: str, config: Mapping[str, Any]) -> ExtraTest | None:
         mapped = {as_label(key.split(".", 3)[3]): as_label(to) for key, to in labels.items()}
     except RowError as error:
         raise InputError(f"{where}.labels: {error}") from None
-    if any(is_number(theirs) or means_no_value(theirs) for theirs in mapped):
+    if own.get(f"{where}.file") and any(is_number(each) or means_no_value(each) for each in mapped):
         own.setdefault(f"{where}.keep_labels", True)  # the map says that these are classes
     return ExtraTest(name, DataSettings.from_config(where, own), mapped)
