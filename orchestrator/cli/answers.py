@@ -61,7 +61,7 @@ def compare(
     for table in tables:
         console.print(terminal.for_the_terminal(table))
         for mark, note in table.notes.items():
-            console.print(f"{mark} {note}", style="dim")
+            console.print(f"{mark} {note}".strip(), style="dim")
         console.print()
     for line in [
         *verdicts.sentences(),

@@ -221,7 +221,8 @@ def notes_on_marks(tests: Sequence[Comparison], labels: Labels) -> dict[str, str
 
 def entries_of_a_test(test: Comparison, scale: Scale) -> Row:
     """Under `TEST_COLUMNS`."""
-    verdict = Entry(test.verdict, strong=test.verdict in MARKS)
+    why = " that have learnt" if test.not_learnt and test.verdict == Verdict.TOO_FEW else ""
+    verdict = Entry(test.verdict + why, strong=test.verdict in MARKS)
     return [_difference(test, scale), interval(test.interval, scale), p_value(test.p), verdict]
 
 
