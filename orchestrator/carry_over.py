@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from orchestrator.workspace import Workspace
-from orchestrator.workspace.records import AnalysisEntry, TrialEntry
+from orchestrator.workspace.records import SCORES, AnalysisEntry, ExtraEntry, TrialEntry
 from orchestrator.workspace.trials import TrialFolder
 from workloads.datasets import LIKE_VAST, DataSettings
 from workloads.datasets.checkup import Reader
@@ -160,6 +160,13 @@ def classes_stand(folder: TrialFolder, entry: AnalysisEntry, dataset: Dataset) -
             if not set(predicted) <= set(part["label"].to_pylist()):
                 return False
     return True
+
+
+def unchecked_for_leaks(folder: TrialFolder, analyses: Iterable[AnalysisEntry]) -> set[ExtraEntry]:
+    """The extra test sets that the first release scored, whose results lack a field."""
+    scored = (each for each in analyses if each.analysis == SCORES)
+    results = ((each.extra, folder.analysis(each).result()) for each in scored if each.extra)
+    return {extra for extra, result in results if result and "gold_classes" not in result}
 
 
 def _has_corrected_defaults(spec: TrialSpec) -> bool:

@@ -7,7 +7,7 @@ from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SCORES, AnalysisEntry
 from orchestrator.workspace.trials import TrialState
 
-DEV_F1 = "dev.macro_f1"
+_ROUNDING = 1e-9
 
 
 class Majority:
@@ -49,8 +49,12 @@ class Majority:
 
 
 def has_learnt(state: TrialState, majority: dict[str, float]) -> bool | None:
-    """Whether its macro-F1 on dev beats the baseline's. None until it is scored."""
-    if DEV_F1 not in majority:
+    """Whether it beats both the baseline and guessing, on dev. None until it is scored."""
+    if "dev.macro_f1" not in majority:
         return None
-    # A dev set of one class cannot be beaten, and says nothing.
-    return majority[DEV_F1] == 1 or state.metrics[DEV_F1] > majority[DEV_F1] + 1e-9
+    side = "dev" if majority["dev.accuracy"] < 1 else "test"  # one class cannot be beaten
+    f1, accuracy = (state.metrics[f"{side}.{name}"] for name in ("macro_f1", "accuracy"))
+    least, share = majority[f"{side}.macro_f1"], majority[f"{side}.accuracy"]
+    # The baseline's macro-F1 is 2s / (1 + s) / classes, and guesses can expect up to 1 / classes.
+    chance = least * (1 + share) / (2 * share)
+    return share == 1 or f1 > (least if accuracy > share + _ROUNDING else chance) + _ROUNDING

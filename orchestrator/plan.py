@@ -1,7 +1,7 @@
 """From a sweep's specs to keys, and from keys to what the workspace still lacks."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -9,11 +9,11 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from orchestrator.analysis_plan import choose, with_added
-from orchestrator.carry_over import CarryOver
+from orchestrator.carry_over import CarryOver, unchecked_for_leaks
 from orchestrator.keys import canonical, key_of
 from orchestrator.space import Sweep
 from orchestrator.workspace import Workspace
-from orchestrator.workspace.data import describe
+from orchestrator.workspace.data import describe, load_split
 from orchestrator.workspace.records import (
     Cell,
     PretrainedEntry,
@@ -22,7 +22,8 @@ from orchestrator.workspace.records import (
 )
 from orchestrator.workspace.trials import TrialState, Work
 from workloads.datasets import DataSettings
-from workloads.datasets.extra import ExtraTests
+from workloads.datasets.extra import ExtraTests, without_leaks
+from workloads.datasets.overlaps import Signed
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError, NotAtHandError
 from workloads.examples import Dataset, Split
@@ -122,7 +123,7 @@ class Planner:
                 for values, keys in cells.items()
             ),
             trials=tuple(entries.values()),
-            notes=tuple(dict.fromkeys(self._notes(left_out))),
+            notes=tuple(dict.fromkeys([*self._notes(left_out), *self._on_added_tests(states)])),
             overrides=sweep.overrides,
             options=sweep.options,
         )
@@ -208,6 +209,20 @@ class Planner:
                     self._unavailable.add(spec.data)
                 self._absent.append(str(error))
         return self._datasets.get(spec.data), self._pretrained.get(footprint)
+
+    def _on_added_tests(self, states: Iterable[TrialState]) -> Iterator[str]:
+        """Of leaks in the sets that the first release's `analyze` added, which only it can mend."""
+        added = {
+            (test, self._specs[state.trial.key].data.whole())
+            for state in states
+            for test in unchecked_for_leaks(state.trial.folder, state.trial.entry.analyses)
+            if test.name not in self.sweep.extra_tests
+        }
+        for test, settings in added:
+            whole, rows = self._store.load(settings), load_split(self.workspace, test.digest)
+            seen = [Signed.of(whole.train), Signed.of(whole.dev)]
+            for note in without_leaks(test.name, rows, seen, keep=True)[1]:
+                yield f"{note} The next xstance analyze scores that set without them."
 
     def _notes(self, left_out: int) -> Iterator[str]:
         for dataset in self._datasets.values():

@@ -13,13 +13,14 @@ if TYPE_CHECKING:  # `status` does without them, and the libraries that they loa
     from orchestrator.reporting.labels import Labels
 
 NOT_LEARNT = "‡"
+SOME_NOT_LEARNT = "Includes trials that have not learnt, being no better than the majority baseline"
 
 
 def on_learning(summary: Summary) -> Iterator[str]:
     if keys := summary.not_learnt(summary.run.keys_in_cells):
         names = sorted(summary.states[key].trial.entry.name for key in keys)
         yield (
-            f"Not learnt, with a dev macro-F1 no better than the majority baseline's: "
+            f"Not learnt, as no better on dev than the majority baseline or guessing: "
             f"{len(keys):,} of {counted(len(summary.run.keys_in_cells), 'trial')} "
             f"({'; '.join(names[:3])}{'; …' * (len(names) > 3)}). Such a trial is never chosen, "
             "and supports no verdict on explanations. Try more epochs, another learning rate or "
@@ -44,5 +45,5 @@ def general_notes(
     general = [f"Majority baseline: {'; '.join(baselines)}."] * bool(baselines) + labels.leaks
     notes = {"": " ".join(general)} if general else {}
     if metrics and any(summary.not_learnt(cell.keys) for cell in cells):
-        notes[NOT_LEARNT] = "Includes trials that did no better than the majority baseline on dev."
+        notes[NOT_LEARNT] = f"{SOME_NOT_LEARNT}."
     return notes

@@ -146,13 +146,13 @@ class CellSearch:
         return self._planner.entry(TrialSpec.from_config(self._configs[0] | point), analysed=False)
 
     def _best(self) -> list[Config]:
-        """Of those that ran to the end: by having learnt, then by score, then the earlier."""
+        """Of those that ran to the end: by score, then the earlier."""
         if not self.over:
             return []
         finished = [(n, d) for n, d in enumerate(self._drawn) if d.curve and not d.stopped]
         ranked: dict[str | None, Config] = {}
-        finished.sort(key=lambda each: (self._has_not_learnt(each[0]), -each[1].curve[-1]))
-        for number, draw in finished:
+        learnt = [(n, draw) for n, draw in finished if not self._has_not_learnt(n)]
+        for number, draw in sorted(learnt or finished, key=lambda each: -each[1].curve[-1]):
             ranked.setdefault(self.entry(number).key, draw.point)
         return list(ranked.values())[: self._settings.confirm]
 

@@ -84,6 +84,9 @@ class SettingView:
         """A metric has an n of its own once that has differed from the setting's."""
         n = len(self.samples.get(TEST_F1, ()))
         metrics = {"n": n} | self.first.swept_numbers
+        not_learnt = sum(each.tags.get("xstance.learnt") == "no" for each in self.trials)
+        if not_learnt or "not_learnt" in held:
+            metrics["not_learnt"] = not_learnt
         for name, values in self.samples.items():
             metrics[name] = float(np.mean(values))
             if len(values) > 1:

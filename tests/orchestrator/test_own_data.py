@@ -1,18 +1,24 @@
 """Ordinary data and ordinary mistakes, with nothing set: the figures must be right."""
 
+from types import SimpleNamespace
+
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import f1_score
 
 from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Metric
 from orchestrator.forecast import Rehearsals
+from orchestrator.majority import has_learnt
 from orchestrator.plan import Planner
+from orchestrator.reanalysis import plan_analyses, remember_added
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.report import results
 from orchestrator.reporting.verdicts import Verdicts
 from orchestrator.resources import this_machine
 from orchestrator.space import load_sweep
+from orchestrator.space.recorded import recorded_sweep
 from orchestrator.workspace import Workspace
 from tests.support.own_data import FILLER, LSTM, OwnSweep, cued_rows
 from tests.support.tables import save_lines
@@ -20,7 +26,8 @@ from workloads.analyses import scores
 from workloads.batching import Part
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError, NotAtHandError
-from workloads.examples import Example
+from workloads.examples import Example, Split
+from workloads.metrics import majority_scores, prefixed
 from workloads.spec import TrialSpec
 
 EVEN = {"pro": 100, "con": 100}
@@ -102,6 +109,66 @@ def test_an_extra_test_set_loses_the_rows_that_were_trained_on(tmp_path):
     save_lines(tmp_path / "seen.jsonl", [{"text": e.text, "label": e.label} for e in trained])
     with pytest.raises(InputError, match=r"none is left.*extra_tests\.seen\.keep_leaked"):
         sweep.plan(f"extra_tests.seen={tmp_path / 'seen.jsonl'}")
+
+
+def test_a_set_that_the_first_release_added_loses_its_leaks_at_the_next_analysis(tmp_path):
+    sweep = OwnSweep(tmp_path, cued_rows(EVEN))
+    again = (
+        f"extra_tests.again.file={tmp_path / 'rows.jsonl'}",
+        "extra_tests.again.keep_leaked=true",
+    )
+
+    def analyze(run, names, settings):
+        asked = recorded_sweep("s", run, names, settings)
+        plan, _ = plan_analyses(asked, run, sweep.workspace, DataStore(tmp_path))
+        remember_added(plan, sweep.workspace)
+        return sweep.carry_out(plan)
+
+    def rows_scored(summary):
+        return pq.read_table(
+            only(summary).file("scores-on-again", "predictions.parquet").local_copy()
+        )
+
+    summary = analyze(sweep.run("train.epochs=1").run, [], again)
+    assert len(rows_scored(analyze(summary.run, ["conicity"], []))) == 200  # as was asked for
+    for path in tmp_path.glob("runs/trials/*/analyses/scores-*/result.json"):
+        path.write_text(path.read_text().replace('"gold_classes"', '"other"'))
+    summary = sweep.run("train.epochs=1")
+    assert "170 of 200 rows of extra_tests.again are in train" in summary.run.notes[-1]
+    summary = analyze(summary.run, ["conicity"], [])
+    assert len(rows_scored(summary)) == 30
+    assert ["are left out" in note for note in summary.run.notes if "again" in note] == [True]
+    assert len(rows_scored(sweep.run("train.epochs=1"))) == 30
+
+
+def test_an_extra_test_set_is_checked_as_the_data_is(tmp_path):
+    rows = [row | {"topic": "trams"} for row in cued_rows(EVEN)]
+    sweep = OwnSweep(tmp_path, rows)
+    other = save_lines(tmp_path / "x.jsonl", [row | {"topic": "the trams"} for row in rows])
+    notes = sweep.plan(f"extra_tests.x={other}").run.notes
+    assert any("170 of 200 rows of extra_tests.x have a text of train" in each for each in notes)
+    save_lines(other, [row | {"topic": row["label"][::-1]} for row in rows])
+    with pytest.raises(InputError, match=r"gives the label away.*extra_tests\.x\.columns\.topic"):
+        sweep.plan(f"extra_tests.x={other}")
+
+
+@pytest.mark.parametrize(
+    ("gold", "predicted", "learnt"),
+    [
+        ("aaabbbccc", "aaaaaaaaa", False),
+        ("aaabbbccc", "abcabcabc", False),  # twice the baseline's macro-F1, by guessing
+        ("aaabbbccc", "aaabaaaaa", True),
+        ("aaaaaaaab", "aaaaaabbb", True),  # less accurate than the baseline, and yet of use
+        ("aaaaaaaab", "aaaaaaaba", False),
+    ],
+)
+def test_a_trial_has_learnt_if_it_beats_the_baseline_and_guessing(gold, predicted, learnt):
+    split = Split.of(Example(str(n), "text", label) for n, label in enumerate(gold))
+    gold, predicted = list(gold), list(predicted)
+    f1 = f1_score(gold, predicted, average="macro")
+    scored = {"dev.macro_f1": f1, "dev.accuracy": np.mean(np.equal(gold, predicted))}
+    majority = prefixed("dev", majority_scores(split))
+    assert has_learnt(SimpleNamespace(metrics=scored), majority) == learnt
 
 
 def test_leaks_that_are_kept_are_said_beside_every_verdict_and_table(tmp_path):

@@ -40,7 +40,9 @@ class OwnSweep:
         return make_plan(sweep, self.workspace, DataStore(self.folder, download=False))
 
     def run(self, *settings):
-        plan = self.plan(*settings)
+        return self.carry_out(self.plan(*settings))
+
+    def carry_out(self, plan):
         self.workspace.create()
         data.store(self.workspace, plan.splits, plan.pretrained.values())
         self._record = self.workspace.record(plan.run)

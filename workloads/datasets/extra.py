@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,6 +15,7 @@ from workloads.datasets.overlaps import Signed, leaked_rows, unseen
 from workloads.datasets.own.cells import as_label, is_number, means_no_value
 from workloads.datasets.own.records import Remarks, RowError
 from workloads.datasets.own.table import Table
+from workloads.datasets.own.topics import settle_topics
 from workloads.datasets.paths import absolute
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError, NotAtHandError, brief, unknown
@@ -47,6 +49,7 @@ class ExtraTest(NamedTuple):
             )
         try:
             table = Table.read(path, self.source, remarks)
+            settle_topics([table], remarks)
         except InputError as error:
             raise InputError(_ADVICE.sub(f" {SECTION}.{self.name}.", str(error))) from None
         rows = table.by_side().get("test", table.examples)
@@ -57,7 +60,10 @@ class ExtraTest(NamedTuple):
         where, ours = f"{SECTION}.{self.name}", {each.casefold(): each for each in dataset.labels}
         given = {theirs.casefold(): label for theirs, label in self.labels.items()}
         if dataset.paired and not rows.paired:
-            raise InputError(f"{where}: no row has a topic, though the training rows do")
+            raise InputError(
+                f"{where}: no row has a topic, though the training rows do; "
+                f"name its column with {where}.columns.topic"
+            )
         column, labels = rows.table["label"], []
         for theirs in (distinct := pc.unique(column)).to_pylist():
             label = given.get(theirs.casefold(), theirs)
@@ -72,16 +78,25 @@ class ExtraTest(NamedTuple):
         rows = rows.with_column("label", pa.array(labels).take(pc.index_in(column, distinct)))
         return rows if dataset.paired else rows.with_column("topic", pa.nulls(len(rows)))
 
-    def without_leaks(self, rows: Split, seen: Sequence[Signed]) -> tuple[Split, list[str]]:
-        """The rows that no model has been trained or chosen on, and a note of any others."""
-        what, signed = f"rows of {SECTION}.{self.name}", Signed.of(rows)
-        if self.source.keep_leaked:
-            count = leaked_rows(signed, seen).sum()
-            note = f"Warning: {LEAK}: {count:,} of {len(rows):,} {what} are in train or dev too."
-            return rows, [note] if count else []
-        setting = f"{SECTION}.{self.name}.keep_leaked"
-        signed, notes = unseen(signed, seen, what, "train or dev", setting)
-        return signed.split, notes
+
+def without_leaks(
+    name: str, rows: Split, seen: Sequence[Signed], *, keep: bool = False
+) -> tuple[Split, list[str]]:
+    """The set's rows that no model has been trained or chosen on, and a note of any others."""
+    what, signed = f"rows of {SECTION}.{name}", Signed.of(rows)
+    if keep:
+        count = leaked_rows(signed, seen).sum()
+        note = f"Warning: {LEAK}: {count:,} of {len(rows):,} {what} are in train or dev too."
+        return rows, [note] if count else []
+    signed, notes = unseen(signed, seen, what, "train or dev", f"{SECTION}.{name}.keep_leaked")
+    if count := np.isin(signed.texts, np.concatenate([each.texts for each in seen])).sum():
+        share = f"{count:,} of {len(signed.split):,} {what}"
+        notes.append(f"Warning: {LEAK}: {share} have a text of train or dev, on another topic.")
+    return signed.split, notes
+
+
+def is_about(name: str, note: str) -> bool:
+    return f" {SECTION}.{name} " in note or f" extra test set {name} " in note
 
 
 class ExtraTests:
@@ -117,7 +132,8 @@ class ExtraTests:
         if settings not in self.fitted:
             signed, tests = list(map(Signed.of, seen() if self._read else ())), {}
             for test, rows in self._read:
-                tests[test.name], notes = test.without_leaks(test.fitted(rows, dataset), signed)
+                own, keep = test.fitted(rows, dataset), test.source.keep_leaked
+                tests[test.name], notes = without_leaks(test.name, own, signed, keep=keep)
                 self.notes += notes
             self.fitted[settings] = tests
         return self.fitted[settings]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from statistics import variance
 
 from orchestrator.comparison.evidence import Evidence
+from orchestrator.reporting.caveats import SOME_NOT_LEARNT
 from orchestrator.reporting.published import claims, quantities
 from orchestrator.reporting.published.differences import Footnotes, differences, distance
 from orchestrator.reporting.published.papers import Case, Paper, Printed, papers
@@ -38,6 +39,7 @@ def _table(
             step = state.step_of(metric) if metric in state.metrics else None
             found = [d for d in differences(case, state, step) if d.startswith(printed.concerns)]
             remarks = [printed.remarks[name]] if name in printed.remarks else []
+            remarks += [SOME_NOT_LEARNT] * bool(step and summary.not_learnt(ours[0].trials))
             theirs = [None] * (len(paper.sources) - len(figures)) + [*figures]
             seeds = Entry(str(len(ours[0].trials)) if step else "")
             row = [Entry(name), Entry(title), *map(_as_printed, theirs), seeds, *ours]

@@ -9,6 +9,7 @@ from orchestrator.comparison.design import Design, values_of
 from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Metric
 from orchestrator.comparison.verdicts import Comparison, Verdict, against_baseline, corrected
+from orchestrator.reporting.caveats import SOME_NOT_LEARNT
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.published.differences import Footnotes, differences
 from orchestrator.reporting.published.papers import Case, Claim, Paper
@@ -99,7 +100,8 @@ def _in_full(paper: Paper, tests: list[_Test], summary: Summary) -> Table:
         row = [Entry(str(number)), Entry(setting), Entry(metric.title, {"": metric.name}), *figures]
         row.append(replace(verdict, text=_OUTCOMES[test.verdict]))
         found = differences(case, state, state.step_of(metric.name))
-        blocks.setdefault(number, []).append(footnotes.add(row, 1, found))
+        remarks = [SOME_NOT_LEARNT] * bool(test.not_learnt)
+        blocks.setdefault(number, []).append(footnotes.add(row, 1, found, remarks))
     columns = [
         Column("claim", "Claim"),
         Column("setting", "Setting", numeric=False),

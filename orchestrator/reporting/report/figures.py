@@ -16,6 +16,7 @@ from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Metric, first_of_each_kind, main_metrics, spelt
 from orchestrator.comparison.verdicts import Verdict
 from orchestrator.reporting.answer import Answer
+from orchestrator.reporting.caveats import NOT_LEARNT, SOME_NOT_LEARNT
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.report.saving import saved, with_any_glyphs
 from orchestrator.reporting.verdicts import scale_of
@@ -71,6 +72,7 @@ class Figures:
         numeric = len(design.varied) == 1 and is_numeric(self._summary.run, design.by)
         along_axis = numeric or len(design.groups) == 1
         series: defaultdict[str, dict[Any, list[float]]] = defaultdict(dict)
+        not_learnt = set()
         for group in design.groups:
             for cell in group.cells:
                 own, others = labels.setting(group.own(cell)), labels.setting(group.others)
@@ -78,6 +80,8 @@ class Figures:
                     value = cell.values[design.by] if numeric else own
                     name, x = (others, value) if along_axis else (own, others)
                     series[name][x] = [value / 10**scale.exponent for value in found.values()]
+                    if self._summary.not_learnt(cell.keys):
+                        not_learnt.add((name, x))
         ticks = list(dict.fromkeys(x for points in series.values() for x in points))
         if not series or len(series) > _MOST_SERIES or (len(ticks) > 30 and not numeric):
             return None
@@ -89,8 +93,18 @@ class Figures:
             shift = (number - (len(series) - 1) / 2) * step
             samples = {places[x] + shift: each for x, each in points.items()}
             _points(axes, samples, name, series_style(number), joined=numeric)
+            for x in (x for x in points if (name, x) in not_learnt):
+                _mark(axes, places[x] + shift, float(np.mean(points[x])))
+        majority = (self._summary.majority_of(c, metric.name) for c in self._summary.run.cells)
+        baselines = sorted({value for value in majority if value})
+        for value in baselines if not_learnt else ():  # far below the others, it would flatten them
+            label = "majority" if value == baselines[0] else None
+            axes.axhline(value / 10**scale.exponent, color=GREY, linestyle="--", label=label)
         _slant_crowded_ticks(axes)
         caption = f"{metric.title}; {metric.kind.better} is better. Mean ± SD; dots are seeds."
+        if baselines:
+            caption += f" Majority baseline: {' or '.join(f'{each:.3f}' for each in baselines)}."
+        caption += f" {NOT_LEARNT} {SOME_NOT_LEARNT}." * bool(not_learnt)
         return _picture(metric.name, caption, axes)
 
     def _trade_off(self, choice: Choice) -> Picture:
@@ -104,6 +118,7 @@ class Figures:
             x, dx = loss.mean / 10**scale.exponent, (loss.sd or 0) / 10**scale.exponent
             label = self._labels.setting(group.own(cell))
             label += " (chosen)" * (cell is choice.chosen)
+            label += " (not learnt)" * bool(summary.not_learnt(cell.keys))
             label += " (F1 worse)" * (choice.verdict(cell) == Verdict.WORSE)
             axes.errorbar(x, f1.mean, f1.sd, dx, label=label, **_BARS, **series_style(number))
             if cell is choice.chosen:
@@ -151,6 +166,7 @@ class Figures:
             f"Threshold-performance curves{where}, each with its AUC-TP; lower is more faithful. "
             "Mean ± SD over seeds."
         )
+        caption += f" {SOME_NOT_LEARNT}." * bool(self._summary.not_learnt(cell.keys))
         return _picture(f"threshold-performance {where}", caption, axes)
 
 
@@ -203,6 +219,10 @@ def _points(axes: Axes, samples: Samples, label: str, style: Style, joined: bool
     axes.errorbar(xs, means, sds, label=label, linestyle="-" if joined else "", **_BARS, **style)
     for x, values in samples.items():
         axes.plot([x] * len(values), values, ".", color=style["color"], alpha=0.4, markersize=4)
+
+
+def _mark(axes: Axes, x: float, y: float) -> None:
+    axes.annotate(NOT_LEARNT, (x, y), (6, 3), textcoords="offset points")
 
 
 def _band(axes: Axes, samples: Samples, label: str, style: Style) -> None:

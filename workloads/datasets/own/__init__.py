@@ -44,6 +44,9 @@ def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> D
     for side in ("dev", "test"):
         _check_beside_train(splits[side], sources[side], labels, train, sources["train"].path)
     dev, test = (_tagged(splits[side], train) for side in ("dev", "test"))
+    for side, split in (("dev", dev), ("test", test)):
+        if absent := sorted({*labels} - {*pc.unique(split.table["label"]).to_pylist()}):
+            notes.append(f"No {side} row has the label {brief(absent)}, so its scores omit that.")
     notes += dict.fromkeys(table.note for table in files)
     notes += (f"Warning: {warning}" for warning in remarks)
     return Dataset(labels, train, dev, test, tuple(notes))

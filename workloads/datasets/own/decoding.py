@@ -19,6 +19,7 @@ _ENCODINGS = (  # one Latin code page only, since a few accents cannot tell them
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"),
     *("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
 )
+_SURE = 0.1  # chardet's confidence
 _ADVICE = "save the file as UTF-8, or name its encoding with data.encoding"
 
 
@@ -78,4 +79,15 @@ def _detected(path: Path) -> str:
     with open_bytes(path) as stream:
         sample = stream.read(_SAMPLE)
     found = chardet.detect(sample, max_bytes=_SAMPLE, include_encodings=_ENCODINGS)
-    return found["encoding"] or "utf-8"  # None is for what is no text, which is then refused
+    name = found["encoding"] or "utf-8"
+    is_unsure = found["confidence"] < _SURE and name != "Windows-1252"
+    if not name.lower().startswith("utf") and (is_unsure or _is_mostly_utf8(sample)):
+        return "utf-8"  # which it is not, so that it is refused at its first such line
+    return name
+
+
+def _is_mostly_utf8(sample: bytes) -> bool:
+    """As a code page, one damaged byte would garble every accent and emoji in the file."""
+    text = sample.decode("utf-8", "ignore")
+    sound = len(text.encode())
+    return sound - len(text) > len(sample) - sound

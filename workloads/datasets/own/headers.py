@@ -12,6 +12,7 @@ from workloads.errors import InputError, brief
 Grid = Sequence[Sequence[Any]]
 
 TOP_ROWS = 50  # in which the header is looked for
+_OFTEN = 50  # rows, for each value that comes only once
 SAMPLED_ROWS = 500  # which tell a header from a row of data
 
 
@@ -81,7 +82,19 @@ def _is_data(rows: Grid, settings: OwnFiles) -> bool:
     has_values = has_a_repeated_value(rows) or (any(map(is_number, first)) and not _counts(first))
     if named := [c for c in first if settings.text and plain(c) == plain(settings.text)]:
         return has_values and _is_a_sentence(named[0])
+    if not (settings.text or recognised(first, settings)) and has_a_repeated_value(rows):
+        return True  # it cannot be read as it is, whichever it is
+    if not has_values and any(_names_classes(rows, place) for place in range(len(first))):
+        return False
     return any(_is_a_sentence(cell, 3 if has_values else 5) for cell in first)
+
+
+def _names_classes(rows: Grid, place: int) -> bool:
+    """Whether the column's cells are few and come often, all but its first."""
+    first, *below = _column(rows, place)
+    counts = Counter(cell for cell in below if not is_blank(cell))
+    once = sum(count == 1 for count in counts.values())
+    return first not in counts and len(counts) > 1 and _OFTEN * max(once, 1) <= counts.total()
 
 
 def _stands_out(rows: Grid, settings: OwnFiles) -> bool:
@@ -96,6 +109,8 @@ def _stands_out(rows: Grid, settings: OwnFiles) -> bool:
     if usual_role(label) == "label" or all(map(is_number, labels)):
         return True
     counts = Counter(labels).values()
+    if _names_classes(rows, settings.label - 1):
+        return True
     text, *texts = _column(rows, settings.text - 1) if isinstance(settings.text, int) else [""]
     is_a_name = not _is_a_sentence(text) and 2 * sum(map(_is_a_sentence, texts)) > len(labels)
     return is_a_name or (len(counts) > 1 and min(counts) > 1)

@@ -20,7 +20,8 @@ _MANY_LABELS = 10
 _MOST_COMPARED = 200  # labels, for misspellings
 _WRAPPING = " \"'[](){}"
 _DASHES = re.compile(r"[-–—?._]+")
-_NO_NUMBER = {"none", "unknown", "missing", "undefined", "skip", "skipped", "tbd", "todo"}
+_NO_CLASS = {"missing", "undefined", "skipped", "tbd", "todo"}
+_NO_NUMBER = {"none", "unknown", "skip", *_NO_CLASS}
 _NINES = re.compile("99+")
 _LISTING = re.compile(r"[#,;|\n]")
 _JOINING = re.compile(r"\s+and\s+|[\s/+&]")
@@ -79,9 +80,12 @@ def _placeholders(counts: Counter[str], tables: Sequence[Table]) -> Doubts:
     numbers = {label: float(bare) for label in counts if is_number(bare := bare_label(label))}
     words = [label for label in counts if label not in numbers]
     marks = [label for label in words if _DASHES.fullmatch(label) and "+" not in counts]
+    marks += [label for label in words if label.casefold() in _NO_CLASS]
     if len(numbers) > 1 and all(word.casefold() in _NO_NUMBER or word in marks for word in words):
         marks = words
     negative = [label for label, number in numbers.items() if number < 0]
+    if len(negative) > 1 and max(numbers.values()) >= 0:  # a scale reaches as far either way
+        marks += [label for label in negative if -numbers[label] > max(numbers.values())]
     is_lone = len(negative) == 1 and len(counts) - len(marks) > 2
     if is_lone and not _is_the_end_of_a_scale(negative[0], numbers, counts, tables):
         marks = negative + marks

@@ -13,6 +13,8 @@ SIDES = ("train", "dev", "test")
 TRAIN, DEV, TEST = range(3)
 LEFT_OUT = -1
 
+_MOST_DRAWS = 50
+
 _OTHER_NAMES = {"training": "train", "testing": "test"} | dict.fromkeys(
     ("val", "valid", "validation", "development"), "dev"
 )
@@ -33,6 +35,28 @@ def drawn_sides(examples: Split, settings: OwnFiles, shares: Sequence[float]) ->
     if examples.table["topic"].null_count:
         raise InputError("data.split_by is topic, but not every row has a topic")
     topics = signatures(examples.table["topic"], settings.split_seed)
+    if not settings.stratify:
+        return _dealt_by_topic(texts, topics, shares)
+    labels, draws = np.unique(examples.column("label"), return_inverse=True)[1], []
+    distinct, topic_of = np.unique(topics, return_inverse=True)
+    drawn = TRAIN, *(side for side, share in zip((DEV, TEST), shares, strict=True) if share)
+    for number in range(_MOST_DRAWS):  # topics are dealt whole, so all that helps is another order
+        order = np.random.default_rng([settings.split_seed, number]).permutation
+        sides = _dealt_by_topic(texts, order(distinct)[topic_of] if number else topics, shares)
+        classes = [len(np.unique(labels[sides == side])) for side in drawn]
+        if min(classes) == labels.max() + 1:
+            return sides
+        draws.append(((classes[0], min(classes), sum(classes)), sides))
+    (_, fewest, _), sides = max(draws, key=lambda draw: draw[0])
+    if fewest == 1:
+        raise InputError(
+            "data.split_by is topic, but its topics cannot be dealt so that each side has two "
+            "labels; set data.split_by: text, or give a split column"
+        )
+    return sides
+
+
+def _dealt_by_topic(texts: Indices, topics: Indices, shares: Sequence[float]) -> Indices:
     linked = _linked(texts, topics)
     if np.unique(linked, return_counts=True)[1].max() <= len(linked) * min(filter(None, shares)):
         return _dealt(linked, shares, "topics")

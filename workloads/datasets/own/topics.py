@@ -23,18 +23,20 @@ def settle_topics(tables: Sequence[Table], remarks: Remarks) -> None:
     for table in paired:
         sample = table.examples.sample(_SAMPLED_ROWS, 0)
         for topic, label in zip(sample.column("topic"), sample.column("label"), strict=True):
-            if topic and label:
-                by_topic[topic][label] += 1
+            if label:
+                by_topic[topic or ""][label] += 1  # that it is missing may tell the label too
     labels = Counter[str]()
     for counts in by_topic.values():
         labels.update(counts)
-    if len(labels) < 2:
+    if len(labels) < 2 or not any(by_topic):
         return
     # Goodman and Kruskal's λ: the share of the majority label's errors that the topic mends.
     errors = sum(counts.total() - max(counts.values()) for counts in by_topic.values())
     mended = 1 - errors / (labels.total() - max(labels.values()))
-    coded = all(is_number(topic) or topic.lower() in ("true", "false") for topic in by_topic)
-    if coded and not errors and len(by_topic) == len(labels):
+    given = {topic: counts for topic, counts in by_topic.items() if topic}
+    coded = all(is_number(topic) or topic.lower() in ("true", "false") for topic in given)
+    is_one_each = all(len(counts) == 1 for counts in given.values())
+    if coded and is_one_each and len(labels) in (len(given), len(by_topic) * (not errors)):
         for table in paired:
             name = brief(table.columns.pop("topic"))
             remarks.add(
@@ -45,10 +47,10 @@ def settle_topics(tables: Sequence[Table], remarks: Remarks) -> None:
         return
     repeated = labels.total() >= _ROWS_A_TOPIC * len(by_topic)
     restated = all(
-        topic.casefold() == label.casefold() for topic, own in by_topic.items() for label in own
+        topic.casefold() == label.casefold() for topic, own in given.items() for label in own
     )
     if restated or (coded and mended >= 0.5) or (repeated and mended >= 0.9):
-        name, (topic, counts) = paired[0].columns["topic"], next(iter(by_topic.items()))
+        name, (topic, counts) = paired[0].columns["topic"], next(iter(given.items()))
         raise InputError(
             f"{paired[0].first_row}: {brief(name)} would be the model's second text, but it gives "
             f"the label away: {brief(topic)} goes with {brief(counts.most_common(1)[0][0])}, and "

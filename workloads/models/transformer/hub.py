@@ -69,6 +69,7 @@ def _names_code(folder: Path) -> bool:
 def _download(name: str, patterns: list[str]) -> Path:
     """The configuration comes last, so that an interrupted download never looks complete."""
     from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import RepositoryNotFoundError
 
     try:
         commit = Path(
@@ -76,7 +77,8 @@ def _download(name: str, patterns: list[str]) -> Path:
         ).name
         return Path(snapshot_download(name, revision=commit, allow_patterns="config.json"))
     except Exception as error:  # the Hub's client raises its HTTP library's errors too
-        raise InputError(f"model.encoder: '{name}' {_explain(error)}") from error
+        kind = InputError if isinstance(error, RepositoryNotFoundError) else NotAtHandError
+        raise kind(f"model.encoder: '{name}' {_explain(error)}") from error
 
 
 def _explain(error: Exception) -> str:

@@ -35,8 +35,9 @@ def test_the_labels_code_is_no_second_text(tmp_path, code):
         lambda n: ["awful", "fine", "bad", "great"][n % 4],
         lambda n: n % 2 + n / 1000,
         lambda n: (n + (n % 9 == 0)) % 2,
+        lambda n: ["one", None, "group", None][n % 4],
     ],
-    ids=["renamed", "finer", "a score", "a noisy code"],
+    ids=["renamed", "finer", "a score", "a noisy code", "for one class"],
 )
 def test_a_topic_that_gives_the_label_away_stops_until_a_setting_decides(tmp_path, target):
     with pytest.raises(InputError, match=r"line 1: 'target' .* gives the label away.*topic: false"):

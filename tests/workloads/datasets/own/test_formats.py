@@ -112,6 +112,21 @@ def test_the_encoding_is_found_however_late_it_shows(tmp_path, encoding, text, a
     assert (f"line {above + 2}: this is not UTF-8" in remarks) == (encoding != "utf-8")
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Größe “so” groß,a\n".encode() * 40 + b"caf\xe9,b\n",
+        b"plain words in a row,a\n" * 400 + "it’s “so”,a\n".encode() + b"caf\xe9,b\n",
+        "Автобус опять опоздал на полчаса,a\n".encode("koi8-r") * 9,
+    ],
+    ids=["damaged", "damaged English", "unknown"],
+)
+def test_a_file_that_would_be_garbled_is_refused(tmp_path, content):
+    (tmp_path / "t.csv").write_bytes(b"text,label\n" + content)
+    with pytest.raises(InputError, match=r"this is not UTF-8.*data\.encoding"):
+        read(tmp_path / "t.csv")
+
+
 def test_an_encoding_that_is_named_is_taken_or_refused(tmp_path):
     (tmp_path / "t.csv").write_bytes("text,label\nżółw,a\n".encode("cp1250"))
     assert read(tmp_path / "t.csv", encoding="cp1250") == ([Example("1", "żółw", "a")], "")

@@ -119,3 +119,14 @@ def test_fasttexts_prefix_under_a_header_is_part_of_the_label(tmp_path):
     assert (
         pairs(saved(tmp_path / "t.tsv", [("kind", "text"), *rows]), columns__label="kind") == rows
     )
+
+
+def test_long_names_are_a_header_and_a_short_text_is_not(tmp_path):
+    rows = [("abc"[n % 3], f"It was late again, for the {n}th time") for n in range(150)]
+    named = saved(tmp_path / "t.csv", [("Kind", "What the customer had to say"), ("z", "?"), *rows])
+    with pytest.raises(InputError, match="there is no column 'text'"):
+        read(named)
+    with pytest.raises(InputError, match="looks like a header"):
+        read(named, **POSITIONS)
+    with pytest.raises(InputError, match="has no header"):
+        read(saved(tmp_path / "t.csv", [("a", "Fine"), *rows]))

@@ -78,6 +78,8 @@ def test_a_word_for_an_empty_cell_is_no_label(file, mark):
         ("up down", "-"),
         ("up down", "?"),
         ("0 1", "None"),
+        ("up down", "TODO"),
+        ("-1 0 1", "-99"),
         ("-1 1", "?"),
         ("1 2 3", "99"),
     ],

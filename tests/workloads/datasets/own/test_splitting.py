@@ -130,3 +130,22 @@ def test_rows_that_were_trained_or_chosen_on_are_not_scored(tmp_path):
 def test_what_cannot_be_split_is_refused(tmp_path, settings, message):
     with pytest.raises(InputError, match=f"t.jsonl: .*{message}"):
         split(tmp_path, [{"text": each, "label": each} for each in "ab"], **settings)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_topics_are_dealt_so_that_every_side_has_every_class(tmp_path, seed):
+    labels = ["ab"] * 6 + ["abc"] * 4 + ["a"] * 4
+    rows = [
+        {"text": f"text {topic} {n}", "topic": f"t{topic}", "label": own[n % len(own)]}
+        for topic, own in enumerate(labels)
+        for n in range(12)
+    ]
+    dataset = split(tmp_path, rows, split_by="topic", split_seed=seed)
+    assert on_one_side_each(dataset, "topic")
+    assert [each.classes for each in dataset.splits.values()] == [3, 3, 3]
+
+
+def test_topics_that_leave_a_side_one_class_are_refused(tmp_path):
+    rows = [{"text": f"text {n}", "topic": f"t{n % 3}", "label": "aab"[n % 3]} for n in range(9)]
+    with pytest.raises(InputError, match=r"two labels; set data\.split_by: text"):
+        split(tmp_path, rows, split_by="topic")
