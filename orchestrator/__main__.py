@@ -3,7 +3,7 @@
 import sys
 
 from orchestrator.conventions import BAD_INPUT
-from orchestrator.readiness import unfit_python
+from orchestrator.engine.node_checks import unfit_python
 
 if problem := unfit_python():
     print(f"Error: {problem}", file=sys.stderr)

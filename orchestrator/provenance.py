@@ -2,9 +2,11 @@
 
 import os
 import platform
+import shutil
 import subprocess
 from functools import cache
 from importlib.metadata import version
+from importlib.resources import files
 from pathlib import Path
 
 from orchestrator import __version__
@@ -34,3 +36,25 @@ def commit() -> str:
         return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip()
     except OSError:
         return ""
+
+
+_PACKAGES = ("orchestrator", "workloads", "search_spaces")
+_SHIPPED = (
+    "orchestrator/**/*.py",
+    "orchestrator/reporting/explanations.html",
+    "orchestrator/reporting/published/*.yaml",
+    "orchestrator/reporting/report/page.*",
+    "workloads/**/*.py",
+    "workloads/datasets/named/sample/*.jsonl",
+)
+
+
+def copy_code(target: Path) -> list[str]:
+    """Give the packages' new folders. Whatever else lies in the old ones, such as keys, stays."""
+    root = Path(str(files("orchestrator"))).parent
+    for pattern in (*_SHIPPED, "search_spaces/__init__.py"):
+        for source in root.glob(pattern):
+            copy = target / source.relative_to(root)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
+    return [str(target / name) for name in _PACKAGES]

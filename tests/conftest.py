@@ -8,8 +8,8 @@ from tests.support.commands import write_sweep, xstance
 from tests.support.encoders import save_tiny_encoder
 from workloads.datasets import DataSettings
 from workloads.datasets.store import DataStore
-from workloads.examples import Dataset, Split
-from workloads.spec import TrialSpec
+from workloads.text.examples import Dataset, Split
+from workloads.training.spec import TrialSpec
 
 BESIDE_THE_CHECKOUT = Path(__file__).parents[2] / "shared"
 

@@ -7,15 +7,15 @@ import pytest
 from typer.main import get_command
 
 from orchestrator.cli import app
-from orchestrator.resources import ResourceSettings
-from orchestrator.space import load_sweep
-from orchestrator.space.search import SearchSettings
+from orchestrator.sweeps import load_sweep
+from orchestrator.sweeps.resources import ResourceSettings
+from orchestrator.sweeps.search import SearchSettings
 from tests.support.known_model import known_data, known_model
 from workloads.analyses import ANALYSES
-from workloads.analyses.subject import Subject
+from workloads.analyses.context import Context
 from workloads.attributions import METHODS
-from workloads.datasets.own.columns import USUAL_NAMES
-from workloads.spec import trial_keys
+from workloads.datasets.files.columns import USUAL_NAMES
+from workloads.training.spec import trial_keys
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -53,10 +53,10 @@ def test_the_examples_of_extending_work(tmp_path, monkeypatch):
     (tmp_path / "examples.py").write_text("\n".join(blocks))
     examples = runpy.run_path(tmp_path / "examples.py")
     monkeypatch.setitem(METHODS, "norm", examples["StateNorm"])
-    subject = Subject(known_model(focus=30), known_data())
-    metrics = ANALYSES["faithfulness"](methods=["norm"]).run(subject).metrics
+    context = Context(known_model(focus=30), known_data())
+    metrics = ANALYSES["faithfulness"](methods=["norm"]).run(context).metrics
     assert metrics["auc_tp.norm"] < metrics["auc_tp.random"]
-    assert examples["Focus"]().run(subject).metrics["focus.class_yes.maw"] == pytest.approx(1)
+    assert examples["Focus"]().run(context).metrics["focus.class_yes.maw"] == pytest.approx(1)
 
 
 def test_the_example_sweep_loads(tmp_path):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TextIO
 from uuid import uuid4
 
-from workloads.errors import InputError
+from workloads.errors import InputError, brief
 
 
 def is_address(path: str) -> bool:
@@ -70,3 +70,11 @@ def is_locked(path: Path) -> bool:
     except BlockingIOError:
         return True
     return False
+
+
+def absolute(key: str, value: str, folder: Path) -> str:
+    """The value of a setting that is a path relative to `folder`, or an address."""
+    try:
+        return value if is_address(value) else str((folder / Path(value).expanduser()).resolve())
+    except (OSError, RuntimeError, ValueError):
+        raise InputError(f"{key}: {brief(value)} is not a usable path") from None

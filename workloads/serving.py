@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from workloads.attributions import method_named
-from workloads.datasets.own.table import unlabelled
-from workloads.explanations import explain
+from workloads.attributions.explanations import explain
+from workloads.datasets.files.table import unlabelled
 from workloads.models import load_classifier
 from workloads.models.base import Classifier
 

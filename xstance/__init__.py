@@ -12,9 +12,9 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from orchestrator import __version__
+from orchestrator.comparison.summary import Summary
 from orchestrator.conventions import BAD_INPUT, DEFAULT_WORKSPACE, WORKSPACE_VARIABLE
 from orchestrator.reporting.answer import Answer
-from orchestrator.summary import Summary
 from orchestrator.workspace import Workspace
 from workloads.errors import InputError
 
@@ -109,9 +109,9 @@ def explain(
     trust_remote_code: bool = False,
 ) -> pa.Table:
     """A row for each text, as `xstance explain --json` gives it. One topic serves every text."""
-    from orchestrator.trained import Trained  # torch, which nothing else here loads
+    from orchestrator.workspace.trained import Trained  # torch, which nothing else here loads
     from workloads.attributions import method_named
-    from workloads.datasets.own.table import unlabelled
+    from workloads.datasets.files.table import unlabelled
 
     texts = [texts] if isinstance(texts, str) else list(texts)
     each = [topics] * len(texts) if topics is None or isinstance(topics, str) else list(topics)

@@ -13,8 +13,8 @@ import psutil
 import torch
 
 from orchestrator import tracking
-from orchestrator.resources import this_machine
-from workloads.devices import device_name
+from orchestrator.planning.resources import this_machine
+from workloads.hardware.devices import device_name
 
 XSTANCE_SWEEP = [
     "-m",

@@ -6,12 +6,12 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import torch
 
-from orchestrator.resources import this_machine
-from orchestrator.space import Sweep, load_sweep
-from workloads.analyses.subject import Subject
+from orchestrator.planning.resources import this_machine
+from orchestrator.sweeps import Sweep, load_sweep
+from workloads.analyses.context import Context
 from workloads.datasets.store import DataStore
 from workloads.models import save_classifier
-from workloads.training import Trainer
+from workloads.training.loop import Trainer
 
 
 def main(store: DataStore, sweep: Sweep) -> None:
@@ -22,9 +22,9 @@ def main(store: DataStore, sweep: Sweep) -> None:
         print(*trainer.epochs(), sep="\n")
         model = trainer.kept_model()
         save_classifier(model, folder)
-        subject = Subject(model, dataset, folder=folder)
+        context = Context(model, dataset, folder=folder)
         for analysis in (sweep.scores, *sweep.analyses):
-            findings = analysis.run(subject)
+            findings = analysis.run(context)
             print(findings.metrics)
             for name, table in findings.tables.items():
                 pq.write_table(table, folder / f"{analysis.name}-{name}.parquet")

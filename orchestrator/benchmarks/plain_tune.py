@@ -13,12 +13,12 @@ def trial(config: dict[str, Any]) -> None:
     import torch
     from ray import tune
 
+    from workloads.analyses.context import Context
     from workloads.analyses.scores import Scores
-    from workloads.analyses.subject import Subject
     from workloads.datasets.store import DataStore
     from workloads.models import save_classifier
-    from workloads.spec import TrialSpec
-    from workloads.training import Trainer
+    from workloads.training.loop import Trainer
+    from workloads.training.spec import TrialSpec
 
     spec = TrialSpec.from_config(config)
     dataset = DataStore().load(spec.data)
@@ -27,7 +27,7 @@ def trial(config: dict[str, Any]) -> None:
         tune.report(epoch.metrics)
     model = trainer.kept_model()
     save_classifier(model, Path("model"))
-    tune.report(Scores().run(Subject(model, dataset)).metrics)
+    tune.report(Scores().run(Context(model, dataset)).metrics)
 
 
 def main(sweep: dict[str, Any], reuse_actors: bool) -> None:

@@ -5,7 +5,7 @@ import json
 from orchestrator.benchmarks import commands
 from workloads.benchmarks.results import OURS, Comparison, Say
 
-SEATS = 2
+SLOTS = 2
 CONFIG = {
     "data.name": "sample",
     "model.kind": "lstm",
@@ -31,24 +31,24 @@ def sweep_overhead(repeats: int | None, say: Say) -> list[Comparison]:
     peaks, notes = {}, []
     for _ in range(repeats or 1):
         for name, (arguments, trials) in _CONTENDERS.items():
-            few, many = (_cost(arguments, SEATS + more) for more in (0, trials))
+            few, many = (_cost(arguments, SLOTS + more) for more in (0, trials))
             if many.seconds <= few.seconds:
                 raise RuntimeError("more trials took less time: is the machine busy?")
             seconds[name].append((many.seconds - few.seconds) / trials)
             peaks[name] = many.peak_bytes
             notes.append(
-                f"{name}: {few.seconds:.0f} s for {SEATS} trials, "
-                f"{many.seconds:.0f} s for {SEATS + trials}"
+                f"{name}: {few.seconds:.0f} s for {SLOTS} trials, "
+                f"{many.seconds:.0f} s for {SLOTS + trials}"
             )
             say(notes[-1])
     task = (
         f"The time that each further trial adds to a whole command, MLflow included: a tiny LSTM, "
-        f"trained for {CONFIG['train.epochs']} epochs, scored and saved, {SEATS} at a time"
+        f"trained for {CONFIG['train.epochs']} epochs, scored and saved, {SLOTS} at a time"
     )
     return [Comparison(task, commands.hardware(), seconds, peaks, tuple(notes))]
 
 
 def _cost(arguments: list[str], trials: int) -> commands.Cost:
-    resources = {"cpus": 1, "gpus": 0, "parallel": SEATS}
+    resources = {"cpus": 1, "gpus": 0, "parallel": SLOTS}
     sweep = {"defaults": CONFIG, "seeds": list(range(trials)), "resources": resources}
     return commands.run(arguments, {"sweep.yaml": json.dumps(sweep)})

@@ -1,7 +1,7 @@
 """The LSTM sweep on SST with its analyses, beside the same work in one process."""
 
 from orchestrator.benchmarks import commands
-from orchestrator.space import load_sweep
+from orchestrator.sweeps import load_sweep
 from workloads.benchmarks.results import OURS, Comparison, Say
 from workloads.datasets.store import DataStore
 

@@ -14,6 +14,7 @@ from orchestrator.cli import (
     crowd,
     data,
     doctor,
+    gc,
     inspect,
     jobs,
     models,
@@ -22,10 +23,9 @@ from orchestrator.cli import (
     suggest,
     sweep,
     ui,
-    upkeep,
 )
 from orchestrator.cli.terminal import exit_codes
-from orchestrator.startup import collect_garbage_rarely
+from orchestrator.process import collect_garbage_rarely
 
 app = typer.Typer(
     help="Does this way of training make a model's explanations better, "
@@ -46,8 +46,8 @@ app.command("list")(exit_codes(inspect.list_sweeps))
 app.command("schema")(exit_codes(inspect.schema))
 app.command("status")(exit_codes(inspect.status))
 app.command("ui")(exit_codes(ui.ui))
-app.command("sync")(exit_codes(upkeep.sync))
-app.command("gc")(exit_codes(upkeep.gc))
+app.command("sync")(exit_codes(gc.sync))
+app.command("gc")(exit_codes(gc.gc))
 app.command("doctor")(exit_codes(doctor.doctor))
 app.command("bench")(exit_codes(bench.bench))
 

@@ -48,12 +48,12 @@ def analyze(
     """Run analyses or extra test sets on a sweep's trained trials. Nothing is trained."""
     console = stderr()
     with console.status("Planning…"):
+        from orchestrator.cli.display import plans
         from orchestrator.cli.downloads import data_store
         from orchestrator.engine.joining import check_before_planning
-        from orchestrator.reanalysis import plan_analyses, remember_added
-        from orchestrator.reporting import plans
-        from orchestrator.runner import Runner
-        from orchestrator.space.recorded import recorded_sweep
+        from orchestrator.planning.reanalysis import plan_analyses, remember_added
+        from orchestrator.running.driver import Runner
+        from orchestrator.sweeps.recorded import recorded_sweep
         from orchestrator.tracking.address import check_tracking_uri
         from orchestrator.workspace import Workspace
         from workloads.cache import Cache
@@ -74,10 +74,10 @@ def analyze(
         plan, left_out = plan_analyses(sweep, run, workspace, store)
 
     with Runner(plan, workspace, console, address, tracking_uri) as runner:
-        forecast = runner.forecast()
-        for line in plans.describe_analyses(plan, forecast, left_out):
+        estimate = runner.estimate()
+        for line in plans.describe_analyses(plan, estimate, left_out):
             console.print(line)
         if not dry_run:
             remember_added(plan, workspace)
-            carry_out(runner, forecast)
+            carry_out(runner, estimate)
     conclude(runner.plan, workspace, dry_run=dry_run, as_json=as_json)

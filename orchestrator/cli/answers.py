@@ -41,11 +41,12 @@ def compare(
 ) -> None:
     """Test each value of an axis against a baseline, across seeds and test examples."""
     from orchestrator.cli.closing import on_mlflow
-    from orchestrator.reporting import choices, terminal
+    from orchestrator.cli.display import summaries
+    from orchestrator.comparison.summary import Summary
+    from orchestrator.reporting import choices
     from orchestrator.reporting.answer import Answer
     from orchestrator.reporting.labels import Labels
     from orchestrator.reporting.verdicts import METHOD, Verdicts
-    from orchestrator.summary import Summary
     from orchestrator.workspace import Workspace
 
     workspace = Workspace.open_used(root)
@@ -59,7 +60,7 @@ def compare(
     if answer.choices and not metrics:
         tables.append(choices.table(answer.choices, summary, Labels(summary.run)))
     for table in tables:
-        console.print(terminal.for_the_terminal(table))
+        console.print(summaries.for_the_terminal(table))
         for mark, note in table.notes.items():
             console.print(f"{mark} {note}".strip(), style="dim")
         console.print()
@@ -94,10 +95,10 @@ def report(
 ) -> None:
     """Write one HTML page, and its tables and figures in formats for a paper."""
     with stderr().status("Writing the report…"):
+        from orchestrator.comparison.summary import Summary
         from orchestrator.reporting.report import Report
         from orchestrator.reporting.report.folder import ReportFolder
-        from orchestrator.short_paths import ShortPaths
-        from orchestrator.summary import Summary
+        from orchestrator.reporting.short_paths import ShortPaths
         from orchestrator.workspace import Workspace
 
         workspace = Workspace.open_used(root)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.summary import MOST_TRIALS_UNASKED, Summary
 from orchestrator.conventions import DEFAULT_WORKSPACE
 from orchestrator.reporting.answer import Answer
-from orchestrator.summary import MOST_TRIALS_UNASKED, Summary
 from orchestrator.tracking import links
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun

@@ -20,8 +20,8 @@ from orchestrator.cli.terminal import print_json, refuse_to_overwrite, stderr, s
 from workloads.errors import InputError
 
 if TYPE_CHECKING:
-    from orchestrator.crowd import WholeData
-    from workloads.datasets.own.records import Remarks
+    from orchestrator.humans.crowd import WholeData
+    from workloads.datasets.files.records import Remarks
 
 
 def collect(
@@ -42,8 +42,8 @@ def collect(
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Write a sample of the data as Label Studio tasks, for workers to label and highlight."""
-    from orchestrator import crowd
-    from workloads.datasets.own.records import Remarks
+    from orchestrator.humans import crowd
+    from workloads.datasets.files.records import Remarks
 
     refuse_to_overwrite([] if overwrite else [out / "tasks.json", out / "config.xml"])
     remarks = Remarks()
@@ -85,10 +85,10 @@ def oracle(
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Combine workers' labels and highlights into a data file with oracle scores."""
-    from orchestrator import crowd
-    from orchestrator.checking import file_settings
-    from orchestrator.reporting.checkups import columns_read
-    from workloads.datasets.own.records import Remarks
+    from orchestrator.cli.display.data_report import columns_read
+    from orchestrator.humans import crowd
+    from orchestrator.planning.data_check import file_settings
+    from workloads.datasets.files.records import Remarks
     from workloads.humans.judgements import JudgementFile
     from workloads.humans.oracle import Oracle, gathered
 
@@ -167,7 +167,7 @@ def _whole(
     name: str, profile: str | None, sets: list[str], data_dir: Path, remarks: "Remarks"
 ) -> "WholeData":
     from orchestrator.cli.downloads import data_store
-    from orchestrator.crowd import WholeData
+    from orchestrator.humans.crowd import WholeData
 
     with data_store(data_dir) as store:
         return WholeData.named(name, profile, sets, store, remarks)

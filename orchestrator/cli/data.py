@@ -33,23 +33,22 @@ def check(
     data_dir: DataDirOption = DEFAULT_DATA_DIR,
 ) -> None:
     """Show what is in the data, and what is wrong with it. Nothing is trained or written."""
-    from orchestrator import checking
+    from orchestrator.cli.display.data_report import describe
     from orchestrator.cli.downloads import data_store
-    from orchestrator.reporting.checkups import describe
-    from workloads.datasets.profile import WordLists
-    from workloads.lexicon import read_lexicon
-    from workloads.stopwords import read_stopwords
+    from orchestrator.planning import data_check
+    from workloads.datasets.report import WordLists
+    from workloads.datasets.wordlists import read_lexicon, read_stopwords
 
     lists = WordLists(
         read_stopwords(stopwords) if stopwords else None, read_lexicon(lexicon) if lexicon else {}
     )
     with data_store(data_dir) as store:
-        checkups = checking.check(name, profile, overrides or [], store, lists)
+        data_reports = data_check.check(name, profile, overrides or [], store, lists)
     if as_json:
-        print_json(checking.document(checkups))
+        print_json(data_check.document(data_reports))
         return
-    for checkup in checkups:
-        for part in describe(checkup):
+    for data_report in data_reports:
+        for part in describe(data_report):
             stdout().print(part)
 
 
@@ -119,7 +118,7 @@ def _fetch(name: str, data_dir: Path) -> None:
 
 
 def _named_in(sweep: str, profile: str | None, overrides: list[str]) -> dict[str, list[str]]:
-    from orchestrator.space import load_sweep
+    from orchestrator.sweeps import load_sweep
 
     chosen = load_sweep(sweep, profile, overrides)
     configs = [spec.to_config() for spec in chosen.specs]

@@ -10,7 +10,7 @@ from orchestrator.conventions import BAD_INPUT
 def doctor(address: AddressOption = None, as_json: JsonOption = False) -> None:
     """Show what this machine or each node of a cluster has, what trials use, and what to change."""
     with stderr().status("Looking for GPUs…"):
-        from orchestrator.doctor import Diagnosis, examine
+        from orchestrator.running.doctor import Diagnosis, examine
 
         diagnosis = Diagnosis.of(examine(address))
     if as_json:

@@ -17,8 +17,8 @@ from search_spaces import shipped_sweeps
 
 def list_sweeps() -> None:
     """Show the shipped sweeps, their profiles and their sizes."""
-    from orchestrator.reporting.terminal import new_table
-    from orchestrator.space import load_sweep
+    from orchestrator.cli.display.summaries import new_table
+    from orchestrator.sweeps import load_sweep
 
     for name in shipped_sweeps():
         whole = load_sweep(name)
@@ -38,7 +38,7 @@ def list_sweeps() -> None:
 
 def schema() -> None:
     """Print the JSON Schema of sweep files, for an editor."""
-    from orchestrator.space.schema import sweep_schema
+    from orchestrator.sweeps.schema import sweep_schema
 
     print_json(sweep_schema())
 
@@ -51,8 +51,8 @@ def status(
     root: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Show what is done, running, failed or waiting, and the results so far."""
-    from orchestrator.reporting import terminal
-    from orchestrator.summary import Summary
+    from orchestrator.cli.display import summaries
+    from orchestrator.comparison.summary import Summary
     from orchestrator.workspace import Workspace
 
     workspace = Workspace.open_used(root)
@@ -63,9 +63,9 @@ def status(
         print_json(summary.document())
         return
     if trials:
-        stdout().print(terminal.trials(summary))
-    for part in terminal.report(summary):
+        stdout().print(summaries.trials(summary))
+    for part in summaries.report(summary):
         stdout().print(part)
     for other in [] if sweep else reversed(names[:-1]):
         earlier = Summary.read(workspace, workspace.latest_of(other))
-        stdout().print(f"Earlier: {earlier.run.title}, {terminal.tally(earlier)}")
+        stdout().print(f"Earlier: {earlier.run.title}, {summaries.tally(earlier)}")

@@ -20,8 +20,8 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """Show the sweeps that were submitted to a cluster, and how each stands."""
+    from orchestrator.cli.display.summaries import new_table
     from orchestrator.engine.jobs_api import Jobs
-    from orchestrator.reporting.terminal import new_table
 
     jobs = [Jobs(address).find(name)] if name else Jobs(address).all()
     if as_json:

@@ -18,7 +18,7 @@ from orchestrator.conventions import DEFAULT_WORKSPACE
 from workloads.errors import InputError
 
 if TYPE_CHECKING:
-    from workloads.examples import Split
+    from workloads.text.examples import Split
 
 TrialArgument = Annotated[
     str, typer.Argument(metavar="TRIAL", help="A key, its first characters, or an exported folder.")
@@ -49,7 +49,7 @@ def explain(
     examples = _examples(text, topic, file, overrides or [])
     with stderr().status("Loading the model…"):
         from orchestrator.reporting import explanations as shown
-        from orchestrator.trained import Trained
+        from orchestrator.workspace.trained import Trained
         from workloads.attributions import method_named
 
         chosen = method_named(method)
@@ -84,18 +84,18 @@ def export(
     if out.exists() and not (out.is_dir() and next(out.iterdir(), None) is None):
         raise InputError(f"{out} exists already; name a folder that is new or empty")
     with stderr().status("Exporting…"):
-        from orchestrator import exporting
-        from orchestrator.trained import Trained
+        from orchestrator.tracking import exports
+        from orchestrator.workspace.trained import Trained
 
         trained = Trained.find(trial, root, trust_remote_code=trust_remote_code)
-        exporting.export(trained, out)
+        exports.export(trained, out)
     stdout().print(f"{trained.name} is in {out}, for xstance explain and mlflow.pyfunc.load_model.")
 
 
 def _examples(text: str | None, topic: str | None, file: Path | None, sets: list[str]) -> "Split":
-    from orchestrator.checking import file_settings
-    from workloads.datasets.own.records import Remarks
-    from workloads.datasets.own.table import Table, unlabelled
+    from orchestrator.planning.data_check import file_settings
+    from workloads.datasets.files.records import Remarks
+    from workloads.datasets.files.table import Table, unlabelled
 
     if file is None:
         return unlabelled([(text, topic)])

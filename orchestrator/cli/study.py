@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from orchestrator.cli.gc import update_mlflow
 from orchestrator.cli.options import (
     JsonOption,
     OverwriteOption,
@@ -22,7 +23,6 @@ from orchestrator.cli.terminal import (
     stdout,
     warn,
 )
-from orchestrator.cli.upkeep import update_mlflow
 from orchestrator.conventions import DEFAULT_WORKSPACE
 from workloads.errors import InputError, unknown
 from workloads.humans.questions import FORMS, Kind
@@ -55,19 +55,21 @@ def export(
     check_page_path("--out", out)
     refuse_to_overwrite([] if overwrite else [out])
     with stderr().status("Explaining the examples…"):
-        from orchestrator.studies import drawing, page
-        from orchestrator.trained import Trained
+        from orchestrator.humans import rating_page
         from orchestrator.workspace import Workspace, studies
+        from orchestrator.workspace.trained import Trained
         from workloads.attributions import method_named
         from workloads.files import written
 
         chosen, workspace = method_named(method), Workspace.open_used(root)
         models = [Trained.find(each, root, trust_remote_code=trust_remote_code) for each in trials]
-        study, shown, notes = drawing.draw(models, kind, chosen, size or FORMS[kind].examples, seed)
+        study, shown, notes = rating_page.draw(
+            models, kind, chosen, size or FORMS[kind].examples, seed
+        )
         workspace.create()
         studies.save(workspace, study)
         with written(out) as file:
-            file.write(page.render(study.id, FORMS[kind], shown))
+            file.write(rating_page.render(study.id, FORMS[kind], shown))
     warn(notes)
     stdout().print(
         f"Wrote {out}: study {study.id}, with {len(shown):,} items. Send raters that file alone.\n"
@@ -86,7 +88,7 @@ def import_ratings(
     tracking_uri: TrackingUriOption = None,
 ) -> None:
     """Add raters' files to their studies, and the results to reports and MLflow."""
-    from orchestrator.studies.receiving import receive
+    from orchestrator.humans.ratings import receive
     from orchestrator.tracking.address import check_tracking_uri
     from orchestrator.workspace import Workspace
 
@@ -116,8 +118,9 @@ def show(
 
 
 def _print(studies: Sequence["RatedStudy"], *, as_json: bool) -> None:
-    from orchestrator.reporting import ratings, terminal
-    from orchestrator.studies.results import Results
+    from orchestrator.cli.display import summaries
+    from orchestrator.comparison.ratings import Results
+    from orchestrator.reporting import ratings
 
     everything = [Results.of(each) for each in studies]
     if as_json:
@@ -128,5 +131,5 @@ def _print(studies: Sequence["RatedStudy"], *, as_json: bool) -> None:
             stdout().print(f"Study {results.study.id} ({results.study.kind}) has no ratings yet.\n")
             continue
         for table in ratings.tables(results):
-            stdout().print(terminal.for_the_terminal(table))
+            stdout().print(summaries.for_the_terminal(table))
             stdout().print(table.notes[""] + "\n", style="dim")

@@ -40,9 +40,9 @@ def submit(
     """Run a sweep on a cluster, through Ray's Jobs API, and exit as it does."""
     console = stderr()
     with console.status("Submitting…"), TemporaryDirectory(prefix="xstance-") as folder:
-        from orchestrator import submission
+        from orchestrator.engine import submission
         from orchestrator.engine.jobs_api import Jobs
-        from orchestrator.space import load_sweep
+        from orchestrator.sweeps import load_sweep
 
         workspace = submission.lasting_workspace(root)
         submission.refuse_credentials(tracking_uri)

@@ -25,10 +25,10 @@ def suggest(
 ) -> None:
     """Suggest a range of λ for each of a sweep's priors, from gradient norms on a few batches."""
     with stderr().status("Taking gradients…"):
+        from orchestrator.cli.display.summaries import new_table
         from orchestrator.cli.downloads import data_store
-        from orchestrator.reporting.terminal import new_table
-        from orchestrator.space import load_sweep
-        from orchestrator.suggestion import suggestions
+        from orchestrator.planning.suggestion import suggestions
+        from orchestrator.sweeps import load_sweep
 
         sweep = load_sweep(name, profile, overrides or [])
         with data_store(data_dir) as store:

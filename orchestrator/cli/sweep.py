@@ -23,9 +23,9 @@ from orchestrator.cli.terminal import print_json, stderr, stdout
 from orchestrator.conventions import DEFAULT_WORKSPACE, FAILED
 
 if TYPE_CHECKING:
-    from orchestrator.forecast import Forecast
-    from orchestrator.plan import Plan
-    from orchestrator.runner import Runner
+    from orchestrator.planning.estimate import Estimate
+    from orchestrator.planning.plan import Plan
+    from orchestrator.running.driver import Runner
     from orchestrator.workspace import Workspace
 
 
@@ -46,13 +46,13 @@ def sweep(
     """Train and analyse whichever of a sweep's trials the workspace still lacks."""
     console = stderr()
     with console.status("Planning…"):
+        from orchestrator.cli.display import plans
         from orchestrator.cli.downloads import data_store
         from orchestrator.engine.joining import check_before_planning
-        from orchestrator.plan import Planner
-        from orchestrator.reporting import plans
-        from orchestrator.runner import Runner
-        from orchestrator.search import Exploration
-        from orchestrator.space import load_sweep
+        from orchestrator.planning.plan import Planner
+        from orchestrator.running.driver import Runner
+        from orchestrator.running.search import Exploration
+        from orchestrator.sweeps import load_sweep
         from orchestrator.tracking.address import check_tracking_uri
         from orchestrator.workspace import Workspace
         from orchestrator.workspace.outages import patiently
@@ -74,21 +74,23 @@ def sweep(
         plan = exploration.plan() if exploration else planner.plan(chosen.specs)
 
     with Runner(plan, workspace, console, address, tracking_uri, exploration) as runner:
-        forecast = runner.forecast()
-        for line in plans.describe(plan, forecast, shlex.quote(name)):
+        estimate = runner.estimate()
+        for line in plans.describe(plan, estimate, shlex.quote(name)):
             console.print(line)
         if not dry_run:
-            if plans.is_very_long(forecast) and not yes and _declined():
+            if plans.is_very_long(estimate) and not yes and _declined():
                 raise typer.Abort
             workspace.create()
             patiently(workspace, chosen.resources.storage_wait_seconds, cache.flush)
-            carry_out(runner, forecast)
+            carry_out(runner, estimate)
     conclude(runner.plan, workspace, dry_run=dry_run, as_json=as_json)
 
 
-def carry_out(runner: "Runner", forecast: "Forecast") -> None:
+def carry_out(runner: "Runner", estimate: "Estimate") -> None:
+    from orchestrator.cli.display.progress import Progress
+
     try:
-        runner.run(forecast)
+        runner.run(estimate, Progress(runner.console, runner.workspace, estimate))
     except KeyboardInterrupt:
         stderr().print("Interrupted. The same command goes on from where it was last saved.")
         raise
@@ -97,13 +99,13 @@ def carry_out(runner: "Runner", forecast: "Forecast") -> None:
 def conclude(plan: "Plan", workspace: "Workspace", *, dry_run: bool, as_json: bool) -> None:
     """Show the results, and exit with 1 if any of the plan's work is still not done."""
     from orchestrator.cli import closing
-    from orchestrator.reporting import terminal
-    from orchestrator.summary import Summary
+    from orchestrator.cli.display import summaries
+    from orchestrator.comparison.summary import Summary
 
     summary = Summary.read(workspace, plan.run)
     if not dry_run:
         output = stderr() if as_json else stdout()
-        for part in [*terminal.report(summary), *closing.words(workspace, summary)]:
+        for part in [*summaries.report(summary), *closing.words(workspace, summary)]:
             output.print(part)
     if as_json:
         print_json(summary.document())

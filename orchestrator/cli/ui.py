@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from orchestrator.cli.gc import update_mlflow
 from orchestrator.cli.options import (
     LatestSweepArgument,
     RecordedProfileOption,
@@ -16,7 +17,6 @@ from orchestrator.cli.options import (
     WorkspaceOption,
 )
 from orchestrator.cli.terminal import stderr, stdout
-from orchestrator.cli.upkeep import update_mlflow
 from orchestrator.conventions import DEFAULT_WORKSPACE, FAILED, UI_PORT
 from workloads.errors import InputError
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 
 from orchestrator.comparison.statistics import Statistic, Values
-from workloads.examples import Indices
+from workloads.text.examples import Indices
 
 DRAWS = 10_000
 ALPHA = 0.05

@@ -7,8 +7,8 @@ from typing import Any
 from orchestrator.comparison.design import LAMBDA, Group, against_least_lambda, values_of
 from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.summary import Spread, Summary
 from orchestrator.comparison.verdicts import Comparison, Verdict, against_baseline, corrected
-from orchestrator.summary import Spread, Summary
 from orchestrator.workspace.records import Cell
 
 DEV_F1 = Metric.named("dev.macro_f1")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from orchestrator.workspace.records import Cell, SweepRun
-from workloads.datasets.own.settings import OwnFiles
+from workloads.datasets.files.settings import OwnFiles
 from workloads.errors import InputError, brief
 
 LAMBDA = "prior.lambda"

@@ -17,11 +17,11 @@ from orchestrator.comparison.metrics import OF_PREDICTIONS, Metric
 from orchestrator.comparison.statistics import Statistic
 from orchestrator.storage import Location
 from orchestrator.workspace import Workspace
-from orchestrator.workspace.records import EXTRA, SCORES, DataEntry, step_name
+from orchestrator.workspace.records import EXTRA, SCORES, DataEntry, task_name
 from orchestrator.workspace.trials import TRAINING, TrialState
 from workloads.errors import InputError
-from workloads.examples import Indices, Split
-from workloads.metrics import class_names
+from workloads.text.examples import Indices, Split
+from workloads.training.metrics import class_names
 
 _BY_OUTCOME = ("right", "wrong")
 _FILES_KEPT = 64
@@ -111,7 +111,7 @@ class Evidence:
         labels, gold = _data(state).labels, self.split(digest).table["label"].take(rows)
         if metric.slice in _BY_OUTCOME:
             predictions = self.table(
-                state, step_name(SCORES, metric.extra), "predictions", split="test"
+                state, task_name(SCORES, metric.extra), "predictions", split="test"
             )
             assert predictions
             right = pc.equal(predictions["predicted"].take(rows), gold).to_numpy()

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple, Self
 
-from orchestrator.summary import Summary
+from orchestrator.comparison.summary import Summary
 from orchestrator.workspace.records import EXTRA
 from workloads.errors import InputError, brief, unknown
-from workloads.examples import FEW_SHOT, PHENOMENA, ZERO_SHOT
+from workloads.text.examples import FEW_SHOT, PHENOMENA, ZERO_SHOT
 
 
 class Better(StrEnum):

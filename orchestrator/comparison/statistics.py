@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from workloads.examples import Indices
+from workloads.text.examples import Indices
 
 Values = NDArray[np.float64]
 

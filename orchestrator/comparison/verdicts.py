@@ -11,7 +11,7 @@ from orchestrator.comparison.bootstrap import ALPHA, FEWEST_SEEDS, Difference, h
 from orchestrator.comparison.design import Design, Group
 from orchestrator.comparison.evidence import Evidence, Measured
 from orchestrator.comparison.metrics import OF_PREDICTIONS, Better, Metric
-from orchestrator.summary import Spread, Summary
+from orchestrator.comparison.summary import Spread, Summary
 from orchestrator.workspace.records import Cell
 
 

@@ -20,8 +20,8 @@ from optuna.distributions import (
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
-from orchestrator.jobs import Rivals
-from orchestrator.space.search import Range, Search
+from orchestrator.sweeps.search import Range, Search
+from orchestrator.worker.tasks import Rivals
 from orchestrator.workspace.records import Draw
 
 _RANDOM_UNTIL = 5  # results are in

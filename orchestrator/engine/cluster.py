@@ -10,9 +10,9 @@ from typing import Literal
 from orchestrator.engine import joining, private
 from orchestrator.engine.environment import DRIVER, environment, token_mode
 from orchestrator.engine.scratch import scratch_folder
-from orchestrator.jobs import Job, Schedule
-from orchestrator.resources import Node, Seats
+from orchestrator.planning.resources import Node, Slots
 from orchestrator.storage import Location
+from orchestrator.worker.tasks import Schedule, TrialTask
 
 
 @dataclass(frozen=True)
@@ -25,22 +25,26 @@ class Cluster:
 
         return nodes.obtainable(survey)
 
-    def check_nodes(self, workspace: Location, seated: Sequence[Node]) -> None:
+    def check_nodes(self, workspace: Location, in_slots: Sequence[Node]) -> None:
         from orchestrator.engine import nodes
 
-        nodes.check(workspace, seated)
+        nodes.check(workspace, in_slots)
 
-    def analyse(self, jobs: Sequence[Job], seats: Seats, on_start: Callable[[Job], None]) -> None:
+    def analyse(
+        self, tasks: Sequence[TrialTask], slots: Slots, on_start: Callable[[TrialTask], None]
+    ) -> None:
         """Run the missing analyses of trained trials. The outcomes are in the workspace."""
         from orchestrator.engine.analyses import run_backlog
 
-        run_backlog(jobs, seats.count, on_start)
+        run_backlog(tasks, slots.count, on_start)
 
-    def train(self, schedule: Schedule, seats: Seats, on_start: Callable[[Job], None]) -> None:
+    def train(
+        self, schedule: Schedule, slots: Slots, on_start: Callable[[TrialTask], None]
+    ) -> None:
         """Train each job of the schedule, and analyse it as soon as that is done."""
         from orchestrator.engine.trials import run_trials
 
-        run_trials(schedule, seats, on_start, self.scratch / "tune")
+        run_trials(schedule, slots, on_start, self.scratch / "tune")
 
 
 @contextmanager

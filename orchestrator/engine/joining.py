@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from orchestrator.credentials import redacted
 from orchestrator.engine.environment import init_options, job_environment
-from orchestrator.package import copy_code
+from orchestrator.provenance import copy_code
 from orchestrator.storage import Location, OnDisk
 from workloads.errors import InputError
 

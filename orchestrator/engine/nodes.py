@@ -10,11 +10,11 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from orchestrator.readiness import examine_node, unfit_node
-from orchestrator.resources import Node, autoscaled_nodes
+from orchestrator.engine.node_checks import examine_node, unfit_node
+from orchestrator.planning.resources import Node, autoscaled_nodes
 from orchestrator.storage import Location
 from workloads.errors import InputError, headline
-from workloads.gpus import Survey
+from workloads.hardware.gpus import Survey
 
 _SECONDS_FOR_A_CHECK = 120
 
@@ -35,9 +35,9 @@ def obtainable(survey: Literal["none", "workers", "all"]) -> list[Node]:
     return nodes
 
 
-def check(workspace: Location, seated: Sequence[Node]) -> None:
+def check(workspace: Location, in_slots: Sequence[Node]) -> None:
     """Ask each of the nodes that is there already. One that joins later finds out at its first."""
-    probe, present = f"logs/probe-{uuid4().hex[:8]}", [node for node in seated if node.ray_id]
+    probe, present = f"logs/probe-{uuid4().hex[:8]}", [node for node in in_slots if node.ray_id]
     try:
         with (workspace / probe / "lock").lock():
             for _, problem in _ask(present, lambda _: (unfit_node, workspace.address, probe)):

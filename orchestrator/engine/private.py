@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 
 from orchestrator.engine.environment import environment, init_options
-from orchestrator.resources import this_machine
-from workloads.gpus import ray_knows_amd
+from orchestrator.planning.resources import this_machine
+from workloads.hardware.gpus import ray_knows_amd
 
 _SYSTEM = {
     # An analysis's worker is kept, because importing torch takes seconds.
@@ -21,7 +21,7 @@ _SYSTEM = {
 }
 # Ray opens its folder to every user, so it gets one inside ours, which stays closed.
 _RAYS_FOLDER = "r"
-_FIRST_IN_A_WORKER = "orchestrator.startup.collect_garbage_rarely"
+_FIRST_IN_A_WORKER = "orchestrator.process.collect_garbage_rarely"
 
 
 def variables() -> dict[str, str]:

@@ -10,25 +10,25 @@ from typing import Any
 from ray import tune
 from ray.tune.experiment import Trial
 
-from orchestrator.engine.analyses import run_in_this_seat
-from orchestrator.engine.losses import Losses
-from orchestrator.jobs import Job, Schedule
-from orchestrator.resources import Seats
+from orchestrator.engine.analyses import run_in_this_slot
+from orchestrator.engine.worker_failures import WorkerFailures
+from orchestrator.planning.resources import Slots
+from orchestrator.worker.tasks import Schedule, TrialTask
 from orchestrator.workspace.records import SCORES
-from workloads.checkpoints import Epoch
 from workloads.errors import GpuError, InputError, StorageError
+from workloads.training.checkpoints import Epoch
 
 
 def run_trials(
-    schedule: Schedule, seats: Seats, on_start: Callable[[Job], None], storage: Path
+    schedule: Schedule, slots: Slots, on_start: Callable[[TrialTask], None], storage: Path
 ) -> None:
     dispatcher = _Dispatcher(schedule, on_start)
     tune.Tuner(
-        tune.with_resources(_trial, {"cpu": seats.threads, "gpu": seats.gpus}),
+        tune.with_resources(_trial, {"cpu": slots.threads, "gpu": slots.gpus}),
         tune_config=tune.TuneConfig(
             search_alg=_Searcher(dispatcher),
             num_samples=-1,
-            max_concurrent_trials=seats.count,
+            max_concurrent_trials=slots.count,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
@@ -42,54 +42,54 @@ def run_trials(
 
 def _trial(config: dict[str, Any]) -> None:
     """A trial's own errors are recorded, not raised: an error in Tune means a lost worker."""
-    from orchestrator.work import analyse, train
+    from orchestrator.worker import analyse, train
 
-    job = Job.model_validate_json(config["job"])
+    task = TrialTask.model_validate_json(config["job"])
 
     def report(epoch: Epoch) -> None:
         tune.report({"epoch": epoch.number, **epoch.metrics})
 
     try:
-        if train(job, report, partial(_is_given_up, job)) and analyse(job, SCORES):
-            run_in_this_seat(job)
+        if train(task, report, partial(_is_given_up, task)) and analyse(task, SCORES):
+            run_in_this_slot(task)
     except StorageError as error:
         tune.report({"outage": str(error)})
     except GpuError as error:  # on a node that joined after the others were checked
         tune.report({"unusable_gpu": str(error)})
 
 
-def _is_given_up(job: Job, history: Sequence[dict[str, Any]]) -> bool:
-    if job.rivals is None:
+def _is_given_up(task: TrialTask, history: Sequence[dict[str, Any]]) -> bool:
+    if task.rivals is None:
         return False
     from orchestrator.engine.adaptive import stopping_epoch
 
-    return stopping_epoch(job.rivals, job.rivals.curve(history)) is not None
+    return stopping_epoch(task.rivals, task.rivals.curve(history)) is not None
 
 
 class _Dispatcher:
     """Gives Tune the schedule's jobs, and those whose worker was lost once more."""
 
-    def __init__(self, schedule: Schedule, on_start: Callable[[Job], None]) -> None:
+    def __init__(self, schedule: Schedule, on_start: Callable[[TrialTask], None]) -> None:
         self.halted_by: Exception | None = None
         self._schedule = schedule
         self._on_start = on_start
-        self._running: dict[str, Job] = {}
-        self._again: deque[Job] = deque()
-        self._losses = Losses()
+        self._running: dict[str, TrialTask] = {}
+        self._again: deque[TrialTask] = deque()
+        self._losses = WorkerFailures()
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
-        job = None
+        task = None
         if not self.halted_by:
             with self._halting():
-                job = self._again.popleft() if self._again else self._schedule.next_job()
-        if job is None:
+                task = self._again.popleft() if self._again else self._schedule.next_task()
+        if task is None:
             return None if self._running else tune.search.Searcher.FINISHED
-        self._running[trial_id] = job
-        self._on_start(job)
-        return {"job": job.model_dump_json()}
+        self._running[trial_id] = task
+        self._on_start(task)
+        return {"job": task.model_dump_json()}
 
     def ended(self, trial: Trial, *, lost: bool) -> None:
-        job = self._running.pop(trial.trial_id)
+        task = self._running.pop(trial.trial_id)
         if outage := trial.last_result.get("outage"):
             self.halted_by = StorageError(outage)
         if refusal := trial.last_result.get("unusable_gpu"):
@@ -98,10 +98,10 @@ class _Dispatcher:
         if self.halted_by:
             return
         with self._halting():
-            if lost and self._losses.retries(job, trial.get_error()):
-                self._again.append(job)
+            if lost and self._losses.retries(task, trial.get_error()):
+                self._again.append(task)
             else:
-                self._schedule.ended(job)
+                self._schedule.ended(task)
 
     @contextmanager
     def _halting(self) -> Iterator[None]:

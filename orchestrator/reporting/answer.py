@@ -16,11 +16,11 @@ from orchestrator.comparison.design import (
 )
 from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Better, Metric, asked_for, main_metrics
+from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparisons
 from orchestrator.reporting import choices
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.verdicts import Verdicts
-from orchestrator.summary import Summary
 from orchestrator.workspace import Workspace
 from workloads.errors import InputError, brief
 

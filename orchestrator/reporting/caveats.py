@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.table import Scale
 from orchestrator.reporting.wording import counted
-from orchestrator.summary import Summary
 from orchestrator.workspace.records import Cell
 
 if TYPE_CHECKING:  # `status` does without them, and the libraries that they load

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from orchestrator.comparison.choice import DEV_F1, Choice
 from orchestrator.comparison.metrics import spelt
+from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Verdict
 from orchestrator.reporting.caveats import general_notes, marks_of
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.table import Column, Entry, Scale, Table, seeds_done
 from orchestrator.reporting.verdicts import MARKS, notes_on_marks, scale_of
-from orchestrator.summary import Summary
 
 
 def sentence(choice: Choice, labels: Labels) -> str:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from rich.text import Text
 
+from orchestrator.reporting.templates import template
 from orchestrator.reporting.wording import printable
-from orchestrator.templates import template
-from workloads.explanations import Explanation
+from workloads.attributions.explanations import Explanation
 from workloads.files import written
 
 _STYLES = {0: "", 0.5: "black on #bfddf0", 1: "bold white on #0072b2"}

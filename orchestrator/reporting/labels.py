@@ -7,7 +7,7 @@ from typing import Any
 from orchestrator.comparison.design import LAMBDA, ORACLE, Group, shown, values_of
 from orchestrator.reporting.table import Column, Entry
 from orchestrator.workspace.records import SweepRun
-from workloads.examples import LEAK
+from workloads.text.examples import LEAK
 
 _TITLES = {
     LAMBDA: "λ",

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from orchestrator.comparison.ratings import Outcome, Results
 from orchestrator.reporting.table import ABSENT, Column, Entry, Row, Scale, Table, interval, p_value
 from orchestrator.reporting.wording import counted, listed
-from orchestrator.studies.results import Outcome, Results
 from orchestrator.workspace import Workspace, studies
 from orchestrator.workspace.records import SweepRun
 

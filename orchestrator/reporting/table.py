@@ -1,12 +1,13 @@
 """A table apart from any format, and numbers as its cells show them."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress, groupby
 from typing import Any, NamedTuple, Self
 
-from orchestrator.summary import Spread
+from orchestrator.comparison.summary import Spread
 
 ABSENT = "–"
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -117,3 +118,11 @@ def p_value(p: float | None) -> Entry:
 def seeds_done(done: int, planned: int) -> Entry:
     text = str(done) if done == planned else f"{done} of {planned}"
     return Entry(text, {"": done, "planned": planned})
+
+
+_STARTS_A_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+
+
+def inert(value: Any) -> Any:
+    """A spreadsheet would run text that looks like a formula."""
+    return f"'{value}" if isinstance(value, str) and _STARTS_A_FORMULA.match(value) else value

@@ -8,6 +8,7 @@ from functools import cached_property
 from orchestrator.comparison.bootstrap import ALPHA, DRAWS, FEWEST_SEEDS
 from orchestrator.comparison.design import Group
 from orchestrator.comparison.metrics import Metric, main_metrics, spelt
+from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparison, Comparisons, Verdict
 from orchestrator.reporting.caveats import general_notes, marks_of, on_learning
 from orchestrator.reporting.labels import Labels
@@ -23,7 +24,6 @@ from orchestrator.reporting.table import (
     seeds_done,
 )
 from orchestrator.reporting.wording import counted, listed
-from orchestrator.summary import Summary
 from orchestrator.workspace.records import Cell
 from orchestrator.workspace.trials import TRAINING
 from workloads.kinship import kin_of

@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 
-from orchestrator.summary import Spread
+from orchestrator.comparison.summary import Spread, Summary
+from orchestrator.workspace.tasks import Status
 from orchestrator.workspace.trials import TRAINING, TrialState
 
 
@@ -48,3 +49,12 @@ def activity(state: TrialState) -> str:
 def printable(text: str) -> str:
     """On one line, and with nothing that a terminal would take for a command."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", "�", " ".join(text.split()))
+
+
+def tally(summary: Summary) -> str:
+    counts = summary.counts()
+    parts = [f"{counts[status]:,} {status}" for status in reversed(Status) if counts[status]]
+    finished = (state for state in summary.states.values() if state.status == Status.FINISHED)
+    if lacking := sum(not state.complete for state in finished):
+        parts.append(f"{lacking:,} lacking an analysis")
+    return f"{counted(len(summary.states), 'trial')}: {', '.join(parts)}"

@@ -10,7 +10,7 @@ from typing import Any
 
 from orchestrator.comparison.design import is_numeric, main_axis
 from orchestrator.comparison.metrics import TEST_F1, first_of_each_kind, main_metrics
-from orchestrator.summary import Summary
+from orchestrator.comparison.summary import Summary
 from orchestrator.tracking.experiment import Experiment, milliseconds
 from orchestrator.tracking.links import view_name
 from orchestrator.tracking.view import grid_tag

@@ -6,8 +6,7 @@ import signal
 import sys
 import threading
 
-from orchestrator.logs import redact_output
-from orchestrator.startup import collect_garbage_rarely
+from orchestrator.process import collect_garbage_rarely, redact_output
 from orchestrator.storage import Location, locate
 from orchestrator.tracking.watchdog import Watchdog
 from orchestrator.tracking.writer import ReplacedError, Writer

@@ -10,7 +10,7 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import Array, Object, Property
 
-from orchestrator.package import copy_code
+from orchestrator.provenance import copy_code
 
 _LIBRARIES = (
     *("huggingface-hub", "numpy", "pandas", "platformdirs", "pyarrow", "pydantic", "regex"),

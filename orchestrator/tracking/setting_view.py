@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from orchestrator.comparison.metrics import TEST_F1, Metric
+from orchestrator.comparison.summary import Majority
 from orchestrator.keys import key_of
-from orchestrator.majority import Majority
 from orchestrator.tracking.charts import has_image_grid
 from orchestrator.tracking.view import Artifact, View, tags_of
 from orchestrator.workspace import Workspace

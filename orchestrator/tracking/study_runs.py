@@ -14,7 +14,7 @@ def update(experiment: Experiment, studies: Iterable[RatedStudy]) -> None:
         study, outdated = rated.study, experiment.find(STUDY_TAG, rated.study.id)
         if outdated and outdated.data.tags.get(CONTENT_TAG) == rated.content:
             continue
-        from orchestrator.studies.results import Results  # SciPy takes a while to import
+        from orchestrator.comparison.ratings import Results  # SciPy takes a while to import
 
         name = f"{study.kind} ratings of {' and '.join(study.names)}"
         run = experiment.create(name, {STUDY_TAG: study.id}, time.time(), outdated)

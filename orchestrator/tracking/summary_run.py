@@ -9,9 +9,9 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from orchestrator import __version__
+from orchestrator.comparison.summary import Summary
 from orchestrator.keys import key_of
-from orchestrator.short_paths import ShortPaths
-from orchestrator.summary import Summary
+from orchestrator.reporting.short_paths import ShortPaths
 from orchestrator.tracking.experiment import CONTENT_TAG, Experiment
 from orchestrator.tracking.links import FOR_TRAINING
 from orchestrator.tracking.setting_runs import MEAN_TAG

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from orchestrator.comparison.summary import Majority, has_learnt
 from orchestrator.keys import key_of
-from orchestrator.majority import Majority, has_learnt
 from orchestrator.storage import Location
 from orchestrator.workspace.records import SweepRun
-from orchestrator.workspace.steps import Status
+from orchestrator.workspace.tasks import Status
 from orchestrator.workspace.trials import TRAINING, TrialState
 
 PASSING_TAGS = frozenset({"xstance.error", "xstance.stopped_after"})

@@ -8,10 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from orchestrator.comparison.summary import MOST_TRIALS_UNASKED, Majority, Summary
 from orchestrator.keys import key_of
-from orchestrator.majority import Majority
 from orchestrator.storage import OnDisk
-from orchestrator.summary import MOST_TRIALS_UNASKED, Summary
 from orchestrator.tracking import charts, database, links, local_database, local_uri, study_runs
 from orchestrator.tracking.experiment import Experiment
 from orchestrator.tracking.setting_runs import SettingRuns

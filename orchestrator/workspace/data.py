@@ -9,11 +9,11 @@ import pyarrow.parquet as pq
 from orchestrator.storage import Location
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import DataEntry, PretrainedEntry
-from orchestrator.workspace.steps import intact
+from orchestrator.workspace.tasks import intact
 from workloads.cache import Cache
 from workloads.datasets.store import split_identity
-from workloads.examples import Dataset, Split
 from workloads.models.base import Pretrained
+from workloads.text.examples import Dataset, Split
 
 _ROWS_AT_A_TIME = 16_384
 

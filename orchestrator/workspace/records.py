@@ -39,7 +39,7 @@ class ExtraEntry(Record, frozen=True):
     digest: str
 
 
-def step_name(analysis: str, extra_test: str | None) -> str:
+def task_name(analysis: str, extra_test: str | None) -> str:
     return f"{analysis}-on-{extra_test}" if extra_test else analysis
 
 

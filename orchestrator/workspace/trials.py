@@ -11,7 +11,7 @@ from uuid import uuid4
 from orchestrator.storage import Location
 from orchestrator.workspace.checkpoints import Checkpoints
 from orchestrator.workspace.records import SCORES, AnalysisEntry, TrialEntry
-from orchestrator.workspace.steps import Status, Step, StepState, intact
+from orchestrator.workspace.tasks import Status, TaskFolder, TaskState, intact
 from workloads.files import flush_to_disk
 
 TRAINING = "training"
@@ -31,15 +31,17 @@ class TrialFolder:
         return TrialFolder(self.location.listed())
 
     @property
-    def training(self) -> Step:
-        return Step(self.location)
+    def training(self) -> TaskFolder:
+        return TaskFolder(self.location)
 
     @property
     def busy(self) -> bool:
         """Whether some command is training or analysing the trial."""
         here = self.location.listed()
         analyses = [name for name in (here / "analyses").names() if "-" in name]
-        return Step(here).busy or any(Step(here / f"analyses/{name}").busy for name in analyses)
+        return TaskFolder(here).busy or any(
+            TaskFolder(here / f"analyses/{name}").busy for name in analyses
+        )
 
     @property
     def model(self) -> Location:
@@ -54,8 +56,8 @@ class TrialFolder:
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.location / "checkpoint")
 
-    def analysis(self, entry: AnalysisEntry) -> Step:
-        return Step(self.location / f"analyses/{entry.name}-{entry.key}")
+    def analysis(self, entry: AnalysisEntry) -> TaskFolder:
+        return TaskFolder(self.location / f"analyses/{entry.name}-{entry.key}")
 
     @property
     def attributions(self) -> Location:
@@ -149,7 +151,7 @@ class Trial:
         return self.folder.location.name
 
     @property
-    def steps(self) -> dict[str, Step]:
+    def steps(self) -> dict[str, TaskFolder]:
         """In the order in which they run."""
         analyses = {entry.name: self.folder.analysis(entry) for entry in self.entry.analyses}
         return {TRAINING: self.folder.training, **analyses}
@@ -172,9 +174,9 @@ class Trial:
             return TrialState(self, self._all(Status.PLANNED) | again, [], lacks_weights=True)
         return TrialState(self, {TRAINING: training, **analyses}, history)
 
-    def _all(self, status: Status) -> dict[str, StepState]:
+    def _all(self, status: Status) -> dict[str, TaskState]:
         names = (TRAINING, *(each.name for each in self.entry.analyses))
-        return dict.fromkeys(names, StepState(status))
+        return dict.fromkeys(names, TaskState(status))
 
 
 @dataclass(frozen=True)
@@ -182,7 +184,7 @@ class TrialState:
     """A snapshot of the files."""
 
     trial: Trial
-    steps: dict[str, StepState]
+    steps: dict[str, TaskState]
     history: list[dict[str, Any]]
     lacks_weights: bool = False
     """It was trained, but its weights are damaged, or were freed and an analysis needs them."""
@@ -191,7 +193,7 @@ class TrialState:
 
     def outline(self) -> "TrialState":
         """Without the results, for keeping thousands."""
-        return TrialState(self.trial, {k: StepState(v.status) for k, v in self.steps.items()}, [])
+        return TrialState(self.trial, {k: TaskState(v.status) for k, v in self.steps.items()}, [])
 
     @property
     def trained(self) -> bool:

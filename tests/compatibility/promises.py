@@ -10,23 +10,23 @@ from typer.main import get_command
 
 import xstance as api
 from orchestrator.cli import app
-from orchestrator.plan import Planner
-from orchestrator.search import Exploration
-from orchestrator.space import load_sweep
-from orchestrator.space.layers import as_list
-from orchestrator.space.schema import sweep_schema
-from orchestrator.space.search import SearchSettings
-from orchestrator.summary import Summary
-from orchestrator.work import analyse
+from orchestrator.comparison.summary import Summary
+from orchestrator.planning.plan import Planner
+from orchestrator.running.search import Exploration
+from orchestrator.sweeps import load_sweep
+from orchestrator.sweeps.layers import as_list
+from orchestrator.sweeps.schema import sweep_schema
+from orchestrator.sweeps.search import SearchSettings
+from orchestrator.worker import analyse
 from orchestrator.workspace import Workspace
 from tests.support.commands import xstance
-from tests.support.plans import job_of
+from tests.support.plans import task_of
 from workloads.analyses import ANALYSES
 from workloads.analyses.scores import Scores
 from workloads.attributions import METHODS
 from workloads.datasets.store import DataStore
 from workloads.models import MODEL_KINDS
-from workloads.spec import sections_of
+from workloads.training.spec import sections_of
 
 INPUTS = Path(__file__).with_name("inputs")
 SWEEPS = ["prior", "kinds", "search"]
@@ -65,14 +65,14 @@ def outputs(folder):
     """The names in what the code writes now: each analysis's results, and commands' documents."""
     workspace, plan = plan_of(folder, f"prior.yaml seeds=0 prior.lambda=0 {EVERY_ANALYSIS}")
     (entry,) = plan.run.trials
-    job, names = job_of(workspace, entry), []
+    task, names = task_of(workspace, entry), []
     for analysis in entry.analyses:
-        place = job.trial.folder.analysis(analysis).folder.path
+        place = task.trial.folder.analysis(analysis).folder.path
         shutil.rmtree(place, ignore_errors=True)
-        assert analyse(job, analysis.name)
+        assert analyse(task, analysis.name)
         for file in place.glob("*.parquet"):
             names += [f"{analysis.name} {file.name} {each}" for each in pq.read_schema(file).names]
-    metrics = job.trial.state().metrics
+    metrics = task.trial.state().metrics
     names += [f"metric {name}" for name in metrics if not name.endswith(".undefined")]
     for command in (
         f"explain {entry.key} --text Zoos --topic zoos",

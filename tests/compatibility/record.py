@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from orchestrator.work import train
+from orchestrator.worker import train
 from tests.compatibility.promises import (
     EVERY_ANALYSIS,
     INPUTS,
@@ -24,7 +24,7 @@ from tests.compatibility.promises import (
     summary,
 )
 from tests.support.commands import xstance
-from tests.support.plans import job_of
+from tests.support.plans import task_of
 
 MADE_AGAIN = ["cache", "logs", "mlflow*", ".*"]
 CHANGES = [
@@ -102,7 +102,7 @@ def interrupt(folder):
 
     workspace, plan = plan_of(folder, "prior.yaml seeds=3 prior.lambda=64")
     with suppress(KeyboardInterrupt):
-        train(job_of(workspace, plan.run.trials[0], checkpoint_seconds=0), stop)
+        train(task_of(workspace, plan.run.trials[0], checkpoint_seconds=0), stop)
 
 
 if __name__ == "__main__":

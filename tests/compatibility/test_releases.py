@@ -9,11 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import xstance as api
-from orchestrator.work import analyse, train
+from orchestrator.worker import analyse, train
 from orchestrator.workspace import FORMAT, data
 from tests.compatibility.promises import INPUTS, SWEEPS, interface, keys, outputs, plan_of, summary
 from tests.support.commands import xstance
-from tests.support.plans import job_of
+from tests.support.plans import task_of
 
 HERE = Path(__file__).parent
 FORMER_DEFAULTS = {
@@ -107,10 +107,10 @@ def test_its_models_predict_what_they_did(folder):
 
 def test_an_interrupted_trial_goes_on_from_its_checkpoint(folder):
     workspace, plan = plan_of(folder, "prior.yaml seeds=3 prior.lambda=64")
-    job, trained = job_of(workspace, plan.run.trials[0]), []
-    assert train(job, trained.append)
+    task, trained = task_of(workspace, plan.run.trials[0]), []
+    assert train(task, trained.append)
     assert [epoch.number for epoch in trained] == [2]
-    assert analyse(job, "scores")
+    assert analyse(task, "scores")
 
 
 def test_it_is_compared_reported_and_put_in_mlflow(recorded, folder, mlflow_runs):

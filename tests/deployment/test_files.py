@@ -11,7 +11,7 @@ import yaml
 from typer.main import get_command
 
 from orchestrator.cli import app
-from orchestrator.space import load_sweep
+from orchestrator.sweeps import load_sweep
 from tests.support.services import ROOT, program
 
 pytestmark = pytest.mark.cluster

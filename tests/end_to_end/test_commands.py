@@ -70,7 +70,7 @@ def test_status_and_ui_explain_an_empty_workspace(tmp_path):
     assert "run a sweep first" in xstance(tmp_path, "ui", expected=2).stderr
 
 
-@pytest.mark.parametrize("module", ["orchestrator.cli", "orchestrator.reporting.terminal"])
+@pytest.mark.parametrize("module", ["orchestrator.cli", "orchestrator.cli.display.summaries"])
 def test_help_and_status_load_no_heavy_library(module):
     script = f"import sys, {module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from orchestrator.studies import page as study_page
+from orchestrator.humans import rating_page as study_page
 from tests.support.commands import xstance
 from workloads.humans.questions import FORMS
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from orchestrator.studies.page import Shown, render
+from orchestrator.humans.rating_page import Shown, render
 from workloads.humans.questions import FORMS
 
 pytestmark = pytest.mark.browser

@@ -1,9 +1,9 @@
 import pytest
 
-from orchestrator.space import load_sweep
+from orchestrator.sweeps import load_sweep
 from orchestrator.workspace import Workspace, data
 from tests.support.commands import write_sweep
-from tests.support.plans import job_of, make_plan
+from tests.support.plans import make_plan, task_of
 from workloads.datasets.store import DataStore
 
 
@@ -20,6 +20,6 @@ def record(tmp_path, encoder):
         plan = make_plan(load_sweep(str(path), profile, settings), workspace, DataStore(tmp_path))
         data.store(workspace, plan.splits, plan.pretrained.values())
         workspace.record(plan.run)
-        return job_of(workspace, plan.run.trials[0])
+        return task_of(workspace, plan.run.trials[0])
 
     return record

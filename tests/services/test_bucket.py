@@ -7,16 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import work
-from orchestrator.space import load_sweep
+from orchestrator import worker
 from orchestrator.storage import LockLostError, lease
+from orchestrator.sweeps import load_sweep
 from orchestrator.workspace import Workspace, data
 from tests.support.commands import free_port, write_sweep, xstance
 from tests.support.lab import EPOCHS, Lab, figures
-from tests.support.plans import job_of, make_plan
+from tests.support.plans import make_plan, task_of
 from tests.support.services import everything_stored, wait_for
 from tests.support.storage_contract import StorageContract
-from workloads.datasets import sample
+from workloads.datasets.named import sample
 from workloads.datasets.store import DataStore
 
 pytestmark = pytest.mark.services
@@ -71,8 +71,8 @@ def test_a_worker_that_was_cut_off_leaves_its_successors_results_alone(
     sweep = load_sweep(str(write_sweep(tmp_path / "s.yaml", encoder)))
     plan = make_plan(sweep, workspace, DataStore(tmp_path))
     data.store(workspace, plan.splits, plan.pretrained.values())
-    job, seen = job_of(workspace, plan.run.trials[0]), []
-    folder = job.trial.folder
+    task, seen = task_of(workspace, plan.run.trials[0]), []
+    folder = task.trial.folder
 
     def kept():
         return folder.training.result(), folder.kept_model().entries()
@@ -81,12 +81,12 @@ def test_a_worker_that_was_cut_off_leaves_its_successors_results_alone(
         if not seen:
             seen.append(None)
             (folder.location / ".lock").remove_folder()
-            assert work.train(job)
+            assert worker.train(task)
             seen.append(kept())
 
     if during == "the upload":
         monkeypatch.setattr("orchestrator.workspace.trials.flush_to_disk", cut_off)
-    assert work.train(job, cut_off if during == "an epoch" else lambda _: None)
+    assert worker.train(task, cut_off if during == "an epoch" else lambda _: None)
     assert seen[1] == kept()
 
 

@@ -17,10 +17,10 @@ from importlib.machinery import SourceFileLoader
 
 def then_pretend(self, module, execute=SourceFileLoader.exec_module):
     execute(self, module)
-    if module.__name__ == "workloads.gpus":
+    if module.__name__ == "workloads.hardware.gpus":
         card = module.Card("A pretend card", 16 * 10**9, 16 * 10**9, False)
         module.survey = lambda declared: module.Survey(declared, (card,) * declared)
-    if module.__name__ == "workloads.devices":
+    if module.__name__ == "workloads.hardware.devices":
         occupy = module.occupy
         module.occupy = lambda threads, *_, **__: occupy(threads, gpu=False)
 

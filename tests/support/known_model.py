@@ -2,9 +2,9 @@
 
 import torch
 
-from workloads.examples import Dataset, Example, Split
 from workloads.models.lstm import LstmSettings
 from workloads.models.lstm.classifier import LstmClassifier
+from workloads.text.examples import Dataset, Example, Split
 
 WORDS = ["<unk>", "the", "good", "bad"]
 LABELS = ("no", "yes")

@@ -9,12 +9,12 @@ import pyarrow.parquet as pq
 from sklearn.metrics import f1_score
 
 from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.summary import Summary
 from orchestrator.keys import canonical, key_of
-from orchestrator.summary import Summary
 from orchestrator.workspace import Workspace, data
 from orchestrator.workspace.records import AnalysisEntry, Cell, SweepRun, TrialEntry
-from workloads.examples import Dataset, Example, Split
-from workloads.spec import TrialSpec
+from workloads.text.examples import Dataset, Example, Split
+from workloads.training.spec import TrialSpec
 
 ROWS = 300
 

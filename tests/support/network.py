@@ -26,7 +26,7 @@ WAITING = """
 import sys, time
 
 def wait(event, arguments):
-    if event == "import" and arguments[0] == "orchestrator.work.training":
+    if event == "import" and arguments[0] == "orchestrator.worker.training":
         from workloads.checkpoints import TrainingState
 
         record = TrainingState.record

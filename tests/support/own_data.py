@@ -5,11 +5,11 @@ import random
 
 import yaml
 
-from orchestrator import work
-from orchestrator.space import load_sweep
-from orchestrator.summary import Summary
+from orchestrator import worker
+from orchestrator.comparison.summary import Summary
+from orchestrator.sweeps import load_sweep
 from orchestrator.workspace import Workspace, data
-from tests.support.plans import job_of, make_plan
+from tests.support.plans import make_plan, task_of
 from tests.support.tables import save_lines
 from workloads.datasets.store import DataStore
 
@@ -46,9 +46,9 @@ class OwnSweep:
         self.workspace.create()
         data.store(self.workspace, plan.splits, plan.pretrained.values())
         self._record = self.workspace.record(plan.run)
-        for job in (job_of(self.workspace, state.trial.entry) for state in plan.pending):
-            assert work.train(job)
-            assert all(work.analyse(job, name) for name in job.missing_analyses())
+        for task in (task_of(self.workspace, state.trial.entry) for state in plan.pending):
+            assert worker.train(task)
+            assert all(worker.analyse(task, name) for name in task.missing_analyses())
         return Summary.read(self.workspace, plan.run)
 
     def run_as_the_first_release(self, *settings):

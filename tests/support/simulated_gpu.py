@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
-from workloads import cuda_graphs
+from workloads.hardware import cuda_graphs
 from workloads.models import cpu_kernels, transformer
 from workloads.models.lstm.classifier import KERNEL, LstmClassifier
 from workloads.models.transformer.packing import Packing

@@ -7,9 +7,9 @@ import json
 import openpyxl
 import pandas as pd
 
-from workloads.datasets.own.records import Remarks
-from workloads.datasets.own.settings import OwnFiles
-from workloads.datasets.own.table import Table
+from workloads.datasets.files.records import Remarks
+from workloads.datasets.files.settings import OwnFiles
+from workloads.datasets.files.table import Table
 
 
 def read(path, labels="required", **settings):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from workloads.cache import Cache
-from workloads.examples import Split
+from workloads.text.examples import Split
 
 
 def ask(folder):

@@ -5,11 +5,11 @@ from pydantic import Field
 
 from workloads.analyses import figures
 from workloads.analyses.base import AttributionAnalysis, Measured
+from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure, Values
-from workloads.analyses.subject import Subject
 from workloads.attributions import MethodNames
 from workloads.attributions.attention import MeanAttention
-from workloads.batching import Rows
+from workloads.text.batching import Rows
 
 _ROUNDING = 1e-6  # scores that differ by less than this share are taken to be constant
 
@@ -22,11 +22,11 @@ class Agreement(AttributionAnalysis):
     def passes_per_example(self) -> int:
         return MeanAttention().passes + sum(method.passes for method in self.chosen)
 
-    def measure(self, subject: Subject, rows: Rows) -> Measured:
-        attention = rows.of_text(subject.attributions(MeanAttention(), rows))
+    def measure(self, context: Context, rows: Rows) -> Measured:
+        attention = rows.of_text(context.attributions(MeanAttention(), rows))
         correlations, divergences = [], []
         for method in self.chosen:
-            scores = rows.of_text(subject.attributions(method, rows))
+            scores = rows.of_text(context.attributions(method, rows))
             r, js = (np.array(list(map(f, attention, scores))) for f in (pearson, jensen_shannon))
             correlations.append(Measure("agreement.pearson", method.name, r))
             divergences.append(Measure("agreement.js", method.name, js))

@@ -1,27 +1,28 @@
 """An analysis takes a trained model and its data, and gives metrics, tables and figures."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import pyarrow as pa
 from pydantic import Field, PositiveInt
 
+from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure, by_example, slices, summarise
-from workloads.analyses.subject import Subject
 from workloads.attributions import METHODS, MethodNames
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
 from workloads.attributions.controls import Random
-from workloads.batching import Rows
-from workloads.examples import Dataset, Split
-from workloads.metrics import Metrics
-from workloads.models.base import ModelSettings
+from workloads.models.base import ModelSettings, Pooling
 from workloads.settings import Seed, Settings
+from workloads.text.batching import Rows
+from workloads.text.examples import Dataset, Split
+from workloads.training.metrics import Metrics
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
 
 EXAMPLES_FOR_COSTLY_METHODS = 200
 
@@ -44,7 +45,7 @@ class Analysis(Settings, ABC):
     version: ClassVar[int] = 1
     """Raise it when the same settings would give other results."""
 
-    def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
+    def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
         """Why the analysis means nothing for this model and data, if so."""
         return None
 
@@ -61,7 +62,7 @@ class Analysis(Settings, ABC):
         """Roughly how many forward passes of one example it takes: the sum of its ticks."""
 
     @abstractmethod
-    def run(self, subject: Subject) -> Findings: ...
+    def run(self, context: Context) -> Findings: ...
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class ExampleAnalysis(Analysis):
     def passes_per_example(self) -> int: ...
 
     @abstractmethod
-    def measure(self, subject: Subject, rows: Rows) -> Measured: ...
+    def measure(self, context: Context, rows: Rows) -> Measured: ...
 
     def population(self, dataset: Dataset) -> Split:
         return dataset.test
@@ -99,11 +100,11 @@ class ExampleAnalysis(Analysis):
         size = len(self.population(dataset))
         return min(size, self.cap or size) * (1 + self.passes_per_example())
 
-    def run(self, subject: Subject) -> Findings:
-        rows = subject.model.tokenise(self.population(subject.dataset).sample(self.cap, self.seed))
-        found = self.measure(subject, rows)
+    def run(self, context: Context) -> Findings:
+        rows = context.model.tokenise(self.population(context.dataset).sample(self.cap, self.seed))
+        found = self.measure(context, rows)
         headline = [measure.metric() for measure in found.headline]
-        subsets = slices(rows, subject.predicted(rows), subject.model.labels)
+        subsets = slices(rows, context.predicted(rows), context.model.labels)
         metrics, sliced = summarise(found.measures, subsets, headline)
         stem = self.name.replace("-", "_")
         tables = {"examples": by_example(rows, found.measures), "slices": sliced, **found.tables}
@@ -139,3 +140,15 @@ class AttributionAnalysis(ExampleAnalysis):
         return {k: v for k, v in super().identity().items() if k not in theirs} | {
             "methods": methods
         }
+
+
+class ReweightingAnalysis(ExampleAnalysis):
+    def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
+        return model.why_no_reweighting()
+
+    def passes_per_example(self) -> int:
+        return 1
+
+    def poolings(self, context: Context, rows: Rows) -> Iterator[Pooling]:
+        for batch in context.batches(rows, passes=1):
+            yield from context.model.poolings(batch)

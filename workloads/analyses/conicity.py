@@ -8,10 +8,10 @@ import torch
 
 from workloads import plotting
 from workloads.analyses.base import ExampleAnalysis, Measured
+from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure
-from workloads.analyses.subject import Subject
-from workloads.batching import Part, Rows
-from workloads.geometry import conicity
+from workloads.penalties.diversity import conicity
+from workloads.text.batching import Part, Rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,10 +26,10 @@ class Conicity(ExampleAnalysis):
         return 1
 
     @torch.no_grad()
-    def measure(self, subject: Subject, rows: Rows) -> Measured:
+    def measure(self, context: Context, rows: Rows) -> Measured:
         order, parts = [], []
-        for batch in subject.batches(rows, passes=1):
-            layers, text = subject.model.layers(batch), batch.parts == Part.TEXT
+        for batch in context.batches(rows, passes=1):
+            layers, text = context.model.layers(batch), batch.parts == Part.TEXT
             found = [conicity(batch, states, text).tolist() for states in layers]
             found.append(conicity(batch, layers[-1], text, signed=True).tolist())
             found.append([_of_random(n, layers[-1].size(1), self.seed) for n in batch.text_lengths])

@@ -5,30 +5,29 @@ import torch
 from torch import Tensor
 
 from workloads.analyses import figures
-from workloads.analyses.base import Measured
+from workloads.analyses.base import Measured, ReweightingAnalysis
+from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure, Values
-from workloads.analyses.reweighting import ReweightingAnalysis
-from workloads.analyses.subject import Subject
 from workloads.attributions.controls import Random
-from workloads.batching import Rows
 from workloads.models.base import Pooling
+from workloads.text.batching import Rows
 
 
 class Erasure(ReweightingAnalysis):
     name = "erasure"
 
-    def measure(self, subject: Subject, rows: Rows) -> Measured:
-        shares = self.shares(subject, rows)
+    def measure(self, context: Context, rows: Rows) -> Measured:
+        shares = self.shares(context, rows)
         measures = [Measure("erasure", *each, np.median) for each in shares.items()]
         title = f"States erased before the decision flips, {len(rows):,} test examples"
         panels = {"Share of the states (1 if it never flips)": measures}
         return Measured(measures, measures, {"erasure": figures.boxes(title, panels, [(0, 1)])})
 
     @torch.no_grad()
-    def shares(self, subject: Subject, rows: Rows) -> dict[str, Values]:
-        lots = subject.attributions(Random(seed=self.seed), rows)
+    def shares(self, context: Context, rows: Rows) -> dict[str, Values]:
+        lots = context.attributions(Random(seed=self.seed), rows)
         shares = {order: np.full(len(rows), np.nan) for order in ("attention", "random")}
-        for pooling in self.poolings(subject, rows):
+        for pooling in self.poolings(context, rows):
             attention = pooling.attention
             places = rows.offsets[pooling.indices, None] + np.arange(attention.size(1))
             random = torch.from_numpy(lots[places]).to(attention.device)

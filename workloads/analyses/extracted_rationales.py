@@ -14,15 +14,15 @@ from torch import Tensor, nn
 
 from workloads.analyses import figures
 from workloads.analyses.base import ExampleAnalysis, Measured
+from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure
-from workloads.analyses.subject import Subject
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.controls import Random
-from workloads.batching import Batch, Part, Rows, similar_length_batches
-from workloads.devices import seed_generators
-from workloads.examples import Dataset
+from workloads.hardware.devices import seed_generators
 from workloads.models.base import Classifier
 from workloads.models.lstm.encoder import LstmEncoder
+from workloads.text.batching import Batch, Part, Rows, similar_length_batches
+from workloads.text.examples import Dataset
 
 _BATCH_SIZE = 32
 _LEARNING_RATE = 5e-3
@@ -68,9 +68,9 @@ class ExtractedRationales(ExampleAnalysis):
         training = min(len(dataset.train), self.training_examples) * self.epochs * (1 + _DRAWS)
         return training + super().passes(dataset)
 
-    def measure(self, subject: Subject, rows: Rows) -> Measured:
-        kept, predicted = self._extract(subject, self._train(subject), rows)
-        attention = rows.of_text(subject.attributions(MeanAttention(), rows))
+    def measure(self, context: Context, rows: Rows) -> Measured:
+        kept, predicted = self._extract(context, self._train(context), rows)
+        attention = rows.of_text(context.attributions(MeanAttention(), rows))
         masks = rows.of_text(kept)
         lengths = [mask.mean() if len(mask) else np.nan for mask in masks]
         attended = [
@@ -87,7 +87,7 @@ class ExtractedRationales(ExampleAnalysis):
         title = f"Extracted rationales, mean ± SE of {len(rows):,} test examples"
         table = {
             "id": rows.examples.table["id"],
-            "tokens": [subject.model.spell(ids.tolist()) for ids in rows.of_text(rows.tokens.ids)],
+            "tokens": [context.model.spell(ids.tolist()) for ids in rows.of_text(rows.tokens.ids)],
             "kept": masks,
         }
         return Measured(
@@ -97,9 +97,9 @@ class ExtractedRationales(ExampleAnalysis):
             {"extracted_rationales": pa.table(table)},
         )
 
-    def _train(self, subject: Subject) -> Generator:
-        model = subject.model
-        rows = model.tokenise(subject.dataset.train.sample(self.training_examples, self.seed))
+    def _train(self, context: Context) -> Generator:
+        model = context.model
+        rows = model.tokenise(context.dataset.train.sample(self.training_examples, self.seed))
         seed_generators(self.seed, model.device)
         typical = model.embed(rows.batch(np.arange(len(rows))[:_BATCH_SIZE], model.device))
         scale = typical.square().mean().sqrt().item() or 1.0
@@ -107,7 +107,7 @@ class ExtractedRationales(ExampleAnalysis):
         optimiser = torch.optim.Adam(generator.parameters(), _LEARNING_RATE, fused=True)
         rng = np.random.default_rng(self.seed)
         for epoch in range(self.epochs):
-            lenient = subject.dataset.paired or epoch + 1 <= _WARM_UP * self.epochs
+            lenient = context.dataset.paired or epoch + 1 <= _WARM_UP * self.epochs
             for indices in similar_length_batches(rows.lengths, _BATCH_SIZE, rng):
                 # Drawn for the whole batch, so that how it is cut into pieces plays no part.
                 lots = torch.from_numpy(rng.random((_DRAWS, rows.lengths[indices].sum())))
@@ -117,7 +117,7 @@ class ExtractedRationales(ExampleAnalysis):
                     (loss / len(indices)).backward()
                 optimiser.step()
                 optimiser.zero_grad()
-                subject.tick(len(indices) * (1 + _DRAWS))
+                context.progress(len(indices) * (1 + _DRAWS))
         return generator.eval()
 
     def loss(
@@ -150,17 +150,17 @@ class ExtractedRationales(ExampleAnalysis):
 
     @torch.no_grad()
     def _extract(
-        self, subject: Subject, generator: Generator, rows: Rows
+        self, context: Context, generator: Generator, rows: Rows
     ) -> tuple[np.ndarray, np.ndarray]:
         """One seeded draw of a mask for each example, and the class that it leads to."""
-        lots = subject.attributions(Random(seed=self.seed), rows)
+        lots = context.attributions(Random(seed=self.seed), rows)
         kept, predicted = np.empty(len(lots), np.bool_), np.empty(len(rows), np.int64)
-        for batch in subject.batches(rows, passes=1):
+        for batch in context.batches(rows, passes=1):
             places = rows.places(batch.indices)
-            chances = generator(batch, subject.model.embed(batch)).sigmoid()
+            chances = generator(batch, context.model.embed(batch)).sigmoid()
             drawn = torch.from_numpy(lots[places]).to(batch.device) < chances
             kept[places] = drawn.cpu()
-            predicted[batch.indices] = _classify(subject.model, batch, drawn).argmax(1).cpu()
+            predicted[batch.indices] = _classify(context.model, batch, drawn).argmax(1).cpu()
         return kept, predicted
 
 

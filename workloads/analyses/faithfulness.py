@@ -12,13 +12,13 @@ from torch import Tensor
 from workloads import plotting
 from workloads.analyses import figures
 from workloads.analyses.base import AttributionAnalysis, Measured
+from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure
-from workloads.analyses.subject import Subject
 from workloads.attributions import MethodNames
-from workloads.batching import Batch, Part, Rows
-from workloads.examples import Dataset, Indices
-from workloads.metrics import macro_f1
 from workloads.models.base import Classifier
+from workloads.text.batching import Batch, Part, Rows
+from workloads.text.examples import Dataset, Indices
+from workloads.training.metrics import macro_f1
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,14 +56,14 @@ class Faithfulness(AttributionAnalysis):
     def lacks_a_class(self, dataset: Dataset) -> bool:
         return dataset.test.sample(self.cap, self.seed).fewest_classes < len(dataset.labels)
 
-    def measure(self, subject: Subject, rows: Rows) -> Measured:
-        scores = np.stack([subject.attributions(method, rows) for method in self.chosen])
+    def measure(self, context: Context, rows: Rows) -> Measured:
+        scores = np.stack([context.attributions(method, rows) for method in self.chosen])
         predicted = np.empty((len(scores), len(rows), len(MASKED_PERCENTAGES)), np.int64)
         drops = np.empty((2, len(scores), len(rows)))
-        for batch in subject.batches(rows, self._probing_passes):
+        for batch in context.batches(rows, self._probing_passes):
             rankings = torch.from_numpy(scores[:, rows.places(batch.indices)]).to(batch.device)
             predicted[:, batch.indices], drops[..., batch.indices] = _probe(
-                subject.model, batch, rankings
+                context.model, batch, rankings
             )
 
         names = [method.name for method in self.chosen]
@@ -74,7 +74,7 @@ class Faithfulness(AttributionAnalysis):
                 np.zeros(len(rows)),
                 gold=rows.labels,
                 predicted=classes,
-                gold_classes=subject.gold_classes,
+                gold_classes=context.gold_classes,
             )
             for name, classes in zip(names, predicted, strict=True)
         ]
@@ -92,7 +92,7 @@ class Faithfulness(AttributionAnalysis):
             measures,
             headline=measures,
             figures={"faithfulness": _draw(areas), "deletion": figures.bars(title, panels)},
-            tables=_tables(rows, areas, subject.model.labels),
+            tables=_tables(rows, areas, context.model.labels),
         )
 
     @property

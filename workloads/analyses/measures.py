@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from workloads.batching import Rows
-from workloads.examples import Indices
-from workloads.metrics import Metrics, class_names
+from workloads.text.batching import Rows
+from workloads.text.examples import Indices
+from workloads.training.metrics import Metrics, class_names
 
 Values = NDArray[np.float64]
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from workloads import plotting
 from workloads.analyses.base import ExampleAnalysis, Measured
+from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure
-from workloads.analyses.subject import Subject
 from workloads.attributions.attention import MeanAttention
-from workloads.batching import Rows
-from workloads.examples import Indices
-from workloads.words import WORD_OR_MARK
+from workloads.text.batching import Rows
+from workloads.text.examples import Indices
+from workloads.text.words import WORD_OR_MARK
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,8 +42,8 @@ class PartOfSpeech(ExampleAnalysis):
     def passes_per_example(self) -> int:
         return MeanAttention().passes
 
-    def measure(self, subject: Subject, rows: Rows) -> Measured:
-        attention = rows.of_text(subject.attributions(MeanAttention(), rows))
+    def measure(self, context: Context, rows: Rows) -> Measured:
+        attention = rows.of_text(context.attributions(MeanAttention(), rows))
         each = zip(rows.examples, rows.of_text(rows.tokens.starts), attention, strict=True)
         shares = np.full((2, len(TAGS), len(rows)), np.nan)
         for row, (example, starts, weights) in enumerate(each):

@@ -9,12 +9,11 @@ from torch import Tensor
 
 from workloads import plotting
 from workloads.analyses import figures
-from workloads.analyses.base import Measured
+from workloads.analyses.base import Measured, ReweightingAnalysis
+from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure, Values
-from workloads.analyses.reweighting import ReweightingAnalysis
-from workloads.analyses.subject import Subject
-from workloads.batching import Rows
 from workloads.models.base import Pooling
+from workloads.text.batching import Rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,8 +26,8 @@ class Permutation(ReweightingAnalysis):
 
     shuffles: int = Field(100, gt=0, le=1000)
 
-    def measure(self, subject: Subject, rows: Rows) -> Measured:
-        distances, peaks = self.distances(subject, rows)
+    def measure(self, context: Context, rows: Rows) -> Measured:
+        distances, peaks = self.distances(context, rows)
         measures = [
             Measure("permutation.tvd", None, distances, np.median),
             Measure("permutation.max_attention", None, peaks),
@@ -36,10 +35,10 @@ class Permutation(ReweightingAnalysis):
         return Measured(measures, measures, {"permutation": _draw(distances, peaks)})
 
     @torch.no_grad()
-    def distances(self, subject: Subject, rows: Rows) -> tuple[Values, Values]:
+    def distances(self, context: Context, rows: Rows) -> tuple[Values, Values]:
         """Each example's median total variation distance, and its largest attention weight."""
         distances, peaks = np.full((2, len(rows)), np.nan)
-        for pooling in self.poolings(subject, rows):
+        for pooling in self.poolings(context, rows):
             orders = self.orders(pooling.attention.size(1)).to(pooling.attention.device)
             distances[pooling.indices] = np.median(_distances(pooling, orders).cpu(), axis=1)
             peaks[pooling.indices] = pooling.attention.amax(1).cpu()

@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 
 from workloads.analyses import figures
 from workloads.analyses.base import Measured
+from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure
 from workloads.analyses.rationale_loss import AgainstRationales
-from workloads.analyses.subject import Subject
 from workloads.attributions.controls import Random
-from workloads.batching import Part, Rows
-from workloads.rationales import Targets
+from workloads.text.batching import Part, Rows
+from workloads.text.rationales import Targets
 
 Marks = NDArray[np.bool_]
 
@@ -21,17 +21,17 @@ _HIT = 0.5  # the overlap, as intersection over union, at which two spans match
 class Plausibility(AgainstRationales):
     name = "plausibility"
 
-    def measure(self, subject: Subject, rows: Rows) -> Measured:
+    def measure(self, context: Context, rows: Rows) -> Measured:
         targets = Targets.of(rows).by_row
         golds = {row: t.oracle[rows[row].parts == Part.TEXT] > 0 for row, t in targets.items()}
         k = round(np.mean([gold.sum() for gold in golds.values()])) if golds else 0
         # Ties fall at random: by position, they would make the uniform control one long span.
         # The draws are not the random control's own.
-        lots = rows.of_text(subject.attributions(Random(seed=self.seed ^ 1), rows))
+        lots = rows.of_text(context.attributions(Random(seed=self.seed ^ 1), rows))
 
         panels: dict[str, list[Measure]] = {name: [] for name in _CAPTIONS}
         for method in self.chosen:
-            attributions = rows.of_text(subject.attributions(method, rows))
+            attributions = rows.of_text(context.attributions(method, rows))
             values = np.full((len(panels), len(rows)), np.nan)
             for row, gold in golds.items():
                 scores, lot = attributions[row], lots[row]

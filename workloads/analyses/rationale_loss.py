@@ -13,15 +13,15 @@ from pydantic import Field
 
 from workloads.analyses import figures
 from workloads.analyses.base import AttributionAnalysis, Measured
+from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure
-from workloads.analyses.subject import Subject
 from workloads.attributions import METHODS, MethodNames
 from workloads.attributions.base import Method
-from workloads.batching import Part, Rows
-from workloads.examples import Dataset, Split
 from workloads.kinship import kin_of
 from workloads.models.base import ModelSettings
-from workloads.rationales import Targets
+from workloads.text.batching import Part, Rows
+from workloads.text.examples import Dataset, Split
+from workloads.text.rationales import Targets
 
 _SCHEMA = pa.schema(
     {
@@ -50,7 +50,7 @@ class AgainstRationales(AttributionAnalysis):
                 methods.add("gi" if "maw" in kin else "maw")
         return self.model_copy(update={"methods": [name for name in METHODS if name in methods]})
 
-    def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
+    def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
         return None if len(dataset.test.annotated) else "no test example has a rationale"
 
     def population(self, dataset: Dataset) -> Split:
@@ -63,9 +63,9 @@ class AgainstRationales(AttributionAnalysis):
 class RationaleLoss(AgainstRationales):
     name = "rationale-loss"
 
-    def measure(self, subject: Subject, rows: Rows) -> Measured:
+    def measure(self, context: Context, rows: Rows) -> Measured:
         targets = Targets.of(rows)
-        found = [losses(subject, rows, targets, method) for method in self.chosen]
+        found = [losses(context, rows, targets, method) for method in self.chosen]
         measures = [measure for measure, _ in found]
         title = f"Distance from the rationales, mean ± SE of {len(rows):,} examples"
         figure = figures.bars(title, {"Rationale loss Ω (lower is closer)": measures})
@@ -74,11 +74,11 @@ class RationaleLoss(AgainstRationales):
 
 
 def losses(
-    subject: Subject, rows: Rows, targets: Targets, method: Method
+    context: Context, rows: Rows, targets: Targets, method: Method
 ) -> tuple[Measure, list[dict[str, Any]]]:
     """Each example's Ω, and all that went into it."""
     ids, omegas, records = rows.examples.column("id"), np.full(len(rows), np.nan), []
-    attributions = rows.of_text(subject.attributions(method, rows))
+    attributions = rows.of_text(context.attributions(method, rows))
     for row, (oracle, gamma) in targets.by_row.items():
         tokens, scores = rows[row], attributions[row]
         if not scores.any():
@@ -89,7 +89,7 @@ def losses(
         record = {
             "id": ids[row],
             "method": method.name,
-            "tokens": subject.model.spell(tokens.ids[text].tolist()),
+            "tokens": context.model.spell(tokens.ids[text].tolist()),
             "scores": scores,
             "oracle": oracle[text],
             "gamma": gamma[text],

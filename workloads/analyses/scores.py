@@ -10,17 +10,17 @@ import pyarrow as pa
 from pydantic import Field
 
 from workloads.analyses.base import EXAMPLES_FOR_COSTLY_METHODS, Analysis, Findings
+from workloads.analyses.context import Context
 from workloads.analyses.measures import by_example
 from workloads.analyses.rationale_loss import losses
-from workloads.analyses.subject import Subject
 from workloads.attributions import MethodNames, method_named, raised_versions
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
-from workloads.batching import Part
-from workloads.examples import Dataset, Split
-from workloads.inference import predict
-from workloads.metrics import Metrics, classification_metrics, majority_scores, prefixed
-from workloads.rationales import Targets
+from workloads.models.base import predict
+from workloads.text.batching import Part
+from workloads.text.examples import Dataset, Split
+from workloads.text.rationales import Targets
+from workloads.training.metrics import Metrics, classification_metrics, majority_scores, prefixed
 
 _BY_SHOT = ["test.zero_shot.macro_f1", "test.few_shot.macro_f1"]
 _HIGHLIGHTED = 20
@@ -46,13 +46,13 @@ class Scores(Analysis):
         parts = dataset.test, _highlighted(dataset.test)  # training has predicted dev
         return sum(map(len, parts)) + sum(len(s) * m.passes for m, s in self._on_dev(dataset))
 
-    def run(self, subject: Subject) -> Findings:
-        subject = replace(subject, folder=None)  # no analysis wants attributions of these examples
-        metrics, predictions = _predictions(subject, self._splits(subject.dataset))
-        tables, examples = {"predictions": predictions, "highlights": _highlights(subject)}, []
-        for method, annotated in self._on_dev(subject.dataset):
-            rows = subject.model.tokenise(annotated)
-            loss, _ = losses(subject, rows, Targets.of(rows), method)
+    def run(self, context: Context) -> Findings:
+        context = replace(context, folder=None)  # no analysis wants attributions of these examples
+        metrics, predictions = _predictions(context, self._splits(context.dataset))
+        tables, examples = {"predictions": predictions, "highlights": _highlights(context)}, []
+        for method, annotated in self._on_dev(context.dataset):
+            rows = context.model.tokenise(annotated)
+            loss, _ = losses(context, rows, Targets.of(rows), method)
             loss = replace(loss, name=f"dev.{loss.name}")
             if (mean := loss.over(np.arange(len(rows)))) is not None:
                 metrics[loss.metric()] = mean
@@ -60,7 +60,7 @@ class Scores(Analysis):
         tables |= {"examples": pa.concat_tables(examples)} if examples else {}
         rest = _BY_SHOT if metrics.keys() & _BY_SHOT else ["test.accuracy"]
         majority = Metrics()
-        for name, split in self._splits(subject.dataset).items():
+        for name, split in self._splits(context.dataset).items():
             majority |= prefixed(name, majority_scores(split))
         headline = ["dev.macro_f1", "test.macro_f1", *rest]
         return Findings(metrics, headline, tables, majority=majority)
@@ -77,16 +77,16 @@ class Scores(Analysis):
                 )
 
 
-def _predictions(subject: Subject, splits: dict[str, Split]) -> tuple[Metrics, pa.Table]:
-    model = subject.model
-    score = partial(classification_metrics, labels=model.labels, gold_classes=subject.gold_classes)
+def _predictions(context: Context, splits: dict[str, Split]) -> tuple[Metrics, pa.Table]:
+    model = context.model
+    score = partial(classification_metrics, labels=model.labels, gold_classes=context.gold_classes)
     metrics: Metrics = {}
     tables = []
     for split, examples in splits.items():
         rows = model.tokenise(examples)
-        probabilities = subject.dev_probabilities if split == "dev" else None
+        probabilities = context.dev_probabilities if split == "dev" else None
         if probabilities is None:
-            probabilities = predict(model, model.with_features(rows), subject.tick)
+            probabilities = predict(model, model.with_features(rows), context.progress)
         gold, predicted = rows.labels, probabilities.argmax(1)
         metrics |= prefixed(split, score(gold, probabilities))
         for tag, subset in examples.by_tag().items():
@@ -110,9 +110,9 @@ def _highlighted(test: Split) -> Split:
     return test.take(np.random.default_rng(0).permutation(pool)[:_HIGHLIGHTED])
 
 
-def _highlights(subject: Subject) -> pa.Table:
+def _highlights(context: Context) -> pa.Table:
     """For a report's heatmaps: where each token of the text is, its attention and its oracle."""
-    rows = subject.model.tokenise(_highlighted(subject.dataset.test))
+    rows = context.model.tokenise(_highlighted(context.dataset.test))
     targets = Targets.of(rows).by_row
     oracles = [
         targets[row].oracle[rows[row].parts == Part.TEXT] if row in targets else None
@@ -122,7 +122,7 @@ def _highlights(subject: Subject) -> pa.Table:
         "id": rows.examples.table["id"],
         "starts": rows.of_text(rows.tokens.starts),
         "ends": rows.of_text(rows.tokens.ends),
-        "attention": rows.of_text(subject.attributions(MeanAttention(), rows)),
+        "attention": rows.of_text(context.attributions(MeanAttention(), rows)),
         "oracle": pa.array(oracles, pa.list_(pa.float64())),
     }
     return pa.table(columns)

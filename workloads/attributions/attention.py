@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from workloads.attributions.base import Differentiable
-from workloads.batching import Batch
 from workloads.models.base import Classifier
+from workloads.text.batching import Batch
 
 
 class MeanAttention(Differentiable):

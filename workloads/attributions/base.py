@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from workloads.batching import Batch
-from workloads.examples import Split
 from workloads.models.base import Classifier
 from workloads.settings import Settings
+from workloads.text.batching import Batch
+from workloads.text.examples import Split
 
 
 class Method(Settings, ABC):

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from workloads.attributions.base import Method, generators
-from workloads.batching import Batch
 from workloads.models.base import Classifier
+from workloads.text.batching import Batch
 
 
 class Random(Method):

@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from workloads.attributions.base import Differentiable
-from workloads.batching import Batch
-from workloads.inference import PASSES_PER_GRADIENT
-from workloads.models.base import Classifier
+from workloads.models.base import PASSES_PER_GRADIENT, Classifier
+from workloads.text.batching import Batch
 
 
 class GradientMethod(Differentiable):

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from workloads.attributions.base import Method, generators
-from workloads.batching import Batch, Part
 from workloads.models.base import Classifier
+from workloads.text.batching import Batch, Part
 
 _TYPICAL_TOKENS = 60
 _KERNEL_WIDTH = 0.25  # in cosine distance; LIME's own for text

@@ -12,11 +12,10 @@ from torch.utils.checkpoint import checkpoint
 
 from workloads.attributions.base import generators
 from workloads.attributions.gradients import GradientMethod
-from workloads.batching import Batch, Part, Rows, Tokens
-from workloads.examples import Split
-from workloads.inference import PASSES_PER_GRADIENT
-from workloads.models.base import Classifier
-from workloads.transfer import to_device
+from workloads.hardware.transfer import to_device
+from workloads.models.base import PASSES_PER_GRADIENT, Classifier
+from workloads.text.batching import Batch, Part, Rows, Tokens
+from workloads.text.examples import Split
 
 _BACKGROUND = 256  # training examples that an analysis draws its baselines from
 

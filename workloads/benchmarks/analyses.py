@@ -9,17 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from workloads.analyses.context import Context
 from workloads.analyses.erasure import Erasure
 from workloads.analyses.permutation import Permutation
-from workloads.analyses.subject import Subject
 from workloads.attributions.controls import Random
-from workloads.batching import Batch, Rows
 from workloads.benchmarks.results import OURS, Comparison, Say
 from workloads.benchmarks.synthetic import SST, lstm_trainer, made_up
 from workloads.benchmarks.timing import compare
-from workloads.devices import best_device
-from workloads.examples import Dataset
+from workloads.hardware.devices import best_device
 from workloads.models.lstm.classifier import LstmClassifier
+from workloads.text.batching import Batch, Rows
+from workloads.text.examples import Dataset
 
 EXAMPLES = 500
 
@@ -29,44 +29,44 @@ def analyses(repeats: int | None, say: Say) -> list[Comparison]:
     dataset = Dataset(("a", "b"), split, split, split)
     # Embeddings this large make the untrained model's states differ, so that decisions flip.
     trainer = lstm_trainer(SST, "vanilla", dataset, device, embedding_sd=1.0)
-    subject, rows = Subject(trainer.model, dataset), trainer.train_rows
+    context, rows = Context(trainer.model, dataset), trainer.train_rows
     task = (
         f"Erasure, in both orders, and 100 permutations, on {EXAMPLES} examples of SST's lengths, "
         "encoding included"
     )
     baselines = {
-        "one example at a time": partial(one_at_a_time, subject),
+        "one example at a time": partial(one_at_a_time, context),
         "the same, with its permutations in one product": partial(
-            one_at_a_time, subject, stacked=True
+            one_at_a_time, context, stacked=True
         ),
     }
-    longest = subject.model.tokenise(split.take(np.argsort(rows.lengths)[-10:]))
+    longest = context.model.tokenise(split.take(np.argsort(rows.lengths)[-10:]))
     whole, warm_ups = (
         {name: partial(each, some) for name, each in baselines.items()} for some in (rows, longest)
     )
-    contenders = {OURS: partial(batched, subject, rows), **whole}
+    contenders = {OURS: partial(batched, context, rows), **whole}
     return [compare(task, contenders, device, repeats, say, warm_ups)]
 
 
-def batched(subject: Subject, rows: Rows) -> np.ndarray:
+def batched(context: Context, rows: Rows) -> np.ndarray:
     """[3, examples]: the two shares of erasure, and permutation's distance."""
     with TemporaryDirectory() as folder:
-        subject = Subject(subject.model, subject.dataset, folder=Path(folder))
-        shares = Erasure().shares(subject, rows)
-        return np.stack([*shares.values(), Permutation().distances(subject, rows)[0]])
+        context = Context(context.model, context.dataset, folder=Path(folder))
+        shares = Erasure().shares(context, rows)
+        return np.stack([*shares.values(), Permutation().distances(context, rows)[0]])
 
 
 @torch.no_grad()
-def one_at_a_time(subject: Subject, rows: Rows, *, stacked: bool = False) -> np.ndarray:
+def one_at_a_time(context: Context, rows: Rows, *, stacked: bool = False) -> np.ndarray:
     """The same, as a user would write it: encode an example, then try one change after another."""
     results = np.empty((3, len(rows)))
     for row in range(len(rows)):
-        batch = rows.batch(np.array([row]), subject.model.device)
-        attention, output = _encoded(subject.model, batch)
-        lots = Random().scores(subject.model, batch)[: len(attention)]
+        batch = rows.batch(np.array([row]), context.model.device)
+        attention, output = _encoded(context.model, batch)
+        lots = Random().scores(context.model, batch)[: len(attention)]
         results[:2, row] = [_share_to_flip(attention, output, by) for by in (attention, lots)]
 
-        attention, output = _encoded(subject.model, batch)
+        attention, output = _encoded(context.model, batch)
         before = output(attention)
         orders = Permutation().orders(len(attention)).to(batch.device)
         shuffled = attention[orders]

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from workloads.analyses.faithfulness import MASKED_PERCENTAGES, class_when_masked
 from workloads.attributions.paths import IntegratedGradients
+from workloads.benchmarks.baselines import BERT_BASE, MINILM_L6, Baselines, Padded, pad
 from workloads.benchmarks.results import OURS, Comparison, Say
 from workloads.benchmarks.synthetic import BATCH_SIZE
 from workloads.benchmarks.timing import Contender, compare
-from workloads.benchmarks.twins import BERT_BASE, MINILM_L6, Padded, Twins, pad
-from workloads.devices import Precision, best_device
 from workloads.errors import InputError
+from workloads.hardware.devices import Precision, best_device
 
 STEPS = 10  # of an analysis's 50; each costs the same
 
@@ -26,7 +26,7 @@ def attributions(repeats: int | None, say: Say) -> list[Comparison]:
         )
     device = best_device()
     name, config = ("BERT-base", BERT_BASE) if device.type == "cuda" else ("MiniLM-L6", MINILM_L6)
-    ways = Attributing(Twins(config, device))
+    ways = Attributing(Baselines(config, device))
     of = f"{name}, on {BATCH_SIZE} examples of VAST's lengths"
     shapes: dict[str, dict[str, Contender]] = {
         f"Integrated gradients in {STEPS} steps: {of}": {
@@ -44,11 +44,14 @@ def attributions(repeats: int | None, say: Say) -> list[Comparison]:
 class Attributing:
     """The same results from the same weights, both ways."""
 
-    def __init__(self, twins: Twins) -> None:
-        self.model, self.rows = twins.model.eval().requires_grad_(False), twins.rows
-        self.plain, self.inputs = twins.plain("sdpa").requires_grad_(False), Padded.of(twins.batch)
-        self.scores = torch.rand(len(twins.batch.owners), device=self.model.device)
-        self.padded_scores = pad(twins.batch, self.scores)
+    def __init__(self, baselines: Baselines) -> None:
+        self.model, self.rows = baselines.model.eval().requires_grad_(False), baselines.rows
+        self.plain, self.inputs = (
+            baselines.plain("sdpa").requires_grad_(False),
+            Padded.of(baselines.batch),
+        )
+        self.scores = torch.rand(len(baselines.batch.owners), device=self.model.device)
+        self.padded_scores = pad(baselines.batch, self.scores)
 
     def integrated(self) -> Tensor:
         """[T]."""

@@ -11,18 +11,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from workloads.benchmarks.baselines import BERT_BASE, Baselines, Padded, PlainClassifier, pad
 from workloads.benchmarks.results import OURS, Comparison, Say
 from workloads.benchmarks.synthetic import ANNOTATED, BATCH_SIZE
 from workloads.benchmarks.timing import Contender, compare, path_notes, seconds_of
-from workloads.benchmarks.twins import BERT_BASE, Padded, PlainClassifier, Twins, pad
-from workloads.cuda_graphs import Recorder
-from workloads.devices import best_device, best_precision, mixed_precision
+from workloads.hardware.cuda_graphs import Recorder
+from workloads.hardware.devices import best_device, best_precision, mixed_precision
 from workloads.models.cpu_kernels import use_cpu_kernels
-from workloads.objective import Objective
 from workloads.penalties.base import PenaltySettings
 from workloads.penalties.prior import PriorSettings
-from workloads.rationales import Targets
-from workloads.steps import stepper_for
+from workloads.text.rationales import Targets
+from workloads.training.objective import Objective
+from workloads.training.steps import stepper_for
 
 PADDED_LENGTH = 263  # 250 of text, 10 of topic and 3 special tokens
 LAMBDA = 16384
@@ -34,25 +34,31 @@ _STEPS_OF_A_TRIAL = 20 * math.ceil(13_477 / BATCH_SIZE)
 def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
     if (device := best_device()).type == "cpu":
         say("With no GPU, the padded baselines take minutes and 17 GB of memory.")
-    twins = Twins(BERT_BASE, device)
-    eager, fused, lengths = twins.plain("eager"), twins.plain("sdpa"), twins.batch.lengths
+    baselines = Baselines(BERT_BASE, device)
+    eager, fused, lengths = (
+        baselines.plain("eager"),
+        baselines.plain("sdpa"),
+        baselines.batch.lengths,
+    )
     task = (
         f"BERT-base with the prior, forward and backward: {BATCH_SIZE} examples of "
         f"{np.mean(lengths):.0f} tokens on average, {ANNOTATED} annotated"
     )
-    ours, dense = PackedStep(twins, prior=PRIOR), _dense_step(twins)
+    ours, dense = PackedStep(baselines, prior=PRIOR), _dense_step(baselines)
     contenders: dict[str, Contender] = {
         OURS: ours,
-        f"transformers, eager, padded to {PADDED_LENGTH}": padded_step(twins, eager, PADDED_LENGTH),
-        f"the same, padded to the longest, {max(lengths)}": padded_step(twins, eager),
-        "the same, with SDPA and no prior": padded_step(twins, fused, prior=False),
+        f"transformers, eager, padded to {PADDED_LENGTH}": padded_step(
+            baselines, eager, PADDED_LENGTH
+        ),
+        f"the same, padded to the longest, {max(lengths)}": padded_step(baselines, eager),
+        "the same, with SDPA and no prior": padded_step(baselines, fused, prior=False),
         "the dense layers alone, on real tokens": dense,
     }
     if device.type == "cuda":  # where launching them from Python may take longer than they do
         contenders["the same, as a CUDA graph"] = _graph_of(dense)
     comparison = compare(task, contenders, device, repeats, say)
     seconds = median(comparison.seconds[OURS])
-    rate, peak = _operations(twins) / seconds, _peak_rate(device)
+    rate, peak = _operations(baselines) / seconds, _peak_rate(device)
     notes = (
         f"xstance does {rate / 1e9:,.0f} GFLOP/s, {rate / peak:.0%} of what this device "
         "reaches in one large matrix product.",
@@ -66,12 +72,12 @@ def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
 class PackedStep:
     """What a trial does, on the host and on the device, but for the update. It returns the loss."""
 
-    def __init__(self, twins: Twins, **penalties: PenaltySettings) -> None:
+    def __init__(self, baselines: Baselines, **penalties: PenaltySettings) -> None:
         objective, self._indices = (
-            Objective(twins.model, twins.rows, penalties),
-            twins.batch.indices,
+            Objective(baselines.model, baselines.rows, penalties),
+            baselines.batch.indices,
         )
-        self.stepper = stepper_for(objective, _NoUpdate(twins.model.parameters(), {}))
+        self.stepper = stepper_for(objective, _NoUpdate(baselines.model.parameters(), {}))
 
     def __call__(self) -> Tensor:
         return self.stepper.step(self.stepper.prepare(self._indices), seed=0, rate=0)["loss"]
@@ -83,13 +89,13 @@ class _NoUpdate(torch.optim.Optimizer):
 
 
 def padded_step(
-    twins: Twins, model: PlainClassifier, length: int | None = None, *, prior: bool = True
+    baselines: Baselines, model: PlainClassifier, length: int | None = None, *, prior: bool = True
 ) -> Contender:
-    batch = twins.batch
+    batch = baselines.batch
     inputs = Padded.of(batch, length)
     oracle, gamma = (
         pad(batch, each, length)
-        for each in Targets.of(twins.rows).along(batch).to(batch.device).float()
+        for each in Targets.of(baselines.rows).along(batch).to(batch.device).float()
     )
 
     def step() -> Tensor:
@@ -107,20 +113,20 @@ def padded_step(
     return step
 
 
-def _dense_step(twins: Twins) -> Contender:
+def _dense_step(baselines: Baselines) -> Contender:
     """The limit: their matrix products, with no attention, activation, norm or dropout."""
-    layers, device = _dense_layers(twins), twins.model.device
+    layers, device = _dense_layers(baselines), baselines.model.device
     precision = best_precision(device)
     noise = partial(torch.randn, device=device, dtype=getattr(torch, precision))
     widths = {layer.in_features for layer in layers}
-    values = {width: noise(sum(twins.batch.lengths), width) for width in widths}
+    values = {width: noise(sum(baselines.batch.lengths), width) for width in widths}
 
     def step() -> None:
         for layer in layers:
             with mixed_precision(device, precision):
                 output = layer(values[layer.in_features].detach().requires_grad_())
             output.backward(values[layer.out_features])
-        twins.model.zero_grad()
+        baselines.model.zero_grad()
 
     return step
 
@@ -132,15 +138,15 @@ def _graph_of(step: Contender) -> Contender:
     return recorder.record(step)[0]
 
 
-def _dense_layers(twins: Twins) -> list[nn.Linear]:
-    blocks = twins.model.encoder.transformer.encoder
+def _dense_layers(baselines: Baselines) -> list[nn.Linear]:
+    blocks = baselines.model.encoder.transformer.encoder
     return [module for module in blocks.modules() if isinstance(module, nn.Linear)]
 
 
-def _operations(twins: Twins) -> int:
+def _operations(baselines: Baselines) -> int:
     """Of the matrix products that a step cannot do without: 2 forward and 4 back, for each pair."""
-    encoder, lengths = twins.model.encoder, twins.batch.lengths
-    dense = sum(lengths) * sum(layer.weight.numel() for layer in _dense_layers(twins))
+    encoder, lengths = baselines.model.encoder, baselines.batch.lengths
+    dense = sum(lengths) * sum(layer.weight.numel() for layer in _dense_layers(baselines))
     return 6 * (dense + 2 * encoder.depth * encoder.width * sum(n * n for n in lengths))
 
 

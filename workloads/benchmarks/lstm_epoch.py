@@ -9,14 +9,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from workloads.batching import Batch
+from workloads.benchmarks.baselines import pad
 from workloads.benchmarks.results import OURS, Comparison, Say
 from workloads.benchmarks.synthetic import IMDB, SST, Shape, lstm_trainer, made_up
 from workloads.benchmarks.timing import Contender, compare, path_notes
-from workloads.benchmarks.twins import pad
-from workloads.checkpoints import EpochSoFar
-from workloads.devices import best_device, flushing_denormals
-from workloads.examples import Dataset
+from workloads.hardware.devices import best_device, flushing_denormals
+from workloads.text.batching import Batch
+from workloads.text.examples import Dataset
+from workloads.training.checkpoints import EpochSoFar
 
 _STEPS = {SST: 199, IMDB: 24}  # all of SST's epoch, and about as many words of IMDB's
 _LOOP = "a loop over nn.LSTMCell, plain Adam"

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from workloads.batching import Part, Rows, Tokens, token_table
-from workloads.examples import Dataset, Example, Span, Split
 from workloads.models.base import Pretrained
-from workloads.spec import TrialSpec
-from workloads.training import Trainer
+from workloads.text.batching import Part, Rows, Tokens, token_table
+from workloads.text.examples import Dataset, Example, Span, Split
+from workloads.training.loop import Trainer
+from workloads.training.spec import TrialSpec
 
 
 class Shape(NamedTuple):

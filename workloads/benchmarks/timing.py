@@ -8,8 +8,8 @@ from itertools import accumulate
 import torch
 
 from workloads.benchmarks.results import Comparison, Say
-from workloads.devices import best_precision, device_name
-from workloads.steps import Stepper
+from workloads.hardware.devices import best_precision, device_name
+from workloads.training.steps import Stepper
 
 Contender = Callable[[], object]
 

@@ -10,20 +10,20 @@ from typing import Any
 
 import torch
 
+from workloads.analyses.context import Context
 from workloads.analyses.scores import Scores
-from workloads.analyses.subject import Subject
+from workloads.benchmarks.baselines import BERT_BASE
 from workloads.benchmarks.encoder_step import LAMBDA
 from workloads.benchmarks.results import OURS, Comparison, Say
 from workloads.benchmarks.synthetic import SST, Shape, lstm_trainer, made_up, made_up_vast
 from workloads.benchmarks.timing import hardware, path_notes, seconds_of
-from workloads.benchmarks.twins import BERT_BASE
-from workloads.checkpoints import CHECKPOINT_SECONDS
-from workloads.devices import best_device, occupy, peak_memory_bytes
 from workloads.errors import InputError
-from workloads.examples import Dataset
+from workloads.hardware.devices import best_device, occupy, peak_memory_bytes
 from workloads.models import save_classifier
-from workloads.spec import TrialSpec
-from workloads.training import Trainer
+from workloads.text.examples import Dataset
+from workloads.training.checkpoints import CHECKPOINT_SECONDS
+from workloads.training.loop import Trainer
+from workloads.training.spec import TrialSpec
 
 _VARIANTS = ("vanilla", "diversity", "orthogonal")
 
@@ -113,7 +113,7 @@ def _train_and_score(trainer: Trainer, dataset: Dataset, say: Say) -> None:
                 trainer.state.save(Path(folder, "checkpoint"))
                 saved = time.monotonic()
         save_classifier(model := trainer.kept_model(), Path(folder))
-    Scores().run(Subject(model, dataset, dev_probabilities=trainer.state.kept_dev_probabilities))
+    Scores().run(Context(model, dataset, dev_probabilities=trainer.state.kept_dev_probabilities))
 
 
 def _save_random_encoder(config: dict[str, Any], folder: Path) -> None:

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from workloads.datasets import (
+from workloads.datasets.files.settings import OwnFiles
+from workloads.datasets.named import (
     babi,
     cnn,
     imdb,
@@ -18,7 +19,6 @@ from workloads.datasets import (
     star_reviews,
     vast,
 )
-from workloads.datasets.own.settings import OwnFiles
 from workloads.datasets.source import Source
 from workloads.errors import unknown
 from workloads.settings import Probability, Seed

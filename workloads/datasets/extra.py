@@ -11,16 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workloads.datasets import DATASETS, DataSettings
+from workloads.datasets.files.cells import as_label, is_number, means_no_value
+from workloads.datasets.files.records import Remarks, RowError
+from workloads.datasets.files.table import Table
+from workloads.datasets.files.topics import settle_topics
 from workloads.datasets.overlaps import Signed, leaked_rows, unseen
-from workloads.datasets.own.cells import as_label, is_number, means_no_value
-from workloads.datasets.own.records import Remarks, RowError
-from workloads.datasets.own.table import Table
-from workloads.datasets.own.topics import settle_topics
-from workloads.datasets.paths import absolute
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError, NotAtHandError, brief, unknown
-from workloads.examples import LEAK, Dataset, Split
+from workloads.files import absolute
 from workloads.settings import refuse_unknown_keys
+from workloads.text.examples import LEAK, Dataset, Split
 
 SECTION = "extra_tests"
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workloads.errors import InputError, brief
-from workloads.examples import LEAK, Dataset, Indices, Split
+from workloads.text.examples import LEAK, Dataset, Indices, Split
 
 _NAMED = 3
 

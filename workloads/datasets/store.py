@@ -11,13 +11,13 @@ from platformdirs import user_cache_path
 from workloads.cache import Cache, fingerprint
 from workloads.datasets import DATASETS, DataSettings
 from workloads.datasets.download import Observer, RemoteFile, download_missing, unobserved
+from workloads.datasets.files import read_own_files
+from workloads.datasets.files.eraser import files_read_with
 from workloads.datasets.overlaps import without_leaks
-from workloads.datasets.own import read_own_files
-from workloads.datasets.own.eraser import files_read_with
 from workloads.datasets.subsets import hold_out_rationales, sample_training, sample_unannotated
 from workloads.errors import NotAtHandError
-from workloads.examples import Dataset, Split
 from workloads.files import is_address
+from workloads.text.examples import Dataset, Split
 
 _PARTIAL_BELOW = 0.9  # of the paper's rows
 

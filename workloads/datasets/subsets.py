@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
-from workloads.datasets.assembly import hold_out, labels_of
+from workloads.datasets.source import hold_out, labels_of
 from workloads.errors import InputError
-from workloads.examples import Dataset
+from workloads.text.examples import Dataset
 
 
 def sample_training(dataset: Dataset, rows: int, seed: int, setting: str) -> Dataset:

@@ -7,8 +7,8 @@ from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
-from workloads.examples import Example, Split
-from workloads.words import markable_words
+from workloads.text.examples import Example, Split
+from workloads.text.words import markable_words
 
 _INSTRUCTION = (
     "A word is important if hiding it would make the label harder to choose. Mark a small word "

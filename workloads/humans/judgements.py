@@ -6,18 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from workloads.datasets.own import columns
-from workloads.datasets.own.cells import as_label, as_name, as_text, means_no_value, text_and_words
-from workloads.datasets.own.exports import NOT_ANNOTATED
-from workloads.datasets.own.formats import records
-from workloads.datasets.own.offsets import Offsets
-from workloads.datasets.own.records import Fields, Remarks, RowError
-from workloads.datasets.own.rows import Rows
-from workloads.datasets.own.settings import OwnFiles
-from workloads.datasets.own.spans import tidied
-from workloads.datasets.own.splitting import side_named
+from workloads.datasets.files import columns
+from workloads.datasets.files.cells import (
+    as_label,
+    as_name,
+    as_text,
+    means_no_value,
+    text_and_words,
+)
+from workloads.datasets.files.exports import NOT_ANNOTATED
+from workloads.datasets.files.formats import records
+from workloads.datasets.files.offsets import Offsets
+from workloads.datasets.files.records import Fields, Remarks, RowError
+from workloads.datasets.files.rows import Rows
+from workloads.datasets.files.settings import OwnFiles
+from workloads.datasets.files.spans import tidied
+from workloads.datasets.files.splitting import side_named
 from workloads.errors import InputError, brief
-from workloads.examples import Example
+from workloads.text.examples import Example
 
 USUAL_NAMES = {
     "worker": "worker worker_id annotator annotator_id completed_by rater coder user",

@@ -10,14 +10,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from workloads.datasets.own.cells import bare_label
-from workloads.datasets.own.records import Remarks
+from workloads.datasets.files.cells import bare_label
+from workloads.datasets.files.records import Remarks
 from workloads.errors import InputError, brief
-from workloads.examples import Example, Span
 from workloads.humans.collection import allowed_marks, has_a_letter
 from workloads.humans.judgements import Judgement
 from workloads.humans.quality import crowd_truth
-from workloads.words import markable_words
+from workloads.text.examples import Example, Span
+from workloads.text.words import markable_words
 
 LEAST_WEIGHT = 0.001  # so that where no worker has any quality, all count alike
 Marks = dict[int, float]  # by a word's position

@@ -4,13 +4,14 @@ Each unit's words have columns of their own, so one product with a sparse matrix
 workers of every unit, and a unit costs no more than its judgements however many pairs they make.
 """
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from workloads.examples import Indices
+from workloads.text.examples import Indices
 
 Floats = NDArray[np.float64]
 
@@ -61,3 +62,17 @@ def crowd_truth(marks: csr_array, workers: Indices, units: Indices) -> Quality:
 def _ratio(above: NDArray[np.number], below: NDArray[np.number]) -> Floats:
     """Every ratio here is a cosine or a mean of them; only rounding could take it past 0 or 1."""
     return np.divide(above, below.clip(min=_TINY), dtype=np.float64).clip(0, 1)
+
+
+def krippendorff_alpha(units: Iterable[Sequence[int]], *, ordinal: bool) -> float | None:
+    """Of each unit's ratings. None if no unit has two, or if all of those are the same."""
+    pairable = [ratings for ratings in units if len(ratings) > 1]
+    values = sorted({rating for ratings in pairable for rating in ratings})
+    if len(values) < 2:
+        return None
+    counts = np.array([[ratings.count(value) for value in values] for ratings in pairable])
+    totals = counts.sum(axis=0)
+    midranks = totals.cumsum() - totals / 2
+    distances = np.subtract.outer(midranks, midranks) ** 2 if ordinal else 1 - np.eye(len(values))
+    within = ((counts @ distances) * counts).sum(axis=1) / (counts.sum(axis=1) - 1)
+    return float(1 - (totals.sum() - 1) * within.sum() / (totals @ distances @ totals))

@@ -9,13 +9,14 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 import numpy as np
 import pyarrow as pa
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from workloads.batching import Batch, Rows, Tokens, token_table
 from workloads.datasets.store import DataStore
-from workloads.devices import PLAIN, ComputePath
-from workloads.examples import Dataset, Example, Indices, Split
+from workloads.hardware.devices import PLAIN, ComputePath
 from workloads.settings import Settings
+from workloads.text.batching import Batch, Rows, Tokens, token_table
+from workloads.text.examples import Dataset, Example, Indices, Split
 
 Result = TypeVar("Result")
 
@@ -241,7 +242,7 @@ class ModelSettings(Settings, ABC):
     def runs_remote_code(self) -> bool:
         return False
 
-    def obstacle(self, dataset: Dataset) -> str | None:
+    def why_not_applicable(self, dataset: Dataset) -> str | None:
         """Why the model cannot be trained on this data, if so."""
         return None
 
@@ -249,11 +250,11 @@ class ModelSettings(Settings, ABC):
         """The penalties that these settings turn off whatever their weights, and why."""
         return {}
 
-    def reweighting_obstacle(self) -> str | None:
+    def why_no_reweighting(self) -> str | None:
         """Why it would mean nothing to move attention between the model's states, if so."""
         return f"a {self.kind} does not decide by one distribution of attention over its states"
 
-    def attention_obstacle(self) -> str | None:
+    def why_no_attention(self) -> str | None:
         """Why training cannot move the model's attention, if so."""
         return None
 
@@ -280,3 +281,27 @@ class ModelSettings(Settings, ABC):
     @abstractmethod
     def footprint(self) -> Hashable:
         """The settings that decide what the model starts from, and roughly what a step costs."""
+
+
+OnProgress = Callable[[int], None]
+"""Told how many passes were just done, so that a caller can show progress."""
+
+PASSES_PER_TRAINING_STEP = 4
+PASSES_PER_GRADIENT = 2
+
+
+def no_progress(_passes: int) -> None:
+    pass
+
+
+@torch.no_grad()
+def predict(
+    model: Classifier, rows: Rows, progress: OnProgress = no_progress
+) -> NDArray[np.float32]:
+    """Class probabilities, [examples, classes]. Leaves the model in evaluation mode."""
+    model.eval()
+    probabilities = []
+    for batch in model.batches(rows):
+        probabilities.append(model(batch).logits.softmax(1))
+        progress(len(batch))
+    return torch.cat(probabilities).cpu().numpy()

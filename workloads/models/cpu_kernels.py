@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from workloads.devices import device_name
+from workloads.hardware.devices import device_name
 
 _LEVELS = 2**16  # a dropout rate is rounded to one part in this many
 

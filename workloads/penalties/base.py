@@ -5,10 +5,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from torch import Tensor
 
-from workloads.batching import Batch, Rows
-from workloads.examples import Dataset
 from workloads.models.base import Classifier, ModelSettings, Output
 from workloads.settings import Settings
+from workloads.text.batching import Batch, Rows
+from workloads.text.examples import Dataset
 
 
 class Penalty(ABC):
@@ -57,7 +57,7 @@ class PenaltySettings(Settings, ABC):
         return Cost()
 
     @abstractmethod
-    def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
+    def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
         """Why the penalty would mean nothing for this model and data, if so."""
 
     @abstractmethod

@@ -1,19 +1,19 @@
 """Diversity training: the states of a text's tokens should not all point the same way."""
 
+import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from workloads.batching import Batch, Part, Rows
-from workloads.examples import Dataset
-from workloads.geometry import conicity
 from workloads.models.base import Classifier, ModelSettings, Output
 from workloads.penalties.base import Penalty, PenaltySettings
+from workloads.text.batching import Batch, Part, Rows
+from workloads.text.examples import Dataset
 
 
 class DiversitySettings(PenaltySettings):
     weight: float = Field(0.0, ge=0)
 
-    def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
+    def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
         return "a frozen encoder's states are not learnt" if model.is_frozen else None
 
     def build(self, model: Classifier, train: Rows) -> "Conicity":
@@ -25,3 +25,10 @@ class Conicity(Penalty):
 
     def compute(self, batch: Batch, output: Output, prepared: None) -> Tensor:
         return batch.mean(conicity(batch, output.states, batch.parts == Part.TEXT))
+
+
+def conicity(batch: Batch, vectors: Tensor, mask: Tensor, *, signed: bool = False) -> Tensor:
+    """[B]: the mean |cos(v, mean v)| of each example's vectors [T, width] that are in `mask`."""
+    means = batch.mean_by_example(vectors, mask).index_select(0, batch.owners)
+    cosines = F.cosine_similarity(vectors, means).unsqueeze(1)
+    return batch.mean_by_example(cosines if signed else cosines.abs(), mask).squeeze(1)

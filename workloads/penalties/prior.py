@@ -1,11 +1,12 @@
 """The attribution prior: attributions should resemble the rationales of the annotated examples."""
 
+import re
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from torch import Tensor
 
 from workloads.attributions import raised_versions
@@ -13,17 +14,54 @@ from workloads.attributions.attention import Rollout
 from workloads.attributions.base import Differentiable
 from workloads.attributions.gradients import GradientTimesInput
 from workloads.attributions.paths import ExpectedGradients, IntegratedGradients
-from workloads.batching import Batch, Rows
-from workloads.devices import CPU
-from workloads.distances import Loss
-from workloads.errors import InputError
-from workloads.examples import Dataset
+from workloads.errors import InputError, brief
+from workloads.hardware.devices import CPU
 from workloads.kinship import BY_ATTENTION
 from workloads.models.base import Classifier, ModelSettings, Output
 from workloads.penalties.base import Cost, Penalty, PenaltySettings
-from workloads.penalties.layers import ALL, Layers, layer_indices
-from workloads.rationales import Oracle, Targets, Weights, rationale_loss
 from workloads.settings import Seed
+from workloads.text.batching import Batch, Rows
+from workloads.text.examples import Dataset
+from workloads.text.rationales import Loss, Oracle, Targets, Weights, rationale_loss
+
+ALL, LAST = "all", "last"
+
+_RANGE = re.compile(r"\s*([1-9][0-9]{0,2})\s*(?:-\s*([1-9][0-9]{0,2})\s*)?")
+
+
+def _canonical(given: Any) -> int | str:
+    """One spelling for each set of layers. It is no list, because a list is an axis of a sweep."""
+    if given in (ALL, LAST):
+        return given
+    numbers = _numbers(str(given))
+    if len(numbers) == 1:
+        return numbers[0]
+    contiguous = len(numbers) == numbers[-1] - numbers[0] + 1
+    return f"{numbers[0]}-{numbers[-1]}" if contiguous else ",".join(map(str, numbers))
+
+
+Layers = Annotated[int | str, BeforeValidator(_canonical)]
+
+
+def layer_indices(layers: int | str, depth: int) -> list[int]:
+    """From 0, in a model with so many layers."""
+    if layers in (ALL, LAST):
+        return list(range(depth)) if layers == ALL else [depth - 1]
+    numbers = _numbers(str(layers))
+    if numbers[-1] > depth:
+        raise InputError(f"prior.layers names layer {numbers[-1]}, but the encoder has {depth}")
+    return [number - 1 for number in numbers]
+
+
+def _numbers(text: str) -> list[int]:
+    numbers: set[int] = set()
+    for found in map(_RANGE.fullmatch, text.split(",")):
+        if not found or not (span := range(int(found[1]), int(found[2] or found[1]) + 1)):
+            raise ValueError(
+                f"{brief(text)} should be all, last, or layers counted from 1, as in 3 or 1,9-12"
+            )
+        numbers.update(span)
+    return sorted(numbers)
 
 
 class PriorSettings(PenaltySettings):
@@ -72,8 +110,8 @@ class PriorSettings(PenaltySettings):
         rows = min(annotated, self.budget or annotated)
         return Cost(passes * rows, activations * min(1, 2 * rows / len(dataset.train)))
 
-    def obstacle(self, model: ModelSettings, dataset: Dataset) -> str | None:
-        if self.attribution in BY_ATTENTION and (reason := model.attention_obstacle()):
+    def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
+        if self.attribution in BY_ATTENTION and (reason := model.why_no_attention()):
             return f"{reason}, so only a prior on gradients (gi, ig, eg) would change anything"
         if not len(dataset.train.annotated):
             return "no training example has a rationale"
@@ -131,7 +169,7 @@ class AttentionPrior(Penalty):
 
 
 @dataclass(frozen=True)
-class Annotated:
+class AnnotatedRows:
     """The examples of a batch that have a rationale."""
 
     batch: Batch
@@ -148,13 +186,13 @@ class SecondPassPrior(Penalty):
     rows: Rows
     method: Differentiable
 
-    def prepare(self, batch: Batch) -> Annotated | None:
+    def prepare(self, batch: Batch) -> AnnotatedRows | None:
         if not (places := self.targets.annotated_in(batch)):
             return None
         annotated = self.rows.batch(batch.indices[places], CPU).keeping_host_tokens()
-        return Annotated(annotated, self.targets.along(annotated))
+        return AnnotatedRows(annotated, self.targets.along(annotated))
 
-    def compute(self, batch: Batch, output: Output, prepared: Annotated | None) -> Tensor:
+    def compute(self, batch: Batch, output: Output, prepared: AnnotatedRows | None) -> Tensor:
         if prepared is None:
             return output.logits.new_zeros(())
         annotated = prepared.batch

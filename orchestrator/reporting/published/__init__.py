@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from statistics import variance
 
 from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.caveats import SOME_NOT_LEARNT
 from orchestrator.reporting.published import claims, quantities
 from orchestrator.reporting.published.differences import Footnotes, differences, distance
 from orchestrator.reporting.published.papers import Case, Paper, Printed, papers
 from orchestrator.reporting.table import ABSENT, Column, Entry, Row, Scale, Table
-from orchestrator.summary import Summary
-from orchestrator.workspace.steps import Status
+from orchestrator.workspace.tasks import Status
 from orchestrator.workspace.trials import TrialState
 
 _VARIANCE_UNIT = 1e-5

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from orchestrator.comparison.design import Design, values_of
 from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparison, Verdict, against_baseline, corrected
 from orchestrator.reporting.caveats import SOME_NOT_LEARNT
 from orchestrator.reporting.labels import Labels
@@ -15,7 +16,6 @@ from orchestrator.reporting.published.differences import Footnotes, differences
 from orchestrator.reporting.published.papers import Case, Claim, Paper
 from orchestrator.reporting.table import Column, Entry, Scale, Table
 from orchestrator.reporting.verdicts import TEST_COLUMNS, entries_of_a_test
-from orchestrator.summary import Summary
 from orchestrator.workspace.records import Cell
 
 _VARIANT = "model.variant"

@@ -10,7 +10,7 @@ from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Metric
 from orchestrator.workspace.records import DataEntry
 from orchestrator.workspace.trials import TRAINING, TrialState
-from workloads.words import count_words
+from workloads.text.words import count_words
 
 _ROOT_LOSS_FACTOR = 1638.4
 

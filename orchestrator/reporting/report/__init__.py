@@ -7,6 +7,7 @@ from itertools import chain, count
 from typing import Self, TypeVar
 
 from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.summary import Summary
 from orchestrator.reporting import choices, published, ratings
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.labels import Labels
@@ -16,7 +17,6 @@ from orchestrator.reporting.report.heatmaps import Heatmap
 from orchestrator.reporting.report.heatmaps_pdf import as_pdf
 from orchestrator.reporting.table import Table
 from orchestrator.reporting.verdicts import METHOD, Verdicts
-from orchestrator.summary import Summary
 from orchestrator.workspace import Workspace
 from workloads.errors import InputError
 

@@ -14,13 +14,13 @@ from orchestrator.comparison.choice import DEV_F1, Choice
 from orchestrator.comparison.design import Design, Group, is_numeric
 from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Metric, first_of_each_kind, main_metrics, spelt
+from orchestrator.comparison.summary import Spread, Summary
 from orchestrator.comparison.verdicts import Verdict
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.caveats import NOT_LEARNT, SOME_NOT_LEARNT
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.report.saving import saved, with_any_glyphs
 from orchestrator.reporting.verdicts import scale_of
-from orchestrator.summary import Spread, Summary
 from orchestrator.workspace.records import Cell
 from workloads.plotting import GREY, new_figure, series_style
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.wording import counted, listed
-from orchestrator.summary import Summary
 from orchestrator.workspace.trials import TrialState
 
 _MOST_LISTED = 40

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.labels import Labels
-from orchestrator.summary import Summary
 from orchestrator.workspace.records import SCORES
 from orchestrator.workspace.trials import TrialState
-from workloads.examples import Example
-from workloads.highlights import Word, shaded
+from workloads.text.examples import Example
+from workloads.text.highlights import Word, shaded
 
 LEGEND = (
     "Dark words are clearly among the top eighth of a text's tokens by attention (for a "

@@ -15,8 +15,8 @@ from matplotlib.transforms import Affine2D
 
 from orchestrator.reporting.report.heatmaps import Heatmap
 from orchestrator.reporting.report.saving import saved, with_any_glyphs
-from workloads.highlights import Word
 from workloads.plotting import BLUE
+from workloads.text.highlights import Word
 
 # In points.
 _WIDTH, _MARGIN, _LINE, _SPACE, _PADDING = 455, 3, 11.5, 3, 1.2

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from orchestrator import __version__
 from orchestrator.comparison.design import shown
 from orchestrator.reporting.labels import Labels
+from orchestrator.reporting.short_paths import without_folders
 from orchestrator.reporting.table import Entry
-from orchestrator.reporting.terminal import tally
-from orchestrator.short_paths import without_folders
-from orchestrator.templates import template
+from orchestrator.reporting.templates import template
+from orchestrator.reporting.wording import tally
 
 if TYPE_CHECKING:
     from orchestrator.reporting.report import Report

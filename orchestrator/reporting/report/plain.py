@@ -5,8 +5,7 @@ from csv import writer
 from io import StringIO
 from typing import Any
 
-from orchestrator.reporting.cells import inert
-from orchestrator.reporting.table import Entry, Row, Table, trials_of
+from orchestrator.reporting.table import Entry, Row, Table, inert, trials_of
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&$~#!]")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparison
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.caveats import general_notes, marks_of
@@ -12,7 +13,6 @@ from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.table import Column, Entry, Row, Scale, Table, seeds_done
 from orchestrator.reporting.verdicts import MARKS, notes_on_marks, scale_of
 from orchestrator.reporting.wording import listed
-from orchestrator.summary import Summary
 from orchestrator.workspace.records import Cell
 
 _MOST_COLUMNS = 4  # that fit across a page

@@ -10,10 +10,10 @@ import pytest
 from sklearn.metrics import f1_score
 
 from workloads.analyses import ANALYSES
+from workloads.analyses.context import Context
 from workloads.analyses.scores import Scores
-from workloads.analyses.subject import Subject
 from workloads.attributions import METHODS
-from workloads.examples import Example, Span, Split
+from workloads.text.examples import Example, Span, Split
 
 SMALL = {"steps": 2, "lime_samples": 8, "epochs": 1, "training_examples": 32, "units": 4}
 AWKWARD = [
@@ -31,12 +31,14 @@ def configured(name, **settings):
 
 @pytest.fixture(params=ANALYSES)
 def name(request, any_model, sample):
-    if obstacle := configured(request.param).obstacle(any_model.settings, sample):
+    if why_not_applicable := configured(request.param).why_not_applicable(
+        any_model.settings, sample
+    ):
         assert (any_model.settings.kind, request.param[:4]) in {
             ("transformer", "eras"),
             ("transformer", "perm"),
         }
-        pytest.skip(obstacle)
+        pytest.skip(why_not_applicable)
     return request.param
 
 
@@ -48,7 +50,7 @@ def values(findings):
 def test_awkward_examples_give_a_value_or_are_counted(any_model, sample, name):
     dataset = replace(sample, test=Split.of(AWKWARD))
     analysis, ticks = configured(name, methods=list(METHODS)), []
-    findings = analysis.run(Subject(any_model, dataset, ticks.append))
+    findings = analysis.run(Context(any_model, dataset, ticks.append))
     json.dumps(findings.metrics, allow_nan=False)
     assert sum(ticks) == analysis.passes(dataset)
     assert set(findings.headline) <= findings.metrics.keys() | {"agreement.pearson.uniform"}
@@ -67,18 +69,18 @@ def test_results_depend_on_neither_batches_nor_order(any_model, sample, name, mo
     if name == "erasure":  # the states must outweigh the biases for a decision to flip
         any_model.output.document.weight.data *= 20
     test = sample.test.take(sample.test.annotated[:8])
-    first = configured(name).run(Subject(any_model, replace(sample, test=test)))
+    first = configured(name).run(Context(any_model, replace(sample, test=test)))
     assert len(set(values(first).values())) > 2, "constants would prove nothing"
     monkeypatch.setitem(any_model.token_budget, "cpu", 1)
     backwards = replace(sample, test=test.take(range(7, -1, -1)))
-    second = configured(name).run(Subject(any_model, backwards))
+    second = configured(name).run(Context(any_model, backwards))
     assert values(second) == pytest.approx(values(first), rel=1e-2, abs=1e-4)
     assert second.metrics == pytest.approx(first.metrics, rel=1e-2, abs=1e-4)
 
 
 def test_a_cap_takes_a_seeded_sample_and_costly_methods_have_one_by_default(make_lstm, sample):
     def ids(seed):
-        findings = configured("conicity", examples=12, seed=seed).run(Subject(make_lstm(), sample))
+        findings = configured("conicity", examples=12, seed=seed).run(Context(make_lstm(), sample))
         return {id_ for id_, _ in values(findings)}
 
     assert len(ids(0)) == 12
@@ -91,8 +93,8 @@ def test_slices(make_lstm, sample):
     tagged = (
         e._replace(tags=(*e.tags, "qte" if n % 4 else "not_qte")) for n, e in enumerate(sample.test)
     )
-    subject = Subject(make_lstm(), replace(sample, test=Split.of(tagged)))
-    scores, findings = Scores().run(subject), configured("conicity").run(subject)
+    context = Context(make_lstm(), replace(sample, test=Split.of(tagged)))
+    scores, findings = Scores().run(context), configured("conicity").run(context)
     rows = scores.tables["predictions"].to_pandas().query("split == 'test'")
     rows["value"] = [values(findings)[id_, "conicity"] for id_ in rows.id]
     masks = {
@@ -113,9 +115,9 @@ def test_slices(make_lstm, sample):
 def test_analyses_share_stored_attributions(make_lstm, sample, tmp_path, monkeypatch):
     def run(name, **settings):
         analysis = configured(name, methods=["ig"], examples=5, **settings)
-        return analysis.run(Subject(make_lstm(), sample, folder=tmp_path)).metrics
+        return analysis.run(Context(make_lstm(), sample, folder=tmp_path)).metrics
 
-    alone = configured("agreement", methods=["ig"], examples=5).run(Subject(make_lstm(), sample))
+    alone = configured("agreement", methods=["ig"], examples=5).run(Context(make_lstm(), sample))
     run("faithfulness")
     with monkeypatch.context() as patch:
         patch.setattr(METHODS["ig"], "scores", None)
@@ -136,7 +138,7 @@ def test_attributions_that_are_all_zero_are_undefined_and_never_zero(make_lstm, 
     }
     for name, measure in measures.items():
         analysis = configured(name, methods=["gi", "lime"], examples=6)
-        metrics = analysis.run(Subject(model, sample)).metrics
+        metrics = analysis.run(Context(model, sample)).metrics
         for metric in (f"{measure}.gi", f"{measure}.lime"):
             assert (metric in metrics, metrics[f"{metric}.undefined"]) == (False, 6)
         assert all(map(math.isfinite, metrics.values()))

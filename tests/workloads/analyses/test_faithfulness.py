@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from tests.support.known_model import known_data, known_model
+from workloads.analyses.context import Context
 from workloads.analyses.faithfulness import Faithfulness, top_share
-from workloads.analyses.subject import Subject
-from workloads.batching import Part
-from workloads.examples import Example, Split
-from workloads.inference import predict
+from workloads.models.base import predict
+from workloads.text.batching import Part
+from workloads.text.examples import Example, Split
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -27,7 +27,7 @@ def test_the_top_share_equals_a_plain_sort(model, sample, seed):
 
 def test_the_known_model_by_hand():
     model, data = known_model(focus=30), known_data()
-    findings = Faithfulness(methods=["attention"]).run(Subject(model, data))
+    findings = Faithfulness(methods=["attention"]).run(Context(model, data))
     metrics = findings.metrics
 
     # Of ten tokens, the first 10% is the word: F1 is 1, then ⅔ for "no" and 0 for "yes".

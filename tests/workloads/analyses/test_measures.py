@@ -14,18 +14,18 @@ from transformers import AutoModel
 from tests.support.known_model import known_data, known_model
 from workloads.analyses import ANALYSES
 from workloads.analyses.agreement import jensen_shannon, pearson
+from workloads.analyses.context import Context
 from workloads.analyses.erasure import share_to_flip
 from workloads.analyses.part_of_speech import TAGS, tags_at
 from workloads.analyses.plausibility import average_precision, iou_f1, token_f1
-from workloads.analyses.subject import Subject
-from workloads.batching import Part
 from workloads.benchmarks.analyses import batched, one_at_a_time
-from workloads.examples import Example, Split
 from workloads.models.base import Pooling
+from workloads.text.batching import Part
+from workloads.text.examples import Example, Split
 
 
 def on_the_known_model(name, focus=30, **settings):
-    return ANALYSES[name](**settings).run(Subject(known_model(focus), known_data())).metrics
+    return ANALYSES[name](**settings).run(Context(known_model(focus), known_data())).metrics
 
 
 def marks(text):
@@ -85,11 +85,11 @@ def test_erasure_and_permutation_equal_the_loops(make_lstm, sample, single, pair
     dataset = sample if paired else single
     model = make_lstm(dataset, variant="orthogonal")
     model.output.document.weight.data *= 20  # so that the states outweigh the biases
-    subject, rows = Subject(model, dataset), model.tokenise(dataset.dev.take(range(20)))
-    ours = batched(subject, rows)
+    context, rows = Context(model, dataset), model.tokenise(dataset.dev.take(range(20)))
+    ours = batched(context, rows)
     assert (ours[:2] < 1).mean() > 0.3
-    np.testing.assert_allclose(ours, one_at_a_time(subject, rows), atol=1e-5)
-    np.testing.assert_allclose(ours, one_at_a_time(subject, rows, stacked=True), atol=1e-5)
+    np.testing.assert_allclose(ours, one_at_a_time(context, rows), atol=1e-5)
+    np.testing.assert_allclose(ours, one_at_a_time(context, rows, stacked=True), atol=1e-5)
 
 
 def test_erasing_the_only_attended_state_leaves_the_others_alike():
@@ -109,7 +109,7 @@ def test_attention_agrees_with_faithful_methods_and_not_with_chance():
 
 def test_conicity_of_each_layer_of_the_eager_model(model, sample, encoder):
     dataset = replace(sample, test=sample.test.take([0]))
-    metrics = ANALYSES["conicity"]().run(Subject(model, dataset)).metrics
+    metrics = ANALYSES["conicity"]().run(Context(model, dataset)).metrics
     batch = model.tokenise(dataset.test).batch(np.arange(1), model.device)
     eager = AutoModel.from_pretrained(encoder).eval()
     output = eager(batch.token_ids[None], None, batch.segments[None], output_hidden_states=True)
@@ -127,7 +127,7 @@ def test_conicity_of_each_layer_of_the_eager_model(model, sample, encoder):
 def test_conicity_takes_the_absolute_value():
     model, split = known_model(), Split.of([Example("", "good good bad", "yes")])
     model.embedding.weight.data[:, 1] = 0  # the states are now u, u and −u
-    metrics = ANALYSES["conicity"]().run(Subject(model, replace(known_data(), test=split))).metrics
+    metrics = ANALYSES["conicity"]().run(Context(model, replace(known_data(), test=split))).metrics
     assert (metrics["conicity"], metrics["conicity.signed"]) == pytest.approx((1, 1 / 3))
 
 
@@ -160,6 +160,6 @@ def test_the_generator_never_masks_the_question(make_lstm, sample, monkeypatch):
         model, "embed", lambda b: topics.append(b.token_ids[b.segments == 1]) or embed(b)
     )
     dataset = replace(sample, test=sample.train.take(range(9)))
-    metrics = ANALYSES["extracted-rationales"](epochs=1).run(Subject(model, dataset)).metrics
+    metrics = ANALYSES["extracted-rationales"](epochs=1).run(Context(model, dataset)).metrics
     assert metrics["extracted_rationales.length"] < 0.9
     assert (torch.cat(topics) != model.mask_id).all()

@@ -1,9 +1,9 @@
 import pytest
 
-from workloads.datasets.profile import ENGLISH, WordLists, profile
+from workloads.datasets.report import ENGLISH, WordLists, profile
+from workloads.datasets.wordlists import read_lexicon
 from workloads.errors import InputError
-from workloads.examples import Example, Span, Split
-from workloads.lexicon import read_lexicon
+from workloads.text.examples import Example, Span, Split
 
 
 def test_shares_are_means_over_the_annotated_examples():

@@ -4,12 +4,12 @@ import random
 import pytest
 
 from tests.support.tables import WAYS
-from workloads.datasets.own.records import Remarks
-from workloads.datasets.own.settings import OwnFiles
+from workloads.datasets.files.records import Remarks
+from workloads.datasets.files.settings import OwnFiles
 from workloads.errors import InputError
-from workloads.examples import Span
 from workloads.humans.judgements import JudgementFile
 from workloads.humans.oracle import Oracle, gathered
+from workloads.text.examples import Span
 
 TEXT = "Zoos are cruel, truly"
 ZOOS, ARE, CRUEL, TRULY = [0, 4], [5, 8], [9, 14], [16, 21]

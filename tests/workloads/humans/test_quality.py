@@ -7,8 +7,7 @@ import pytest
 from crowdtruth.models.metrics import Metrics
 from scipy.sparse import csr_array
 
-from workloads.humans.agreement import krippendorff_alpha
-from workloads.humans.quality import crowd_truth
+from workloads.humans.quality import crowd_truth, krippendorff_alpha
 
 WORDS = 6
 

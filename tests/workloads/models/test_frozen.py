@@ -8,13 +8,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from transformers import AutoModel, AutoTokenizer
 
 from workloads.attributions.attention import MeanAttention
-from workloads.batching import Part
+from workloads.attributions.explanations import explain
 from workloads.cache import Cache
-from workloads.examples import Example, Split
-from workloads.explanations import explain
-from workloads.inference import predict
 from workloads.models import load_classifier, save_classifier
-from workloads.training import Trainer
+from workloads.models.base import predict
+from workloads.text.batching import Part
+from workloads.text.examples import Example, Split
+from workloads.training.loop import Trainer
 
 CPU = torch.device("cpu")
 KINDS = ["bert-joint", "tga-net"]

@@ -6,15 +6,15 @@ import torch
 import torch.nn.functional as F
 
 from tests.support.objectives import losses_of
-from workloads.batching import Part, similar_length_batches
 from workloads.benchmarks.lstm_epoch import PlainOrthogonalLstm
-from workloads.examples import Dataset, Example, Split
-from workloads.inference import predict
 from workloads.models import load_classifier, save_classifier
+from workloads.models.base import predict
 from workloads.models.lstm.classifier import LstmClassifier
 from workloads.models.lstm.encoder import LstmEncoder
-from workloads.spec import TrialSpec
-from workloads.training import Trainer
+from workloads.text.batching import Part, similar_length_batches
+from workloads.text.examples import Dataset, Example, Split
+from workloads.training.loop import Trainer
+from workloads.training.spec import TrialSpec
 
 CPU = torch.device("cpu")
 

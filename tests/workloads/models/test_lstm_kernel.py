@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from workloads.devices import best_device
+from workloads.hardware.devices import best_device
 from workloads.models.lstm.encoder import LstmEncoder, Spans
 
 pytest.importorskip("triton")

@@ -8,10 +8,10 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 from tests.support.encoders import padded_eager
-from workloads.batching import Part
-from workloads.examples import Example, Span, Split
 from workloads.models.transformer.hub import locate_encoder
-from workloads.rationales import Targets
+from workloads.text.batching import Part
+from workloads.text.examples import Example, Span, Split
+from workloads.text.rationales import Targets
 
 pytestmark = pytest.mark.hub
 

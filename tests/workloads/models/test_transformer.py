@@ -8,13 +8,13 @@ from transformers import AutoModel, AutoTokenizer, dynamic_module_utils
 
 from tests.support.encoders import ARCHITECTURES, padded_eager, save_tiny_encoder
 from workloads.attributions import Gradient, MeanAttention, Rollout
-from workloads.benchmarks.twins import BERT_BASE, Twins
+from workloads.benchmarks.baselines import BERT_BASE, Baselines
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
-from workloads.examples import Example, Split
 from workloads.models import cpu_kernels, load_classifier, save_classifier
 from workloads.models.transformer.encoder import PaddedEncoder
 from workloads.models.transformer.packing import Packing
+from workloads.text.examples import Example, Split
 
 CPU = torch.device("cpu")
 ROUTES = ["one by one", "one by one, oneDNN", "padded, as on a GPU"]
@@ -91,7 +91,7 @@ def test_an_encoder_takes_no_kernels_from_the_hub(model):
 
 
 def test_bert_base_has_the_papers_parameter_count():
-    model = Twins(BERT_BASE, CPU).model
+    model = Baselines(BERT_BASE, CPU).model
     assert sum(weight.numel() for weight in model.parameters()) == 109_917_780
 
 

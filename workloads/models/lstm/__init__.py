@@ -15,13 +15,13 @@ from pydantic import Field, PositiveInt
 from workloads.cache import fingerprint
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
-from workloads.examples import Dataset
 from workloads.models.base import ModelSettings, Pretrained
 from workloads.models.lstm.classifier import LstmClassifier
 from workloads.models.lstm.decoder import AttentionKind
 from workloads.models.lstm.recipes import recipe
 from workloads.models.lstm.vectors import MAX_WIDTH, VectorFile, locate_vectors, read_vectors
 from workloads.models.lstm.vocabulary import frequent_words
+from workloads.text.examples import Dataset
 
 
 class LstmSettings(ModelSettings):
@@ -53,14 +53,14 @@ class LstmSettings(ModelSettings):
             return {}
         return {"diversity": "diversity.weight applies only where model.variant is diversity"}
 
-    def reweighting_obstacle(self) -> str | None:
+    def why_no_reweighting(self) -> str | None:
         return (
             "uniform attention ranks no state above another"
             if self.attention == "uniform"
             else None
         )
 
-    def attention_obstacle(self) -> str | None:
+    def why_no_attention(self) -> str | None:
         return None if self.attention == "tanh" else f"{self.attention} attention is not learnt"
 
     def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:

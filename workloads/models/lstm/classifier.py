@@ -12,13 +12,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from workloads.batching import Batch, Part
-from workloads.devices import PLAIN, ComputePath
+from workloads.hardware.devices import PLAIN, ComputePath
+from workloads.hardware.transfer import to_device
 from workloads.models.base import Classifier, Output, Pooling, among
 from workloads.models.lstm.decoder import Attention, PairedOutput, SingleOutput
 from workloads.models.lstm.encoder import LstmEncoder, Spans
 from workloads.models.lstm.vocabulary import UNKNOWN_ID, WordTokenizer
-from workloads.transfer import to_device
+from workloads.text.batching import Batch, Part
 
 if TYPE_CHECKING:
     from workloads.models.lstm import LstmSettings

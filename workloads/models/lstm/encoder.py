@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from workloads.examples import Indices
 from workloads.models.lstm.cell import recur, recur_plainly
+from workloads.text.examples import Indices
 
 
 class Encoded(NamedTuple):

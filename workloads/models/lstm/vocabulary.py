@@ -6,9 +6,9 @@ from itertools import islice
 
 import numpy as np
 
-from workloads.batching import Part, Tokens
-from workloads.examples import Example, Split
-from workloads.words import WORD_OR_MARK
+from workloads.text.batching import Part, Tokens
+from workloads.text.examples import Example, Split
+from workloads.text.words import WORD_OR_MARK
 
 UNKNOWN = "<unk>"  # which no text can spell, because "<" is a word of its own
 UNKNOWN_ID = 0

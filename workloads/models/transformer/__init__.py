@@ -13,22 +13,18 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from workloads.batching import Batch, Part, bucket
 from workloads.datasets import LIKE_VAST
 from workloads.datasets.store import DataStore
-from workloads.devices import PLAIN, ComputePath, best_precision, mixed_precision
+from workloads.datasets.wordlists import NAMED_STOPWORDS, english_stopwords, read_stopwords
 from workloads.errors import InputError
-from workloads.examples import Dataset
 from workloads.files import is_address
+from workloads.hardware.devices import PLAIN, ComputePath, best_precision, mixed_precision
 from workloads.models.base import Classifier, ModelSettings, Output, Pretrained, among
 from workloads.models.transformer.hub import code_files, describe_encoder, locate_encoder
 from workloads.models.transformer.subwords import SubwordTokenizer
 from workloads.settings import Probability
-from workloads.stopwords import (
-    NAMED_STOPWORDS,
-    english_stopwords,
-    read_stopwords,
-)
+from workloads.text.batching import Batch, Part, bucket
+from workloads.text.examples import Dataset
 
 if TYPE_CHECKING:
     from workloads.models.transformer.encoder import Encoder

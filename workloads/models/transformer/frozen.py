@@ -10,13 +10,13 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from workloads.batching import Batch, Rows
 from workloads.datasets import LIKE_VAST
-from workloads.examples import Dataset
 from workloads.models.base import Output, among
 from workloads.models.transformer import TransformerClassifier, TransformerSettings
 from workloads.models.transformer.subwords import ContentTokenizer
-from workloads.words import NEGATIONS
+from workloads.text.batching import Batch, Rows
+from workloads.text.examples import Dataset
+from workloads.text.words import NEGATIONS
 
 
 class BertJointSettings(TransformerSettings):
@@ -45,7 +45,7 @@ class BertJointSettings(TransformerSettings):
     def classifier(self) -> type[TransformerClassifier]:
         return FrozenClassifier
 
-    def attention_obstacle(self) -> str | None:
+    def why_no_attention(self) -> str | None:
         return f"the encoder of {self.kind} is frozen and its attention is not learnt"
 
     def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:

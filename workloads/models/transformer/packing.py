@@ -15,9 +15,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
-from workloads.examples import Indices
+from workloads.hardware.transfer import to_device
 from workloads.models import cpu_kernels
-from workloads.transfer import to_device
+from workloads.text.examples import Indices
 
 IMPLEMENTATION = "xstance_packed"
 

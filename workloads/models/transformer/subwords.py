@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
-from workloads.batching import Part, Tokens
-from workloads.examples import Example
-from workloads.words import content_mask
+from workloads.text.batching import Part, Tokens
+from workloads.text.examples import Example
+from workloads.text.words import content_mask
 
 
 class SubwordTokenizer:

@@ -18,12 +18,12 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from workloads.batching import Batch, Part, Rows
-from workloads.devices import mixed_precision
-from workloads.examples import Dataset
+from workloads.hardware.devices import mixed_precision
 from workloads.models.transformer import TransformerClassifier
 from workloads.models.transformer.frozen import BertJointSettings, FrozenClassifier
 from workloads.settings import Probability
+from workloads.text.batching import Batch, Part, Rows
+from workloads.text.examples import Dataset
 
 MOST_CLUSTERED = 20_000  # examples; Ward's method keeps the distance of every pair
 _MOST_TOPIC_STATES = 64  # unless it is set: that many are kept for every example
@@ -50,7 +50,7 @@ class TgaSettings(BertJointSettings):
     def classifier(self) -> type[TransformerClassifier]:
         return TgaClassifier
 
-    def obstacle(self, dataset: Dataset) -> str | None:
+    def why_not_applicable(self, dataset: Dataset) -> str | None:
         reason = "model.kind: tga-net attends over an example's topic, but the data has no topics"
         return None if dataset.paired else reason
 

@@ -1,0 +1,1 @@
+"""Draw plans, progress and results on a terminal."""

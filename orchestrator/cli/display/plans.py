@@ -1,0 +1,154 @@
+"""A plan in words, shown before any work."""
+
+from collections.abc import Iterator
+
+from rich.filesize import decimal
+from rich.text import Text
+
+from orchestrator.planning.analyses import skip_notes
+from orchestrator.planning.estimate import Estimate, TotalCost
+from orchestrator.planning.plan import Plan
+from orchestrator.planning.resources import Slots
+from orchestrator.reporting.wording import counted, duration
+
+_VERY_LONG_SECONDS = 12 * 3600
+_MOST_VALUES = 8
+
+
+def is_very_long(estimate: Estimate) -> bool:
+    return (estimate.total.seconds or 0) > _VERY_LONG_SECONDS
+
+
+def describe(plan: Plan, estimate: Estimate, sweep_argument: str) -> Iterator[Text]:
+    facts = [("Trials", _trials(plan)), ("Grid", _grid(plan))]
+    facts += [*(("Search", s) for s in _search(plan)), *(("Data", s) for s in _sizes(plan))]
+    notes = [*plan.run.notes, *estimate.notes]
+    if again := sum(state.lacks_weights for state in plan.pending):
+        notes.append(f"Trained again, for weights that are damaged or freed: {again:,}.")
+    yield from _outline(plan, estimate, facts, notes)
+    yield from _warning(plan, estimate, sweep_argument)
+
+
+def describe_analyses(plan: Plan, estimate: Estimate, left_out: int) -> Iterator[Text]:
+    trained = len({key for cell in plan.run.cells for key in cell.keys}) - left_out
+    done = trained - len(plan.pending)
+    trials = f"{trained:,} trained: {done:,} already done, {len(plan.pending):,} to analyse"
+    notes = [f"Left out, as not trained yet or without weights: {counted(left_out, 'trial')}."]
+    yield from _outline(plan, estimate, [("Trials", trials)], notes if left_out else [])
+
+
+def _outline(
+    plan: Plan, estimate: Estimate, facts: list[tuple[str, str]], notes: list[str]
+) -> Iterator[Text]:
+    run = plan.run
+    yield Text.assemble((run.title, "bold"), f": {run.description}" if run.description else "")
+    facts = [
+        *facts,
+        ("Analyses", ", ".join(analysis.name for analysis in plan.sweep.analyses) or "none"),
+        ("Devices", _devices(estimate.slots)),
+        *_costs(plan, estimate.total),
+    ]
+    for heading, fact in facts:
+        yield Text.assemble((f"  {heading:<9}", "dim"), " ", fact)
+    for note in dict.fromkeys([*notes, *skip_notes(run.trials)]):
+        yield Text(note, "yellow")
+
+
+def _trials(plan: Plan) -> str:
+    trials = len(plan.run.trials)
+    to_analyse = sum(state.trained for state in plan.pending)
+    to_train = len(plan.pending) - to_analyse + sum(not entry.key for entry in plan.run.trials)
+    text = f"{trials:,}: {trials - to_train - to_analyse:,} already done, {to_train:,} to train"
+    if resumed := sum(state.resumes_after is not None for state in plan.pending):
+        text += f" ({resumed:,} from a checkpoint)"
+    if to_analyse:
+        text += f", {to_analyse:,} to analyse"
+    search = plan.sweep.search
+    if search and not all(each.over for each in plan.run.searches):
+        text += f"; and up to {search.most_trials - trials:,} more that the search chooses"
+    return text
+
+
+def _grid(plan: Plan) -> str:
+    sweep, search = plan.sweep, plan.sweep.search
+    points = [each.cell for each in plan.run.searches] or [each.values for each in plan.run.cells]
+    axes = {axis: [values[axis] for values in points] for axis in points[0]}
+    axes["seeds"] = (
+        [c["seed"] for c in search.cells[0]] if search else [s.seed for s in sweep.specs]
+    )
+    text = " × ".join(f"{axis} {_listed(values)}" for axis, values in axes.items())
+    if sweep.has_cases:
+        text += ", as the cases have it"
+    if sweep.excluded:
+        text += f"; {counted(sweep.excluded, 'trial')} left out by exclude"
+    if not search and (shared := len(sweep.specs) - len(plan.run.trials)):
+        text += f"; {counted(shared, 'point')} the same trial as another"
+    return text
+
+
+def _search(plan: Plan) -> Iterator[str]:
+    if not (search := plan.sweep.search):
+        return
+    yield "; ".join(
+        f"{key} {_listed(list(span.choices))}"
+        if span.choices
+        else f"{key} {span.low:g} to {span.high:g}{' (log)' if span.log else ''}"
+        for key, span in search.ranges.items()
+    )
+    yield (
+        f"{counted(search.settings.trials, 'point')} by Optuna and ASHA, on "
+        f"{search.settings.metric}; then the best {search.confirmed}"
+        f"{' and the baseline' if search.baselines else ''} on every seed"
+    )
+
+
+def _listed(values: list[object]) -> str:
+    distinct = list(dict.fromkeys(map(str, values)))
+    if len(distinct) > _MOST_VALUES:
+        distinct[_MOST_VALUES - 2 : -1] = ["…"]
+    return f"[{', '.join(distinct)}]"
+
+
+def _sizes(plan: Plan) -> list[str]:
+    lines = (
+        f"{settings.title}: {len(data.train):,} train "
+        f"({len(data.train.annotated):,} annotated), {len(data.dev):,} dev, {len(data.test):,} test"
+        for settings, data in plan.datasets.items()
+    )
+    return list(dict.fromkeys(lines))
+
+
+def _devices(slots: Slots) -> str:
+    threads = counted(slots.threads, "CPU thread")
+    memory = f" ({decimal(slots.gpu_bytes)})" if slots.gpu_bytes else ""
+    each = f"{slots.gpus:.3g} GPU{memory} and {threads}" if slots.gpus else f"{threads} and no GPU"
+    return f"{counted(slots.count, 'trial')} at a time, each with {each}"
+
+
+def _costs(plan: Plan, total: TotalCost) -> Iterator[tuple[str, str]]:
+    costed = sum(bool(entry.key) for entry in plan.run.trials)
+    scope = f" for the {costed:,} whose files are here" if costed < len(plan.run.trials) else ""
+    if total.seconds:
+        yield "Time", f"roughly {duration(total.seconds)}{scope}, judging by a few steps"
+    if total.trial_memory_bytes:
+        yield "Memory", f"roughly {decimal(round(total.trial_memory_bytes))} a trial"
+    if total.weight_bytes:
+        weights, checkpoints = decimal(total.weight_bytes), decimal(total.checkpoint_bytes)
+        yield "Disk", f"{weights} of weights{scope}, and up to {checkpoints} of checkpoints"
+
+
+def _warning(plan: Plan, estimate: Estimate, sweep_argument: str) -> Iterator[Text]:
+    sweep = plan.sweep
+    unmeasured_at_full_size = (
+        not all(entry.key for entry in plan.run.trials) and sweep.profiles and not sweep.profile
+    )
+    if unmeasured_at_full_size and not estimate.slots.gpus:
+        yield Text("With no GPU, this sweep at its full size may take days or weeks.", "bold red")
+    elif (seconds := estimate.total.seconds) and is_very_long(estimate):
+        yield Text(f"With no GPU, this would take roughly {duration(seconds)}.", "bold red")
+    else:
+        return
+    if others := [profile for profile in sweep.profiles if profile != sweep.profile]:
+        yield Text("It has these profiles:")
+        for profile in others:
+            yield Text(f"  xstance sweep {sweep_argument} --profile {profile}")

@@ -1,0 +1,181 @@
+"""A summary as tables for the terminal."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from rich import box
+from rich.console import JustifyMethod, RenderableType
+from rich.filesize import decimal
+from rich.table import Table
+from rich.text import Text
+
+from orchestrator.comparison.summary import Summary
+from orchestrator.reporting.caveats import on_learning
+from orchestrator.reporting.table import Table as AnyTable
+from orchestrator.reporting.table import seeds_done
+from orchestrator.reporting.wording import activity, counted, mean_and_sd, tally
+from orchestrator.workspace.gc import Clearance, Usage
+from orchestrator.workspace.records import SearchRecord
+from orchestrator.workspace.tasks import Status
+from orchestrator.workspace.trials import TrialState
+
+_MOST_LISTED = 20
+_MOST_COLUMNS = 5
+_MOST_DRAWS = 12
+
+
+def new_table(*headers: str, title: str | None = None) -> Table:
+    table = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
+    table.show_edge = table.pad_edge = False
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    return table
+
+
+def for_the_terminal(table: AnyTable) -> Table:
+    """Settings go by their keys here, as commands take them."""
+    shown = new_table(title=table.caption)
+    for column in table.columns:
+        header = column.name if "." in column.name and not column.numeric else column.title
+        justify: JustifyMethod = "right" if column.numeric else "left"
+        shown.add_column(Text(header), justify=justify, no_wrap=column.numeric, overflow="fold")
+    for block in table.shown_blocks():
+        for row in block:
+            shown.add_row(*(Text(e.text + e.marks, "bold" if e.strong else "") for e in row))
+        shown.add_section()
+    return shown
+
+
+def report(summary: Summary) -> Iterator[RenderableType]:
+    """Results, then whatever qualifies them."""
+    for search in summary.run.searches:
+        yield from ("", _search(search))
+    yield from _results(summary)
+    yield ""
+    yield Text.assemble((summary.run.title, "bold"), f", {tally(summary)}")
+    yield from _unfinished(summary)
+    yield from (Text(note, "yellow") for note in (*summary.run.notes, *on_learning(summary)))
+
+
+def trials(summary: Summary) -> Table:
+    table = new_table("key", "trial", "status", "dev.macro_f1")
+    for key, state in summary.states.items():
+        score = state.metrics.get("dev.macro_f1")
+        name = Text(state.trial.entry.name)
+        status = "not learnt" if summary.learnt(key) is False else state.status
+        table.add_row(key, name, status, "" if score is None else f"{score:.3f}")
+    return table
+
+
+def _search(search: SearchRecord) -> Table:
+    """The best points that have ended, those that were stopped last."""
+    ended = [draw for draw in search.draws if draw.curve]
+    cell = "".join(f", {axis}={value}" for axis, value in search.cell.items())
+    title = f"search on one seed{cell}: {len(ended):,} of {search.planned:,} points"
+    keys = search.draws[0].point if search.draws else ()
+    table = new_table(*keys, "epochs", search.metric, "", title=title)
+    table.min_width = len(title)
+    for draw in sorted(ended, key=lambda each: (each.stopped, -each.curve[-1]))[:_MOST_DRAWS]:
+        outcome = "confirmed" if draw.point in search.confirmed else "stopped" * draw.stopped
+        figures = str(len(draw.curve)), f"{draw.curve[-1]:.3f}"
+        table.add_row(*map(str, draw.point.values()), *figures, outcome)
+    return table
+
+
+def _results(summary: Summary) -> Iterator[RenderableType]:
+    """For each analysis, its headline metrics as mean ± SD over the seeds of each setting."""
+    for title, metrics in _groups(summary.headlines() if summary.run.cells else {}):
+        headers = [_header(name, title) for name in metrics]
+        table = new_table(*summary.run.axes, "seeds", *headers, title=f"{title}, mean ± SD")
+        for cell in summary.run.cells:
+            spreads = [summary.spread(cell, metric) for metric in metrics]
+            done = max((spread.n for spread in spreads if spread), default=0)
+            seeds = seeds_done(done, len(cell.keys)).text
+            if count := len(summary.not_learnt(cell.keys)):
+                seeds += f" ({count} not learnt)"
+            table.add_row(*map(str, cell.values.values()), seeds, *map(mean_and_sd, spreads))
+        _add_majority_rows(table, summary, metrics)
+        yield ""
+        yield table
+
+
+def _add_majority_rows(table: Table, summary: Summary, metrics: list[str]) -> None:
+    """One row, or if the settings have different data, one for each and the settings they share."""
+    by_scores = defaultdict(list)
+    for cell in summary.run.cells:
+        scores = tuple(summary.majority_of(cell, metric) for metric in metrics)
+        if any(scores):
+            by_scores[scores].append(cell.values)
+    for scores, (first, *rest) in by_scores.items():
+        own = [
+            len(by_scores) > 1 and all(each[axis] == first[axis] for each in rest) for axis in first
+        ]
+        setting = (str(value) * shown for value, shown in zip(first.values(), own, strict=True))
+        figures = (f"{score:.3f}" if score else "" for score in scores)
+        table.add_row(*setting, "majority", *figures, style="dim")
+
+
+def _groups(headlines: dict[str, list[str]]) -> Iterator[tuple[str, list[str]]]:
+    """An analysis with more metrics than fit a terminal's width gets a table for each measure."""
+    for analysis, metrics in headlines.items():
+        if len(metrics) <= _MOST_COLUMNS:
+            yield analysis, metrics
+            continue
+        by_measure = defaultdict(list)
+        for name in metrics:
+            by_measure[name.rpartition(".")[0] or name].append(name)
+        yield from by_measure.items()
+
+
+def _header(metric: str, title: str) -> str:
+    if metric.startswith(f"{title.replace('-', '_')}."):
+        return metric[len(title) :]
+    # A long name breaks before its last part, which keeps four columns within 80 characters.
+    return metric if len(metric) < 20 else "\n.".join(metric.rsplit(".", 1))
+
+
+def _unfinished(summary: Summary) -> Iterator[Text]:
+    """The trials that are running, were interrupted or have failed."""
+    lines: list[Text] = []
+    for state in summary.states.values():
+        lines.extend(failure(state, step) for step in state.errors)
+        if state.running:
+            lines.append(Text(f"running  {state.trial.entry.name}: {activity(state)}"))
+        elif state.history and state.status == Status.PLANNED and not state.trained:
+            saved = state.resumes_after
+            plan = "start again" if saved is None else f"resume after {counted(saved, 'epoch')}"
+            lines.append(Text(f"waiting  {state.trial.entry.name}: to {plan}"))
+    yield from lines[:_MOST_LISTED]
+    if len(lines) > _MOST_LISTED:
+        yield Text(f"… and {len(lines) - _MOST_LISTED:,} more, which --json lists")
+
+
+def failure(state: TrialState, step: str) -> Text:
+    trial = state.trial
+    return Text.assemble(
+        ("failed", "bold red"),
+        f"   {trial.entry.name}, in {step}: {state.errors[step]}\n",
+        f"         log: {trial.steps[step].log}",
+    )
+
+
+def usage_tables(usage: Usage) -> Iterator[Table]:
+    by_sweep = new_table("sweep", "trials", "weights", "checkpoints", "results")
+    for name, sizes in usage.sweeps.items():
+        trials, *parts = sizes.values()
+        by_sweep.add_row(name, f"{trials:,}", *map(decimal, parts))
+    yield by_sweep
+    whole = new_table("in all", decimal(sum(usage.workspace.values())))
+    for name, size in sorted(usage.workspace.items(), key=lambda each: -each[1]):
+        whole.add_row(name, decimal(size))
+    yield whole
+
+
+def outcome(clearance: Clearance, *, dry_run: bool) -> str:
+    words = {
+        "busy": "in use now",
+        "shared": f"also in {', '.join(sorted(clearance.shared_with))}",
+        "unanalysed": "needed by an analysis that is not done",
+    }
+    kept = (f"Kept, as {words[why]}: {counted(n, 'trial')}." for why, n in clearance.kept.items())
+    return "\n".join([f"{'Would free' if dry_run else 'Freed'} {decimal(clearance.bytes)}.", *kept])

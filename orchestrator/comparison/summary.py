@@ -1,0 +1,164 @@
+"""The summary of a sweep's run: as a JSON document, and as means over seeds."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from statistics import fmean, stdev
+from typing import Any, NamedTuple, Self
+
+from orchestrator.workspace import Workspace
+from orchestrator.workspace.records import SCORES, AnalysisEntry, Cell, SweepRun, TrialEntry
+from orchestrator.workspace.tasks import Status
+from orchestrator.workspace.trials import TRAINING, TrialState
+
+MOST_TRIALS_UNASKED = 300
+"""A larger sweep is compared and reported only on request, so that `sweep` stays quick."""
+
+
+class Spread(NamedTuple):
+    mean: float
+    sd: float | None  # the sample SD, which one seed does not have
+    n: int
+
+    @classmethod
+    def of(cls, values: Collection[float]) -> Self | None:
+        if not values:
+            return None
+        return cls(fmean(values), stdev(values) if len(values) > 1 else None, len(values))
+
+
+@dataclass(frozen=True)
+class Summary:
+    run: SweepRun
+    states: dict[str, TrialState]  # by key
+    majority: dict[str, dict[str, float]]  # the baseline's scores, by key
+
+    @classmethod
+    def read(cls, workspace: Workspace, run: SweepRun) -> Self:
+        states = workspace.states(workspace.trial(each) for each in run.trials if each.key)
+        by_key, baseline = {state.trial.key: state for state in states}, Majority(workspace)
+        return cls(run, by_key, {key: baseline.scores(state) for key, state in by_key.items()})
+
+    def learnt(self, key: str) -> bool | None:
+        return has_learnt(self.states[key], self.majority.get(key, {}))
+
+    def not_learnt(self, keys: Iterable[str]) -> list[str]:
+        return [key for key in keys if self.learnt(key) is False]
+
+    def majority_of(self, cell: Cell, metric: str) -> float | None:
+        return next(
+            (m[metric] for m in map(self.majority.get, cell.keys) if m and metric in m), None
+        )
+
+    def counts(self) -> Counter[Status]:
+        return Counter(state.status for state in self.states.values())
+
+    def headlines(self) -> dict[str, list[str]]:
+        """For each analysis, the metrics that it puts first and that some trial has."""
+        names: dict[str, dict[str, None]] = {}
+        for state in self.states.values():
+            for step, result in state.results.items():
+                for name in result.get("headline", []):
+                    if name in result["metrics"]:
+                        names.setdefault(step, {})[name] = None
+        return {step: list(metrics) for step, metrics in names.items()}
+
+    def trials(self, cell: Cell) -> list[TrialState]:
+        return [self.states[key] for key in cell.keys]
+
+    def values(self, cell: Cell, metric: str) -> dict[str, float]:
+        """By key, of the trials that have the metric."""
+        each_seed = {key: self.states[key].metrics for key in cell.keys}
+        return {key: metrics[metric] for key, metrics in each_seed.items() if metric in metrics}
+
+    def spread(self, cell: Cell, metric: str) -> Spread | None:
+        return Spread.of(self.values(cell, metric).values())
+
+    def document(self) -> dict[str, Any]:
+        return {
+            "sweep": self.run.name,
+            "profile": self.run.profile,
+            "notes": self.run.notes,
+            "searches": [search.model_dump() for search in self.run.searches],
+            "trials": [
+                _trial(entry, self.states.get(entry.key or ""))
+                | {
+                    "learnt": self.learnt(entry.key) if entry.key else None,
+                    "majority": self.majority.get(entry.key or "", {}),
+                }
+                for entry in self.run.trials
+            ],
+        }
+
+
+def _trial(entry: TrialEntry, state: TrialState | None) -> dict[str, Any]:
+    steps, errors = (state.steps, state.errors) if state else ({}, {})
+    messages = [error if step == TRAINING else f"{step}: {error}" for step, error in errors.items()]
+    return {
+        "key": entry.key,
+        "name": entry.name,
+        "status": state.status if state else Status.PLANNED,
+        "reused": entry.reused,
+        "path": str(state.trial.folder.location) if state else None,
+        "config": entry.config,
+        "sizes": entry.data.sizes if entry.data else None,
+        "metrics": state.metrics if state else {},
+        "analyses": {name: step.status for name, step in steps.items() if name != TRAINING}
+        | dict.fromkeys(entry.skipped, "skipped"),
+        "error": "; ".join(messages) or None,
+    }
+
+
+_ROUNDING = 1e-9
+
+
+class Majority:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._of_table = lru_cache(None)(self._read)
+
+    def scores(self, state: TrialState) -> dict[str, float]:
+        """Under the names of the trial's own scores."""
+        found: dict[str, float] = {}
+        for entry in state.trial.entry.analyses:
+            if entry.analysis == SCORES and (result := state.results.get(entry.name)):
+                found |= result.get("majority") or self._from_labels(state, entry)
+        return {name: value for name, value in found.items() if name in state.metrics}
+
+    def _from_labels(self, state: TrialState, entry: AnalysisEntry) -> dict[str, float]:
+        """For scores that the first release stored, which lack it."""
+        data = state.trial.entry.data
+        digests = {"test": entry.extra.digest} if entry.extra else data.digests if data else {}
+        return {
+            entry.metric(f"{side}.{name}"): value
+            for side in digests.keys() & {"dev", "test"}
+            for name, value in self._of_table(digests[side]).items()
+        }
+
+    def _read(self, digest: str) -> dict[str, float]:
+        import pyarrow as pa  # which `status` otherwise does without
+        import pyarrow.parquet as pq
+
+        from workloads.text.examples import Split
+        from workloads.training.metrics import majority_scores
+
+        with (
+            suppress(FileNotFoundError, pa.ArrowInvalid),  # the next run of the sweep mends it
+            self._workspace.table_file(digest).open() as file,
+        ):
+            return majority_scores(Split(pq.ParquetFile(file).read(["label", "tags"])))
+        return {}
+
+
+def has_learnt(state: TrialState, majority: dict[str, float]) -> bool | None:
+    """Whether it beats both the baseline and guessing, on dev. None until it is scored."""
+    if "dev.macro_f1" not in majority:
+        return None
+    side = "dev" if majority["dev.accuracy"] < 1 else "test"  # one class cannot be beaten
+    f1, accuracy = (state.metrics[f"{side}.{name}"] for name in ("macro_f1", "accuracy"))
+    least, share = majority[f"{side}.macro_f1"], majority[f"{side}.accuracy"]
+    # The baseline's macro-F1 is 2s / (1 + s) / classes, and guesses can expect up to 1 / classes.
+    chance = least * (1 + share) / (2 * share)
+    return share == 1 or f1 > (least if accuracy > share + _ROUNDING else chance) + _ROUNDING

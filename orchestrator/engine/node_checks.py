@@ -1,0 +1,72 @@
+"""What a cluster's node checks of itself. An old Python with no libraries can still import this."""
+
+from __future__ import annotations
+
+import os
+import platform
+import socket
+import sys
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from workloads.hardware.gpus import Survey
+
+_OLDEST_PYTHON = (3, 11)
+_LIBRARIES = (
+    *("huggingface_hub", "joblib", "matplotlib", "optuna", "platformdirs", "psutil", "pyarrow"),
+    *("pydantic", "regex", "rich", "safetensors", "sklearn", "textblob", "torch", "transformers"),
+    *("chardet", "openpyxl", "typer", "yaml"),
+)
+
+
+def put_this_python_first() -> None:
+    """Ray's hook for a job, so that its `python` is the one that runs Ray."""
+    os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])  # noqa: PTH120
+
+
+def unfit_python() -> str | None:
+    python = f"{sys.executable} on {socket.gethostname()}"
+    if sys.version_info < _OLDEST_PYTHON:
+        oldest = ".".join(map(str, _OLDEST_PYTHON))
+        return (
+            f"{python} is Python {platform.python_version()}; "
+            f"start the cluster's Ray with Python {oldest} or newer"
+        )
+    if missing := [name for name in _LIBRARIES if not find_spec(name)]:
+        return f"{python} lacks {', '.join(missing)}; install xstance there, which brings them"
+    return None
+
+
+def examine_node(gpus: int) -> Survey | str:
+    """Survey the GPUs that Ray takes the node to have, or say why its Python cannot."""
+    if problem := unfit_python():
+        return problem
+    from workloads.hardware.gpus import survey
+
+    return survey(gpus)
+
+
+def unfit_node(workspace: str, probe: str) -> str | None:
+    """`probe` is a folder of the workspace, in which the driver holds a lock."""
+    if problem := unfit_python():
+        return problem
+    from orchestrator.storage import OnDisk, locate
+
+    root, node = locate(workspace), f"the node {socket.gethostname()}"
+    folder, on_disk = root / probe, isinstance(root, OnDisk)
+    try:
+        if not (folder / "lock").exists():
+            advice = (
+                "mount it there at the same path, or use an s3:// workspace"
+                if on_disk
+                else "give it the same AWS_ENDPOINT_URL as the driver"
+            )
+            return f"{node} cannot see the workspace {workspace}; {advice}"
+        if not (folder / "lock").is_locked():
+            advice = "mount it with flock turned on" if on_disk else "set its clock right"
+            return f"{node} does not see the locks in the workspace {workspace}; {advice}"
+        (folder / f"from-{os.getpid()}").write_bytes(b"")
+    except OSError as error:
+        return f"{node} cannot use the workspace {workspace}: {error.strerror}"
+    return None

@@ -1,0 +1,195 @@
+"""`xstance data collect` and `xstance data oracle`: the files that go to workers and come back."""
+
+import csv
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+from orchestrator.planning.data_check import file_settings, is_a_sweep
+from orchestrator.reporting.table import inert
+from workloads.datasets.files import settle
+from workloads.datasets.files.records import Remarks
+from workloads.datasets.files.table import Table
+from workloads.datasets.store import DataStore
+from workloads.errors import InputError, unknown
+from workloads.files import written
+from workloads.humans import collection
+from workloads.humans.judgements import Judgement
+from workloads.humans.oracle import Oracle
+from workloads.text.examples import Example, Split
+
+_AMBIGUOUS = (
+    "rows of {} with this text differ in label or split, and none has the judgement's id, so the "
+    "first is taken"
+)
+
+
+@dataclass(frozen=True)
+class WholeData:
+    """The data set that tasks are drawn from, and that oracles go back into."""
+
+    name: str
+    splits: Mapping[str, Split]  # under "" if a file does not say
+
+    @classmethod
+    def named(
+        cls, name: str, profile: str | None, sets: Sequence[str], store: DataStore, remarks: Remarks
+    ) -> Self:
+        if not is_a_sweep(name, profile):
+            path = Path(name).expanduser()
+            table = Table.read(path, file_settings(path, sets), remarks, labels="if any")
+            settle([table], remarks)
+            return cls(name, table.by_side() or {"": table.examples})
+        from orchestrator.sweeps import load_sweep
+
+        settings, *others = {spec.data.whole() for spec in load_sweep(name, profile, sets).specs}
+        if others:
+            raise InputError(f"{name} has several data sets; choose one with --set data.name=NAME")
+        return cls(name, store.load(settings.model_copy(update={"keep_leaked": True})).splits)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return sorted(
+            {label for split in self.splits.values() for label in split.column("label")} - {""}
+        )
+
+    def matched(self, judgements: Iterable[Judgement], remarks: Remarks) -> Iterator[Judgement]:
+        """Each with its row's id, label and split."""
+        rows, any_matched = defaultdict(list), False
+        for side, example in self.rows():
+            rows[example.text, example.topic].append((side, example))
+        for each in judgements:
+            if not (alike := rows.get((each.example.text, each.example.topic))):
+                remarks.add(each.where, f"no row of {self.name} has this text, so it is left out")
+                continue
+            (side, row), *others = _likeliest(alike, each)
+            if any((side, row.label) != (its_side, other.label) for its_side, other in others):
+                remarks.add(each.where, _AMBIGUOUS.format(self.name))
+            example = each.example._replace(id=row.id, label=row.label or each.example.label)
+            yield each._replace(example=example, side=side)
+            any_matched = True
+        if not any_matched:
+            raise InputError(f"no row of {self.name} has the text and topic of any judgement")
+
+    def rows(self) -> Iterator[tuple[str, Example]]:
+        return ((side, example) for side, split in self.splits.items() for example in split)
+
+
+def _likeliest(
+    alike: Sequence[tuple[str, Example]], judgement: Judgement
+) -> list[tuple[str, Example]]:
+    """Of rows with one text and topic, those that share the most with the judgement."""
+    judged = judgement.example
+    shared = [
+        (
+            row.label.casefold() == judged.label.casefold(),
+            side == judgement.side,
+            row.id == judged.id,
+        )
+        for side, row in alike
+    ]
+    most = max(shared)
+    return [row for row, own in zip(alike, shared, strict=True) if own == most]
+
+
+def collect(
+    data: WholeData,
+    side: str,
+    size: int,
+    seed: int,
+    labels: Sequence[str],
+    skipped: Sequence[str],
+    out: Path,
+) -> int:
+    """Write Label Studio's two files, and give the number of tasks."""
+    split = data.splits.get(side) or (data.splits.get("") if side == "train" else None)
+    if split is None:
+        raise InputError(f"{data.name} has no {side} split")
+    known = {label.casefold(): label for label in [*labels, *data.labels]}
+    for label in skipped:
+        if label.casefold() not in known:
+            raise InputError(f"--skip-label: {unknown('label', label, known.values())}")
+    left_out = {known[label.casefold()] for label in skipped}
+    offered = [label for label in known.values() if label not in left_out]
+    if len(offered) < 2:
+        raise InputError("workers need two labels to choose from; add any with --label")
+    if odd := [label for label in offered if "$" in label]:
+        raise InputError(f"Label Studio would take the label {odd[0]!r} for a variable; rename it")
+    if not (tasks := list(islice(collection.tasks(split, seed, left_out), size))):
+        raise InputError(f"{data.name} has no {side} row with a word to mark")
+    with written(out / "tasks.json") as file:
+        json.dump(tasks, file, ensure_ascii=False, indent=1)
+    with written(out / "config.xml") as file:
+        file.write(collection.configuration(offered, paired=split.paired))
+    return len(tasks)
+
+
+def oracle_files(out: Path) -> dict[str, Path]:
+    return {
+        "data": out,
+        **{name: out.with_suffix(f".{name}.csv") for name in ("disputed", "workers")},
+    }
+
+
+def write_oracle(oracle: Oracle, into: WholeData | None, out: Path, remarks: Remarks) -> int:
+    """Gives the number of rows in the data file."""
+    judged = [
+        (unit.side, unit.example._replace(label=unit.label, rationale=rationale or None))
+        for unit, rationale in zip(oracle.units, oracle.rationales, strict=True)
+    ]
+    rows = [row for row in (_merged(judged, into, remarks) if into else judged) if row[1].label]
+    ids = _distinct_ids(rows)
+    files = oracle_files(out)
+    with written(files["data"]) as file:
+        for id_, (side, example) in zip(ids, rows, strict=True):
+            fields = {"id": id_, "split": side, "text": example.text, "topic": example.topic}
+            fields |= {"label": example.label, "rationale": example.rationale}  # type: ignore[dict-item]
+            print(json.dumps({k: v for k, v in fields.items() if v}, ensure_ascii=False), file=file)
+    disputed = (
+        (u.example.id, u.side, u.label, _votes(u.votes), u.example.topic, u.example.text)
+        for u in oracle.units
+        if u.disputed
+    )
+    _write_csv(files["disputed"], ("id", "split", "label", "votes", "topic", "text"), disputed)
+    _write_csv(files["workers"], ("worker", "judgements", "dropped", "quality"), oracle.workers)
+    return len(rows)
+
+
+def _merged(
+    judged: Sequence[tuple[str, Example]], into: WholeData, remarks: Remarks
+) -> Iterator[tuple[str, Example]]:
+    by_row = {(side, example.id): example for side, example in judged}
+    for side, row in into.rows():
+        new = by_row.get((side, row.id), row)
+        if new is not row and row.rationale:
+            remarks.add(into.name, "a row's earlier rationale is replaced")
+        if new is row and not row.label:
+            remarks.add(into.name, "a row with no label and no judgement is left out")
+        yield side, new
+
+
+def _distinct_ids(rows: Sequence[tuple[str, Example]]) -> list[str]:
+    """The rows' own; or, where splits count alike, with the split's name; or else numbers."""
+    own = [example.id for _, example in rows]
+    with_sides = [f"{side}-{example.id}" for side, example in rows]
+    numbers = [str(number) for number in range(1, len(rows) + 1)]
+    return next(
+        ids
+        for ids in (own, with_sides, numbers)
+        if len(set(ids)) == len(rows) and (all(own) or ids is numbers)
+    )
+
+
+def _votes(votes: Mapping[str, int]) -> str:
+    return ", ".join(f"{label}: {count}" for label, count in sorted(votes.items()))
+
+
+def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with written(path) as file:
+        file.write("\ufeff")  # by which Excel knows UTF-8
+        csv.writer(file).writerows([header, *(map(inert, row) for row in rows)])

@@ -1,0 +1,92 @@
+"""Which analyses a trial gets, and their keys."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from orchestrator.keys import key_of
+from orchestrator.planning.carry_over import classes_stand
+from orchestrator.workspace.records import AnalysisEntry, ExtraEntry, TrialEntry, task_name
+from orchestrator.workspace.trials import TrialFolder
+from workloads.analyses.base import Analysis
+from workloads.analyses.scores import Scores
+from workloads.text.examples import Dataset, Split
+from workloads.training.spec import TrialSpec
+
+
+class Chosen(NamedTuple):
+    entries: tuple[AnalysisEntry, ...]
+    skipped: dict[str, str]  # the reason, by name
+
+
+def choose(
+    analyses: Sequence[Analysis],
+    folder: TrialFolder,
+    spec: TrialSpec,
+    dataset: Dataset,
+    extra_tests: Mapping[str, Split],
+) -> Chosen:
+    """Those that mean something for the trial: on its test set, then on each extra one."""
+    wanted = [(analysis, dataset, None) for analysis in analyses]
+    elsewhere = [Scores(dev=False) if isinstance(each, Scores) else each for each in analyses]
+    on_extras = [
+        (analysis, replace(dataset, test=rows), ExtraEntry(name=name, digest=rows.digest))
+        for name, rows in extra_tests.items()
+        for analysis in elsewhere
+    ]
+    entries, skipped = [], {}
+    for analysis, data, extra in (*wanted, *on_extras):
+        name = task_name(analysis.name, extra.name if extra else None)
+        if why_not_applicable := analysis.why_not_applicable(spec.model, data):
+            skipped[name] = why_not_applicable
+            continue
+        identity = {
+            "trial": folder.location.name,
+            "analysis": name,
+            "version": analysis.version,
+            "settings": analysis.identity(),
+            "test": data.test.digest,
+        } | ({"held_out": data.held_out.digest} if data.held_out else {})
+        entry = AnalysisEntry(
+            name=name,
+            key=key_of(identity),
+            settings=analysis.model_dump(),
+            passes=analysis.passes(data),
+            extra=extra,
+        )
+        gold_classes = (extra or not spec.data.name) and analysis.lacks_a_class(data)
+        if gold_classes and not classes_stand(folder, entry, data):
+            entry = entry.model_copy(update={"key": key_of(identity | {"classes": "gold"})})
+        entries.append(entry)
+    return Chosen(tuple(entries), skipped)
+
+
+def with_added(entry: TrialEntry, folder: TrialFolder, named: Container[str]) -> TrialEntry:
+    """With the finished analyses that `xstance analyze` added, where it has none of the name.
+
+    An extra test set that the sweep has `named` is what the sweep says, if anything.
+    """
+    assert entry.data
+    listed = {each.name for each in entry.analyses}
+    added = [each for each in folder.added(entry.data.digests["test"]) if each.name not in listed]
+    tests = {name: each for name, each in extra_tests_of(added).items() if name not in named}
+    current = (None, *tests.values(), *extra_tests_of(entry.analyses).values())
+    done = (
+        each
+        for each in added
+        if each.extra in current and folder.training.result() and folder.analysis(each).result()
+    )
+    return entry.model_copy(update={"analyses": (*entry.analyses, *done)})
+
+
+def extra_tests_of(analyses: Iterable[AnalysisEntry]) -> dict[str, ExtraEntry]:
+    """A set's rows are those that it was scored on."""
+    scored = (each.extra for each in analyses if each.analysis == Scores.name)
+    return {each.name: each for each in scored if each}
+
+
+def skip_notes(entries: Sequence[TrialEntry]) -> Iterator[str]:
+    for (name, reason), count in Counter(s for e in entries for s in e.skipped.items()).items():
+        some = f" for {count:,} of the trials" if count < len(entries) else ""
+        yield f"{name} is skipped{some}: {reason}."

@@ -1,0 +1,102 @@
+"""`xstance data check`, of one file or of all the data that a sweep names.
+
+Sweeps and models are imported where they are used: a file is checked without loading torch.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from workloads.datasets.files.settings import OwnFiles
+from workloads.datasets.report import ENGLISH, DataReport, WordLists, first_words
+from workloads.datasets.store import DataStore
+from workloads.errors import InputError
+from workloads.settings import refuse_unknown_keys
+
+DEFAULT_TEXT_TOKENS = 250
+_OF_SPLITTING = (
+    "file",
+    "train",
+    "dev",
+    "test",
+    "split_seed",
+    "stratify",
+    "dev_share",
+    "test_share",
+)
+
+
+def check(
+    name: str,
+    profile: str | None,
+    sets: Sequence[str],
+    store: DataStore,
+    lists: WordLists = ENGLISH,
+) -> list[DataReport]:
+    if is_a_sweep(name, profile):
+        return list(_check_sweep(name, profile, sets, store, lists))
+    path, reader = Path(name).expanduser(), first_words(DEFAULT_TEXT_TOKENS)
+    return [DataReport.of_file(path, file_settings(path, sets), reader, lists)]
+
+
+def is_a_sweep(name: str, profile: str | None) -> bool:
+    """Otherwise it is a data file."""
+    path = Path(name).expanduser()
+    is_data = os.path.isfile(path) or os.path.isfile(path / "train.jsonl")  # noqa: PTH113
+    is_a_name = not (is_data or path.suffix or os.sep in name)
+    if is_a_name or path.suffix.lower() in (".yaml", ".yml"):
+        return True
+    if profile:
+        raise InputError(f"--profile is for a sweep, and {name} is a data file")
+    return False
+
+
+def file_settings(path: Path, sets: Sequence[str]) -> OwnFiles:
+    """How to read one file, from `--set`."""
+    config = {}
+    if sets:
+        from orchestrator.sweeps.layers import command_line_layer
+
+        config = command_line_layer(sets).settings
+        keys = OwnFiles.dotted_keys("data")
+        if idle := config.keys() & {f"data.{name}" for name in _OF_SPLITTING}:
+            raise InputError(f"{min(idle)} is for a sweep, not for reading one file")
+        refuse_unknown_keys(config, keys)
+    return OwnFiles.from_config("data", config | {"data.file": str(path)})
+
+
+def document(data_reports: Sequence[DataReport]) -> dict[str, Any]:
+    splits = [facts for each in data_reports for facts in each.splits.values()]
+    several = len(data_reports) > 1
+    return {
+        "rows": sum(facts.rows for facts in splits),
+        "annotated": sum(facts.annotated for facts in splits),
+        "labels": dict(sum((Counter(facts.labels) for facts in splits), Counter[str]())),
+        "warnings": [f"{c.name}: " * several + line for c in data_reports for line in c.warnings],
+        "datasets": [asdict(each) for each in data_reports],
+    }
+
+
+def _check_sweep(
+    name: str, profile: str | None, sets: Sequence[str], store: DataStore, lists: WordLists
+) -> Iterator[DataReport]:
+    from orchestrator.sweeps import load_sweep
+    from workloads.models import truncation
+
+    specs = load_sweep(name, profile, sets).specs
+    for settings in dict.fromkeys(spec.data.whole() for spec in specs):
+        dataset = store.load(settings.model_copy(update={"keep_leaked": True}))  # to count them
+        own = [spec for spec in specs if spec.data.whole() == settings]
+        for spec in own:
+            spec.check(dataset)
+        readers, notes = [], list(dataset.notes)
+        for model_settings in {spec.model.footprint(): spec.model for spec in own}.values():
+            model = model_settings.build(dataset, model_settings.pretrained(dataset, store))
+            readers += truncation.readers(model)
+            notes += model.notes()
+        data_report = DataReport.of(settings.title, dataset.splits, readers, lists)
+        data_report.add_notes(notes)
+        yield data_report

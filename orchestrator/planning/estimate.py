@@ -1,0 +1,140 @@
+"""What a plan will cost, from a rehearsal of each model that it trains."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from orchestrator.planning.plan import Plan
+from orchestrator.planning.resources import Needs, Node, Slots, allocate
+from orchestrator.workspace import Workspace
+from orchestrator.workspace.trials import TrialState, Work
+from workloads.hardware.devices import occupy
+from workloads.models import load_classifier
+from workloads.models.base import Classifier
+from workloads.training.dry_run import DryRun, dry_run
+from workloads.training.spec import TrialSpec
+
+_PROCESS_BYTES = 1.5e9  # a trial's and an analysis's interpreters, with their libraries
+_PROCESS_BYTES_BESIDE_A_GPU = 3e9  # the same, with CUDA's
+_THREAD_EFFICIENCY = 0.85
+_START_UP_SECONDS = 20  # of Ray and its workers
+_CHECKPOINTS_AT_ONCE = 3  # two are kept while the next is written
+
+
+class TotalCost(NamedTuple):
+    """All are rough. A rehearsal runs on the CPU, so it tells nothing of a GPU's time."""
+
+    seconds: float | None = None
+    trial_memory_bytes: float | None = None
+    weight_bytes: int = 0  # that stay in the workspace
+    checkpoint_bytes: int = 0  # at most, at any one time
+
+
+@dataclass(frozen=True)
+class Estimate:
+    slots: Slots
+    total: TotalCost
+    notes: tuple[str, ...]
+    cost: Callable[[TrialSpec, Work], float]
+    """In seconds on one core. It weighs one trial's progress against another's."""
+
+    def longest_first(self, plan: Plan) -> list[TrialState]:
+        """So that no long trial is left to run alone at the end. Equals keep their order."""
+
+        def seconds(state: TrialState) -> float:
+            return self.cost(plan.specs[state.trial.key], state.work_left)
+
+        return sorted(plan.pending, key=seconds, reverse=True)
+
+
+class Estimator:
+    """Making one also proves that every model loads, before any trial depends on it."""
+
+    def __init__(self, plan: Plan, workspace: Workspace) -> None:
+        self._plan = plan
+        alike: defaultdict[Hashable, dict[str, TrialSpec]] = defaultdict(dict)
+        for key, spec in plan.specs.items() if plan.has_work else ():
+            alike[_shape(spec)][key] = spec
+        with occupy(threads=1, gpu=False):
+            self._by_shape = {shape: self._dry_run(own, workspace) for shape, own in alike.items()}
+
+    def estimate(self, nodes: Sequence[Node]) -> Estimate:
+        plan, search = self._plan, self._plan.sweep.search
+        trials, needs = search.most_at_once if search else len(plan.run.trials), self._needs()
+        slots = allocate(
+            nodes, plan.sweep.resources, trials, needs, None if search else len(plan.pending)
+        )
+        total = self._total(slots, needs) if plan.has_work else TotalCost()
+        notes = [note for each in self._by_shape.values() for note in each.notes]
+        notes += [f"{node.host}: {note}" for node in nodes for note in node.survey.notes]
+        return Estimate(slots, total, tuple(dict.fromkeys(notes)), self._cost)
+
+    def _needs(self) -> Needs:
+        """Of the largest trial."""
+        plan, search = self._plan, self._plan.sweep.search
+        if not (plan.has_work and plan.specs):
+            return Needs(_PROCESS_BYTES)
+        each = [(self._of(spec), spec, plan.datasets[spec.data]) for spec in plan.specs.values()]
+        # A search may draw a larger model than any that has been rehearsed.
+        unknown = search and any(key.startswith("model.") for key in search.ranges)
+        return Needs(
+            _PROCESS_BYTES + max(of.memory_bytes(spec, data) for of, spec, data in each),
+            _PROCESS_BYTES_BESIDE_A_GPU + max(of.checkpoint_bytes for of, _, _ in each),
+            math.inf
+            if unknown
+            else max(of.gpu_memory_bytes(spec, data) for of, spec, data in each),
+        )
+
+    def _total(self, slots: Slots, needs: Needs) -> TotalCost:
+        plan = self._plan
+        left = [*((state.trial.key, state.work_left) for state in plan.pending), *plan.foreseen]
+        trained = [self._of(plan.specs[key]) for key, work in left if work.epochs]
+        weights = sum(each.weight_bytes for each in trained)
+        largest = heapq.nlargest(slots.count, (each.checkpoint_bytes for each in trained))
+        checkpoints = _CHECKPOINTS_AT_ONCE * sum(largest)
+        if slots.gpus:
+            return TotalCost(None, None, weights, checkpoints)
+        costs = [*(self._cost(plan.specs[key], work) for key, work in left), *self._preparations()]
+        seconds = makespan(costs, slots.count) / (1 + (slots.threads - 1) * _THREAD_EFFICIENCY)
+        return TotalCost(_START_UP_SECONDS + seconds, needs.on_cpus, weights, checkpoints)
+
+    def _dry_run(self, specs: dict[str, TrialSpec], workspace: Workspace) -> DryRun:
+        key, spec = next(iter(specs.items()))
+        dataset, start = self._plan.datasets[spec.data], self._plan.pretrained.get(spec.footprint())
+        model = spec.model.build(dataset, start) if start else _trained(workspace, key, spec)
+        return dry_run(list(specs.values()), model, dataset)
+
+    def _cost(self, spec: TrialSpec, work: Work) -> float:
+        dry, dataset = self._of(spec), self._plan.datasets[spec.data]
+        return work.epochs * dry.epoch_seconds(spec, dataset) + work.passes * dry.forward
+
+    def _preparations(self) -> Iterator[float]:
+        """What the trials of one model on the same data share."""
+        specs = (self._plan.specs[s.trial.key] for s in self._plan.pending if not s.trained)
+        for spec in {spec.footprint(): spec for spec in specs}.values():
+            dataset = self._plan.datasets[spec.data]
+            yield (len(dataset.train) + len(dataset.dev)) * self._of(spec).preparing
+
+    def _of(self, spec: TrialSpec) -> DryRun:
+        """A search may draw a model that was not rehearsed, and then any other stands in."""
+        return self._by_shape.get(_shape(spec)) or next(iter(self._by_shape.values()))
+
+
+def makespan(costs: Sequence[float], slots: int) -> float:
+    """When the last job ends, if each, the longest first, takes the first slot to fall free."""
+    free_at = [0.0] * slots
+    for cost in sorted(costs, reverse=True):
+        heapq.heapreplace(free_at, free_at[0] + cost)
+    return max(free_at)
+
+
+def _trained(workspace: Workspace, key: str, spec: TrialSpec) -> Classifier:
+    with workspace.trial_folder(key).kept_model().reading() as saved:
+        return load_classifier(saved, trust_remote_code=spec.model.runs_remote_code)
+
+
+def _shape(spec: TrialSpec) -> Hashable:
+    return spec.model.kind, spec.model.footprint(), spec.data.whole()

@@ -1,0 +1,256 @@
+"""From a sweep's specs to keys, and from keys to what the workspace still lacks."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from orchestrator.keys import canonical, key_of
+from orchestrator.planning.analyses import choose, with_added
+from orchestrator.planning.carry_over import CarryOver, unchecked_for_leaks
+from orchestrator.sweeps import Sweep
+from orchestrator.workspace import Workspace
+from orchestrator.workspace.data import describe, load_split
+from orchestrator.workspace.records import (
+    Cell,
+    PretrainedEntry,
+    SweepRun,
+    TrialEntry,
+)
+from orchestrator.workspace.trials import TrialState, Work
+from workloads.datasets import DataSettings
+from workloads.datasets.extra import ExtraTests, without_leaks
+from workloads.datasets.overlaps import Signed
+from workloads.datasets.store import DataStore
+from workloads.errors import InputError, NotAtHandError
+from workloads.models.base import Pretrained
+from workloads.text.examples import Dataset, Split
+from workloads.training.loop import passes_per_epoch
+from workloads.training.spec import TrialSpec
+
+
+class Foreseen(NamedTuple):
+    """A trial that a search may yet ask for."""
+
+    like: str  # the key of a spec that costs as much
+    work: Work
+
+
+@dataclass(frozen=True)
+class Plan:
+    sweep: Sweep
+    run: SweepRun
+    datasets: dict[DataSettings, Dataset]
+    pretrained: dict[Hashable, Pretrained]  # by a spec's footprint
+    specs: dict[str, TrialSpec]  # by key
+    pending: tuple[TrialState, ...]
+    """The trials that lack their training or an analysis."""
+    extra_tests: dict[DataSettings, dict[str, Split]]
+    foreseen: tuple[Foreseen, ...] = ()
+    left_out: int = 0  # how many trials, for files that could not be had
+
+    @property
+    def splits(self) -> Iterator[Split]:
+        """All that its workers read."""
+        for named in (
+            *(each.splits for each in self.datasets.values()),
+            *self.extra_tests.values(),
+        ):
+            yield from named.values()
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.pending) or not all(search.over for search in self.run.searches)
+
+
+class Planner:
+    """Reads the data and pretrained files, each once, and finds keys. It writes no result."""
+
+    def __init__(self, sweep: Sweep, workspace: Workspace, store: DataStore) -> None:
+        self.sweep = sweep
+        self.workspace = workspace
+        self._store = store
+        self._started = datetime.now(UTC)
+        self._absent: list[str] = []
+        self._looked_for: set[Hashable] = set()
+        self._unavailable: set[DataSettings] = set()
+        self._datasets: dict[DataSettings, Dataset] = {}
+        self._pretrained: dict[Hashable, Pretrained] = {}
+        self._extra = ExtraTests(sweep.extra_tests.values(), store)
+        self._carry_over = CarryOver(workspace, store, lambda: self._extra.rows)
+        self._specs: dict[str, TrialSpec] = {}
+        self._reused: dict[str, bool] = {}
+        self._complete: dict[Hashable, TrialState] = {}  # a search plans again at every draw
+
+    def plan(self, specs: Sequence[TrialSpec], explored: Sequence[TrialEntry] = ()) -> Plan:
+        """The specs make up the cells. The trials that a search `explored` are in none."""
+        sweep, entries = self.sweep, dict[str, TrialEntry]()
+        cells: defaultdict[tuple[Any, ...], dict[str, None]] = defaultdict(dict)
+        left_out = 0
+        for spec in specs:
+            entry = self.entry(spec)
+            if self._store.may_download and not entry.key:
+                left_out += 1
+                continue
+            identity = entry.key or key_of(entry.config)
+            cells[tuple(entry.config.get(axis) for axis in sweep.axes)][identity] = None
+            if entries.setdefault(identity, entry).data != entry.data:
+                raise InputError(
+                    "two points of the grid differ in their test rows alone, and so are one trial; "
+                    "list the other test sets under extra_tests"
+                )
+        if left_out and not entries:
+            raise NotAtHandError(self._absent[0])
+        for entry in explored:
+            entries.setdefault(str(entry.key), entry)
+        keyed = [entry for entry in entries.values() if entry.key]
+        states = self.workspace.root.each(self._state, keyed)
+        for state in states:
+            reused = self._reused.setdefault(state.trial.key, state.trained)
+            entries[state.trial.key] = state.trial.entry.model_copy(update={"reused": reused})
+        pending = tuple(state for state in states if not state.complete)
+        run = SweepRun(
+            name=sweep.name,
+            profile=sweep.profile,
+            description=sweep.description,
+            started=self._started,
+            axes=sweep.axes,
+            cells=tuple(
+                Cell(values=dict(zip(sweep.axes, values, strict=True)), keys=tuple(keys))
+                for values, keys in cells.items()
+            ),
+            trials=tuple(entries.values()),
+            notes=tuple(dict.fromkeys([*self._notes(left_out), *self._on_added_tests(states)])),
+            overrides=sweep.overrides,
+            options=sweep.options,
+        )
+        inputs = self._datasets, self._pretrained, self._specs
+        return Plan(sweep, run, *inputs, pending, self._extra.fitted, left_out=left_out)
+
+    def entry(self, spec: TrialSpec, *, analysed: bool = True) -> TrialEntry:
+        """Any trial is scored. One that is `analysed` gets the analyses and extra tests too."""
+        spec = self._carry_over.spec(spec)
+        dataset, pretrained = self._inputs(spec)
+        config = canonical((spec.fitted_to(dataset) if dataset else spec).to_config())
+        name = _readable_name(self.sweep, config)
+        if dataset is None:
+            return TrialEntry(name=name, config=config)
+        spec.check(dataset)
+        data, extra = (
+            describe(dataset),
+            self._extra.of(spec.data, dataset, partial(self._seen, spec)),
+        )
+        if pretrained is None:
+            return TrialEntry(name=name, config=config, data=data)
+        identity, inputs = spec.identity(dataset), _digests(dataset, pretrained)
+        key = key_of({"spec": identity, **inputs})
+        if (former := self.former_key(spec)) and self._carry_over.stands(former, spec, dataset):
+            key = former
+        self._specs.setdefault(key, spec)
+        analyses = self.sweep.scores, *(self.sweep.analyses if analysed else ())
+        folder = self.workspace.trial_folder(key)
+        chosen = choose(analyses, folder, spec, dataset, extra if analysed else {})
+        return TrialEntry(
+            name=name,
+            config=config,
+            key=key,
+            setting=key_of({"spec": identity | {"seed": None}, **inputs, **data.digests}),
+            data=data,
+            pretrained=PretrainedEntry(
+                digest=pretrained.digest,
+                revision=pretrained.revision,
+                stored=pretrained.table is not None,
+            ),
+            analyses=chosen.entries,
+            skipped=chosen.skipped,
+            passes=spec.train.epochs * passes_per_epoch(dataset),
+        )
+
+    def former_key(self, spec: TrialSpec) -> str | None:
+        """The first release's key for the spec, if the workspace has that release's trials."""
+        spec = self._carry_over.spec(spec)
+        dataset, pretrained = self._inputs(spec)
+        if not (dataset and pretrained):
+            return None
+        former = self._carry_over.with_former_selection(spec, dataset)
+        inputs = _digests(dataset, pretrained)
+        return key_of({"spec": former.identity(dataset), **inputs}) if former else None
+
+    def _seen(self, spec: TrialSpec) -> list[Split]:
+        whole = self._store.load(spec.data.whole())
+        return [whole.train, whole.dev]
+
+    def _state(self, entry: TrialEntry) -> TrialState:
+        wanted = entry.key, len(entry.analyses), entry.stopped_after
+        if known := self._complete.get(wanted):
+            return known
+        folder = self.workspace.trial(entry).folder
+        state = self.workspace.trial(with_added(entry, folder, self.sweep.extra_tests)).state()
+        if state.complete and self.sweep.search:
+            self._complete[wanted] = state
+        return state
+
+    def _inputs(self, spec: TrialSpec) -> tuple[Dataset | None, Pretrained | None]:
+        footprint = spec.footprint()
+        if footprint not in self._looked_for and spec.data not in self._unavailable:
+            self._looked_for.add(footprint)
+            try:
+                if spec.data not in self._datasets:
+                    self._datasets[spec.data] = self._store.load(spec.data)
+                dataset = self._datasets[spec.data]
+                self._pretrained[footprint] = spec.model.pretrained(dataset, self._store)
+            except NotAtHandError as error:
+                if self._store.may_download and self.sweep.search:
+                    raise
+                if spec.data not in self._datasets:  # so that a download is tried once
+                    self._unavailable.add(spec.data)
+                self._absent.append(str(error))
+        return self._datasets.get(spec.data), self._pretrained.get(footprint)
+
+    def _on_added_tests(self, states: Iterable[TrialState]) -> Iterator[str]:
+        """Of leaks in the sets that the first release's `analyze` added, which only it can mend."""
+        added = {
+            (test, self._specs[state.trial.key].data.whole())
+            for state in states
+            for test in unchecked_for_leaks(state.trial.folder, state.trial.entry.analyses)
+            if test.name not in self.sweep.extra_tests
+        }
+        for test, settings in added:
+            whole, rows = self._store.load(settings), load_split(self.workspace, test.digest)
+            seen = [Signed.of(whole.train), Signed.of(whole.dev)]
+            for note in without_leaks(test.name, rows, seen, keep=True)[1]:
+                yield f"{note} The next xstance analyze scores that set without them."
+
+    def _notes(self, left_out: int) -> Iterator[str]:
+        for dataset in self._datasets.values():
+            yield from dataset.notes
+        yield from self._extra.notes
+        yield from self._carry_over.notes
+        for spec in map(self._carry_over.spec, self.sweep.specs):
+            yield from spec.notes()
+            if pretrained := self._pretrained.get(spec.footprint()):
+                yield from (f"{spec.data.title}: {note}" for note in pretrained.notes)
+        for reason in self._absent:
+            outcome = "Some trials are left out" if left_out else "Keys are unknown"
+            yield f"{outcome}, because {reason.rstrip('.')}."
+
+
+def _digests(dataset: Dataset, pretrained: Pretrained) -> dict[str, Any]:
+    """Of all that a trial is trained from."""
+    digests = {"train": dataset.train.digest, "dev": dataset.dev.digest}
+    return {"labels": dataset.labels, **digests, "pretrained": pretrained.digest}
+
+
+def _readable_name(sweep: Sweep, config: dict[str, Any]) -> str:
+    """Such as `cpu lambda=16384 seed=0`: what tells a trial from the others of its sweep."""
+    keys = [key for key in (*sweep.axes, *sweep.overridden, "seed") if key in config]
+    endings = [key.rpartition(".")[2] for key in keys]
+    parts = [sweep.profile] if sweep.profile else []
+    for key, ending in zip(keys, endings, strict=True):
+        value = config[key]
+        shown = PurePath(value).name if isinstance(value, str) else value
+        parts.append(f"{ending if endings.count(ending) == 1 else key}={shown}")
+    return " ".join(parts)

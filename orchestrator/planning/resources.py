@@ -1,0 +1,181 @@
+"""Dividing machines into slots. A slot runs one trial, then that trial's analyses."""
+
+import math
+import os
+import re
+import socket
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import joblib
+import psutil
+import torch
+
+from orchestrator.sweeps.resources import _SMALLEST_SHARE, ResourceSettings
+from workloads.errors import GpuError, InputError, brief
+from workloads.hardware.gpus import Survey, survey
+
+AUTOSCALER = "XSTANCE_AUTOSCALER"
+_A_GROUP = "nodes=8,cpus=4,gpus=1"
+_MAX_THREADS = 16  # past this, a batch is too small to keep more of them busy
+_THREADS_BESIDE_A_GPU = 2
+_SHARES_OF_A_GPU = 10_000  # Ray counts no finer
+_UNSEEN_CARD_BYTES = 15e9  # free on a card that an autoscaler has yet to bring
+_CUDA_BYTES = 1.5e9  # on the card, of a trial's process and of its analyses', beside their tensors
+
+
+class Node(NamedTuple):
+    cores: int
+    gpus: int
+    memory_bytes: float
+    survey: Survey = Survey()  # of its GPUs, once they have been examined
+    host: str = ""
+    ray_id: str = ""
+    problem: str | None = None  # why it could not be examined
+
+    def surveyed(self, survey: Survey) -> "Node":
+        return self._replace(gpus=survey.gpus, survey=survey)
+
+    @property
+    def free_gpu_bytes(self) -> float:
+        """On its fullest card."""
+        return min((card.free_bytes for card in self.survey.cards), default=_UNSEEN_CARD_BYTES)
+
+
+class Needs(NamedTuple):
+    """Roughly the memory that one trial takes, in bytes."""
+
+    on_cpus: float
+    beside_a_gpu: float = 0  # of the host's
+    on_a_gpu: float = math.inf  # for its tensors; with no estimate it takes a whole card
+
+
+@dataclass(frozen=True)
+class Slots:
+    count: int
+    threads: int
+    gpus: float
+    gpu_bytes: int | None = None  # the most that each may take of a card that xstance has divided
+
+
+def this_machine() -> Node:
+    """Within its container's limits and its SLURM allocation, which SLURM need not enforce."""
+    cores, memory = joblib.cpu_count(), psutil.virtual_memory().total
+    container_limit = Path("/sys/fs/cgroup/memory.max")
+    if container_limit.exists() and (limit := container_limit.read_text().strip()).isdigit():
+        memory = min(memory, int(limit))
+    cores = min(cores, _allocated("CPUS_ON_NODE") or cores)
+    megabytes = _allocated("MEM_PER_NODE") or _allocated("MEM_PER_CPU") * cores
+    gpus = min(torch.cuda.device_count(), _most_gpus())
+    return Node(cores, gpus, min(memory, megabytes * 2**20 or memory), host=socket.gethostname())
+
+
+def this_machine_surveyed() -> Node:
+    """With the GPUs that its driver lists, whether or not torch can use them. It takes seconds."""
+    found = survey() if _most_gpus() else Survey()
+    return this_machine().surveyed(found._replace(gpus=min(found.gpus, _most_gpus())))
+
+
+def autoscaled_nodes() -> list[Node]:
+    """All the workers that the cluster may have at once. Ray's autoscaler does not tell a job."""
+    nodes = []
+    for group in os.environ.get(AUTOSCALER, "").split():
+        if not (sizes := re.fullmatch(r"nodes=(\d{1,4}),cpus=(\d+),gpus=(\d+)", group)):
+            raise InputError(f"{AUTOSCALER} should look like {_A_GROUP}, not {brief(group)}")
+        count, cores, gpus = map(int, sizes.groups())
+        nodes += [Node(cores, gpus, math.inf)] * count
+    return nodes
+
+
+def candidates(nodes: Sequence[Node], wanted: ResourceSettings) -> list[Node]:
+    """Those that trials will run on: unless told otherwise, the ones with GPUs if there are any."""
+    working = [node for node in nodes if node.cores]
+    to_come = f"if an autoscaler would add one, say so on the head: {AUTOSCALER}={_A_GROUP}"
+    if not working:
+        raise InputError(f"the cluster has no node with a CPU for trials; start one, or {to_come}")
+    with_gpus = [node for node in working if node.gpus]
+    if wanted.gpus and not with_gpus:
+        raise InputError(
+            f"resources.gpus is {wanted.gpus:g}, but there is no GPU here; "
+            f"add --set resources.gpus=0, or {to_come}"
+        )
+    kind = with_gpus if with_gpus and wanted.gpus != 0 else working
+    if (wanted.cpus or 1) > (most := max(node.cores for node in kind)):
+        which = "node with a GPU" if kind is with_gpus else "node"
+        raise InputError(
+            f"resources.cpus is {wanted.cpus}, but no {which} has more than {most}; set it lower"
+        )
+    return [node for node in kind if node.cores >= (wanted.cpus or 1)]
+
+
+def usable(nodes: Sequence[Node], wanted: ResourceSettings) -> list[Node]:
+    """The same, refusing a node whose Python or GPUs would not work."""
+    for node in (chosen := candidates(nodes, wanted)):
+        if node.problem:
+            raise InputError(node.problem)
+        if node.survey.problem and wanted.gpus != 0:
+            raise GpuError(gpu_refusal(node.host, node.survey.problem))
+    return chosen
+
+
+def gpu_refusal(host: str, problem: str) -> str:
+    return f"on {host}, {problem}\nTo train on CPUs instead, add --set resources.gpus=0."
+
+
+def allocate(
+    nodes: Sequence[Node],
+    wanted: ResourceSettings,
+    trials: int,
+    needs: Needs,
+    left: int | None = None,
+) -> Slots:
+    """Slots that oversubscribe neither cores nor memory, the cards' included.
+
+    `trials` counts the whole sweep, done or not: the number of threads can move the last digits
+    of a result, so a sweep that is resumed must get the same. Cards are divided among
+    only those that are `left`.
+    """
+    nodes, trials = usable(nodes, wanted), min(trials, wanted.parallel or trials)
+    gpus, gpu_bytes = wanted.gpus or 0, None
+    if wanted.gpus is None and nodes[0].gpus:
+        sharing = _on_one_card(nodes, wanted.cpus or 1, min(left or trials, trials), needs)
+        gpus = _SHARES_OF_A_GPU // sharing / _SHARES_OF_A_GPU
+        if sharing > 1:
+            gpu_bytes = int(min(node.free_gpu_bytes for node in nodes) / sharing - _CUDA_BYTES)
+
+    def room(node: Node) -> int:
+        if gpus:
+            return node.gpus * math.floor(1 / gpus)
+        return max(1, int(min(node.memory_bytes / needs.on_cpus, node.cores)))
+
+    at_once = min(trials, sum(map(room, nodes)))
+    fair_share = min(sum(node.cores for node in nodes) // at_once, *(n.cores for n in nodes))
+    threads = wanted.cpus or max(
+        1, min(fair_share, _THREADS_BESIDE_A_GPU if gpus else _MAX_THREADS)
+    )
+    count = min(at_once, sum(min(node.cores // threads, room(node)) for node in nodes))
+    return Slots(count, threads, gpus, gpu_bytes)
+
+
+def _on_one_card(nodes: Sequence[Node], threads: int, trials: int, needs: Needs) -> int:
+    """As many as fit, but no more than need to: Ray fills one card before it starts on the next."""
+
+    def fitting(node: Node) -> float:
+        by_host = min(node.cores // threads, node.memory_bytes / max(needs.beside_a_gpu, 1))
+        by_card = node.free_gpu_bytes / (needs.on_a_gpu + _CUDA_BYTES)
+        return 1 if node.survey.exclusive else min(by_host / node.gpus, by_card)
+
+    needed = math.ceil(trials / sum(node.gpus for node in nodes))
+    return max(1, int(min(needed, 1 / _SMALLEST_SHARE, *map(fitting, nodes))))
+
+
+def _most_gpus() -> int:
+    return _allocated("GPUS_ON_NODE") if "SLURM_JOB_ID" in os.environ else sys.maxsize
+
+
+def _allocated(what: str) -> int:
+    value = os.environ.get(f"SLURM_{what}", "")
+    return int(value) if value.isdigit() else 0

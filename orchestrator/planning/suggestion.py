@@ -1,0 +1,57 @@
+"""`xstance suggest`: a range of λ for each prior that a sweep has."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+from orchestrator.comparison.design import LAMBDA
+from orchestrator.keys import canonical
+from orchestrator.sweeps import Sweep
+from workloads.datasets.store import DataStore
+from workloads.errors import InputError
+from workloads.hardware.devices import best_device
+from workloads.penalties.prior import PriorSettings
+from workloads.training.balance import Balance, Scales
+from workloads.training.spec import TrialSpec
+
+
+class Suggestion(NamedTuple):
+    cell: dict[str, Any]  # the values of the sweep's other axes
+    balance: Balance
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "cell": self.cell,
+            "task_gradient_norm": self.balance.task,
+            "prior_gradient_norm": self.balance.prior,
+            "balanced": self.balance.weight,
+            "range": canonical(self.balance.range),
+        }
+
+
+def suggestions(sweep: Sweep, store: DataStore, batches: int) -> Iterator[Suggestion]:
+    """Whatever cannot be suggested for is refused before any batch is run."""
+    alike: defaultdict[Hashable, dict[PriorSettings, TrialSpec]] = defaultdict(dict)
+    with_a_prior = [spec for spec in sweep.specs if spec.trained_attribution]
+    for spec in with_a_prior or sweep.specs:
+        prior, dataset = spec.penalties["prior"], store.load(spec.data)
+        assert isinstance(prior, PriorSettings)
+        prior = prior.model_copy(update={"weight": 1.0, "budget": prior.budget or None})
+        if why_not_applicable := spec.model.why_not_applicable(dataset) or prior.why_not_applicable(
+            spec.model, dataset
+        ):
+            raise InputError(f"no λ can be suggested: {why_not_applicable}")
+        shape = spec.data, spec.model, spec.train.batch_size
+        alike[shape].setdefault(prior.in_effect(spec.model, dataset), spec)
+
+    for priors in alike.values():
+        first = next(iter(priors.values()))
+        dataset = store.load(first.data)
+        start = first.model.pretrained(dataset, store)
+        scales = Scales(first, dataset, best_device(), start, batches)
+        for prior, spec in priors.items():
+            config = canonical(spec.to_config())
+            cell = {axis: config[axis] for axis in sweep.axes if axis in config.keys() - {LAMBDA}}
+            if not (balance := scales.balance(prior)).prior > 0:
+                raise InputError(f"the prior has no gradient before training, with {cell}")
+            yield Suggestion(cell, balance)

@@ -1,0 +1,1 @@
+"""Carry out a plan: the driver's side of a sweep."""

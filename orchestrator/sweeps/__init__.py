@@ -1,0 +1,114 @@
+"""From a sweep file, a profile and `--set` to the checked spec of every trial."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from orchestrator.sweeps.grid import Grid
+from orchestrator.sweeps.layers import SweepFile, as_list, command_line_layer
+from orchestrator.sweeps.resources import ResourceSettings
+from orchestrator.sweeps.search import Search, SearchSettings
+from orchestrator.workspace.origins import Origin
+from workloads.analyses import ANALYSES
+from workloads.analyses.base import Analysis
+from workloads.analyses.scores import Scores
+from workloads.datasets import extra
+from workloads.datasets.extra import ExtraTest
+from workloads.errors import InputError, unknown
+from workloads.settings import refuse_unknown_keys
+from workloads.training.spec import TrialSpec, trial_keys
+
+_OPTION_KEYS = {
+    "analyses",
+    *ResourceSettings.dotted_keys("resources"),
+    *(key for name, analysis in ANALYSES.items() for key in analysis.dotted_keys(name)),
+}
+"""With those of extra test sets, the settings that change no trial."""
+_OF_THE_GRID = {"seeds", "exclude", "cases", *trial_keys(), *SearchSettings.dotted_keys("search")}
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    description: str
+    profile: str | None
+    axes: tuple[str, ...]  # the grid's, then the settings that have a range
+    specs: tuple[TrialSpec, ...]  # in a search, those at the extremes of its ranges
+    analyses: tuple[Analysis, ...]
+    resources: ResourceSettings
+    options: dict[str, Any]  # as given; the analyses, resources and extra tests are made from them
+    extra_tests: dict[str, ExtraTest | None] = field(default_factory=dict)
+    profiles: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    overridden: tuple[str, ...] = ()
+    """The trial settings that `--set` fixed: with the axes, they tell a trial from its kin."""
+    has_cases: bool = False
+    excluded: int = 0
+    search: Search | None = None
+    origin: Origin | None = field(default=None, compare=False)  # None if it is from a record
+
+    @cached_property
+    def scores(self) -> Analysis:
+        return Scores().for_priors_on(_trained_attributions(self.specs))
+
+
+def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] = ()) -> Sweep:
+    file = SweepFile.read(sweep)
+    if profile is not None and profile not in file.profiles:
+        raise InputError(f"{sweep}: {unknown('profile', profile, file.profiles)}")
+    command_line = command_line_layer(overrides)
+    for layer in (*file.layers, *file.profiles.values(), command_line):
+        try:
+            refuse_unknown_options(layer.settings, also=_OF_THE_GRID)
+        except InputError as error:
+            raise InputError(f"{layer.origin}: {error}") from None
+
+    grid = Grid()
+    for layer in (*file.layers, *([file.profiles[profile]] if profile else []), command_line):
+        grid.apply(layer)
+    with grid.naming_origins(fallback=sweep):
+        trials, excluded = grid.expand()
+        specs, search = tuple(spec for _, spec in trials), grid.search([c for c, _ in trials])
+        if search:
+            specs = tuple(spec for cell in search.cells for spec in search.extremes(cell[0]))
+        return Sweep(
+            name=file.name,
+            origin=file.origin,
+            description=file.description,
+            profile=profile,
+            profiles=tuple(file.profiles),
+            axes=(*grid.axes, *grid.ranges),
+            overridden=tuple(
+                key for key in command_line.settings if key in grid.fixed and key not in grid.ranges
+            ),
+            specs=specs,
+            has_cases=any(case.axes for case in grid.cases),
+            excluded=excluded,
+            search=search,
+            overrides=tuple(overrides),
+            options={key: value for key, value in grid.options.items() if key not in _OF_THE_GRID},
+            analyses=chosen_analyses(grid.options, specs),
+            extra_tests=extra.from_config(grid.options),
+            resources=ResourceSettings.from_config("resources", grid.options),
+        )
+
+
+def refuse_unknown_options(keys: Iterable[str], also: Iterable[str] = ()) -> None:
+    """An extra test set's keys hold its name, so they are checked as it is read."""
+    known = {*_OPTION_KEYS, *also, f"{extra.SECTION}.NAME"}
+    refuse_unknown_keys((key for key in keys if not extra.is_setting(key)), known)
+
+
+def chosen_analyses(options: Mapping[str, Any], specs: Sequence[TrialSpec]) -> tuple[Analysis, ...]:
+    configured = {name: each.from_config(name, options) for name, each in ANALYSES.items()}
+    names = list(map(str, as_list(options.get("analyses"))))
+    for name in names:
+        if name not in configured:
+            raise InputError(f"analyses: {unknown('analysis', name, configured)}")
+    trained_on = _trained_attributions(specs)
+    return tuple(configured[name].for_priors_on(trained_on) for name in dict.fromkeys(names))
+
+
+def _trained_attributions(specs: Iterable[TrialSpec]) -> set[str]:
+    return {spec.trained_attribution for spec in specs if spec.trained_attribution}

@@ -1,0 +1,161 @@
+"""Settings as the layers of a sweep leave them, and the trials that they come to."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestrator.keys import canonical
+from orchestrator.sweeps.layers import Config, Layer, as_list, is_range
+from orchestrator.sweeps.rules import Case, Rule
+from orchestrator.sweeps.search import Search, SearchSettings
+from workloads.datasets import extra
+from workloads.errors import InputError
+from workloads.training.spec import (
+    TrialSpec,
+    anchored,
+    displaced_by,
+    keys_of_other_kinds,
+    trial_keys,
+)
+
+MAX_TRIALS = 20_000
+
+_TRIAL_KEYS = trial_keys()
+
+
+@dataclass
+class Grid:
+    fixed: Config = field(default_factory=dict)
+    lists: dict[str, list[Any]] = field(default_factory=dict)
+    ranges: dict[str, Config] = field(default_factory=dict)
+    cases: list[Case] = field(default_factory=list)
+    exclusions: list[Rule] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)  # of the sweep, not of a trial
+    origins: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def axes(self) -> list[str]:
+        return list(dict.fromkeys([*self.lists, *(a for case in self.cases for a in case.axes)]))
+
+    def apply(self, layer: Layer) -> None:
+        """Let the layer's settings override those before it. A list makes a setting an axis."""
+        for key, value in layer.settings.items():
+            self.origins[key] = layer.origin
+            if key == "exclude":
+                self.exclusions = [Rule.read(each, layer, key) for each in as_list(value)]
+            elif key == "cases" and value == []:
+                self.cases = []
+            elif key in _TRIAL_KEYS:
+                self._set(key, value, layer)
+        own = {
+            k: v for k, v in layer.settings.items() if k not in {*_TRIAL_KEYS, "exclude", "cases"}
+        }
+        self.options = extra.overridden(self.options, extra.anchored(own, layer.folder))
+        for case in (Case.read(each, layer) for each in as_list(layer.settings.get("cases"))):
+            self.cases.append(case)
+            self.origins |= dict.fromkeys(case.settings, case.origin)
+
+    def expand(self) -> tuple[list[tuple[Config, TrialSpec]], int]:
+        """Every point that no rule excludes, as given and checked; and how many the rules did."""
+        configs = _without_other_kinds(self._points())
+        points = [(config, TrialSpec.from_config(config)) for config in configs]
+        self._check_rules()
+        kept = [(config, spec) for config, spec in points if not self._excludes(config, spec)]
+        if not kept:
+            raise InputError("exclude leaves no trials; add --set 'exclude=[]' to run them anyway")
+        return kept, len(points) - len(kept)
+
+    def search(self, configs: Sequence[Config]) -> Search | None:
+        if not self.ranges:
+            if given := sorted(self.options.keys() & SearchSettings.dotted_keys("search")):
+                SearchSettings.from_config("search", self.options)
+                raise InputError(f"{given[0]} is set, but no setting has a range to search")
+            return None
+        cells, axes = defaultdict(list), self.axes
+        for config in configs:
+            cells[repr([config.get(axis) for axis in axes])].append(config)
+        search = Search.of(self.options, self.ranges, list(cells.values()))
+        if search.most_trials > MAX_TRIALS:
+            size = f"{search.most_trials:,} trials in {len(cells):,} cells of the grid"
+            raise InputError(f"search.trials comes to {size}; the limit is {MAX_TRIALS:,}")
+        return search
+
+    @contextmanager
+    def naming_origins(self, fallback: str) -> Iterator[None]:
+        """An error about a setting begins with its key: add where that key was set."""
+        try:
+            yield
+        except InputError as error:
+            key = str(error).split()[0].rstrip(":")
+            origin = self.origins.get(key) or self.origins.get(key.rpartition(".")[0], fallback)
+            raise InputError(f"{origin}: {error}") from None
+
+    def _set(self, key: str, value: Any, layer: Layer) -> None:
+        displaced = displaced_by(key) - layer.settings.keys() if value else set()
+        # A value that was fixed before a range stays, as the baseline's.
+        for each in displaced if is_range(value) else (*displaced, key):
+            self.fixed.pop(each, None)
+        for each in (*displaced, key):
+            self.ranges.pop(each, None)
+            for case in self.cases:
+                case.forget(each)
+        for each in displaced if isinstance(value, list) else (*displaced, key):
+            self.lists.pop(each, None)
+
+        if is_range(value):
+            self.ranges[key] = dict(value)
+            if isinstance(choices := value.get("choices"), list):
+                self.ranges[key]["choices"] = [anchored(key, c, layer.folder) for c in choices]
+        elif isinstance(value, list):
+            self.lists[key] = [anchored(key, each, layer.folder) for each in value]
+        else:
+            self.fixed[key] = anchored(key, value, layer.folder)
+
+    def _points(self) -> list[Config]:
+        axes = {"seeds": as_list(self.options.get("seeds", 0)), **self.lists}
+        for key, values in axes.items():
+            if not values:
+                raise InputError(f"{key} is an empty list, so the grid has no trials")
+        if (size := math.prod(map(len, axes.values()))) > MAX_TRIALS:
+            shape = " × ".join(f"{len(values):,} {key}" for key, values in axes.items())
+            raise InputError(f"the grid has {size:,} trials ({shape}); the limit is {MAX_TRIALS:,}")
+        # Seeds vary slowest, so that a sweep cut short has every setting at least once.
+        configs = [
+            self.fixed | dict(zip(["seed", *self.lists], point, strict=True))
+            for point in itertools.product(*axes.values())
+        ]
+        for case in self.cases:
+            applied = (each for config in configs for each in case.applied_to(config))
+            if len(configs := list(itertools.islice(applied, MAX_TRIALS + 1))) > MAX_TRIALS:
+                raise InputError(f"cases take the grid past the limit of {MAX_TRIALS:,} trials")
+        return configs
+
+    def _check_rules(self) -> None:
+        """A rule that could never match is a mistake."""
+        for rule in [*self.exclusions, *(case.rule for case in self.cases)]:
+            for key in rule.values:
+                if key in self.ranges:
+                    raise InputError(f"{rule.section} names {key}, which has a range")
+                if rule.section == "cases" and key not in (*self.origins, "seed"):
+                    raise InputError(f"cases: 'if' names {key}, which the sweep does not set")
+        if ranged := [key for case in self.cases for key in case.settings if key in self.ranges]:
+            raise InputError(f"cases: 'then' sets {ranged[0]}, which has a range")
+
+    def _excludes(self, given: Config, spec: TrialSpec) -> bool:
+        resolved = canonical(spec.to_config()) if self.exclusions else {}
+        return any(rule.matches(resolved, resolved | given) for rule in self.exclusions)
+
+
+def _without_other_kinds(configs: list[Config]) -> list[Config]:
+    """Among several kinds of model, each takes the settings that it has. No point comes twice."""
+    foreign = [keys_of_other_kinds(config) for config in configs]
+    nobodys = frozenset.intersection(*foreign)  # which stay, to be refused
+    own = (
+        {key: value for key, value in config.items() if key not in others or key in nobodys}
+        for config, others in zip(configs, foreign, strict=True)
+    )
+    return list({repr(sorted(config.items())): config for config in own}.values())

@@ -1,0 +1,154 @@
+"""A sweep file, a profile and `--set` all say the same thing: dotted keys and their values."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from orchestrator.sweeps.yaml_reader import parse_yaml
+from orchestrator.workspace.origins import Origin
+from search_spaces import shipped_sweeps
+from workloads.datasets.text_files import read_text
+from workloads.errors import InputError, brief, unknown
+
+Config = dict[str, Any]
+"""Settings, by their dotted keys."""
+
+_SECTIONS = (
+    "description",
+    "defaults",
+    "grid",
+    "ranges",
+    "search",
+    "cases",
+    "exclude",
+    "seeds",
+    "analyses",
+    "extra_tests",
+    "resources",
+    "profiles",
+)
+
+
+class Layer(NamedTuple):
+    origin: str  # as an error names it
+    folder: Path  # that its paths are relative to
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class SweepFile:
+    name: str
+    origin: Origin
+    description: str
+    defaults: Layer
+    grid: Layer
+    ranges: Layer
+    cases: Layer
+    profiles: dict[str, Layer]
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        """Those of every profile, in the order in which they apply."""
+        return self.defaults, self.grid, self.ranges, self.cases
+
+    @classmethod
+    def read(cls, sweep: str) -> Self:
+        """Read a shipped sweep by its name, or a file by its path."""
+        path = _find(sweep)
+        where = path.name if sweep in shipped_sweeps() else sweep
+        document = _mapping(parse_yaml(read_text(path), where), where)
+        for section in document:
+            if section not in _SECTIONS:
+                raise InputError(f"{where}: {unknown('section', section, _SECTIONS)}")
+
+        def layer(part: str, settings: Any) -> Layer:
+            origin = f"{where}, {part}" if part else where
+            return Layer(origin, path.parent, flatten(settings, origin))
+
+        top_level = {
+            name: document[name]
+            for name in ("exclude", "seeds", "analyses", "extra_tests", "resources", "search")
+            if document.get(name) is not None
+        }
+        defaults = layer("", _mapping(document.get("defaults"), f"{where}, defaults") | top_level)
+        grid = layer("grid", document.get("grid"))
+        for key, values in grid.settings.items():
+            if not isinstance(values, list):
+                raise InputError(f"{grid.origin}: {key} should be a list, not {brief(values)}")
+        ranges = layer("ranges", document.get("ranges"))
+        for key, value in ranges.settings.items():
+            if not is_range(value):
+                example = "{low: 1, high: 10} or {choices: [a, b]}"
+                raise InputError(f"{ranges.origin}: {key} should be like {example}")
+        profiles = _mapping(document.get("profiles"), f"{where}, profiles")
+        return cls(
+            name=path.stem,
+            origin=Origin.of(path),
+            description=" ".join(str(document.get("description") or "").split()),
+            defaults=defaults,
+            grid=grid,
+            ranges=ranges,
+            cases=layer("", {"cases": document.get("cases")}),
+            profiles={str(name): layer(f"profile {name}", each) for name, each in profiles.items()},
+        )
+
+
+def command_line_layer(assignments: Sequence[str]) -> Layer:
+    settings: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {brief(assignment)} should look like KEY=VALUE")
+        origin = f"--set {key.strip()}"
+        settings |= flatten({key.strip(): parse_yaml(value, origin, key.strip())}, origin)
+    return Layer("--set", Path.cwd(), settings)
+
+
+def is_range(value: Any) -> bool:
+    return isinstance(value, Mapping) and bool(value.keys() & {"low", "high", "choices"})
+
+
+def as_list(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    return [] if value is None else [value]
+
+
+def flatten(settings: Any, origin: str) -> dict[str, Any]:
+    """Nested mappings as dotted keys."""
+
+    def walk(mapping: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+        if not mapping and prefix.count(".") > 1 and not prefix.endswith(("labels.", "columns.")):
+            raise InputError(f"{origin}: the range of {prefix.rstrip('.')} is empty")
+        for name, value in mapping.items():
+            if f"{prefix}{name}" == "search.baseline" and isinstance(value, Mapping):
+                yield "search.baseline", flatten(value, origin)
+            elif isinstance(value, Mapping) and (
+                str(name).endswith("labels") or not is_range(value)
+            ):
+                yield from walk(value, f"{prefix}{name}.")
+            else:
+                yield f"{prefix}{name}", value
+
+    flat: dict[str, Any] = {}
+    for key, value in walk(_mapping(settings, origin), ""):
+        if key in flat:
+            raise InputError(f"{origin}: {key} is given twice")
+        flat[key] = value
+    return flat
+
+
+def _mapping(value: Any, origin: str) -> dict[Any, Any]:
+    if value is not None and not isinstance(value, dict):
+        raise InputError(f"{origin}: expected keys and their values, not {brief(value)}")
+    return value or {}
+
+
+def _find(sweep: str) -> Path:
+    if shipped := shipped_sweeps().get(sweep):
+        return shipped
+    path = Path(sweep).expanduser()
+    if path.suffix or len(path.parts) > 1 or path.is_file():
+        return path.absolute()
+    raise InputError(f"{unknown('sweep', sweep, shipped_sweeps())} (or give a YAML file's path)")

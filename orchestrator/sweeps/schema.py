@@ -1,0 +1,117 @@
+"""A JSON Schema of sweep files, made from the settings' own classes, for editors.
+
+It knows each key and the type and bounds of its values. What depends on several keys, on files or
+on the data is left to the plan.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from orchestrator.sweeps.resources import ResourceSettings
+from orchestrator.sweeps.search import Range, SearchSettings
+from workloads.analyses import ANALYSES
+from workloads.datasets import DATASETS, extra
+from workloads.models import MODEL_KINDS
+from workloads.settings import Seed, Settings
+from workloads.training.spec import sections_of
+
+Schema = dict[str, Any]
+
+
+def sweep_schema() -> Schema:
+    trial = _by_key(each for kind in MODEL_KINDS.values() for each in sections_of(kind).items())
+    trial["data.name"] = {"enum": [*DATASETS, None]}
+    trial["model.kind"] = {"enum": list(MODEL_KINDS), "default": "transformer"}
+    values = {key: _reference(key) for key in trial}
+    parts = {
+        "seeds": _optional(_one_or_many(_reference("seed"))),
+        "analyses": _optional(_one_or_many({"enum": list(ANALYSES)})),
+        "exclude": {"type": ["array", "null"], "items": _reference("rule")},
+        "cases": {"type": ["array", "null"], "items": _reference("case")},
+        extra.SECTION: {"type": ["object", "null"], "additionalProperties": _extra_test(values)},
+    }
+    of_the_sweep = _by_key([("resources", ResourceSettings), ("search", SearchSettings)])
+    layer = _mapping(
+        {key: _any_of(_one_or_many(value), _reference("range")) for key, value in values.items()}
+        | parts
+        | of_the_sweep
+        | _by_key(ANALYSES.items())
+    )
+    any_layer = _optional(_reference("layer"))
+    sections = {
+        "description": {"type": ["string", "number", "null"]},
+        **dict.fromkeys(["defaults", "ranges"], any_layer),
+        "grid": {"allOf": [any_layer, _optional(_reference("lists"))]},
+        **{name: _optional(layer["properties"][name]) for name in ("resources", "search")},
+        **parts,
+        "profiles": {"type": ["object", "null"], "additionalProperties": any_layer},
+    }
+    rule = {**values, "seed": _reference("seed")}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "An xstance sweep",
+        **_mapping(sections),
+        "definitions": {
+            **trial,
+            "seed": TypeAdapter(Seed).json_schema(),
+            "range": _mapping(_fields(Range)) | {"minProperties": 1},
+            "rule": _mapping({key: _one_or_many(value) for key, value in rule.items()}),
+            "case": _mapping(dict.fromkeys(["if", "then"], _reference("rule")))
+            | {"required": ["if", "then"]},
+            "lists": {"type": ["object", "array"], "additionalProperties": _reference("lists")},
+            "layer": layer | {"patternProperties": {rf"^{extra.SECTION}\.": {}}},
+        },
+    }
+
+
+def _extra_test(values: dict[str, Schema]) -> Schema:
+    settings = {name: values[f"data.{name}"] for name in extra.AS_UNDER_DATA}
+    in_full = _mapping(settings | {"labels": {"type": "object"}})
+    return _any_of(
+        {"type": ["string", "null"]}, in_full | {"patternProperties": {r"^labels\.": {}}}
+    )
+
+
+def _by_key(sections: Iterable[tuple[str, type[Settings]]]) -> dict[str, Schema]:
+    """Where kinds of model differ on a setting, it takes what any of them does."""
+    choices = defaultdict[str, list[Schema]](list)
+    for section, settings in sections:
+        for name, schema in _fields(settings).items():
+            if schema not in (known := choices[f"{section}.{name}"]):
+                known.append(schema)
+    return {key: _any_of(*each) for key, each in choices.items()}
+
+
+def _fields(settings: type[Settings]) -> dict[str, Schema]:
+    fields = settings.model_json_schema()["properties"]
+    return {name: {k: v for k, v in each.items() if k != "title"} for name, each in fields.items()}
+
+
+def _mapping(properties: dict[str, Schema]) -> Schema:
+    """Its keys may be dotted or nested."""
+    nested = defaultdict[str, dict[str, Schema]](dict)
+    for key, schema in properties.items():
+        section, _, rest = key.partition(".")
+        if rest:
+            nested[section][rest] = schema
+    sections = {section: _mapping(each) for section, each in nested.items()}
+    return {"type": "object", "properties": sections | properties, "additionalProperties": False}
+
+
+def _one_or_many(schema: Schema) -> Schema:
+    return _any_of(schema, {"type": "array", "items": schema})
+
+
+def _optional(schema: Schema) -> Schema:
+    return _any_of(schema, {"type": "null"})
+
+
+def _any_of(*schemas: Schema) -> Schema:
+    return {"anyOf": list(schemas)} if len(schemas) > 1 else schemas[0]
+
+
+def _reference(name: str) -> Schema:
+    return {"$ref": f"#/definitions/{name}"}

@@ -1,0 +1,37 @@
+"""A trial's model as a folder that needs no workspace, and that MLflow loads too."""
+
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from safetensors import SafetensorError
+
+from orchestrator import __version__, tracking
+from orchestrator.reporting.short_paths import ShortPaths
+from orchestrator.workspace.trained import Trained
+from workloads.errors import InputError
+from workloads.models import save_classifier
+
+
+def export(trained: Trained, out: Path) -> None:
+    """The folder appears whole or not at all."""
+    if trained.origin is None:
+        raise InputError(f"{trained.name} is an export already; copy the folder")
+    state = trained.origin[1]
+    record = {"xstance": __version__, "key": state.trial.key, "name": state.trial.entry.name}
+    paths = ShortPaths(state.config)
+    record_in_full = record | {"config": paths.in_settings(state.config), "metrics": state.metrics}
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=out.parent, prefix=".export-") as scratch:
+            folder = Path(scratch, "model").resolve()
+            tracking.save_pyfunc(folder, trained.model.labels, paired=trained.model.paired)
+            save_classifier(trained.model, folder)
+            for file in filter(Path.exists, (folder / "model.json", folder / "config.json")):
+                shortened = paths.in_settings(json.loads(file.read_text()))
+                file.write_text(json.dumps(shortened, indent=2))
+            (folder / "trial.json").write_text(json.dumps(record_in_full, indent=2))
+            folder.rename(out.resolve())
+    except (OSError, SafetensorError) as error:
+        reason = getattr(error, "strerror", error)
+        raise InputError(f"{out} cannot be written: {reason}") from None

@@ -1,0 +1,80 @@
+"""Running one analysis of a trained trial."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from orchestrator.worker.attempt import Attempt, attempt_task
+from orchestrator.worker.tasks import TrialTask
+from orchestrator.workspace import data
+from orchestrator.workspace.records import AnalysisEntry, task_name
+from workloads.analyses import ANALYSES
+from workloads.analyses.context import Context
+from workloads.analyses.scores import Scores
+from workloads.models import load_classifier
+from workloads.models.fast_paths import choose_path
+from workloads.training.checkpoints import load_dev_probabilities
+
+_EXAMPLES_TO_CHECK = 32
+
+
+def analyse(task: TrialTask, name: str) -> bool:
+    """Run the analysis, unless that is done. Says whether it is done now."""
+    entry = next(entry for entry in task.entry.analyses if entry.name == name)
+    step = task.trial.folder.analysis(entry)
+    task.patiently((task.trial.folder.location / "analyses").make_folder)
+    return attempt_task(task, step, entry.passes, step.result, partial(_analyse, entry))
+
+
+def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
+    folder, step = attempt.task.trial.folder, attempt.step
+    step.reopen()
+    analysis = (ANALYSES | {Scores.name: Scores})[entry.analysis](**entry.settings)
+    dataset, extra = attempt.dataset(), entry.extra
+    if extra:
+        dataset = replace(dataset, test=data.load_split(attempt.task.workspace, extra.digest))
+    with folder.kept_model().reading() as saved:
+        trusted = attempt.task.entry.config.get("model.trust_remote_code", False)
+        model = load_classifier(saved, trust_remote_code=trusted).to(attempt.device)
+        dev_probabilities = load_dev_probabilities(saved)
+    users_rows = bool(extra) or attempt.task.entry.config["data.name"] is None
+    attempt.model, gold_classes = model, users_rows and analysis.lacks_a_class(dataset)
+    if attempt.task.fast_paths and model.fast_paths():
+        rows = model.tokenise(dataset.dev.sample(_EXAMPLES_TO_CHECK, 0))
+        choose_path(model.requires_grad_(False), rows, np.arange(len(rows)))
+    with folder.attributions.editing() as attributions:
+        context = Context(
+            model, dataset, attempt.progress, attributions, dev_probabilities, gold_classes
+        )
+        findings = model.within_memory(lambda: analysis.run(context))
+    writers: dict[str, Callable[[Path], object]] = {
+        **{f"{name}.parquet": partial(pq.write_table, t) for name, t in findings.tables.items()},
+        **{
+            f"{task_name(name, extra.name if extra else None)}.png": figure.savefig
+            for name, figure in findings.figures.items()
+        },
+    }
+    result = {
+        "metrics": {entry.metric(name): value for name, value in findings.metrics.items()},
+        "headline": list(map(entry.metric, findings.headline)),
+        "majority": {entry.metric(name): value for name, value in findings.majority.items()},
+        "settings": entry.settings,
+        "gold_classes": gold_classes,
+    }
+
+    def finish() -> None:
+        prefix, files = step.folder.new_attempt(), {}
+        for name, write in writers.items():
+            with (step.folder / (prefix + name)).writing() as temporary:
+                write(temporary)
+                files[prefix + name] = temporary.stat().st_size
+        attempt.confirm_lock()
+        step.finish(result | {"files": files} | attempt.circumstances())
+        attempt.confirm_lock()
+        step.folder.drop_attempts(but=prefix)
+
+    attempt.save(finish)

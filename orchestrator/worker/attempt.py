@@ -1,0 +1,161 @@
+"""One attempt at a step: its lock, log, device, progress and failure."""
+
+import gc
+import os
+import socket
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+import torch
+
+from orchestrator.planning.resources import gpu_refusal
+from orchestrator.process import output_to
+from orchestrator.provenance import software
+from orchestrator.storage import LockLostError
+from orchestrator.worker.tasks import TrialTask
+from orchestrator.workspace import data
+from orchestrator.workspace.outages import storage_trouble
+from orchestrator.workspace.tasks import TaskFolder
+from workloads.errors import GpuError, StorageError, headline
+from workloads.hardware.devices import device_name, occupy, peak_memory_bytes
+from workloads.hardware.gpus import VISIBILITY
+from workloads.models.base import Classifier
+from workloads.text.examples import Dataset
+
+
+@dataclass
+class Attempt:
+    task: TrialTask
+    step: TaskFolder
+    device: torch.device
+    passes: int
+    confirm_lock: Callable[[], None]
+    model: Classifier | None = None  # once the work has one
+    _fallbacks_said: int = 0
+    _done: int = 0
+    _reported: float = field(default_factory=time.monotonic)
+    _started: float = field(default_factory=time.time)
+
+    def dataset(self) -> Dataset:
+        assert self.task.entry.data
+        return data.load(self.task.workspace, self.task.entry.data)
+
+    def save(self, write: Callable[[], None]) -> None:
+        """It waits for the storage where it stands, so that an outage costs no work."""
+
+        def while_ours() -> None:
+            self.confirm_lock()
+            write()
+
+        self.task.patiently(while_ours)
+
+    def progress(self, passes: int) -> None:
+        self._done += passes
+        fallbacks = self.model.fallbacks if self.model else []
+        news, self._fallbacks_said = fallbacks[self._fallbacks_said :], len(fallbacks)
+        for fallback in news:
+            log(fallback)
+        if news or time.monotonic() - self._reported >= 2 * self.step.folder.poll_seconds:
+            self.step.report(min(self._done / max(self.passes, 1), 1.0), fallbacks)
+            self._reported = time.monotonic()
+
+    def circumstances(self, *, graphed: bool = False) -> dict[str, Any]:
+        """What every result records of how it came about."""
+        task, device, model = self.task, self.device, self.model
+        assert task.entry.data
+        assert model
+        visible = next(filter(None, map(os.environ.get, VISIBILITY)), None) if task.gpus else None
+        path = (model.path.kernel or "plain") + (", CUDA graphs" if graphed else "")
+        return {
+            "started": self._started,
+            "ended": time.time(),
+            "data": task.entry.data.digests,
+            "peak_memory_bytes": peak_memory_bytes(device),
+            "fallbacks": model.fallbacks,
+            "provenance": {
+                **software(),
+                "device.host": socket.gethostname(),
+                "device.name": device_name(device),
+                "device.path": path,
+                "device.precision": model.path.precision,
+                "device.threads": str(task.threads),
+                "device.visible_gpus": visible,
+            },
+        }
+
+
+def attempt_task(
+    task: TrialTask,
+    step: TaskFolder,
+    passes: int,
+    done: Callable[[], object],
+    work: Callable[[Attempt], None],
+) -> bool:
+    """Do the work unless it is done, and say whether it is done now.
+
+    An error of the work's own is recorded, not raised, so that it neither stops nor repeats the
+    rest of the sweep. One of the storage is waited out, or raised as a `StorageError`; and a GPU
+    that cannot be used is a `GpuError`, before any work.
+    """
+
+    def once() -> bool:
+        with step.claim() as confirm_lock:
+            if done():
+                return True
+            with _logged(step), occupy(task.threads, task.gpus > 0, task.gpu_bytes) as device:
+                failure = _try(work, Attempt(task, step, device, passes, confirm_lock))
+            if failure:
+                confirm_lock()
+                step.fail(failure)
+                return False
+        _spare_the_libraries()
+        return True
+
+    while True:
+        try:
+            return task.patiently(once)
+        except LockLostError:  # whoever has it now may do the work, or may die too
+            continue
+        except GpuError as error:
+            raise GpuError(gpu_refusal(socket.gethostname(), str(error))) from None
+
+
+def _try(work: Callable[[Attempt], None], attempt: Attempt) -> str | None:
+    """Why the work failed, if it did."""
+    task, device = attempt.task, device_name(attempt.device)
+    attempt.step.report(0.0)
+    log(f"{task.entry.name} on {socket.gethostname()}: {device}, {task.threads} thread(s)")
+    try:
+        work(attempt)
+    except Exception as error:
+        log(traceback.format_exc())
+        if isinstance(error, StorageError | LockLostError) or storage_trouble(
+            task.workspace, error
+        ):
+            raise
+        return headline(error)
+    log("ended")
+    return None
+
+
+@contextmanager
+def _logged(step: TaskFolder) -> Iterator[None]:
+    with step.log.logging() as path, output_to(path):
+        yield
+
+
+def log(message: str) -> None:
+    with suppress(OSError):
+        print(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}Z {message}", flush=True)
+
+
+@cache
+def _spare_the_libraries() -> None:
+    """From the collection after each later step, which would take longer than a small trial."""
+    gc.freeze()

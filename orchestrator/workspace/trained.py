@@ -1,0 +1,86 @@
+"""One trained model, from a workspace or from an exported folder."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from string import hexdigits
+from typing import Self
+
+from orchestrator.workspace import Workspace, data
+from orchestrator.workspace.trials import Trial, TrialState
+from workloads.attributions.base import Method
+from workloads.attributions.explanations import Explanation, explain
+from workloads.errors import InputError, brief, headline
+from workloads.hardware.devices import best_device
+from workloads.models import load_classifier
+from workloads.models.base import Classifier
+from workloads.text.examples import Split
+
+_DESCRIPTION = "model.json"
+
+
+@dataclass(frozen=True)
+class Trained:
+    name: str
+    model: Classifier
+    origin: tuple[Workspace, TrialState] | None  # None for an export
+
+    @classmethod
+    def find(cls, trial: str, root: str, *, trust_remote_code: bool = False) -> Self:
+        """`trial` is a key, a unique prefix of one, a trial's folder or an exported folder."""
+        path = Path(trial).expanduser()
+        if os.path.isfile(path / _DESCRIPTION):  # noqa: PTH113 (pathlib raises on a long name)
+            return cls(path.resolve().name, _load(path, trust_remote_code), None)
+        if not set(trial) <= set(hexdigits) and path.parent.name != "trials":
+            raise InputError(
+                f"{trial} is not a key, and is not an exported folder: it has no {_DESCRIPTION}"
+            )
+        workspace = Workspace.open_used(root)
+        state = _by_prefix(workspace, path.name).state()
+        folder, name = state.trial.folder, f"{state.trial.entry.name} ({state.trial.key})"
+        if not (state.lacks_weights or state.trained):
+            raise InputError(f"the trial {name} is {state.status}, so it has no model yet")
+        if state.lacks_weights or not folder.model.exists():
+            raise InputError(
+                f"the weights of the trial {name} are damaged or were freed; "
+                "a run of its sweep with a new analysis trains it again"
+            )
+        with folder.kept_model().reading() as saved:
+            return cls(name, _load(saved, trust_remote_code), (workspace, state))
+
+    def explain(self, examples: Split, method: Method) -> Iterator[Explanation]:
+        return explain(self.model.to(best_device()), examples, method, self.training_rows(method))
+
+    def training_rows(self, method: Method) -> Split | None:
+        """If the method needs them, and a workspace has them."""
+        if not (self.origin and method.needs_training_rows):
+            return None
+        workspace, state = self.origin
+        assert state.trial.entry.data
+        return data.load(workspace, state.trial.entry.data).train
+
+
+def _by_prefix(workspace: Workspace, prefix: str) -> Trial:
+    found = {
+        trial.key: trial
+        for name in workspace.sweep_names()
+        for _, trial in workspace.every_trial(name)
+        if trial.key.startswith(prefix)
+    }
+    if prefix and len(found) == 1:
+        return found.popitem()[1]
+    problem = f"{len(found):,} trials' keys begin" if found else "no trial's key begins"
+    raise InputError(
+        f"{problem} with {brief(prefix)} in the workspace {workspace.root}; "
+        "xstance status --trials lists them"
+    )
+
+
+def _load(folder: Path, trust_remote_code: bool) -> Classifier:
+    try:
+        return load_classifier(folder, trust_remote_code=trust_remote_code)
+    except InputError:
+        raise
+    except Exception as error:  # each of its files fails in its own way
+        raise InputError(f"{folder} is not a whole saved model ({headline(error)})") from error

@@ -1,0 +1,83 @@
+"""The subject of analyses: one trained model and its data, with what they share computed once."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from workloads.attributions.base import Method
+from workloads.files import locked, replacing
+from workloads.models.base import Classifier, OnProgress, no_progress, predict
+from workloads.text.batching import Batch, Rows
+from workloads.text.examples import Dataset, Indices
+
+
+@dataclass(frozen=True)
+class Context:
+    model: Classifier
+    dataset: Dataset
+    progress: OnProgress = no_progress
+    folder: Path | None = None
+    """Where attributions are kept for other analyses. It must belong to these weights alone."""
+    dev_probabilities: NDArray[np.float32] | None = None
+    """What the model gave on dev in the epoch that was kept, if training has left that."""
+    gold_classes: bool = False
+    """Whether macro-F1 is over the classes that the examples have, whatever else is predicted."""
+
+    def __post_init__(self) -> None:
+        self.model.eval().requires_grad_(False)
+
+    def batches(self, rows: Rows, passes: int) -> Iterator[Batch]:
+        """The shortest examples first, ticking `passes` for each once its batch is done with."""
+        for batch in self.model.batches(rows, np.argsort(rows.lengths, kind="stable")):
+            yield batch
+            self.progress(len(batch) * passes)
+
+    def attributions(self, method: Method, rows: Rows) -> NDArray[np.float32]:
+        """A score for each token of the rows."""
+
+        def make() -> pa.Table:
+            scores = np.empty(rows.offsets[-1], np.float32)
+            ready = method.prepared(self.model, self.dataset.train)
+            for batch in self.batches(rows, method.passes):
+                scores[rows.places(batch.indices)] = ready.scores(self.model, batch).cpu().numpy()
+            if not np.isfinite(scores).all():
+                raise ArithmeticError(f"the method {method.name} gave scores that are not finite")
+            words = pa.array(self.model.spell(rows.tokens.ids.tolist()), pa.string())
+            columns = {"tokens": words, "parts": rows.tokens.parts, "scores": scores}
+            lists = {k: pa.LargeListArray.from_arrays(rows.offsets, v) for k, v in columns.items()}
+            return pa.table({"id": rows.examples.table["id"], **lists})
+
+        identity = [method.version, method.identity()]
+        table = self._once(method.name, identity, rows, make, method.passes)
+        return table["scores"].combine_chunks().flatten().to_numpy()
+
+    def predicted(self, rows: Rows) -> Indices:
+        def make() -> pa.Table:
+            classes = predict(self.model, rows, self.progress).argmax(1)
+            return pa.table({"id": rows.examples.table["id"], "predicted": classes})
+
+        return self._once("predicted", None, rows, make, passes=1)["predicted"].to_numpy()
+
+    def _once(
+        self, name: str, identity: object, rows: Rows, make: Callable[[], pa.Table], passes: int
+    ) -> pa.Table:
+        if self.folder is None:
+            return make()
+        described = json.dumps([identity, rows.examples.digest], sort_keys=True)
+        path = self.folder / f"{name}-{hashlib.sha256(described.encode()).hexdigest()[:24]}.parquet"
+        with locked(path.with_name(f".{path.stem}.lock")):
+            try:
+                table = pq.ParquetFile(path).read()
+                self.progress(len(rows) * passes)
+            except (OSError, pa.ArrowInvalid):
+                table = make()
+                with replacing(path) as temporary:
+                    pq.write_table(table, temporary)
+            return table

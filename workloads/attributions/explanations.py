@@ -1,0 +1,82 @@
+"""A trained model's label for a new text, and the words that it rests on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from workloads.attributions.base import Method
+from workloads.errors import InputError
+from workloads.models.base import Classifier
+from workloads.text.batching import Part
+from workloads.text.examples import Example, Split
+from workloads.text.highlights import Word, shaded
+
+
+@dataclass(frozen=True)
+class Explanation:
+    example: Example
+    probabilities: dict[str, float]
+    method: str
+    words: list[Word]
+
+    @property
+    def predicted(self) -> str:
+        return max(self.probabilities, key=self.probabilities.__getitem__)
+
+    @property
+    def truncated(self) -> bool:
+        return self.words[-1].start is None
+
+    def document(self) -> dict[str, Any]:
+        words = [
+            {"text": text, "start": start, "end": start + len(text), "score": score, "level": level}
+            for text, _, level, start, score in self.words
+            if start is not None
+        ]
+        return {
+            "id": self.example.id,
+            "text": self.example.text,
+            "topic": self.example.topic,
+            "predicted": self.predicted,
+            "probabilities": self.probabilities,
+            "method": self.method,
+            "words": words,
+            "truncated": self.truncated,
+        }
+
+
+def explain(
+    model: Classifier, examples: Split, method: Method, train: Split | None = None
+) -> Iterator[Explanation]:
+    """The examples' own labels play no part, nor their topics if the model was trained on none."""
+    if model.paired and not examples.paired:
+        raise InputError("this model was trained on texts with a topic, so it needs one")
+    if train is None and method.needs_training_rows:
+        raise InputError(f"{method.name} draws on the training data, which an export does not have")
+    if not model.paired:
+        examples = examples.with_column("topic", pa.nulls(len(examples)))
+    return _explanations(model.eval(), examples, method.prepared(model, train or examples))
+
+
+def _explanations(model: Classifier, examples: Split, method: Method) -> Iterator[Explanation]:
+    any_label = pa.repeat(model.labels[0], len(examples))
+    rows, remaining = model.tokenise(examples.with_column("label", any_label)), iter(examples)
+    for batch in model.batches(rows):
+        with torch.no_grad():
+            probabilities = model(batch).logits.double().softmax(1).tolist()
+        scores = method.scores(model, batch).cpu().double().numpy()
+        each = np.split(scores, np.cumsum(batch.lengths)[:-1])
+        for index, of_labels, of_tokens in zip(batch.indices, probabilities, each, strict=True):
+            example, in_text = next(remaining), rows[index].parts == Part.TEXT
+            tokens = rows[index].select(in_text)
+            places = tokens.starts.tolist(), tokens.ends.tolist()
+            words = shaded(
+                example.text, *places, of_tokens[in_text], model.settings.max_text_tokens
+            )
+            yield Explanation(
+                example, dict(zip(model.labels, of_labels, strict=True)), method.name, words
+            )

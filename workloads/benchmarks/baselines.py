@@ -1,0 +1,98 @@
+"""The stance model twice over: xstance's, and what a user of transformers would write."""
+
+import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from tokenizers import Tokenizer
+from tokenizers.models import WordPiece
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from workloads.benchmarks.synthetic import STANCES, stance_rows
+from workloads.hardware.devices import Precision, best_precision, mixed_precision
+from workloads.models.fast_paths import choose_path
+from workloads.models.transformer import TransformerClassifier, TransformerSettings
+from workloads.text.batching import Batch, Part
+
+BERT_BASE = {"model_type": "bert"}
+MINILM_L6 = BERT_BASE | {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
+
+
+class Baselines:
+    """Random weights, and one batch of VAST's lengths."""
+
+    def __init__(self, config: dict[str, Any], device: torch.device) -> None:
+        from transformers import AutoConfig, AutoModel
+
+        from workloads.models.transformer.encoder import PackedEncoder
+
+        torch.manual_seed(0)
+        self._original = AutoModel.from_config(AutoConfig.for_model(**config))
+        encoder, no_words = PackedEncoder(copy.deepcopy(self._original)), Tokenizer(WordPiece())
+        self.model = TransformerClassifier(TransformerSettings(), STANCES, encoder, no_words, 0)
+        self.model.to(device).train()
+        self.rows = stance_rows(vocabulary=self._original.config.vocab_size)
+        self.batch = self.rows.batch(np.arange(len(self.rows)), device)
+        choose_path(self.model, self.rows, self.batch.indices)
+
+    def plain(self, attention: str) -> "PlainClassifier":
+        """With one of transformers' own implementations of attention."""
+        encoder = copy.deepcopy(self._original)
+        encoder.set_attn_implementation(attention)
+        twin = PlainClassifier(encoder, copy.deepcopy(self.model.head))
+        return twin.to(self.model.device).train(self.model.training)
+
+
+class Padded(NamedTuple):
+    """Each is [B, length]."""
+
+    ids: Tensor
+    segments: Tensor
+    real: Tensor
+    text: Tensor
+    topic: Tensor
+
+    @classmethod
+    def of(cls, batch: Batch, length: int | None = None) -> Self:
+        masks = torch.ones_like(batch.parts), batch.parts == Part.TEXT, batch.parts == Part.TOPIC
+        columns = batch.token_ids, batch.segments, *masks
+        return cls(*(pad(batch, column, length) for column in columns))
+
+
+def pad(batch: Batch, values: Tensor, length: int | None = None) -> Tensor:
+    """[T] to [B, length], which is the batch's longest by default."""
+    rows = pad_sequence(list(values.split(batch.lengths)), batch_first=True)
+    return F.pad(rows, (0, length - rows.size(1))) if length else rows
+
+
+class PlainClassifier(nn.Module):
+    def __init__(self, encoder: Any, head: nn.Module) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.head = head
+
+    def embed(self, ids: Tensor) -> Tensor:
+        return self.encoder.get_input_embeddings()(ids)
+
+    def forward(
+        self,
+        embeddings: Tensor,
+        inputs: Padded,
+        *,
+        with_attention: bool = False,
+        precision: Precision | None = None,
+    ) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """The logits, and if asked each layer's attention, [B, heads, queries, keys]."""
+        with mixed_precision(embeddings.device, precision or best_precision(embeddings.device)):
+            output = self.encoder(
+                inputs_embeds=embeddings,
+                attention_mask=inputs.real,
+                token_type_ids=inputs.segments,
+                output_attentions=with_attention,
+            )
+        states, parts = output.last_hidden_state.float(), (inputs.text, inputs.topic)
+        means = [(states * part[..., None]).sum(1) / part.sum(1, keepdim=True) for part in parts]
+        return self.head(torch.cat(means, dim=1)), output.attentions

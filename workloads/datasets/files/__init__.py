@@ -1,0 +1,115 @@
+"""A user's own files, as they are, made into a data set."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from workloads.datasets.files.labels import are_mostly_distinct, settle_labels
+from workloads.datasets.files.records import Remarks
+from workloads.datasets.files.settings import OwnFiles
+from workloads.datasets.files.splitting import DEV, LEFT_OUT, SIDES, TEST, TRAIN, drawn_sides
+from workloads.datasets.files.table import Table
+from workloads.datasets.files.topics import settle_topics
+from workloads.datasets.source import labels_of
+from workloads.errors import InputError, brief, unknown
+from workloads.text.examples import FEW_SHOT, ZERO_SHOT, Dataset, Indices, Split
+
+
+def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> Dataset:
+    remarks = Remarks()
+    tables = {
+        name: Table.read(local(path), settings, remarks) for name, path in settings.paths.items()
+    }
+    files = list(tables.values())
+    settle(files, remarks)
+    if are_mostly_distinct(files) and settings.keep_labels is not True:
+        raise InputError(
+            f"{files[0].path}: most rows have a label of their own in "
+            f"{brief(files[0].columns['label'])}; name another column with data.columns.label. "
+            "If those are the classes, set data.keep_labels: true"
+        )
+    splits, sources, notes = dict[str, Split](), dict[str, Table](), []
+    for name, table in tables.items():
+        own = {name: table.examples}
+        if name == "file" or (name == "train" and "dev" not in tables):
+            own, note = _divided(table, holds_test=name == "file")
+            notes.append(note)
+        splits |= own
+        sources |= dict.fromkeys(own, table)
+    train = splits["train"]
+    labels = labels_of(train, sources["train"].path)
+    for side in ("dev", "test"):
+        _check_beside_train(splits[side], sources[side], labels, train, sources["train"].path)
+    dev, test = (_tagged(splits[side], train) for side in ("dev", "test"))
+    for side, split in (("dev", dev), ("test", test)):
+        if absent := sorted({*labels} - {*pc.unique(split.table["label"]).to_pylist()}):
+            notes.append(f"No {side} row has the label {brief(absent)}, so its scores omit that.")
+    notes += dict.fromkeys(table.note for table in files)
+    notes += (f"Warning: {warning}" for warning in remarks)
+    return Dataset(labels, train, dev, test, tuple(notes))
+
+
+def settle(tables: Sequence[Table], remarks: Remarks) -> None:
+    """Mend or refuse what shows only in all the rows of a data set's files together."""
+    settle_labels(tables, remarks)
+    settle_topics(tables, remarks)
+
+
+def _divided(table: Table, *, holds_test: bool) -> tuple[dict[str, Split], str]:
+    settings, examples = table.settings, table.examples
+    if settings.split_by == "column" and not table.sides:
+        raise InputError(f"{table.path}: data.split_by is column, but it has no column 'split'")
+    sides = np.array([SIDES.index(side) for side in table.sides] or [TRAIN] * len(examples))
+    lacks_test = holds_test and TEST not in sides
+    shares = settings.dev_share * (DEV not in sides), settings.test_share * lacks_test
+    ways = ["its split column"] if table.sides else []
+    if any(shares):
+        if not len(pool := np.flatnonzero(sides == TRAIN)):
+            raise InputError(f"{table.path}: its split column has no train rows")
+        try:
+            sides[pool] = drawn_sides(examples.take(pool), settings, shares)
+        except InputError as error:
+            raise InputError(f"{table.path}: {error}") from None
+        unit = "topic" if settings.split_by == "topic" else "text"
+        ways.append(f"{unit}, with data.split_seed {settings.split_seed}")
+    rows = {name: np.flatnonzero(sides == side) for side, name in enumerate(SIDES)}
+    if not holds_test:
+        del rows["test"]
+    if empty := [name for name, own in rows.items() if not len(own)]:
+        raise InputError(f"{table.path}: split by {' and '.join(ways)}, it has no {empty[0]} rows")
+    note = f"{table.path.name} is split by {' and '.join(ways)}.{_left_out(sides)}"
+    return {name: examples.take(own) for name, own in rows.items()}, note
+
+
+def _left_out(sides: Indices) -> str:
+    count = np.count_nonzero(sides == LEFT_OUT)
+    reason = "their texts are on another side, under other topics"
+    return f" Warning: {count:,} of {len(sides):,} rows are left out: {reason}." if count else ""
+
+
+def _check_beside_train(
+    split: Split, source: Table, labels: Sequence[str], train: Split, train_path: Path
+) -> None:
+    advice = ". If it is only rare, try another data.split_seed"
+    drawn = advice * (source.path == train_path and not source.sides)
+    for label in pc.unique(split.table["label"]).to_pylist():
+        if label not in labels:
+            raise InputError(
+                f"{source.first_with[label]}: the training rows have no such label: "
+                f"{unknown('label', label, labels)}{drawn}"
+            )
+    if train.paired != split.paired:
+        having, lacking = (train_path, source.path) if train.paired else (source.path, train_path)
+        raise InputError(f"{lacking}: no row has a topic, though rows of {having} do")
+
+
+def _tagged(split: Split, train: Split) -> Split:
+    seen = {topic.casefold() for topic in pc.unique(train.table["topic"]).to_pylist() if topic}
+    tags = [
+        [FEW_SHOT if topic.casefold() in seen else ZERO_SHOT] if topic else []
+        for topic in split.column("topic")
+    ]
+    return split.with_column("tags", pa.array(tags))

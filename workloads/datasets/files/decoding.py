@@ -1,0 +1,93 @@
+"""A user's file as text, in the encoding that they name or that chardet finds."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Self, TextIO
+
+from workloads.datasets.archives import open_bytes
+from workloads.datasets.files.records import MAX_ROW_CHARACTERS, Remarks
+from workloads.errors import InputError
+
+_CHUNK = 1 << 20
+_SAMPLE = 100_000_000  # bytes; the first accent may be far into a file
+_ENCODINGS = (  # one Latin code page only, since a few accents cannot tell them apart
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"),
+    *("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
+)
+_SURE = 0.1  # chardet's confidence
+_ADVICE = "save the file as UTF-8, or name its encoding with data.encoding"
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    encoding: str
+
+    @classmethod
+    def at(cls, path: Path, encoding: str | None, remarks: Remarks) -> Self:
+        file = cls(path, encoding or _detected(path))
+        if line := file._first_undecodable_line():
+            raise InputError(f"{path}, line {line}: this is not {file.encoding.upper()}; {_ADVICE}")
+        is_a_guess = not (encoding or file.encoding.lower().startswith("utf"))
+        if is_a_guess and (line := cls(path, "utf-8")._first_undecodable_line()):
+            read_as = f"this is not UTF-8, so the file is read as {file.encoding} (data.encoding)"
+            remarks.add(f"{path}, line {line}", read_as)
+        return file
+
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        """Every kind of line end is read as one character."""
+        with open_bytes(self.path) as stream:
+            if stream.read(3) != codecs.BOM_UTF8:
+                stream.seek(0)
+            yield io.TextIOWrapper(stream, self.encoding)
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        with self.open() as text:
+            for number, line in enumerate(iter(partial(text.readline, MAX_ROW_CHARACTERS), ""), 1):
+                if len(line) == MAX_ROW_CHARACTERS:
+                    raise too_long(f"{self.path}, line {number}")
+                yield number, line.removeprefix("\ufeff")  # files that were joined each have one
+
+    def _first_undecodable_line(self) -> int | None:
+        decoder, line = codecs.getincrementaldecoder(self.encoding)(), 1
+        with open_bytes(self.path) as stream:
+            try:
+                while chunk := stream.read(_CHUNK):
+                    line += decoder.decode(chunk).count("\n")
+                decoder.decode(b"", final=True)
+            except UnicodeError as error:
+                before = (
+                    error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+                )
+                return line + before.count(b"\n")
+        return None
+
+
+def too_long(where: str) -> InputError:
+    return InputError(f"{where}: a row may have at most {MAX_ROW_CHARACTERS:,} characters")
+
+
+def _detected(path: Path) -> str:
+    import chardet  # which takes a tenth of a second
+
+    with open_bytes(path) as stream:
+        sample = stream.read(_SAMPLE)
+    found = chardet.detect(sample, max_bytes=_SAMPLE, include_encodings=_ENCODINGS)
+    name = found["encoding"] or "utf-8"
+    is_unsure = found["confidence"] < _SURE and name != "Windows-1252"
+    if not name.lower().startswith("utf") and (is_unsure or _is_mostly_utf8(sample)):
+        return "utf-8"  # which it is not, so that it is refused at its first such line
+    return name
+
+
+def _is_mostly_utf8(sample: bytes) -> bool:
+    """As a code page, one damaged byte would garble every accent and emoji in the file."""
+    text = sample.decode("utf-8", "ignore")
+    sound = len(text.encode())
+    return sound - len(text) > len(sample) - sound

@@ -1,0 +1,245 @@
+"""CSV and TSV, with any usual separator, and with quotes that do not follow the rules."""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from itertools import islice
+from statistics import fmean
+from typing import Any
+
+from workloads.datasets.files.cells import is_blank
+from workloads.datasets.files.columns import recognised, resolve
+from workloads.datasets.files.decoding import TextFile
+from workloads.datasets.files.fasttext import is_fasttext, read_fasttext
+from workloads.datasets.files.grids import by_position, under_header
+from workloads.datasets.files.headers import (
+    SAMPLED_ROWS,
+    TOP_ROWS,
+    has_a_repeated_value,
+    header_among,
+    lacks_a_header,
+    names_a_text_and_a_label,
+)
+from workloads.datasets.files.records import MAX_FIELD_CHARACTERS, Record, Remarks, RowError
+from workloads.datasets.files.settings import OwnFiles
+from workloads.datasets.text_files import DAMAGED
+from workloads.errors import InputError
+
+_SEPARATORS = ",\t;|"
+_LONGEST_HEADER = 100_000
+_LINES_FOR_ESCAPES = 100_000
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+
+
+def read_delimited(file: TextFile, settings: OwnFiles, remarks: Remarks) -> Iterator[Record]:
+    csv.field_size_limit(MAX_FIELD_CHARACTERS)
+    filled = ((number, line[:_LONGEST_HEADER]) for number, line in file.lines() if line.strip())
+    if not (top := list(islice(filled, SAMPLED_ROWS))):
+        return iter(())
+    lines = [line for _, line in top]
+    separator = max(_SEPARATORS, key=lambda each: _fit(lines[:TOP_ROWS], each, settings))
+    rows = [_cells(line, separator) for line in lines]
+    place = header_among(rows, settings)
+    if not names_a_text_and_a_label(rows[place]) or settings.header is False:
+        likeliest, grid = _most_regular(lines, separator)
+        described = settings.by_position or settings.header is not None
+        if not (described or recognised(rows[0], settings)) and is_fasttext(lines):
+            return read_fasttext(file)
+        is_text = file.path.suffix.lower() == ".txt" and not _is_a_table(rows[:TOP_ROWS], settings)
+        if is_text and not (described or _has_columns(grid, lines[0], likeliest)):
+            texts = ((number, line) for number, line in file.lines() if line.strip())
+            return (Record(f"{file.path}, line {n}", {"text": line}) for n, line in texts)
+        if lacks_a_header(grid, settings, f"{file.path}, line {top[0][0]}"):
+            labels = _labels([str(n) for n in range(len(grid[0]))], grid, settings)
+            padded = f'{likeliest} "' in lines[0]
+            body = _Body(file, 0, likeliest, len(grid[0]), padded, labels, remarks)
+            return by_position(body.width, body.rows(), ragged=likeliest == "\t")
+        if settings.by_position:
+            separator, rows = likeliest, [_cells(line, likeliest) for line in lines]
+            place = header_among(rows, settings)
+    (number, line), header = top[place], rows[place]
+    if place:
+        remarks.add(
+            f"{file.path}, line {number}", "this is the header; the lines above are skipped"
+        )
+    labels = _labels(header, rows[place + 1 :], settings)
+    body = _Body(file, number, separator, len(header), f"{separator} " in line, labels, remarks)
+    return under_header(header, body.rows(), remarks, padded=body.padded)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+
+def _is_a_table(rows: list[list[str]], settings: OwnFiles) -> bool:
+    """A line of plain text may happen to be a column's name, such as `Review`."""
+    known = [recognised(row, settings) for row in rows]
+    return max(known) > 1 or (known[0] > 0 and len(set(map(len, rows))) == 1)
+
+
+def _has_columns(grid: list[list[str]], first_line: str, separator: str) -> bool:
+    """Whether lines that have no header are rows of cells all the same, and not plain texts."""
+    labelled = f"{separator} " not in first_line and has_a_repeated_value(grid)
+    return len(grid) > 1 and _regularity(grid) > 0.9 and (separator == "\t" or labelled)
+
+
+def _fit(lines: list[str], separator: str, settings: OwnFiles) -> tuple[int, int]:
+    rows = [_cells(line, separator) for line in lines]
+    header = rows[header_among(rows, settings)]
+    alike = sum(len(row) == len(header) > 1 for row in rows)
+    return recognised(header, settings), alike
+
+
+def _most_regular(lines: list[str], usual: str) -> tuple[str, list[list[str]]]:
+    """The separator and the rows, where no header tells. A quoted cell may span lines."""
+    readings = [(each, [_cells(line, each) for line in lines]) for each in ("\t", usual, *",;|")]
+    for each in _SEPARATORS:
+        with suppress(csv.Error):
+            readings.append((each, list(csv.reader(lines, delimiter=each))))
+    best = max(readings, key=lambda reading: _regularity(reading[1]))
+    return best if _regularity(best[1]) > 0.5 else readings[1]
+
+
+def _regularity(grid: list[list[str]]) -> float:
+    return fmean(len(row) == len(grid[0]) > 1 for row in grid)
+
+
+def _labels(header: list[str], rows: list[list[str]], settings: OwnFiles) -> dict[int, set[str]]:
+    """The labels that recur, by their column's place from the left and from the right."""
+    with suppress(RowError, KeyError):
+        place = header.index(resolve(header, (), settings)["label"])
+        counts = Counter(row[place] for row in rows if len(row) == len(header) and row[place])
+        values = {value for value, count in counts.items() if count > 1}
+        return dict.fromkeys((place, place - len(header)), values)
+    return {}
+
+
+@dataclass
+class _Body:
+    file: TextFile
+    header_line: int  # 0 if there is none
+    separator: str
+    width: int
+    padded: bool  # whether a space follows each separator
+    labels: dict[int, set[str]]
+    remarks: Remarks
+    _taken: list[tuple[int, str]] = field(default_factory=list)  # the lines of the present row
+    _put_back: deque[tuple[int, str]] = field(default_factory=deque)
+
+    def rows(self) -> Iterator[tuple[str, list[str]]]:
+        if self.separator == "\t" and self._quotes_are_text():
+            for number, line in self._lines():
+                yield self._where(number), line.rstrip("\n").split(self.separator)
+            return
+        lines = self._lines()
+        while True:
+            try:
+                yield from self._regular_rows(lines)
+                return
+            except csv.Error as error:
+                yield self._irregular_row(error)
+
+    def _regular_rows(self, lines: Iterator[tuple[int, str]]) -> Iterator[tuple[str, list[str]]]:
+        def take() -> Iterator[str]:
+            while line := self._put_back.popleft() if self._put_back else next(lines, None):
+                self._taken.append(line)
+                yield line[1]
+
+        for cells in csv.reader(take(), **self._rules):
+            where = self._where(self._taken[0][0])
+            if len(self._taken) > 1:
+                if len(cells) != self.width and self._mended(self._taken[0][1]):
+                    raise csv.Error("a quote is not closed")
+                if self._took_whole_rows():
+                    if self._each_line_has_a_label():
+                        raise csv.Error("a quote is not closed")
+                    self.remarks.add(
+                        where, "quotes make one row of lines that each look like a row"
+                    )
+            self._taken.clear()
+            yield where, cells
+
+    @cached_property
+    def _rules(self) -> dict[str, Any]:
+        """Spark puts a backslash before a quote. It counts as an escape only if it has to."""
+        usual = {"delimiter": self.separator, "skipinitialspace": self.padded, "strict": True}
+        escaping = usual | {"escapechar": "\\", "doublequote": False}
+        suspected = any('\\"' in line for _, line in islice(self._lines(), _LINES_FOR_ESCAPES))
+        if suspected and not self._is_regular(usual) and self._is_regular(escaping):
+            self.remarks.add(str(self.file.path), "a backslash is read as an escape")
+            return escaping
+        return usual
+
+    def _is_regular(self, rules: dict[str, Any]) -> bool:
+        rows = csv.reader((line for _, line in self._lines()), **rules)
+        try:
+            return all(len(cells) in (0, self.width) for cells in rows)
+        except csv.Error:
+            return False
+
+    def _took_whole_rows(self) -> bool:
+        lines = (line for _, line in self._taken if line.strip())
+        cells = [line.count(self.separator) + 1 for line in lines]
+        return cells[0] == cells[-1] == min(cells) == self.width
+
+    def _each_line_has_a_label(self) -> bool:
+        """Then two stray quotes have joined rows."""
+        rows = [line.rstrip("\n").split(self.separator) for _, line in self._taken if line.strip()]
+        return any(
+            all(row[place] in values for row in rows) for place, values in self.labels.items()
+        )
+
+    def _irregular_row(self, error: csv.Error) -> tuple[str, list[str]]:
+        """The first line by itself. Those that its quote swallowed are read again."""
+        (number, line), *swallowed = self._taken
+        where, cells = self._where(number), self._mended(line)
+        if "limit" in str(error) and (not cells or len(line) > MAX_FIELD_CHARACTERS):
+            raise InputError(
+                f"{where}: a field may have at most {MAX_FIELD_CHARACTERS:,} characters"
+            )
+        if "end of data" in str(error) and not (cells and self._taken[-1][1].endswith("\n")):
+            raise InputError(f"{where}: a quote is never closed; {DAMAGED}")
+        if not cells:
+            raise InputError(f'{where}: a quote inside a quoted cell should be doubled, as ""')
+        self.remarks.add(where, "a stray quote is read as part of the text")
+        self._put_back.extendleft(reversed(swallowed))
+        self._taken.clear()
+        return where, cells
+
+    def _mended(self, line: str) -> list[str] | None:
+        for pattern in _lenient_cells(self.separator):
+            matches = list(
+                islice(pattern.finditer(line.rstrip("\n") + self.separator), self.width + 1)
+            )
+            if len(matches) == self.width:
+                return [m[2] if m[1] is None else re.sub(r'["\\]"', '"', m[1]) for m in matches]
+        return None
+
+    def _quotes_are_text(self) -> bool:
+        """As in most TSV files: each line is a row, and few cells with a quote are in quotes."""
+        balance = 0
+        for _, line in self._lines():
+            if line.count(self.separator) != self.width - 1 and not is_blank(line):
+                return False
+            if '"' in line:
+                cells = (cell.strip() for cell in line.split(self.separator) if '"' in cell)
+                balance += sum(-1 if _QUOTED.fullmatch(cell) else 1 for cell in cells)
+        return balance > 0
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        return islice(self.file.lines(), self.header_line, None)
+
+    def _where(self, number: int) -> str:
+        return f"{self.file.path}, line {number}"
+
+
+@cache
+def _lenient_cells(separator: str) -> list[re.Pattern[str]]:
+    """A cell in quotes that may hold loose ones; and else a cell whose quotes are all its own."""
+    end = re.escape(separator)
+    insides = (rf'(?:\\"|""|[^"]|"(?! *{end}))*+', r'(?:[^"]|"")*+')
+    return [re.compile(rf'"({inside})" *{end}|([^{end}]*){end}') for inside in insides]

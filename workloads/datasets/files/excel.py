@@ -1,0 +1,109 @@
+"""Excel workbooks: one sheet of rows, or a sheet for each split."""
+
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+from workloads.datasets.archives import open_bytes
+from workloads.datasets.files.cells import is_blank
+from workloads.datasets.files.columns import plain, recognised
+from workloads.datasets.files.grids import by_position, under_header
+from workloads.datasets.files.headers import SAMPLED_ROWS, TOP_ROWS, header_among, lacks_a_header
+from workloads.datasets.files.records import Record, Remarks
+from workloads.datasets.files.settings import OwnFiles
+from workloads.datasets.files.splitting import side_named
+from workloads.errors import InputError, brief, headline, unknown
+
+MAX_UNPACKED_BYTES = 2 * 10**9
+
+
+class FormulaError:
+    """Such as #NAME?, which Excel makes of a text that begins with `=` or `-`."""
+
+    def __init__(self, code: str) -> None:
+        self.code = code
+
+    def __repr__(self) -> str:
+        return f"Excel's error {self.code}"
+
+
+def read_excel(path: Path, settings: OwnFiles, remarks: Remarks) -> Iterator[Record]:
+    with open_bytes(path) as stream:
+        try:
+            with closing(_workbook(stream, path)) as book:
+                sheets = _chosen(book.worksheets, path, settings, remarks)
+                for sheet in sheets:
+                    split = {"split": sheet.title} if len(sheets) > 1 else {}
+                    for where, fields in _records(sheet, path, settings, remarks):
+                        yield Record(where, fields | (split | fields))  # last, to move no position
+        except (KeyError, RuntimeError, SyntaxError, TypeError, ValueError) as error:  # zip or XML
+            raise InputError(f"{path} is not a whole Excel workbook ({headline(error)})") from None
+
+
+def _workbook(stream: IO[bytes], path: Path) -> Any:
+    from openpyxl import load_workbook
+
+    if sum(part.file_size for part in zipfile.ZipFile(stream).infolist()) > MAX_UNPACKED_BYTES:
+        raise InputError(f"{path}: a workbook may unpack to {MAX_UNPACKED_BYTES:,} bytes at most")
+    with warnings.catch_warnings(action="ignore"):  # about styles
+        return load_workbook(stream, read_only=True, data_only=True)
+
+
+def _chosen(sheets: list[Any], path: Path, settings: OwnFiles, remarks: Remarks) -> list[Any]:
+    if settings.sheet:
+        if named := [sheet for sheet in sheets if plain(sheet.title) == plain(settings.sheet)]:
+            return named[:1]
+        raise InputError(f"{path}: {unknown('sheet', settings.sheet, (s.title for s in sheets))}")
+    tops = {sheet: _top(sheet) for sheet in sheets if sheet.sheet_state == "visible"}
+    known = {s: max(recognised(row, settings) for _, row in top) for s, top in tops.items() if top}
+    found = [sheet for sheet in known if side_named(sheet.title)]
+    if len(found) < 2:
+        found = [sheet for sheet, count in known.items() if count >= min(max(known.values()), 2)]
+        if len(found) > 1:
+            first, second = (brief(sheet.title) for sheet in found[:2])
+            raise InputError(
+                f"{path}: {first} and {second} both hold a table; name one with data.sheet"
+            )
+    if others := [sheet.title for sheet in known if sheet not in found]:
+        read = brief([sheet.title for sheet in found])
+        remarks.add(
+            str(path), f"of its sheets, {read} are read and {brief(others)} are not (data.sheet)"
+        )
+    return found
+
+
+def _records(sheet: Any, path: Path, settings: OwnFiles, remarks: Remarks) -> Iterator[Record]:
+    if not (top := _top(sheet, SAMPLED_ROWS)):
+        return
+    grid, name = [cells for _, cells in top], f"{path}, sheet {brief(sheet.title)}, row"
+    if lacks_a_header(grid, settings, f"{name} {top[0][0]}"):
+        width = max(map(len, grid))
+        body = ((f"{name} {number}", cells[:width]) for number, cells in _rows(sheet))
+        yield from by_position(width, body, ragged=True)
+        return
+    first, header = top[place := header_among(grid, settings)]
+    if place:
+        remarks.add(f"{name} {first}", "this is the header; the rows above are skipped")
+    rows = islice(_rows(sheet), first, None)  # a cell with no header is a note in the margin
+    body = ((f"{name} {number}", cells[: len(header)]) for number, cells in rows)
+    yield from under_header(header, body, remarks)
+
+
+def _top(sheet: Any, count: int = TOP_ROWS) -> list[tuple[int, list[Any]]]:
+    return list(islice((row for row in _rows(sheet) if not all(map(is_blank, row[1]))), count))
+
+
+def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
+    from openpyxl.utils.escape import unescape
+
+    def value(cell: Any) -> Any:
+        if cell.data_type == "e":
+            return FormulaError(cell.value)
+        return unescape(cell.value) if isinstance(cell.value, str) else cell.value
+
+    sheet.reset_dimensions()  # some programs write a size that leaves rows out
+    return enumerate((list(map(value, row)) for row in sheet.iter_rows()), start=1)

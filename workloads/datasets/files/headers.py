@@ -1,0 +1,151 @@
+"""Which row of a CSV file or a sheet is its header, if it has one."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from workloads.datasets.files.cells import is_blank, is_number
+from workloads.datasets.files.columns import plain, recognised, usual_role
+from workloads.datasets.files.settings import OwnFiles
+from workloads.errors import InputError, brief
+
+Grid = Sequence[Sequence[Any]]
+
+TOP_ROWS = 50  # in which the header is looked for
+_OFTEN = 50  # rows, for each value that comes only once
+SAMPLED_ROWS = 500  # which tell a header from a row of data
+
+
+def header_among(rows: Grid, settings: OwnFiles) -> int:
+    """The first row with the most known names; if none has any, the first that is not a title."""
+    rows = rows[:TOP_ROWS]
+    known = [recognised(row, settings) for row in rows]
+    filled = [sum(not is_blank(cell) for cell in row) for row in rows]
+    first = next(place for place, count in enumerate(filled) if count >= min(max(filled), 2))
+    best = known.index(max(known))
+    if settings.by_position and not names_a_text_and_a_label(rows[best]):
+        return first
+    # One known name alone, below a row that names a label, is more likely a one-word text.
+    doubtful = best > first and "label" in map(usual_role, rows[first])
+    return best if known[best] > doubtful else first
+
+
+def lacks_a_header(rows: Grid, settings: OwnFiles, where: str) -> bool:
+    """Whether the first row is data. Stops if the settings and the rows disagree on that."""
+    if settings.header is not None:
+        return not settings.header
+    place = header_among(rows, settings)
+    if not names_a_text_and_a_label(rows[place]) and has_a_repeated_value(rows):
+        place = 0  # a short text below is no header, though it reads like a name
+    if _has_usual_names(rows[place:]):
+        return False
+    if settings.by_position:
+        if _stands_out(rows, settings):
+            if (first := header_among(rows, settings)) and not _stands_out(rows[first:], settings):
+                raise InputError(
+                    f"{where}: {brief(list(rows[0]))} looks like a title; a table with no header "
+                    "should begin with its first row, so remove the lines above that"
+                )
+            raise InputError(
+                f"{where}: {brief(list(rows[0]))} looks like a header, unlike the rows below it; "
+                "data.header: true skips it, and data.header: false reads it as a row"
+            )
+        return True
+    if _is_data(rows[place:], settings):
+        raise InputError(
+            f"{where}: the table has no header, for its first row is data: {brief(list(rows[0]))}. "
+            f"Give its columns by position, from 1, as in data.columns: {_guessed(rows)}; "
+            "or, if that row is a header, set data.header: true"
+        )
+    return False
+
+
+def has_a_repeated_value(rows: Grid) -> bool:
+    """Whether a cell of the first row comes again in its column, as a label does."""
+    return any(_comes_again(rows, place) for place in range(len(rows[0])))
+
+
+def names_a_text_and_a_label(row: Sequence[Any]) -> bool:
+    return recognised(row, OwnFiles()) > 0 and "label" in map(usual_role, row)
+
+
+def _has_usual_names(rows: Grid) -> bool:
+    """One name alone may be a label, such as `comment`, or a text of one word."""
+    first = rows[0]
+    if (kinds := recognised(first, OwnFiles())) != 1:
+        return kinds > 1
+    return not any(_comes_again(rows, n) for n, cell in enumerate(first) if usual_role(cell))
+
+
+def _is_data(rows: Grid, settings: OwnFiles) -> bool:
+    first = rows[0]
+    has_values = has_a_repeated_value(rows) or (any(map(is_number, first)) and not _counts(first))
+    if named := [c for c in first if settings.text and plain(c) == plain(settings.text)]:
+        return has_values and _is_a_sentence(named[0])
+    if not (settings.text or recognised(first, settings)) and has_a_repeated_value(rows):
+        return True  # it cannot be read as it is, whichever it is
+    if not has_values and any(_names_classes(rows, place) for place in range(len(first))):
+        return False
+    return any(_is_a_sentence(cell, 3 if has_values else 5) for cell in first)
+
+
+def _names_classes(rows: Grid, place: int) -> bool:
+    """Whether the column's cells are few and come often, all but its first."""
+    first, *below = _column(rows, place)
+    counts = Counter(cell for cell in below if not is_blank(cell))
+    once = sum(count == 1 for count in counts.values())
+    return first not in counts and len(counts) > 1 and _OFTEN * max(once, 1) <= counts.total()
+
+
+def _stands_out(rows: Grid, settings: OwnFiles) -> bool:
+    """Whether the first row is unlike the others where the settings put the text and the label."""
+    if len(rows[0]) > 1 and _counts(rows[0]):
+        return True
+    if not isinstance(settings.label, int) or _comes_again(rows, settings.label - 1):
+        return False
+    label, *labels = _column(rows, settings.label - 1)
+    if is_blank(label) or is_number(label) or len(labels) < 2:
+        return False
+    if usual_role(label) == "label" or all(map(is_number, labels)):
+        return True
+    counts = Counter(labels).values()
+    if _names_classes(rows, settings.label - 1):
+        return True
+    text, *texts = _column(rows, settings.text - 1) if isinstance(settings.text, int) else [""]
+    is_a_name = not _is_a_sentence(text) and 2 * sum(map(_is_a_sentence, texts)) > len(labels)
+    return is_a_name or (len(counts) > 1 and min(counts) > 1)
+
+
+def _guessed(rows: Grid) -> str:
+    """The longest column is likely the text, and the one with the fewest values the label."""
+    columns = {
+        place + 1: cells
+        for place in range(len(rows[0]))
+        if (cells := [str(cell) for cell in _column(rows, place) if not is_blank(cell)])
+    }
+    text = max(columns, key=lambda place: sum(map(len, columns[place])))
+    others = [n for n, cells in columns.items() if n != text and 2 * len(cells) > len(rows)]
+    label = min(others, key=lambda place: len(set(columns[place])), default=None)
+    return f"{{label: {label}, text: {text}}}" if label else f"{{text: {text}}}"
+
+
+def _column(rows: Grid, place: int) -> list[Any]:
+    return [row[place] if place < len(row) else None for row in rows]
+
+
+def _comes_again(rows: Grid, place: int) -> bool:
+    cell, *below = _column([rows[0], *(row for row in rows if row != rows[0])], place)
+    return not is_blank(cell) and cell in below
+
+
+def _counts(row: Sequence[Any]) -> bool:
+    """As pandas names columns that have no names: 0, 1, 2."""
+    names = [str(cell) for cell in row if not is_blank(cell)]
+    return names == [str(number) for number in range(len(names))]
+
+
+def _is_a_sentence(cell: Any, words: int = 3) -> bool:
+    """Some scripts have no spaces, and three bytes to a character."""
+    return isinstance(cell, str) and (
+        len(cell.split()) >= words or (not cell.isascii() and len(cell.encode()) >= 8 * words)
+    )

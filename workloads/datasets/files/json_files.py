@@ -1,0 +1,146 @@
+"""JSON and JSON Lines, told apart by their content. Lists of rows are read a row at a time."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from workloads.datasets.files.columns import recognised
+from workloads.datasets.files.decoding import TextFile, too_long
+from workloads.datasets.files.records import MAX_NESTING, MAX_ROW_CHARACTERS, Record
+from workloads.datasets.files.settings import OwnFiles
+from workloads.datasets.files.splitting import side_named
+from workloads.datasets.text_files import DAMAGED
+from workloads.errors import InputError, brief
+
+_CHUNK = 1 << 20
+_BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
+_DECODER = json.JSONDecoder(strict=False)  # which lets a tab stand in a string
+
+
+def read_json(file: TextFile) -> Iterator[Record]:
+    with file.open() as text:
+        values = JsonValues(text, str(file.path))
+        for number, (where, value) in enumerate(values):
+            alone = number == 0 and not values.in_list and not values.next_character()
+            if alone and isinstance(value, dict) and (rows := _unwrapped(value)):
+                yield from (
+                    as_record(f"{file.path}, row {n}", row) for n, row in enumerate(rows, 1)
+                )
+            else:
+                yield as_record(where, value)
+
+
+class JsonValues:
+    """The values of a text, one after another; or, if it is one list, the list's."""
+
+    def __init__(self, text: TextIO, name: str) -> None:
+        self._text, self._name = text, name
+        self._buffer, self._position, self._line = "", 0, 1
+        self.in_list = self.next_character() == "["
+        self._position += self.in_list
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        number = 0
+        while (character := self.next_character()) and not (self.in_list and character == "]"):
+            number += 1
+            where = f"{self._name}, line {self._line}" + f", row {number}" * self.in_list
+            yield where, self._value(where)
+        self._position += 1
+        if self.in_list and (not character or self.next_character()):
+            problem = "more follows the list" if character else f"the list never ends; {DAMAGED}"
+            raise InputError(f"{self._name}, line {self._line}: {problem}")
+
+    def next_character(self) -> str:
+        """Of the next value; empty at the end."""
+        while True:
+            gap = _BETWEEN_VALUES.match(self._buffer, self._position)
+            self._move_to(gap.end() if gap else self._position)
+            if self._position < len(self._buffer) or not self._read_more():
+                return self._buffer[self._position : self._position + 1]
+
+    def _value(self, where: str) -> Any:
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._buffer, self._position)
+                break
+            except RecursionError:
+                raise _too_deep(where) from None
+            except ValueError as error:
+                if _may_be_cut(error, len(self._buffer)):
+                    if len(self._buffer) - self._position > MAX_ROW_CHARACTERS:
+                        raise too_long(where) from None
+                    if self._read_more():
+                        continue
+                reason = getattr(error, "msg", "a number is too long").removesuffix(" at")
+                raise InputError(f"{where}: this is not a whole JSON object ({reason})") from None
+        opened = sum(self._buffer.count(bracket, self._position, end) for bracket in "[{")
+        if opened > MAX_NESTING and _depth(value) > MAX_NESTING:
+            raise _too_deep(where)
+        self._move_to(end)
+        return value
+
+    def _move_to(self, position: int) -> None:
+        self._line += self._buffer.count("\n", self._position, position)
+        self._position = position
+
+    def _read_more(self) -> bool:
+        rest = self._buffer[self._position :]
+        more = self._text.read(max(_CHUNK, len(rest) // 2))
+        self._buffer, self._position = rest + more, 0
+        return bool(more)
+
+
+def _may_be_cut(error: ValueError, length: int) -> bool:
+    """Whether more of the text could mend it."""
+    return isinstance(error, json.JSONDecodeError) and (
+        error.msg.startswith("Unterminated") or error.pos > length - len("-Infinity") - 3
+    )
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [each for each in level if isinstance(each, list | dict)]:
+        level = [x for each in level for x in (each.values() if isinstance(each, dict) else each)]
+        depth += 1
+    return depth
+
+
+def _too_deep(where: str) -> InputError:
+    return InputError(f"{where}: lists and objects may be nested at most {MAX_NESTING} deep")
+
+
+def as_record(where: str, value: Any) -> Record:
+    if not isinstance(value, dict):
+        raise InputError(f"{where}: a row should be a JSON object, not {brief(value)}")
+    return Record(where, value)
+
+
+def _is_a_text(name: str, value: Any) -> bool:
+    return isinstance(value, str) and recognised([name], OwnFiles()) > 0
+
+
+def _unwrapped(document: dict[str, Any]) -> list[Any] | None:
+    """The rows of an object that is a whole table, in the layouts that pandas and people write."""
+    values = list(document.values())
+    tables = {
+        name: rows
+        for name, rows in document.items()
+        if isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows)
+    }
+    if tables and all(map(side_named, tables)):
+        return [{"split": name} | row for name, rows in tables.items() for row in rows]
+    if len(tables) == 1 and not (
+        "annotations" in document or any(map(_is_a_text, document, values))
+    ):
+        return next(iter(tables.values()))
+    match document:
+        case {"columns": [*names], "data": [*rows]} if all(isinstance(r, list) for r in rows):
+            return [dict(zip(map(str, names), row, strict=False)) for row in rows]
+    if all(isinstance(each, list) and len(each) == len(values[0]) for each in values):
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    if all(isinstance(each, dict) for each in values):
+        if all(map(str.isdigit, values[0])) or recognised(document, OwnFiles()):
+            return [{name: each.get(row) for name, each in document.items()} for row in values[0]]
+        return values
+    return None

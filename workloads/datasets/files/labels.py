@@ -1,0 +1,174 @@
+"""Whether the labels of a user's files are classes, each spelt one way."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from workloads.datasets.files.cells import bare_label, is_number
+from workloads.datasets.files.records import Remarks
+from workloads.datasets.files.table import Table
+from workloads.errors import InputError, brief
+
+Doubts = Iterator[tuple[str, str]]
+"""Labels, each with why it may be no class and what to do."""
+
+_MANY_LABELS = 10
+_MOST_COMPARED = 200  # labels, for misspellings
+_WRAPPING = " \"'[](){}"
+_DASHES = re.compile(r"[-–—?._]+")
+_NO_CLASS = {"missing", "undefined", "skipped", "tbd", "todo"}
+_NO_NUMBER = {"none", "unknown", "skip", *_NO_CLASS}
+_NINES = re.compile("99+")
+_LISTING = re.compile(r"[#,;|\n]")
+_JOINING = re.compile(r"\s+and\s+|[\s/+&]")
+_ALL_KEPT = "If each such cell is a class, set data.keep_labels: true"
+
+
+def settle_labels(tables: Sequence[Table], remarks: Remarks) -> None:
+    """Give each label one spelling, and stop at one that is unlikely to be a class."""
+    _respell(tables, remarks)
+    counts, settings = _counts(tables), tables[0].settings
+    for doubts in (_scores(counts), _placeholders(counts, tables), _lists(counts), _near(counts)):
+        for label, doubt in doubts:
+            if not settings.keeps(label):
+                where = next(t.first_with[label] for t in tables if label in t.first_with)
+                raise InputError(f"{where}: the label {brief(label)} {doubt}")
+
+
+def are_mostly_distinct(tables: Sequence[Table]) -> bool:
+    """As when the column holds ids or texts."""
+    labels = {label for table in tables for label in table.first_with}
+    return len(labels) > max(sum(len(table.examples) for table in tables) / 2, _MANY_LABELS)
+
+
+def _counts(tables: Sequence[Table]) -> Counter[str]:
+    counts = Counter[str]()
+    for table in tables:
+        for each in table.examples.table["label"].value_counts().to_pylist():
+            counts[each["values"]] += each["counts"]
+    del counts[""]
+    return counts
+
+
+def _respell(tables: Sequence[Table], remarks: Remarks) -> None:
+    """Labels that differ only in how they are typed take the commonest spelling."""
+    counts, settings = _counts(tables), tables[0].settings
+    usual: dict[str, str] = {}
+    respelt = {
+        label: usual.setdefault(
+            label.casefold() if settings.keeps(label) else bare_label(label), label
+        )
+        for label in sorted(counts, key=lambda label: (-counts[label], len(label), label))
+    }
+    for table in tables:
+        changed = [label for label in table.first_with if respelt.get(label, label) != label]
+        for label in changed:
+            where = table.first_with.pop(label)
+            table.first_with.setdefault(respelt[label], where)
+            remarks.add(where, f"the label {brief(label)} is read as {brief(respelt[label])}")
+        if changed:
+            labels = [respelt.get(label, label) for label in table.examples.column("label")]
+            table.examples = table.examples.with_column("label", pa.array(labels))
+
+
+def _placeholders(counts: Counter[str], tables: Sequence[Table]) -> Doubts:
+    """Marks that stand where a row has no label, beside two classes or more."""
+    numbers = {label: float(bare) for label in counts if is_number(bare := bare_label(label))}
+    words = [label for label in counts if label not in numbers]
+    marks = [label for label in words if _DASHES.fullmatch(label) and "+" not in counts]
+    marks += [label for label in words if label.casefold() in _NO_CLASS]
+    if len(numbers) > 1 and all(word.casefold() in _NO_NUMBER or word in marks for word in words):
+        marks = words
+    negative = [label for label, number in numbers.items() if number < 0]
+    if len(negative) > 1 and max(numbers.values()) >= 0:  # a scale reaches as far either way
+        marks += [label for label in negative if -numbers[label] > max(numbers.values())]
+    is_lone = len(negative) == 1 and len(counts) - len(marks) > 2
+    if is_lone and not _is_the_end_of_a_scale(negative[0], numbers, counts, tables):
+        marks = negative + marks
+    if numbers and _NINES.fullmatch(last := max(numbers, key=numbers.__getitem__)):
+        marks += [last] * all(n < numbers[last] / 5 for k, n in numbers.items() if k != last)
+    if len(counts.keys() - marks) > 1:
+        for label in marks:
+            yield (
+                label,
+                f"usually means unlabelled ({counts[label]:,} of {counts.total():,} rows have it); "
+                f"data.missing_labels: {brief(label)} leaves those rows out, and "
+                f"data.keep_labels: {brief(label)} makes it a class",
+            )
+
+
+def _is_the_end_of_a_scale(
+    label: str, numbers: dict[str, float], counts: Counter[str], tables: Sequence[Table]
+) -> bool:
+    """Of -1, 0 and 1 in earnest, -1 has a fair share of the rows, and is in each split."""
+    if sorted(numbers.values()) != [numbers[label], 0, -numbers[label]]:
+        return False
+    splits = (split for t in tables for split in (t.by_side() or {"": t.examples}).values())
+    seen = (set(pc.unique(split.table["label"]).to_pylist()) for split in splits)
+    apart = any(labels in ({label}, counts.keys() - {label}) for labels in seen)
+    return not apart and 1 / 4 < counts[label] / counts.total() <= 1 / 2
+
+
+def _scores(counts: Counter[str]) -> Doubts:
+    numbers = {label: text for label in counts if is_number(text := label.replace(",", "."))}
+    if 2 * len(numbers) > len(counts):
+        for label, text in numbers.items():
+            if float(text) % 1:
+                also = ", or as several labels" * ("," in label)
+                yield (
+                    label,
+                    f"reads as a score{also}, but a row has one label, which is a class, and this "
+                    f"column would make {len(counts):,} classes. Name another with "
+                    f"data.columns.label, or group its values. {_ALL_KEPT}",
+                )
+
+
+def _lists(counts: Counter[str]) -> Doubts:
+    """Several labels in a cell. `food#price` is one class if neither part has another use."""
+
+    def parts(label: str, separator: re.Pattern[str]) -> list[str]:
+        each = (part.strip(_WRAPPING) for part in separator.split(label.casefold()))
+        return [part for part in each if part]
+
+    listed = {label: parts(label, _LISTING) for label in counts}
+    alone = {own[0] for own in listed.values() if len(own) == 1}
+    places = defaultdict[str, set[int]](set)
+    for own in listed.values():
+        for place, part in enumerate(own):
+            places[part].add(place)
+    for label, own in listed.items():
+        bracketed = label[0] + label[-1] in ("[]", "()", "{}")
+        if len(own) > 1:
+            reused = any(part in alone or len(places[part]) > 1 for part in own)
+            several = bracketed or reused or all(map(is_number, own))
+        else:
+            own = parts(label, _JOINING)
+            numbers = all(map(is_number, own)) and " " in label
+            several = len(set(own)) > 1 and (numbers or alone.issuperset(own))
+        if several:
+            yield label, f"looks like several labels, but a row has one label. {_ALL_KEPT}"
+
+
+def _near(counts: Counter[str]) -> Doubts:
+    """Labels that may be a commoner one, mistyped. `A+` beside `A` is not, nor `C#` beside `C`."""
+    first: dict[str | float, str] = {}
+    words: list[str] = []
+    for label, count in counts.most_common():
+        key = (
+            float(label) if is_number(label) else re.sub(r"[?!\s]", "", bare_label(label)) or label
+        )
+        other = first.setdefault(key, label)
+        if label.isalpha() and len(label) > 4 and len(counts) <= _MOST_COMPARED:
+            common = (w for w in words if w[0] == label[0] and counts[w] >= 10 * count)
+            other = next(iter(get_close_matches(label, list(common), 1, 0.85)), other)
+            words.append(label)
+        if other != label:
+            yield (
+                label,
+                f"is very like {brief(other)}; correct it, or make it a class of its own with "
+                f"data.keep_labels: {brief(label)}",
+            )

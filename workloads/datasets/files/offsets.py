@@ -1,0 +1,146 @@
+"""What the positions of a file's spans count: code points, or UTF-16 units as a browser does."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+from workloads.datasets.files.exports import is_from_doccano
+from workloads.datasets.files.records import Fields, Remarks, Row, RowError
+from workloads.datasets.files.settings import OwnFiles
+from workloads.datasets.files.spans import from_utf16, parsed, spans_of
+from workloads.errors import InputError
+from workloads.text.examples import Span
+from workloads.text.words import splits_a_word
+
+_TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
+_ROWS_AHEAD = 2_000  # that are looked at, from the first row that the unit matters to
+_LEAST_CHECKED, _MOST_CHECKED = 10, 200  # annotated rows, for spans that are not positions at all
+_CUTS_A_WORD = 3  # a worse fault than a space at a span's edge, which counts 1
+
+
+class _Place(NamedTuple):
+    start: int
+    end: int
+    tagged: bool  # as an annotation tool writes it
+
+
+class Offsets:
+    def __init__(self, settings: OwnFiles, remarks: Remarks) -> None:
+        self._given, self._remarks = settings.offsets is not None, remarks
+        self._unit = settings.offsets
+        self._checked = 0
+        self._cutting: list[str] = []
+
+    def watched(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """The same rows. The unit is settled before the first one that needs it is given."""
+        rest = iter(rows)
+        if self._given:
+            yield from rest
+            return
+        for row in rest:
+            cells = row[2]
+            if cells.get("rationale") and self._unit is None and _readings(cells):
+                ahead = [row, *islice(rest, _ROWS_AHEAD)]
+                self._settle(ahead)
+                yield from ahead
+            else:
+                yield row
+        self._refuse_cut_words()
+
+    def spans(self, where: str, cells: Fields, text: str, words: Any) -> list[Span] | None:
+        if (value := cells.get("rationale")) is None:
+            return None
+        remark = partial(self._remarks.add, where)
+        spans = spans_of(
+            value, text, words, remark, utf16=self._unit == "utf16", trusted=self._given
+        )
+        if spans and self._checked < _MOST_CHECKED and not self._given and _places(value):
+            self._checked += 1
+            if any(_cuts_a_latin_word(text, edge) for span in spans for edge in span[:2]):
+                self._cutting.append(where)
+            if self._checked == _MOST_CHECKED:
+                self._refuse_cut_words()
+        return spans
+
+    def _settle(self, rows: list[Row]) -> None:
+        """Each row votes for the reading that leaves its words whole."""
+        votes = Counter[str | None]()
+        for _, _, cells in rows:
+            if readings := _readings(cells):
+                plain, wide = (_faults(cells["text"], each) for each in readings)
+                best = "utf16" if wide < plain else "code_points"
+                votes[best if plain != wide and min(plain, wide) < _CUTS_A_WORD else None] += 1
+        where, fields, cells = rows[0]
+        tagged = any(place.tagged for place in _places(cells["rationale"]))
+        wide, plain = votes["utf16"] + (tagged and is_from_doccano(fields)), votes["code_points"]
+        if tagged and wide > 3 * plain:
+            self._unit = "utf16"
+            self._remarks.add(where, "spans count an emoji as two characters (data.offsets)")
+        elif plain > 3 * wide if tagged else 2 * wide <= votes.total():
+            self._unit = "code_points"
+        else:
+            raise InputError(
+                f"{where}: a span follows an emoji, which may count as one character or two; set "
+                "data.offsets: utf16 if a browser counted, as in doccano, or else code_points"
+            )
+
+    def _refuse_cut_words(self) -> None:
+        if self._checked >= _LEAST_CHECKED and 2 * len(self._cutting) > self._checked:
+            raise InputError(
+                f"{self._cutting[0]}: a span begins or ends inside a word, as in "
+                f"{len(self._cutting)} of the first {self._checked} annotated rows. Positions "
+                "count characters from 0, not words, and the end is not included; if these do, "
+                f"set data.offsets: {self._unit or 'code_points'}"
+            )
+
+
+def _places(value: Any) -> list[_Place]:
+    """Of the spans that do not quote their text. Whatever is amiss is refused later."""
+    if isinstance(value, str):
+        with suppress(RowError):
+            value = parsed(value)
+    places = []
+    for each in value if isinstance(value, list | tuple) else ():
+        match each:
+            case {"text": str()}:
+                continue
+            case [start, end, str()] | {"start_offset": start, "end_offset": end}:
+                tagged = True
+            case [start, end, *_] | {"start": start, "end": end}:
+                tagged = False
+            case _:
+                continue
+        if all(type(n) in (int, float) and 0 <= n < 1e9 for n in (start, end)):
+            places.append(_Place(int(start), int(end), tagged))
+    return places
+
+
+def _readings(cells: Fields) -> list[list[tuple[int, int]]]:
+    """A row's spans by code points and by UTF-16 units; empty if those are the same."""
+    text = cells.get("text")
+    if not isinstance(text, str) or text.isascii() or not _TWO_UNITS.search(text):
+        return []
+    plain = [(start, end) for start, end, _ in _places(cells.get("rationale"))]
+    wide = [(from_utf16(start, text), from_utf16(end, text)) for start, end in plain]
+    return [plain, wide] if plain != wide else []
+
+
+def _faults(text: str, spans: list[tuple[int, int]]) -> int:
+    """Of the worst span."""
+    return max(
+        _CUTS_A_WORD * (splits_a_word(text, start) + splits_a_word(text, end))
+        + text[start].isspace()
+        + text[end - 1].isspace()
+        if start < end <= len(text)
+        else 3 * _CUTS_A_WORD
+        for start, end in spans
+    )
+
+
+def _cuts_a_latin_word(text: str, position: int) -> bool:
+    """Japanese and Thai have no spaces, so a right span may well end between two letters."""
+    return text[position : position + 1].isascii() and splits_a_word(text, position)

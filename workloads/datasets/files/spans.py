@@ -1,0 +1,212 @@
+"""A rationale, in any of the forms that people keep one in, as spans of its text."""
+
+import ast
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from workloads.datasets.files.records import MAX_FIELD_CHARACTERS, IncompleteError, RowError
+from workloads.errors import brief
+from workloads.text.examples import Span
+
+Remark = Callable[[str], None]
+
+_WORD = re.compile(r"\S+")
+_RANGES = re.compile(r"(?:\d{1,9}-\d{1,9}(?:[\s,;]+|$))++")
+_MISSING = {"", "nan", "na", "n/a", "null", "none"}
+MISALIGNED = "a span is misaligned: its positions do not hold the words that it quotes"
+_FORMS = (
+    "a rationale should be a list of spans, such as [[0, 5], [9, 12, 0.5]], or a score for each "
+    "word (data.columns.rationale: false ignores the column)"
+)
+
+
+def spans_of(
+    value: Any, text: str, words: Any, remark: Remark, *, utf16: bool, trusted: bool
+) -> list[Span] | None:
+    """None if the row was not annotated. `words` is the user's own tokens, if there are any.
+
+    `utf16` says what positions count, and `trusted` that they stand against what a span quotes.
+    """
+    if isinstance(value, str):
+        value = None if value.strip().lower() in _MISSING else parsed(value)
+    if value is None or value != value:  # NaN is how pandas writes an empty cell
+        return None
+    if isinstance(value, int | float):
+        value = [value]
+    if not isinstance(value, list | tuple):
+        raise RowError(f"{_FORMS}, not {brief(value)}")
+    utf16 = utf16 and bool(value) and not text.isascii()
+    if not utf16 and all(_is_plain_span(each, len(text)) for each in value):
+        return [Span(start, end) for start, end in value]  # the commonest form, quickly
+    if all(isinstance(each, int | float) for each in value):
+        spans = _scored(value, text, parsed(words) if isinstance(words, str) else words)
+    elif all(_is_word_and_score(each) for each in value):
+        spans = _scored([score for _, score in value], text, [word for word, _ in value])
+    else:
+        spans = [_span(each, text, remark, utf16, trusted) for each in value]
+    return [span for span in spans if span.score]
+
+
+def tidied(text: str, spans: Sequence[Span] = ()) -> tuple[str, tuple[Span, ...]]:
+    """The text in one spelling however it was saved, and the same words marked in it."""
+    clean = _composed(text).rstrip()
+    if not spans:
+        return clean, ()
+    if clean != text:
+        ends = sorted({end for span in spans for end in span[:2]})
+        moved = _moved(text, ends)
+        spans = [
+            Span(moved[start], min(moved[end], len(clean)), score) for start, end, score in spans
+        ]
+    return clean, tuple(sorted({span for span in spans if span.start < span.end}))
+
+
+def parsed(cell: str) -> Any:
+    """A list as JSON, Python or NumPy prints it; or bare numbers, or ranges such as `0-5; 9-12`."""
+    cell = cell.strip()
+    if len(cell) > MAX_FIELD_CHARACTERS:
+        raise RowError(f"a field may have at most {MAX_FIELD_CHARACTERS:,} characters")
+    if _RANGES.fullmatch(cell):
+        return [[int(start), int(end)] for start, end in re.findall(r"(\d+)-(\d+)", cell)]
+    for parse in (json.loads, _numbers, _as_numpy_prints, ast.literal_eval):
+        try:
+            return parse(cell)
+        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            continue
+    return cell
+
+
+def _numbers(cell: str) -> list[float]:
+    return [
+        float(each)
+        for each in re.split(r"[\s,;]+", cell.removeprefix("[").removesuffix("]").strip())
+    ]
+
+
+def _as_numpy_prints(cell: str) -> Any:
+    """Such as `[[0 4]\\n [9 14]]`, `[ True False]` or `[array([0, 4])]`."""
+    bare = re.sub(r"array\(|(?:, dtype=\w+)?\)", "", cell).lower()
+    if "'" in cell or '"' in cell or "(" in bare:
+        raise ValueError
+    return json.loads(re.sub(r"(?<=[\w\]])\s+(?=[\w\[])", ",", re.sub(r"\.(?!\d)", "", bare)))
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n")).lstrip()
+
+
+def _moved(text: str, positions: Sequence[int]) -> dict[int, int]:
+    """Most texts are only trimmed, which needs no pass for each position."""
+    lead = len(text) - len(text.lstrip())
+    if _composed(text) == text[lead:]:
+        return {position: max(position - lead, 0) for position in positions}
+    return {position: len(_composed(text[:position])) for position in positions}
+
+
+def _is_plain_span(value: Any, length: int) -> bool:
+    pair = type(value) is list and len(value) == 2
+    return pair and type(value[0]) is type(value[1]) is int and 0 <= value[0] < value[1] <= length
+
+
+def _is_word_and_score(value: Any) -> bool:
+    match value:
+        case [str(), int() | float()]:
+            return True
+    return False
+
+
+def _scored(scores: Sequence[float], text: str, words: Any) -> list[Span]:
+    listed = isinstance(words, list)
+    places = _located(words, text) if listed else [word.span() for word in _WORD.finditer(text)]
+    if len(scores) != len(places):
+        raise RowError(
+            f"the rationale has {len(scores):,} scores, but the text has {len(places):,} "
+            f"{'tokens' if listed else 'words between spaces'}; a span is written [[start, end]]"
+        )
+    return [Span(*place, _score(score)) for place, score in zip(places, scores, strict=True)]
+
+
+def _located(words: Sequence[Any], text: str) -> list[tuple[int, int]]:
+    places, position = [], 0
+    folded = text.lower() if len(text.lower()) == len(text) else text
+    for word in words:
+        word = str(word.get("text") if isinstance(word, dict) else word).strip()
+        starts = (text.find(word, position), folded.find(word.lower(), position))
+        if (start := min((each for each in starts if each >= 0), default=None)) is None:
+            raise RowError(f"the token {brief(word)} is not in the text after character {position}")
+        position = start + len(word)
+        places.append((start, position))
+    return places
+
+
+def _span(value: Any, text: str, remark: Remark, utf16: bool, trusted: bool) -> Span:
+    score, quoted = 1, None
+    match value:
+        case [start, end] | [start, end, str()]:
+            pass
+        case [start, end, score]:
+            pass
+        case {"start": start, "end": end} | {"start_offset": start, "end_offset": end}:
+            score, quoted = 1 if value.get("score") is None else value["score"], value.get("text")
+        case _:
+            raise RowError(f"{_FORMS}, not one with {brief(value)}")
+    if not all(type(each) in (int, float) and each % 1 == 0 for each in (start, end)):
+        raise RowError(f"a span should have whole positions, not {brief(value)}")
+    start, end = int(start), int(end)
+    if isinstance(quoted, str) and (found := _quoted_at(start, end, quoted, text)):
+        start, end = found
+    else:
+        if utf16:
+            start, end = from_utf16(start, text), from_utf16(end, text)
+        if isinstance(quoted, str) and _letters(quoted) not in ("", _letters(text[start:end])):
+            if not trusted:
+                raise IncompleteError(
+                    f"a span is misaligned: it quotes {brief(quoted)}, but its positions hold "
+                    f"{brief(text[start:end])}; data.offsets: code_points trusts the positions"
+                )
+            remark(MISALIGNED)
+    if not 0 <= start < end <= len(text):
+        raise RowError(
+            f"the span {brief(value)} is not within the {len(text):,} characters of text"
+        )
+    return Span(start, end, _score(score))
+
+
+def _score(value: Any) -> float:
+    if not (isinstance(value, int | float) and 0 <= value <= 1e300):
+        raise RowError(f"a rationale should have a score of 0 or more, not {brief(value)}")
+    return float(value)
+
+
+def _quoted_at(start: int, end: int, quoted: str, text: str) -> tuple[int, int] | None:
+    """Where a span's words are, if an emoji or a line end that counts twice explains the shift."""
+    if quotes(text[start:end], quoted):
+        return start, end
+    in_a_browser = from_utf16(start, text), from_utf16(end, text)
+    if quotes(text[slice(*in_a_browser)], quoted):
+        return in_a_browser
+    if _letters(text[start:end]) == _letters(quoted):
+        return start, end
+    slack = text.count("\n", 0, end) + 1  # and an end that is included
+    found = text.find(quoted, max(in_a_browser[0] - slack, 0), end + slack) if quoted else -1
+    return (found, found + len(quoted)) if found >= 0 else None
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, _composed(text.replace("\\n", " ")).casefold()))
+
+
+def quotes(part: str, quoted: str) -> bool:
+    """Label Studio spells a line break in a quotation with a backslash."""
+    return part.replace("\\n", " ").split() == quoted.replace("\\n", " ").split()
+
+
+def from_utf16(position: int, text: str) -> int:
+    """A browser counts an emoji as two characters. A position outside the text stays outside."""
+    if position < 0:
+        return position
+    units = text.encode("utf-16-le", "surrogatepass")[: 2 * position]
+    return len(units.decode("utf-16-le", "surrogatepass")) + position - len(units) // 2

@@ -1,0 +1,214 @@
+"""One of a user's files as examples, with what had to be decided in reading it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from workloads.datasets.files import columns
+from workloads.datasets.files.cells import (
+    as_label,
+    as_name,
+    as_text,
+    means_no_value,
+    text_and_words,
+)
+from workloads.datasets.files.exports import NOT_ANNOTATED, is_untouched
+from workloads.datasets.files.formats import records
+from workloads.datasets.files.offsets import Offsets
+from workloads.datasets.files.records import Fields, IncompleteError, Remarks, RowError
+from workloads.datasets.files.rows import Rows
+from workloads.datasets.files.settings import OwnFiles
+from workloads.datasets.files.spans import tidied
+from workloads.datasets.files.splitting import SIDES, side_named
+from workloads.errors import InputError, brief
+from workloads.text.examples import Example, Split
+
+MAX_LABELS = 10_000
+Labels = Literal["required", "if any", "ignored"]
+
+
+class _LeftOutError(Exception):
+    """A row that is certainly no example. The message is the remark."""
+
+
+@dataclass
+class Table:
+    path: Path
+    settings: OwnFiles
+    labels: Labels
+    examples: Split = field(init=False)
+    first_row: str = ""  # where it is
+    sides: list[str] = field(default_factory=list)  # of each row, if a column says
+    first_with: dict[str, str] = field(default_factory=dict)  # where each label first comes
+    _remarks: Remarks = field(default_factory=Remarks)
+    _ids: set[str] = field(default_factory=set)
+    _label_of: dict[Any, str] = field(default_factory=dict)  # each cell that has been read
+    _count: int = 0
+    _unread_sides: set[str] = field(default_factory=set)
+    _without_topic: Remarks = field(default_factory=Remarks)
+
+    def __post_init__(self) -> None:
+        unread = ["label"] * (self.labels == "ignored")
+        resolve = partial(columns.resolve, settings=self.settings, unread=unread)
+        self._rows = Rows(records(self.path, self.settings, self._remarks), self.settings, resolve)
+        self._offsets = Offsets(self.settings, self._remarks)
+
+    @classmethod
+    def read(
+        cls, path: Path, settings: OwnFiles, remarks: Remarks, labels: Labels = "required"
+    ) -> "Table":
+        table = cls(path, settings, labels)
+        table.examples = Split.of(table._examples())
+        table._ids.clear()
+        if labels == "if any" and "" in table.first_with and not table.lacks_labels:
+            return cls.read(path, settings, remarks)  # the first label came late in the file
+        remarks.update(table._remarks)
+        if not len(table.examples):
+            raise InputError(" ".join([f"{path}: the file has no rows.", *remarks]))
+        if table.examples.paired:
+            remarks.update(table._without_topic)
+        if len(table._unread_sides) > 1:
+            remarks.add(str(path), "its split column is not read, as it would be for a data.file")
+        optional = () if settings.file else ("rationale", "split")  # to one file of several
+        for role, wanted in settings.mapped_columns.items():
+            if wanted and role not in (
+                *table.columns,
+                *optional,
+                *["label"] * (labels == "ignored"),
+            ):
+                raise InputError(f"{path}: {table._rows.lacking(role)}")
+        return table
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """By role."""
+        return self._rows.columns
+
+    @property
+    def lacks_labels(self) -> str | None:
+        """Why, if no row has a column for one."""
+        return None if "label" in self.columns else self._rows.lacking("label")
+
+    @property
+    def note(self) -> str:
+        """Which columns were taken, for a plan."""
+        return f"In {self.path.name}, {self._rows.description()}."
+
+    def by_side(self) -> dict[str, Split]:
+        """Empty if no column says."""
+        sides = np.array(self.sides, dtype="U5")
+        rows = {side: np.flatnonzero(sides == side) for side in SIDES}
+        return {side: self.examples.take(own) for side, own in rows.items() if len(own)}
+
+    def _examples(self) -> Iterator[Example]:
+        for where, fields, cells in self._offsets.watched(self._rows):
+            self._count += 1
+            try:
+                yield self._example(where, fields, cells)
+            except _LeftOutError as reason:
+                self._remarks.add(where, str(reason))
+            except IncompleteError as error:
+                if not self.settings.skip_incomplete:
+                    advice = "data.skip_incomplete: true leaves such rows out"
+                    raise InputError(f"{where}: {error}; {advice}") from None
+                cause = re.sub(r"(: it quotes|; ).*", "", str(error))  # which rows have in common
+                self._remarks.add(where, f"{cause}, so the row is left out")
+            except RowError as error:
+                raise InputError(f"{where}: {error}") from None
+
+    def _example(self, where: str, fields: Fields, cells: Fields) -> Example:
+        raw, words = text_and_words(cells)
+        if not raw.strip():
+            raise IncompleteError("'text' is missing or empty")
+        cell = cells.get("label")
+        label = (type(cell) in (str, int) and self._label_of.get(cell)) or self._label(
+            fields, cells
+        )
+        spans = self._offsets.spans(where, cells, raw, words)
+        text, rationale = tidied(raw, spans or ())
+        if spans is not None and not rationale:
+            self._remarks.add(where, "an empty rationale counts as none")
+        topic = tidied(as_text(cells["topic"], "topic"))[0] if "topic" in cells else None
+        if not topic:
+            self._without_topic.add(where, "a row has no topic, though others do")
+        if label not in self.first_with:
+            self._add_label(label, where)
+        if self.settings.file and self.settings.split_by in ("auto", "column"):
+            self._add_side(cells.get("split"))
+        elif not self.settings.file and (side := side_named(str(cells.get("split")))):
+            self._unread_sides.add(side)
+        return Example(self._id(cells.get("id")), text, label, topic or None, rationale or None)
+
+    def _label(self, fields: Fields, cells: Fields) -> str:
+        if self.labels != "required" and "label" not in self.columns:
+            return ""
+        if not (label := as_label(cell := cells.get("label"))):
+            if is_untouched(fields, cells):
+                raise _LeftOutError(NOT_ANNOTATED)
+            if self.lacks_labels and not self.settings.skip_incomplete:
+                raise RowError(self.lacks_labels)
+            raise IncompleteError("'label' is missing or empty")
+        if label not in self.first_with:
+            if label.casefold() in self.settings.marks_of_no_label:
+                raise _LeftOutError(f"a row whose label is {brief(label)} is left out")
+            if means_no_value(label) and not self.settings.keeps(label):
+                raise IncompleteError(
+                    f"'label' is missing: {brief(label)} stands for an empty cell, unless "
+                    f"data.keep_labels: {brief(label)} makes it a class"
+                )
+        if type(cell) in (str, int):
+            self._label_of[cell] = label
+        return label
+
+    def _add_label(self, label: str, where: str) -> None:
+        if len(self.first_with) == MAX_LABELS:
+            raise RowError(
+                f"there are more than {MAX_LABELS:,} labels; data.columns.label should name a "
+                "column of classes, not of scores or ids"
+            )
+        self.first_with[label] = where
+        self.first_row = self.first_row or where
+
+    def _add_side(self, cell: Any) -> None:
+        if cell is None and not self.sides:
+            return
+        name = as_text(cell, "split").strip()
+        if side := side_named(name):
+            self.sides.append(side)
+        if (name and not side) or 0 < len(self.sides) <= len(self._ids):
+            fault = "an earlier row has no split" if side else f"the split is {brief(name)}"
+            raise RowError(
+                f"{fault}, but every row's should be train, dev or test; "
+                "data.split_by: text ignores the column"
+            )
+
+    def _id(self, cell: Any) -> str:
+        id_ = as_name(cell, "id") or str(self._count)
+        if id_ in self._ids:
+            raise RowError(
+                f"an earlier row has the id {brief(id_)} too; "
+                "data.columns.id: false numbers the rows"
+            )
+        self._ids.add(id_)
+        return id_
+
+
+def unlabelled(rows: Iterable[tuple[Any, Any]]) -> Split:
+    """Texts and topics that come from no file, tidied as a file's are."""
+
+    def examples() -> Iterator[Example]:
+        for number, cells in enumerate(rows, start=1):
+            try:
+                text, topic = (tidied(each)[0] for each in map(as_text, cells, ("text", "topic")))
+            except RowError as error:
+                raise InputError(f"text {number}: {error}") from None
+            if not text:
+                raise InputError(f"text {number} is empty")
+            yield Example(str(number), text, "", topic or None)
+
+    return Split.of(examples())

@@ -1,0 +1,1 @@
+"""The data sets that can be asked for by name, one file each."""

@@ -1,0 +1,23 @@
+"""Short arguments that ship with the package, written and labelled by a language model."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from workloads.datasets.files import read_own_files
+from workloads.datasets.files.settings import OwnFiles
+from workloads.datasets.source import Source
+from workloads.text.examples import Dataset
+
+_NOTE = (
+    "this is a demonstration on small, model-labelled data, and its figures are no evidence. "
+    "For real data, run: xstance sweep lambda --profile cpu (or: xstance sweep lstm --profile cpu)"
+)
+
+
+def _read(_folder: Path) -> Dataset:
+    files = (str(Path(__file__).with_name(f"{name}.jsonl")) for name in ("train", "dev", "test"))
+    train, dev, test = files
+    return replace(read_own_files(OwnFiles(train=train, dev=dev, test=test)), notes=(_NOTE,))
+
+
+SOURCE = Source(credit="model-written and model-labelled; ships with xstance", read=_read)

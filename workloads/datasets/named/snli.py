@@ -1,0 +1,48 @@
+"""The Stanford Natural Language Inference corpus. The premise is the text."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from workloads.datasets.archives import open_member
+from workloads.datasets.download import RemoteFile
+from workloads.datasets.source import Located, Sieve, Source, read_published_splits
+from workloads.text.examples import Dataset, Example
+
+_FIELDS = ("sentence1", "gold_label", "sentence2")
+_NO_CONSENSUS = "-"
+
+
+def _read(folder: Path) -> Dataset:
+    return read_published_splits(
+        Sieve(), partial(_pairs, folder), lambda split: folder / _name(split)
+    )
+
+
+def _pairs(folder: Path, split: str) -> Iterator[Located]:
+    with open_member(folder, _name(split)) as lines:
+        for number, record in enumerate(lines.json_objects(), start=1):
+            for name in _FIELDS:
+                if not isinstance(record.get(name), str):
+                    raise lines.error(f"'{name}' is missing, or is not text")
+            premise, label, hypothesis = (record[name] for name in _FIELDS)
+            if label != _NO_CONSENSUS:
+                yield lines.where, Example(f"{split}-{number}", premise, label, hypothesis)
+
+
+def _name(split: str) -> str:
+    return f"snli_1.0_{split}.jsonl"
+
+
+SOURCE = Source(
+    credit="Bowman et al. 2015",
+    read=_read,
+    files=(
+        RemoteFile(
+            "https://nlp.stanford.edu/projects/snli/snli_1.0.zip",
+            sha256="afb3d70a5af5d8de0d9d81e2637e0fb8c22d1235c2749d83125ca43dab0dbd3e",
+            holds=_name("train"),
+        ),
+    ),
+    sizes=(549_367, 9_842, 9_824),
+)

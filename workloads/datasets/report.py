@@ -1,0 +1,252 @@
+"""What kind of words rationales mark, as Jayaram and Allaway's §3.2 describes VAST's."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow.compute as pc
+import regex
+
+from workloads.datasets.files import settle
+from workloads.datasets.files.labels import are_mostly_distinct
+from workloads.datasets.files.records import Remarks
+from workloads.datasets.files.settings import OwnFiles
+from workloads.datasets.files.table import Table
+from workloads.datasets.overlaps import Signed, leaks, some_ids
+from workloads.datasets.wordlists import english_stopwords
+from workloads.text.examples import Example, Indices, Split
+from workloads.text.words import WORD_OR_MARK, splits_a_word, words_at, words_of
+
+MOST_PROFILED = 5_000
+
+
+@dataclass(frozen=True)
+class WordLists:
+    stopwords: Collection[str] | None = None  # None for English
+    lexicon: Mapping[str, Container[str]] = field(default_factory=dict)  # by polarity
+
+
+ENGLISH = WordLists()
+
+
+def profile(split: Split, lists: WordLists) -> dict[str, float]:
+    """Each is the mean of the examples' own shares. Empty if no word is marked."""
+    if not len(split.annotated):
+        return {}
+    kinds = {"stopwords": set(lists.stopwords or english_stopwords()), **lists.lexicon}
+    shares = defaultdict[str, list[float]](list)
+    for example in split.take(split.annotated).sample(MOST_PROFILED, 0):
+        tokens, marked = _marked_words(example)
+        if not marked:
+            continue
+        shares["tokens"].append(len(marked) / tokens)
+        if example.topic:
+            shares["topic"].append(not set(words_of(example.topic)).isdisjoint(marked))
+        for name, words in kinds.items():
+            shares[name].append(fmean(word in words for word in marked))
+    return {name: fmean(each) for name, each in shares.items()}
+
+
+def _marked_words(example: Example) -> tuple[int, list[str]]:
+    """How many tokens the text has, and the word of each marked one; empty for punctuation."""
+    marked = np.zeros(len(example.text), np.bool_)
+    for start, end, _ in example.rationale or ():
+        marked[start:end] = True
+    before = [0, *marked.cumsum().tolist()]
+    places = [token.span() for token in WORD_OR_MARK.finditer(example.text)]
+    lasts = [end - 1 for start, end in places if before[end] > before[start]]
+    return len(places), words_at(example.text, lasts)
+
+
+MOST_TOKENISED = 20_000  # rows of a split, and as many of its annotated ones
+_BATCH_ROWS = 8192
+_QUANTILES = {"least": 0, "median": 0.5, "p95": 0.95, "most": 1}
+_PROBLEMS = (
+    *("duplicates", "conflicts", "leaked", "truncated", "truncated_topics"),
+    "misaligned_rationales",
+    *("empty_rationales", "lost_rationales", "partly_lost_rationales"),
+)
+_BETWEEN_SPACES = regex.compile(r"\S+")
+
+
+class Reader(NamedTuple):
+    """How much of a text, or of a topic, some model reads."""
+
+    name: str
+    reach: Callable[[Example], int]  # in characters
+    part: str = "text"
+
+    def unread(self, example: Example) -> int:
+        """How many characters it loses."""
+        return len((getattr(example, self.part) or "")[self.reach(example) :].strip())
+
+
+def first_words(count: int) -> Reader:
+    """A word is one token at least, so no model with this limit reads further."""
+
+    def reach(example: Example) -> int:
+        beyond = len(example.text) > 2 * count and next(
+            islice(_BETWEEN_SPACES.finditer(example.text), count, None), None
+        )
+        return beyond.start() if beyond else len(example.text)
+
+    return Reader(f"{count} words, the most that a transformer reads by default", reach)
+
+
+@dataclass
+class SplitFacts:
+    rows: int
+    annotated: int
+    texts: int  # distinct ones
+    topics: int
+    labels: dict[str, int]
+    words: dict[str, int]  # quantiles of a text's length, in words between spaces
+    marked: dict[str, float]  # the profile of its rationales
+
+
+@dataclass
+class DataReport:
+    name: str
+    columns: dict[str, str] = field(default_factory=dict)  # of one file, by role
+    splits: dict[str, SplitFacts] = field(default_factory=dict)
+    problems: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_PROBLEMS, 0))  # rows
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        splits: Mapping[str, Split],
+        readers: Iterable[Reader],
+        lists: WordLists = ENGLISH,
+    ) -> Self:
+        data_report, signed = cls(name), {side: Signed.of(split) for side, split in splits.items()}
+        for side, each in signed.items():
+            data_report.splits[side] = _facts(each, lists)
+            data_report._add(side, each.split, _flaws(each))
+        for count, warning in leaks(signed):
+            data_report.problems["leaked"] += count
+            data_report.warnings.append(warning)
+        for reader in readers:
+            for side, split in splits.items():
+                data_report._add_truncation(side, split, reader)
+        return data_report
+
+    @classmethod
+    def of_file(
+        cls, path: Path, settings: OwnFiles, reader: Reader, lists: WordLists = ENGLISH
+    ) -> Self:
+        remarks = Remarks()
+        table = Table.read(path, settings, remarks, labels="if any")
+        settle([table], remarks)
+        data_report = cls.of(path.name, table.by_side() or {"all": table.examples}, [reader], lists)
+        data_report.columns = table.columns
+        data_report.warnings[:0] = remarks
+        if table.lacks_labels:
+            data_report.warnings.insert(0, f"No model can be trained on it: {table.lacks_labels}.")
+        elif are_mostly_distinct([table]):
+            data_report.warnings.insert(
+                0, "Most rows have a label of their own; is that the right column?"
+            )
+        elif len(table.first_with) < 2:
+            data_report.warnings.insert(
+                0, "No model can be trained on it: every row has one label."
+            )
+        return data_report
+
+    def add_notes(self, notes: Iterable[str]) -> None:
+        """Those that a sweep's plan would show. What one warns of joins the warnings."""
+        for note in notes:
+            plain, warns, warning = note.partition("Warning: ")
+            if not warns or plain.rstrip().endswith("."):  # and not just a data set's name
+                self.notes.append(plain.rstrip())
+            if warns and warning not in self.warnings:
+                self.warnings.append(warning)
+
+    def _add(self, side: str, split: Split, found: Iterable[tuple[str, Indices, str]]) -> None:
+        for kind, rows, what in found:
+            if len(rows):
+                self.problems[kind] += len(rows)
+                among = f"{len(rows):,} of {len(split):,}" + f" {side}" * (side != "all")
+                self.warnings.append(f"{among} {what} ({some_ids(split, rows)}).")
+
+    def _add_truncation(self, side: str, split: Split, reader: Reader) -> None:
+        def sampled(whole: Split) -> tuple[Split, str]:
+            part = whole.sample(MOST_TOKENISED, 0)
+            return part, "sampled " * (len(part) < len(whole))
+
+        (texts, some), cut = sampled(split), f"truncation at {reader.name}"
+        long = np.flatnonzero(list(map(reader.unread, texts)))
+        kind = "truncated" if reader.part == "text" else "truncated_topics"
+        self._add(side, texts, [(kind, long, f"{some}{reader.part}s are shortened by {cut}")])
+        if reader.part != "text":
+            return
+        annotated, some = sampled(split.take(split.annotated))
+        kept = np.array([_share_before(reader.reach(each), each) for each in annotated])
+        lost, damaged = np.flatnonzero(kept == 0), np.flatnonzero((kept > 0) & (kept < 1))
+        found = [
+            ("lost_rationales", lost, f"{some}rationales are wholly lost to {cut}"),
+            ("partly_lost_rationales", damaged, f"{some}rationales are partly lost to {cut}"),
+        ]
+        self._add(side, annotated, found)
+
+
+def _facts(signed: Signed, lists: WordLists) -> SplitFacts:
+    split, table = signed.split, signed.split.table
+    texts = (text for chunk in table["text"].chunks for text in chunk.to_pylist())
+    lengths = np.fromiter((len(text.split()) for text in texts), np.int64)
+    labels = table["label"].value_counts().to_pylist()
+    return SplitFacts(
+        rows=len(split),
+        annotated=len(split.annotated),
+        texts=len(np.unique(signed.texts)),
+        topics=len(table["topic"].drop_null().unique()),
+        labels=dict(sorted((each["values"], each["counts"]) for each in labels if each["values"])),
+        words={name: round(np.quantile(lengths, q)) for name, q in _QUANTILES.items()},
+        marked=profile(split, lists),
+    )
+
+
+def _flaws(signed: Signed) -> Iterator[tuple[str, Indices, str]]:
+    split, (duplicates, conflicts) = signed.split, signed.repeats()
+    same = "an earlier row's text" + " and topic" * split.paired
+    label = ", and its label" * bool(split.table["label"][0].as_py())
+    yield "duplicates", duplicates, f"rows are duplicates: they have {same}{label}"
+    yield "conflicts", conflicts, f"rows are in conflict: they have {same}, but another label"
+    misaligned, empty = set[int](), set(split.annotated.tolist())
+    for row, text, start, end in _spans(split):
+        if splits_a_word(text, start) or splits_a_word(text, end):
+            misaligned.add(row)
+        if any(map(str.isalnum, text[start:end])):
+            empty.discard(row)
+    inside = "rows have a rationale that may be misaligned: it begins or ends inside a word"
+    yield "misaligned_rationales", np.sort([*misaligned]), inside
+    yield "empty_rationales", np.sort([*empty]), "rows have an empty rationale, which marks no word"
+
+
+def _spans(split: Split) -> Iterator[tuple[int, str, int, int]]:
+    """Every span's row, text, start and end. This is several times as fast as making examples."""
+    first = 0
+    for batch in split.table.to_batches(_BATCH_ROWS):
+        rows, spans = pc.list_parent_indices(batch["rationale"]), batch["rationale"].flatten()
+        texts = batch["text"].to_pylist() if len(spans) else []
+        ends = (spans.field(name).to_numpy().tolist() for name in ("start", "end"))
+        for row, start, end in zip(rows.to_numpy().tolist(), *ends, strict=True):
+            yield first + row, texts[row], start, end
+        first += len(batch)
+
+
+def _share_before(reach: int, example: Example) -> float:
+    """Of the marked characters."""
+    marked = [
+        (start, start + len(example.text[start:end].rstrip()))
+        for start, end, _ in example.rationale or ()
+    ]
+    total = sum(end - start for start, end in marked)
+    return sum(max(min(end, reach) - start, 0) for start, end in marked) / total if total else 1.0

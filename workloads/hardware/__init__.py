@@ -1,0 +1,1 @@
+"""GPUs, precision, and moving tensors to a device."""

@@ -1,0 +1,119 @@
+"""Where a model runs, in which precision, and by which kernels."""
+
+import gc
+import logging
+import platform
+import resource
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import torch
+
+from workloads.hardware import gpus
+
+CPU = torch.device("cpu")
+
+Precision = Literal["float32", "bfloat16"]
+
+
+class ComputePath(NamedTuple):
+    precision: Precision = "float32"
+    kernel: str | None = None  # the name of the model's fused kernel, if it uses that
+
+    def __str__(self) -> str:
+        return f"{self.kernel or 'the plain path'} in {self.precision}"
+
+
+PLAIN = ComputePath()
+
+
+@cache
+def best_device() -> torch.device:
+    """For work outside a sweep, which may do without a GPU, but says why if there is one."""
+    if torch.cuda.is_available() and not gpus.failure():
+        return _configured_gpu()
+    if problem := gpus.survey().problem:
+        logging.getLogger(__name__).warning("This runs on the CPU, because %s", problem)
+    return CPU
+
+
+@cache
+def _configured_gpu() -> torch.device:
+    # By default cuDNN's LSTM rounds to TF32, which the Orthogonal LSTM beside it would not.
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    # Recent releases of torch compile some operations with Triton, outer products among them.
+    if gpus.triton_problem() and (compiled := getattr(torch.backends, "python_native", None)):
+        compiled.triton.enabled = False
+    return torch.device("cuda")
+
+
+def best_precision(device: torch.device) -> Precision:
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return "bfloat16" if native else "float32"
+
+
+def mixed_precision(device: torch.device, precision: Precision) -> AbstractContextManager[None]:
+    return torch.autocast(device.type, torch.bfloat16) if precision == "bfloat16" else nullcontext()
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    cpu_info = Path("/proc/cpuinfo")
+    for line in cpu_info.read_text().splitlines() if cpu_info.exists() else []:
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+def peak_memory_bytes(device: torch.device) -> int:
+    """The most that this process has held on the device."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def seed_generators(seed: int, device: torch.device) -> None:
+    """What `torch.manual_seed` does, without the millisecond that it spends on absent devices."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Weight decay takes unused embeddings' moments below 1e-38, where CPUs are very slow."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@contextmanager
+def occupy(threads: int, gpu: bool, gpu_bytes: int | None = None) -> Iterator[torch.device]:
+    """Use a share of the machine, and leave its memory free for the process's next job.
+
+    With `gpu_bytes`, torch takes no more of the card than that, so that a process which needs more
+    splits its own batches and does not starve those that share the card.
+    """
+    device = CPU
+    if gpu:
+        gpus.require_usable()
+        device = _configured_gpu()
+        total = torch.cuda.get_device_properties(device).total_memory
+        torch.cuda.set_per_process_memory_fraction(min(1.0, (gpu_bytes or total) / total))
+        torch.cuda.reset_peak_memory_stats()
+    previous = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        yield device
+    finally:
+        torch.set_num_threads(previous)
+        gc.collect()
+        torch.cuda.empty_cache()

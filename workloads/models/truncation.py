@@ -1,0 +1,46 @@
+"""How much of an example's text and topic a model reads."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from workloads.datasets.report import Reader
+from workloads.models.base import Classifier
+from workloads.text.batching import Part
+from workloads.text.examples import Dataset, Example, Split
+
+_SAMPLE = 1000  # rows of a split that a plan tokenises
+
+
+def readers(model: Classifier) -> list[Reader]:
+    """One for each part of an example that the model has a limit for."""
+    tokenise = lru_cache(1)(model.tokenizer)
+
+    def reader(name: str, part: Part, limit: int) -> Reader:
+        def reach(example: Example) -> int:
+            tokens = tokenise(example)
+            ends = tokens.ends[tokens.parts == part]
+            return int(ends.max()) if len(ends) == limit else len(getattr(example, name) or "")
+
+        return Reader(f"model.max_{name}_tokens, {limit} for {model.settings.title}", reach, name)
+
+    text, topic = model.tokenizer.limits
+    parts = ("text", Part.TEXT, text), ("topic", Part.TOPIC, model.paired and topic)
+    return [reader(name, part, limit) for name, part, limit in parts if limit]
+
+
+def notes_on_cuts(model: Classifier, dataset: Dataset) -> Iterator[str]:
+    """For a plan: how many texts and topics are cut, and how much of them is lost."""
+    splits = dataset.train, dataset.dev, dataset.test
+    rows = Split.of(example for split in splits for example in split.sample(_SAMPLE, 0))
+    sampled = "sampled " * (len(rows) < sum(map(len, splits)))
+    own = readers(model)
+    unread = np.array([[each.unread(example) for each in own] for example in rows])
+    for each, lost in zip(own, unread.T, strict=True):
+        if cut := np.count_nonzero(lost):
+            lengths = np.array([len(text or "") for text in rows.column(each.part)])
+            yield (
+                f"{cut:,} of {len(rows):,} {sampled}{each.part}s are cut by truncation at "
+                f"{each.name}, and lose {lost.sum() / lengths[lost > 0].sum():.0%} of their length."
+            )

@@ -1,0 +1,1 @@
+"""Examples, words, rationales and batches of tokens."""

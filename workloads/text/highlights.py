@@ -1,0 +1,67 @@
+"""From tokens' scores to shaded words, by the rule in Jayaram and Allaway's Appendix C."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from workloads.text.words import WORD_OR_MARK
+
+Scores = NDArray[np.float64]
+
+_SPELT = regex.compile(r"[^\p{M}\p{C}\s]")
+
+
+class Word(NamedTuple):
+    text: str
+    space: str  # before it
+    level: float  # 0, 0.5 or 1
+    start: int | None = None  # None for the ellipsis that stands for what the model did not read
+    score: float = 0.0
+
+
+def levels(scores: Scores) -> Scores:
+    """A score of 0 is never shaded."""
+    if not len(scores):
+        return scores
+    k = max(1, round(len(scores) / 8))
+    limit, margin = np.sort(scores)[-k], 0.05 * scores.max()
+    return np.select([scores > limit + margin, (scores >= limit - margin) & (scores > 0)], [1, 0.5])
+
+
+def shaded(
+    text: str, starts: Sequence[int], ends: Sequence[int], scores: Scores, limit: int | None
+) -> list[Word]:
+    """A word takes the highest level of its tokens, and their share of all the words' scores.
+
+    With fewer tokens than the model's `limit`, it read to the end, though maybe not every word.
+    """
+    read = max(ends) if len(ends) == limit else len(text)
+    cut = _SPELT.search(text, read)  # a tokenizer may drop marks and invisible characters
+    level_at, score_at = np.zeros((2, len(text)))
+    for start, end, level, score in zip(starts, ends, levels(scores), scores, strict=True):
+        start = end - len(text[start:end].lstrip())
+        level_at[start:end] = level_at[start:end].clip(min=level)
+        score_at[start:end] += score / max(end - start, 1)
+    score_at /= score_at.sum() or 1
+    words, position = list[Word](), 0
+    for word in WORD_OR_MARK.finditer(text):
+        space, place = " " * (word.start() > position), slice(*word.span())
+        if word.start() >= read and cut:
+            return [*words, Word("…", space, 0)]
+        level, score = float(level_at[place].max()), float(score_at[place].sum())
+        words.append(Word(word[0], space, level, word.start(), score))
+        position = word.end()
+    return words
+
+
+def to_the_end(text: str, words: Sequence[Word]) -> list[Word]:
+    """With what the model did not read, unshaded, in place of the ellipsis."""
+    read = {word.start: word for word in words}
+    return [
+        read.get(word.start())
+        or Word(word[0], " " * text[word.start() - 1].isspace(), 0, word.start())
+        for word in WORD_OR_MARK.finditer(text)
+    ]

@@ -1,0 +1,160 @@
+"""How far attributions lie from an oracle.
+
+Each function takes the attributions, the oracle and the weights γ, all [T] and 0 outside the texts.
+It gives a loss for each example, [B], which is 0 for one whose oracle and γ are all 0.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from workloads.text.batching import Batch, Part, Rows, Tokens
+from workloads.text.examples import Example, Indices
+from workloads.text.words import TopicTfidf
+
+Loss = Literal["mse", "mae", "kl", "order"]
+
+_LEAST_SHARE = 1e-12  # keeps logarithms and ratios finite
+
+
+def squared_error(batch: Batch, shares: Tensor, oracle: Tensor, gamma: Tensor) -> Tensor:
+    """Σ γ (a − s)² / Σ γ."""
+    return _weighted_mean(batch, (shares - oracle).square(), gamma)
+
+
+def absolute_error(batch: Batch, shares: Tensor, oracle: Tensor, gamma: Tensor) -> Tensor:
+    """Σ γ |a − s| / Σ γ."""
+    return _weighted_mean(batch, (shares - oracle).abs(), gamma)
+
+
+def divergence(batch: Batch, shares: Tensor, oracle: Tensor, _gamma: Tensor) -> Tensor:
+    """KL(s ‖ a) = Σ s log(s / a)."""
+    terms = torch.xlogy(oracle, oracle) - oracle * shares.clamp(min=_LEAST_SHARE).log()
+    return batch.sum_by_example(terms)
+
+
+def disorder(batch: Batch, shares: Tensor, oracle: Tensor, _gamma: Tensor) -> Tensor:
+    """Σ min(a / m − 1, 0)² over the rationale's tokens, where m is the largest a of the others."""
+    marked = oracle > 0
+    others = shares * (~marked & (batch.parts == Part.TEXT))
+    largest = shares.new_zeros(len(batch)).scatter_reduce(0, batch.owners, others, "amax")
+    rivals = largest.index_select(0, batch.owners)
+    shortfalls = (shares - rivals).clamp(max=0) / rivals.clamp(min=_LEAST_SHARE)
+    return batch.sum_by_example(shortfalls.square() * marked)
+
+
+def _weighted_mean(batch: Batch, errors: Tensor, gamma: Tensor) -> Tensor:
+    totals = batch.sum_by_example(gamma)
+    return batch.sum_by_example(gamma * errors) / totals.where(totals > 0, 1)
+
+
+DISTANCES: dict[Loss, Callable[[Batch, Tensor, Tensor, Tensor], Tensor]] = {
+    "mse": squared_error,
+    "mae": absolute_error,
+    "kl": divergence,
+    "order": disorder,
+}
+
+
+Weights = Literal["binary", "tfidf"]
+Oracle = Literal["gold", "tfidf", "shuffled", "uniform"]
+
+
+class Target(NamedTuple):
+    """An entry for each of an example's tokens, zero outside its text."""
+
+    oracle: NDArray[np.float64]  # sums to 1
+    gamma: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Targets:
+    by_row: dict[int, Target]
+    lost: list[str]
+    """The examples that count as unannotated because nothing of the rationale is left to score."""
+
+    @classmethod
+    def of(
+        cls, rows: Rows, weights: Weights = "binary", oracle: Oracle = "gold", seed: int = 0
+    ) -> Self:
+        tfidf = TopicTfidf(rows.examples) if "tfidf" in (weights, oracle) else None
+        annotated = rows.examples.annotated
+        by_row, lost = {}, []
+        for index, example in zip(annotated, rows.examples.take(annotated), strict=True):
+            tokens = rows[index]
+            scores, gamma = _span_scores(example, tokens), _has_letter(example, tokens)
+            if oracle == "shuffled":
+                scores = _shuffled(scores, tokens, gamma > 0, seed)
+            elif oracle == "uniform":
+                scores = (tokens.parts == Part.TEXT) * scores.max(initial=0)
+            if tfidf and scores.any():
+                importance = _word_importance(example, tokens, tfidf)
+                scores = importance if oracle == "tfidf" else scores
+                gamma = gamma * importance if weights == "tfidf" else gamma
+            if scores.any() and gamma.any():
+                by_row[int(index)] = Target(scores / scores.sum(), gamma)
+            else:
+                lost.append(example.id)
+        return cls(by_row, lost)
+
+    def first(self, count: int, order: Indices) -> Self:
+        kept = [row for row in order.tolist() if row in self.by_row][:count]
+        return replace(self, by_row={row: self.by_row[row] for row in kept})
+
+    def annotated_in(self, batch: Batch) -> list[int]:
+        return [place for place, index in enumerate(batch.indices) if index in self.by_row]
+
+    def along(self, batch: Batch) -> Tensor:
+        """The oracle and γ of each of the batch's tokens, [2, T] on the host; 0 if unannotated."""
+        aims, starts = np.zeros((2, sum(batch.lengths))), np.cumsum([0, *batch.lengths])
+        for place in self.annotated_in(batch):
+            aims[:, starts[place] : starts[place + 1]] = self.by_row[batch.indices[place]]
+        return torch.from_numpy(aims)
+
+    def omega(self, batch: Batch, attribution: Tensor, loss: Loss = "mse") -> Tensor:
+        return rationale_loss(batch, attribution, self.along(batch).to(batch.device), loss)
+
+
+def rationale_loss(batch: Batch, attribution: Tensor, aims: Tensor, loss: Loss) -> Tensor:
+    """Ω of each example, [B], against what `Targets.along` gives; 0 if it is unannotated."""
+    oracle, gamma = aims.to(attribution.dtype)
+    return DISTANCES[loss](batch, batch.normalise_over_text(attribution), oracle, gamma)
+
+
+def _span_scores(example: Example, tokens: Tokens) -> NDArray[np.float64]:
+    """Each token of the text takes the largest score of the spans that it overlaps."""
+    scores = np.zeros(len(tokens.ids))
+    spelt = (tokens.parts == Part.TEXT) & (tokens.starts < tokens.ends)  # not a space alone
+    for start, end, score in example.rationale or ():
+        overlaps = spelt & (tokens.starts < end) & (start < tokens.ends)
+        scores[overlaps] = scores[overlaps].clip(min=score)
+    return scores
+
+
+def _shuffled(
+    scores: NDArray[np.float64], tokens: Tokens, is_word: NDArray[np.bool_], seed: int
+) -> NDArray[np.float64]:
+    """Words trade scores with words and marks with marks, so that γ weighs as much as before."""
+    rng, shuffled = np.random.default_rng([seed, *tokens.ids.tolist()]), scores.copy()
+    for among in (is_word, ~is_word & (tokens.parts == Part.TEXT)):
+        shuffled[among] = rng.permutation(scores[among])
+    return shuffled
+
+
+def _has_letter(example: Example, tokens: Tokens) -> NDArray[np.float64]:
+    pieces = (
+        example.text[start:end] for start, end in zip(tokens.starts, tokens.ends, strict=True)
+    )
+    return (tokens.parts == Part.TEXT) * [float(any(map(str.isalpha, piece))) for piece in pieces]
+
+
+def _word_importance(example: Example, tokens: Tokens, tfidf: TopicTfidf) -> NDArray[np.float64]:
+    importance = np.zeros(len(tokens.ids))
+    in_text = tokens.parts == Part.TEXT
+    importance[in_text] = tfidf.scores(example.text, example.topic, tokens.starts[in_text].tolist())
+    return importance

@@ -1,0 +1,88 @@
+"""Words: splitting a text into them, and matching any tokenizer's tokens to them.
+
+Scikit-learn is imported where it is used, because that takes seconds.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Sequence
+
+import regex
+
+from workloads.text.examples import Split
+
+# Chinese has no spaces, so each of its characters counts as a word.
+_WORD = regex.compile(r"[[\p{L}\p{M}\p{N}]--\p{Han}]+|\p{Han}", regex.V1)
+
+WORD_OR_MARK = regex.compile(
+    r"""
+      @? [^\W\p{Han}]+ (?! (?<=n)['’]t\b )  # a word or a handle, but for the "n" of "don't"
+    | n['’]t\b | ['’] (?:s|d|m|re|ve|ll) \b
+    | [.!?*=_-]+ | \S
+    """,
+    regex.VERBOSE | regex.IGNORECASE,
+)
+"""What an LSTM reads, split as word vectors' own corpora were. Here `\\w` has combining marks."""
+
+NEGATIONS = frozenset(
+    {"no", "not", "never", "nor", "neither", "none", "nothing", "nobody", "noone", "nowhere"}
+    | {"cannot", "cant", "couldnt", "hasnt", "without", "against"}
+)
+"""Those of scikit-learn's English stopwords that reverse a sentence's meaning."""
+
+
+def count_words(text: str) -> int:
+    return len(WORD_OR_MARK.findall(text))
+
+
+def markable_words(text: str) -> list[tuple[int, int]]:
+    """Where each word is that has a letter or a digit."""
+    words = WORD_OR_MARK.finditer(text)
+    return [word.span() for word in words if word[0].isalnum() or any(map(str.isalnum, word[0]))]
+
+
+def words_of(text: str) -> list[str]:
+    """In lower case."""
+    return [word.lower() for word in _WORD.findall(text)]
+
+
+def splits_a_word(text: str, position: int) -> bool:
+    """Many tokenizers split "don't" before its "n", which does not count."""
+    around = text[position - 1 : position + 1] if 0 < position < len(text) else ""
+    inside = around.isalnum() if around.isascii() else bool(_WORD.fullmatch(around))
+    return inside and not text.startswith(("n't", "n’t"), position)
+
+
+def words_at(text: str, positions: Sequence[int]) -> list[str]:
+    """The lower-case word that holds each character position; empty outside any word."""
+    by_position = [""] * (len(text) + 1)
+    for match in _WORD.finditer(text):
+        by_position[match.start() : match.end()] = [match[0].lower()] * len(match[0])
+    return [by_position[position] for position in positions]
+
+
+def content_mask(text: str, starts: Sequence[int], stopwords: Container[str]) -> list[bool]:
+    """Which tokens are not part of a stopword; all of them if every one is."""
+    content = [word not in stopwords for word in words_at(text, starts)]
+    return content if any(content) else [True] * len(content)
+
+
+class TopicTfidf:
+    """Tf-idf where a document is the distinct texts of one topic, or a text that has no topic."""
+
+    def __init__(self, examples: Split) -> None:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        documents: defaultdict[str, set[str]] = defaultdict(set)
+        for example in examples:
+            documents[example.topic or example.text].add(example.text)
+        vectorizer = TfidfVectorizer(analyzer=lambda text: words_of(text) or [""])
+        self._matrix = vectorizer.fit_transform("\n".join(texts) for texts in documents.values())
+        self._columns = vectorizer.vocabulary_
+        self._rows = {name: row for row, name in enumerate(documents)}
+
+    def scores(self, text: str, topic: str | None, starts: Sequence[int]) -> list[float]:
+        """The score of the word at each position of a text that was among the examples."""
+        row = self._matrix[self._rows[topic or text]]
+        by_column = dict(zip(row.indices, row.data, strict=True))
+        by_column.pop(self._columns.get(""), None)  # which stands for a text with no word
+        return [by_column.get(self._columns.get(word), 0.0) for word in words_at(text, starts)]

@@ -1,0 +1,1 @@
+"""A trial's spec, and the one loop that trains it."""

@@ -1,0 +1,100 @@
+"""The loss that training descends: cross-entropy plus weighted penalties.
+
+A pass has two halves. `prepare` runs on the host, ahead of need, and makes every tensor that
+depends on which examples the batch has. `compute` runs on the device and never reads a value
+back, so the host does not wait for it and it can be recorded as a CUDA graph.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from workloads.hardware.devices import CPU
+from workloads.hardware.transfer import Staged
+from workloads.models.base import Classifier
+from workloads.penalties.base import PenaltySettings
+from workloads.text.batching import Batch, Rows
+from workloads.text.examples import Indices
+
+Losses = dict[str, Tensor]
+"""The loss, and each of its terms before weighting, as means over a batch."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    batch: Batch
+    attention_for: list[int]
+    for_model: Any
+    for_penalties: dict[str, Any]
+
+
+class Objective:
+    def __init__(
+        self,
+        model: Classifier,
+        rows: Rows,
+        penalties: Mapping[str, PenaltySettings],
+        balanced: bool = False,
+    ) -> None:
+        self.model = model
+        self.rows = rows
+        self.class_weights = _balancing(rows).to(model.device) if balanced else None
+        self.weights = {name: settings.weight for name, settings in penalties.items()}
+        self.penalties = {name: settings.build(model, rows) for name, settings in penalties.items()}
+
+    @property
+    def capturable(self) -> bool:
+        """Whether a CUDA graph of `compute` holds for all inputs of the same shapes."""
+        return self.model.capturable and all(each.capturable for each in self.penalties.values())
+
+    def prepare(self, indices: Indices, *, bucketed: bool = False) -> Staged[Inputs]:
+        """Make the inputs of one pass. If `bucketed`, their shapes are rounded up to a few."""
+        batch, penalties = self.rows.batch(indices, CPU), self.penalties
+        if bucketed:
+            batch = batch.filled(self.model.buckets_per_octave)
+        watched = sorted(
+            {i for penalty in penalties.values() for i in penalty.attention_for(batch)}
+        )
+        for_penalties = {name: penalty.prepare(batch) for name, penalty in penalties.items()}
+        inputs = Inputs(batch, watched, self.model.prepare(batch, watched), for_penalties)
+        return Staged(inputs, self.model.device)
+
+    def compute(self, inputs: Inputs) -> Losses:
+        batch = inputs.batch
+        output = self.model(batch, attention_for=inputs.attention_for, prepared=inputs.for_model)
+        cross_entropy = batch.mean(
+            F.cross_entropy(output.logits, batch.labels, self.class_weights, reduction="none")
+        )
+        terms = {
+            name: penalty.compute(batch, output, inputs.for_penalties[name])
+            for name, penalty in self.penalties.items()
+        }
+        weighted = sum(self.weights[name] * term for name, term in terms.items())
+        return {"loss": cross_entropy + weighted, "cross_entropy": cross_entropy, **terms}
+
+    def pieces(self, indices: Indices) -> list[Staged[Inputs]]:
+        """Prepare a batch in as many passes as the model's token budget calls for."""
+        return list(map(self.prepare, self.rows.pieces(indices, self.model.tokens_at_once)))
+
+    def backward(self, pieces: Sequence[Staged[Inputs]], term: str = "loss") -> Losses:
+        """Add the gradient of the batch that the pieces make up to the model's."""
+        means: defaultdict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
+        size = sum(piece.tree.batch.size for piece in pieces)
+        for piece in pieces:
+            share, losses = piece.tree.batch.size / size, self.compute(piece.send())
+            (share * losses[term]).backward()
+            for name, loss in losses.items():
+                means[name] = means[name] + share * loss.detach()
+        return dict(means)
+
+
+def _balancing(rows: Rows) -> Tensor:
+    """Class weights that give each class the same total, and the examples a mean of 1."""
+    counts = np.bincount(rows.labels, minlength=rows.classes)
+    return torch.from_numpy(len(rows) / (np.count_nonzero(counts) * counts.clip(min=1))).float()

@@ -1,0 +1,193 @@
+"""Everything that decides one trial, read from and written as flat dotted keys."""
+
+import os
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, Self, TypeGuard
+
+from workloads.datasets import DataSettings
+from workloads.datasets.files.settings import OwnFiles
+from workloads.datasets.wordlists import NAMED_STOPWORDS
+from workloads.errors import InputError, brief, unknown
+from workloads.files import absolute
+from workloads.models import MODEL_KINDS
+from workloads.models.base import ModelSettings
+from workloads.models.lstm.vectors import NAMED_VECTORS
+from workloads.penalties import PENALTIES
+from workloads.penalties.base import PenaltySettings
+from workloads.penalties.prior import PriorSettings
+from workloads.settings import Settings, refuse_unknown_keys
+from workloads.text.examples import Dataset
+from workloads.training.settings import TrainSettings
+
+VERSION = 1
+"""Raise it when the same spec and data would train another model."""
+
+_SPLIT_FILES = frozenset({"data.train", "data.dev", "data.test"})
+_PATHS = _SPLIT_FILES | {"data.file", "model.vectors", "model.encoder", "model.stopwords"}
+_NAMES = {"model.vectors": NAMED_VECTORS, "model.stopwords": NAMED_STOPWORDS}
+
+
+@dataclass(frozen=True)
+class TrialSpec:
+    data: DataSettings
+    model: ModelSettings
+    penalties: Mapping[str, PenaltySettings]
+    train: TrainSettings
+    seed: int
+    given: frozenset[str] = field(default=frozenset(), compare=False)  # the keys that were set
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        """Check the settings, and fill in the defaults of those that are not given."""
+        model = _model_kind(config)
+        _refuse_other_keys(config, model)
+        data = DataSettings.from_config("data", config)
+        given, defaults = frozenset(config), model.defaults(config, data.name)
+        config = defaults | ({} if data.name else {"train.ties": "dev_loss"}) | dict(config)
+        seed = config.get("seed", 0)
+        if type(seed) is not int or not 0 <= seed < 2**32:
+            raise InputError(f"seeds should be whole numbers from 0 to 2³² − 1, not {brief(seed)}")
+        return cls(
+            data=data,
+            model=model.from_config("model", config),
+            penalties={name: type_.from_config(name, config) for name, type_ in PENALTIES.items()},
+            train=TrainSettings.from_config("train", config),
+            seed=seed,
+            given=given,
+        )
+
+    def to_config(self) -> dict[str, Any]:
+        sections = {"data": self.data, "model": self.model, **self.penalties, "train": self.train}
+        config: dict[str, Any] = {}
+        for name, section in sections.items():
+            config |= section.to_config(name)
+        return config | {"seed": self.seed}
+
+    @property
+    def active_penalties(self) -> dict[str, PenaltySettings]:
+        overruled = self.model.overruled()
+        penalties = self.penalties.items()
+        return {name: each for name, each in penalties if each.is_active and name not in overruled}
+
+    @property
+    def trained_attribution(self) -> str | None:
+        prior = self.active_penalties.get("prior")
+        return prior.attribution if isinstance(prior, PriorSettings) else None
+
+    def penalties_in_effect(self, dataset: Dataset) -> dict[str, PenaltySettings]:
+        active = self.active_penalties.items()
+        return {name: each.in_effect(self.model, dataset) for name, each in active}
+
+    def fitted_to(self, dataset: Dataset) -> Self:
+        penalties = {name: each.fitted_to(dataset) for name, each in self.penalties.items()}
+        train = self.train.fitted_to(dataset, own_data=self.data.name is None)
+        return replace(self, penalties=penalties, train=train)
+
+    def needs_gold_classes(self, dataset: Dataset) -> bool:
+        """Whether dev lacks a class, which must then not count in the F1 that chooses an epoch."""
+        return self.data.name is None and dataset.dev.classes < len(dataset.labels)
+
+    def identity(self, dataset: Dataset) -> dict[str, Any]:
+        """What decides the trained model, beside the content of its data and pretrained files."""
+        return {
+            "version": VERSION,
+            "model": self.model.identity(dataset),
+            "train": self.fitted_to(dataset).train.identity(),
+            "seed": self.seed,
+            **({"classes": "gold"} if self.needs_gold_classes(dataset) else {}),
+            **{name: each.identity() for name, each in self.penalties_in_effect(dataset).items()},
+        }
+
+    def footprint(self) -> Hashable:
+        return self.data, self.model.kind, self.model.footprint()
+
+    def check(self, dataset: Dataset) -> None:
+        self.fitted_to(dataset).train.check(dataset)
+        if why_not_applicable := self.model.why_not_applicable(dataset):
+            raise InputError(why_not_applicable)
+        for name, penalty in self.active_penalties.items():
+            if why_not_applicable := penalty.why_not_applicable(self.model, dataset):
+                raise InputError(
+                    f"{penalty.dotted_keys(name)[0]} is above 0, but {why_not_applicable}"
+                )
+
+    def notes(self) -> Iterator[str]:
+        for name, reason in self.model.overruled().items():
+            if self.penalties[name].weight:
+                yield f"{reason}."
+
+
+def sections_of(model: type[ModelSettings]) -> dict[str, type[Settings]]:
+    return {"data": DataSettings, "model": model, **PENALTIES, "train": TrainSettings}
+
+
+def trial_keys() -> set[str]:
+    """Every setting that some kind of model has."""
+    return {key for model in MODEL_KINDS.values() for key in _keys_of(model)}
+
+
+def displaced_by(key: str) -> frozenset[str]:
+    """The settings that stop applying once `key` overrides them: data has a name or files."""
+    if key == "data.name":
+        return frozenset(OwnFiles.dotted_keys("data"))
+    if key == "data.file":
+        return _SPLIT_FILES | {"data.name"}
+    return frozenset({"data.name", "data.file"} if key in _SPLIT_FILES else ())
+
+
+def may_be_a_path(key: str, value: Any) -> TypeGuard[str]:
+    given = key in _PATHS and isinstance(value, str) and bool(value)
+    return given and value not in _NAMES.get(key, ())
+
+
+def anchored(key: str, value: Any, folder: Path) -> Any:
+    """A setting's value, made absolute if it is a path relative to `folder`."""
+    if not may_be_a_path(key, value):
+        return value
+    path = absolute(key, value, folder)
+    return path if key != "model.encoder" or os.path.isdir(path) else value  # noqa: PTH112
+
+
+def keys_of_other_kinds(config: Mapping[str, Any]) -> frozenset[str]:
+    """The settings that the config's kind of model does not have."""
+    return _foreign_to(_model_kind(config))
+
+
+def check_value(key: str, value: Any) -> None:
+    """Refuse a value that no trial could have, whatever its other settings."""
+    section, _, name = key.partition(".")
+    if key == "model.kind":
+        _model_kind({key: value})
+    kinds = (kind for kind in MODEL_KINDS.values() if key in _keys_of(kind))
+    types = {sections_of(kind).get(section) for kind in kinds}
+    objections = [each.objection(section, name, value) for each in types if each]
+    if objections and all(objections):
+        raise InputError(min(map(str, objections)))
+
+
+def _model_kind(config: Mapping[str, Any]) -> type[ModelSettings]:
+    kind = config.get("model.kind", "transformer")
+    if not isinstance(kind, str) or kind not in MODEL_KINDS:
+        raise InputError(unknown("model.kind", kind, MODEL_KINDS))
+    return MODEL_KINDS[kind]
+
+
+def _refuse_other_keys(config: Mapping[str, Any], model: type[ModelSettings]) -> None:
+    for key in sorted(config.keys() & _foreign_to(model)):
+        owner = next(name for name, each in MODEL_KINDS.items() if key in _keys_of(each))
+        kind = config.get("model.kind", "transformer")
+        raise InputError(f"{key} is a setting of the {owner}, but model.kind is {kind}")
+    refuse_unknown_keys(config, ["seed", *_keys_of(model)])
+
+
+@cache
+def _keys_of(model: type[ModelSettings]) -> list[str]:
+    return [key for name, each in sections_of(model).items() for key in each.dotted_keys(name)]
+
+
+@cache
+def _foreign_to(model: type[ModelSettings]) -> frozenset[str]:
+    return frozenset(trial_keys().difference(_keys_of(model)))

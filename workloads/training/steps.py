@@ -1,0 +1,210 @@
+"""One step of the optimiser: operation by operation, or replayed from a CUDA graph."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from workloads.errors import headline
+from workloads.hardware import cuda_graphs
+from workloads.hardware.devices import flushing_denormals, seed_generators
+from workloads.hardware.transfer import Staged
+from workloads.models.fast_paths import Results, disagreement
+from workloads.text.examples import Indices
+from workloads.training.objective import Inputs, Losses, Objective
+
+Outputs = TypeVar("Outputs")
+
+_TOO_LARGE = "does not fit in the GPU's memory"
+
+
+class Prepared(NamedTuple):
+    """The host's half of a step."""
+
+    indices: Indices
+    pieces: list[Staged[Inputs]]
+    budget: int  # the model's `tokens_at_once`, by which the pieces were cut
+
+
+class Stepper:
+    """Launches each operation from Python. This is the plain path, and the only one on a CPU."""
+
+    graphed = False  # whether any step has been replayed from a graph
+
+    def __init__(
+        self, objective: Objective, optimiser: torch.optim.Optimizer, clip_norm: float | None
+    ) -> None:
+        self.objective, self.model = objective, objective.model
+        self.optimiser, self.clip_norm = optimiser, clip_norm
+
+    def prepare(self, indices: Indices) -> Prepared:
+        return Prepared(indices, self.objective.pieces(indices), self.model.tokens_at_once)
+
+    @flushing_denormals()
+    def step(self, prepared: Prepared, seed: int, rate: float) -> Losses:
+        def backward() -> Losses:
+            fits = prepared.budget == self.model.tokens_at_once
+            pieces = prepared.pieces if fits else self._in_smaller_pieces(prepared.indices)
+            seed_generators(seed, self.model.device)
+            return self.objective.backward(pieces)
+
+        losses = self.model.within_memory(backward)
+        self.update(rate)
+        return losses
+
+    def update(self, rate: float | Tensor) -> None:
+        if self.clip_norm:
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip_norm)
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+
+    def _in_smaller_pieces(self, indices: Indices) -> list[Staged[Inputs]]:
+        """After the device has run out of memory."""
+        return self.objective.pieces(indices)
+
+
+class GraphedStepper(Stepper):
+    """Replays the forward pass, the backward pass and the update as one CUDA graph.
+
+    A graph has fixed shapes, so batches are filled up to a few token buckets, and there is a graph
+    for each. The first batch of a shape takes the plain step, which compiles its kernels and makes
+    the optimiser's state. The second is recorded.
+    """
+
+    def __init__(
+        self, objective: Objective, optimiser: torch.optim.Optimizer, clip_norm: float | None
+    ) -> None:
+        super().__init__(objective, optimiser, clip_norm)
+        self._given_up = False
+        self._rate = torch.zeros((), device=self.model.device)
+        self._recorder = cuda_graphs.Recorder()
+        self._proved: set[int] = set()
+        self._seen: set[Hashable] = set()
+        self._graphs: dict[Hashable, Graph[Losses]] = {}
+
+    def prepare(self, indices: Indices) -> Prepared:
+        budget = self.model.tokens_at_once
+        if self._given_up or self.objective.rows.lengths[indices].sum() > budget:
+            return super().prepare(indices)
+        return Prepared(indices, [self.objective.prepare(indices, bucketed=True)], budget)
+
+    def step(self, prepared: Prepared, seed: int, rate: float) -> Losses:
+        """The losses are overwritten by the next step."""
+        if not (graph := self._graph_for(prepared)):
+            return super().step(prepared, seed, rate)
+        self.graphed = True
+        self._rate.fill_(rate)
+        seed_generators(seed, self.model.device)  # a replay reads the generator's seed anew
+        return graph.replay(prepared.pieces[0])
+
+    def _graph_for(self, prepared: Prepared) -> "Graph[Losses] | None":
+        inputs = prepared.pieces[0]
+        if self._given_up or not inputs.tree.batch.fillers:
+            return None
+        # A penalty that has nothing to say of a batch sends no tensors, and is proved when it does.
+        if len(inputs.shapes) not in self._proved:
+            self._proved.add(len(inputs.shapes))
+            self._prove(prepared.indices)
+        elif inputs.shapes in self._seen and inputs.shapes not in self._graphs:
+            try:
+                with _capturable(self.optimiser):
+                    self._graphs[inputs.shapes] = Graph(self._recorder, self._whole_step, inputs)
+            except Exception as error:  # recording runs nothing, so the weights are as they were
+                self._give_up(f"failed ({headline(error)[:200]})")
+        self._seen.add(inputs.shapes)
+        return self._graphs.get(inputs.shapes)
+
+    def _in_smaller_pieces(self, indices: Indices) -> list[Staged[Inputs]]:
+        if not self._given_up:
+            self._give_up(_TOO_LARGE)  # which frees their pool
+        return super()._in_smaller_pieces(indices)
+
+    def _whole_step(self, inputs: Inputs) -> Losses:
+        losses = self.objective.compute(inputs)
+        losses["loss"].backward()
+        self.update(self._rate)
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    def _prove(self, indices: Indices) -> None:
+        """Compare a graph with the plain step, with no dropout and no update.
+
+        The graph is recorded on the batch in reverse order, so that it gives a wrong answer if it
+        has kept anything of the batch that it was recorded on.
+        """
+        objective = self.objective
+        inputs, decoy = (
+            objective.prepare(each, bucketed=True) for each in (indices, indices[::-1])
+        )
+
+        def one_pass(inputs: Inputs) -> Results:
+            losses = objective.compute(inputs)
+            losses["loss"].backward()
+            gradients = [each.grad for each in self.model.parameters() if each.grad is not None]
+            self.model.zero_grad()
+            return {"losses": [loss.detach() for loss in losses.values()], "gradients": gradients}
+
+        def replayed() -> Results:
+            on_device = decoy.send()
+            self._recorder.warm_up(lambda: one_pass(on_device))
+            return Graph(self._recorder, one_pass, decoy).replay(inputs)
+
+        with self.model.evaluating():
+            try:
+                # Other shapes would round otherwise, so only the losses come with no fillers.
+                unfilled = one_pass(objective.prepare(indices).send())["losses"]
+                expected = {**one_pass(inputs.send()), "losses": unfilled}
+            except torch.OutOfMemoryError:
+                self._give_up(_TOO_LARGE)
+                return
+            precision = self.model.path.precision
+            if reason := disagreement(replayed, expected, precision, "the plain step"):
+                self._give_up(reason)
+
+    def _give_up(self, reason: str) -> None:
+        self._given_up = True
+        self._graphs, self._recorder = {}, cuda_graphs.Recorder()
+        self.model.zero_grad()
+        self.model.fallbacks.append(
+            f"{self.model.settings.title} trains without CUDA graphs, because a graph {reason}."
+        )
+
+
+def stepper_for(
+    objective: Objective, optimiser: torch.optim.Optimizer, clip_norm: float | None = None
+) -> Stepper:
+    return (GraphedStepper if objective.capturable else Stepper)(objective, optimiser, clip_norm)
+
+
+class Graph(Generic[Outputs]):
+    """A function of a step's inputs, recorded for their shapes."""
+
+    def __init__(
+        self,
+        recorder: cuda_graphs.Recorder,
+        function: Callable[[Inputs], Outputs],
+        like: Staged[Inputs],
+    ) -> None:
+        self._buffer = like.buffer.to(like.device, copy=True)
+        inputs = like.views_of(self._buffer)
+        self._replay, self._outputs = recorder.record(lambda: function(inputs))
+
+    def replay(self, inputs: Staged[Inputs]) -> Outputs:
+        self._buffer.copy_(inputs.buffer, non_blocking=True)
+        self._replay()
+        return self._outputs
+
+
+@contextmanager
+def _capturable(optimiser: torch.optim.Optimizer) -> Iterator[None]:
+    """Fused Adam computes the same either way, but refuses to be recorded without this flag."""
+    for group in optimiser.param_groups:
+        group["capturable"] = True
+    try:
+        yield
+    finally:
+        for group in optimiser.param_groups:
+            group["capturable"] = False
