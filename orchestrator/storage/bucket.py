@@ -4,13 +4,14 @@ import errno
 import hashlib
 import io
 import shutil
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO, NamedTuple, Self
+from typing import BinaryIO, Self
 from urllib.parse import unquote
 from uuid import uuid4
 
@@ -19,18 +20,13 @@ from pyarrow import fs
 
 from orchestrator.storage import lease
 from orchestrator.storage.location import Item, Location, Result
-from orchestrator.storage.mirror import Mirror
-from orchestrator.storage.s3 import Server
+from orchestrator.storage.s3 import Entry, Server
 from workloads.errors import InputError
 from workloads.files import locked
 
 _REQUESTS_AT_ONCE = 16
 _CHUNK_BYTES = 2**23
-
-
-class Entry(NamedTuple):
-    size: int
-    modified: float  # by the server's clock
+_SECONDS_BETWEEN_SAVES = 15
 
 
 @dataclass(frozen=True)
@@ -162,13 +158,13 @@ class InBucket(Location):
     @contextmanager
     def editing(self) -> Iterator[Path]:
         with self._scratch() as path:
-            mirror = Mirror(self, path)
+            mirror = _Mirror(self, path)
             yield path
             mirror.save()
 
     @contextmanager
     def logging(self) -> Iterator[Path]:
-        with self._scratch() as path, Mirror(self, path).saving_meanwhile():
+        with self._scratch() as path, _Mirror(self, path).saving_meanwhile():
             yield path
 
     def remove_file(self) -> None:
@@ -210,6 +206,46 @@ class InBucket(Location):
     def _scratch(self) -> Iterator[Path]:
         with TemporaryDirectory(prefix="xstance-") as folder:
             yield Path(folder, self.name)
+
+
+class _Mirror:
+    """A copy on disk of a bucket's file or folder, whose changes can be uploaded."""
+
+    def __init__(self, original: InBucket, copy: Path) -> None:
+        self._original, self._copy = original, copy
+        with suppress(FileNotFoundError):
+            original.copy_to(copy)
+        self._saved = self._stamps()
+
+    def save(self) -> None:
+        for path, stamp in self._stamps().items():
+            if self._saved.get(path) != stamp:
+                (self._original / "/".join(path.relative_to(self._copy).parts)).copy_from(path)
+                self._saved[path] = stamp
+
+    @contextmanager
+    def saving_meanwhile(self) -> Iterator[None]:
+        over = threading.Event()
+
+        def keep_saving() -> None:
+            last = False
+            while not last:
+                last = over.wait(_SECONDS_BETWEEN_SAVES)
+                with suppress(OSError):
+                    self.save()
+
+        saver = threading.Thread(target=keep_saving, daemon=True)
+        saver.start()
+        try:
+            yield
+        finally:
+            over.set()
+            saver.join()
+
+    def _stamps(self) -> dict[Path, tuple[int, int]]:
+        """Hidden files are locks, or are still being written."""
+        paths = (path for path in (self._copy, *self._copy.rglob("[!.]*")) if path.is_file())
+        return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in paths}
 
 
 def _entry(found: fs.FileInfo) -> Entry:

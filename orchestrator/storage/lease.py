@@ -9,25 +9,31 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import Protocol
 from uuid import uuid4
 
-from orchestrator.storage.location import LockLostError
-
-if TYPE_CHECKING:
-    from orchestrator.storage.bucket import InBucket
+from orchestrator.storage.location import Location, LockLostError
+from orchestrator.storage.s3 import Entry
 
 LAPSE_SECONDS = 30.0
 _BEATS_IN_A_LAPSE = 6
 
 
-def is_held(folder: "InBucket") -> bool:
+class Folder(Protocol):
+    """What a lease needs of a bucket's folder."""
+
+    def entries(self) -> dict[str, Entry]: ...
+
+    def __truediv__(self, relative: str) -> Location: ...
+
+
+def is_held(folder: Folder) -> bool:
     """By this machine's clock, which is good enough for showing it."""
     return any(time.time() - each.modified < LAPSE_SECONDS for each in folder.entries().values())
 
 
 @contextmanager
-def held(folder: "InBucket") -> Iterator[Callable[[], None]]:
+def held(folder: Folder) -> Iterator[Callable[[], None]]:
     lease, released = _Lease(folder), threading.Event()
 
     def beat() -> None:
@@ -51,7 +57,7 @@ def held(folder: "InBucket") -> Iterator[Callable[[], None]]:
 
 
 class _Lease:
-    def __init__(self, folder: "InBucket") -> None:
+    def __init__(self, folder: Folder) -> None:
         self.file = folder / uuid4().hex
         self._folder = folder
         self._renewed = 0.0  # by the wall clock, which also runs while a machine is suspended

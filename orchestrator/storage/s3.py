@@ -25,6 +25,11 @@ _CREDENTIALS = (
 _REFUSALS = ("ACCESS_DENIED", "INVALID_ACCESS_KEY", "SIGNATURE_DOES_NOT_MATCH", "ExpiredToken")
 
 
+class Entry(NamedTuple):
+    size: int
+    modified: float  # by the server's clock
+
+
 class Server(NamedTuple):
     """What an address's query may say, in pyarrow's words. The environment says the rest."""
 
