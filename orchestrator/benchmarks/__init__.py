@@ -2,8 +2,7 @@
 
 from functools import partial
 
-from orchestrator.benchmarks.sweep_overhead import sweep_overhead
-from orchestrator.benchmarks.whole_sweep import whole_sweep
+from orchestrator.benchmarks.sweeps import sweep_overhead, whole_sweep
 from workloads.benchmarks import BENCHMARKS
 from workloads.benchmarks.results import Benchmark
 from workloads.datasets.store import DataStore

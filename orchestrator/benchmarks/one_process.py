@@ -1,4 +1,4 @@
-"""What a user would write with no Ray: a loop over a sweep's trials, on every core."""
+"""The baseline of `bench sweep`: a plain loop over the trials, on every core, without Ray."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What a user would write: a sweep file's trials through Tune, with its own MLflow callback."""
+"""The baseline of `bench sweep-overhead`: the trials through plain Tune and its MLflow callback."""
 
 import json
 import sys

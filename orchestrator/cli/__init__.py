@@ -2,27 +2,23 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from orchestrator import __version__
 from orchestrator.cli import (
-    analyze,
-    answers,
-    bench,
     crowd,
     data,
-    doctor,
-    gc,
-    inspect,
     jobs,
     models,
+    prepare,
+    results,
     study,
-    submit,
-    suggest,
     sweep,
-    ui,
+    tracking,
+    workspace,
 )
 from orchestrator.cli.terminal import exit_codes
 from orchestrator.process import collect_garbage_rarely
@@ -34,43 +30,35 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("sweep")(exit_codes(sweep.sweep))
-app.command("submit")(exit_codes(submit.submit))
-app.command("suggest")(exit_codes(suggest.suggest))
-app.command("analyze")(exit_codes(analyze.analyze))
-app.command("compare")(exit_codes(answers.compare))
-app.command("report")(exit_codes(answers.report))
-app.command("explain")(exit_codes(models.explain))
-app.command("export")(exit_codes(models.export))
-app.command("list")(exit_codes(inspect.list_sweeps))
-app.command("schema")(exit_codes(inspect.schema))
-app.command("status")(exit_codes(inspect.status))
-app.command("ui")(exit_codes(ui.ui))
-app.command("sync")(exit_codes(gc.sync))
-app.command("gc")(exit_codes(gc.gc))
-app.command("doctor")(exit_codes(doctor.doctor))
-app.command("bench")(exit_codes(bench.bench))
 
-data_app = typer.Typer(
-    help="Check data, get data sets, and collect rationales.", no_args_is_help=True
+
+def _add(group: typer.Typer, *commands: Callable[..., None]) -> typer.Typer:
+    """Name each command after its function, less the underscore of `list_` or `import_`."""
+    for command in commands:
+        group.command(command.__name__.removesuffix("_"))(exit_codes(command))
+    return group
+
+
+def _add_group(name: str, description: str, *commands: Callable[..., None]) -> None:
+    app.add_typer(_add(typer.Typer(help=description, no_args_is_help=True), *commands), name=name)
+
+
+_add(app, sweep.sweep, jobs.submit, prepare.suggest, sweep.analyze)
+_add(app, results.compare, results.report, models.explain, models.export)
+_add(app, prepare.list_, prepare.schema, workspace.status, tracking.ui, tracking.sync)
+_add(app, workspace.gc, prepare.doctor, prepare.bench)
+_add_group(
+    "data",
+    "Check data, get data sets, and collect rationales.",
+    data.check,
+    data.fetch,
+    crowd.collect,
+    crowd.oracle,
 )
-data_app.command("check")(exit_codes(data.check))
-data_app.command("fetch")(exit_codes(data.fetch))
-data_app.command("collect")(exit_codes(crowd.collect))
-data_app.command("oracle")(exit_codes(crowd.oracle))
-app.add_typer(data_app, name="data")
-
-study_app = typer.Typer(help="Have people rate models' explanations.", no_args_is_help=True)
-study_app.command("export")(exit_codes(study.export))
-study_app.command("import")(exit_codes(study.import_ratings))
-study_app.command("show")(exit_codes(study.show))
-app.add_typer(study_app, name="study")
-
-jobs_app = typer.Typer(help="Follow and stop submitted sweeps.", no_args_is_help=True)
-jobs_app.command("status")(exit_codes(jobs.status))
-jobs_app.command("logs")(exit_codes(jobs.logs))
-jobs_app.command("stop")(exit_codes(jobs.stop))
-app.add_typer(jobs_app, name="jobs")
+_add_group(
+    "study", "Have people rate models' explanations.", study.export, study.import_, study.show
+)
+_add_group("jobs", "Follow and stop submitted sweeps.", jobs.status, jobs.logs, jobs.stop)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,34 +1,29 @@
-"""`xstance data collect` and `xstance data oracle`."""
+"""`xstance data collect` and `xstance data oracle`: collect rationales from crowd workers."""
 
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from orchestrator.cli.options import (
-    DEFAULT_DATA_DIR,
-    DataArgument,
-    DataDirOption,
-    JsonOption,
-    OverridesOption,
-    OverwriteOption,
-    ProfileOption,
-    SeedOption,
-)
-from orchestrator.cli.terminal import print_json, refuse_to_overwrite, stderr, stdout, warn
+from orchestrator.cli import options
+from orchestrator.cli.options import DEFAULT_DATA_DIR
+from orchestrator.cli.terminal import data_store, print_json, stderr, stdout, warn
 from workloads.errors import InputError
 
-if TYPE_CHECKING:
-    from orchestrator.humans.crowd import WholeData
-    from workloads.datasets.files.records import Remarks
+_OUTCOME = """\
+Judgements  {judgements:,}, of which {dropped:,} are dropped for their labels
+Workers     {workers:,} named, {weights}; see {files[workers]}
+Examples    {examples:,}: {with_gold:,} have a gold label, and any others take the commonest
+Disputed    {disputed:,}; see {files[disputed]}
+Wrote {rows:,} rows to {files[data]}, and {annotated:,} oracles. A sweep reads it as data.file."""
 
 
 def collect(
-    name: DataArgument,
+    name: options.Data,
     out: Annotated[Path, typer.Option(help="A folder for tasks.json and config.xml.")],
     size: Annotated[int, typer.Option(min=1, help="How many examples.")] = 700,
-    seed: SeedOption = 0,
+    seed: options.Seed = 0,
     split: Literal["train", "dev", "test"] = "train",
     labels: Annotated[
         list[str] | None, typer.Option("--label", help="Offer this beside the data's own labels.")
@@ -36,18 +31,19 @@ def collect(
     skipped: Annotated[
         list[str] | None, typer.Option("--skip-label", help="Neither sample nor offer this label.")
     ] = None,
-    overwrite: OverwriteOption = False,
-    profile: ProfileOption = None,
-    overrides: OverridesOption = None,
-    data_dir: DataDirOption = DEFAULT_DATA_DIR,
+    overwrite: options.Overwrite = False,
+    profile: options.Profile = None,
+    overrides: options.Overrides = None,
+    data_dir: options.DataDir = DEFAULT_DATA_DIR,
 ) -> None:
     """Write a sample of the data as Label Studio tasks, for workers to label and highlight."""
     from orchestrator.humans import crowd
     from workloads.datasets.files.records import Remarks
 
-    refuse_to_overwrite([] if overwrite else [out / "tasks.json", out / "config.xml"])
+    options.refuse_to_overwrite([] if overwrite else [out / "tasks.json", out / "config.xml"])
     remarks = Remarks()
-    data = _whole(name, profile, overrides or [], data_dir, remarks)
+    with data_store(data_dir) as store:
+        data = crowd.WholeData.named(name, profile, overrides or [], store, remarks)
     count = crowd.collect(data, split, size, seed, labels or [], skipped or [], out)
     warn([*remarks, *[f"Only {count:,} distinct examples can be sampled."] * (count < size)])
     stdout().print(
@@ -79,10 +75,10 @@ def oracle(
         list[str] | None,
         typer.Option("--into-set", metavar="KEY=VALUE", help="The same, for the data of --into."),
     ] = None,
-    profile: ProfileOption = None,
-    overwrite: OverwriteOption = False,
-    as_json: JsonOption = False,
-    data_dir: DataDirOption = DEFAULT_DATA_DIR,
+    profile: options.Profile = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+    data_dir: options.DataDir = DEFAULT_DATA_DIR,
 ) -> None:
     """Combine workers' labels and highlights into a data file with oracle scores."""
     from orchestrator.cli.display.data_report import columns_read
@@ -92,19 +88,27 @@ def oracle(
     from workloads.humans.judgements import JudgementFile
     from workloads.humans.oracle import Oracle, gathered
 
-    if out.suffix.lower() != ".jsonl" or out.resolve() in (
-        file.resolve(),
-        Path(into or "").resolve(),
-    ):
+    inputs = file.resolve(), Path(into or "").resolve()
+    if out.suffix.lower() != ".jsonl" or out.resolve() in inputs:
         raise InputError(f"--out {out} should name a .jsonl file that is not one of those read")
     files, remarks = crowd.oracle_files(out), Remarks()
-    refuse_to_overwrite([] if overwrite else files.values())
+    options.refuse_to_overwrite([] if overwrite else files.values())
     given = {"worker": worker, "choice": choice, "gold": gold, "positions": positions}
     named = {role: name for role, name in given.items() if name}
     source = JudgementFile(file, file_settings(file, overrides or []), named, remarks)
     if not into and (into_overrides or profile):
         raise InputError("--into-set and --profile are for the data that --into names")
-    data = _destination(into, profile, into_overrides or [], data_dir, remarks) if into else None
+    data = None
+    if into:
+        try:
+            with data_store(data_dir) as store:
+                data = crowd.WholeData.named(into, profile, into_overrides or [], store, remarks)
+        except InputError as error:
+            advice = "The data of --into takes its settings from --into-set."
+            raise InputError(f"{error}\n{advice}") from None
+        if not data.labels:
+            advice = "if it has any, give --into-set data.columns.label=NAME"
+            remarks.add(into, f"no label was found; {advice}")
     with stderr().status("Combining the judgements…"):
         judgements = data.matched(source, remarks) if data else source
         made = Oracle.of(gathered(judgements, data.labels if data else (), remarks), remarks)
@@ -123,51 +127,10 @@ def oracle(
     quality = fmean(qualities) if qualities else None
     if as_json:
         paths = {name: str(path) for name, path in files.items()}
-        print_json(
-            facts
-            | {
-                "quality": quality,
-                "columns": source.columns,
-                "files": paths,
-                "warnings": [*remarks],
-            }
-        )
+        document = facts | {"quality": quality, "columns": source.columns, "files": paths}
+        print_json(document | {"warnings": [*remarks]})
         return
     weights = "so all weigh the same" if quality is None else f"of mean quality {quality:.2f}"
     stdout().print(columns_read(source.columns))
     stdout().print(_OUTCOME.format(**facts, weights=weights, files=files))
     warn(remarks)
-
-
-_OUTCOME = """\
-Judgements  {judgements:,}, of which {dropped:,} are dropped for their labels
-Workers     {workers:,} named, {weights}; see {files[workers]}
-Examples    {examples:,}: {with_gold:,} have a gold label, and any others take the commonest
-Disputed    {disputed:,}; see {files[disputed]}
-Wrote {rows:,} rows to {files[data]}, and {annotated:,} oracles. A sweep reads it as data.file."""
-
-
-def _destination(
-    name: str, profile: str | None, sets: list[str], data_dir: Path, remarks: "Remarks"
-) -> "WholeData":
-    try:
-        data = _whole(name, profile, sets, data_dir, remarks)
-    except InputError as error:
-        raise InputError(
-            f"{error}\nThe data of --into takes its settings from --into-set."
-        ) from None
-    if not data.labels:
-        remarks.add(
-            name, "no label was found; if it has any, give --into-set data.columns.label=NAME"
-        )
-    return data
-
-
-def _whole(
-    name: str, profile: str | None, sets: list[str], data_dir: Path, remarks: "Remarks"
-) -> "WholeData":
-    from orchestrator.cli.downloads import data_store
-    from orchestrator.humans.crowd import WholeData
-
-    with data_store(data_dir) as store:
-        return WholeData.named(name, profile, sets, store, remarks)

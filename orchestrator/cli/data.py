@@ -1,4 +1,4 @@
-"""`xstance data`."""
+"""`xstance data check` and `xstance data fetch`: inspect data, and download it."""
 
 from collections import defaultdict
 from itertools import filterfalse
@@ -7,34 +7,26 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import completion
-from orchestrator.cli.options import (
-    DEFAULT_DATA_DIR,
-    DataArgument,
-    DataDirOption,
-    JsonOption,
-    OverridesOption,
-    ProfileOption,
-)
-from orchestrator.cli.terminal import print_json, stdout
+from orchestrator.cli import options
+from orchestrator.cli.options import DEFAULT_DATA_DIR
+from orchestrator.cli.terminal import data_store, download_bars, print_json, stdout
 from workloads.errors import InputError, NotAtHandError, unknown
 from workloads.files import is_address
 
 
 def check(
-    name: DataArgument,
-    profile: ProfileOption = None,
-    overrides: OverridesOption = None,
+    name: options.Data,
+    profile: options.Profile = None,
+    overrides: options.Overrides = None,
     lexicon: Annotated[
         Path | None, typer.Option(help="Sentiment words, to count among the marked ones.")
     ] = None,
     stopwords: Annotated[Path | None, typer.Option(help="To count, if not English ones.")] = None,
-    as_json: JsonOption = False,
-    data_dir: DataDirOption = DEFAULT_DATA_DIR,
+    as_json: options.Json = False,
+    data_dir: options.DataDir = DEFAULT_DATA_DIR,
 ) -> None:
     """Show what is in the data, and what is wrong with it. Nothing is trained or written."""
     from orchestrator.cli.display.data_report import describe
-    from orchestrator.cli.downloads import data_store
     from orchestrator.planning import data_check
     from workloads.datasets.report import WordLists
     from workloads.datasets.wordlists import read_lexicon, read_stopwords
@@ -43,12 +35,12 @@ def check(
         read_stopwords(stopwords) if stopwords else None, read_lexicon(lexicon) if lexicon else {}
     )
     with data_store(data_dir) as store:
-        data_reports = data_check.check(name, profile, overrides or [], store, lists)
+        reports = data_check.check(name, profile, overrides or [], store, lists)
     if as_json:
-        print_json(data_check.document(data_reports))
+        print_json(data_check.document(reports))
         return
-    for data_report in data_reports:
-        for part in describe(data_report):
+    for report in reports:
+        for part in describe(report):
             stdout().print(part)
 
 
@@ -60,12 +52,13 @@ def fetch(
     sweep: Annotated[
         str | None,
         typer.Option(
-            help="All that this sweep needs, its encoders too.", autocompletion=completion.sweeps
+            help="All that this sweep needs, its encoders too.",
+            autocompletion=options.complete_sweeps,
         ),
     ] = None,
-    profile: ProfileOption = None,
-    overrides: OverridesOption = None,
-    data_dir: DataDirOption = DEFAULT_DATA_DIR,
+    profile: options.Profile = None,
+    overrides: options.Overrides = None,
+    data_dir: options.DataDir = DEFAULT_DATA_DIR,
 ) -> None:
     """Download and verify what is missing, so that sweeps then need no internet."""
     from workloads.datasets import DATASETS
@@ -84,7 +77,7 @@ def fetch(
     for name in names:
         try:
             _fetch(name, data_dir.expanduser())
-        except NotAtHandError as error:  # the others may still be had
+        except NotAtHandError as error:  # still fetch the others
             missing.append(str(error))
     for name in filterfalse(is_address, needed["model.encoder"]):
         try:
@@ -97,7 +90,7 @@ def fetch(
 
 
 def _fetch(name: str, data_dir: Path) -> None:
-    from orchestrator.cli.downloads import download_bars
+    """Download a data set or word vectors, and read them once to check them."""
     from workloads.datasets import DATASETS, DataSettings
     from workloads.datasets.store import DataStore
     from workloads.models.lstm.vectors import NAMED_VECTORS, locate_vectors, read_vectors
@@ -118,6 +111,7 @@ def _fetch(name: str, data_dir: Path) -> None:
 
 
 def _named_in(sweep: str, profile: str | None, overrides: list[str]) -> dict[str, list[str]]:
+    """Return, by setting, the data sets, vectors and encoders that a sweep names."""
     from orchestrator.sweeps import load_sweep
 
     chosen = load_sweep(sweep, profile, overrides)

@@ -1,23 +1,77 @@
-"""`xstance jobs`."""
+"""`xstance submit` and `xstance jobs`: run a sweep as a Ray job, follow it, and stop it."""
 
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from orchestrator.cli.options import DashboardOption, JsonOption
-from orchestrator.cli.terminal import print_json, stderr, stdout
-from orchestrator.conventions import FAILED
+from orchestrator.cli import options
+from orchestrator.cli.terminal import (
+    fail,
+    print_json,
+    stderr,
+    stdout,
+)
+from orchestrator.conventions import DEFAULT_WORKSPACE
 
 if TYPE_CHECKING:
     from orchestrator.engine.jobs_api import Jobs, Submitted
 
-JobArgument = Annotated[str | None, typer.Argument(metavar="[JOB]", help="Default: the latest.")]
+
+def submit(
+    name: options.Sweep,
+    address: options.Dashboard,
+    profile: options.Profile = None,
+    overrides: options.Overrides = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", "--no-wait", "-d", help="Return once the job is submitted.")
+    ] = False,
+    as_json: options.Json = False,
+    root: options.Workspace = DEFAULT_WORKSPACE,
+    data_dir: Annotated[
+        str | None, typer.Option(help="The data sets' folder on the head. Default: its own.")
+    ] = None,
+    tracking_uri: Annotated[
+        str | None, typer.Option(help="An MLflow server, as the head reaches it. Default: its own.")
+    ] = None,
+) -> None:
+    """Run a sweep on a cluster, through Ray's Jobs API, and exit as it does."""
+    console = stderr()
+    with console.status("Submitting…"), TemporaryDirectory(prefix="xstance-") as folder:
+        from orchestrator.engine import submission
+        from orchestrator.engine.jobs_api import Jobs
+        from orchestrator.sweeps import load_sweep
+
+        workspace = submission.lasting_workspace(root)
+        submission.refuse_credentials(tracking_uri)
+        sweep = load_sweep(name, profile, overrides or [])
+        jobs, package = Jobs(address), submission.Parcel(Path(folder), sweep, workspace)
+        given = {"--data-dir": data_dir, "--tracking-uri": tracking_uri}
+        command = package.pack(name, [f"{option}={v}" for option, v in given.items() if v])
+        for note in package.notes:
+            console.print(note)
+        if "MLFLOW_TRACKING_URI" in os.environ and not tracking_uri:
+            console.print("The job uses the head's MLFLOW_TRACKING_URI, not this machine's.")
+        package.upload_large_files()
+        title = f"{sweep.name} ({profile})" if profile else sweep.name
+        job = package.job_name()
+        jobs.submit(job, command, package.runtime_env(), sweep=title, workspace=workspace.address)
+
+    console.print(f"Submitted {job}.")
+    if not detach:
+        _follow(jobs, jobs.find(job), as_json=as_json)
+        return
+    console.print(f"To follow it: xstance jobs logs {job} --follow --address {jobs.shown}")
+    if as_json:
+        print_json(_document(jobs.find(job)))
 
 
 def status(
-    address: DashboardOption,
+    address: options.Dashboard,
     name: Annotated[str | None, typer.Argument(metavar="[JOB]", help="Default: all.")] = None,
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """Show the sweeps that were submitted to a cluster, and how each stands."""
     from orchestrator.cli.display.summaries import new_table
@@ -25,7 +79,7 @@ def status(
 
     jobs = [Jobs(address).find(name)] if name else Jobs(address).all()
     if as_json:
-        print_json({"jobs": list(map(describe, jobs))})
+        print_json({"jobs": list(map(_document, jobs))})
         return
     table = new_table("job", "sweep", "status", "started", "workspace")
     for job in jobs:
@@ -36,8 +90,10 @@ def status(
 
 
 def logs(
-    address: DashboardOption,
-    name: JobArgument = None,
+    address: options.Dashboard,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[JOB]", help="Default: the latest.")
+    ] = None,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on until it ends, and exit as it does.")
     ] = False,
@@ -47,12 +103,12 @@ def logs(
 
     jobs = Jobs(address)
     if follow:
-        follow_to_the_end(jobs, jobs.find(name), as_json=False)
+        _follow(jobs, jobs.find(name), as_json=False)
     else:
         stdout().print(jobs.log(jobs.find(name)), end="")
 
 
-def stop(address: DashboardOption, name: Annotated[str, typer.Argument(metavar="JOB")]) -> None:
+def stop(address: options.Dashboard, name: Annotated[str, typer.Argument(metavar="JOB")]) -> None:
     """Stop a job, and wait until it has. Submitting it again goes on from where it was saved."""
     from orchestrator.engine.jobs_api import Jobs
 
@@ -65,7 +121,8 @@ def stop(address: DashboardOption, name: Annotated[str, typer.Argument(metavar="
     stdout().print(f"{job.id} has {job.status}.")
 
 
-def follow_to_the_end(jobs: "Jobs", job: "Submitted", *, as_json: bool) -> None:
+def _follow(jobs: "Jobs", job: "Submitted", *, as_json: bool) -> None:
+    """Print the job's log until it ends, then exit with its status."""
     from orchestrator.engine.jobs_api import UnreachableError
 
     console = stderr() if as_json else stdout()
@@ -77,18 +134,15 @@ def follow_to_the_end(jobs: "Jobs", job: "Submitted", *, as_json: bool) -> None:
         )
         raise
     except UnreachableError as error:
-        advice = (
-            "If the head was lost, submit again: the sweep goes on from where it was last saved"
-        )
-        stderr().print(f"Error: {error}. {advice}.", style="red")
-        raise typer.Exit(FAILED) from None
+        advice = "submit again: the sweep goes on from where it was last saved"
+        fail(f"{error}. If the head was lost, {advice}.")
     if job.error:
         stderr().print(f"Error: Ray could not run the job to its end: {job.error}", style="red")
     if as_json:
-        print_json(describe(job))
+        print_json(_document(job))
     if job.exit_status:
         raise typer.Exit(job.exit_status)
 
 
-def describe(job: "Submitted") -> dict[str, Any]:
+def _document(job: "Submitted") -> dict[str, Any]:
     return job._asdict() | {"started": job.started.isoformat(timespec="seconds")}

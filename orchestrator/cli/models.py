@@ -1,24 +1,18 @@
-"""`xstance explain` and `xstance export`."""
+"""`xstance explain` and `xstance export`: use a trained model."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import JsonOption, OverwriteOption, TrustOption, WorkspaceOption
-from orchestrator.cli.terminal import (
-    check_page_path,
-    print_json,
-    refuse_to_overwrite,
-    stderr,
-    stdout,
-    warn,
-)
+from orchestrator.cli import options
+from orchestrator.cli.terminal import print_json, stderr, stdout, warn
 from orchestrator.conventions import DEFAULT_WORKSPACE
 from workloads.errors import InputError
 
 if TYPE_CHECKING:
     from workloads.text.examples import Split
+
 
 TrialArgument = Annotated[
     str, typer.Argument(metavar="TRIAL", help="A key, its first characters, or an exported folder.")
@@ -36,16 +30,16 @@ def explain(
     ] = None,
     method: Annotated[str, typer.Option(help="Such as maw, gi, ig or occlusion.")] = "maw",
     html: Annotated[Path | None, typer.Option(help="Write a page, and print no text.")] = None,
-    overwrite: OverwriteOption = False,
-    as_json: JsonOption = False,
-    trust_remote_code: TrustOption = False,
-    root: WorkspaceOption = DEFAULT_WORKSPACE,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+    trust_remote_code: options.TrustRemoteCode = False,
+    root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
     """Show a trained model's label, its probabilities and the words that it rests on."""
     if (text is None) == (file is None) or (overrides and not file):
         raise InputError("give either --text, or --file with any --set")
     if html:
-        check_page_path("--html", html)
+        options.check_page_path("--html", html)
     examples = _examples(text, topic, file, overrides or [])
     with stderr().status("Loading the model…"):
         from orchestrator.reporting import explanations as shown
@@ -55,7 +49,7 @@ def explain(
         chosen = method_named(method)
         trained = Trained.find(trial, root, trust_remote_code=trust_remote_code)
     if html and not (overwrite or shown.is_page_of(html, trained.name)):
-        refuse_to_overwrite([html], "--html")
+        options.refuse_to_overwrite([html], "--html")
     if examples.paired and not trained.model.paired:
         stderr().print("The model was trained without topics, so it reads none.", style="yellow")
     found = trained.explain(examples, chosen)
@@ -77,8 +71,8 @@ def explain(
 def export(
     trial: TrialArgument,
     out: Annotated[Path, typer.Option(help="A folder that is new or empty.")],
-    trust_remote_code: TrustOption = False,
-    root: WorkspaceOption = DEFAULT_WORKSPACE,
+    trust_remote_code: options.TrustRemoteCode = False,
+    root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
     """Save a trial's model as a folder that needs no workspace, and that MLflow loads too."""
     if out.exists() and not (out.is_dir() and next(out.iterdir(), None) is None):
@@ -93,6 +87,7 @@ def export(
 
 
 def _examples(text: str | None, topic: str | None, file: Path | None, sets: list[str]) -> "Split":
+    """Return the examples to explain. A given topic replaces those in the file."""
     from orchestrator.planning.data_check import file_settings
     from workloads.datasets.files.records import Remarks
     from workloads.datasets.files.table import Table, unlabelled

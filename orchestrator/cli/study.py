@@ -1,4 +1,4 @@
-"""`xstance study`."""
+"""`xstance study`: export a rating study, import the raters' files, and show the results."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,29 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from orchestrator.cli.gc import update_mlflow
-from orchestrator.cli.options import (
-    JsonOption,
-    OverwriteOption,
-    SeedOption,
-    TrackingUriOption,
-    TrustOption,
-    WorkspaceOption,
-)
-from orchestrator.cli.terminal import (
-    check_page_path,
-    print_json,
-    refuse_to_overwrite,
-    stderr,
-    stdout,
-    warn,
-)
+from orchestrator.cli import options
+from orchestrator.cli.terminal import print_json, stderr, stdout, warn
+from orchestrator.cli.tracking import update_mlflow
 from orchestrator.conventions import DEFAULT_WORKSPACE
 from workloads.errors import InputError, unknown
 from workloads.humans.questions import FORMS, Kind
 
 if TYPE_CHECKING:
     from orchestrator.workspace.studies import RatedStudy
+
 
 MOST_EXAMPLES = 1000
 
@@ -43,17 +30,17 @@ def export(
         int | None,
         typer.Option(min=1, max=MOST_EXAMPLES, help="Examples a model. Default: 40; 50 errors."),
     ] = None,
-    seed: SeedOption = 0,
+    seed: options.Seed = 0,
     method: Annotated[str, typer.Option(help="That shades the words.")] = "maw",
-    overwrite: OverwriteOption = False,
-    trust_remote_code: TrustOption = False,
-    root: WorkspaceOption = DEFAULT_WORKSPACE,
+    overwrite: options.Overwrite = False,
+    trust_remote_code: options.TrustRemoteCode = False,
+    root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
     """Write a blinded page on which people rate explanations, offline."""
     if len(trials) > 2:
         raise InputError("a study is of two trials at most")
-    check_page_path("--out", out)
-    refuse_to_overwrite([] if overwrite else [out])
+    options.check_page_path("--out", out)
+    options.refuse_to_overwrite([] if overwrite else [out])
     with stderr().status("Explaining the examples…"):
         from orchestrator.humans import rating_page
         from orchestrator.workspace import Workspace, studies
@@ -77,15 +64,15 @@ def export(
     )
 
 
-def import_ratings(
+def import_(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="As the page saved them.")],
     raters: Annotated[
         Literal["same", "different"] | None,
         typer.Option(help="Of files that could be from one rater or from two."),
     ] = None,
-    as_json: JsonOption = False,
-    root: WorkspaceOption = DEFAULT_WORKSPACE,
-    tracking_uri: TrackingUriOption = None,
+    as_json: options.Json = False,
+    root: options.Workspace = DEFAULT_WORKSPACE,
+    tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Add raters' files to their studies, and the results to reports and MLflow."""
     from orchestrator.humans.ratings import receive
@@ -97,14 +84,14 @@ def import_ratings(
     workspace.create()
     rated, warnings = receive(workspace, files, raters)
     warn(warnings)
-    _print(rated, as_json=as_json)
+    _print_results(rated, as_json=as_json)
     update_mlflow(workspace, tracking_uri)
 
 
 def show(
     study: Annotated[str | None, typer.Argument(help="Its id. Default: all.")] = None,
-    as_json: JsonOption = False,
-    root: WorkspaceOption = DEFAULT_WORKSPACE,
+    as_json: options.Json = False,
+    root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
     """Show what the ratings so far come to."""
     from orchestrator.workspace import Workspace, studies
@@ -114,10 +101,12 @@ def show(
         raise InputError(f"no study has been exported from the workspace {workspace.root}")
     if study and study not in ids:
         raise InputError(unknown("study", study, ids))
-    _print([studies.read(workspace, id_) for id_ in ([study] if study else ids)], as_json=as_json)
+    _print_results(
+        [studies.read(workspace, id_) for id_ in ([study] if study else ids)], as_json=as_json
+    )
 
 
-def _print(studies: Sequence["RatedStudy"], *, as_json: bool) -> None:
+def _print_results(studies: Sequence["RatedStudy"], *, as_json: bool) -> None:
     from orchestrator.cli.display import summaries
     from orchestrator.comparison.ratings import Results
     from orchestrator.reporting import ratings

@@ -1,4 +1,4 @@
-"""`xstance sweep`."""
+"""`xstance sweep` and `xstance analyze`: plan the missing work, run it, and show the results."""
 
 import shlex
 import sys
@@ -7,20 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import (
-    DEFAULT_DATA_DIR,
-    AddressOption,
-    DataDirOption,
-    DryRunOption,
-    JsonOption,
-    OverridesOption,
-    ProfileOption,
-    SweepArgument,
-    TrackingUriOption,
-    WorkspaceOption,
-)
-from orchestrator.cli.terminal import print_json, stderr, stdout
+from orchestrator.cli import options
+from orchestrator.cli.options import DEFAULT_DATA_DIR
+from orchestrator.cli.terminal import data_store, print_json, stderr, stdout
 from orchestrator.conventions import DEFAULT_WORKSPACE, FAILED
+from workloads.errors import InputError
 
 if TYPE_CHECKING:
     from orchestrator.planning.estimate import Estimate
@@ -30,24 +21,23 @@ if TYPE_CHECKING:
 
 
 def sweep(
-    name: SweepArgument,
-    profile: ProfileOption = None,
-    overrides: OverridesOption = None,
-    address: AddressOption = None,
-    dry_run: DryRunOption = False,
+    name: options.Sweep,
+    profile: options.Profile = None,
+    overrides: options.Overrides = None,
+    address: options.Address = None,
+    dry_run: options.DryRun = False,
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Start a very long CPU sweep without asking.")
     ] = False,
-    as_json: JsonOption = False,
-    root: WorkspaceOption = DEFAULT_WORKSPACE,
-    data_dir: DataDirOption = DEFAULT_DATA_DIR,
-    tracking_uri: TrackingUriOption = None,
+    as_json: options.Json = False,
+    root: options.Workspace = DEFAULT_WORKSPACE,
+    data_dir: options.DataDir = DEFAULT_DATA_DIR,
+    tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Train and analyse whichever of a sweep's trials the workspace still lacks."""
     console = stderr()
     with console.status("Planning…"):
         from orchestrator.cli.display import plans
-        from orchestrator.cli.downloads import data_store
         from orchestrator.engine.joining import check_before_planning
         from orchestrator.planning.plan import Planner
         from orchestrator.running.driver import Runner
@@ -82,11 +72,71 @@ def sweep(
                 raise typer.Abort
             workspace.create()
             patiently(workspace, chosen.resources.storage_wait_seconds, cache.flush)
-            carry_out(runner, estimate)
-    conclude(runner.plan, workspace, dry_run=dry_run, as_json=as_json)
+            _run(runner, estimate)
+    _conclude(runner.plan, workspace, dry_run=dry_run, as_json=as_json)
 
 
-def carry_out(runner: "Runner", estimate: "Estimate") -> None:
+def analyze(
+    name: options.RecordedSweep,
+    analyses: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ANALYSIS]...", help="Or 'all'. Default: the sweep's own."),
+    ] = None,
+    profile: options.RecordedProfile = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="A setting of an analysis, an extra test set or a resource.",
+        ),
+    ] = None,
+    address: options.Address = None,
+    dry_run: options.DryRun = False,
+    as_json: options.Json = False,
+    trust_remote_code: options.TrustRemoteCode = False,
+    root: options.Workspace = DEFAULT_WORKSPACE,
+    data_dir: options.DataDir = DEFAULT_DATA_DIR,
+    tracking_uri: options.TrackingUri = None,
+) -> None:
+    """Run analyses or extra test sets on a sweep's trained trials. Nothing is trained."""
+    console = stderr()
+    with console.status("Planning…"):
+        from orchestrator.cli.display import plans
+        from orchestrator.engine.joining import check_before_planning
+        from orchestrator.planning.reanalysis import plan_analyses, remember_added
+        from orchestrator.running.driver import Runner
+        from orchestrator.sweeps.recorded import recorded_sweep
+        from orchestrator.tracking.address import check_tracking_uri
+        from orchestrator.workspace import Workspace
+        from workloads.cache import Cache
+        from workloads.models import UNTRUSTED
+
+        workspace, address = Workspace.open(root), None if dry_run else address
+        check_before_planning(address, workspace.root)
+        check_tracking_uri(tracking_uri)
+        run = workspace.latest_run(name, profile)
+        sweep = recorded_sweep(name, run, analyses or [], overrides or [])
+        if not trust_remote_code and any(spec.model.runs_remote_code for spec in sweep.specs):
+            raise InputError(UNTRUSTED)  # the workspace may come from somebody else
+    cache = Cache(workspace.cache_folder, defer=dry_run)
+    with (
+        console.status("Reading the data…"),
+        data_store(data_dir, download=not dry_run, cache=cache) as store,
+    ):
+        plan, left_out = plan_analyses(sweep, run, workspace, store)
+
+    with Runner(plan, workspace, console, address, tracking_uri) as runner:
+        estimate = runner.estimate()
+        for line in plans.describe_analyses(plan, estimate, left_out):
+            console.print(line)
+        if not dry_run:
+            remember_added(plan, workspace)
+            _run(runner, estimate)
+    _conclude(runner.plan, workspace, dry_run=dry_run, as_json=as_json)
+
+
+def _run(runner: "Runner", estimate: "Estimate") -> None:
     from orchestrator.cli.display.progress import Progress
 
     try:
@@ -96,16 +146,15 @@ def carry_out(runner: "Runner", estimate: "Estimate") -> None:
         raise
 
 
-def conclude(plan: "Plan", workspace: "Workspace", *, dry_run: bool, as_json: bool) -> None:
+def _conclude(plan: "Plan", workspace: "Workspace", *, dry_run: bool, as_json: bool) -> None:
     """Show the results, and exit with 1 if any of the plan's work is still not done."""
-    from orchestrator.cli import closing
-    from orchestrator.cli.display import summaries
+    from orchestrator.cli.display import closing, summaries
     from orchestrator.comparison.summary import Summary
 
     summary = Summary.read(workspace, plan.run)
     if not dry_run:
         output = stderr() if as_json else stdout()
-        for part in [*summaries.report(summary), *closing.words(workspace, summary)]:
+        for part in [*summaries.report(summary), *closing.describe(workspace, summary)]:
             output.print(part)
     if as_json:
         print_json(summary.document())
@@ -115,7 +164,7 @@ def conclude(plan: "Plan", workspace: "Workspace", *, dry_run: bool, as_json: bo
 
 
 def _declined() -> bool:
-    """Only a person at a terminal is asked: a script has already decided."""
+    """Ask whether to start, if a person is at the terminal. A script is never asked."""
     if not (sys.stdin.isatty() and stderr().is_terminal):
         return False
     return stderr().input("Start anyway? [y/N] ", markup=False).strip().lower() not in ("y", "yes")

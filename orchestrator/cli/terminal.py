@@ -1,21 +1,27 @@
-"""What every command shares at the terminal: consoles, JSON output and exit statuses."""
+"""What every command shares: consoles, JSON output, exit statuses and download progress bars."""
 
 import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache, wraps
 from pathlib import Path
 from types import FrameType
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 import typer
 from rich.console import Console
 
 from orchestrator.conventions import BAD_INPUT, FAILED
-from orchestrator.storage import BucketError
+from orchestrator.storage import BucketError, copy_of
 from workloads.errors import InputError, StorageError
+
+if TYPE_CHECKING:
+    from workloads.cache import Cache
+    from workloads.datasets.download import Observer
+    from workloads.datasets.store import DataStore
 
 _WIDTH_IN_A_PIPE = 160
 
@@ -27,8 +33,20 @@ def stdout() -> Console:
 
 @cache
 def stderr() -> Console:
-    """On a descriptor of its own, so it still reaches the user while Ray's output goes to a log."""
+    """Duplicate standard error, so that it reaches the user while Ray's output goes to a log."""
     return _console(os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding))
+
+
+def _console(file: TextIO) -> Console:
+    """Return a console that prints text as it is, without reading markup or wrapping paths."""
+    if hasattr(file, "reconfigure"):
+        file.reconfigure(errors="replace")
+    width = (
+        (os.get_terminal_size(file.fileno()).columns or None) if file.isatty() else _WIDTH_IN_A_PIPE
+    )
+    return Console(
+        file=file, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True
+    )
 
 
 def print_json(document: Any) -> None:
@@ -40,14 +58,9 @@ def warn(warnings: Iterable[str]) -> None:
         stderr().print(f"Warning: {warning}", style="yellow")
 
 
-def check_page_path(option: str, path: Path) -> None:
-    if path.is_dir() or not path.parent.is_dir() or path.suffix not in (".html", ".htm"):
-        raise InputError(f"{option} {path} should name an .html file in a folder that exists")
-
-
-def refuse_to_overwrite(paths: Iterable[Path], option: str = "--out") -> None:
-    if taken := next(filter(os.path.exists, paths), None):
-        raise InputError(f"{taken} exists already; name another with {option}, or add --overwrite")
+def fail(message: str, status: int = FAILED) -> NoReturn:
+    stderr().print(f"Error: {message}", style="red")
+    raise typer.Exit(status) from None
 
 
 def exit_codes(command: Callable[..., None]) -> Callable[..., None]:
@@ -69,24 +82,43 @@ def exit_codes(command: Callable[..., None]) -> Callable[..., None]:
             if received:  # a library may have wrapped the interrupt in an error of its own
                 raise typer.Exit(128 + received[0]) from None
             if isinstance(error, InputError):
-                stderr().print(f"Error: {error}", style="red")
-                raise typer.Exit(BAD_INPUT) from None
+                fail(str(error), BAD_INPUT)
             if isinstance(error, StorageError | BucketError):
                 advice = "Mend that, and the same command goes on from where it was last saved."
-                stderr().print(f"Error: {error.args[-1]}. {advice}", style="red")
-                raise typer.Exit(FAILED) from None
+                fail(f"{error.args[-1]}. {advice}")
             raise
 
     return wrapped
 
 
-def _console(file: TextIO) -> Console:
-    """Text is printed as it is: never read as markup, and never broken inside a path."""
-    if hasattr(file, "reconfigure"):
-        file.reconfigure(errors="replace")
-    width = (
-        (os.get_terminal_size(file.fileno()).columns or None) if file.isatty() else _WIDTH_IN_A_PIPE
-    )
-    return Console(
-        file=file, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True
-    )
+@contextmanager
+def data_store(
+    data_dir: Path, *, download: bool = True, cache: "Cache | None" = None
+) -> Iterator["DataStore"]:
+    """Yield a data store whose downloads show progress bars."""
+    from workloads.datasets.store import DataStore
+
+    with download_bars() as observer:
+        root = data_dir.expanduser()
+        yield DataStore(root, download=download, observer=observer, cache=cache, copy_of=copy_of)
+
+
+@contextmanager
+def download_bars() -> Iterator["Observer"]:
+    from rich.progress import BarColumn, DownloadColumn, Progress, TaskID, TimeRemainingColumn
+
+    columns = ("{task.description}", BarColumn(), DownloadColumn(), TimeRemainingColumn())
+    bars = Progress(*columns, console=stderr(), redirect_stdout=False, redirect_stderr=False)
+    tasks: dict[str, TaskID] = {}
+
+    def observe(name: str, done: int, total: int | None) -> None:
+        if name not in tasks:
+            bars.start()
+            tasks[name] = bars.add_task(name)
+        bars.update(tasks[name], completed=done, total=total)
+
+    try:
+        yield observe
+    finally:
+        if tasks:
+            bars.stop()

@@ -1,1 +1,1 @@
-"""Rating studies: a blinded page made from trials, and what its raters' files come to."""
+"""The files that go to crowd workers and to raters, and those that come back from them."""

@@ -1,4 +1,4 @@
-"""`xstance data collect` and `xstance data oracle`: the files that go to workers and come back."""
+"""Write tasks for crowd workers, and write their combined judgements back as a data file."""
 
 import csv
 import json
@@ -34,12 +34,13 @@ class WholeData:
     """The data set that tasks are drawn from, and that oracles go back into."""
 
     name: str
-    splits: Mapping[str, Split]  # under "" if a file does not say
+    splits: Mapping[str, Split]  # a file that names no splits has one, under ""
 
     @classmethod
     def named(
         cls, name: str, profile: str | None, sets: Sequence[str], store: DataStore, remarks: Remarks
     ) -> Self:
+        """Load the data of a sweep, or one data file, with no row sampled out or dropped."""
         if not is_a_sweep(name, profile):
             path = Path(name).expanduser()
             table = Table.read(path, file_settings(path, sets), remarks, labels="if any")
@@ -59,7 +60,7 @@ class WholeData:
         )
 
     def matched(self, judgements: Iterable[Judgement], remarks: Remarks) -> Iterator[Judgement]:
-        """Each with its row's id, label and split."""
+        """Yield each judgement with the id, label and split of the row that it judges."""
         rows, any_matched = defaultdict(list), False
         for side, example in self.rows():
             rows[example.text, example.topic].append((side, example))
@@ -83,14 +84,11 @@ class WholeData:
 def _likeliest(
     alike: Sequence[tuple[str, Example]], judgement: Judgement
 ) -> list[tuple[str, Example]]:
-    """Of rows with one text and topic, those that share the most with the judgement."""
+    """Among rows of one text and topic, return the best matches by label, then split, then id."""
     judged = judgement.example
+    label = judged.label.casefold()
     shared = [
-        (
-            row.label.casefold() == judged.label.casefold(),
-            side == judgement.side,
-            row.id == judged.id,
-        )
+        (row.label.casefold() == label, side == judgement.side, row.id == judged.id)
         for side, row in alike
     ]
     most = max(shared)
@@ -106,7 +104,7 @@ def collect(
     skipped: Sequence[str],
     out: Path,
 ) -> int:
-    """Write Label Studio's two files, and give the number of tasks."""
+    """Write Label Studio's two files, and return the number of tasks."""
     split = data.splits.get(side) or (data.splits.get("") if side == "train" else None)
     if split is None:
         raise InputError(f"{data.name} has no {side} split")
@@ -130,14 +128,12 @@ def collect(
 
 
 def oracle_files(out: Path) -> dict[str, Path]:
-    return {
-        "data": out,
-        **{name: out.with_suffix(f".{name}.csv") for name in ("disputed", "workers")},
-    }
+    tables = {name: out.with_suffix(f".{name}.csv") for name in ("disputed", "workers")}
+    return {"data": out, **tables}
 
 
 def write_oracle(oracle: Oracle, into: WholeData | None, out: Path, remarks: Remarks) -> int:
-    """Gives the number of rows in the data file."""
+    """Write the data file, the disputed examples and the workers. Return the number of rows."""
     judged = [
         (unit.side, unit.example._replace(label=unit.label, rationale=rationale or None))
         for unit, rationale in zip(oracle.units, oracle.rationales, strict=True)
@@ -163,6 +159,7 @@ def write_oracle(oracle: Oracle, into: WholeData | None, out: Path, remarks: Rem
 def _merged(
     judged: Sequence[tuple[str, Example]], into: WholeData, remarks: Remarks
 ) -> Iterator[tuple[str, Example]]:
+    """Yield every row of the data set, replaced by its judged version if it has one."""
     by_row = {(side, example.id): example for side, example in judged}
     for side, row in into.rows():
         new = by_row.get((side, row.id), row)
@@ -174,7 +171,7 @@ def _merged(
 
 
 def _distinct_ids(rows: Sequence[tuple[str, Example]]) -> list[str]:
-    """The rows' own; or, where splits count alike, with the split's name; or else numbers."""
+    """Return unique ids: the rows' own, else those prefixed by the split, else row numbers."""
     own = [example.id for _, example in rows]
     with_sides = [f"{side}-{example.id}" for side, example in rows]
     numbers = [str(number) for number in range(1, len(rows) + 1)]
@@ -191,5 +188,5 @@ def _votes(votes: Mapping[str, int]) -> str:
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     with written(path) as file:
-        file.write("\ufeff")  # by which Excel knows UTF-8
+        file.write("\ufeff")  # Excel needs a byte order mark to recognise UTF-8
         csv.writer(file).writerows([header, *(map(inert, row) for row in rows)])

@@ -1,4 +1,4 @@
-"""The raters' page. It is given nothing that tells the models apart, so it cannot reveal them."""
+"""Draw the items of a rating study from trained models, and render the blinded raters' page."""
 
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
@@ -26,12 +26,65 @@ from workloads.text.examples import Indices, Split
 from workloads.text.highlights import to_the_end
 from workloads.text.rationales import Targets
 
+_OMEGA_OF = ("maw", "gi")
+
 
 class Shown(NamedTuple):
+    """What a rater sees of one item. Nothing in it tells the models apart."""
+
     topic: str | None
     label: str
     predicted: str
     shadings: list[list[tuple[str, str, float]]]  # each word's space, its text and its level
+
+
+class Drawn(NamedTuple):
+    study: Study
+    shown: list[Shown]  # one for each of the study's items
+    notes: list[str]
+
+
+class _Scored(NamedTuple):
+    trained: Trained
+    state: TrialState
+    predicted: np.ndarray  # for each test example
+
+
+def draw(models: Sequence[Trained], kind: Kind, method: Method, size: int, seed: int) -> Drawn:
+    """Sample test examples, explain them with each model, and shuffle the items."""
+    test, scored = _with_predictions(models, kind)
+    right = [each.predicted == np.array(test.column("label"), object) for each in scored]
+    pools = [~each for each in right] if kind == "errors" else [np.all(right, 0)] * len(right)
+    samples = [_sample(test, pool, size, seed, annotated_first=kind == "quality") for pool in pools]
+    notes = []
+    for each, rows in zip(scored, samples, strict=True):
+        which = f"wrong by {each.trained.name}" if kind == "errors" else "right by every model"
+        if not len(rows):
+            raise InputError(f"no test example is labelled {which}, so there is nothing to rate")
+        if len(rows) < size:
+            notes.append(f"Only {len(rows):,} of the test examples are labelled {which}.")
+    by_model = [
+        list(_items(place, each, test, rows, method, with_omega=kind == "quality"))
+        for place, (each, rows) in enumerate(zip(scored, samples, strict=True))
+    ]
+    keys = tuple(each.state.trial.key for each in scored)
+    # Seed the order with the trials' keys, which the page lacks, so that no rater can work it out.
+    rng = np.random.default_rng(int(key_of({"keys": keys, "kind": kind, "seed": seed}), 16))
+    items = list(_paired(by_model, rng) if kind == "preference" else chain(*by_model))
+    items = [items[place] for place in rng.permutation(len(items))]
+    id_ = key_of(
+        {"keys": keys, "kind": kind, "items": [(i.example, i.trials, s) for i, s in items]}
+    )
+    study = Study(
+        id=id_[:12],
+        kind=kind,
+        method=method.name,
+        keys=keys,
+        names=_names([each.state for each in scored]),
+        data=scored[0].state.config["data.name"],
+        items=tuple(item for item, _ in items),
+    )
+    return Drawn(study, [shown for _, shown in items], list(dict.fromkeys(notes)))
 
 
 def render(study_id: str, form: Form, items: Sequence[Shown]) -> str:
@@ -47,53 +100,9 @@ def render(study_id: str, form: Form, items: Sequence[Shown]) -> str:
     )
 
 
-_OMEGA_OF = ("maw", "gi")
-
-
-class Drawn(NamedTuple):
-    study: Study
-    shown: list[Shown]  # of each item
-    notes: list[str]
-
-
-class _Context(NamedTuple):
-    trained: Trained
-    state: TrialState
-    predicted: np.ndarray  # for each test example
-
-
-def draw(models: Sequence[Trained], kind: Kind, method: Method, size: int, seed: int) -> Drawn:
-    test, contexts = _contexts(models, kind)
-    right = [context.predicted == np.array(test.column("label"), object) for context in contexts]
-    pools = [~each for each in right] if kind == "errors" else [np.all(right, 0)] * len(right)
-    samples = [_sample(test, pool, size, seed, annotated_first=kind == "quality") for pool in pools]
-    notes = dict.fromkeys(_shortfalls(contexts, samples, kind, size))
-    each_one = [
-        list(_items(place, context, test, rows, method, with_omega=kind == "quality"))
-        for place, (context, rows) in enumerate(zip(contexts, samples, strict=True))
-    ]
-    keys = tuple(context.state.trial.key for context in contexts)
-    # The page has no key, so not even this code and the seed would tell a rater the order.
-    rng = np.random.default_rng(int(key_of({"keys": keys, "kind": kind, "seed": seed}), 16))
-    items = list(_paired(each_one, rng) if kind == "preference" else chain(*each_one))
-    items = [items[place] for place in rng.permutation(len(items))]
-    id_ = key_of(
-        {"keys": keys, "kind": kind, "items": [(i.example, i.trials, s) for i, s in items]}
-    )
-    study = Study(
-        id=id_[:12],
-        kind=kind,
-        method=method.name,
-        keys=keys,
-        names=_names([context.state for context in contexts]),
-        data=contexts[0].state.config["data.name"],
-        items=tuple(item for item, _ in items),
-    )
-    return Drawn(study, [shown for _, shown in items], list(notes))
-
-
-def _contexts(models: Sequence[Trained], kind: Kind) -> tuple[Split, list[_Context]]:
-    contexts, digests = [], set()
+def _with_predictions(models: Sequence[Trained], kind: Kind) -> tuple[Split, list[_Scored]]:
+    """Return the test set that the models share, and each model's predictions on it."""
+    scored, digests = [], set()
     for model in models:
         if not model.origin:
             raise InputError(f"{model.name} is an export, and has no test set; name a trial's key")
@@ -104,51 +113,39 @@ def _contexts(models: Sequence[Trained], kind: Kind) -> tuple[Split, list[_Conte
         digests.add(digest := state.trial.entry.data.digests["test"])
         test = evidence.split(digest)
         predicted = predictions["predicted"].take(pc.index_in(test.table["id"], predictions["id"]))
-        contexts.append(_Context(model, state, np.array(predicted.to_pylist(), object)))
-    if len({context.state.trial.key for context in contexts}) < (
-        2 if kind == "preference" else len(models)
-    ):
+        scored.append(_Scored(model, state, np.array(predicted.to_pylist(), object)))
+    needed = 2 if kind == "preference" else len(models)
+    if len({each.state.trial.key for each in scored}) < needed:
         raise InputError("name two different trials")
     if len(digests) > 1:
         raise InputError("the two trials were scored on different test sets")
-    return test, contexts
+    return test, scored
 
 
 def _sample(
     test: Split, pool: np.ndarray, size: int, seed: int, *, annotated_first: bool
 ) -> Indices:
     order = np.random.default_rng(seed).permutation(len(test))
-    if annotated_first:  # only they have an Ω to set beside their ratings
+    if annotated_first:  # only annotated examples have an Ω to correlate with the ratings
         order = order[np.argsort(~np.isin(order, test.annotated), kind="stable")]
     return np.sort(order[pool[order]][:size])
 
 
-def _shortfalls(
-    contexts: Sequence[_Context], samples: Sequence[Indices], kind: Kind, size: int
-) -> Iterator[str]:
-    for context, rows in zip(contexts, samples, strict=True):
-        which = f"wrong by {context.trained.name}" if kind == "errors" else "right by every model"
-        if not len(rows):
-            raise InputError(f"no test example is labelled {which}, so there is nothing to rate")
-        if len(rows) < size:
-            yield f"Only {len(rows):,} of the test examples are labelled {which}."
-
-
 def _items(
-    place: int, context: _Context, test: Split, rows: Indices, method: Method, *, with_omega: bool
+    place: int, model: _Scored, test: Split, rows: Indices, method: Method, *, with_omega: bool
 ) -> Iterator[tuple[Item, Shown]]:
     examples = test.take(rows)
-    explanations = list(context.trained.explain(examples, method))
-    omegas = _omegas(context.trained, examples, method) if with_omega else {}
+    explanations = list(model.trained.explain(examples, method))
+    omegas = _omegas(model.trained, examples, method) if with_omega else {}
     for row, example, explanation in zip(rows, examples, explanations, strict=True):
         words = to_the_end(example.text, explanation.words)
         shading = [(word.space, word.text, word.level) for word in words]
-        shown = Shown(example.topic, example.label, context.predicted[row], [shading])
+        shown = Shown(example.topic, example.label, model.predicted[row], [shading])
         yield Item(example=example.id, trials=(place,), omega=omegas.get(example.id, {})), shown
 
 
 def _omegas(trained: Trained, examples: Split, shown: Method) -> dict[str, dict[str, float]]:
-    """By the example's id and the method, as the analysis `rationale-loss` defines it."""
+    """Return Ω by example id and method, as the analysis `rationale-loss` defines it."""
     if not len(examples := examples.take(examples.annotated)):
         return {}
     model, ids = trained.model, examples.column("id")
@@ -166,10 +163,10 @@ def _omegas(trained: Trained, examples: Split, shown: Method) -> dict[str, dict[
 
 
 def _paired(
-    each_one: Sequence[list[tuple[Item, Shown]]], rng: np.random.Generator
+    by_model: Sequence[list[tuple[Item, Shown]]], rng: np.random.Generator
 ) -> Iterator[tuple[Item, Shown]]:
-    """Each model comes first in half of them."""
-    ones, others = each_one
+    """Join the two models' items for each example, with each model first in half of them."""
+    ones, others = by_model
     swaps = (rng.permutation(len(ones)) + rng.integers(2)) % 2
     for one, other, swap in zip(ones, others, swaps, strict=True):
         (item, shown), (second_item, second) = (other, one) if swap else (one, other)
@@ -178,6 +175,7 @@ def _paired(
 
 
 def _names(states: Sequence[TrialState]) -> tuple[str, ...]:
+    """Return the trials' names, with the start of each key if the names are the same."""
     names = tuple(state.trial.entry.name for state in states)
     keyed = (f"{name} ({state.trial.key[:6]})" for name, state in zip(names, states, strict=True))
     return names if len(set(names)) == len(names) else tuple(keyed)

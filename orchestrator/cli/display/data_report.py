@@ -1,4 +1,4 @@
-"""What `xstance data check` found, for the terminal."""
+"""Show the data report of `xstance data check` in the terminal."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -26,20 +26,20 @@ def columns_read(columns: Mapping[str, str]) -> str:
     return f"Columns: {described(columns)}."
 
 
-def describe(data_report: DataReport) -> Iterator[RenderableType]:
-    yield Text(data_report.name, "bold")
-    if data_report.columns:
-        yield Text(columns_read(data_report.columns))
-    yield from map(Text, data_report.notes)
-    yield from ("", _table(data_report), "")
-    yield from (Text(f"Warning: {warning}", "yellow") for warning in data_report.warnings)
-    if not data_report.warnings:
+def describe(report: DataReport) -> Iterator[RenderableType]:
+    yield Text(report.name, "bold")
+    if report.columns:
+        yield Text(columns_read(report.columns))
+    yield from map(Text, report.notes)
+    yield from ("", _table(report), "")
+    yield from (Text(f"Warning: {warning}", "yellow") for warning in report.warnings)
+    if not report.warnings:
         yield Text("No problem was found.", "green")
 
 
-def _table(data_report: DataReport) -> Table:
-    table, splits = new_table(""), data_report.splits.values()
-    for name in data_report.splits:
+def _table(report: DataReport) -> Table:
+    table, splits = new_table(""), report.splits.values()
+    for name in report.splits:
         table.add_column(name, justify="right")
 
     def add_shares(title: str, counts: list[int]) -> None:

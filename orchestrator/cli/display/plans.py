@@ -1,4 +1,4 @@
-"""A plan in words, shown before any work."""
+"""Describe a plan before it runs: its trials, grid, data, devices and estimated cost."""
 
 from collections.abc import Iterator
 
@@ -20,8 +20,13 @@ def is_very_long(estimate: Estimate) -> bool:
 
 
 def describe(plan: Plan, estimate: Estimate, sweep_argument: str) -> Iterator[Text]:
+    sizes = (
+        f"{settings.title}: {len(data.train):,} train "
+        f"({len(data.train.annotated):,} annotated), {len(data.dev):,} dev, {len(data.test):,} test"
+        for settings, data in plan.datasets.items()
+    )
     facts = [("Trials", _trials(plan)), ("Grid", _grid(plan))]
-    facts += [*(("Search", s) for s in _search(plan)), *(("Data", s) for s in _sizes(plan))]
+    facts += [*(("Search", s) for s in _search(plan)), *(("Data", s) for s in dict.fromkeys(sizes))]
     notes = [*plan.run.notes, *estimate.notes]
     if again := sum(state.lacks_weights for state in plan.pending):
         notes.append(f"Trained again, for weights that are damaged or freed: {again:,}.")
@@ -103,19 +108,11 @@ def _search(plan: Plan) -> Iterator[str]:
 
 
 def _listed(values: list[object]) -> str:
+    """Format the distinct values as a list, shortening a long one in the middle."""
     distinct = list(dict.fromkeys(map(str, values)))
     if len(distinct) > _MOST_VALUES:
         distinct[_MOST_VALUES - 2 : -1] = ["…"]
     return f"[{', '.join(distinct)}]"
-
-
-def _sizes(plan: Plan) -> list[str]:
-    lines = (
-        f"{settings.title}: {len(data.train):,} train "
-        f"({len(data.train.annotated):,} annotated), {len(data.dev):,} dev, {len(data.test):,} test"
-        for settings, data in plan.datasets.items()
-    )
-    return list(dict.fromkeys(lines))
 
 
 def _devices(slots: Slots) -> str:
@@ -138,6 +135,7 @@ def _costs(plan: Plan, total: TotalCost) -> Iterator[tuple[str, str]]:
 
 
 def _warning(plan: Plan, estimate: Estimate, sweep_argument: str) -> Iterator[Text]:
+    """Warn of a sweep that would take very long on CPUs, and list its other profiles."""
     sweep = plan.sweep
     unmeasured_at_full_size = (
         not all(entry.key for entry in plan.run.trials) and sweep.profiles and not sweep.profile

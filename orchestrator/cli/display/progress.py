@@ -2,7 +2,6 @@
 
 import threading
 import time
-from types import TracebackType
 from typing import Self
 
 from rich.console import Console, Group, RenderableType
@@ -28,18 +27,18 @@ _MOST_BARS = 12
 
 
 class Progress:
-    """Watches the trials that it is told have started, from a thread of its own."""
+    """Poll the started trials from a background thread, and show how far they have got."""
 
     def __init__(self, console: Console, workspace: Workspace, estimate: Estimate) -> None:
         self._console = console
         self._workspace = workspace
         self._estimate = estimate
         self._majority = Majority(workspace)
-        self._specs: dict[str, TrialSpec] = {}  # of a pass
+        self._specs: dict[str, TrialSpec] = {}  # by trial key, like the dictionaries below
         self._states: dict[str, TrialState] = {}
-        self._at_first: dict[str, float] = {}
-        self._left: dict[str, float] = {}  # of the trials that have not ended
-        self._foreseen: list[float] = []
+        self._total: dict[str, float] = {}  # the estimated work of each trial
+        self._left: dict[str, float] = {}  # the work left in each trial that has not ended
+        self._upcoming: list[float] = []  # the work of trials that a search has yet to choose
         self._active: dict[str, Trial] = {}
         self._fallbacks_said: set[str] = set()
         self._seconds_left: float | None = None
@@ -63,14 +62,14 @@ class Progress:
         self._thread.start()
         return self
 
-    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._stopping.set()
         self._thread.join()
         self._poll()
         self._live.stop()
 
     def follow(self, plan: Plan) -> None:
-        """Take in the plan's pending trials, and those that its search has stopped."""
+        """Track the plan's pending trials, and note those that its search has stopped."""
         cost = self._estimate.cost
         with self._lock:
             for state in plan.pending:
@@ -78,11 +77,11 @@ class Progress:
                 if not known or _is_confirmed_now(known, state):
                     self._states[key] = state.trial.state() if state.errors else state
                     self._specs[key] = plan.specs[key]
-                    self._at_first[key] = self._left[key] = self._work_left(state)
+                    self._total[key] = self._left[key] = self._work_left(state)
             for entry in plan.run.trials:
                 if entry.stopped_after and entry.key in self._active:
                     self._active[entry.key] = self._workspace.trial(entry)
-            self._foreseen = [cost(plan.specs[like], work) for like, work in plan.foreseen]
+            self._upcoming = [cost(plan.specs[like], work) for like, work in plan.foreseen]
 
     def started(self, task: TrialTask) -> None:
         with self._lock:
@@ -101,27 +100,27 @@ class Progress:
     def _poll(self) -> None:
         with self._lock:
             active = list(self._active.values())
-        try:  # Tune's loop takes the lock too, and must not wait for the storage
+        try:  # read without the lock, so that Tune's loop never waits for the storage
             states = self._workspace.states(active)
             self._workspace.require_present()
-        except OSError:  # it is away, and the trials are waiting for it
+        except OSError:  # the storage is unreachable, and the trials are waiting for it
             states = []
         with self._lock:
             now = time.monotonic()
             elapsed, self._polled = now - self._polled, now
             for state in states:
                 if self._active.get(state.trial.key) == state.trial:
-                    self._note(state, elapsed)
+                    self._update(state, elapsed)
             if self._work_done > 0 and self._slot_seconds >= 3:
-                work = makespan([*self._left.values(), *self._foreseen], self._estimate.slots.count)
+                work = makespan([*self._left.values(), *self._upcoming], self._estimate.slots.count)
                 self._seconds_left = work * self._slot_seconds / self._work_done
 
-    def _note(self, state: TrialState, elapsed: float) -> None:
+    def _update(self, state: TrialState, elapsed: float) -> None:
         key = state.trial.key
         before, self._states[key] = self._states[key], state
         left = self._work_left(state)
-        # Neither start-up nor a stop says anything about the rate.
-        if left < self._at_first[key] and state.status != Status.STOPPED:
+        # Leave start-up and early stopping out of the measured rate.
+        if left < self._total[key] and state.status != Status.STOPPED:
             self._slot_seconds += elapsed
             self._work_done += self._work_left(before) - left
         if state.ended:
@@ -136,7 +135,7 @@ class Progress:
 
     def _announce(self, before: TrialState, state: TrialState) -> None:
         name = state.trial.entry.name
-        for fallback in (each for step in state.steps.values() for each in step.fallbacks):
+        for fallback in (each for task in state.steps.values() for each in task.fallbacks):
             if fallback not in self._fallbacks_said:
                 self._fallbacks_said.add(fallback)
                 self._console.print(Text(fallback, "yellow"))
@@ -144,8 +143,8 @@ class Progress:
             epoch = state.history[-1]
             dev = next((k, v) for k, v in epoch["metrics"].items() if k.startswith("dev."))
             self._say(Text(f"epoch {epoch['number']:<2} {name}: {_figure(*dev)}"))
-        for step in state.errors.keys() - before.errors.keys():
-            self._console.print(failure(state, step))
+        for task in state.errors.keys() - before.errors.keys():
+            self._console.print(failure(state, task))
         if state.status == Status.STOPPED:
             self._say(Text(f"stopped  {name}, after epoch {state.trial.entry.stopped_after}"))
         elif state.complete and not before.complete:
@@ -162,7 +161,7 @@ class Progress:
         self._last_line = time.monotonic()
 
     def _overall(self) -> str:
-        done, total = len(self._states) - len(self._left), len(self._states) + len(self._foreseen)
+        done, total = len(self._states) - len(self._left), len(self._states) + len(self._upcoming)
         text = f"{done:,} of {total:,} done"
         if done < total and self._seconds_left is not None:
             text += f", about {duration(self._seconds_left)} left"
@@ -170,20 +169,19 @@ class Progress:
 
     def _bars(self) -> RenderableType:
         grid = Table.grid(padding=(0, 2))
-        for key in sorted(self._active, key=lambda key: self._states[key].trial.entry.name)[
-            :_MOST_BARS
-        ]:
+        by_name = sorted(self._active, key=lambda key: self._states[key].trial.entry.name)
+        for key in by_name[:_MOST_BARS]:
             state = self._states[key]
-            bar = _bar(self._left[key], self._at_first[key])
+            bar = _bar(self._left[key], self._total[key])
             grid.add_row(Text(state.trial.entry.name), bar, activity(state))
-        foreseen = sum(self._foreseen)
-        overall = _bar(sum(self._left.values()) + foreseen, sum(self._at_first.values()) + foreseen)
+        upcoming = sum(self._upcoming)
+        overall = _bar(sum(self._left.values()) + upcoming, sum(self._total.values()) + upcoming)
         grid.add_row(Text("sweep", "bold"), overall, self._overall())
         return Group("", grid)
 
 
 def _is_confirmed_now(known: TrialState, state: TrialState) -> bool:
-    """Whether a search wants more of a trial that it has already tried."""
+    """Return whether a search has asked for more epochs or analyses of a trial that it tried."""
     more = known.trial.entry.analyses != state.trial.entry.analyses
     return more or known.status == Status.STOPPED
 

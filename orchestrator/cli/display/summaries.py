@@ -1,4 +1,4 @@
-"""A summary as tables for the terminal."""
+"""Show a sweep's results, and a workspace's disk usage, as tables in the terminal."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ def new_table(*headers: str, title: str | None = None) -> Table:
 
 
 def for_the_terminal(table: AnyTable) -> Table:
-    """Settings go by their keys here, as commands take them."""
+    """Convert a report's table, heading each setting by the key that commands accept."""
     shown = new_table(title=table.caption)
     for column in table.columns:
         header = column.name if "." in column.name and not column.numeric else column.title
@@ -47,7 +47,7 @@ def for_the_terminal(table: AnyTable) -> Table:
 
 
 def report(summary: Summary) -> Iterator[RenderableType]:
-    """Results, then whatever qualifies them."""
+    """Yield the results, then the unfinished trials and the caveats."""
     for search in summary.run.searches:
         yield from ("", _search(search))
     yield from _results(summary)
@@ -68,7 +68,7 @@ def trials(summary: Summary) -> Table:
 
 
 def _search(search: SearchRecord) -> Table:
-    """The best points that have ended, those that were stopped last."""
+    """Tabulate the best points that have ended, with those that were stopped early last."""
     ended = [draw for draw in search.draws if draw.curve]
     cell = "".join(f", {axis}={value}" for axis, value in search.cell.items())
     title = f"search on one seed{cell}: {len(ended):,} of {search.planned:,} points"
@@ -83,7 +83,7 @@ def _search(search: SearchRecord) -> Table:
 
 
 def _results(summary: Summary) -> Iterator[RenderableType]:
-    """For each analysis, its headline metrics as mean ± SD over the seeds of each setting."""
+    """Tabulate each analysis's headline metrics, as mean ± SD over each setting's seeds."""
     for title, metrics in _groups(summary.headlines() if summary.run.cells else {}):
         headers = [_header(name, title) for name in metrics]
         table = new_table(*summary.run.axes, "seeds", *headers, title=f"{title}, mean ± SD")
@@ -100,7 +100,7 @@ def _results(summary: Summary) -> Iterator[RenderableType]:
 
 
 def _add_majority_rows(table: Table, summary: Summary, metrics: list[str]) -> None:
-    """One row, or if the settings have different data, one for each and the settings they share."""
+    """Add the majority baseline: a row for each data set, under the settings that select it."""
     by_scores = defaultdict(list)
     for cell in summary.run.cells:
         scores = tuple(summary.majority_of(cell, metric) for metric in metrics)
@@ -116,7 +116,7 @@ def _add_majority_rows(table: Table, summary: Summary, metrics: list[str]) -> No
 
 
 def _groups(headlines: dict[str, list[str]]) -> Iterator[tuple[str, list[str]]]:
-    """An analysis with more metrics than fit a terminal's width gets a table for each measure."""
+    """Group metrics into tables by analysis, or by measure if they would not fit a terminal."""
     for analysis, metrics in headlines.items():
         if len(metrics) <= _MOST_COLUMNS:
             yield analysis, metrics
@@ -135,10 +135,10 @@ def _header(metric: str, title: str) -> str:
 
 
 def _unfinished(summary: Summary) -> Iterator[Text]:
-    """The trials that are running, were interrupted or have failed."""
+    """List the trials that are running, were interrupted or have failed."""
     lines: list[Text] = []
     for state in summary.states.values():
-        lines.extend(failure(state, step) for step in state.errors)
+        lines.extend(failure(state, task) for task in state.errors)
         if state.running:
             lines.append(Text(f"running  {state.trial.entry.name}: {activity(state)}"))
         elif state.history and state.status == Status.PLANNED and not state.trained:
@@ -150,12 +150,12 @@ def _unfinished(summary: Summary) -> Iterator[Text]:
         yield Text(f"… and {len(lines) - _MOST_LISTED:,} more, which --json lists")
 
 
-def failure(state: TrialState, step: str) -> Text:
+def failure(state: TrialState, task: str) -> Text:
     trial = state.trial
     return Text.assemble(
         ("failed", "bold red"),
-        f"   {trial.entry.name}, in {step}: {state.errors[step]}\n",
-        f"         log: {trial.steps[step].log}",
+        f"   {trial.entry.name}, in {task}: {state.errors[task]}\n",
+        f"         log: {trial.steps[task].log}",
     )
 
 

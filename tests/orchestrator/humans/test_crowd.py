@@ -92,9 +92,9 @@ def test_judgements_of_a_removed_row_are_left_out_unless_that_leaves_none():
     ("known", "row"), [({"id": "2"}, "2"), ({"id": "1", "label": "CON"}, "2"), ({"id": "9"}, "1")]
 )
 def test_among_rows_that_read_alike_the_gold_label_and_then_the_id_decide(known, row):
-    baselines = Split.of([Example("1", "Cats", "pro"), Example("2", "Cats", "con")])
+    alike = Split.of([Example("1", "Cats", "pro"), Example("2", "Cats", "con")])
     judgement, remarks = judged("Cats", "a", "con"), Remarks()
     judgement = judgement._replace(example=judgement.example._replace(**known))
-    (matched,) = crowd.WholeData("mine", {"": baselines}).matched([judgement], remarks)
+    (matched,) = crowd.WholeData("mine", {"": alike}).matched([judgement], remarks)
     assert matched.example.id == row
     assert ("the first is taken" in " ".join(remarks)) == (row == "1")

@@ -28,7 +28,7 @@ def workspace(tmp_path):
 
 @pytest.fixture
 def rate(workspace, tmp_path):
-    """Saves a study of these items, and gives a function that sends in a rater's file."""
+    """Save a study of the given items, and return a function that imports a rater's file."""
 
     def begin(kind, items):
         names = ("base", "prior")
@@ -96,7 +96,7 @@ OTHERS = [2, 2, 1, 1, 1, 1]
 
 @pytest.fixture
 def send(rate):
-    """Gives the number of raters, and their α."""
+    """Import a file of ratings, and return the number of raters and their α."""
     begun = rate("errors", [Item(example=each, trials=[0]) for each in "abcdef"])
 
     def send(rater, answers, raters=None, **changes):
@@ -214,8 +214,8 @@ def test_items_are_right_or_wrong_as_the_kind_asks_shuffled_and_blind(swept, pai
     ]
 
 
-def test_omega_is_the_analysiss(swept):
-    """Of a trial that calls few examples neutral, since those have no rationale."""
+def test_omega_matches_the_rationale_loss_analysis(swept):
+    """Use a trial that calls few examples neutral, since those have no rationale."""
     trial = min(swept.trials, key=lambda each: each["metrics"]["test.f1.neutral"])
     model = Trained.find(trial["key"], str(swept.folder / "runs"))
     items = rating_page.draw([model], "quality", method_named("maw"), 10, 0).study.items

@@ -1,16 +1,11 @@
-"""`xstance compare` and `xstance report`."""
+"""`xstance compare` and `xstance report`: a sweep's verdicts, in the terminal or as files."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from orchestrator.cli.options import (
-    JsonOption,
-    RecordedProfileOption,
-    RecordedSweepArgument,
-    WorkspaceOption,
-)
+from orchestrator.cli import options
 from orchestrator.cli.terminal import print_json, stderr, stdout
 from orchestrator.conventions import DEFAULT_WORKSPACE
 
@@ -24,7 +19,7 @@ BaselineOption = Annotated[
 
 
 def compare(
-    name: RecordedSweepArgument,
+    name: options.RecordedSweep,
     by: AxisOption = None,
     baseline: BaselineOption = None,
     metrics: Annotated[
@@ -35,13 +30,12 @@ def compare(
         Literal["higher", "lower"] | None,
         typer.Option(help="Which way is better, where xstance does not know."),
     ] = None,
-    profile: RecordedProfileOption = None,
-    as_json: JsonOption = False,
-    root: WorkspaceOption = DEFAULT_WORKSPACE,
+    profile: options.RecordedProfile = None,
+    as_json: options.Json = False,
+    root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
     """Test each value of an axis against a baseline, across seeds and test examples."""
-    from orchestrator.cli.closing import on_mlflow
-    from orchestrator.cli.display import summaries
+    from orchestrator.cli.display import closing, summaries
     from orchestrator.comparison.summary import Summary
     from orchestrator.reporting import choices
     from orchestrator.reporting.answer import Answer
@@ -64,20 +58,17 @@ def compare(
         for mark, note in table.notes.items():
             console.print(f"{mark} {note}".strip(), style="dim")
         console.print()
-    for line in [
-        *verdicts.sentences(),
-        *answer.on_controls(),
-        *(() if metrics else answer.on_choices()),
-    ]:
+    on_choices = () if metrics else answer.on_choices()
+    for line in [*verdicts.sentences(), *answer.on_controls(), *on_choices]:
         console.print(line)
     for line in verdicts.caveats():
         console.print(line, style="yellow")
     console.print(METHOD, style="dim")
-    console.print(on_mlflow(workspace, summary.run))
+    console.print(closing.mlflow_link(workspace, summary.run))
 
 
 def report(
-    name: RecordedSweepArgument,
+    name: options.RecordedSweep,
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Default: reports/SWEEP-PROFILE in the workspace."),
@@ -90,8 +81,8 @@ def report(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace another sweep's report in the folder.")
     ] = False,
-    profile: RecordedProfileOption = None,
-    root: WorkspaceOption = DEFAULT_WORKSPACE,
+    profile: options.RecordedProfile = None,
+    root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
     """Write one HTML page, and its tables and figures in formats for a paper."""
     with stderr().status("Writing the report…"):

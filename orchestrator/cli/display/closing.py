@@ -1,4 +1,4 @@
-"""The last words of a sweep: its answer, and where to look further."""
+"""What a sweep prints last: its verdicts, and the commands that show more."""
 
 import shlex
 from collections.abc import Iterator
@@ -17,13 +17,13 @@ from workloads.errors import InputError
 _MOST_SENTENCES = 12
 
 
-def words(workspace: Workspace, summary: Summary) -> Iterator[Text]:
+def describe(workspace: Workspace, summary: Summary) -> Iterator[Text]:
     sentences: list[str] = []
     if len(summary.run.keys_in_cells) <= MOST_TRIALS_UNASKED:
         try:
             answer = Answer.of(summary, Evidence(workspace))
             sentences = list(answer.in_brief()) if answer else []
-        except InputError as error:  # the sweep itself has not failed
+        except InputError as error:  # a missing verdict must not fail the sweep
             yield Text(f"There is no verdict: {error}", "yellow")
     if len(sentences) > _MOST_SENTENCES:
         sentences[_MOST_SENTENCES:] = [f"… and {len(sentences) - _MOST_SENTENCES:,} more."]
@@ -31,26 +31,23 @@ def words(workspace: Workspace, summary: Summary) -> Iterator[Text]:
     yield Text(f"Results are in {workspace.root}.")
     for purpose, command in (("The tests in full", "compare"), ("Tables and figures", "report")):
         yield Text(f"{purpose}: {_command(command, workspace, summary.run)}")
-    yield from map(Text, _on_explaining(workspace, summary))
-    yield Text(on_mlflow(workspace, summary.run))
-
-
-def on_mlflow(workspace: Workspace, run: SweepRun) -> str:
-    link, command = links.last_known(workspace, run), _command("ui", workspace, run)
-    if link and link.is_served:
-        return f"In MLflow: {link.address}"
-    if not (link and workspace.is_local):  # another machine's database numbers its runs otherwise
-        return f"In MLflow: {command}"
-    database = "" if link.is_own_database else " with the same tracking URI"
-    return f"In MLflow: {command}{database}, which serves {link.address}"
-
-
-def _on_explaining(workspace: Workspace, summary: Summary) -> Iterator[str]:
     scores = {key: state.metrics.get("dev.macro_f1") for key, state in summary.states.items()}
     if scored := {key: score for key, score in scores.items() if score and summary.learnt(key)}:
         best = max(scored, key=scored.__getitem__)[:10]
         words = ["xstance", "explain", best, *_workspace_option(workspace), "--file", "FILE"]
-        yield f"The best trial on dev, on new texts: {shlex.join(words)}"
+        yield Text(f"The best trial on dev, on new texts: {shlex.join(words)}")
+    yield Text(mlflow_link(workspace, summary.run))
+
+
+def mlflow_link(workspace: Workspace, run: SweepRun) -> str:
+    """Return the sweep's address in MLflow, or the command that serves it."""
+    link, command = links.last_known(workspace, run), _command("ui", workspace, run)
+    if link and link.is_served:
+        return f"In MLflow: {link.address}"
+    if not (link and workspace.is_local):  # another machine's database has other run ids
+        return f"In MLflow: {command}"
+    database = "" if link.is_own_database else " with the same tracking URI"
+    return f"In MLflow: {command}{database}, which serves {link.address}"
 
 
 def _command(name: str, workspace: Workspace, run: SweepRun) -> str:

@@ -1,39 +1,40 @@
-"""`xstance sync` and `xstance gc`."""
+"""`xstance status` and `xstance gc`: show what a workspace holds, and free space in it."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import JsonOption, TrackingUriOption, WorkspaceOption
-from orchestrator.cli.terminal import print_json, stderr, stdout
-from orchestrator.conventions import DEFAULT_WORKSPACE, FAILED
+from orchestrator.cli import options
+from orchestrator.cli.terminal import print_json, stdout
+from orchestrator.conventions import DEFAULT_WORKSPACE
 
-if TYPE_CHECKING:
+
+def status(
+    sweep: options.LatestSweep = None,
+    profile: options.RecordedProfile = None,
+    trials: Annotated[bool, typer.Option("--trials", help="List each trial's key too.")] = False,
+    as_json: options.Json = False,
+    root: options.Workspace = DEFAULT_WORKSPACE,
+) -> None:
+    """Show what is done, running, failed or waiting, and the results so far."""
+    from orchestrator.cli.display import summaries
+    from orchestrator.comparison.summary import Summary
     from orchestrator.workspace import Workspace
 
-
-def sync(root: WorkspaceOption = DEFAULT_WORKSPACE, tracking_uri: TrackingUriOption = None) -> None:
-    """Bring MLflow up to date from the workspace, or rebuild it, artifacts included."""
-    from orchestrator.tracking.address import check_tracking_uri
-    from orchestrator.workspace import Workspace
-
-    check_tracking_uri(tracking_uri)
     workspace = Workspace.open_used(root)
-    update_mlflow(workspace, tracking_uri)
-    stdout().print(f"MLflow is up to date with: {', '.join(sorted(workspace.sweep_names()))}")
-
-
-def update_mlflow(workspace: "Workspace", tracking_uri: str | None) -> None:
-    from orchestrator import tracking
-
-    if workspace.is_local:  # another needs only to be read
-        workspace.create()
-    with stderr().status("Updating MLflow…"):
-        log = tracking.sync(workspace, tracking_uri)
-    if log:
-        reason = tracking.failure(log.path)
-        stderr().print(f"Error: MLflow could not be updated: {reason} (log: {log})", style="red")
-        raise typer.Exit(FAILED)
+    names = workspace.sweep_names()
+    run = workspace.latest_run(sweep, profile) if sweep else workspace.latest_of(names[-1], profile)
+    summary = Summary.read(workspace, run)
+    if as_json:
+        print_json(summary.document())
+        return
+    if trials:
+        stdout().print(summaries.trials(summary))
+    for part in summaries.report(summary):
+        stdout().print(part)
+    for other in [] if sweep else reversed(names[:-1]):
+        earlier = Summary.read(workspace, workspace.latest_of(other))
+        stdout().print(f"Earlier: {earlier.run.title}, {summaries.tally(earlier)}")
 
 
 def gc(
@@ -53,8 +54,8 @@ def gc(
         typer.Option("--cache", help="Free tokenised data, and the copies made for a cluster."),
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be freed.")] = False,
-    as_json: JsonOption = False,
-    root: WorkspaceOption = DEFAULT_WORKSPACE,
+    as_json: options.Json = False,
+    root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
     """List what takes space, and free only what is named. Results are never deleted."""
     from orchestrator.cli.display import summaries

@@ -1,0 +1,113 @@
+"""Commands that help to prepare a sweep: `list`, `schema`, `suggest`, `doctor` and `bench`."""
+
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import options
+from orchestrator.cli.options import DEFAULT_DATA_DIR
+from orchestrator.cli.terminal import data_store, print_json, stderr, stdout
+from orchestrator.conventions import BAD_INPUT
+from search_spaces import shipped_sweeps
+from workloads.errors import InputError, unknown
+
+
+def list_() -> None:
+    """Show the shipped sweeps, their profiles and their sizes."""
+    from orchestrator.cli.display.summaries import new_table
+    from orchestrator.sweeps import load_sweep
+
+    for name in shipped_sweeps():
+        whole = load_sweep(name)
+        table = new_table("profile", "trials", "epochs", "data", "model")
+        for sweep in (whole, *(load_sweep(name, profile) for profile in whole.profiles)):
+            facts = [(spec.train.epochs, spec.data.title, spec.model.title) for spec in sweep.specs]
+            columns = (
+                ", ".join(map(str, dict.fromkeys(each))) for each in zip(*facts, strict=True)
+            )
+            trials = f"up to {sweep.search.most_trials}" if sweep.search else str(len(sweep.specs))
+            table.add_row(sweep.profile or "(none)", trials, *columns)
+        stdout().print(name, style="bold", end="")
+        stdout().print(f": {whole.description}")
+        stdout().print(table)
+        stdout().print()
+
+
+def schema() -> None:
+    """Print the JSON Schema of sweep files, for an editor."""
+    from orchestrator.sweeps.schema import sweep_schema
+
+    print_json(sweep_schema())
+
+
+def suggest(
+    name: options.Sweep,
+    profile: options.Profile = None,
+    overrides: options.Overrides = None,
+    batches: Annotated[int, typer.Option(min=1, help="How many to take gradients on.")] = 4,
+    as_json: options.Json = False,
+    data_dir: options.DataDir = DEFAULT_DATA_DIR,
+) -> None:
+    """Suggest a range of λ for each of a sweep's priors, from gradient norms on a few batches."""
+    with stderr().status("Taking gradients…"):
+        from orchestrator.cli.display.summaries import new_table
+        from orchestrator.planning.suggestion import suggestions
+        from orchestrator.sweeps import load_sweep
+
+        sweep = load_sweep(name, profile, overrides or [])
+        with data_store(data_dir) as store:
+            found = list(suggestions(sweep, store, batches))
+    if as_json:
+        print_json({"sweep": sweep.name, "suggestions": [each.record() for each in found]})
+        return
+    axes = dict.fromkeys(axis for each in found for axis in each.cell)
+    table = new_table(*axes, "‖∇ task‖", "‖∇ prior‖", "equal at λ", "try λ from", "to")
+    for cell, balance in found:
+        figures = (f"{float(f'{each:.3g}'):.9g}" for each in (*balance, balance.weight))
+        bounds = (f"{each:.12g}" for each in balance.range)
+        table.add_row(*(str(cell.get(axis, "")) for axis in axes), *figures, *bounds)
+    stdout().print(table)
+    stdout().print("The norms are those before training. Choose within a range on dev.")
+
+
+def doctor(address: options.Address = None, as_json: options.Json = False) -> None:
+    """Show what this machine or each node of a cluster has, what trials use, and what to change."""
+    with stderr().status("Looking for GPUs…"):
+        from orchestrator.running.doctor import Diagnosis, examine
+
+        diagnosis = Diagnosis.of(examine(address))
+    if as_json:
+        print_json(diagnosis.document())
+    else:
+        for line in diagnosis.lines():
+            stdout().print(line)
+    if diagnosis.refused:
+        raise typer.Exit(BAD_INPUT)
+
+
+def bench(
+    name: Annotated[
+        str,
+        typer.Argument(
+            help="encoder-step, lstm-epoch, analyses, attributions, maw-prior, priors, "
+            "sweep-overhead or sweep; and with a GPU, trial or shared-gpu."
+        ),
+    ] = "encoder-step",
+    repeats: Annotated[
+        int | None, typer.Option(min=1, help="Timed rounds. Default: 3 for most, or 9 on a GPU.")
+    ] = None,
+    as_json: options.Json = False,
+    data_dir: options.DataDir = DEFAULT_DATA_DIR,
+) -> None:
+    """Time xstance beside a plain baseline, on this machine. Only sweep needs data: SST."""
+    from orchestrator.benchmarks import benchmarks
+    from workloads.benchmarks.results import document
+
+    with data_store(data_dir) as store:
+        if name not in (known := benchmarks(store)):
+            raise InputError(unknown("benchmark", name, known))
+        shapes = known[name](repeats, stderr().print)
+    if as_json:
+        print_json(document(name, shapes))
+    else:
+        stdout().print("\n\n".join(each.text() for each in shapes))
