@@ -6,12 +6,10 @@ from typing import Any
 
 from orchestrator.comparison.design import LAMBDA, Group, against_least_lambda, values_of
 from orchestrator.comparison.evidence import Evidence
-from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.metrics import DEV_F1, Metric
 from orchestrator.comparison.summary import Spread, Summary
 from orchestrator.comparison.verdicts import Comparison, Verdict, against_baseline, corrected
 from orchestrator.workspace.records import Cell
-
-DEV_F1 = Metric.named("dev.macro_f1")
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Choice:
 
     @property
     def on_rationales(self) -> bool:
-        return self.criterion != DEV_F1
+        return self.criterion.name != DEV_F1
 
     def test_of(self, cell: Cell) -> Comparison | None:
         return next((each for each in self.on_f1 if each.candidate is cell), None)
@@ -43,16 +41,16 @@ class Choice:
 
 def choose_lambda(summary: Summary, evidence: Evidence) -> Iterator[Choice]:
     """In each cell of the other axes: the lowest held-out Ω whose dev F1 is not clearly worse."""
-    run = summary.run
+    run, dev_f1 = summary.run, Metric.of(summary.run, DEV_F1)
     if LAMBDA not in run.axes or len(values_of(run, LAMBDA)) < 2:
         return
     for group in (each for each in against_least_lambda(run).groups if len(each.cells) > 1):
-        tests = against_baseline(summary, evidence, group, DEV_F1)
+        tests = against_baseline(summary, evidence, group, dev_f1)
         on_f1 = corrected([found for _, found in tests if found])
         learnt = (cell for cell in _eligible(group, on_f1) if _mostly_learnt(summary, cell))
         cells = sorted(learnt, key=lambda cell: cell.values[LAMBDA])
-        final = all(len(summary.values(c, DEV_F1.name)) == len(c.keys) for c in group.cells)
-        for criterion, sign in ((_held_out_loss(summary, group), 1), (DEV_F1, -1)):
+        final = all(len(summary.values(c, DEV_F1)) == len(c.keys) for c in group.cells)
+        for criterion, sign in ((_held_out_loss(summary, group), 1), (dev_f1, -1)):
             spreads = [(_spread(summary, cell, criterion), cell) for cell in cells]
             if scored := [(sign * spread.mean, cell) for spread, cell in spreads if spread]:
                 chosen = min(scored, key=lambda each: each[0])[1]  # ties go to the smaller λ
@@ -61,7 +59,7 @@ def choose_lambda(summary: Summary, evidence: Evidence) -> Iterator[Choice]:
 
 
 def _mostly_learnt(summary: Summary, cell: Cell) -> bool:
-    return 2 * len(summary.not_learnt(cell.keys)) < len(summary.values(cell, DEV_F1.name))
+    return 2 * len(summary.not_learnt(cell.keys)) < len(summary.values(cell, DEV_F1))
 
 
 def _spread(summary: Summary, cell: Cell, metric: Metric) -> Spread | None:
@@ -74,7 +72,7 @@ def _held_out_loss(summary: Summary, group: Group) -> Metric:
     """Of the method that the group's prior trains on."""
     strongest = max(group.cells, key=lambda cell: cell.values[LAMBDA])
     method = summary.trials(strongest)[0].config["prior.attribution"]
-    return Metric.named(f"dev.rationale_loss.{method}")
+    return Metric.of(summary.run, f"dev.rationale_loss.{method}")
 
 
 def _eligible(group: Group, on_f1: list[Comparison]) -> list[Cell]:

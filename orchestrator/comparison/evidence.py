@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from orchestrator.comparison import statistics
 from orchestrator.comparison.bootstrap import DRAWS, Blocks, Resampled
-from orchestrator.comparison.metrics import OF_PREDICTIONS, Metric
+from orchestrator.comparison.metrics import Metric
 from orchestrator.comparison.statistics import Statistic
 from orchestrator.storage import Location
 from orchestrator.workspace import Workspace
@@ -95,7 +95,7 @@ class Evidence:
 
     def _by_example(self, state: TrialState, metric: Metric) -> pa.Table | None:
         step = state.step_of(metric.name)
-        if metric.split and metric.family in OF_PREDICTIONS:
+        if metric.split and metric.kind.about == "predictions":
             return self.table(state, step, "predictions", split=metric.split)
         if metric.family == "auc_tp":
             return self.table(state, step, "faithfulness", method=str(metric.method))
@@ -155,7 +155,7 @@ def _by_chance(state: TrialState, metric: Metric) -> str | None:
     """What uniform attributions score against the rationales, which only the tokens decide."""
     prefix = f"{EXTRA}.{metric.extra}." if metric.extra else ""
     value = state.metrics.get(f"{prefix}{metric.family}.uniform")
-    return f"{value:.6g}" if value and metric.is_against_rationales else None
+    return f"{value:.6g}" if value and metric.kind.about == "rationales" else None
 
 
 def _digest(state: TrialState, metric: Metric) -> str:

@@ -2,66 +2,24 @@
 
 import re
 from dataclasses import dataclass, replace
-from enum import StrEnum
-from typing import NamedTuple, Self
+from typing import Self
 
 from orchestrator.comparison.summary import Summary
-from orchestrator.workspace.records import EXTRA
+from orchestrator.workspace.records import EXTRA, SweepRun
 from workloads.errors import InputError, brief, unknown
+from workloads.registry import Better, MetricKind
 from workloads.text.examples import FEW_SHOT, PHENOMENA, ZERO_SHOT
 
-
-class Better(StrEnum):
-    HIGHER = "higher"
-    LOWER = "lower"
-
-
-class Kind(NamedTuple):
-    title: str
-    better: Better | None
-    is_median: bool = False
-
-
-KINDS = {
-    "macro_f1": Kind("Macro-F1", Better.HIGHER),
-    "accuracy": Kind("Accuracy", Better.HIGHER),
-    "roc_auc": Kind("ROC-AUC", Better.HIGHER),
-    "f1": Kind("F1", Better.HIGHER),
-    "rationale_loss": Kind("Rationale loss Ω", Better.LOWER),
-    "plausibility.average_precision": Kind("Average precision", Better.HIGHER),
-    "plausibility.token_f1": Kind("Token-F1", Better.HIGHER),
-    "plausibility.iou_f1": Kind("IOU-F1", Better.HIGHER),
-    "auc_tp": Kind("AUC-TP", Better.LOWER),
-    "comprehensiveness": Kind("Comprehensiveness", Better.HIGHER),
-    "sufficiency": Kind("Sufficiency", Better.LOWER),
-    "conicity": Kind("Conicity", Better.LOWER),
-    "erasure": Kind("Share erased to flip", Better.LOWER, is_median=True),
-    "permutation.tvd": Kind("Permutation TVD", Better.HIGHER, is_median=True),
-    "permutation.max_attention": Kind("Largest attention weight", None),
-    "agreement.pearson": Kind("Pearson correlation", Better.HIGHER),
-    "agreement.js": Kind("JS divergence", Better.LOWER),
-    "extracted_rationales.length": Kind("Rationale length", Better.LOWER),
-    "extracted_rationales.attention": Kind("Rationale attention", Better.HIGHER),
-    "extracted_rationales.accuracy": Kind("Rationale accuracy", Better.HIGHER),
-    "part_of_speech.attention": Kind("Share of attention", None),
-    "part_of_speech.tokens": Kind("Share of tokens", None),
-    "train.seconds": Kind("Seconds of training", Better.LOWER),
-    "train.kept_epoch": Kind("Kept epoch", None),
-}
-TEST_F1 = "test.macro_f1"
-OF_PREDICTIONS = ("macro_f1", "accuracy", "roc_auc", "f1")
+TEST_F1, DEV_F1 = "test.macro_f1", "dev.macro_f1"
 
 _TAGS = "|".join([ZERO_SHOT, FEW_SHOT, *(f"(?:not_)?{name}" for name in PHENOMENA)])
 _SLICE = re.compile(rf"(?<!\.f1)\.({_TAGS}|class_[^.]+|right|wrong)(?=\.|$)")
-_PREDICTED = re.compile(rf"(?:(?:{_TAGS})\.)?(?:{'|'.join(OF_PREDICTIONS)})\b")
-_CONTROLS = ("random", "uniform")
-_SPELLINGS = {name: name.upper() for name in ("maw", "gi", "ig", "eg", "lime")}
-_SPELLINGS |= {ZERO_SHOT: "zero-shot", FEW_SHOT: "few-shot"}
+_SPELLINGS = {ZERO_SHOT: "zero-shot", FEW_SHOT: "few-shot"}
 
 
 @dataclass(frozen=True)
 class Metric:
-    """Such as `test.zero_shot.f1.pro`, or `auc_tp.wrong.maw`."""
+    """A metric's name, such as `test.zero_shot.f1.pro` or `auc_tp.wrong.maw`, taken apart."""
 
     name: str
     whole: str  # as its analysis calls it, without the slice
@@ -70,40 +28,48 @@ class Metric:
     slice: str | None
     family: str
     method: str | None  # or a class, or a tag
-    kind: Kind
+    kind: MetricKind
+    method_label: str | None
+    is_control: bool
 
     @classmethod
-    def named(cls, name: str, better: Better | None = None) -> Self:
-        extra, own = None, name
+    def of(cls, run: SweepRun, name: str, better: Better | None = None) -> Self:
+        """Look the name up in the run's catalog. `better` overrides the direction found there."""
         if name.startswith(f"{EXTRA}.") and name.count(".") > 1:
             _, extra, own = name.split(".", 2)
-            own = f"test.{own}" if _PREDICTED.match(own) else own
-        found, whole = _SLICE.search(own), _SLICE.sub("", own, count=1)
+            scored = cls.of(run, f"test.{own}", better)  # an extra set's scores name no split
+            found = scored if scored.kind.about == "predictions" else cls.of(run, own, better)
+            return replace(found, name=name, extra=extra)
+        whole = _SLICE.sub("", name, count=1)
         split = next((each for each in ("dev", "test") if whole.startswith(f"{each}.")), None)
-        rest = whole.removeprefix(f"{split}.")
-        family = next((each for each in KINDS if f"{rest}.".startswith(f"{each}.")), rest)
-        kind = KINDS.get(family, Kind(rest, None))
+        rest, kinds = whole.removeprefix(f"{split}."), run.catalog.metrics
+        family = next((each for each in kinds if f"{rest}.".startswith(f"{each}.")), rest)
+        kind = kinds.get(family) or MetricKind(rest)
         method = rest[len(family) + 1 :] or None
-        metric = cls(name, whole, extra, split, found and found[1], family, method, kind)
-        return replace(metric, kind=kind._replace(better=better)) if better else metric
-
-    @property
-    def is_control(self) -> bool:
-        return self.method in _CONTROLS
+        entry = run.catalog.methods.get(method or "")
+        return cls(
+            name=name,
+            whole=whole,
+            extra=None,
+            split=split,
+            slice=slice_of(name),
+            family=family,
+            method=method,
+            kind=replace(kind, better=better) if better else kind,
+            method_label=entry.abbreviation if entry else method,
+            is_control=bool(entry and entry.is_control),
+        )
 
     @property
     def is_of_explanations(self) -> bool:
-        return self.family not in OF_PREDICTIONS and not self.family.startswith("train.")
-
-    @property
-    def is_against_rationales(self) -> bool:
-        return self.family.startswith(("rationale_loss", "plausibility"))
+        return self.kind.about in ("explanations", "rationales")
 
     @property
     def qualifier(self) -> str:
-        """What tells it from the others of its kind."""
+        """The words that tell it from the other metrics of its family."""
         split = None if (self.slice or self.extra) and self.split == "test" else self.split
-        own = ", ".join(spelt(part) for part in (split, self.slice, self.method) if part)
+        parts = (split, self.slice, self.method_label)
+        own = ", ".join(_SPELLINGS.get(part, part) for part in parts if part)
         return f"{own} on {self.extra}".lstrip() if self.extra else own
 
     @property
@@ -114,14 +80,23 @@ class Metric:
     def arrow(self) -> str:
         return {Better.HIGHER: " ↑", Better.LOWER: " ↓", None: ""}[self.kind.better]
 
+    @classmethod
+    def named(cls, name: str) -> Self:
+        return cls(
+            name, name, None, None, slice_of(name), name, None, MetricKind(name), None, False
+        )
 
-def spelt(part: str) -> str:
-    return _SPELLINGS.get(part, part)
+
+def slice_of(name: str) -> str | None:
+    found = _SLICE.search(re.sub(rf"^{EXTRA}\.[^.]+", EXTRA, name))
+    return found[1] if found else None
 
 
 def main_metrics(summary: Summary) -> list[Metric]:
     """The headline metrics of the test set, but for controls and those with no better way."""
-    metrics = (Metric.named(name) for names in summary.headlines().values() for name in names)
+    metrics = (
+        Metric.of(summary.run, name) for names in summary.headlines().values() for name in names
+    )
     return [m for m in metrics if m.kind.better and m.split != "dev" and not m.is_control]
 
 
@@ -140,10 +115,10 @@ def asked_for(summary: Summary, names: list[str], better: Better | None) -> list
         return main_metrics(summary)
     recorded = {name for state in summary.states.values() for name in state.metrics}
     known = {name for name in recorded if not name.endswith((".examples", ".undefined"))}
-    metrics = [Metric.named(name, better) for name in dict.fromkeys(names)]
+    metrics = [Metric.of(summary.run, name, better) for name in dict.fromkeys(names)]
     for metric in metrics:
         if metric.name not in known:
-            raise InputError(_unknown_metric(metric.name, known))
+            raise InputError(_unknown_metric(summary.run, metric.name, known))
         if not metric.kind.better:
             raise InputError(
                 f"neither way is better for {brief(metric.name)} as such; "
@@ -152,9 +127,9 @@ def asked_for(summary: Summary, names: list[str], better: Better | None) -> list
     return metrics
 
 
-def _unknown_metric(name: str, known: set[str]) -> str:
+def _unknown_metric(run: SweepRun, name: str, known: set[str]) -> str:
     """The whole ones are listed. With their slices they would be hundreds."""
-    metrics = [Metric.named(each) for each in sorted(known)]
+    metrics = [Metric.of(run, each) for each in sorted(known)]
     hint = unknown("metric", name, known).partition("; choose from")[0].rstrip("?")
     wholes = ", ".join(each.name for each in metrics if not each.slice) or "none yet"
     example = next((each.name for each in metrics if each.slice), None)

@@ -10,9 +10,10 @@ from typing import Any, Self
 from orchestrator.comparison.bootstrap import ALPHA, FEWEST_SEEDS, Difference, holm
 from orchestrator.comparison.design import Design, Group
 from orchestrator.comparison.evidence import Evidence, Measured
-from orchestrator.comparison.metrics import OF_PREDICTIONS, Better, Metric
+from orchestrator.comparison.metrics import Metric
 from orchestrator.comparison.summary import Spread, Summary
 from orchestrator.workspace.records import Cell
+from workloads.registry import Better
 
 
 class Verdict(StrEnum):
@@ -131,7 +132,7 @@ def against_baseline(
         gaps = {(a.trial, b.trial): b.draws.value - a.draws.value for a, b in pairs}
         found = Comparison(metric, group, group.baseline, cell, gaps, null=null)
         if not_learnt := summary.not_learnt([*group.baseline.keys, *cell.keys]):
-            void = metric.family in OF_PREDICTIONS and set(not_learnt).issuperset(chain(*gaps))
+            void = metric.kind.about == "predictions" and set(not_learnt).issuperset(chain(*gaps))
             found = replace(found, not_learnt=len(not_learnt), is_void=void)
         if len(pairs) >= FEWEST_SEEDS:
             test = Difference.of([a.draws for a, _ in pairs], [b.draws for _, b in pairs])

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from orchestrator.keys import canonical, key_of
 from orchestrator.planning.analyses import choose, with_added
 from orchestrator.planning.carry_over import CarryOver, unchecked_for_leaks
+from orchestrator.planning.catalog import catalog
 from orchestrator.sweeps import Sweep
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.data import describe, load_split
@@ -74,6 +75,7 @@ class Planner:
         self.workspace = workspace
         self._store = store
         self._started = datetime.now(UTC)
+        self._catalog = catalog()
         self._absent: list[str] = []
         self._looked_for: set[Hashable] = set()
         self._unavailable: set[DataSettings] = set()
@@ -126,6 +128,7 @@ class Planner:
             notes=tuple(dict.fromkeys([*self._notes(left_out), *self._on_added_tests(states)])),
             overrides=sweep.overrides,
             options=sweep.options,
+            catalog=self._catalog,
         )
         inputs = self._datasets, self._pretrained, self._specs
         return Plan(sweep, run, *inputs, pending, self._extra.fitted, left_out=left_out)
@@ -134,7 +137,9 @@ class Planner:
         """Any trial is scored. One that is `analysed` gets the analyses and extra tests too."""
         spec = self._carry_over.spec(spec)
         dataset, pretrained = self._inputs(spec)
-        config = canonical((spec.fitted_to(dataset) if dataset else spec).to_config())
+        config = canonical(
+            (spec.fitted_to(dataset) if dataset else spec).to_config(self.sweep.penalties)
+        )
         name = _readable_name(self.sweep, config)
         if dataset is None:
             return TrialEntry(name=name, config=config)

@@ -7,6 +7,7 @@ from itertools import chain
 
 from orchestrator.planning.analyses import choose, extra_tests_of
 from orchestrator.planning.carry_over import unchecked_for_leaks
+from orchestrator.planning.catalog import catalog
 from orchestrator.planning.plan import Plan
 from orchestrator.sweeps import Sweep
 from orchestrator.sweeps.layers import as_list
@@ -100,7 +101,7 @@ def plan_analyses(
     standing = (note for note in run.notes if not any(is_about(name, note) for name in read))
     notes = tuple(dict.fromkeys(chain(standing, extra.notes, *checked.values())))
     changes = {"started": datetime.now(UTC), "trials": tuple(entries), "notes": notes}
-    again = run.model_copy(update=changes)
+    again = run.model_copy(update=changes | {"catalog": run.catalog | catalog()})
     left_out = len(in_cells) - len(pending) - len(done)
     return Plan(sweep, again, datasets, {}, specs, tuple(pending), new_rows), left_out
 

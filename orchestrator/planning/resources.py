@@ -14,7 +14,7 @@ import joblib
 import psutil
 import torch
 
-from orchestrator.sweeps.resources import _SMALLEST_SHARE, ResourceSettings
+from orchestrator.sweeps.resources import SMALLEST_SHARE, ResourceSettings
 from workloads.errors import GpuError, InputError, brief
 from workloads.hardware.gpus import Survey, survey
 
@@ -169,7 +169,7 @@ def _on_one_card(nodes: Sequence[Node], threads: int, trials: int, needs: Needs)
         return 1 if node.survey.exclusive else min(by_host / node.gpus, by_card)
 
     needed = math.ceil(trials / sum(node.gpus for node in nodes))
-    return max(1, int(min(needed, 1 / _SMALLEST_SHARE, *map(fitting, nodes))))
+    return max(1, int(min(needed, 1 / SMALLEST_SHARE, *map(fitting, nodes))))
 
 
 def _most_gpus() -> int:

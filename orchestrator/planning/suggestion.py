@@ -34,7 +34,7 @@ def suggestions(sweep: Sweep, store: DataStore, batches: int) -> Iterator[Sugges
     alike: defaultdict[Hashable, dict[PriorSettings, TrialSpec]] = defaultdict(dict)
     with_a_prior = [spec for spec in sweep.specs if spec.trained_attribution]
     for spec in with_a_prior or sweep.specs:
-        prior, dataset = spec.penalties["prior"], store.load(spec.data)
+        prior, dataset = spec.penalties.get("prior", PriorSettings()), store.load(spec.data)
         assert isinstance(prior, PriorSettings)
         prior = prior.model_copy(update={"weight": 1.0, "budget": prior.budget or None})
         if why_not_applicable := spec.model.why_not_applicable(dataset) or prior.why_not_applicable(
@@ -50,7 +50,7 @@ def suggestions(sweep: Sweep, store: DataStore, batches: int) -> Iterator[Sugges
         start = first.model.pretrained(dataset, store)
         scales = Scales(first, dataset, best_device(), start, batches)
         for prior, spec in priors.items():
-            config = canonical(spec.to_config())
+            config = canonical(spec.to_config(sweep.penalties))
             cell = {axis: config[axis] for axis in sweep.axes if axis in config.keys() - {LAMBDA}}
             if not (balance := scales.balance(prior)).prior > 0:
                 raise InputError(f"the prior has no gradient before training, with {cell}")

@@ -15,7 +15,7 @@ from orchestrator.comparison.design import (
     main_axis,
 )
 from orchestrator.comparison.evidence import Evidence
-from orchestrator.comparison.metrics import Better, Metric, asked_for, main_metrics
+from orchestrator.comparison.metrics import Metric, asked_for, main_metrics
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparisons
 from orchestrator.reporting import choices
@@ -23,6 +23,7 @@ from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.verdicts import Verdicts
 from orchestrator.workspace import Workspace
 from workloads.errors import InputError, brief
+from workloads.registry import Better
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from orchestrator.comparison.choice import DEV_F1, Choice
-from orchestrator.comparison.metrics import spelt
+from orchestrator.comparison.choice import Choice
+from orchestrator.comparison.metrics import DEV_F1, Metric
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Verdict
 from orchestrator.reporting.caveats import general_notes, marks_of
@@ -36,15 +36,16 @@ def sentence(choice: Choice, labels: Labels) -> str:
 
 def table(choices: Sequence[Choice], summary: Summary, labels: Labels) -> Table:
     losses = list(dict.fromkeys(each.criterion for each in choices if each.on_rationales))
-    metrics = [DEV_F1, *losses]
+    dev_f1 = Metric.of(summary.run, DEV_F1)
+    metrics = [dev_f1, *losses]
     scales = {metric: scale_of(summary, [metric], summary.run.cells) for metric in metrics}
     blocks = []
     for choice in choices:
         rows = []
         for cell in choice.group.cells:
-            chosen, f1 = cell is choice.chosen, summary.values(cell, DEV_F1.name)
-            marks = {DEV_F1: MARKS.get(choice.verdict(cell) or Verdict.UNCLEAR, "")}
-            marks[DEV_F1] = marks_of(summary, cell, marks[DEV_F1])
+            chosen, f1 = cell is choice.chosen, summary.values(cell, dev_f1.name)
+            marks = {dev_f1: MARKS.get(choice.verdict(cell) or Verdict.UNCLEAR, "")}
+            marks[dev_f1] = marks_of(summary, cell, marks[dev_f1])
             row = [
                 *labels.entries(choice.group.others | choice.group.own(cell)),
                 seeds_done(len(f1), len(cell.keys)),
@@ -56,9 +57,9 @@ def table(choices: Sequence[Choice], summary: Summary, labels: Labels) -> Table:
             ]
             rows.append(row)
         blocks.append(rows)
-    group, titles = choices[0].group, {DEV_F1: "Dev macro-F1"}
+    group, titles = choices[0].group, {dev_f1: "Dev macro-F1"}
     titles |= {
-        each: f"Held-out Ω{f' ({spelt(str(each.method))})' * (len(losses) > 1)}" for each in losses
+        each: f"Held-out Ω{f' ({each.method_label})' * (len(losses) > 1)}" for each in losses
     }
     columns = [
         *labels.columns(group.others | group.own(group.cells[0])),
@@ -68,7 +69,7 @@ def table(choices: Sequence[Choice], summary: Summary, labels: Labels) -> Table:
     ]
     notes = notes_on_marks([each for choice in choices for each in choice.on_f1], labels)
     notes |= general_notes(
-        summary, labels, [c for each in choices for c in each.group.cells], [DEV_F1]
+        summary, labels, [c for each in choices for c in each.group.cells], [dev_f1]
     )
     caption = f"Choosing λ{labels.on_the_data} without the test set: mean ± SD over seeds."
     return Table("choice", caption, columns, blocks, len(group.others), notes)

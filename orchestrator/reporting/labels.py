@@ -4,54 +4,29 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from orchestrator.comparison.design import LAMBDA, ORACLE, Group, shown, values_of
+from orchestrator.comparison.design import Group, shown, values_of
 from orchestrator.reporting.table import Column, Entry
 from orchestrator.workspace.records import SweepRun
 from workloads.text.examples import LEAK
 
-_TITLES = {
-    LAMBDA: "λ",
-    "data.name": "Data",
-    "data.fraction": "Data fraction",
-    "data.rows": "Training rows",
-    "data.seed": "Data seed",
-    "diversity.weight": "Diversity weight",
-    "model.kind": "Model",
-    "prior.budget": "Annotated examples",
-}
-_NAMES = {
-    "data.name": {
-        **{name.lower(): name for name in ("VAST", "SST", "IMDB", "SNLI", "QQP", "CNN", "20News")},
-        **{name: name.title() for name in ("yelp", "amazon", "tweets", "anemia", "diabetes")},
-        **{f"babi{task}": f"bAbI {task}" for task in (1, 2, 3)},
-    },
-    "model.kind": {
-        "transformer": "Transformer",
-        "bert-joint": "BERT-joint",
-        "tga-net": "TGA Net",
-        "lstm": "LSTM",
-    },
-    ORACLE: {name: f"{name.capitalize()} oracle" for name in ("gold", "shuffled", "uniform")}
-    | {"tfidf": "Tf-idf oracle"},
-    "model.variant": {name: name.title() for name in ("vanilla", "diversity", "orthogonal")},
-}
-
 
 class Labels:
     def __init__(self, run: SweepRun) -> None:
-        self._names = {axis: _short_names(values_of(run, axis)) for axis in run.axes} | _NAMES
+        self._names = {axis: _short_names(values_of(run, axis)) for axis in run.axes}
+        self._catalog = run.catalog
+        self._names |= run.catalog.labels
         transformers = (t for t in run.trials if t.config["model.kind"] == "transformer")
         if not any(trial.config["train.epochs"] for trial in transformers):
-            self._names["model.kind"] = _NAMES["model.kind"] | {"transformer": "Untuned"}
+            self._names["model.kind"] = self._names["model.kind"] | {"transformer": "Untuned"}
         data = {trial.config["data.name"] for trial in run.trials}
-        name = _NAMES["data.name"].get(data.pop()) if len(data) == 1 else None
+        name = self._names["data.name"].get(data.pop()) if len(data) == 1 else None
         self.on_the_data = f" on {name}" if name else ""
         self.leaks = [note.removeprefix("Warning: ") for note in run.notes if LEAK in note]
 
     def axis(self, key: str) -> str:
         section, _, name = key.partition(".")
         words = name if section in ("model", "train") else f"{section} {name}"
-        return _TITLES.get(key, words.replace("_", " ").capitalize())
+        return self._catalog.titles.get(key, words.replace("_", " ").capitalize())
 
     def value(self, key: str, value: Any) -> str:
         return self._names.get(key, {}).get(value, shown(value))
@@ -59,7 +34,9 @@ class Labels:
     def setting(self, values: Mapping[str, Any]) -> str:
         """Such as `SST, Diversity` or `λ = 0, data fraction = 0.1`."""
         return ", ".join(
-            self.value(k, v) if k in _NAMES else f"{self.axis(k).lower()} = {self.value(k, v)}"
+            self.value(k, v)
+            if k in self._catalog.labels
+            else f"{self.axis(k).lower()} = {self.value(k, v)}"
             for k, v in values.items()
         )
 

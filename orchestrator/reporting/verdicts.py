@@ -7,7 +7,7 @@ from functools import cached_property
 
 from orchestrator.comparison.bootstrap import ALPHA, DRAWS, FEWEST_SEEDS
 from orchestrator.comparison.design import Group
-from orchestrator.comparison.metrics import Metric, main_metrics, spelt
+from orchestrator.comparison.metrics import Metric, main_metrics
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparison, Comparisons, Verdict
 from orchestrator.reporting.caveats import general_notes, marks_of, on_learning
@@ -26,7 +26,6 @@ from orchestrator.reporting.table import (
 from orchestrator.reporting.wording import counted, listed
 from orchestrator.workspace.records import Cell
 from orchestrator.workspace.trials import TRAINING
-from workloads.kinship import kin_of
 
 METHOD = (
     f"Intervals and p come from {DRAWS:,} draws of seeds and of test texts together, widened for "
@@ -115,9 +114,11 @@ class Verdicts:
     def _on_priors(self) -> Iterator[str]:
         summary = self.comparisons.summary
         configs = (trial.config for trial in summary.run.trials)
-        trained = {each["prior.attribution"] for each in configs if each["prior.lambda"]}
+        trained = {each["prior.attribution"] for each in configs if each.get("prior.lambda")}
         scoring = dict.fromkeys(
-            str(metric.method) for metric in main_metrics(summary) if metric.is_against_rationales
+            str(metric.method)
+            for metric in main_metrics(summary)
+            if metric.kind.about == "rationales"
         )
         if trained and not scoring and summary.headlines():
             yield (
@@ -125,10 +126,11 @@ class Verdicts:
                 f"xstance analyze {summary.run.name} rationale-loss would by several methods."
             )
         for name in sorted(trained.intersection(scoring)):
-            others = [spelt(each) for each in scoring if each not in kin_of(name)]
+            own, *entries = map(summary.run.catalog.method, (name, *scoring))
+            others = [each.abbreviation for each in entries if each.family != own.family]
             yield (
-                f"A prior on {spelt(name)} trains that method towards the rationales. Whether the "
-                f"model itself has changed is told by {listed(others)}."
+                f"A prior on {own.abbreviation} trains that method towards the rationales. "
+                f"Whether the model itself has changed is told by {listed(others)}."
             )
 
     def overview(self) -> Iterator[Table]:

@@ -13,19 +13,12 @@ from orchestrator.workspace.origins import Origin
 from workloads.analyses import ANALYSES
 from workloads.analyses.base import Analysis
 from workloads.analyses.scores import Scores
+from workloads.attributions import METHODS, method_settings
 from workloads.datasets import extra
 from workloads.datasets.extra import ExtraTest
 from workloads.errors import InputError, unknown
-from workloads.settings import refuse_unknown_keys
+from workloads.settings import Settings, refuse_unknown_keys
 from workloads.training.spec import TrialSpec, trial_keys
-
-_OPTION_KEYS = {
-    "analyses",
-    *ResourceSettings.dotted_keys("resources"),
-    *(key for name, analysis in ANALYSES.items() for key in analysis.dotted_keys(name)),
-}
-"""With those of extra test sets, the settings that change no trial."""
-_OF_THE_GRID = {"seeds", "exclude", "cases", *trial_keys(), *SearchSettings.dotted_keys("search")}
 
 
 @dataclass(frozen=True)
@@ -50,7 +43,13 @@ class Sweep:
 
     @cached_property
     def scores(self) -> Analysis:
-        return Scores().for_priors_on(_trained_attributions(self.specs))
+        scores = Scores(method_settings=method_settings(self.options))
+        return scores.for_priors_on(_trained_attributions(self.specs))
+
+    @cached_property
+    def penalties(self) -> set[str]:
+        """Those that any trial names. Every trial lists them, so that trials can be compared."""
+        return {name for spec in self.specs for name in spec.penalties}
 
 
 def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] = ()) -> Sweep:
@@ -58,9 +57,16 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
     if profile is not None and profile not in file.profiles:
         raise InputError(f"{sweep}: {unknown('profile', profile, file.profiles)}")
     command_line = command_line_layer(overrides)
+    of_the_grid = {
+        "seeds",
+        "exclude",
+        "cases",
+        *trial_keys(),
+        *SearchSettings.dotted_keys("search"),
+    }
     for layer in (*file.layers, *file.profiles.values(), command_line):
         try:
-            refuse_unknown_options(layer.settings, also=_OF_THE_GRID)
+            refuse_unknown_options(layer.settings, also=of_the_grid)
         except InputError as error:
             raise InputError(f"{layer.origin}: {error}") from None
 
@@ -87,21 +93,32 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
             excluded=excluded,
             search=search,
             overrides=tuple(overrides),
-            options={key: value for key, value in grid.options.items() if key not in _OF_THE_GRID},
+            options={key: value for key, value in grid.options.items() if key not in of_the_grid},
             analyses=chosen_analyses(grid.options, specs),
             extra_tests=extra.from_config(grid.options),
             resources=ResourceSettings.from_config("resources", grid.options),
         )
 
 
+def option_sections() -> dict[str, type[Settings]]:
+    """Return the sections whose settings hold for the whole sweep, and cannot be axes."""
+    return {"resources": ResourceSettings, **METHODS, **ANALYSES}
+
+
 def refuse_unknown_options(keys: Iterable[str], also: Iterable[str] = ()) -> None:
-    """An extra test set's keys hold its name, so they are checked as it is read."""
-    known = {*_OPTION_KEYS, *also, f"{extra.SECTION}.NAME"}
+    """Refuse keys that are not sweep-wide. An extra test set's are checked as it is read."""
+    sections = option_sections().items()
+    known = {key for name, section in sections for key in section.dotted_keys(name)}
+    known |= {"analyses", *also, f"{extra.SECTION}.NAME"}
     refuse_unknown_keys((key for key in keys if not extra.is_setting(key)), known)
 
 
 def chosen_analyses(options: Mapping[str, Any], specs: Sequence[TrialSpec]) -> tuple[Analysis, ...]:
-    configured = {name: each.from_config(name, options) for name, each in ANALYSES.items()}
+    of_methods = {"method_settings": method_settings(options)}
+    configured = {
+        name: each.from_config(name, options).model_copy(update=of_methods)
+        for name, each in ANALYSES.items()
+    }
     names = list(map(str, as_list(options.get("analyses"))))
     for name in names:
         if name not in configured:

@@ -14,6 +14,7 @@ from orchestrator.sweeps.rules import Case, Rule
 from orchestrator.sweeps.search import Search, SearchSettings
 from workloads.datasets import extra
 from workloads.errors import InputError
+from workloads.penalties import PENALTIES
 from workloads.training.spec import (
     TrialSpec,
     anchored,
@@ -23,8 +24,6 @@ from workloads.training.spec import (
 )
 
 MAX_TRIALS = 20_000
-
-_TRIAL_KEYS = trial_keys()
 
 
 @dataclass
@@ -43,16 +42,17 @@ class Grid:
 
     def apply(self, layer: Layer) -> None:
         """Let the layer's settings override those before it. A list makes a setting an axis."""
+        of_a_trial = trial_keys()
         for key, value in layer.settings.items():
             self.origins[key] = layer.origin
             if key == "exclude":
                 self.exclusions = [Rule.read(each, layer, key) for each in as_list(value)]
             elif key == "cases" and value == []:
                 self.cases = []
-            elif key in _TRIAL_KEYS:
+            elif key in of_a_trial:
                 self._set(key, value, layer)
         own = {
-            k: v for k, v in layer.settings.items() if k not in {*_TRIAL_KEYS, "exclude", "cases"}
+            k: v for k, v in layer.settings.items() if k not in {*of_a_trial, "exclude", "cases"}
         }
         self.options = extra.overridden(self.options, extra.anchored(own, layer.folder))
         for case in (Case.read(each, layer) for each in as_list(layer.settings.get("cases"))):
@@ -146,7 +146,7 @@ class Grid:
             raise InputError(f"cases: 'then' sets {ranged[0]}, which has a range")
 
     def _excludes(self, given: Config, spec: TrialSpec) -> bool:
-        resolved = canonical(spec.to_config()) if self.exclusions else {}
+        resolved = canonical(spec.to_config(PENALTIES)) if self.exclusions else {}
         return any(rule.matches(resolved, resolved | given) for rule in self.exclusions)
 
 

@@ -1,11 +1,11 @@
-"""TODO"""
+"""The `resources` section of a sweep file."""
 
 from pydantic import Field, PositiveInt, field_validator
 
 from workloads.settings import Settings
 from workloads.training.checkpoints import CHECKPOINT_SECONDS
 
-_SMALLEST_SHARE = 0.01
+SMALLEST_SHARE = 0.01
 
 
 class ResourceSettings(Settings):
@@ -19,8 +19,8 @@ class ResourceSettings(Settings):
     @field_validator("gpus")
     @classmethod
     def _is_a_share_of_one(cls, share: float | None) -> float | None:
-        if share and not _SMALLEST_SHARE <= share <= 1:
+        if share and not SMALLEST_SHARE <= share <= 1:
             raise ValueError(
-                f"a trial's share of one GPU is 0, or {_SMALLEST_SHARE} to 1, not {share:g}"
+                f"a trial's share of one GPU is 0, or {SMALLEST_SHARE} to 1, not {share:g}"
             )
         return share

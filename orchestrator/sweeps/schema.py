@@ -10,11 +10,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from orchestrator.sweeps.resources import ResourceSettings
+from orchestrator.sweeps import option_sections
 from orchestrator.sweeps.search import Range, SearchSettings
 from workloads.analyses import ANALYSES
 from workloads.datasets import DATASETS, extra
 from workloads.models import MODEL_KINDS
+from workloads.penalties.prior import trainable_methods
 from workloads.settings import Seed, Settings
 from workloads.training.spec import sections_of
 
@@ -25,6 +26,7 @@ def sweep_schema() -> Schema:
     trial = _by_key(each for kind in MODEL_KINDS.values() for each in sections_of(kind).items())
     trial["data.name"] = {"enum": [*DATASETS, None]}
     trial["model.kind"] = {"enum": list(MODEL_KINDS), "default": "transformer"}
+    trial["prior.attribution"] = {"enum": list(trainable_methods()), "default": "maw"}
     values = {key: _reference(key) for key in trial}
     parts = {
         "seeds": _optional(_one_or_many(_reference("seed"))),
@@ -33,12 +35,11 @@ def sweep_schema() -> Schema:
         "cases": {"type": ["array", "null"], "items": _reference("case")},
         extra.SECTION: {"type": ["object", "null"], "additionalProperties": _extra_test(values)},
     }
-    of_the_sweep = _by_key([("resources", ResourceSettings), ("search", SearchSettings)])
+    of_the_sweep = _by_key([*option_sections().items(), ("search", SearchSettings)])
     layer = _mapping(
         {key: _any_of(_one_or_many(value), _reference("range")) for key, value in values.items()}
         | parts
         | of_the_sweep
-        | _by_key(ANALYSES.items())
     )
     any_layer = _optional(_reference("layer"))
     sections = {
@@ -79,9 +80,10 @@ def _by_key(sections: Iterable[tuple[str, type[Settings]]]) -> dict[str, Schema]
     """Where kinds of model differ on a setting, it takes what any of them does."""
     choices = defaultdict[str, list[Schema]](list)
     for section, settings in sections:
-        for name, schema in _fields(settings).items():
-            if schema not in (known := choices[f"{section}.{name}"]):
-                known.append(schema)
+        fields = _fields(settings)
+        for key in settings.dotted_keys(section):
+            if (schema := fields[key.removeprefix(f"{section}.")]) not in choices[key]:
+                choices[key].append(schema)
     return {key: _any_of(*each) for key, each in choices.items()}
 
 

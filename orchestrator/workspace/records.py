@@ -4,9 +4,10 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from orchestrator.keys import key_of
+from orchestrator.workspace.catalog import Catalog, catalog_of_the_first_release
 
 SCORES = "scores"
 """The analysis that every trial has. A trial is finished once it is trained and scored."""
@@ -113,6 +114,7 @@ class SweepRun(Record, frozen=True):
     searches: tuple[SearchRecord, ...] = ()
     overrides: tuple[str, ...] = ()  # each `--set`
     options: dict[str, Any] = {}  # the analyses, their settings and the resources
+    catalog: Catalog = Field(default_factory=catalog_of_the_first_release)
 
     @property
     def title(self) -> str:

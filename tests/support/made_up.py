@@ -13,6 +13,7 @@ from orchestrator.comparison.summary import Summary
 from orchestrator.keys import canonical, key_of
 from orchestrator.workspace import Workspace, data
 from orchestrator.workspace.records import AnalysisEntry, Cell, SweepRun, TrialEntry
+from workloads.penalties import PENALTIES
 from workloads.text.examples import Dataset, Example, Split
 from workloads.training.spec import TrialSpec
 
@@ -52,7 +53,8 @@ class MadeUp:
     def _trial(self, given, results):
         dataset = _dataset(given["data.name"], **self._options)
         data.store(self.workspace, dataset.splits.values(), [])
-        config = canonical(TrialSpec.from_config(given).fitted_to(dataset).to_config())
+        spec = TrialSpec.from_config(given).fitted_to(dataset)
+        config = canonical(spec.to_config(PENALTIES if "prior" in spec.penalties else ()))
         scores = AnalysisEntry(name="scores", key="0", settings={}, passes=1)
         entry = TrialEntry(
             name=" ".join(f"{k}={v}" for k, v in given.items()),

@@ -10,10 +10,11 @@ from workloads.analyses.part_of_speech import PartOfSpeech
 from workloads.analyses.permutation import Permutation
 from workloads.analyses.plausibility import Plausibility
 from workloads.analyses.rationale_loss import RationaleLoss
+from workloads.registry import Registry
 
-ANALYSES: dict[str, type[Analysis]] = {
-    analysis.name: analysis
-    for analysis in (
+ANALYSES = Registry[type[Analysis]](
+    "analysis",
+    [
         RationaleLoss,
         Plausibility,
         Faithfulness,
@@ -23,5 +24,5 @@ ANALYSES: dict[str, type[Analysis]] = {
         Agreement,
         ExtractedRationales,
         PartOfSpeech,
-    )
-}
+    ],
+)

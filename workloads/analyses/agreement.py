@@ -1,5 +1,7 @@
 """How closely attention agrees with other attribution methods, over each example's text."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -9,6 +11,7 @@ from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure, Values
 from workloads.attributions import MethodNames
 from workloads.attributions.attention import MeanAttention
+from workloads.registry import Better, MetricKind
 from workloads.text.batching import Rows
 
 _ROUNDING = 1e-6  # scores that differ by less than this share are taken to be constant
@@ -16,6 +19,10 @@ _ROUNDING = 1e-6  # scores that differ by less than this share are taken to be c
 
 class Agreement(AttributionAnalysis):
     name = "agreement"
+    metrics: ClassVar = {
+        "agreement.pearson": MetricKind("Pearson correlation", Better.HIGHER),
+        "agreement.js": MetricKind("JS divergence", Better.LOWER),
+    }
 
     methods: MethodNames = Field(["gradient", "ig", "lime"])
 

@@ -2,19 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
 import pyarrow as pa
 from pydantic import Field, PositiveInt
 
 from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure, by_example, slices, summarise
-from workloads.attributions import METHODS, MethodNames
+from workloads.attributions import METHODS, MethodNames, MethodSettings
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
 from workloads.attributions.controls import Random
 from workloads.models.base import ModelSettings, Pooling
+from workloads.registry import MetricKind
 from workloads.settings import Seed, Settings
 from workloads.text.batching import Rows
 from workloads.text.examples import Dataset, Split
@@ -44,6 +46,14 @@ class Analysis(Settings, ABC):
     name: ClassVar[str]
     version: ClassVar[int] = 1
     """Raise it when the same settings would give other results."""
+    metrics: ClassVar[dict[str, MetricKind]]
+    """The families of metrics that it gives, by the start of their names."""
+
+    method_settings: MethodSettings = Field({}, repr=False, exclude_if=lambda given: not given)
+
+    def identity(self) -> dict[str, Any]:
+        """Leave out the methods' settings: a subclass adds those of the methods that it runs."""
+        return self.model_dump(exclude_defaults=True, exclude={"method_settings"})
 
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
         """Why the analysis means nothing for this model and data, if so."""
@@ -105,10 +115,14 @@ class ExampleAnalysis(Analysis):
         found = self.measure(context, rows)
         headline = [measure.metric() for measure in found.headline]
         subsets = slices(rows, context.predicted(rows), context.model.labels)
-        metrics, sliced = summarise(found.measures, subsets, headline)
+        metrics, sliced = summarise(list(map(self._averaged, found.measures)), subsets, headline)
         stem = self.name.replace("-", "_")
         tables = {"examples": by_example(rows, found.measures), "slices": sliced, **found.tables}
         return Findings({f"{stem}.examples": len(rows), **metrics}, headline, tables, found.figures)
+
+    def _averaged(self, measure: Measure) -> Measure:
+        is_median = self.metrics[measure.name].is_median
+        return replace(measure, reduce=np.median) if is_median else measure
 
 
 class AttributionAnalysis(ExampleAnalysis):
@@ -124,9 +138,13 @@ class AttributionAnalysis(ExampleAnalysis):
 
     @property
     def chosen(self) -> list[Method]:
-        types = (METHODS[name] for name in dict.fromkeys([*self.methods, *self.controls]))
-        own = dict(self)
-        return [each(**{k: own[k] for k in each.model_fields.keys() & own}) for each in types]
+        return [
+            METHODS[name](
+                **self.method_settings.get(name, {}),
+                **{field: getattr(self, field) for field in METHODS[name].set_by_caller},
+            )
+            for name in dict.fromkeys([*self.methods, *self.controls])
+        ]
 
     @property
     def cap(self) -> int | None:
@@ -134,12 +152,12 @@ class AttributionAnalysis(ExampleAnalysis):
         return self.examples or (EXAMPLES_FOR_COSTLY_METHODS if costly else None)
 
     def identity(self) -> dict[str, Any]:
-        """A setting that none of the methods reads plays no part."""
+        """Count a setting that is passed to methods only through those that read it."""
+        identity = super().identity()
+        for passed_on in ("steps", "lime_samples", "hold_attention"):
+            identity.pop(passed_on, None)
         methods = {each.name: [each.version, each.identity()] for each in self.chosen}
-        theirs = {name for each in METHODS.values() for name in each.model_fields} - {"seed"}
-        return {k: v for k, v in super().identity().items() if k not in theirs} | {
-            "methods": methods
-        }
+        return identity | {"methods": methods}
 
 
 class ReweightingAnalysis(ExampleAnalysis):

@@ -1,7 +1,7 @@
 """How much the states of a text's tokens point the same way."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from workloads.analyses.base import ExampleAnalysis, Measured
 from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure
 from workloads.penalties.diversity import conicity
+from workloads.registry import Better, MetricKind
 from workloads.text.batching import Part, Rows
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ _RANDOM_VECTORS = 256  # at least, for each length of text
 
 class Conicity(ExampleAnalysis):
     name = "conicity"
+    metrics: ClassVar = {"conicity": MetricKind("Conicity", Better.LOWER)}
 
     def passes_per_example(self) -> int:
         return 1

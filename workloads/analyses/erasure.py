@@ -1,5 +1,7 @@
 """Erase hidden states, the most attended first, until the decision flips."""
 
+from typing import ClassVar
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,15 +12,19 @@ from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure, Values
 from workloads.attributions.controls import Random
 from workloads.models.base import Pooling
+from workloads.registry import Better, MetricKind
 from workloads.text.batching import Rows
 
 
 class Erasure(ReweightingAnalysis):
     name = "erasure"
+    metrics: ClassVar = {
+        "erasure": MetricKind("Share erased to flip", Better.LOWER, is_median=True)
+    }
 
     def measure(self, context: Context, rows: Rows) -> Measured:
         shares = self.shares(context, rows)
-        measures = [Measure("erasure", *each, np.median) for each in shares.items()]
+        measures = [Measure("erasure", *each) for each in shares.items()]
         title = f"States erased before the decision flips, {len(rows):,} test examples"
         panels = {"Share of the states (1 if it never flips)": measures}
         return Measured(measures, measures, {"erasure": figures.boxes(title, panels, [(0, 1)])})

@@ -4,6 +4,7 @@ They are a model's, and have nothing to do with the human rationales of the data
 """
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,7 @@ from workloads.attributions.controls import Random
 from workloads.hardware.devices import seed_generators
 from workloads.models.base import Classifier
 from workloads.models.lstm.encoder import LstmEncoder
+from workloads.registry import Better, MetricKind
 from workloads.text.batching import Batch, Part, Rows, similar_length_batches
 from workloads.text.examples import Dataset
 
@@ -55,6 +57,11 @@ class Generator(nn.Module):
 
 class ExtractedRationales(ExampleAnalysis):
     name = "extracted-rationales"
+    metrics: ClassVar = {
+        "extracted_rationales.length": MetricKind("Rationale length", Better.LOWER),
+        "extracted_rationales.attention": MetricKind("Rationale attention", Better.HIGHER),
+        "extracted_rationales.accuracy": MetricKind("Rationale accuracy", Better.HIGHER),
+    }
 
     units: int = Field(64, gt=0, le=4096)
     epochs: int = Field(5, gt=0, le=1000)

@@ -1,7 +1,7 @@
 """Take away the tokens that a method ranks highest, and see how much the model needed them."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure
 from workloads.attributions import MethodNames
 from workloads.models.base import Classifier
+from workloads.registry import Better, MetricKind
 from workloads.text.batching import Batch, Part, Rows
 from workloads.text.examples import Dataset, Indices
 from workloads.training.metrics import macro_f1
@@ -47,6 +48,11 @@ class AreaUnderCurve(Measure):
 
 class Faithfulness(AttributionAnalysis):
     name = "faithfulness"
+    metrics: ClassVar = {
+        "auc_tp": MetricKind("AUC-TP", Better.LOWER),
+        "comprehensiveness": MetricKind("Comprehensiveness", Better.HIGHER),
+        "sufficiency": MetricKind("Sufficiency", Better.LOWER),
+    }
 
     methods: MethodNames = Field(["maw", "gi", "random"])
 

@@ -13,17 +13,16 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_CONTROLS = {"random": "x", "uniform": "+"}
-
 
 def method_label(method: str | None) -> str:
-    return METHODS[method].label if method in METHODS else str(method)
+    return METHODS[method].label if method and method in METHODS else str(method)
 
 
 def method_style(method: str | None) -> dict[str, Any]:
-    if method in _CONTROLS:
-        return {"color": GREY, "marker": _CONTROLS[method], "linestyle": "--"}
-    return series_style(list(METHODS).index(method) if method in METHODS else 0)
+    controls = [name for name, each in METHODS.items() if each.is_control]
+    if method in controls:
+        return {"color": GREY, "marker": "+x"[controls.index(method) % 2], "linestyle": "--"}
+    return series_style(list(METHODS).index(method) if method and method in METHODS else 0)
 
 
 def bars(title: str, panels: Mapping[str, Sequence[Measure]]) -> "Figure":

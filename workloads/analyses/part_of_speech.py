@@ -1,6 +1,6 @@
 """Which kinds of word get the attention. The tagger knows English alone."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from workloads.analyses.base import ExampleAnalysis, Measured
 from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure
 from workloads.attributions.attention import MeanAttention
+from workloads.registry import MetricKind
 from workloads.text.batching import Rows
 from workloads.text.examples import Indices
 from workloads.text.words import WORD_OR_MARK
@@ -38,6 +39,10 @@ _HEADLINE = ("NOUN", "ADJ", "PUNCT")
 
 class PartOfSpeech(ExampleAnalysis):
     name = "part-of-speech"
+    metrics: ClassVar = {
+        "part_of_speech.attention": MetricKind("Share of attention"),
+        "part_of_speech.tokens": MetricKind("Share of tokens"),
+    }
 
     def passes_per_example(self) -> int:
         return MeanAttention().passes

@@ -1,6 +1,6 @@
 """Shuffle an example's attention over its states, and see how far the output moves."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from workloads.analyses.base import Measured, ReweightingAnalysis
 from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure, Values
 from workloads.models.base import Pooling
+from workloads.registry import Better, MetricKind
 from workloads.text.batching import Rows
 
 if TYPE_CHECKING:
@@ -23,13 +24,17 @@ _BINS = 4
 
 class Permutation(ReweightingAnalysis):
     name = "permutation"
+    metrics: ClassVar = {
+        "permutation.tvd": MetricKind("Permutation TVD", Better.HIGHER, is_median=True),
+        "permutation.max_attention": MetricKind("Largest attention weight"),
+    }
 
     shuffles: int = Field(100, gt=0, le=1000)
 
     def measure(self, context: Context, rows: Rows) -> Measured:
         distances, peaks = self.distances(context, rows)
         measures = [
-            Measure("permutation.tvd", None, distances, np.median),
+            Measure("permutation.tvd", None, distances),
             Measure("permutation.max_attention", None, peaks),
         ]
         return Measured(measures, measures, {"permutation": _draw(distances, peaks)})

@@ -1,5 +1,7 @@
 """Whether a method ranks a rationale's tokens first, by ERASER's measures."""
 
+from typing import ClassVar
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,17 +11,24 @@ from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure
 from workloads.analyses.rationale_loss import AgainstRationales
 from workloads.attributions.controls import Random
+from workloads.registry import Better, MetricKind
 from workloads.text.batching import Part, Rows
 from workloads.text.rationales import Targets
 
 Marks = NDArray[np.bool_]
 
-_CAPTIONS = {"average_precision": "Average precision", "token_f1": "Token-F1", "iou_f1": "IOU-F1"}
 _HIT = 0.5  # the overlap, as intersection over union, at which two spans match
 
 
 class Plausibility(AgainstRationales):
     name = "plausibility"
+    metrics: ClassVar = {
+        "plausibility.average_precision": MetricKind(
+            "Average precision", Better.HIGHER, "rationales"
+        ),
+        "plausibility.token_f1": MetricKind("Token-F1", Better.HIGHER, "rationales"),
+        "plausibility.iou_f1": MetricKind("IOU-F1", Better.HIGHER, "rationales"),
+    }
 
     def measure(self, context: Context, rows: Rows) -> Measured:
         targets = Targets.of(rows).by_row
@@ -29,7 +38,7 @@ class Plausibility(AgainstRationales):
         # The draws are not the random control's own.
         lots = rows.of_text(context.attributions(Random(seed=self.seed ^ 1), rows))
 
-        panels: dict[str, list[Measure]] = {name: [] for name in _CAPTIONS}
+        panels: dict[str, list[Measure]] = {name: [] for name in self.metrics}
         for method in self.chosen:
             attributions = rows.of_text(context.attributions(method, rows))
             values = np.full((len(panels), len(rows)), np.nan)
@@ -44,10 +53,10 @@ class Plausibility(AgainstRationales):
                     iou_f1(gold, top),
                 )
             for name, each in zip(panels, values, strict=True):
-                panels[name].append(Measure(f"plausibility.{name}", method.name, each))
+                panels[name].append(Measure(name, method.name, each))
 
         title = f"Agreement with the rationales, mean ± SE of {len(rows):,} examples; k = {k}"
-        figure = figures.bars(title, {_CAPTIONS[name]: each for name, each in panels.items()})
+        figure = figures.bars(title, {self.metrics[k].title: v for k, v in panels.items()})
         measures = [measure for each in panels.values() for measure in each]
         return Measured(measures, measures, {"plausibility": figure})
 

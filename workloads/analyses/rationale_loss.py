@@ -5,7 +5,7 @@ so that trials with other priors can be compared.
 """
 
 from collections.abc import Set
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +17,8 @@ from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure
 from workloads.attributions import METHODS, MethodNames
 from workloads.attributions.base import Method
-from workloads.kinship import kin_of
 from workloads.models.base import ModelSettings
+from workloads.registry import Better, MetricKind
 from workloads.text.batching import Part, Rows
 from workloads.text.examples import Dataset, Split
 from workloads.text.rationales import Targets
@@ -44,10 +44,10 @@ class AgainstRationales(AttributionAnalysis):
         methods = set(self.methods) | (
             set() if "methods" in self.model_fields_set else attributions
         )
-        explaining = methods - set(self.controls)
-        for kin in map(kin_of, attributions):
-            if explaining <= kin:
-                methods.add("gi" if "maw" in kin else "maw")
+        families = {METHODS[name].family or name for name in methods - set(self.controls)}
+        for family in (METHODS[name].family or name for name in attributions):
+            if families <= {family}:
+                methods.add("gi" if family == METHODS["maw"].family else "maw")
         return self.model_copy(update={"methods": [name for name in METHODS if name in methods]})
 
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
@@ -62,6 +62,9 @@ class AgainstRationales(AttributionAnalysis):
 
 class RationaleLoss(AgainstRationales):
     name = "rationale-loss"
+    metrics: ClassVar = {
+        "rationale_loss": MetricKind("Rationale loss Ω", Better.LOWER, "rationales")
+    }
 
     def measure(self, context: Context, rows: Rows) -> Measured:
         targets = Targets.of(rows)

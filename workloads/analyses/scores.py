@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Set
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from workloads.attributions import MethodNames, method_named, raised_versions
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
 from workloads.models.base import predict
+from workloads.registry import Better, MetricKind
 from workloads.text.batching import Part
 from workloads.text.examples import Dataset, Split
 from workloads.text.rationales import Targets
@@ -28,15 +29,25 @@ _HIGHLIGHTED = 20
 
 class Scores(Analysis):
     name = "scores"
+    metrics: ClassVar = {
+        "macro_f1": MetricKind("Macro-F1", Better.HIGHER, "predictions"),
+        "accuracy": MetricKind("Accuracy", Better.HIGHER, "predictions"),
+        "roc_auc": MetricKind("ROC-AUC", Better.HIGHER, "predictions"),
+        "f1": MetricKind("F1", Better.HIGHER, "predictions"),
+    }
 
     dev: bool = True
     methods: MethodNames = Field(["maw"])  # whose distance from dev's rationales λ is chosen by
 
     def for_priors_on(self, attributions: Set[str]) -> Self:
-        return type(self)(methods=[*self.methods, *attributions])
+        return self.model_validate(dict(self) | {"methods": [*self.methods, *attributions]})
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | raised_versions([MeanAttention.name, *self.methods])
+        settings = {
+            name: each for name, each in self.method_settings.items() if name in self.methods
+        }
+        versions = raised_versions([MeanAttention.name, *self.methods])
+        return super().identity() | versions | ({"method_settings": settings} if settings else {})
 
     def lacks_a_class(self, dataset: Dataset) -> bool:
         fewest = min(split.fewest_classes for split in self._splits(dataset).values())
@@ -70,7 +81,7 @@ class Scores(Analysis):
 
     def _on_dev(self, dataset: Dataset) -> Iterator[tuple[Method, Split]]:
         if self.dev and (annotated := dataset.dev_rationales):
-            for method in map(method_named, self.methods):
+            for method in (method_named(name, self.method_settings) for name in self.methods):
                 yield (
                     method,
                     annotated.sample(EXAMPLES_FOR_COSTLY_METHODS if method.costly else None, 0),

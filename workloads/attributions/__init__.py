@@ -1,7 +1,7 @@
 """The attribution methods, by the name that an analysis lists them under."""
 
-from collections.abc import Iterable
-from typing import Annotated
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
@@ -12,10 +12,11 @@ from workloads.attributions.gradients import Gradient, GradientTimesInput, Salie
 from workloads.attributions.masking import Lime, Occlusion
 from workloads.attributions.paths import ExpectedGradients, IntegratedGradients
 from workloads.errors import InputError, unknown
+from workloads.registry import Registry
 
-METHODS: dict[str, type[Method]] = {
-    method.name: method
-    for method in (
+METHODS = Registry[type[Method]](
+    "attribution method",
+    [
         MeanAttention,
         GradientTimesInput,
         Rollout,
@@ -27,21 +28,30 @@ METHODS: dict[str, type[Method]] = {
         Occlusion,
         Uniform,
         Random,
-    )
-}
-_ALIASES = {"attention": "maw"}
+    ],
+)
+
+MethodSettings = dict[str, dict[str, Any]]
+"""The methods' own settings that are not at their defaults, by method."""
 
 
-def method_named(name: str) -> Method:
-    """With its default settings."""
+def method_named(name: str, settings: MethodSettings | None = None) -> Method:
     try:
-        return METHODS[_known([name])[0]]()
+        (name,) = _known([name])
     except ValueError as error:
         raise InputError(str(error)) from None
+    return METHODS[name](**(settings or {}).get(name, {}))
+
+
+def method_settings(config: Mapping[str, Any]) -> MethodSettings:
+    """Read and check the keys such as `norm.order`, which set a method wherever it is used."""
+    methods = {name: each.from_config(name, config) for name, each in METHODS.items()}
+    given = {name: each.model_dump(exclude_defaults=True) for name, each in methods.items()}
+    return {name: settings for name, settings in given.items() if settings}
 
 
 def raised_versions(names: Iterable[str]) -> dict[str, dict[str, int]]:
-    """For the key of whatever uses these methods. A first version is left out, as defaults are."""
+    """Return the methods' versions for a key. A first version is left out, as defaults are."""
     versions = {name: METHODS[name].version for name in sorted(names) if METHODS[name].version != 1}
     return {"versions": versions} if versions else {}
 
@@ -49,11 +59,11 @@ def raised_versions(names: Iterable[str]) -> dict[str, dict[str, int]]:
 def _known(names: list[str]) -> list[str]:
     if not names:
         raise ValueError("name at least one attribution method")
-    names = [_ALIASES.get(name, name) for name in names]
+    spellings = {alias: name for name, each in METHODS.items() for alias in (name, *each.aliases)}
     for name in names:
-        if name not in METHODS:
-            raise ValueError(unknown("attribution method", name, METHODS | _ALIASES))
-    return [name for name in METHODS if name in names]
+        if name not in spellings:
+            raise ValueError(unknown(METHODS.noun, name, spellings))
+    return [name for name in METHODS if name in map(spellings.get, names)]
 
 
 MethodNames = Annotated[

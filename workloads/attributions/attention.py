@@ -12,6 +12,12 @@ class MeanAttention(Differentiable):
 
     name = "maw"
     label = "attention (MAW)"
+    aliases = ("attention",)
+    abbreviation = "MAW"
+    family = "attention"
+
+    def training_cost(self, classes: int) -> tuple[float, float]:
+        return 0, 0  # the pass that predicts gives it too
 
     @property
     def passes(self) -> int:
@@ -26,6 +32,7 @@ class Rollout(Differentiable):
 
     name = "rollout"
     label = "rollout"
+    family = "attention"
 
     @property
     def passes(self) -> int:

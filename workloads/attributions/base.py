@@ -9,20 +9,32 @@ from torch import Tensor
 
 from workloads.models.base import Classifier
 from workloads.settings import Settings
-from workloads.text.batching import Batch
+from workloads.text.batching import Batch, Rows
 from workloads.text.examples import Split
 
 
 class Method(Settings, ABC):
-    """A subclass's fields are filled from the analysis's settings of the same names, if any."""
+    """A subclass's fields are its settings, with keys such as `norm.order` in a sweep file."""
 
     name: ClassVar[str]
+    aliases: ClassVar[tuple[str, ...]] = ()
     label: ClassVar[str]  # in figures
+    abbreviation: ClassVar[str | None] = None  # in tables, if it is not the name
     version: ClassVar[int] = 1
     """Raise it when the same settings would give other scores."""
+    family: ClassVar[str | None] = None
+    """Shared by methods that move together, so that a prior on one is judged by another family."""
+    is_control: ClassVar[bool] = False
     costly: ClassVar[bool] = False
     """Whether it takes so many passes that an analysis should sample its examples by default."""
     needs_training_rows: ClassVar[bool] = False
+    set_by_caller: ClassVar[tuple[str, ...]] = ()
+    """The fields that each analysis or prior sets for itself, as in `faithfulness.steps`."""
+
+    @classmethod
+    def dotted_keys(cls, section: str) -> list[str]:
+        keys = super().dotted_keys(section)
+        return [key for key in keys if key.partition(".")[2] not in cls.set_by_caller]
 
     @property
     @abstractmethod
@@ -39,7 +51,20 @@ class Method(Settings, ABC):
 
 
 class Differentiable(Method):
-    """A method that a prior can train on."""
+    """A method whose scores have a gradient by the model's weights."""
+
+    trains_priors: ClassVar[bool] = True
+
+    def training_cost(self, classes: int) -> tuple[float, float]:
+        """Return the forward passes and the share of a step's activations that a prior on it adds.
+
+        Both are for one annotated example. `xstance bench priors` measures them.
+        """
+        return 4 * self.passes, 1
+
+    def for_training(self, train: Rows) -> Self:
+        """Return the method as a prior uses it, which may draw on all the training rows."""
+        return self
 
     @torch.no_grad()
     def scores(self, model: Classifier, batch: Batch) -> Tensor:

@@ -12,6 +12,8 @@ from workloads.text.batching import Batch
 class Random(Method):
     name = "random"
     label = "random"
+    is_control = True
+    set_by_caller = ("seed",)
 
     seed: int = 0
 
@@ -28,6 +30,7 @@ class Random(Method):
 class Uniform(Method):
     name = "uniform"
     label = "uniform"
+    is_control = True
 
     @property
     def passes(self) -> int:

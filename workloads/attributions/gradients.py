@@ -4,6 +4,7 @@ Examples never see each other, so one backward pass of a sum over the batch serv
 """
 
 from collections.abc import Callable
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -14,6 +15,9 @@ from workloads.text.batching import Batch
 
 
 class GradientMethod(Differentiable):
+    family = "gradient"
+    set_by_caller: ClassVar[tuple[str, ...]] = ("hold_attention",)
+
     hold_attention: bool = False
 
     @property
@@ -49,6 +53,7 @@ class Saliency(GradientMethod):
 
     name = "saliency"
     label = "saliency"
+    trains_priors = False
 
     def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
         return self.gradient(model, batch, model.embed(batch), classes).norm(dim=1)
@@ -59,6 +64,7 @@ class Gradient(GradientMethod):
 
     name = "gradient"
     label = "gradient"
+    trains_priors = False
 
     def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
         embeddings = model.embed(batch)
@@ -70,10 +76,14 @@ class GradientTimesInput(GradientMethod):
 
     name = "gi"
     label = "gradient × input"
+    abbreviation = "GI"
 
     @property
     def passes(self) -> int:
         return 2 * PASSES_PER_GRADIENT
+
+    def training_cost(self, classes: int) -> tuple[float, float]:
+        return 5 + 7 * classes, 1 + classes
 
     def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
         embeddings = model.embed(batch)

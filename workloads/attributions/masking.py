@@ -37,7 +37,8 @@ class Lime(Method):
     """The weights of a ridge regression of the probability on which tokens are left."""
 
     name = "lime"
-    label = "LIME"
+    label = abbreviation = "LIME"
+    set_by_caller = ("lime_samples", "seed")
     costly = True
 
     lime_samples: int = 500

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -27,12 +27,16 @@ class Step(NamedTuple):
 
 class PathMethod(GradientMethod):
     costly = True
+    set_by_caller: ClassVar[tuple[str, ...]] = ("hold_attention", "steps")
 
     steps: int = 50
 
     @property
     def passes(self) -> int:
         return 1 + self.steps * PASSES_PER_GRADIENT
+
+    def training_cost(self, classes: int) -> tuple[float, float]:
+        return 12 * self.steps, 2
 
     @abstractmethod
     def path(self, model: Classifier, batch: Batch) -> Iterator[Step]: ...
@@ -59,6 +63,7 @@ class IntegratedGradients(PathMethod):
 
     name = "ig"
     label = "integrated gradients"
+    abbreviation = "IG"
 
     def path(self, model: Classifier, batch: Batch) -> Iterator[Step]:
         embeddings = model.embed(batch)
@@ -71,17 +76,19 @@ class ExpectedGradients(PathMethod):
 
     name = "eg"
     label = "expected gradients"
+    abbreviation = "EG"
+    set_by_caller = ("hold_attention", "steps", "seed")
     needs_training_rows = True
 
     seed: int = 0
     _background: Rows = PrivateAttr()
 
     def prepared(self, model: Classifier, train: Split) -> Self:
-        return self.drawing_on(model.tokenise(train.sample(_BACKGROUND, self.seed)))
+        return self.for_training(model.tokenise(train.sample(_BACKGROUND, self.seed)))
 
-    def drawing_on(self, background: Rows) -> Self:
+    def for_training(self, train: Rows) -> Self:
         method = self.model_copy()
-        method._background = background
+        method._background = train
         return method
 
     def path(self, model: Classifier, batch: Batch) -> Iterator[Step]:

@@ -3,8 +3,6 @@
 from workloads.penalties.base import PenaltySettings
 from workloads.penalties.diversity import DiversitySettings
 from workloads.penalties.prior import PriorSettings
+from workloads.registry import Registry
 
-PENALTIES: dict[str, type[PenaltySettings]] = {
-    "prior": PriorSettings,
-    "diversity": DiversitySettings,
-}
+PENALTIES = Registry[type[PenaltySettings]]("penalty", [PriorSettings, DiversitySettings])

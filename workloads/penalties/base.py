@@ -38,12 +38,19 @@ class Cost(NamedTuple):
 
 
 class PenaltySettings(Settings, ABC):
+    name: ClassVar[str]  # of its section in a sweep file
+    version: ClassVar[int] = 1
+    """Raise it when the same settings would train another model."""
+
     weight: float  # the first of its settings
 
     @property
     def is_active(self) -> bool:
         """If not, none of its settings plays a part in a trial."""
         return self.weight > 0
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | ({} if self.version == 1 else {"version": self.version})
 
     def fitted_to(self, dataset: Dataset) -> Self:
         """As it is reported for this data."""

@@ -11,6 +11,8 @@ from workloads.text.examples import Dataset
 
 
 class DiversitySettings(PenaltySettings):
+    name = "diversity"
+
     weight: float = Field(0.0, ge=0)
 
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:

@@ -2,21 +2,18 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import torch
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 from torch import Tensor
 
-from workloads.attributions import raised_versions
-from workloads.attributions.attention import Rollout
+from workloads.attributions import METHODS, raised_versions
 from workloads.attributions.base import Differentiable
-from workloads.attributions.gradients import GradientTimesInput
-from workloads.attributions.paths import ExpectedGradients, IntegratedGradients
-from workloads.errors import InputError, brief
+from workloads.attributions.paths import ExpectedGradients
+from workloads.errors import InputError, brief, unknown
 from workloads.hardware.devices import CPU
-from workloads.kinship import BY_ATTENTION
 from workloads.models.base import Classifier, ModelSettings, Output
 from workloads.penalties.base import Cost, Penalty, PenaltySettings
 from workloads.settings import Seed
@@ -64,9 +61,16 @@ def _numbers(text: str) -> list[int]:
     return sorted(numbers)
 
 
+def trainable_methods() -> dict[str, type[Differentiable]]:
+    differentiable = (each for each in METHODS.values() if issubclass(each, Differentiable))
+    return {each.name: each for each in differentiable if each.trains_priors}
+
+
 class PriorSettings(PenaltySettings):
+    name = "prior"
+
     weight: float = Field(0.0, ge=0, alias="lambda")
-    attribution: Literal["maw", "rollout", "gi", "ig", "eg"] = "maw"
+    attribution: str = "maw"
     layers: Layers = ALL
     steps: int = Field(5, gt=0, le=1000)
     loss: Loss = "mse"
@@ -74,6 +78,18 @@ class PriorSettings(PenaltySettings):
     oracle: Oracle = "gold"
     budget: int | None = Field(None, ge=0)
     seed: Seed = 0
+
+    @field_validator("attribution")
+    @classmethod
+    def _can_be_trained_on(cls, name: str) -> str:
+        if name not in (methods := trainable_methods()):
+            raise ValueError(unknown("method for a prior", name, methods))
+        return name
+
+    @property
+    def method(self) -> Differentiable:
+        method = trainable_methods()[self.attribution]
+        return method(**{"steps": self.steps} if "steps" in method.set_by_caller else {})
 
     @property
     def is_active(self) -> bool:
@@ -91,7 +107,7 @@ class PriorSettings(PenaltySettings):
         idle = {
             "attribution": self.attribution == "rollout" and not model.has_layers,
             "layers": self.attribution != "maw" or not model.has_layers,
-            "steps": self.attribution not in ("ig", "eg"),
+            "steps": "steps" not in self.method.set_by_caller,
             "weights": self.loss not in ("mse", "mae"),
             "budget": all_rationales,
             "seed": all_rationales and self.oracle != "shuffled",
@@ -100,18 +116,13 @@ class PriorSettings(PenaltySettings):
         return self.model_copy(update={name: fields[name].default for name in idle if idle[name]})
 
     def cost(self, dataset: Dataset) -> Cost:
-        """The factors are what `xstance bench priors` measures."""
-        classes, annotated = len(dataset.labels), len(dataset.train.annotated)
-        passes, activations = {
-            "maw": (0, 0),
-            "rollout": (4, 1),
-            "gi": (5 + 7 * classes, 1 + classes),
-        }.get(self.attribution, (12 * self.steps, 2))
+        annotated = len(dataset.train.annotated)
+        passes, activations = self.method.training_cost(len(dataset.labels))
         rows = min(annotated, self.budget or annotated)
         return Cost(passes * rows, activations * min(1, 2 * rows / len(dataset.train)))
 
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
-        if self.attribution in BY_ATTENTION and (reason := model.why_no_attention()):
+        if self.method.family == "attention" and (reason := model.why_no_attention()):
             return f"{reason}, so only a prior on gradients (gi, ig, eg) would change anything"
         if not len(dataset.train.annotated):
             return "no training example has a rationale"
@@ -133,16 +144,7 @@ class PriorSettings(PenaltySettings):
             )
         if self.attribution == "maw":
             return AttentionPrior(targets, self.loss, layer_indices(self.layers, model.depth))
-        return SecondPassPrior(targets, self.loss, model, train, self._method(train))
-
-    def _method(self, train: Rows) -> Differentiable:
-        methods: dict[str, Differentiable] = {
-            "rollout": Rollout(),
-            "gi": GradientTimesInput(),
-            "ig": IntegratedGradients(steps=self.steps),
-            "eg": ExpectedGradients(steps=self.steps).drawing_on(train),
-        }
-        return methods[self.attribution]
+        return SecondPassPrior(targets, self.loss, model, train, self.method.for_training(train))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Everything that decides one trial, read from and written as flat dotted keys."""
 
 import os
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -18,12 +18,18 @@ from workloads.models.lstm.vectors import NAMED_VECTORS
 from workloads.penalties import PENALTIES
 from workloads.penalties.base import PenaltySettings
 from workloads.penalties.prior import PriorSettings
+from workloads.registry import Better, MetricKind
 from workloads.settings import Settings, refuse_unknown_keys
 from workloads.text.examples import Dataset
 from workloads.training.settings import TrainSettings
 
 VERSION = 1
 """Raise it when the same spec and data would train another model."""
+
+TRAINING_METRICS = {
+    "train.seconds": MetricKind("Seconds of training", Better.LOWER, "training"),
+    "train.kept_epoch": MetricKind("Kept epoch", None, "training"),
+}
 
 _SPLIT_FILES = frozenset({"data.train", "data.dev", "data.test"})
 _PATHS = _SPLIT_FILES | {"data.file", "model.vectors", "model.encoder", "model.stopwords"}
@@ -34,7 +40,7 @@ _NAMES = {"model.vectors": NAMED_VECTORS, "model.stopwords": NAMED_STOPWORDS}
 class TrialSpec:
     data: DataSettings
     model: ModelSettings
-    penalties: Mapping[str, PenaltySettings]
+    penalties: Mapping[str, PenaltySettings]  # those that the settings name
     train: TrainSettings
     seed: int
     given: frozenset[str] = field(default=frozenset(), compare=False)  # the keys that were set
@@ -53,14 +59,22 @@ class TrialSpec:
         return cls(
             data=data,
             model=model.from_config("model", config),
-            penalties={name: type_.from_config(name, config) for name, type_ in PENALTIES.items()},
+            penalties={
+                name: PENALTIES[name].from_config(name, config) for name in penalties_in(config)
+            },
             train=TrainSettings.from_config("train", config),
             seed=seed,
             given=given,
         )
 
-    def to_config(self) -> dict[str, Any]:
-        sections = {"data": self.data, "model": self.model, **self.penalties, "train": self.train}
+    def to_config(self, penalties: Collection[str] = ()) -> dict[str, Any]:
+        """Return every setting, flat. Those of `penalties` that it lacks are at their defaults."""
+        listed = {
+            name: self.penalties.get(name) or each.from_config(name, {})
+            for name, each in PENALTIES.items()
+            if name in self.penalties or name in penalties
+        }
+        sections = {"data": self.data, "model": self.model, **listed, "train": self.train}
         config: dict[str, Any] = {}
         for name, section in sections.items():
             config |= section.to_config(name)
@@ -116,8 +130,13 @@ class TrialSpec:
 
     def notes(self) -> Iterator[str]:
         for name, reason in self.model.overruled().items():
-            if self.penalties[name].weight:
+            if name in self.penalties and self.penalties[name].weight:
                 yield f"{reason}."
+
+
+def penalties_in(keys: Iterable[str]) -> list[str]:
+    sections = {key.partition(".")[0] for key in keys}
+    return [name for name in PENALTIES if name in sections]
 
 
 def sections_of(model: type[ModelSettings]) -> dict[str, type[Settings]]:
@@ -183,11 +202,16 @@ def _refuse_other_keys(config: Mapping[str, Any], model: type[ModelSettings]) ->
     refuse_unknown_keys(config, ["seed", *_keys_of(model)])
 
 
-@cache
 def _keys_of(model: type[ModelSettings]) -> list[str]:
-    return [key for name, each in sections_of(model).items() for key in each.dotted_keys(name)]
+    return [key for name, each in sections_of(model).items() for key in _section_keys(name, each)]
+
+
+def _foreign_to(model: type[ModelSettings]) -> frozenset[str]:
+    of_models = (key for each in MODEL_KINDS.values() for key in _section_keys("model", each))
+    return frozenset(of_models).difference(_section_keys("model", model))
 
 
 @cache
-def _foreign_to(model: type[ModelSettings]) -> frozenset[str]:
-    return frozenset(trial_keys().difference(_keys_of(model)))
+def _section_keys(name: str, section: type[Settings]) -> list[str]:
+    """Cached, because a grid asks at each of its points."""
+    return section.dotted_keys(name)

@@ -63,7 +63,7 @@ def _tests(
     for group in design.groups:
         cells = [cell for cell in group.cells if cell is group.baseline or case_of(cell)]
         for name, better in claim.expects.items():
-            metric, covered = Metric.named(name, better), group._replace(cells=cells)
+            metric, covered = Metric.of(summary.run, name, better), group._replace(cells=cells)
             for cell, found in against_baseline(summary, evidence, covered, metric, claim.than):
                 if found and found.by_seed and (known := case_of(cell)):
                     yield *known, found

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import yaml
 from pydantic import BaseModel
 
-from orchestrator.comparison.metrics import Better
+from workloads.registry import Better
 
 POSITIVE = "positive"
 
@@ -23,8 +23,11 @@ class Case(BaseModel, frozen=True, extra="forbid"):
         return Case(where=self.where | later.where, settings=self.settings | later.settings)
 
     def covers(self, config: Mapping[str, Any]) -> bool:
+        """A penalty that the trial does not name has a weight of 0."""
         return all(
-            config.get(key, 0) > 0 if wanted == POSITIVE else config.get(key) == wanted
+            config.get(key, 0) > 0
+            if wanted == POSITIVE
+            else config.get(key, 0 if wanted == 0 else None) == wanted
             for key, wanted in self.where.items()
         )
 

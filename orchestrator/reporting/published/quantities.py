@@ -7,7 +7,7 @@ from statistics import fmean
 import pyarrow.compute as pc
 
 from orchestrator.comparison.evidence import Evidence
-from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.metrics import slice_of
 from orchestrator.workspace.records import DataEntry
 from orchestrator.workspace.trials import TRAINING, TrialState
 from workloads.text.words import count_words
@@ -20,7 +20,7 @@ def metric(state: TrialState, name: str, quantity: str) -> float | None:
     if (value := state.metrics.get(name.rstrip("%"))) is None:
         return None
     if quantity == "root_loss":
-        if Metric.named(name).slice is None:  # the paper's unannotated rows add 0 to the mean
+        if slice_of(name) is None:  # the paper's unannotated rows add 0 to the mean
             assert state.trial.entry.data
             annotated = state.metrics["rationale_loss.examples"]
             value *= annotated / state.trial.entry.data.sizes["test"]

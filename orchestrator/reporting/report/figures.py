@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from orchestrator.comparison.choice import DEV_F1, Choice
+from orchestrator.comparison.choice import Choice
 from orchestrator.comparison.design import Design, Group, is_numeric
 from orchestrator.comparison.evidence import Evidence
-from orchestrator.comparison.metrics import Metric, first_of_each_kind, main_metrics, spelt
+from orchestrator.comparison.metrics import DEV_F1, Metric, first_of_each_kind, main_metrics
 from orchestrator.comparison.summary import Spread, Summary
 from orchestrator.comparison.verdicts import Verdict
 from orchestrator.reporting.answer import Answer
@@ -59,7 +59,8 @@ class Figures:
             main = main_metrics(self._summary)
             # A prior's own method is never drawn without the others.
             drawn = {*first_of_each_kind(main), *(m for m in main if m.family == "rationale_loss")}
-            metrics = [*[DEV_F1] * on_f1_alone, *(metric for metric in main if metric in drawn)]
+            metrics = [Metric.of(self._summary.run, DEV_F1)] if on_f1_alone else []
+            metrics += [metric for metric in main if metric in drawn]
             yield from _first(self._by_setting(metric, design) for metric in metrics)
         names = (self._labels.setting(group.own(cell)) for group in groups for cell in group.cells)
         styles = {name: series_style(number) for number, name in enumerate(dict.fromkeys(names))}
@@ -112,7 +113,7 @@ class Figures:
         scale = scale_of(summary, [choice.criterion], group.cells)
         axes = _new_axes(f"Held-out rationale loss Ω{scale.unit}", "Dev macro-F1")
         for number, cell in enumerate(group.cells):
-            loss, f1 = (summary.spread(cell, metric.name) for metric in (choice.criterion, DEV_F1))
+            loss, f1 = (summary.spread(cell, name) for name in (choice.criterion.name, DEV_F1))
             if not (loss and f1):
                 continue
             x, dx = loss.mean / 10**scale.exponent, (loss.sd or 0) / 10**scale.exponent
@@ -133,7 +134,7 @@ class Figures:
         for cell in group.cells[:_MOST_SERIES]:
             samples = defaultdict(list)
             for epoch in (each for state in self._summary.trials(cell) for each in state.history):
-                samples[epoch["number"]].append(epoch["metrics"][DEV_F1.name])
+                samples[epoch["number"]].append(epoch["metrics"][DEV_F1])
             if len(samples) > 1:
                 curves[self._labels.setting(group.own(cell))] = samples
         if not curves:
@@ -157,8 +158,9 @@ class Figures:
         axes = _new_axes("Top-ranked tokens masked (%)", "Macro-F1")
         for number, (method, samples) in enumerate(curves.items()):
             area = self._summary.spread(cell, f"auc_tp.{method}")
-            control = {"color": GREY, "linestyle": "--"} if method == "random" else {}
-            label = f"{spelt(method)}: {area.mean:.3f}" if area else method
+            entry = self._summary.run.catalog.method(method)
+            control = {"color": GREY, "linestyle": "--"} if entry.is_control else {}
+            label = f"{entry.abbreviation}: {area.mean:.3f}" if area else method
             _band(axes, samples, label, series_style(number) | control)
         axes.set_ylim(bottom=0)
         where = f" ({self._labels.setting(cell.values)})" if cell.values else ""

@@ -33,7 +33,7 @@ def _by_table(summary: Summary) -> Iterator[tuple[str, list[Metric]]]:
     """An analysis with many metrics gets a table for each kind."""
     for analysis, names in summary.headlines().items():
         tables = defaultdict(list)
-        for metric in map(Metric.named, names):
+        for metric in (Metric.of(summary.run, name) for name in names):
             tables[analysis if len(names) <= _MOST_COLUMNS else metric.family].append(metric)
         for name, metrics in tables.items():
             for start in range(0, len(metrics), _MOST_COLUMNS):

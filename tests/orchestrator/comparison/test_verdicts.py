@@ -60,7 +60,9 @@ def test_a_comparison_has_its_figures_and_a_corrected_p(made):
     assert (gain["baseline_mean"], gain["difference"]) == pytest.approx((0.8, 0.15))
     assert 0.1 < gain["interval"][0] < 0.15 < gain["interval"][1] < 0.2
     (group,) = Design.of(made.run, "prior.lambda").groups
-    alone = against_baseline(made.summary, made.evidence, group, Metric.named("test.accuracy"))
+    alone = against_baseline(
+        made.summary, made.evidence, group, Metric.of(made.run, "test.accuracy")
+    )
     assert 0 < gain["p"] == pytest.approx(2 * list(alone)[1][1].p), "the second least of three"
 
 
@@ -207,7 +209,7 @@ def test_priors_with_a_lambda_each_are_compared_but_not_on_other_tokens(tmp_path
     cells = tuple(cell for cell in made.run.cells if tuple(cell.values.values()) in wanted)
     summary = replace(made.summary, run=made.run.model_copy(update={"cells": cells}))
     found = Answer.of(
-        summary, made.evidence, "prior.loss", metrics=[Metric.named("rationale_loss.maw")]
+        summary, made.evidence, "prior.loss", metrics=[Metric.of(made.run, "rationale_loss.maw")]
     )
     assert [(e.baseline, e.candidate) for e in found.comparisons] == [(cells[1], cells[2])]
     assert [cell for _, cell in found.comparisons.unlike] == [cells[3]]
@@ -240,8 +242,9 @@ def test_a_damaged_table_is_named(tmp_path):
         ("agreement.js.class_a_b.ig", "agreement.js.ig", "JS divergence (class_a_b, IG)"),
     ],
 )
-def test_names_are_taken_apart(name, whole, title):
-    assert (Metric.named(name).whole, Metric.named(name).title) == (whole, title)
+def test_names_are_taken_apart(tmp_path, name, whole, title):
+    metric = Metric.of(MadeUp(tmp_path, {}, lambda _: BY_LAMBDA[0]).run, name)
+    assert (metric.whole, metric.title) == (whole, title)
 
 
 def test_comparing_and_reporting_load_no_heavy_library():

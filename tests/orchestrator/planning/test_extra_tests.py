@@ -67,7 +67,7 @@ def test_a_set_is_added_to_trained_trials_kept_and_compared(tmp_path, other, sam
         assert state.metrics["extra.wrong.macro_f1"] == pytest.approx(f1)
 
     names = ["extra.wrong.macro_f1", "extra.wrong.erasure.right.attention"]
-    evidence, metrics = Evidence(workspace), list(map(Metric.named, names))
+    evidence, metrics = Evidence(workspace), [Metric.of(after.run, name) for name in names]
     assert [each.title for each in metrics] == [
         "Macro-F1 (on wrong)",
         "Share erased to flip (right, attention on wrong)",

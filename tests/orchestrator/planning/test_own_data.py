@@ -55,13 +55,14 @@ def test_a_stray_prediction_adds_no_class_to_macro_f1(tmp_path, monkeypatch):
 
     monkeypatch.setattr(scores, "predict", one_mistake)
     sweep = OwnSweep(tmp_path, cued_rows(EVEN | {"spam": 2}))
-    state = only(sweep.run("train.epochs=1"))
+    summary = sweep.run("train.epochs=1")
+    state = only(summary)
     table = Evidence(sweep.workspace).table(state, "scores", "predictions", split="test")
     gold, predicted = table["label"].to_pylist(), table["predicted"].to_pylist()
     expected = f1_score(gold, predicted, labels=["pro", "con"], average="macro")
     assert state.metrics["test.macro_f1"] == pytest.approx(expected)
     assert expected > 0.98
-    observed = Evidence(sweep.workspace).observed(state, Metric.named("test.macro_f1"))
+    observed = Evidence(sweep.workspace).observed(state, Metric.of(summary.run, "test.macro_f1"))
     assert observed.statistic.value == pytest.approx(expected)
 
 

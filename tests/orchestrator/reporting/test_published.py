@@ -42,7 +42,7 @@ def test_the_shipped_sweeps_have_the_papers_settings(sweep, paper, numbers, rows
         wanted = case.settings | {k: v for k, v in case.where.items() if v != "positive"}
         wanted = {key: value for key, value in wanted.items() if key in trial_keys()}
         own = (c for c in configs if case.covers(c))
-        covered += any(all(c[k] in (v, "auto") for k, v in wanted.items()) for c in own)
+        covered += any(all(c.get(k, 0) in (v, "auto") for k, v in wanted.items()) for c in own)
     assert covered == rows
 
 

@@ -16,7 +16,7 @@ from workloads.training.loop import Trainer
 
 
 def values(sweep, *keys):
-    return {tuple(spec.to_config()[key] for key in keys) for spec in sweep.specs}
+    return {tuple(spec.to_config(["prior"])[key] for key in keys) for spec in sweep.specs}
 
 
 def on_the_sample(name, profile, encoder):

@@ -53,7 +53,7 @@ profiles:
 
 def test_cases_apply_in_order_and_later_layers_override_them(load):
     def points(*arguments):
-        configs = [spec.to_config() for spec in load(MIXED, *arguments).specs]
+        configs = [spec.to_config(["prior"]) for spec in load(MIXED, *arguments).specs]
         return [(c["model.kind"][0], c["prior.lambda"], c["train.epochs"]) for c in configs]
 
     assert load(MIXED).axes == ("model.kind", "model.variant", "prior.lambda")
