@@ -1,4 +1,4 @@
-"""The look that every figure has. Matplotlib is loaded on first use."""
+"""The style that all figures share. Matplotlib is imported on first use."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +28,6 @@ def new_figure(
 
 
 def series_style(number: int) -> dict[str, Any]:
-    """When a colour comes round again, it has another marker."""
+    """Return a series's colour and marker. A colour that repeats gets another marker."""
     lap, place = divmod(number, len(_COLOURS))
     return {"color": _COLOURS[place], "marker": _MARKERS[(place + lap) % len(_MARKERS)]}

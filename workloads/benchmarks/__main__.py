@@ -1,4 +1,4 @@
-"""`xstance bench`, for a bare checkout."""
+"""Run the model benchmarks of `xstance bench` from a checkout that is not installed."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Erasure and permutation, beside loops that take one example at a time."""
+"""Time erasure and permutation against loops that take one example at a time."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,9 +13,8 @@ from workloads.analyses.context import Context
 from workloads.analyses.erasure import Erasure
 from workloads.analyses.permutation import Permutation
 from workloads.attributions.controls import Random
-from workloads.benchmarks.results import OURS, Comparison, Say
+from workloads.benchmarks.results import OURS, Comparison, Say, compare
 from workloads.benchmarks.synthetic import SST, lstm_trainer, made_up
-from workloads.benchmarks.timing import compare
 from workloads.hardware.devices import best_device
 from workloads.models.lstm.classifier import LstmClassifier
 from workloads.text.batching import Batch, Rows
@@ -34,22 +33,20 @@ def analyses(repeats: int | None, say: Say) -> list[Comparison]:
         f"Erasure, in both orders, and 100 permutations, on {EXAMPLES} examples of SST's lengths, "
         "encoding included"
     )
+    looped = partial(one_at_a_time, context)
     baselines = {
-        "one example at a time": partial(one_at_a_time, context),
-        "the same, with its permutations in one product": partial(
-            one_at_a_time, context, stacked=True
-        ),
+        "one example at a time": looped,
+        "the same, with its permutations in one product": partial(looped, stacked=True),
     }
     longest = context.model.tokenise(split.take(np.argsort(rows.lengths)[-10:]))
-    whole, warm_ups = (
-        {name: partial(each, some) for name, each in baselines.items()} for some in (rows, longest)
-    )
-    contenders = {OURS: partial(batched, context, rows), **whole}
+    warm_ups = {name: partial(each, longest) for name, each in baselines.items()}
+    contenders = {name: partial(each, rows) for name, each in baselines.items()}
+    contenders = {OURS: partial(batched, context, rows), **contenders}
     return [compare(task, contenders, device, repeats, say, warm_ups)]
 
 
 def batched(context: Context, rows: Rows) -> np.ndarray:
-    """[3, examples]: the two shares of erasure, and permutation's distance."""
+    """Return erasure's two shares and permutation's distance, [3, examples]."""
     with TemporaryDirectory() as folder:
         context = Context(context.model, context.dataset, folder=Path(folder))
         shares = Erasure().shares(context, rows)
@@ -58,15 +55,15 @@ def batched(context: Context, rows: Rows) -> np.ndarray:
 
 @torch.no_grad()
 def one_at_a_time(context: Context, rows: Rows, *, stacked: bool = False) -> np.ndarray:
-    """The same, as a user would write it: encode an example, then try one change after another."""
+    """Compute `batched` as a user would: encode an example, then try one change after another."""
     results = np.empty((3, len(rows)))
     for row in range(len(rows)):
         batch = rows.batch(np.array([row]), context.model.device)
-        attention, output = _encoded(context.model, batch)
-        lots = Random().scores(context.model, batch)[: len(attention)]
-        results[:2, row] = [_share_to_flip(attention, output, by) for by in (attention, lots)]
+        attention, output = _encode(context.model, batch)
+        chance = Random().scores(context.model, batch)[: len(attention)]
+        results[:2, row] = [_share_to_flip(attention, output, by) for by in (attention, chance)]
 
-        attention, output = _encoded(context.model, batch)
+        attention, output = _encode(context.model, batch)
         before = output(attention)
         orders = Permutation().orders(len(attention)).to(batch.device)
         shuffled = attention[orders]
@@ -75,9 +72,9 @@ def one_at_a_time(context: Context, rows: Rows, *, stacked: bool = False) -> np.
     return results
 
 
-def _encoded(model: object, batch: Batch) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+def _encode(model: object, batch: Batch) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     assert isinstance(model, LstmClassifier)
-    _, states, attention, question = model.read(batch)
+    _, states, attention, question = model.encode(batch)
 
     def probabilities(weights: Tensor) -> Tensor:
         return model.output(model.output.document(weights @ states), question[0]).softmax(-1)

@@ -1,4 +1,4 @@
-"""Integrated gradients beside Captum's, and AUC-TP's masking beside transformers'."""
+"""Time integrated gradients against Captum's, and AUC-TP's masking against transformers'."""
 
 from functools import partial
 from importlib.util import find_spec
@@ -10,13 +10,12 @@ from torch import Tensor
 from workloads.analyses.faithfulness import MASKED_PERCENTAGES, class_when_masked
 from workloads.attributions.paths import IntegratedGradients
 from workloads.benchmarks.baselines import BERT_BASE, MINILM_L6, Baselines, Padded, pad
-from workloads.benchmarks.results import OURS, Comparison, Say
+from workloads.benchmarks.results import OURS, Comparison, Contender, Say, compare
 from workloads.benchmarks.synthetic import BATCH_SIZE
-from workloads.benchmarks.timing import Contender, compare
 from workloads.errors import InputError
 from workloads.hardware.devices import Precision, best_device
 
-STEPS = 10  # of an analysis's 50; each costs the same
+STEPS = 10  # an analysis takes 50, but each step costs the same
 
 
 def attributions(repeats: int | None, say: Say) -> list[Comparison]:
@@ -42,19 +41,17 @@ def attributions(repeats: int | None, say: Say) -> list[Comparison]:
 
 
 class Attributing:
-    """The same results from the same weights, both ways."""
+    """Computes the same results from the same weights, with xstance and with the baselines."""
 
     def __init__(self, baselines: Baselines) -> None:
         self.model, self.rows = baselines.model.eval().requires_grad_(False), baselines.rows
-        self.plain, self.inputs = (
-            baselines.plain("sdpa").requires_grad_(False),
-            Padded.of(baselines.batch),
-        )
+        self.plain = baselines.plain("sdpa").requires_grad_(False)
+        self.inputs = Padded.of(baselines.batch)
         self.scores = torch.rand(len(baselines.batch.owners), device=self.model.device)
         self.padded_scores = pad(baselines.batch, self.scores)
 
     def integrated(self) -> Tensor:
-        """[T]."""
+        """Return each token's integrated gradient, [T]."""
         scores = partial(IntegratedGradients(steps=STEPS).scores, self.model)
         return torch.cat([scores(batch) for batch in self.model.batches(self.rows)])
 
@@ -63,14 +60,14 @@ class Attributing:
 
         embeddings = self.plain.embed(self.inputs.ids)
         classes = self._logits(embeddings).argmax(1)
-        in_float32 = partial(self._logits, precision="float32")  # as xstance takes gradients
+        in_float32 = partial(self._logits, precision="float32")  # as xstance does for gradients
         signed = captum.attr.IntegratedGradients(in_float32).attribute(
             embeddings, target=classes, n_steps=STEPS, internal_batch_size=len(classes)
         )
         return signed.sum(2).abs()[self.inputs.real > 0]
 
     def masked(self) -> Tensor:
-        """[percentages, B]."""
+        """Return the predicted class at each level of masking, [percentages, B]."""
         classes = []
         for batch in self.model.batches(self.rows):
             scores = self.scores[torch.from_numpy(self.rows.places(batch.indices))]

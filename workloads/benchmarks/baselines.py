@@ -1,4 +1,4 @@
-"""The stance model twice over: xstance's, and what a user of transformers would write."""
+"""The stance model in two forms: xstance's, and the baseline that plain transformers gives."""
 
 import copy
 from typing import Any, NamedTuple, Self
@@ -22,7 +22,7 @@ MINILM_L6 = BERT_BASE | {"hidden_size": 384, "num_hidden_layers": 6, "intermedia
 
 
 class Baselines:
-    """Random weights, and one batch of VAST's lengths."""
+    """Holds xstance's model with random weights and a batch of VAST's lengths."""
 
     def __init__(self, config: dict[str, Any], device: torch.device) -> None:
         from transformers import AutoConfig, AutoModel
@@ -31,23 +31,23 @@ class Baselines:
 
         torch.manual_seed(0)
         self._original = AutoModel.from_config(AutoConfig.for_model(**config))
-        encoder, no_words = PackedEncoder(copy.deepcopy(self._original)), Tokenizer(WordPiece())
-        self.model = TransformerClassifier(TransformerSettings(), STANCES, encoder, no_words, 0)
+        encoder, tokenizer = PackedEncoder(copy.deepcopy(self._original)), Tokenizer(WordPiece())
+        self.model = TransformerClassifier(TransformerSettings(), STANCES, encoder, tokenizer, 0)
         self.model.to(device).train()
         self.rows = stance_rows(vocabulary=self._original.config.vocab_size)
         self.batch = self.rows.batch(np.arange(len(self.rows)), device)
         choose_path(self.model, self.rows, self.batch.indices)
 
     def plain(self, attention: str) -> "PlainClassifier":
-        """With one of transformers' own implementations of attention."""
+        """Copy the model into a baseline that uses one of transformers' attention functions."""
         encoder = copy.deepcopy(self._original)
         encoder.set_attn_implementation(attention)
-        twin = PlainClassifier(encoder, copy.deepcopy(self.model.head))
-        return twin.to(self.model.device).train(self.model.training)
+        baseline = PlainClassifier(encoder, copy.deepcopy(self.model.head))
+        return baseline.to(self.model.device).train(self.model.training)
 
 
 class Padded(NamedTuple):
-    """Each is [B, length]."""
+    """A padded batch. Each tensor is [B, length]."""
 
     ids: Tensor
     segments: Tensor
@@ -63,7 +63,7 @@ class Padded(NamedTuple):
 
 
 def pad(batch: Batch, values: Tensor, length: int | None = None) -> Tensor:
-    """[T] to [B, length], which is the batch's longest by default."""
+    """Pad [T] to [B, length]. By default the length is that of the batch's longest example."""
     rows = pad_sequence(list(values.split(batch.lengths)), batch_first=True)
     return F.pad(rows, (0, length - rows.size(1))) if length else rows
 
@@ -85,7 +85,7 @@ class PlainClassifier(nn.Module):
         with_attention: bool = False,
         precision: Precision | None = None,
     ) -> tuple[Tensor, tuple[Tensor, ...]]:
-        """The logits, and if asked each layer's attention, [B, heads, queries, keys]."""
+        """Return the logits and, if asked, each layer's attention, [B, heads, queries, keys]."""
         with mixed_precision(embeddings.device, precision or best_precision(embeddings.device)):
             output = self.encoder(
                 inputs_embeds=embeddings,

@@ -1,6 +1,7 @@
-"""One training step with the prior: packed, beside transformers' model on padded batches."""
+"""Time a training step against transformers' model on padded batches, and with each prior."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import median
@@ -11,10 +12,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from workloads.benchmarks.baselines import BERT_BASE, Baselines, Padded, PlainClassifier, pad
-from workloads.benchmarks.results import OURS, Comparison, Say
+from workloads.benchmarks.baselines import (
+    BERT_BASE,
+    MINILM_L6,
+    Baselines,
+    Padded,
+    PlainClassifier,
+    pad,
+)
+from workloads.benchmarks.results import (
+    OURS,
+    Comparison,
+    Contender,
+    Say,
+    compare,
+    path_notes,
+    seconds_of,
+)
 from workloads.benchmarks.synthetic import ANNOTATED, BATCH_SIZE
-from workloads.benchmarks.timing import Contender, compare, path_notes, seconds_of
 from workloads.hardware.cuda_graphs import Recorder
 from workloads.hardware.devices import best_device, best_precision, mixed_precision
 from workloads.models.cpu_kernels import use_cpu_kernels
@@ -35,30 +50,33 @@ def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
     if (device := best_device()).type == "cpu":
         say("With no GPU, the padded baselines take minutes and 17 GB of memory.")
     baselines = Baselines(BERT_BASE, device)
-    eager, fused, lengths = (
-        baselines.plain("eager"),
-        baselines.plain("sdpa"),
-        baselines.batch.lengths,
-    )
+    eager, fused = baselines.plain("eager"), baselines.plain("sdpa")
+    lengths = baselines.batch.lengths
     task = (
         f"BERT-base with the prior, forward and backward: {BATCH_SIZE} examples of "
         f"{np.mean(lengths):.0f} tokens on average, {ANNOTATED} annotated"
     )
     ours, dense = PackedStep(baselines, prior=PRIOR), _dense_step(baselines)
+    fixed_length = padded_step(baselines, eager, PADDED_LENGTH)
     contenders: dict[str, Contender] = {
         OURS: ours,
-        f"transformers, eager, padded to {PADDED_LENGTH}": padded_step(
-            baselines, eager, PADDED_LENGTH
-        ),
+        f"transformers, eager, padded to {PADDED_LENGTH}": fixed_length,
         f"the same, padded to the longest, {max(lengths)}": padded_step(baselines, eager),
         "the same, with SDPA and no prior": padded_step(baselines, fused, prior=False),
         "the dense layers alone, on real tokens": dense,
     }
-    if device.type == "cuda":  # where launching them from Python may take longer than they do
-        contenders["the same, as a CUDA graph"] = _graph_of(dense)
+    if device.type == "cuda":  # where launching the layers from Python may be the bottleneck
+        recorder = Recorder()
+        recorder.warm_up(dense)
+        # A graph does not keep its inputs alive, so `dense` must outlive it.
+        contenders["the same, as a CUDA graph"] = recorder.record(dense)[0]
     comparison = compare(task, contenders, device, repeats, say)
     seconds = median(comparison.seconds[OURS])
-    rate, peak = _operations(baselines) / seconds, _peak_rate(device)
+    # Each multiply-add of the matrix products is 2 operations forward and 4 backward.
+    encoder = baselines.model.encoder
+    in_dense = sum(lengths) * sum(layer.weight.numel() for layer in _dense_layers(baselines))
+    in_attention = 2 * encoder.depth * encoder.width * sum(n * n for n in lengths)
+    rate, peak = 6 * (in_dense + in_attention) / seconds, _peak_rate(device)
     notes = (
         f"xstance does {rate / 1e9:,.0f} GFLOP/s, {rate / peak:.0%} of what this device "
         "reaches in one large matrix product.",
@@ -69,14 +87,38 @@ def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
     return [replace(comparison, notes=notes)]
 
 
+def maw_prior(repeats: int | None, say: Say) -> list[Comparison]:
+    """Time the MAW prior against none, in many rounds, since they differ by a few percent."""
+    return [_compare_priors((), repeats or 15, say)]
+
+
+def priors(repeats: int | None, say: Say) -> list[Comparison]:
+    return [_compare_priors(("rollout", "gi", "ig", "eg"), repeats, say)]
+
+
+def _compare_priors(others: Sequence[str], repeats: int | None, say: Say) -> Comparison:
+    """Time priors on MiniLM, where attention, and so a prior, weighs more than in BERT-base."""
+    baselines = Baselines(MINILM_L6, device := best_device())
+    contenders: dict[str, Contender] = {
+        OURS: PackedStep(baselines, prior=PRIOR),
+        "with no prior": PackedStep(baselines),
+    }
+    for name in others:
+        prior = PRIOR.model_copy(update={"weight": 1, "attribution": name})
+        contenders[f"with one on {name}"] = PackedStep(baselines, prior=prior)
+    task = (
+        f"MiniLM-L6 with the prior on MAW, forward and backward: {BATCH_SIZE} examples of VAST's "
+        f"lengths, {ANNOTATED} annotated"
+    )
+    return compare(task, contenders, device, repeats, say)
+
+
 class PackedStep:
-    """What a trial does, on the host and on the device, but for the update. It returns the loss."""
+    """A trial's step, on the host and the device, without the update. It returns the loss."""
 
     def __init__(self, baselines: Baselines, **penalties: PenaltySettings) -> None:
-        objective, self._indices = (
-            Objective(baselines.model, baselines.rows, penalties),
-            baselines.batch.indices,
-        )
+        self._indices = baselines.batch.indices
+        objective = Objective(baselines.model, baselines.rows, penalties)
         self.stepper = stepper_for(objective, _NoUpdate(baselines.model.parameters(), {}))
 
     def __call__(self) -> Tensor:
@@ -93,10 +135,8 @@ def padded_step(
 ) -> Contender:
     batch = baselines.batch
     inputs = Padded.of(batch, length)
-    oracle, gamma = (
-        pad(batch, each, length)
-        for each in Targets.of(baselines.rows).along(batch).to(batch.device).float()
-    )
+    targets = Targets.of(baselines.rows).along(batch).to(batch.device).float()
+    oracle, gamma = (pad(batch, each, length) for each in targets)
 
     def step() -> Tensor:
         logits, layers = model(model.embed(inputs.ids), inputs, with_attention=prior)
@@ -114,7 +154,7 @@ def padded_step(
 
 
 def _dense_step(baselines: Baselines) -> Contender:
-    """The limit: their matrix products, with no attention, activation, norm or dropout."""
+    """Run the lower bound: dense layers, with no attention, activation, norm or dropout."""
     layers, device = _dense_layers(baselines), baselines.model.device
     precision = best_precision(device)
     noise = partial(torch.randn, device=device, dtype=getattr(torch, precision))
@@ -131,23 +171,9 @@ def _dense_step(baselines: Baselines) -> Contender:
     return step
 
 
-def _graph_of(step: Contender) -> Contender:
-    """A graph does not keep its inputs alive, so the step must outlive it."""
-    recorder = Recorder()
-    recorder.warm_up(step)
-    return recorder.record(step)[0]
-
-
 def _dense_layers(baselines: Baselines) -> list[nn.Linear]:
     blocks = baselines.model.encoder.transformer.encoder
     return [module for module in blocks.modules() if isinstance(module, nn.Linear)]
-
-
-def _operations(baselines: Baselines) -> int:
-    """Of the matrix products that a step cannot do without: 2 forward and 4 back, for each pair."""
-    encoder, lengths = baselines.model.encoder, baselines.batch.lengths
-    dense = sum(lengths) * sum(layer.weight.numel() for layer in _dense_layers(baselines))
-    return 6 * (dense + 2 * encoder.depth * encoder.width * sum(n * n for n in lengths))
 
 
 def _peak_rate(device: torch.device) -> float:

@@ -1,4 +1,4 @@
-"""An epoch of the Orthogonal LSTM, beside a Python loop over `nn.LSTMCell`, and `nn.LSTM`."""
+"""Time an epoch of the Orthogonal LSTM against a Python loop over `nn.LSTMCell`, and `nn.LSTM`."""
 
 from dataclasses import replace
 from functools import partial
@@ -10,9 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from workloads.benchmarks.baselines import pad
-from workloads.benchmarks.results import OURS, Comparison, Say
+from workloads.benchmarks.results import OURS, Comparison, Contender, Say, compare, path_notes
 from workloads.benchmarks.synthetic import IMDB, SST, Shape, lstm_trainer, made_up
-from workloads.benchmarks.timing import Contender, compare, path_notes
 from workloads.hardware.devices import best_device, flushing_denormals
 from workloads.text.batching import Batch
 from workloads.text.examples import Dataset
@@ -25,16 +24,16 @@ _adam = partial(torch.optim.Adam, weight_decay=1e-5, amsgrad=True)
 
 
 def lstm_epoch(repeats: int | None, say: Say) -> list[Comparison]:
-    return [_on(shape, steps, repeats, say) for shape, steps in _STEPS.items()]
+    return [_compare_on(shape, steps, repeats, say) for shape, steps in _STEPS.items()]
 
 
-def _on(shape: Shape, steps: int, repeats: int | None, say: Say) -> Comparison:
+def _compare_on(shape: Shape, steps: int, repeats: int | None, say: Say) -> Comparison:
     device, train, unused = best_device(), made_up(shape, shape.examples), made_up(shape, 2)
     trainer = lstm_trainer(shape, "orthogonal", Dataset(("a", "b"), train, unused, unused), device)
-    as_in_epoch_1 = np.random.default_rng([trainer.spec.seed, 1])
-    epoch = trainer.batches(as_in_epoch_1)
+    epoch = trainer.batches(np.random.default_rng([trainer.spec.seed, 1]))  # as in epoch 1
     batches = [trainer.train_rows.batch(indices, device) for indices in epoch[:steps]]
-    loop, limit = (kind(shape.vocabulary).to(device) for kind in (PlainOrthogonalLstm, PlainLstm))
+    loop = PlainOrthogonalLstm(shape.vocabulary).to(device)
+    builtin = PlainLstm(shape.vocabulary).to(device)
     task = (
         f"The Orthogonal LSTM, optimiser included: {steps} of the {len(epoch)} steps of an epoch "
         f"on {shape.name.upper()}'s lengths, in batches of similar length"
@@ -44,7 +43,7 @@ def _on(shape: Shape, steps: int, repeats: int | None, say: Say) -> Comparison:
         OURS: lambda: sum(islice(trainer.steps(1, EpochSoFar()), steps)),
         _LOOP: partial(looping, batches),
         "nn.LSTM, not orthogonal, with xstance's optimiser": partial(
-            flushing_denormals()(_train), limit, _adam(limit.parameters(), fused=True), batches
+            flushing_denormals()(_train), builtin, _adam(builtin.parameters(), fused=True), batches
         ),
     }
     longest = sorted(batches, key=lambda batch: max(batch.lengths))[-2:]
@@ -53,7 +52,7 @@ def _on(shape: Shape, steps: int, repeats: int | None, say: Say) -> Comparison:
 
 
 class PlainLstm(nn.Module):
-    """What a user of torch would write."""
+    """The baseline LSTM classifier, written with torch's own layers on padded batches."""
 
     core_type: type[nn.Module] = nn.LSTM
 
@@ -68,7 +67,7 @@ class PlainLstm(nn.Module):
         self.output = nn.Linear(width, 1)
 
     def forward(self, ids: Tensor, real: Tensor) -> Tensor:
-        """The logit [B], from padded ids [longest, B]."""
+        """Return the logit [B], from padded ids [longest, B]."""
         states = self.states(self.embedding(ids))
         weights = self.attention(states).masked_fill(~real.unsqueeze(2), -torch.inf).softmax(0)
         return self.output((weights * states).sum(0)).squeeze(1)

@@ -31,7 +31,7 @@ _VAST = [7, 59, 67, 73, 79, 85, 92, 98, 106, 113, 121, 128, 137, 146, 156, 168, 
 
 
 def made_up(shape: Shape, size: int) -> Split:
-    """Words follow Zipf's law, so that an epoch updates the embeddings as unevenly as text does."""
+    """Make texts whose words follow Zipf's law, to update embeddings as unevenly as real text."""
     rng = np.random.default_rng(size)
     lengths = np.interp((np.arange(size) + 0.5) / size, np.linspace(0, 1, 11), shape.deciles)
     ranks = (shape.vocabulary ** rng.random(round(length)) for length in rng.permutation(lengths))
@@ -40,7 +40,7 @@ def made_up(shape: Shape, size: int) -> Split:
 
 
 def made_up_vast(sizes: tuple[int, int, int] = (13_477, 2062, 3006)) -> Dataset:
-    """Texts whose words are one token each, and 4% of them annotated, as in the whole of VAST."""
+    """Make a data set like VAST, with one token a word and 4% of the texts annotated."""
     rng = np.random.default_rng(0)
 
     def words(count: int) -> str:
@@ -59,7 +59,7 @@ def made_up_vast(sizes: tuple[int, int, int] = (13_477, 2062, 3006)) -> Dataset:
 def lstm_trainer(
     shape: Shape, variant: str, dataset: Dataset, device: torch.device, **model: object
 ) -> Trainer:
-    """With the paper's settings for the data set, and random embeddings."""
+    """Return a trainer with the paper's settings for the data set, and random embeddings."""
     settings = {"kind": "lstm", "variant": variant, "vectors": None, **model}
     config = {"data.name": shape.name, **{f"model.{k}": v for k, v in settings.items()}}
     words = pa.table({"word": [f"w{rank}" for rank in range(shape.vocabulary)]})
@@ -67,7 +67,7 @@ def lstm_trainer(
 
 
 def stance_rows(vocabulary: int) -> Rows:
-    """Random tokens, each one letter wide, at the lengths that a batch of VAST has on average."""
+    """Make a batch of random tokens, one letter each, with an average VAST batch's lengths."""
     rng = np.random.default_rng(0)
     levels = np.arange(1, BATCH_SIZE + 1) / (BATCH_SIZE + 1)
     lengths = np.interp(levels, np.linspace(0, 1, len(_VAST)), _VAST).round().astype(int)

@@ -1,4 +1,4 @@
-"""Whole trials on a GPU: one of the first paper's, and eight LSTMs that share the card."""
+"""Time whole trials on a GPU: one of the first paper's, and eight LSTMs that share the card."""
 
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -14,9 +14,16 @@ from workloads.analyses.context import Context
 from workloads.analyses.scores import Scores
 from workloads.benchmarks.baselines import BERT_BASE
 from workloads.benchmarks.encoder_step import LAMBDA
-from workloads.benchmarks.results import OURS, Comparison, Say
+from workloads.benchmarks.results import (
+    OURS,
+    Comparison,
+    Say,
+    hardware,
+    path_notes,
+    seconds_of,
+    time_in_turns,
+)
 from workloads.benchmarks.synthetic import SST, Shape, lstm_trainer, made_up, made_up_vast
-from workloads.benchmarks.timing import hardware, path_notes, seconds_of
 from workloads.errors import InputError
 from workloads.hardware.devices import best_device, occupy, peak_memory_bytes
 from workloads.models import save_classifier
@@ -72,20 +79,16 @@ def first_papers_trial(
 def lstms_side_by_side(
     shape: Shape, count: int, device: torch.device, repeats: int, say: Say
 ) -> Comparison:
-    """Each trial has a process and a thread of its own, as in a sweep, whose workers are reused."""
+    """Time trials at once and in turn, each in a reused one-thread process, as in a sweep."""
     one, numbers = partial(_lstm_trial, shape, device.type == "cuda"), range(count)
-    seconds: dict[str, list[float]] = {OURS: [], "one after another": []}
     with ProcessPoolExecutor(count, get_context("spawn")) as workers:
         say("warm-up")
         peaks = list(workers.map(one, numbers))
-        contenders = (
-            lambda: list(workers.map(one, numbers)),
-            lambda: [workers.submit(one, number).result() for number in numbers],
-        )
-        for _ in range(repeats):
-            for (name, times), contender in zip(seconds.items(), contenders, strict=True):
-                times.append(seconds_of(contender, device))
-                say(f"{name}: {times[-1]:.3g} s")
+        contenders = {
+            OURS: lambda: list(workers.map(one, numbers)),
+            "one after another": lambda: [workers.submit(one, each).result() for each in numbers],
+        }
+        seconds = time_in_turns(contenders, device, repeats, say)
     task = (
         f"{count} trials of the three LSTMs at once, each tokenised, trained and scored on "
         f"{shape.name.upper()}'s lengths"
@@ -95,7 +98,7 @@ def lstms_side_by_side(
 
 
 def _lstm_trial(shape: Shape, gpu: bool, number: int) -> int:
-    """Return the most memory that it took."""
+    """Train and score one LSTM, and return its peak memory."""
     train, dev, test = (made_up(shape, shape.examples // share) for share in (1, 8, 4))
     dataset = Dataset(("a", "b"), train, dev, test)
     with occupy(threads=1, gpu=gpu) as device:
@@ -117,7 +120,7 @@ def _train_and_score(trainer: Trainer, dataset: Dataset, say: Say) -> None:
 
 
 def _save_random_encoder(config: dict[str, Any], folder: Path) -> None:
-    """Each made-up word is one token."""
+    """Save an encoder with random weights, whose tokenizer has a token for each made-up word."""
     from transformers import AutoConfig, AutoModel, BertTokenizer
 
     model = AutoModel.from_config(AutoConfig.for_model(**config))

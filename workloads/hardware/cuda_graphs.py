@@ -1,26 +1,30 @@
-"""Recording work as CUDA graphs. This is all of a graphed step that cannot run on a CPU."""
+"""Record work as CUDA graphs. Only `Recorder` needs a GPU."""
 
 import warnings
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Generic, TypeVar
 
 import torch
+
+from workloads.hardware.torch_private import default_cuda_generator
+from workloads.hardware.transfer import Staged, Tree
 
 Outputs = TypeVar("Outputs")
 
 
 class Recorder:
-    """Its graphs share one pool of memory, so a graph's outputs last until any is replayed."""
+    """Records graphs that share one memory pool, so any replay may overwrite any outputs."""
 
     def __init__(self) -> None:
         self._pool = torch.cuda.graph_pool_handle()
-        # They go together: destroying one frees the cuBLAS workspace that the others use.
+        # Keep all alive together: destroying one frees the cuBLAS workspace that the others use.
         self._graphs: list[torch.cuda.CUDAGraph] = []
 
     def warm_up(self, work: Callable[[], object]) -> None:
-        """Run the work, and raise if it waits for the device.
+        """Run the work once, and raise if it synchronises with the device.
 
-        A wait would also fail a recording, but that leaves the recording's memory taken.
+        That would also make a recording fail, but a failed recording leaks its memory.
         """
         with warnings.catch_warnings(action="ignore"):
             torch.cuda.set_sync_debug_mode("error")  # which warns that it is a prototype
@@ -36,10 +40,38 @@ class Recorder:
             with torch.cuda.graph(graph, self._pool):
                 outputs = work()
         except RuntimeError:
-            # A recording that is cut short stays on its stream, and its generator cannot draw.
+            # A failed recording leaves its own stream current, and the generator unable to draw.
             torch.cuda.set_stream(usual)
-            generator = torch.cuda.default_generators[torch.cuda.current_device()]
+            generator = default_cuda_generator()
             generator.graphsafe_set_state(generator.clone_state())
             raise
         self._graphs.append(graph)
         return graph.replay, outputs
+
+
+class Graph(Generic[Tree, Outputs]):
+    """A function recorded once, which can be replayed on any inputs of the same shapes."""
+
+    def __init__(
+        self, recorder: Recorder, function: Callable[[Tree], Outputs], like: Staged[Tree]
+    ) -> None:
+        self._buffer = like.buffer.to(like.device, copy=True)
+        inputs = like.views_of(self._buffer)
+        self._replay, self._outputs = recorder.record(lambda: function(inputs))
+
+    def replay(self, inputs: Staged[Tree]) -> Outputs:
+        self._buffer.copy_(inputs.buffer, non_blocking=True)
+        self._replay()
+        return self._outputs
+
+
+@contextmanager
+def capturable(optimiser: torch.optim.Optimizer) -> Iterator[None]:
+    """Let fused Adam be recorded. The flag does not change what it computes."""
+    for group in optimiser.param_groups:
+        group["capturable"] = True
+    try:
+        yield
+    finally:
+        for group in optimiser.param_groups:
+            group["capturable"] = False

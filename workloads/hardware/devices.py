@@ -1,4 +1,4 @@
-"""Where a model runs, in which precision, and by which kernels."""
+"""Choose a device and a precision, and limit a process's threads and GPU memory."""
 
 import gc
 import logging
@@ -33,7 +33,7 @@ PLAIN = ComputePath()
 
 @cache
 def best_device() -> torch.device:
-    """For work outside a sweep, which may do without a GPU, but says why if there is one."""
+    """Return a usable GPU or else the CPU, with a warning if a GPU is present but unusable."""
     if torch.cuda.is_available() and not gpus.failure():
         return _configured_gpu()
     if problem := gpus.survey().problem:
@@ -43,9 +43,9 @@ def best_device() -> torch.device:
 
 @cache
 def _configured_gpu() -> torch.device:
-    # By default cuDNN's LSTM rounds to TF32, which the Orthogonal LSTM beside it would not.
+    # cuDNN's LSTM rounds to TF32 by default, unlike the Orthogonal LSTM that it is compared with.
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    # Recent releases of torch compile some operations with Triton, outer products among them.
+    # If Triton cannot compile, stop recent torch from using it for outer products and the like.
     if gpus.triton_problem() and (compiled := getattr(torch.backends, "python_native", None)):
         compiled.triton.enabled = False
     return torch.device("cuda")
@@ -71,7 +71,7 @@ def device_name(device: torch.device) -> str:
 
 
 def peak_memory_bytes(device: torch.device) -> int:
-    """The most that this process has held on the device."""
+    """Return the most memory that this process has held on the device."""
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
     unit = 1 if sys.platform == "darwin" else 1024
@@ -79,7 +79,7 @@ def peak_memory_bytes(device: torch.device) -> int:
 
 
 def seed_generators(seed: int, device: torch.device) -> None:
-    """What `torch.manual_seed` does, without the millisecond that it spends on absent devices."""
+    """Seed as `torch.manual_seed` does, without the millisecond it spends on absent devices."""
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.manual_seed(seed)
@@ -87,7 +87,7 @@ def seed_generators(seed: int, device: torch.device) -> None:
 
 @contextmanager
 def flushing_denormals() -> Iterator[None]:
-    """Weight decay takes unused embeddings' moments below 1e-38, where CPUs are very slow."""
+    """Flush denormals, which are slow on CPUs. Weight decay creates them in Adam's moments."""
     torch.set_flush_denormal(True)
     try:
         yield
@@ -97,7 +97,7 @@ def flushing_denormals() -> Iterator[None]:
 
 @contextmanager
 def occupy(threads: int, gpu: bool, gpu_bytes: int | None = None) -> Iterator[torch.device]:
-    """Use a share of the machine, and leave its memory free for the process's next job.
+    """Use a share of the machine, and afterwards free its memory for the process's next task.
 
     With `gpu_bytes`, torch takes no more of the card than that, so that a process which needs more
     splits its own batches and does not starve those that share the card.

@@ -1,4 +1,4 @@
-"""Which GPUs a machine has, whether torch can use them, and what to change if it cannot."""
+"""Find a machine's GPUs, check that torch can use them, and say what to change if it cannot."""
 
 import json
 import os
@@ -23,10 +23,10 @@ VISIBILITY = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVIC
 """The variables by which NVIDIA's and AMD's libraries are told which cards to use."""
 
 _PIP = f"{shlex.quote(sys.executable)} -m pip install"
-# The release that is tested, since later ones drop the build for old cards and drivers.
+# Pinned to the tested release, since later ones drop the build for old cards and drivers.
 _INSTALL = f"{_PIP} --force-reinstall torch==2.13.0 --index-url https://download.pytorch.org/whl"
 _DRIVER_FOR = {"cu126": 525, "cu130": 580}
-_SECONDS_FOR_AN_ANSWER = 90
+_TIMEOUT = 90  # seconds
 
 
 class Card(NamedTuple):
@@ -36,8 +36,8 @@ class Card(NamedTuple):
     bfloat16: bool
 
 
-class Listed(NamedTuple):
-    """A card as its driver's tool shows it. What the tool does not say is 0."""
+class ListedCard(NamedTuple):
+    """A card as nvidia-smi or rocm-smi lists it. A number that the tool does not give is 0."""
 
     name: str
     amd: bool = False
@@ -47,69 +47,65 @@ class Listed(NamedTuple):
 
 
 class Survey(NamedTuple):
-    gpus: int = 0  # how many trials would be given
-    cards: tuple[Card, ...] = ()  # those that torch has computed on
-    problem: str | None = None  # why trials could not use them, and how to mend that
+    gpus: int = 0  # how many can be given to trials
+    cards: tuple[Card, ...] = ()  # those on which a test computation worked
+    problem: str | None = None  # why trials could not use them, and how to fix that
     notes: tuple[str, ...] = ()
     exclusive: bool = False
     triton_problem: str | None = None
 
 
 def survey(declared: int | None = None) -> Survey:
-    """Examine this machine's GPUs. `declared` is how many a cluster takes it to have."""
+    """Examine this machine's GPUs. `declared` is how many the Ray cluster says that it has."""
     if sys.platform == "darwin":
         return Survey(notes=("On a Mac, trials train on the CPU: Apple's GPUs are not used.",))
-    listed, complaint = _listed()
-    if listed and (declared == 0 or (declared is None and _hiding(listed[0]))):
+    listed, smi_error = _list_cards()
+    if listed and (declared == 0 or (declared is None and _hidden_by(listed[0]))):
         why = (
             "Ray does not count it; start Ray there with --num-gpus"
             if declared == 0
-            else f"{_hiding(listed[0])} hides it"
+            else f"{_hidden_by(listed[0])} hides it"
         )
         return Survey(notes=(f"The {listed[0].name} is not used, because {why}.",))
-    # Any other complaint comes from machines that have no card, too.
-    if "version mismatch" in complaint and declared != 0 and not _hiding(Listed("")):
-        return Survey(declared or 1, problem=f"nvidia-smi says: {complaint}. Restart the machine")
+    # Only this error proves that there is a card: machines without one give the others too.
+    if "version mismatch" in smi_error and declared != 0 and not _hidden_by(ListedCard("")):
+        return Survey(declared or 1, problem=f"nvidia-smi says: {smi_error}. Restart the machine")
     if not (count := (torch.cuda.device_count() or len(listed)) if declared is None else declared):
-        note = (
-            f"Trials train on the CPU. If there is a GPU, mend its driver, which says: {complaint}"
-        )
-        return Survey(notes=(note,) if complaint else ())
+        note = "Trials train on the CPU. If there is a GPU, mend its driver, which says"
+        return Survey(notes=(f"{note}: {smi_error}",) if smi_error else ())
     cards, reason = _probe_in_another_process()
     if reason:
-        return Survey(count, problem=_diagnosis(reason, listed, complaint))
+        return Survey(count, problem=_diagnosis(reason, listed, smi_error))
     if len(cards) < count:
         problem = f"Ray counts {count} GPUs, but torch finds {len(cards)}; lower Ray's --num-gpus"
         return Survey(count, problem=problem)
     by_hip = torch.version.hip and "HIP_VISIBLE_DEVICES" in os.environ
     if count > 1 and by_hip and not ray_knows_amd():
-        problem = (
-            f"Ray would put every trial on the first of HIP_VISIBLE_DEVICES. Run: {_PIP} amdsmi"
-        )
-        return Survey(count, problem=problem)
+        problem = "Ray would put every trial on the first of HIP_VISIBLE_DEVICES"
+        return Survey(count, problem=f"{problem}. Run: {_PIP} amdsmi")
     exclusive = any(each.exclusive for each in listed)
     return Survey(count, cards, exclusive=exclusive, triton_problem=triton_problem())
 
 
 def ray_knows_amd() -> bool:
-    """If not, Ray gives a trial its card by CUDA_VISIBLE_DEVICES, which ROCm also reads."""
+    """Tell whether Ray detects AMD cards. If not, it assigns them by CUDA_VISIBLE_DEVICES."""
     return bool(torch.version.hip and find_spec("amdsmi"))
 
 
 @cache
 def admits_one_process() -> bool:
-    return any(card.exclusive for card in _listed()[0])
+    return any(card.exclusive for card in _list_cards()[0])
 
 
 def require_usable() -> None:
-    """For a process that was given a GPU, and must not go on without it."""
+    """Raise `GpuError` if torch cannot use the GPU that this process was given."""
     if reason := failure():
-        raise GpuError(_diagnosis(reason, *_listed()))
+        raise GpuError(_diagnosis(reason, *_list_cards()))
 
 
 @cache
 def failure(index: int = 0) -> str | None:
-    """Why torch cannot compute on a card, if so. It may list one that it has no kernels for."""
+    """Return why a test computation on a card fails, or None. Torch may lack kernels for it."""
     if not torch.backends.cuda.is_built():
         return f"torch {torch.__version__} is a build for CPUs"
     try:
@@ -123,7 +119,7 @@ def failure(index: int = 0) -> str | None:
 
 @cache
 def triton_problem() -> str | None:
-    """What Triton lacks for building its kernels' launchers, if anything."""
+    """Return what Triton lacks for building its kernels' launchers, or None."""
     if not find_spec("triton"):
         return "Triton is not installed; it comes with torch's builds for GPUs on Linux"
     if not any(map(shutil.which, [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"])):
@@ -133,23 +129,23 @@ def triton_problem() -> str | None:
     return None
 
 
-def _hiding(card: Listed) -> str | None:
-    """The variable by which the user has hidden every such card, if any."""
+def _hidden_by(card: ListedCard) -> str | None:
+    """Return the environment variable that hides every card of this make, or None."""
     names = VISIBILITY if card.amd else VISIBILITY[:1]
     return next((name for name in names if os.environ.get(name) in ("", "-1", "NoDevFiles")), None)
 
 
-def _diagnosis(reason: str, listed: list[Listed], complaint: str) -> str:
+def _diagnosis(reason: str, listed: list[ListedCard], smi_error: str) -> str:
     if not listed:
         return (
             f"torch finds no GPU that it can use ({reason}), and no driver lists one"
-            f"{f' ({complaint})' if complaint else ''}. Install the driver; in a container, set "
+            f"{f' ({smi_error})' if smi_error else ''}. Install the driver; in a container, set "
             "NVIDIA_VISIBLE_DEVICES=all and put /usr/local/nvidia/lib64 on LD_LIBRARY_PATH"
         )
     return f"torch cannot use the {listed[0].name}: {_cause_and_remedy(reason, listed[0])}"
 
 
-def _cause_and_remedy(reason: str, card: Listed) -> str:
+def _cause_and_remedy(reason: str, card: ListedCard) -> str:
     if card.amd:
         cause = reason if torch.version.hip else f"torch {torch.__version__} is not built for ROCm"
         return f"{cause}. Run: {_INSTALL}/rocm7.2"
@@ -167,31 +163,27 @@ def _cause_and_remedy(reason: str, card: Listed) -> str:
             f"{reason}. The build of torch suits the card, so check that no other program fills "
             "it, or leave it out with CUDA_VISIBLE_DEVICES"
         )
-    if 0 < card.driver < _DRIVER_FOR[build]:
-        return (
-            f"{reason}. Install driver {_DRIVER_FOR[build]} or newer, and run: {_INSTALL}/{build}"
-        )
+    if 0 < card.driver < (needed := _DRIVER_FOR[build]):
+        return f"{reason}. Install driver {needed} or newer, and run: {_INSTALL}/{build}"
     return f"{reason}. Run: {_INSTALL}/{build}"
 
 
-def _listed() -> tuple[list[Listed], str]:
-    """The cards that the drivers' tools list, and what nvidia-smi says if it is here but fails."""
-    said = _output_of("nvidia-smi", "-L")
-    if names := re.findall(r"^GPU \d+: (.+?)(?: \(UUID.*)?$", said, re.MULTILINE):
-        driver, capability, mode = map(
-            _ask_nvidia, ["driver_version", "compute_cap", "compute_mode"]
+def _list_cards() -> tuple[list[ListedCard], str]:
+    """Return the cards that the drivers' tools list, and nvidia-smi's error if it fails."""
+    output = _output_of("nvidia-smi", "-L")
+    if names := re.findall(r"^GPU \d+: (.+?)(?: \(UUID.*)?$", output, re.MULTILINE):
+        # Query one field at a time, because an old driver refuses a query with any unknown one.
+        driver, capability, mode = (
+            _output_of("nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader")
+            for field in ("driver_version", "compute_cap", "compute_mode")
         )
         facts = int(_number(driver)), _number(capability), "Exclusive" in mode
-        return [Listed(name, False, *facts) for name in names], ""
-    amd = re.findall(
-        r"^card\d+,([^,]*)", _output_of("rocm-smi", "--showproductname", "--csv"), re.M
-    )
-    return [Listed(name or "AMD GPU", amd=True) for name in amd], said.strip().partition("\n")[0]
-
-
-def _ask_nvidia(field: str) -> str:
-    """One field at a time, because an old driver refuses a query with any that it does not know."""
-    return _output_of("nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader")
+        return [ListedCard(name, False, *facts) for name in names], ""
+    table = _output_of("rocm-smi", "--showproductname", "--csv")
+    amd = re.findall(r"^card\d+,([^,]*)", table, re.MULTILINE)
+    return [ListedCard(name or "AMD GPU", amd=True) for name in amd], output.strip().partition(
+        "\n"
+    )[0]
 
 
 def _number(text: str) -> float:
@@ -205,19 +197,19 @@ def _output_of(*command: str) -> str:
     return ""
 
 
-def _run(*command: str) -> "subprocess.CompletedProcess[str]":
-    root, seconds = Path(__file__).parents[1], _SECONDS_FOR_AN_ANSWER
-    return subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=seconds)
+def _run(*command: str) -> subprocess.CompletedProcess[str]:
+    root = Path(__file__).parents[2]  # where `python -m` finds `workloads`, if it is not installed
+    return subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=_TIMEOUT)
 
 
 def _probe_in_another_process() -> tuple[tuple[Card, ...], str | None]:
-    """This process would keep half a gigabyte of each card for as long as it lives."""
+    """Test the cards in a child, since CUDA holds half a gigabyte of each until it exits."""
     if not torch.backends.cuda.is_built():
         return (), failure()
     try:
         probe = _run(sys.executable, "-m", __name__)
     except subprocess.TimeoutExpired:
-        return (), f"it did not answer in {_SECONDS_FOR_AN_ANSWER} s"
+        return (), f"it did not answer in {_TIMEOUT} s"
     if probe.returncode:
         return (), (probe.stderr.strip() or "the attempt crashed").splitlines()[-1]
     return tuple(Card(*each) for each in json.loads(probe.stdout.splitlines()[-1])), None

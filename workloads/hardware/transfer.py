@@ -1,4 +1,4 @@
-"""Moving all the tensors of a step from the host to its device in one copy."""
+"""Move all the tensors of a step from the host to its device in one copy."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass, replace
@@ -11,7 +11,7 @@ from torch import Tensor
 Tree = TypeVar("Tree")
 """A tensor, or dataclasses and dicts that hold tensors. Any other value stays on the host."""
 
-_ALIGNMENT = 16  # bytes; Triton compiles a kernel again for a pointer that is not a multiple
+_ALIGNMENT = 16  # bytes; Triton recompiles a kernel for a pointer that is not aligned to this
 
 
 class Staged(Generic[Tree]):
@@ -20,7 +20,7 @@ class Staged(Generic[Tree]):
     def __init__(self, tree: Tree, device: torch.device) -> None:
         self.tree, self.device = tree, device
         if device.type != "cpu":
-            _ = self.buffer  # now, while the device is busy with earlier work
+            _ = self.buffer  # fill it now, while the device is busy with earlier work
 
     def send(self) -> Tree:
         """Start the copy to the device, and return the tree there without waiting for it."""

@@ -1,4 +1,4 @@
-"""What the training loop, the penalties and the analyses may ask of any model."""
+"""The interface that every model gives the training loop, the penalties and the analyses."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -19,19 +19,18 @@ from workloads.text.batching import Batch, Rows, Tokens, token_table
 from workloads.text.examples import Dataset, Example, Indices, Split
 
 Result = TypeVar("Result")
+OnProgress = Callable[[int], None]
+"""Called with the number of passes just done. A pass is one example's forward pass."""
 
+PASSES_PER_TRAINING_STEP = 4
+PASSES_PER_GRADIENT = 2
 _IMPOSSIBLE = -1e9  # finite, so that sums and differences of logits stay defined
-
-
-def among(candidates: Tensor | None, logits: Tensor) -> Tensor:
-    """The logits, with the labels that an example cannot have ruled out."""
-    return logits if candidates is None else logits.where(candidates, _IMPOSSIBLE)
 
 
 class Output(NamedTuple):
     logits: Tensor  # [B, classes]
     states: Tensor  # [T, width], the last hidden states
-    attention_by_layer: list[Tensor]  # [T] each: what a token receives; may be 0 if not asked for
+    attention_by_layer: list[Tensor]  # [T] each, received by a token; may be 0 if not asked for
 
     @property
     def attention(self) -> Tensor:
@@ -40,7 +39,7 @@ class Output(NamedTuple):
 
 
 class Pooling(NamedTuple):
-    """Examples of one length n, just before their attention mixes their states."""
+    """The inputs of attention pooling, for examples that all have n tokens."""
 
     indices: Indices  # [examples], into the rows
     attention: Tensor  # [examples, n]
@@ -49,12 +48,12 @@ class Pooling(NamedTuple):
 
 
 class Pretrained(NamedTuple):
-    """What a model starts from, beside its settings."""
+    """The files and tables that a model is initialised from, and a digest of their content."""
 
     digest: str
     revision: str | None = None
     table: pa.Table | None = None  # a vocabulary and its vectors, or stopwords
-    files: tuple[Path, ...] = ()  # an encoder's, all in one folder
+    files: tuple[Path, ...] = ()  # the encoder's files, all in one folder
     notes: tuple[str, ...] = ()
 
 
@@ -66,7 +65,7 @@ class Tokenizer(Protocol):
     def __call__(self, example: Example) -> Tokens: ...
 
     def identity(self) -> object:
-        """Any JSON value that decides the tokens."""
+        """Return a JSON value that determines the tokens, for use as a cache key."""
 
 
 class Classifier(nn.Module, ABC):
@@ -74,26 +73,26 @@ class Classifier(nn.Module, ABC):
     labels: tuple[str, ...]
     paired: bool  # whether it was trained with topics
     tokenizer: Tokenizer
-    mask_id: int  # the token that stands in for a hidden one
+    mask_id: int  # the token that replaces a masked one
     depth: int  # how many layers of attention it has
     token_budget: ClassVar[Mapping[str, int]]
-    """Tokens in one pass, by type of device. It bounds memory, whatever the batch size."""
+    """The most tokens in one pass, by device type. It bounds memory at any batch size."""
     buckets_per_octave: ClassVar[int]
     """How finely CUDA graphs round a batch's tokens up: finer wastes less but takes more graphs."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.path = PLAIN  # until `fast_paths.choose_path` has proved a faster one
-        self.fallbacks: list[str] = []  # why it is slower on this device than it might be
-        self._halvings = 0  # of the token budget, for a device that proved too small
+        self.path = PLAIN  # until `fast_paths.choose_path` has verified a faster one
+        self.fallbacks: list[str] = []  # messages that say why a faster path is not in use
+        self._halvings = 0  # how often running out of memory has halved the token budget
 
     def fast_paths(self) -> list[ComputePath]:
-        """Those that may work on the model's device, the fastest first."""
+        """Return the compute paths that may work on the model's device, the fastest first."""
         return []
 
     @property
     def capturable(self) -> bool:
-        """Whether `forward` uses nothing of a batch but its tensors, and those of `prepare`."""
+        """Whether a CUDA graph can record `forward`: it must depend on tensor inputs alone."""
         return self.path.kernel is not None
 
     @contextmanager
@@ -105,7 +104,7 @@ class Classifier(nn.Module, ABC):
             self.path = usual
 
     def in_float32(self) -> AbstractContextManager[None]:
-        """For gradients that are read token by token: bfloat16 changes some of them entirely."""
+        """Compute in float32, since bfloat16 changes some per-token gradients entirely."""
         return self.on_path(self.path if self.path.precision == "float32" else PLAIN)
 
     @property
@@ -113,14 +112,14 @@ class Classifier(nn.Module, ABC):
         return self.token_budget[self.device.type] >> self._halvings
 
     def within_memory(self, work: Callable[[], Result]) -> Result:
-        """Do the work; if the device runs out of memory, begin it again in smaller pieces."""
+        """Run `work`, retrying with half the token budget whenever the device's memory runs out."""
         while True:
             try:
                 return work()
             except torch.OutOfMemoryError:
                 if self.tokens_at_once <= 1:
                     raise
-            # Only out here has the error's traceback let go of the tensors.
+            # The traceback holds the failed pass's tensors until the except block has ended.
             if not self._halvings:
                 self.fallbacks.append(
                     f"{self.settings.title} ran out of the GPU's memory, and goes on in smaller "
@@ -136,7 +135,7 @@ class Classifier(nn.Module, ABC):
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        """With no dropout, also in the middle of training."""
+        """Turn dropout off for the block, and then restore the model's mode."""
         if training := self.training:
             self.eval()
         try:
@@ -147,7 +146,7 @@ class Classifier(nn.Module, ABC):
 
     @abstractmethod
     def twice_differentiable(self) -> AbstractContextManager[None]:
-        """Within it, a forward pass avoids the fast kernels that have no second derivative."""
+        """Return a context that avoids the fast kernels that have no second derivative."""
 
     def tokenise(self, examples: Split) -> Rows:
         def make() -> pa.Table:
@@ -157,15 +156,15 @@ class Classifier(nn.Module, ABC):
         return Rows.of(examples, self.labels, table)
 
     def with_features(self, rows: Rows) -> Rows:
-        """With all that the model's frozen part, if it has one, makes of each example."""
+        """Attach each example's cached features, if the model has a frozen encoder."""
         return rows
 
     def fit(self, train: Rows) -> Rows:
-        """Learn what no gradient teaches, and give the rows with their features."""
+        """Fit what is not learnt by gradient descent, and return the rows with their features."""
         return self.with_features(train)
 
     def batches(self, rows: Rows, indices: Indices | None = None) -> Iterator[Batch]:
-        """The examples, or all of them, in order and in batches that fit the token budget."""
+        """Yield the examples (by default all) in order, in batches that fit the token budget."""
         indices = np.arange(len(rows)) if indices is None else indices
         for piece in rows.pieces(indices, self.tokens_at_once):
             yield rows.batch(piece, self.device)
@@ -174,11 +173,11 @@ class Classifier(nn.Module, ABC):
         return {name: sum(map(torch.numel, m.parameters())) for name, m in self.named_children()}
 
     def notes(self) -> Iterator[str]:
-        """What a user should know before training it."""
+        """Yield what a user should know before training this model."""
         return iter(())
 
     def undecayed(self) -> Iterator[nn.Parameter]:
-        """The parameters that weight decay leaves alone."""
+        """Yield the parameters that are exempt from weight decay."""
         return iter(())
 
     @abstractmethod
@@ -186,10 +185,10 @@ class Classifier(nn.Module, ABC):
 
     @abstractmethod
     def embed(self, batch: Batch) -> Tensor:
-        """The word embeddings, [T, width]: what gradient attributions differentiate by."""
+        """Return the word embeddings, [T, width], which gradient attributions differentiate by."""
 
     def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> Any:
-        """On the host: the index tensors that `forward` needs beside the batch's own."""
+        """Build, on the host, the index tensors that `forward` needs besides the batch's own."""
         return None
 
     @abstractmethod
@@ -202,22 +201,22 @@ class Classifier(nn.Module, ABC):
         hold_attention: bool = False,
         prepared: Any = None,
     ) -> Output:
-        """Attention may cost memory, so it is promised only for the examples `attention_for`.
+        """Classify a batch. Attention is guaranteed only for the examples in `attention_for`.
 
-        With `hold_attention`, no gradient flows through the attention weights. `prepared` is what
-        `prepare` made for the same examples, on the device; it is made here if it is not given.
+        Keeping attention may cost memory. With `hold_attention`, no gradient flows through it.
+        `prepared` is the result of `prepare`, on the device; it is built here if not given.
         """
 
     def layers(self, batch: Batch) -> list[Tensor]:
-        """The hidden states of each layer, [T, width], the last one last."""
+        """Return each layer's hidden states, [T, width], from the first layer to the last."""
         return [self(batch).states]
 
     def rollout(self, batch: Batch) -> Tensor:
-        """[T]: the attention that reaches each token through all the layers."""
+        """Return the attention that reaches each token through all the layers, [T]."""
         return self(batch, attention_for=range(len(batch))).attention
 
     def poolings(self, batch: Batch) -> Iterator[Pooling]:
-        """Only for a model whose settings have no `reweighting_obstacle`."""
+        """Yield a `Pooling` for each length. Call it only if `why_no_reweighting()` is None."""
         raise NotImplementedError
 
     @abstractmethod
@@ -228,14 +227,12 @@ class Classifier(nn.Module, ABC):
 class ModelSettings(Settings, ABC):
     kind: str
     max_text_tokens: int | None
-    has_layers: ClassVar[bool] = False
-    """Whether it attends in several layers, and not just once."""
-    is_frozen: ClassVar[bool] = False
-    """Whether training leaves its hidden states as they are."""
+    has_layers: ClassVar[bool] = False  # whether it has several layers of attention
+    is_frozen: ClassVar[bool] = False  # whether training leaves its hidden states unchanged
 
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
-        """The paper's values of any settings of a trial, where those are not the fields' own."""
+        """Return the paper's value of each trial setting that differs from the field's default."""
         return {}
 
     @property
@@ -243,19 +240,19 @@ class ModelSettings(Settings, ABC):
         return False
 
     def why_not_applicable(self, dataset: Dataset) -> str | None:
-        """Why the model cannot be trained on this data, if so."""
+        """Return why the model cannot be trained on this data, or None if it can."""
         return None
 
     def overruled(self) -> dict[str, str]:
-        """The penalties that these settings turn off whatever their weights, and why."""
+        """Return the penalties that these settings turn off at any weight, each with a reason."""
         return {}
 
     def why_no_reweighting(self) -> str | None:
-        """Why it would mean nothing to move attention between the model's states, if so."""
+        """Return why erasing or permuting the model's attention means nothing, or None."""
         return f"a {self.kind} does not decide by one distribution of attention over its states"
 
     def why_no_attention(self) -> str | None:
-        """Why training cannot move the model's attention, if so."""
+        """Return why training cannot change the model's attention, or None if it can."""
         return None
 
     @property
@@ -264,30 +261,28 @@ class ModelSettings(Settings, ABC):
 
     @abstractmethod
     def pretrained(self, dataset: Dataset, store: DataStore) -> Pretrained:
-        """Find, and if the store allows fetch, what training starts from."""
+        """Locate the encoder or word vectors, downloading them if the store allows it."""
 
     @abstractmethod
     def build(self, dataset: Dataset, pretrained: Pretrained | None = None) -> Classifier:
-        """A model ready to be trained, initialised from torch's global generator."""
+        """Return a model ready to be trained, initialised from torch's global generator."""
 
     @abstractmethod
     def rebuild(self, folder: Path, labels: tuple[str, ...]) -> Classifier:
-        """The model whose assets are in `folder`, ready for its weights to be loaded."""
+        """Return the model whose assets are in `folder`, ready for its weights to be loaded."""
 
     @abstractmethod
     def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:
-        """Without the settings that play no part on this data, or only say where files are."""
+        """Return the settings for hashing, without file locations or any unused on this data."""
 
     @abstractmethod
     def footprint(self) -> Hashable:
-        """The settings that decide what the model starts from, and roughly what a step costs."""
+        """Return the settings that determine the pretrained files and a step's rough cost."""
 
 
-OnProgress = Callable[[int], None]
-"""Told how many passes were just done, so that a caller can show progress."""
-
-PASSES_PER_TRAINING_STEP = 4
-PASSES_PER_GRADIENT = 2
+def mask_logits(logits: Tensor, candidates: Tensor | None) -> Tensor:
+    """Rule out the labels that are not among an example's candidates."""
+    return logits if candidates is None else logits.where(candidates, _IMPOSSIBLE)
 
 
 def no_progress(_passes: int) -> None:
@@ -298,7 +293,7 @@ def no_progress(_passes: int) -> None:
 def predict(
     model: Classifier, rows: Rows, progress: OnProgress = no_progress
 ) -> NDArray[np.float32]:
-    """Class probabilities, [examples, classes]. Leaves the model in evaluation mode."""
+    """Return class probabilities, [examples, classes]. Leaves the model in evaluation mode."""
     model.eval()
     probabilities = []
     for batch in model.batches(rows):

@@ -1,4 +1,4 @@
-"""The same mathematics as torch's layers, by routes that are faster or leaner on a CPU."""
+"""Replacements for torch's dense and dropout layers that are faster or smaller on a CPU."""
 
 from functools import cache
 from typing import Any
@@ -14,13 +14,13 @@ _LEVELS = 2**16  # a dropout rate is rounded to one part in this many
 
 
 class OneDnnLinear(nn.Linear):
-    """A dense layer as a 1 × 1 convolution, which torch hands to oneDNN instead of MKL."""
+    """Runs a dense layer as a 1 × 1 convolution, which torch hands to oneDNN instead of MKL."""
 
     def forward(self, input: Tensor) -> Tensor:
         if not input.is_cpu:
             return super().forward(input)
         image = input.reshape(1, 1, -1, self.in_features).permute(0, 3, 1, 2)  # channels last
-        # Dilation does nothing to a 1 × 1 kernel, but on one thread torch asks oneDNN only with it.
+        # Dilation does not change a 1 × 1 kernel, but makes torch use oneDNN even on one thread.
         output = F.conv2d(image, self.weight[:, :, None, None], self.bias, dilation=2)
         return output.permute(0, 2, 3, 1).reshape(*input.shape[:-1], self.out_features)
 
@@ -31,9 +31,9 @@ class LeanDropout(nn.Dropout):
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
-    """Torch's CPU dropout draws a double for each value, and keeps a float for the backward pass.
+    """Apply dropout, drawing 16 bits for each value and saving one byte for the backward pass.
 
-    This draws 16 bits, from a faster generator that torch's own seeds, and keeps a byte.
+    Torch's CPU dropout draws a double and saves a float. The faster generator is seeded by torch's.
     """
     if not (rate and values.is_cpu):
         return F.dropout(values, rate) if rate else values
@@ -45,7 +45,7 @@ def dropout(values: Tensor, rate: float) -> Tensor:
 
 
 class _Masking(torch.autograd.Function):
-    """values × kept × scale, with one new tensor where torch's operators would make three."""
+    """Computes values × kept × scale with one new tensor, where torch would allocate three."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, kept: Tensor, scale: float) -> Tensor:
@@ -59,7 +59,7 @@ class _Masking(torch.autograd.Function):
 
 
 def use_cpu_kernels(model: nn.Module) -> None:
-    """Change how the model's layers compute. Its parameters and their names stay as they are."""
+    """Swap the model's layers for these in place, keeping its parameters and their names."""
     replacements: dict[type, type] = {nn.Dropout: LeanDropout}
     if _mkl_is_slow():
         replacements[nn.Linear] = OneDnnLinear
@@ -69,5 +69,5 @@ def use_cpu_kernels(model: nn.Module) -> None:
 
 @cache
 def _mkl_is_slow() -> bool:
-    """MKL keeps its widest instructions for Intel's processors: on AMD's, oneDNN is quicker."""
+    """Detect an AMD processor, where MKL avoids its widest instructions and oneDNN is faster."""
     return torch.backends.mkldnn.is_available() and "AMD" in device_name(torch.device("cpu"))

@@ -1,4 +1,4 @@
-"""Choosing how a model computes on a GPU: by a fast path only if it agrees with the plain one.
+"""Choose a model's compute path on a GPU, taking a fast one only if it agrees with the plain one.
 
 The choice depends on the model alone and never on a trial's penalties, so that trials which are
 compared with each other have the same arithmetic.
@@ -22,7 +22,7 @@ Results = Mapping[str, Tensor | Sequence[Tensor]]
 """A tensor is compared row by row, and a sequence of them as a whole."""
 
 TOLERANCE: dict[Precision, float] = {"float32": 0.003, "bfloat16": 0.1}
-"""Of the relative error. It lies above rounding, and below what a wrong mask or kernel gives."""
+"""The largest relative error allowed: above rounding, and below what a wrong kernel gives."""
 
 # Only training takes gradients in bfloat16, and it averages out their rounding.
 _LOOSER: dict[tuple[Precision, str], float] = {("bfloat16", "input gradients"): 0.6}
@@ -32,7 +32,7 @@ _SHARE_OF_BUDGET = 4  # the plain path needs more memory for a token than a fast
 def choose_path(model: Classifier, rows: Rows, first_batch: Indices) -> None:
     """Put a new model on the fastest path that agrees with the plain one on a batch.
 
-    Why any faster path was refused is added to `model.fallbacks`.
+    The reason for refusing any faster path is added to `model.fallbacks`.
     """
     if not (paths := model.fast_paths()):
         return
@@ -61,10 +61,10 @@ def choose_path(model: Classifier, rows: Rows, first_batch: Indices) -> None:
 def disagreement(
     fast: Callable[[], Results], expected: Results, precision: Precision, against: str
 ) -> str | None:
-    """Say how a fast path fails or differs, as the end of a sentence about it, or return None."""
+    """Return how a fast path fails or differs, as the end of a sentence, or None if it agrees."""
     try:
         results = fast()
-    except Exception as error:  # compilers, kernels and encoders each fail in their own way
+    except Exception as error:  # compilers, kernels and encoders raise all kinds of error
         print(f"A fast path failed: {error!r}")
         return f"failed ({headline(error)[:200]})"
     for name, theirs in expected.items():
@@ -76,9 +76,9 @@ def disagreement(
 
 
 def relative_error(actual: Tensor | Sequence[Tensor], expected: Tensor | Sequence[Tensor]) -> float:
-    """‖actual − expected‖ / ‖expected‖, which is NaN if any value is not finite.
+    """Return ‖actual − expected‖ / ‖expected‖, or NaN if any value is not finite.
 
-    For a tensor it is the median of the rows' own. In a pretrained encoder, rounding alone
+    For a tensor, return the median over its rows, because in a pretrained encoder rounding alone
     changes a few tokens' attention and gradients entirely.
     """
     if isinstance(actual, Tensor) and isinstance(expected, Tensor):

@@ -1,4 +1,4 @@
-"""How much of an example's text and topic a model reads."""
+"""Measure how much of each text and topic a model's token limits cut off."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -10,11 +10,11 @@ from workloads.models.base import Classifier
 from workloads.text.batching import Part
 from workloads.text.examples import Dataset, Example, Split
 
-_SAMPLE = 1000  # rows of a split that a plan tokenises
+_SAMPLE = 1000  # how many rows of each split are tokenised for the notes
 
 
 def readers(model: Classifier) -> list[Reader]:
-    """One for each part of an example that the model has a limit for."""
+    """Return a `Reader` for each part of an example that the model has a token limit for."""
     tokenise = lru_cache(1)(model.tokenizer)
 
     def reader(name: str, part: Part, limit: int) -> Reader:
@@ -31,7 +31,7 @@ def readers(model: Classifier) -> list[Reader]:
 
 
 def notes_on_cuts(model: Classifier, dataset: Dataset) -> Iterator[str]:
-    """For a plan: how many texts and topics are cut, and how much of them is lost."""
+    """Yield a plan's notes on how many texts and topics are cut, and how much they lose."""
     splits = dataset.train, dataset.dev, dataset.test
     rows = Split.of(example for split in splits for example in split.sample(_SAMPLE, 0))
     sampled = "sampled " * (len(rows) < sum(map(len, splits)))

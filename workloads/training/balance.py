@@ -1,4 +1,4 @@
-"""The λ at which the prior pulls on a model's weights as hard as its task does."""
+"""Find the λ at which the prior's gradient is as large as the cross-entropy's."""
 
 import math
 from dataclasses import replace
@@ -17,7 +17,7 @@ from workloads.training.loop import Trainer
 from workloads.training.objective import Objective
 from workloads.training.spec import TrialSpec
 
-_REACH = 10  # the range goes this factor to either side
+_RANGE_FACTOR = 10  # the suggested range extends by this factor to either side
 
 
 class Balance(NamedTuple):
@@ -32,13 +32,13 @@ class Balance(NamedTuple):
 
     @property
     def range(self) -> tuple[float, float]:
-        """Powers of two, since nothing finer can be told from a few batches."""
-        low, high = (2.0 ** round(math.log2(self.weight * f)) for f in (1 / _REACH, _REACH))
-        return low, high
+        """The λ values to sweep between, as powers of two: a few batches give nothing finer."""
+        low, high = (self.weight * factor for factor in (1 / _RANGE_FACTOR, _RANGE_FACTOR))
+        return 2.0 ** round(math.log2(low)), 2.0 ** round(math.log2(high))
 
 
 class Scales:
-    """Weighs any number of priors against the task of one model and its first batches."""
+    """Compares priors' gradient norms with the cross-entropy's, on one model's first batches."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Scales:
         self._count = batches
 
     def balance(self, prior: PriorSettings) -> Balance:
-        """A batch with no rationale adds 0, so those are counted and not run."""
+        """Measure both norms. Batches with no rationale are skipped, and count as 0."""
         trainer = self._trainer
         objective = Objective(trainer.model, trainer.train_rows, {"prior": prior})
         annotated = list(prior.targets(trainer.train_rows).by_row)

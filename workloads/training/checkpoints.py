@@ -43,7 +43,7 @@ class TrainingState:
     current: EpochSoFar = field(default_factory=EpochSoFar)
     kept_epoch: int = 0  # 0 is the model as it was built
     kept_weights: dict[str, Tensor] = field(default_factory=dict)
-    kept_dev_probabilities: NDArray[np.float32] | None = None  # so that scoring need not predict
+    kept_dev_probabilities: NDArray[np.float32] | None = None  # reused when dev is scored
 
     def record(self, epoch: Epoch, dev_probabilities: NDArray[np.float32], *, keep: bool) -> None:
         self.history.append(epoch)
@@ -80,14 +80,16 @@ class TrainingState:
         save_file(tensors, path, metadata={"progress": json.dumps(progress)})
 
     def restore(self, path: Path) -> bool:
-        """Take up the saved state. A damaged file changes nothing, and gives False."""
+        """Load the saved state. If the file is damaged, change nothing and return False."""
         groups: defaultdict[str, dict[str, Tensor]] = defaultdict(dict)
         try:
             with safe_open(path, framework="pt") as file:
                 progress = json.loads(file.metadata()["progress"])
                 for key in file.keys():  # noqa: SIM118 (not a mapping)
                     group, name = key.split("/", 1)
-                    groups[group][name] = file.get_tensor(key).clone()  # let go of the file
+                    groups[group][name] = file.get_tensor(
+                        key
+                    ).clone()  # so as not to keep the file mapped
         except SafetensorError:
             return False
         self.model.load_state_dict(groups.pop("model"), strict=False)
@@ -106,13 +108,13 @@ class TrainingState:
         return {name: value.to("cpu", copy=True) for name, value in self._learnt().items()}
 
     def _learnt(self) -> dict[str, Tensor]:
-        """Frozen weights are the same in any model that is built with the trial's settings."""
+        """Return the state dict without frozen weights, which rebuilding the model restores."""
         frozen = {name for name, each in self.model.named_parameters() if not each.requires_grad}
         return {name: each for name, each in self.model.state_dict().items() if name not in frozen}
 
 
 def save_dev_probabilities(probabilities: NDArray[np.float32] | None, folder: Path) -> None:
-    """Beside the kept weights. A model that was never trained has none."""
+    """Save them beside the kept weights. A model that was never trained has none."""
     if probabilities is not None:
         (folder / _DEV_FILE).write_bytes(safetensors.numpy.save({"probabilities": probabilities}))
 

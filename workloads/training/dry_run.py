@@ -1,4 +1,4 @@
-"""A small step of a trial on the CPU, to find what would go wrong and what it would cost."""
+"""Run a small training step on the CPU, to catch errors early and estimate a trial's cost."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +11,6 @@ from torch import Tensor
 
 from workloads.models.base import Classifier, predict
 from workloads.models.truncation import notes_on_cuts
-from workloads.text.batching import Rows
 from workloads.text.examples import Dataset
 from workloads.text.rationales import Targets
 from workloads.training.objective import Objective
@@ -20,24 +19,24 @@ from workloads.training.spec import TrialSpec
 _SAMPLE = 128
 _SHARE_OF_BUDGET = 0.25
 _ALLOCATOR_SLACK = 2  # batches vary in size, and freed blocks are not all reused
-_GRAPHS_SLACK = 1.5  # CUDA graphs have a pool of their own, beside that of the steps from Python
+_GRAPHS_SLACK = 1.5  # CUDA graphs have their own memory pool, besides that of plain steps
 _SHARE_FOR_INPUT_GRADIENTS = 0.6  # of a training step's activations
-_LEAST_GPU_BYTES = 2e9  # a frozen encoder's steps say nothing of its analyses
+_LEAST_GPU_BYTES = 2e9  # a frozen encoder's analyses need far more than its training steps
 
 
 @dataclass(frozen=True)
 class DryRun:
-    """Times are in seconds on one core, for an example of the usual length."""
+    """What a dry run measured. Times are seconds on one core, per example of the mean length."""
 
-    forward: float  # as an analysis runs it
-    preparing: float  # once for all epochs and seeds
+    forward: float  # a full forward pass, as an analysis runs it
+    preparing: float  # caching a frozen encoder's features, once for all epochs and seeds
     training: float
     evaluating: float
-    update: float  # of the optimiser, for a whole batch
+    update: float  # the optimiser's update, for a whole batch
     weight_bytes: int
     learnt_bytes: int  # of the weights that are not frozen
     optimiser_bytes: int
-    activation_bytes: float  # that a step keeps for each token, in float32
+    activation_bytes: float  # saved for the backward pass, per token, in float32
     lengths: tuple[float, int]  # the mean and the longest, in tokens
     token_budget: Mapping[str, int]
     notes: tuple[str, ...]
@@ -53,7 +52,7 @@ class DryRun:
         return self.weight_bytes + copies + activations
 
     def gpu_memory_bytes(self, spec: TrialSpec, dataset: Dataset) -> float:
-        """The more of what training and a gradient analysis take."""
+        """Estimate the peak GPU memory of training or of a gradient analysis, whichever is more."""
         (mean, longest), budget = self.lengths, self.token_budget["cuda"]
         usual = longest if spec.train.batches == "similar_length" else mean
         tokens = min(budget, usual * spec.train.batch_size)
@@ -68,12 +67,12 @@ class DryRun:
 
     @property
     def checkpoint_bytes(self) -> int:
-        """At most: the kept epoch's weights are in it only when they are not the latest."""
+        """An upper bound: the kept epoch's weights are saved only when they are not the latest."""
         return 2 * self.learnt_bytes + self.optimiser_bytes
 
 
 def dry_run(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) -> DryRun:
-    """Of trials that all start from this model, which is spoilt. Costs are rough."""
+    """Roughly measure trials that all start from `model`. This changes the model's weights."""
     annotated = {
         name: model.tokenise(split.take(split.annotated))
         for name, split in (("train", dataset.train), ("test", dataset.test))
@@ -81,13 +80,16 @@ def dry_run(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) -> 
     }
     targets = {name: Targets.of(rows) for name, rows in annotated.items()}
     sample = model.tokenise(dataset.train.sample(_SAMPLE, 0))
-    few, scale = _few(model, sample, specs[0].train.batch_size)
+    # Time a few rows only, and scale their times to one example of the mean length.
+    fitting = np.flatnonzero(sample.offsets[:-1] < model.token_budget["cpu"] * _SHARE_OF_BUDGET)
+    few = model.tokenise(sample.examples.take(fitting[: specs[0].train.batch_size]))
+    scale = float(sample.lengths.mean() / few.offsets[-1])
     marked = few
     if "train" in targets:
         usable = list(targets["train"].by_row)[:1] or [0]
         marked = model.tokenise(annotated["train"].examples.take(usable))
     for penalty in {each for spec in specs for each in spec.penalties_in_effect(dataset).values()}:
-        penalty.build(model, marked)  # which refuses what it cannot do with this model
+        penalty.build(model, marked)  # raises if the penalty cannot work on this model
 
     cuts = [f"{specs[0].data.whole().title}: {note}" for note in notes_on_cuts(model, dataset)]
     predict(model, few)
@@ -106,7 +108,12 @@ def dry_run(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) -> 
 
     weights = {weight.data_ptr(): weight for weight in model.parameters()}
     activations = sum(size for address, size in saved.items() if address not in weights)
-    lost = (_lost(name, len(annotated[name]), each.lost) for name, each in targets.items())
+    lost = (
+        f"{len(ids):,} of {len(annotated[name]):,} {name} rationales mark nothing in the text as "
+        f"it is cut, and count as unannotated (id {', '.join(ids[:5])}{', …' * (len(ids) > 5)})."
+        for name, each in targets.items()
+        if (ids := each.lost)
+    )
     return DryRun(
         forward=forward * scale,
         preparing=preparing * scale,
@@ -119,15 +126,8 @@ def dry_run(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) -> 
         activation_bytes=activations / rows.offsets[-1],
         lengths=(sample.lengths.mean(), sample.lengths.max()),
         token_budget=model.token_budget,
-        notes=(*model.notes(), *cuts, *filter(None, lost)),
+        notes=(*model.notes(), *cuts, *lost),
     )
-
-
-def _few(model: Classifier, sample: Rows, most: int) -> tuple[Rows, float]:
-    """Rows that are quick to run, and the share of their tokens that a usual example has."""
-    fitting = np.flatnonzero(sample.offsets[:-1] < model.token_budget["cpu"] * _SHARE_OF_BUDGET)
-    few = model.tokenise(sample.examples.take(fitting[:most]))
-    return few, float(sample.lengths.mean() / few.offsets[-1])
 
 
 def _time(warmed_up: Callable[[], object]) -> float:
@@ -138,9 +138,9 @@ def _time(warmed_up: Callable[[], object]) -> float:
 
 @contextmanager
 def _saved_storages() -> Iterator[dict[int, int]]:
-    """The size of everything that autograd keeps for the backward pass, by address."""
+    """Collect the size of every storage that autograd saves for the backward pass, by address."""
     sizes: dict[int, int] = {}
-    held = []  # so that no address is used twice
+    held = []  # keeps every storage alive, so that no address is reused
 
     def note(tensor: Tensor) -> Tensor:
         held.append(storage := tensor.untyped_storage())
@@ -149,12 +149,3 @@ def _saved_storages() -> Iterator[dict[int, int]]:
 
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         yield sizes
-
-
-def _lost(split: str, annotated: int, ids: list[str]) -> str | None:
-    listed = ", ".join(ids[:5]) + (", …" if len(ids) > 5 else "")
-    note = (
-        f"{len(ids):,} of {annotated:,} {split} rationales mark nothing in the text as it is cut, "
-        f"and count as unannotated (id {listed})."
-    )
-    return note if ids else None

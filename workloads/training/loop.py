@@ -26,7 +26,7 @@ from workloads.training.objective import Objective
 from workloads.training.spec import TrialSpec
 from workloads.training.steps import stepper_for
 
-_STEPS_BETWEEN_CHECKS = 10  # reading the loss makes a GPU wait
+_STEPS_BETWEEN_CHECKS = 10  # reading the loss makes the host wait for the GPU
 
 
 class DivergedError(ArithmeticError):
@@ -34,10 +34,10 @@ class DivergedError(ArithmeticError):
 
 
 class Trainer:
-    """Trains one spec. It is never shown the test split's examples.
+    """Trains one spec. It never reads the test split's examples.
 
     Every random draw is seeded by the seed, the epoch and the step, so a run that is restored
-    from a checkpoint goes on exactly as it would have.
+    from a checkpoint continues exactly as it would have.
     """
 
     def __init__(
@@ -79,7 +79,7 @@ class Trainer:
     def epochs(
         self, progress: OnProgress = no_progress, between_steps: Callable[[], None] = lambda: None
     ) -> Iterator[Epoch]:
-        """Train the epochs that are left. The state can be saved at a yield, or between steps."""
+        """Train the remaining epochs. The state can be saved at a yield, or between steps."""
         state, selection = self.state, f"dev.{self.spec.train.select_by}"
         while not self.finished:
             number = len(state.history) + 1
@@ -87,11 +87,11 @@ class Trainer:
                 progress(examples * PASSES_PER_TRAINING_STEP)
                 between_steps()
             started, current = time.perf_counter(), state.current
-            probabilities = self._predict_dev(progress)
+            probabilities, dev_metrics = self._evaluate(progress)
             metrics = {
                 f"train.{name}": total.item() / current.examples
                 for name, total in current.losses.items()
-            } | self._dev_metrics(probabilities)
+            } | dev_metrics
             seconds = current.seconds + time.perf_counter() - started
             epoch = Epoch(number, metrics, seconds, time.time())
             earlier = (epoch_rank(past.metrics, selection) for past in state.history)
@@ -100,12 +100,12 @@ class Trainer:
             yield epoch
 
     def kept_model(self) -> Classifier:
-        """The model of the best epoch, in evaluation mode. This ends the training."""
+        """End training, and return the best epoch's model in evaluation mode."""
         self.state.return_to_kept()
         return self.model.eval()
 
     def steps(self, epoch: int, so_far: EpochSoFar) -> Iterator[int]:
-        """Take the steps that an epoch has left, yielding the size of each."""
+        """Take an epoch's remaining steps, yielding each one's batch size."""
         self.model.train()
         rng = np.random.default_rng([self.spec.seed, epoch])
         batches = self.batches(rng)
@@ -133,21 +133,17 @@ class Trainer:
             return similar_length_batches(rows.lengths, settings.batch_size, rng)
         return shuffled_batches(len(rows), settings.batch_size, rng)
 
-    def _predict_dev(self, progress: OnProgress) -> NDArray[np.float32]:
-        probabilities = self.model.within_memory(
-            lambda: predict(self.model, self.dev_rows, progress)
-        )
+    def _evaluate(self, progress: OnProgress) -> tuple[NDArray[np.float32], Metrics]:
+        """Return the class probabilities on dev, and the metrics that an epoch reports of them."""
+        model, gold = self.model, self.dev_rows.labels
+        probabilities = model.within_memory(lambda: predict(model, self.dev_rows, progress))
         _require_finite(float(probabilities.sum()), "the output on dev")
-        return probabilities
-
-    def _dev_metrics(self, probabilities: NDArray[np.float32]) -> Metrics:
-        gold = self.dev_rows.labels
         names: list[str] = [self.spec.train.select_by, "macro_f1", "accuracy"]
-        scores = classification_metrics(gold, probabilities, self.model.labels, self._gold_classes)
+        scores = classification_metrics(gold, probabilities, model.labels, self._gold_classes)
         if self.spec.train.ties == "dev_loss":
             scores["loss"] = cross_entropy(gold, probabilities)
             names.append("loss")
-        return {f"dev.{name}": scores[name] for name in names}
+        return probabilities, {f"dev.{name}": scores[name] for name in names}
 
 
 def passes_per_epoch(dataset: Dataset) -> int:

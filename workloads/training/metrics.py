@@ -1,7 +1,7 @@
 """Classification metrics, under the names that summaries and MLflow show.
 
-scikit-learn has them, and the tests hold them to it. Its checks cost more than the sums do, and
-analyses call these for every slice, method and threshold.
+The tests compare them with scikit-learn's. Those are too slow here: their input checks cost more
+than the sums, and analyses call these for every slice, method and threshold.
 """
 
 import re
@@ -23,9 +23,9 @@ def macro_f1(gold: Indices, predicted: Indices, gold_classes: bool = False) -> f
 
 
 def f1_by_class(gold: Indices, predicted: Indices, gold_classes: bool = False) -> dict[int, float]:
-    """Of the classes in either argument, as in the papers, or with `gold_classes` in the first.
+    """Return the F1 of each class that is gold or predicted, as the papers do.
 
-    The first gives each model its own set: one stray prediction adds a class whose F1 is 0.
+    One stray prediction then adds a class whose F1 is 0. `gold_classes` counts only gold classes.
     """
     occurrences = np.bincount(np.concatenate([gold, predicted]))
     hits = np.bincount(gold[gold == predicted], minlength=len(occurrences))
@@ -34,7 +34,7 @@ def f1_by_class(gold: Indices, predicted: Indices, gold_classes: bool = False) -
 
 
 def majority_scores(split: Split) -> Metrics:
-    """Of always giving the label that is commonest in the split, or in each of its slices."""
+    """Score always predicting the commonest label, of the split and of each of its slices."""
 
     def scores(gold: Indices) -> Metrics:
         counts = np.bincount(gold)
@@ -54,12 +54,12 @@ def cross_entropy(gold: Indices, probabilities: NDArray[np.float32]) -> float:
 
 
 def epoch_rank(metrics: Metrics, selection: str) -> tuple[float, float]:
-    """The greater is the better. An epoch has `dev.loss` only where that breaks ties."""
+    """Return a sort key, greater for a better epoch. `dev.loss`, if present, breaks ties."""
     return metrics[selection], -metrics.get("dev.loss", 0.0)
 
 
 def roc_auc(positive: NDArray[np.bool_], scores: NDArray[np.float32]) -> float:
-    """The chance that a positive example outscores a negative one, a tie counting half."""
+    """Return the chance that a positive example outscores a negative one; a tie counts half."""
     negatives = np.sort(scores[~positive])
     beaten = [np.searchsorted(negatives, scores[positive], side) for side in ("left", "right")]
     return float(np.mean(beaten) / len(negatives))
@@ -71,7 +71,7 @@ def classification_metrics(
     labels: Sequence[str],
     gold_classes: bool = False,
 ) -> Metrics:
-    """Macro-F1, accuracy, F1 for each class that occurs, and ROC-AUC if there are just two."""
+    """Return macro-F1, accuracy, each occurring class's F1, and ROC-AUC for two classes."""
     predicted = probabilities.argmax(1)
     by_class = f1_by_class(gold, predicted, gold_classes)
     metrics = {"macro_f1": fmean(by_class.values()), "accuracy": float(np.mean(gold == predicted))}
@@ -86,9 +86,9 @@ def prefixed(prefix: str, metrics: Metrics) -> Metrics:
 
 
 def class_names(labels: Sequence[str]) -> list[str]:
-    """Labels as parts of a metric's name, which MLflow limits in length and alphabet.
+    """Turn labels into parts of metric names, within MLflow's limits on length and alphabet.
 
-    None, if there are too many for each to have metrics of its own.
+    Return an empty list if there are too many classes for each to have its own metrics.
     """
     if len(labels) > _MOST_CLASSES_NAMED:
         return []

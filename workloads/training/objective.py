@@ -1,7 +1,7 @@
-"""The loss that training descends: cross-entropy plus weighted penalties.
+"""The training loss: cross-entropy plus weighted penalties.
 
-A pass has two halves. `prepare` runs on the host, ahead of need, and makes every tensor that
-depends on which examples the batch has. `compute` runs on the device and never reads a value
+A pass has two halves. `prepare` runs on the host, ahead of time, and builds every tensor that
+depends on which examples are in the batch. `compute` runs on the device and never reads a value
 back, so the host does not wait for it and it can be recorded as a CUDA graph.
 """
 
@@ -44,23 +44,25 @@ class Objective:
     ) -> None:
         self.model = model
         self.rows = rows
-        self.class_weights = _balancing(rows).to(model.device) if balanced else None
+        self.class_weights = None
+        if balanced:  # each class gets the same total weight, and the examples a mean of 1
+            counts = np.bincount(rows.labels, minlength=rows.classes)
+            weights = len(rows) / (np.count_nonzero(counts) * counts.clip(min=1))
+            self.class_weights = torch.from_numpy(weights).float().to(model.device)
         self.weights = {name: settings.weight for name, settings in penalties.items()}
         self.penalties = {name: settings.build(model, rows) for name, settings in penalties.items()}
 
     @property
     def capturable(self) -> bool:
-        """Whether a CUDA graph of `compute` holds for all inputs of the same shapes."""
+        """Whether one CUDA graph of `compute` is valid for all inputs of the same shapes."""
         return self.model.capturable and all(each.capturable for each in self.penalties.values())
 
     def prepare(self, indices: Indices, *, bucketed: bool = False) -> Staged[Inputs]:
-        """Make the inputs of one pass. If `bucketed`, their shapes are rounded up to a few."""
+        """Build the inputs of one pass. If `bucketed`, pad them to one of a few fixed shapes."""
         batch, penalties = self.rows.batch(indices, CPU), self.penalties
         if bucketed:
             batch = batch.filled(self.model.buckets_per_octave)
-        watched = sorted(
-            {i for penalty in penalties.values() for i in penalty.attention_for(batch)}
-        )
+        watched = sorted({i for each in penalties.values() for i in each.attention_for(batch)})
         for_penalties = {name: penalty.prepare(batch) for name, penalty in penalties.items()}
         inputs = Inputs(batch, watched, self.model.prepare(batch, watched), for_penalties)
         return Staged(inputs, self.model.device)
@@ -79,11 +81,11 @@ class Objective:
         return {"loss": cross_entropy + weighted, "cross_entropy": cross_entropy, **terms}
 
     def pieces(self, indices: Indices) -> list[Staged[Inputs]]:
-        """Prepare a batch in as many passes as the model's token budget calls for."""
+        """Split a batch into micro-batches that fit the token budget, and prepare each."""
         return list(map(self.prepare, self.rows.pieces(indices, self.model.tokens_at_once)))
 
     def backward(self, pieces: Sequence[Staged[Inputs]], term: str = "loss") -> Losses:
-        """Add the gradient of the batch that the pieces make up to the model's."""
+        """Accumulate the gradient of `term` over a batch's pieces, and return the mean losses."""
         means: defaultdict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
         size = sum(piece.tree.batch.size for piece in pieces)
         for piece in pieces:
@@ -92,9 +94,3 @@ class Objective:
             for name, loss in losses.items():
                 means[name] = means[name] + share * loss.detach()
         return dict(means)
-
-
-def _balancing(rows: Rows) -> Tensor:
-    """Class weights that give each class the same total, and the examples a mean of 1."""
-    counts = np.bincount(rows.labels, minlength=rows.classes)
-    return torch.from_numpy(len(rows) / (np.count_nonzero(counts) * counts.clip(min=1))).float()

@@ -30,7 +30,7 @@ class TrainSettings(Settings):
     patience: PositiveInt | None = None
 
     def fitted_to(self, dataset: Dataset, *, own_data: bool) -> Self:
-        """With each `auto` decided: a single text with two classes is treated apart."""
+        """Resolve each `auto`. Two classes and no topics get balanced weights and ROC-AUC."""
         automatic = (
             {"class_weights": "balanced", "select_by": "roc_auc"}
             if dataset.single_binary
@@ -59,7 +59,7 @@ class TrainSettings(Settings):
         learnt = [weight for weight in model.parameters() if weight.requires_grad]
         exempt = set(model.undecayed())
         if decoupled := self.optimizer == "adamw":
-            exempt.update(weight for weight in learnt if weight.ndim < 2)  # biases and norms
+            exempt.update(weight for weight in learnt if weight.ndim < 2)  # biases and layer norms
         groups = [
             {"params": [w for w in learnt if w not in exempt], "weight_decay": self.weight_decay},
             {"params": [w for w in learnt if w in exempt], "weight_decay": 0.0},
@@ -73,7 +73,7 @@ class TrainSettings(Settings):
         )
 
     def rate_at(self, step: int, steps_per_epoch: int) -> float:
-        """Steps count from 0, over all epochs. Nothing else is needed, so nothing is saved."""
+        """Return the learning rate at a step, counted from 0 over all epochs. It needs no state."""
         steps = self.epochs * steps_per_epoch
         rising = math.floor(self.warmup * steps)
         if step < rising:

@@ -1,31 +1,29 @@
-"""One step of the optimiser: operation by operation, or replayed from a CUDA graph."""
+"""One optimiser step, either launched op by op or replayed from a CUDA graph."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Hashable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from workloads.errors import headline
 from workloads.hardware import cuda_graphs
+from workloads.hardware.cuda_graphs import Graph, capturable
 from workloads.hardware.devices import flushing_denormals, seed_generators
 from workloads.hardware.transfer import Staged
 from workloads.models.fast_paths import Results, disagreement
 from workloads.text.examples import Indices
 from workloads.training.objective import Inputs, Losses, Objective
 
-Outputs = TypeVar("Outputs")
-
 _TOO_LARGE = "does not fit in the GPU's memory"
 
 
 class Prepared(NamedTuple):
-    """The host's half of a step."""
+    """A step's inputs, built on the host."""
 
     indices: Indices
     pieces: list[Staged[Inputs]]
-    budget: int  # the model's `tokens_at_once`, by which the pieces were cut
+    budget: int  # the model's `tokens_at_once`, when the batch was split
 
 
 class Stepper:
@@ -63,37 +61,37 @@ class Stepper:
         self.optimiser.zero_grad()
 
     def _in_smaller_pieces(self, indices: Indices) -> list[Staged[Inputs]]:
-        """After the device has run out of memory."""
+        """Split the batch again after the device has run out of memory."""
         return self.objective.pieces(indices)
 
 
 class GraphedStepper(Stepper):
     """Replays the forward pass, the backward pass and the update as one CUDA graph.
 
-    A graph has fixed shapes, so batches are filled up to a few token buckets, and there is a graph
-    for each. The first batch of a shape takes the plain step, which compiles its kernels and makes
-    the optimiser's state. The second is recorded.
+    A graph has fixed shapes, so batches are padded to a few token buckets, with a graph for each.
+    The first batch of a shape takes the plain step, which compiles its kernels and creates the
+    optimiser's state. The second is recorded.
     """
 
     def __init__(
         self, objective: Objective, optimiser: torch.optim.Optimizer, clip_norm: float | None
     ) -> None:
         super().__init__(objective, optimiser, clip_norm)
-        self._given_up = False
+        self._disabled = False
         self._rate = torch.zeros((), device=self.model.device)
         self._recorder = cuda_graphs.Recorder()
-        self._proved: set[int] = set()
+        self._verified: set[int] = set()
         self._seen: set[Hashable] = set()
-        self._graphs: dict[Hashable, Graph[Losses]] = {}
+        self._graphs: dict[Hashable, Graph[Inputs, Losses]] = {}
 
     def prepare(self, indices: Indices) -> Prepared:
         budget = self.model.tokens_at_once
-        if self._given_up or self.objective.rows.lengths[indices].sum() > budget:
+        if self._disabled or self.objective.rows.lengths[indices].sum() > budget:
             return super().prepare(indices)
         return Prepared(indices, [self.objective.prepare(indices, bucketed=True)], budget)
 
     def step(self, prepared: Prepared, seed: int, rate: float) -> Losses:
-        """The losses are overwritten by the next step."""
+        """Take a step. The tensors that it returns are overwritten by the next one."""
         if not (graph := self._graph_for(prepared)):
             return super().step(prepared, seed, rate)
         self.graphed = True
@@ -101,26 +99,26 @@ class GraphedStepper(Stepper):
         seed_generators(seed, self.model.device)  # a replay reads the generator's seed anew
         return graph.replay(prepared.pieces[0])
 
-    def _graph_for(self, prepared: Prepared) -> "Graph[Losses] | None":
+    def _graph_for(self, prepared: Prepared) -> Graph[Inputs, Losses] | None:
         inputs = prepared.pieces[0]
-        if self._given_up or not inputs.tree.batch.fillers:
+        if self._disabled or not inputs.tree.batch.fillers:
             return None
-        # A penalty that has nothing to say of a batch sends no tensors, and is proved when it does.
-        if len(inputs.shapes) not in self._proved:
-            self._proved.add(len(inputs.shapes))
-            self._prove(prepared.indices)
+        # A penalty sends no tensors for a batch that it skips, so verify each number of tensors.
+        if len(inputs.shapes) not in self._verified:
+            self._verified.add(len(inputs.shapes))
+            self._verify(prepared.indices)
         elif inputs.shapes in self._seen and inputs.shapes not in self._graphs:
             try:
-                with _capturable(self.optimiser):
+                with capturable(self.optimiser):
                     self._graphs[inputs.shapes] = Graph(self._recorder, self._whole_step, inputs)
-            except Exception as error:  # recording runs nothing, so the weights are as they were
-                self._give_up(f"failed ({headline(error)[:200]})")
+            except Exception as error:  # recording runs nothing, so the weights are unchanged
+                self._disable_graphs(f"failed ({headline(error)[:200]})")
         self._seen.add(inputs.shapes)
         return self._graphs.get(inputs.shapes)
 
     def _in_smaller_pieces(self, indices: Indices) -> list[Staged[Inputs]]:
-        if not self._given_up:
-            self._give_up(_TOO_LARGE)  # which frees their pool
+        if not self._disabled:
+            self._disable_graphs(_TOO_LARGE)  # this frees the graphs' memory pool
         return super()._in_smaller_pieces(indices)
 
     def _whole_step(self, inputs: Inputs) -> Losses:
@@ -129,16 +127,15 @@ class GraphedStepper(Stepper):
         self.update(self._rate)
         return {name: loss.detach() for name, loss in losses.items()}
 
-    def _prove(self, indices: Indices) -> None:
-        """Compare a graph with the plain step, with no dropout and no update.
+    def _verify(self, indices: Indices) -> None:
+        """Disable graphs unless one agrees with the plain step, without dropout or an update.
 
         The graph is recorded on the batch in reverse order, so that it gives a wrong answer if it
-        has kept anything of the batch that it was recorded on.
+        has baked in any value from the batch that it was recorded on.
         """
         objective = self.objective
-        inputs, decoy = (
-            objective.prepare(each, bucketed=True) for each in (indices, indices[::-1])
-        )
+        inputs = objective.prepare(indices, bucketed=True)
+        reversed_inputs = objective.prepare(indices[::-1], bucketed=True)
 
         def one_pass(inputs: Inputs) -> Results:
             losses = objective.compute(inputs)
@@ -148,24 +145,24 @@ class GraphedStepper(Stepper):
             return {"losses": [loss.detach() for loss in losses.values()], "gradients": gradients}
 
         def replayed() -> Results:
-            on_device = decoy.send()
+            on_device = reversed_inputs.send()
             self._recorder.warm_up(lambda: one_pass(on_device))
-            return Graph(self._recorder, one_pass, decoy).replay(inputs)
+            return Graph(self._recorder, one_pass, reversed_inputs).replay(inputs)
 
         with self.model.evaluating():
             try:
-                # Other shapes would round otherwise, so only the losses come with no fillers.
+                # Only the losses come from the unpadded batch: other shapes round differently.
                 unfilled = one_pass(objective.prepare(indices).send())["losses"]
                 expected = {**one_pass(inputs.send()), "losses": unfilled}
             except torch.OutOfMemoryError:
-                self._give_up(_TOO_LARGE)
+                self._disable_graphs(_TOO_LARGE)
                 return
             precision = self.model.path.precision
             if reason := disagreement(replayed, expected, precision, "the plain step"):
-                self._give_up(reason)
+                self._disable_graphs(reason)
 
-    def _give_up(self, reason: str) -> None:
-        self._given_up = True
+    def _disable_graphs(self, reason: str) -> None:
+        self._disabled = True
         self._graphs, self._recorder = {}, cuda_graphs.Recorder()
         self.model.zero_grad()
         self.model.fallbacks.append(
@@ -177,34 +174,3 @@ def stepper_for(
     objective: Objective, optimiser: torch.optim.Optimizer, clip_norm: float | None = None
 ) -> Stepper:
     return (GraphedStepper if objective.capturable else Stepper)(objective, optimiser, clip_norm)
-
-
-class Graph(Generic[Outputs]):
-    """A function of a step's inputs, recorded for their shapes."""
-
-    def __init__(
-        self,
-        recorder: cuda_graphs.Recorder,
-        function: Callable[[Inputs], Outputs],
-        like: Staged[Inputs],
-    ) -> None:
-        self._buffer = like.buffer.to(like.device, copy=True)
-        inputs = like.views_of(self._buffer)
-        self._replay, self._outputs = recorder.record(lambda: function(inputs))
-
-    def replay(self, inputs: Staged[Inputs]) -> Outputs:
-        self._buffer.copy_(inputs.buffer, non_blocking=True)
-        self._replay()
-        return self._outputs
-
-
-@contextmanager
-def _capturable(optimiser: torch.optim.Optimizer) -> Iterator[None]:
-    """Fused Adam computes the same either way, but refuses to be recorded without this flag."""
-    for group in optimiser.param_groups:
-        group["capturable"] = True
-    try:
-        yield
-    finally:
-        for group in optimiser.param_groups:
-            group["capturable"] = False

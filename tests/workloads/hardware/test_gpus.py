@@ -144,6 +144,10 @@ def test_cards_that_work(tools, monkeypatch):
     assert gpus.survey(declared=2).problem.startswith("Ray counts 2 GPUs, but torch finds 1")
 
 
+def test_the_probe_runs_where_a_checkout_that_is_not_installed_can_be_imported():
+    assert gpus._run("/bin/ls", "workloads/hardware/gpus.py").returncode == 0
+
+
 @with_a_cpu_torch
 def test_the_probe_reports_torchs_reason_from_its_own_process(monkeypatch):
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
@@ -168,7 +172,7 @@ def test_a_missing_compiler_is_found(tools):
 
 
 @pytest.mark.gpu
-def test_a_real_card_is_surveyed_and_a_share_of_it_is_a_limit():
+def test_a_real_card_is_found_and_a_share_of_it_is_a_limit():
     found = gpus.survey()
     assert (found.problem, found.cards[0].name) == (None, torch.cuda.get_device_name(0))
     with devices.occupy(1, gpu=True, gpu_bytes=2**30), pytest.raises(torch.OutOfMemoryError):

@@ -181,7 +181,7 @@ def test_defaults_are_the_papers_by_data_set():
     assert config("babi3", hidden_size=32)["model.hidden_size"] == 32
 
 
-def test_the_recipe_of_a_binary_task(make_lstm_spec, single):
+def test_the_train_settings_of_a_binary_task(make_lstm_spec, single):
     lopsided = replace(
         single,
         train=Split.of(e for n, e in enumerate(single.train) if e.label == "pro" or n % 3 == 0),

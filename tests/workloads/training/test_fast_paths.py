@@ -176,8 +176,8 @@ def trained(spec, dataset, device, *, graphs):
 )
 def test_graphs_train_as_python_does(gpu, kind, make_spec, make_lstm_spec, short, tmp_path):
     """With dropout, a schedule, clipping and class weights, none of which a graph may freeze."""
-    recipe = {"batch_size": 4, "epochs": 3, "schedule": "linear", "clip_norm": 1}
-    settings = PENALTIES | {f"train.{name}": value for name, value in recipe.items()}
+    train = {"batch_size": 4, "epochs": 3, "schedule": "linear", "clip_norm": 1}
+    settings = PENALTIES | {f"train.{name}": value for name, value in train.items()}
     settings |= {"train.class_weights": "balanced"}
     lstm = make_lstm_spec(settings | {"model.variant": "diversity"})
     spec = lstm if kind == "lstm" else make_spec(settings | {"train.epochs": 8})
@@ -256,7 +256,7 @@ def test_a_recording_that_fails_costs_no_step(gpu, make_spec, short):
 
 AFTER_A_FAILURE = """
 import contextlib, torch
-from workloads.cuda_graphs import Recorder
+from workloads.hardware.cuda_graphs import Recorder
 
 ones = torch.ones(1000, device="cuda")
 with contextlib.suppress(RuntimeError):
@@ -342,8 +342,8 @@ def test_attributions_on_the_fast_path(gpu, model, short, name):
 
 @needs_bfloat16
 def test_a_kernel_that_gives_other_results_is_not_taken(gpu, model, sample, monkeypatch):
-    def forgets_the_scale(self, q, k, v, rules):
-        return right(self, q, k, v, rules._replace(scale=1.0))
+    def forgets_the_scale(self, q, k, v, options):
+        return right(self, q, k, v, options._replace(scale=1.0))
 
     right = Packing.attend_by_flash
     monkeypatch.setattr(Packing, "attend_by_flash", forgets_the_scale)

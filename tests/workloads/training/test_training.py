@@ -176,7 +176,7 @@ def test_an_epoch_has_every_example_once(size, batch_size):
     assert 0 < len(batches[-1]) <= batch_size
 
 
-def test_a_rehearsal_reports_rationales_that_cutting_loses(make_spec, sample):
+def test_a_dry_run_reports_rationales_that_cutting_loses(make_spec, sample):
     def notes(spec):
         return dry_run([spec], spec.model.build(sample), sample).notes
 
@@ -187,11 +187,11 @@ def test_a_rehearsal_reports_rationales_that_cutting_loses(make_spec, sample):
 
 
 @pytest.mark.parametrize("kind", ["transformer", "bert-joint", "lstm"])
-def test_a_rehearsal_foresees_the_size_of_weights_and_checkpoints(
+def test_a_dry_run_estimates_the_size_of_weights_and_checkpoints(
     make_spec, make_lstm_spec, small, tmp_path, kind
 ):
     spec = make_lstm_spec() if kind == "lstm" else make_spec({"model.kind": kind})
-    foreseen = dry_run([spec], spec.model.build(small), small)
+    estimated = dry_run([spec], spec.model.build(small), small)
     trainer = Trainer(spec, small, CPU)
     next(trainer.epochs())
     next(trainer.steps(2, trainer.state.current))  # so that the kept epoch is not the latest
@@ -201,8 +201,8 @@ def test_a_rehearsal_foresees_the_size_of_weights_and_checkpoints(
     def tensor_bytes(name):
         return sum(each.nbytes for each in load_file(tmp_path / name).values())
 
-    assert foreseen.checkpoint_bytes == pytest.approx(tensor_bytes("checkpoint"), rel=0.01)
-    assert foreseen.weight_bytes == pytest.approx(tensor_bytes("weights.safetensors"), rel=0.01)
+    assert estimated.checkpoint_bytes == pytest.approx(tensor_bytes("checkpoint"), rel=0.01)
+    assert estimated.weight_bytes == pytest.approx(tensor_bytes("weights.safetensors"), rel=0.01)
 
 
 class Transfers(TorchDispatchMode):

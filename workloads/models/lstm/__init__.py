@@ -1,4 +1,4 @@
-"""The Vanilla, Diversity and Orthogonal LSTMs of Mohankumar et al. (2020)."""
+"""The settings of the Vanilla, Diversity and Orthogonal LSTMs of Mohankumar et al. (2020)."""
 
 import hashlib
 import json
@@ -16,12 +16,49 @@ from workloads.cache import fingerprint
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 from workloads.models.base import ModelSettings, Pretrained
-from workloads.models.lstm.classifier import LstmClassifier
-from workloads.models.lstm.decoder import AttentionKind
-from workloads.models.lstm.recipes import recipe
+from workloads.models.lstm.classifier import AttentionKind, LstmClassifier
 from workloads.models.lstm.vectors import MAX_WIDTH, VectorFile, locate_vectors, read_vectors
 from workloads.models.lstm.vocabulary import frequent_words
 from workloads.text.examples import Dataset
+
+# The defaults are Table 8 of Bouwman et al. (2021). Other data sets take SST's, the common ones.
+_COMMON = {
+    "model.vectors": "fasttext.simple.300d",
+    "diversity.weight": 0.5,
+    "train.epochs": 8,
+    "train.batch_size": 32,
+    "train.learning_rate": 1e-3,
+    "train.weight_decay": 1e-5,
+    "train.amsgrad": True,
+    "train.batches": "similar_length",
+    "train.class_weights": "auto",
+    "train.select_by": "auto",
+}
+_SENTENCE_PAIRS = {"model.vectors": "glove.840B.300d", "train.batch_size": 128, "train.epochs": 25}
+_BABI = {"model.vectors": None, "model.embedding_size": 50, "model.embedding_sd": 1.0}
+_HARDER_BABI = _BABI | {"model.hidden_size": 128, "train.batch_size": 64, "train.epochs": 200}
+
+_BY_DATA: dict[str, dict[str, Any]] = {
+    "imdb": {"model.min_documents": 10},
+    "yelp": {"model.min_documents": 20},
+    "amazon": {"model.min_documents": 35},
+    "20news": {"model.min_documents": 2},
+    "tweets": {"model.min_documents": 2},
+    "anemia": {"model.min_documents": 5},
+    "diabetes": {"model.min_documents": 5},
+    "snli": _SENTENCE_PAIRS | {"model.min_documents": 3, "diversity.weight": 0.1},
+    "qqp": _SENTENCE_PAIRS
+    | {"model.min_documents": 5, "model.max_text_tokens": 40, "model.max_topic_tokens": 40},
+    "babi1": _BABI | {"model.hidden_size": 64, "train.epochs": 100},
+    "babi2": _HARDER_BABI,
+    "babi3": _HARDER_BABI,
+    "cnn": {
+        "model.min_documents": 8,
+        "diversity.weight": 0.2,
+        "train.batch_size": 90,
+        "train.epochs": 12,
+    },
+}
 
 
 class LstmSettings(ModelSettings):
@@ -42,7 +79,8 @@ class LstmSettings(ModelSettings):
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
         diverse = config.get("model.variant") == "diversity"
-        return recipe(data_name) | ({} if diverse else {"diversity.weight": 0})
+        defaults = _COMMON | _BY_DATA.get(data_name or "sst", {})
+        return defaults if diverse else defaults | {"diversity.weight": 0}
 
     @property
     def title(self) -> str:
@@ -54,62 +92,60 @@ class LstmSettings(ModelSettings):
         return {"diversity": "diversity.weight applies only where model.variant is diversity"}
 
     def why_no_reweighting(self) -> str | None:
-        return (
-            "uniform attention ranks no state above another"
-            if self.attention == "uniform"
-            else None
-        )
+        reason = "uniform attention ranks no state above another"
+        return reason if self.attention == "uniform" else None
 
     def why_no_attention(self) -> str | None:
         return None if self.attention == "tanh" else f"{self.attention} attention is not learnt"
 
     def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:
-        idle = {"vectors"}
+        unused = {"vectors"}
         if self.vectors:
-            idle |= {"embedding_size", "embedding_sd"}
+            unused |= {"embedding_size", "embedding_sd"}
         if self.variant != "orthogonal":  # the Diversity LSTM is the plain one with a penalty
-            idle |= {"variant", "orthogonal_topic"}
+            unused |= {"variant", "orthogonal_topic"}
         if dataset and not dataset.paired:
-            idle |= {"orthogonal_topic", "max_topic_tokens"}
-        return self.model_dump(exclude_defaults=True, exclude=idle) | {"kind": self.kind}
+            unused |= {"orthogonal_topic", "max_topic_tokens"}
+        return self.model_dump(exclude_defaults=True, exclude=unused) | {"kind": self.kind}
 
     def footprint(self) -> Hashable:
         sizes = self.hidden_size, self.embedding_size, self.vectors, self.min_documents
         return *sizes, self.max_text_tokens, self.freeze_embeddings
 
     def pretrained(self, dataset: Dataset, store: DataStore) -> Pretrained:
-        """The vocabulary and its rows of the vector file, which is all that a result rests on."""
+        """Build the vocabulary and read its vectors. Only those rows of the file are hashed."""
         file = locate_vectors(self.vectors, store) if self.vectors else None
         source = [fingerprint([file.path]), file.member] if file else None
         identity = ["lexicon", dataset.train.digest, self.min_documents, source]
-        lexicon = store.once(identity, partial(self._lexicon, dataset, file))
-        digest = hashlib.sha256(json.dumps(lexicon["word"].to_pylist()).encode())
+        vocabulary = store.once(identity, partial(self._vocabulary_table, dataset, file))
+        digest = hashlib.sha256(json.dumps(vocabulary["word"].to_pylist()).encode())
         if not file:
-            return Pretrained(digest.hexdigest(), table=lexicon)
-        vectors = _vectors(lexicon)
+            return Pretrained(digest.hexdigest(), table=vocabulary)
+        vectors = _vectors(vocabulary)
         digest.update(vectors.data)
         found, words = vectors[1:].any(1).sum(), len(vectors) - 1
         coverage = (
             f"{Path(str(self.vectors)).name} has {found:,} of the vocabulary's {words:,} words "
             f"({found / words:.0%}), {vectors.shape[1]} wide; the others start at 0."
         )
-        return Pretrained(digest.hexdigest(), table=lexicon, notes=(coverage,))
+        return Pretrained(digest.hexdigest(), table=vocabulary, notes=(coverage,))
 
     def build(self, dataset: Dataset, pretrained: Pretrained | None = None) -> LstmClassifier:
-        lexicon = (pretrained or self.pretrained(dataset, DataStore())).table
-        assert lexicon is not None
-        vectors = _vectors(lexicon) if self.vectors else None
+        vocabulary = (pretrained or self.pretrained(dataset, DataStore())).table
+        assert vocabulary is not None
+        vectors = _vectors(vocabulary) if self.vectors else None
         size = self.embedding_size if vectors is None else vectors.shape[1]
-        words = lexicon["word"].to_pylist()
+        words = vocabulary["word"].to_pylist()
         model = LstmClassifier(self, dataset.labels, words, size, dataset.paired)
         if vectors is not None:
-            model.start_from(torch.tensor(vectors))
+            for table in model.embedding.weight.detach().split(len(vectors)):
+                table.copy_(torch.tensor(vectors))
         return model
 
     def rebuild(self, folder: Path, labels: tuple[str, ...]) -> LstmClassifier:
         return LstmClassifier(self, labels, **json.loads((folder / "vocabulary.json").read_text()))
 
-    def _lexicon(self, dataset: Dataset, file: VectorFile | None) -> pa.Table:
+    def _vocabulary_table(self, dataset: Dataset, file: VectorFile | None) -> pa.Table:
         words = frequent_words(dataset.train, self.min_documents)
         if len(words) == 1:
             raise InputError(
@@ -125,5 +161,5 @@ class LstmSettings(ModelSettings):
         return pa.table({"word": words, "vector": rows})
 
 
-def _vectors(lexicon: pa.Table) -> np.ndarray:
-    return lexicon["vector"].combine_chunks().flatten().to_numpy().reshape(len(lexicon), -1)
+def _vectors(vocabulary: pa.Table) -> np.ndarray:
+    return vocabulary["vector"].combine_chunks().flatten().to_numpy().reshape(len(vocabulary), -1)

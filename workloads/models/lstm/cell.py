@@ -1,8 +1,8 @@
 """The LSTM's recurrence, plain or orthogonalised, with its backward pass written out.
 
-Tokens come step by step, as in torch's `PackedSequence`: every sequence's first token, then every
-second token, the longest sequences first. So step t works on a prefix of the rows of step t − 1,
-and never on padding. Only what depends on the step before is inside the loops: the input's
+Tokens are in time-major order, as in torch's `PackedSequence`: all first tokens, then all second
+tokens, the longest sequences first. So step t works on a prefix of the rows of step t − 1, and
+never on padding. Only what depends on the step before is inside the loops: the input's
 projection, the gates' slopes and the weights' gradients are each one operation over all tokens.
 """
 
@@ -18,12 +18,12 @@ EPSILON = 1e-6
 
 
 def recur(gates: Tensor, weight: Tensor, sizes: Sequence[int], orthogonal: bool) -> Tensor:
-    """States [T, H], from the projected inputs [T, 4H], W_hh [4H, H] and each step's size."""
+    """Return states [T, H], from projected inputs [T, 4H], W_hh [4H, H] and each step's size."""
     return _Recurrence.apply(gates, weight, list(sizes), orthogonal)
 
 
 def recur_plainly(gates: Tensor, weight: Tensor, sizes: Sequence[int], orthogonal: bool) -> Tensor:
-    """The same, left to autograd: slower, but its gradient has a gradient too."""
+    """Compute `recur` with plain autograd, which is slower but has second derivatives."""
     h = c = total = gates.new_zeros(sizes[0], weight.size(1))
     states = []
     for t, inputs in enumerate(gates.split(list(sizes))):
@@ -70,7 +70,7 @@ class _Recurrence(torch.autograd.Function):
                 state.addcmul_(share, total, value=-1)
             h = state
 
-        states = states.clone()  # an output must not share memory with what else is saved
+        states = states.clone()  # an output must not share memory with the other saved tensors
         ctx.save_for_backward(weight, gates, cells, squashed, states, sums, shares, norms)
         ctx.sizes, ctx.orthogonal = sizes, orthogonal
         return states
@@ -80,7 +80,9 @@ class _Recurrence(torch.autograd.Function):
     def backward(ctx: Any, incoming: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
         weight, gates, cells, squashed, states, sums, shares, norms = ctx.saved_tensors
         sizes, width = ctx.sizes, weight.size(1)
-        earlier = _earlier(sizes).to(states.device, non_blocking=True)
+        # For each token after the first step, the row of the token before it in its sequence.
+        rows = np.arange(sizes[0], sum(sizes)) - np.repeat(sizes[:-1], sizes[1:])
+        earlier = torch.from_numpy(rows).long().to(states.device, non_blocking=True)
         d_gates, to_cell = _slopes(gates, cells, squashed, earlier)
         d_states = incoming.clone(memory_format=torch.contiguous_format)
         forget = gates[:, width : 2 * width]
@@ -112,7 +114,7 @@ class _Recurrence(torch.autograd.Function):
 def _slopes(
     gates: Tensor, cells: Tensor, squashed: Tensor, earlier: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """∂c/∂(i, f, g) and ∂h/∂o before the gates' activations, [T, 4H]; and ∂h/∂c, [T, H]."""
+    """Return ∂c/∂(i, f, g) and ∂h/∂o before the activations, [T, 4H]; and ∂h/∂c, [T, H]."""
     i, _, g, o = gates.chunk(4, 1)
     slopes = torch.addcmul(gates, gates, gates, value=-1)  # σ′ = σ − σ²
     by_i, by_f, by_g, by_o = slopes.chunk(4, 1)
@@ -127,10 +129,3 @@ def _slopes(
 
 def _by_step(sizes: list[int], *tensors: Tensor) -> list[tuple[Tensor, ...]]:
     return list(zip(*(tensor.split(sizes) for tensor in tensors), strict=True))
-
-
-def _earlier(sizes: list[int]) -> Tensor:
-    """For each token after the first step, the row of the token before it in its sequence."""
-    return torch.from_numpy(
-        np.arange(sizes[0], sum(sizes)) - np.repeat(sizes[:-1], sizes[1:])
-    ).long()

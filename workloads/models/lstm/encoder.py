@@ -8,20 +8,20 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import PackedSequence
 
+from workloads.hardware.torch_private import run_lstm
 from workloads.models.lstm.cell import recur, recur_plainly
 from workloads.text.examples import Indices
 
 
 class Encoded(NamedTuple):
     states: Tensor  # [T, width]
-    final: Tensor  # [B, width], where each direction ends; 0 for an empty sequence
+    final: Tensor  # [B, width], each direction's last state; 0 for an empty sequence
 
 
 @dataclass(frozen=True)
 class Spans:
-    """Where in a batch's tokens the sequences of one encoder lie."""
+    """The positions, among a batch's tokens, of the sequences that one encoder reads."""
 
     starts: Tensor  # [B]
     lengths: Tensor  # [B]
@@ -41,30 +41,23 @@ class LstmEncoder(nn.Module):
             return Encoded(*(inputs.new_zeros(n, self.width) for n in (0, len(lengths))))
         counts = np.array(lengths)
         starts = np.cumsum(counts) - counts
-        each = [
+        origins = [(starts, 1), (starts + counts - 1, -1)]
+        outputs = [
             self._run(lstm, inputs, counts, *origin)
-            for lstm, origin in zip(
-                self.directions, [(starts, 1), (starts + counts - 1, -1)], strict=False
-            )
+            for lstm, origin in zip(self.directions, origins, strict=False)
         ]
-        return (
-            each[0]
-            if len(each) == 1
-            else Encoded(*(torch.cat(p, 1) for p in zip(*each, strict=True)))
-        )
+        if len(outputs) == 1:
+            return outputs[0]
+        return Encoded(*(torch.cat(parts, 1) for parts in zip(*outputs, strict=True)))
 
     def fused(self, inputs: Tensor, spans: Spans) -> Encoded:
-        """The same by the Triton kernel, for sequences that may have other tokens between them."""
-        from workloads.models.lstm import kernel  # a torch for CPUs comes without Triton
+        """Encode with the Triton kernel. The sequences may have other tokens between them."""
+        from workloads.models.lstm import kernel  # CPU builds of torch come without Triton
 
         starts, lengths = spans.starts, spans.lengths
         states = kernel.recur(list(self.directions), inputs, starts, lengths, self.orthogonal)
-        finals = [
-            direction.index_select(0, end.clamp(0, len(inputs) - 1))
-            for direction, end in zip(
-                states.unbind(1), [starts + lengths - 1, starts], strict=False
-            )
-        ]
+        ends = zip(states.unbind(1), [starts + lengths - 1, starts], strict=False)
+        finals = [each.index_select(0, end.clamp(0, len(inputs) - 1)) for each, end in ends]
         return Encoded(states.flatten(1), torch.cat(finals, 1) * (lengths > 0).unsqueeze(1))
 
     def _run(
@@ -81,15 +74,14 @@ class LstmEncoder(nn.Module):
         by_step = self._recur(lstm, inputs.index_select(0, on_device(order)), np.bincount(steps))
         states = by_step.index_select(0, on_device(np.argsort(order)))
         ends = (origins + stride * (counts - 1)).clip(0, len(inputs) - 1)
-        return Encoded(
-            states, states.index_select(0, on_device(ends)) * on_device(counts > 0)[:, None]
-        )
+        final = states.index_select(0, on_device(ends)) * on_device(counts > 0)[:, None]
+        return Encoded(states, final)
 
     def _recur(self, lstm: nn.Module, inputs: Tensor, sizes: Indices) -> Tensor:
         # cuDNN cannot orthogonalise, and has no backward pass in evaluation mode.
         cudnn_can = not self.orthogonal and (self.training or not torch.is_grad_enabled())
         if inputs.is_cuda and cudnn_can and not self.plain:
-            return lstm(PackedSequence(inputs, torch.from_numpy(sizes)))[0].data
+            return run_lstm(lstm, inputs, torch.from_numpy(sizes))
         input_weight, recurrent_weight, input_bias, recurrent_bias = lstm.parameters()
         gates = F.linear(inputs, input_weight, input_bias + recurrent_bias)
         cell = recur_plainly if self.plain else recur

@@ -166,7 +166,7 @@ def backward_kernel(
 
 @triton.jit
 def _walk(starts: tl.tensor, lengths: tl.tensor, D: tl.constexpr) -> tuple[tl.tensor, ...]:
-    """This program's first row of [T · D, ...], the step to its next, and how many it has."""
+    """Return this program's first row of [T · D, ...], its stride and its number of rows."""
     sequence, direction = tl.program_id(0), tl.program_id(1)
     length = tl.load(lengths + sequence)
     token = tl.load(starts + sequence) + direction * (length - 1)
@@ -207,7 +207,7 @@ def _four_gates(side_by_side: tl.tensor, PADDED: tl.constexpr) -> tuple[tl.tenso
 
 @triton.jit
 def _squared_norm(total: tl.tensor, t: tl.tensor) -> tl.tensor:
-    """The mean's, with its epsilon, times t²: the total points the same way as the mean."""
+    """Return t² × (‖mean‖² + ε), so that the total can stand in for the mean."""
     count = tl.maximum(t, 1).to(tl.float32)
     return tl.sum(total * total) + _EPSILON * count * count
 

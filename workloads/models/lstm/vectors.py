@@ -1,7 +1,6 @@
-"""Word vectors in GloVe's or fastText's text format: a word and its numbers on each line."""
+"""Find and read word vectors in GloVe's or fastText's text format: a word and numbers a line."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,7 +45,7 @@ class VectorFile(NamedTuple):
 
 
 def locate_vectors(name: str, store: DataStore) -> VectorFile:
-    """`name` is one of `NAMED_VECTORS`, or a file's path."""
+    """Find the file for one of `NAMED_VECTORS`, downloading it if allowed, or for a path."""
     if remote := NAMED_VECTORS.get(name):
         folder = store.root / "vectors"
         try:
@@ -62,14 +61,25 @@ def locate_vectors(name: str, store: DataStore) -> VectorFile:
             f"model.vectors: {brief(name, 300)} is not null, a file or one of these names: "
             + ", ".join(NAMED_VECTORS)
         )
-    return VectorFile(path, _only_member(path) if is_archive(path) else "*")
+    if not is_archive(path):
+        return VectorFile(path)
+    members = [each for each in member_names(path) if each.endswith((".txt", ".vec"))]
+    if len(members) != 1:
+        raise InputError(
+            f"model.vectors: {path} should hold one .txt or .vec file, not {len(members)}. "
+            "Unpack the one that you want, or give a name such as glove.6B.300d"
+        )
+    return VectorFile(path, f"*{Path(members[0]).suffix}")
 
 
 def read_vectors(file: VectorFile, words: Sequence[str]) -> NDArray[np.float32]:
-    """A row for each word, which is 0 if the file lacks it. Other rows are only checked."""
+    """Return each word's vector, or 0 if the file lacks it. Other rows' lengths are checked."""
     wanted = {word: number for number, word in enumerate(words)}
     vectors = None
-    with _opened(file) as lines:
+    with open_packed(file.path, file.member) as lines:
+        if lines is None:
+            raise InputError(f"{file.path} has no file {file.member}: is it the right archive?")
+        lines.lenient = True  # fastText's files have a few words that are not UTF-8
         for word, numbers in _rows(lines):
             if vectors is None:
                 vectors = np.zeros((len(words), len(_parse(numbers, lines))), np.float32)
@@ -80,26 +90,8 @@ def read_vectors(file: VectorFile, words: Sequence[str]) -> NDArray[np.float32]:
     return vectors
 
 
-def _only_member(archive: Path) -> str:
-    names = [name for name in member_names(archive) if name.endswith((".txt", ".vec"))]
-    if len(names) != 1:
-        raise InputError(
-            f"model.vectors: {archive} should hold one .txt or .vec file, not {len(names)}. "
-            "Unpack the one that you want, or give a name such as glove.6B.300d"
-        )
-    return f"*{Path(names[0]).suffix}"
-
-
-@contextmanager
-def _opened(file: VectorFile) -> Iterator[Lines]:
-    with open_packed(file.path, file.member) as lines:
-        if lines is None:
-            raise InputError(f"{file.path} has no file {file.member}: is it the right archive?")
-        lines.lenient = True  # fastText's files have a few words that are not UTF-8
-        yield lines
-
-
 def _rows(lines: Lines) -> Iterator[tuple[str, str]]:
+    """Yield each word and its unparsed numbers, skipping fastText's header line."""
     width = promised = rows = 0
     for line in lines:
         word, _, numbers = line.replace("\t", " ").rstrip().partition(" ")
@@ -115,7 +107,7 @@ def _rows(lines: Lines) -> Iterator[tuple[str, str]]:
                 promised = int(word[:12])
                 continue
         rows += 1
-        if rows < promised and not line.endswith("\n"):  # a copy of the first rows ends in one
+        if rows < promised and not line.endswith("\n"):  # cut mid-row, unlike `head`'s output
             raise lines.error(f"it ends within row {rows:,} of {promised:,}; {DAMAGED}")
         if found == width:
             yield word, numbers
@@ -124,7 +116,7 @@ def _rows(lines: Lines) -> Iterator[tuple[str, str]]:
 
 
 def _has_spaced_word(extra: list[str]) -> bool:
-    """GloVe's largest file has words such as `. . .`, which no text's word can match."""
+    """Tell whether extra fields belong to the word: GloVe's largest file has `. . .`."""
     try:
         np.array(extra, np.float32)
     except ValueError:

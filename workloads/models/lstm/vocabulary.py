@@ -1,4 +1,4 @@
-"""The words that an LSTM knows, and an example as its input."""
+"""Build an LSTM's vocabulary, and tokenise examples with it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,12 +10,12 @@ from workloads.text.batching import Part, Tokens
 from workloads.text.examples import Example, Split
 from workloads.text.words import WORD_OR_MARK
 
-UNKNOWN = "<unk>"  # which no text can spell, because "<" is a word of its own
+UNKNOWN = "<unk>"  # no text can produce it, because "<" is a word of its own
 UNKNOWN_ID = 0
 
 
 def frequent_words(train: Split, min_documents: int) -> list[str]:
-    """The unknown word, then those in at least so many training examples, commonest first."""
+    """Return `UNKNOWN`, then the words of at least `min_documents` examples, commonest first."""
     documents: Counter[str] = Counter()
     for example in train:
         words = WORD_OR_MARK.findall(f"{example.text} {example.topic or ''}")
@@ -25,7 +25,7 @@ def frequent_words(train: Split, min_documents: int) -> list[str]:
 
 
 class WordTokenizer:
-    """The text's words, then the topic's, in lower case and with no special tokens."""
+    """Gives the text's words and then the topic's, in lower case, with no special tokens."""
 
     def __init__(self, words: Sequence[str], limits: tuple[int | None, int | None]) -> None:
         self.words = list(words)

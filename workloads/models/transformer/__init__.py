@@ -19,8 +19,9 @@ from workloads.datasets.wordlists import NAMED_STOPWORDS, english_stopwords, rea
 from workloads.errors import InputError
 from workloads.files import is_address
 from workloads.hardware.devices import PLAIN, ComputePath, best_precision, mixed_precision
-from workloads.models.base import Classifier, ModelSettings, Output, Pretrained, among
+from workloads.models.base import Classifier, ModelSettings, Output, Pretrained, mask_logits
 from workloads.models.transformer.hub import code_files, describe_encoder, locate_encoder
+from workloads.models.transformer.packing import Layout, Packing
 from workloads.models.transformer.subwords import SubwordTokenizer
 from workloads.settings import Probability
 from workloads.text.batching import Batch, Part, bucket
@@ -28,10 +29,9 @@ from workloads.text.examples import Dataset
 
 if TYPE_CHECKING:
     from workloads.models.transformer.encoder import Encoder
-    from workloads.models.transformer.packing import Layout, Packing
 
 FLASH = "flash attention"
-_FEWEST_FOR_A_TOPIC = 10
+_MIN_TOPIC_TOKENS = 10
 
 
 class TransformerSettings(ModelSettings):
@@ -42,7 +42,7 @@ class TransformerSettings(ModelSettings):
     trust_remote_code: bool = False
     encoder_dropout: Probability | None = None
     max_text_tokens: PositiveInt = 250
-    max_topic_tokens: PositiveInt | None = _FEWEST_FOR_A_TOPIC
+    max_topic_tokens: PositiveInt | None = _MIN_TOPIC_TOKENS
     stopwords: str | None = Field("english", min_length=1)
     dropout: Probability = 0.2046
     hidden_size: int = Field(283, gt=0, le=65536)
@@ -52,8 +52,8 @@ class TransformerSettings(ModelSettings):
         return {} if data_name in LIKE_VAST else {"model.max_topic_tokens": None}
 
     def topic_limit(self, room: int) -> int:
-        """`room` is what the encoder has left beside the longest text."""
-        return self.max_topic_tokens or max(room, _FEWEST_FOR_A_TOPIC)
+        """Return the topic's token limit, given the `room` that the longest text leaves."""
+        return self.max_topic_tokens or max(room, _MIN_TOPIC_TOKENS)
 
     def english_stopwords(self) -> list[str]:
         return english_stopwords()
@@ -71,10 +71,10 @@ class TransformerSettings(ModelSettings):
         return self.trust_remote_code
 
     def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:
-        idle = {"encoder", "stopwords"} if self.stopwords else {"encoder"}
+        unused = {"encoder", "stopwords"} if self.stopwords else {"encoder"}
         if dataset and not dataset.paired:
-            idle.add("max_topic_tokens")
-        return self.model_dump(exclude_defaults=True, exclude=idle) | {"kind": self.kind}
+            unused.add("max_topic_tokens")
+        return self.model_dump(exclude_defaults=True, exclude=unused) | {"kind": self.kind}
 
     def footprint(self) -> Hashable:
         limits = self.max_text_tokens, self.max_topic_tokens
@@ -90,8 +90,8 @@ class TransformerSettings(ModelSettings):
     def build(
         self, dataset: Dataset, pretrained: Pretrained | None = None
     ) -> "TransformerClassifier":
-        # Importing transformers takes seconds, which planning a sweep need not spend.
-        from workloads.models.transformer.loading import load_pretrained
+        # Imported here because transformers takes seconds to load, and planning needs none of it.
+        from workloads.models.transformer.encoder import load_pretrained
 
         start, trusted = pretrained or self.pretrained(dataset, DataStore()), self.trust_remote_code
         folder = (
@@ -109,7 +109,7 @@ class TransformerSettings(ModelSettings):
             digest=start.digest,
             code=_code_in(folder) if trusted else {},
         )
-        room = model.encoder.longest - model.tokenizer.beside_the_text(dataset.paired)
+        room = model.encoder.longest - model.tokenizer.non_text_tokens(dataset.paired)
         if self.max_text_tokens > room:
             raise InputError(
                 f"model.max_text_tokens: '{self.encoder}' takes at most {model.encoder.longest} "
@@ -118,7 +118,7 @@ class TransformerSettings(ModelSettings):
         return model
 
     def rebuild(self, folder: Path, labels: tuple[str, ...]) -> "TransformerClassifier":
-        from workloads.models.transformer.loading import load_architecture
+        from workloads.models.transformer.encoder import load_architecture
 
         assets, trusted = json.loads((folder / "encoder.json").read_text()), self.trust_remote_code
         encoder = load_architecture(folder, packed=assets.pop("packed"), trusted=trusted)
@@ -146,19 +146,16 @@ class TransformerClassifier(Classifier):
         digest: str = "",
         code: Mapping[str, bytes] | None = None,
     ) -> None:
-        """`digest` names the encoder's files, and `code` is the source among them."""
+        """`digest` is the hash of the encoder's files, and `code` holds their Python source."""
         super().__init__()
         self.settings = settings
         self.labels = labels
         self.paired = paired
         self.digest = digest
         self.mask_id = mask_id
-        room = (
-            encoder.longest - settings.max_text_tokens - tokenizer.num_special_tokens_to_add(True)
-        )
-        self.tokenizer = self.tokenizer_type(
-            tokenizer, settings.max_text_tokens, settings.topic_limit(room), stopwords
-        )
+        text_limit, special = settings.max_text_tokens, tokenizer.num_special_tokens_to_add(True)
+        topic_limit = settings.topic_limit(encoder.longest - text_limit - special)
+        self.tokenizer = self.tokenizer_type(tokenizer, text_limit, topic_limit, stopwords)
         self.encoder = encoder
         self.depth = encoder.depth
         self._code = code or {}
@@ -192,15 +189,13 @@ class TransformerClassifier(Classifier):
     def embed(self, batch: Batch) -> Tensor:
         return self.encoder.embed(batch.token_ids)
 
-    def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> "Layout | None":
-        from workloads.models.transformer.packing import Layout
-
+    def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> Layout | None:
         if not self.path.kernel and (self.device.type == "cpu" or not self.encoder.packed):
             return None
         if not batch.fillers:
             return Layout.of(batch.lengths, attention_for)
-        # Each shape takes a graph, so the width is the longest input's, halved as often as it fits.
-        limit = self.tokenizer.max_text_tokens + self.tokenizer.beside_the_text(self.paired)
+        # Each shape needs its own graph, so use the length limit, halved while the batch fits.
+        limit = self.tokenizer.max_text_tokens + self.tokenizer.non_text_tokens(self.paired)
         width = math.ceil(limit / 2 ** math.floor(math.log2(limit / max(batch.lengths))))
         slots = bucket(max(len(attention_for), 2), 1) if attention_for else 0
         return Layout.of(batch.lengths, attention_for, width, slots)
@@ -212,21 +207,21 @@ class TransformerClassifier(Classifier):
         embeddings: Tensor | None = None,
         attention_for: Sequence[int] = (),
         hold_attention: bool = False,
-        prepared: "Layout | None" = None,
+        prepared: Layout | None = None,
     ) -> Output:
         packing = self.packing(batch.lengths, attention_for, hold=hold_attention, layout=prepared)
         states = self._encode(batch, packing, embeddings)[-1]
-        logits = among(batch.candidates, self.decide(self.features(batch, states)))
+        logits = mask_logits(self.decide(self.features(batch, states)), batch.candidates)
         return Output(logits, states, packing.attention_by_layer())
 
-    def packing(self, lengths: Sequence[int], watched: Sequence[int] = (), **how: Any) -> "Packing":
-        return self.encoder.packing(lengths, watched, flash=self.path.kernel == FLASH, **how)
+    def packing(self, lengths: Sequence[int], watched: Sequence[int] = (), **how: Any) -> Packing:
+        return Packing(lengths, self.device, watched, flash=self.path.kernel == FLASH, **how)
 
     def states(self, batch: Batch) -> Tensor:
         return self._encode(batch, self.packing(batch.lengths))[-1]
 
     def features(self, batch: Batch, states: Tensor) -> Tensor:
-        """[B, ·]: all that the decision needs of the last hidden states."""
+        """Pool the last hidden states into the input of `decide`, [B, ·]."""
         return torch.cat([batch.mean_by_example(states, each) for each in _pooled_parts(batch)], 1)
 
     def decide(self, features: Tensor) -> Tensor:
@@ -249,7 +244,7 @@ class TransformerClassifier(Classifier):
     def _encode(
         self,
         batch: Batch,
-        packing: "Packing",
+        packing: Packing,
         embeddings: Tensor | None = None,
         *,
         every_layer: bool = False,
@@ -261,9 +256,8 @@ class TransformerClassifier(Classifier):
         return [states.to(embeddings.dtype) for states in layers]
 
     def save_assets(self, folder: Path) -> None:
-        from workloads.models.transformer.loading import save_architecture
-
-        save_architecture(self.encoder, folder)
+        config = json.loads(self.encoder.transformer.config.to_json_string())
+        (folder / "config.json").write_text(json.dumps(config, indent=2))
         for name, source in self._code.items():
             (folder / name).write_bytes(source)
         assets = {

@@ -8,10 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import torch
-from torch import Tensor
 
 from workloads.datasets import LIKE_VAST
-from workloads.models.base import Output, among
+from workloads.models.base import Output, mask_logits
 from workloads.models.transformer import TransformerClassifier, TransformerSettings
 from workloads.models.transformer.subwords import ContentTokenizer
 from workloads.text.batching import Batch, Rows
@@ -27,11 +26,11 @@ class BertJointSettings(TransformerSettings):
 
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
-        recipe = {"train.batch_size": 64, "train.learning_rate": 1e-3}
+        train_settings = {"train.batch_size": 64, "train.learning_rate": 1e-3}
         # These models never see a stopword, and the English list has "not", "but" and "against".
         every_word = {"model.stopwords": None, "model.keep_negations": True}
-        elsewhere = {} if data_name in LIKE_VAST else every_word
-        return super().defaults(config, data_name) | recipe | elsewhere
+        unlike_vast = {} if data_name in LIKE_VAST else every_word
+        return super().defaults(config, data_name) | train_settings | unlike_vast
 
     def english_stopwords(self) -> list[str]:
         kept = NEGATIONS if self.keep_negations else ()
@@ -49,8 +48,10 @@ class BertJointSettings(TransformerSettings):
         return f"the encoder of {self.kind} is frozen and its attention is not learnt"
 
     def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:
-        idle = {"encoder_dropout"} | ({"keep_negations"} if self.stopwords != "english" else set())
-        return {k: v for k, v in super().identity(dataset).items() if k not in idle}
+        unused = {"encoder_dropout"} | (
+            {"keep_negations"} if self.stopwords != "english" else set()
+        )
+        return {k: v for k, v in super().identity(dataset).items() if k not in unused}
 
     def footprint(self) -> Hashable:
         return super().footprint(), self.keep_negations
@@ -69,46 +70,33 @@ class FrozenClassifier(TransformerClassifier):
         return self
 
     def with_features(self, rows: Rows) -> Rows:
-        table = rows.examples.once(self._identity(), lambda: self._features(rows))
+        @torch.no_grad()
+        def encode() -> pa.Table:
+            pieces = [self.features(b, self.states(b)).cpu().numpy() for b in self.batches(rows)]
+            values = np.concatenate(pieces)
+            column = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+            return pa.table({"features": column})
+
+        with self.evaluating():
+            table = rows.examples.once(self._identity(), lambda: self.within_memory(encode))
         features = table["features"].chunk(0).values.to_numpy().reshape(len(rows), -1)
         return replace(rows, features=features)
 
     @property
     def capturable(self) -> bool:
-        return False  # a step is the head alone, on features that fillers lack
+        return False  # a step runs only the head, on cached features, which fillers do not have
 
     def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> Any:
         return super().prepare(batch, attention_for) if batch.features is None else None
 
-    def forward(
-        self,
-        batch: Batch,
-        *,
-        embeddings: Tensor | None = None,
-        attention_for: Sequence[int] = (),
-        hold_attention: bool = False,
-        prepared: Any = None,
-    ) -> Output:
-        if batch.features is None or embeddings is not None or attention_for:
-            return super().forward(
-                batch,
-                embeddings=embeddings,
-                attention_for=attention_for,
-                hold_attention=hold_attention,
-                prepared=prepared,
-            )
-        return Output(among(batch.candidates, self.decide(batch.features)), torch.empty(0), [])
+    def forward(self, batch: Batch, **options: Any) -> Output:
+        """Run the head alone on cached features, unless the caller needs the encoder's pass."""
+        needs_encoder = options.get("embeddings") is not None or options.get("attention_for")
+        if batch.features is None or needs_encoder:
+            return super().forward(batch, **options)
+        logits = mask_logits(self.decide(batch.features), batch.candidates)
+        return Output(logits, torch.empty(0), [])
 
     def _identity(self) -> list[object]:
-        """All that decides an example's features. A trial's seed is not among it."""
+        """Return the features' cache key. It leaves out the seed, so trials share the cache."""
         return [self.settings.kind, self.digest, self.tokenizer.identity(), self.path.precision]
-
-    @torch.no_grad()
-    def _features(self, rows: Rows) -> pa.Table:
-        def encode() -> list[np.ndarray]:
-            return [self.features(b, self.states(b)).cpu().numpy() for b in self.batches(rows)]
-
-        with self.evaluating():
-            features = np.concatenate(self.within_memory(encode))
-        column = pa.FixedSizeListArray.from_arrays(features.ravel(), features.shape[1])
-        return pa.table({"features": column})

@@ -1,4 +1,4 @@
-"""An example as an encoder's input: its tokenizer's own template for a text and a topic."""
+"""Tokenise a text and its topic for an encoder, in its tokenizer's template for a pair."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -23,7 +23,7 @@ class SubwordTokenizer:
         self.max_text_tokens = max_text_tokens
         self.max_topic_tokens = max_topic_tokens
         self.stopwords = frozenset(stopwords)
-        # A tokenizer's file may carry limits of its own, and "[SEP]" in a text is only text.
+        # Ignore any limits in the tokenizer's file, and treat a literal "[SEP]" as plain text.
         backend.no_truncation()
         backend.no_padding()
         backend.encode_special_tokens = True
@@ -32,8 +32,8 @@ class SubwordTokenizer:
     def limits(self) -> tuple[int, int]:
         return self.max_text_tokens, self.max_topic_tokens
 
-    def beside_the_text(self, paired: bool) -> int:
-        """The most tokens that an input has, apart from its text's."""
+    def non_text_tokens(self, paired: bool) -> int:
+        """Return the most topic tokens and special tokens that an input can have."""
         return paired * self.max_topic_tokens + self.backend.num_special_tokens_to_add(paired)
 
     def identity(self) -> object:
@@ -64,7 +64,8 @@ class SubwordTokenizer:
         ordinary = np.flatnonzero(np.logical_not(whole.special_tokens_mask))
         places = np.split(ordinary, [len(pieces[0])])
         for (part, text, _), piece, place in zip(sources, pieces, places, strict=False):
-            starts = [_skip_space(text, start, end) for start, end in piece.offsets]
+            # Some tokenizers count the space before a word as part of its first token.
+            starts = [end - len(text[start:end].lstrip()) for start, end in piece.offsets]
             tokens.parts[place] = part
             tokens.pooled[place] = content_mask(text, starts, self.stopwords)
             tokens.starts[place] = starts
@@ -78,7 +79,7 @@ class SubwordTokenizer:
 
 
 class ContentTokenizer(SubwordTokenizer):
-    """Leaves stopwords out of the input, and only then cuts it."""
+    """Removes stopwords from the input before truncating it."""
 
     def __call__(self, example: Example) -> Tokens:
         tokens = super().__call__(example)
@@ -89,8 +90,3 @@ class ContentTokenizer(SubwordTokenizer):
 
     def _encode(self, text: str, limit: int) -> Encoding:
         return self.backend.encode(text, add_special_tokens=False)
-
-
-def _skip_space(text: str, start: int, end: int) -> int:
-    """Some tokenizers count the space before a word as part of its first token."""
-    return end - len(text[start:end].lstrip())

@@ -25,22 +25,22 @@ from workloads.settings import Probability
 from workloads.text.batching import Batch, Part, Rows
 from workloads.text.examples import Dataset
 
-MOST_CLUSTERED = 20_000  # examples; Ward's method keeps the distance of every pair
-_MOST_TOPIC_STATES = 64  # unless it is set: that many are kept for every example
+MAX_CLUSTERED = 20_000  # examples; Ward's method keeps the distance of every pair
+_MAX_TOPIC_STATES = 64  # unless max_topic_tokens is set; this many are cached per example
 
 
 class TgaSettings(BertJointSettings):
     kind: str = "tga-net"
     dropout: Probability = 0.35
     hidden_size: int = Field(401, gt=0, le=65536)
-    clusters: int = Field(197, gt=0, le=MOST_CLUSTERED)
+    clusters: int = Field(197, gt=0, le=MAX_CLUSTERED)
 
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
         return super().defaults(config, data_name) | {"train.epochs": 50}
 
     def topic_limit(self, room: int) -> int:
-        return super().topic_limit(min(room, _MOST_TOPIC_STATES))
+        return super().topic_limit(min(room, _MAX_TOPIC_STATES))
 
     @property
     def title(self) -> str:
@@ -81,14 +81,14 @@ class TgaClassifier(FrozenClassifier):
         return train
 
     def features(self, batch: Batch, states: Tensor) -> Tensor:
-        """The vector that is clustered; the text's mean; the topic's length and padded states."""
+        """Concatenate the vector to cluster, the text's mean, and the topic's length and states."""
         in_topic = batch.parts == Part.TOPIC
         lengths = batch.sum_by_example(in_topic.long())
         topics = pad_sequence(list(states[in_topic].split(lengths.tolist())), batch_first=True)
         topics = F.pad(topics, (0, 0, 0, self.tokenizer.max_topic_tokens - topics.size(1)))
         parts = [
-            self._mean_apart(batch, Part.TEXT, self.idf),
-            self._mean_apart(batch, Part.TOPIC, torch.ones_like(self.idf)),
+            self._mean_encoded_alone(batch, Part.TEXT, self.idf),
+            self._mean_encoded_alone(batch, Part.TOPIC, torch.ones_like(self.idf)),
             batch.mean_by_example(states, batch.parts == Part.TEXT),
             lengths.unsqueeze(1),
             topics.flatten(1),
@@ -108,8 +108,8 @@ class TgaClassifier(FrozenClassifier):
         return self.head(torch.cat([texts, torch.einsum("bt,btw->bw", weights, topics)], dim=1))
 
     @torch.no_grad()
-    def _mean_apart(self, batch: Batch, part: Part, weights: Tensor) -> Tensor:
-        """[B, width]: the mean state of one part, encoded alone, with a weight for each word."""
+    def _mean_encoded_alone(self, batch: Batch, part: Part, weights: Tensor) -> Tensor:
+        """Encode one part by itself, and return its mean state weighted by token, [B, width]."""
         inside = batch.parts == part
         counts = batch.sum_by_example(inside.long()).tolist()
         each = [tuple(ids.tolist()) for ids in batch.token_ids[inside].cpu().split(counts)]
@@ -133,10 +133,10 @@ class TgaClassifier(FrozenClassifier):
 
 
 def ward_centroids(vectors: NDArray[np.float32], count: int) -> NDArray[np.float32]:
-    """[count, width]. With fewer vectors than that, centroids repeat."""
+    """Return Ward's centroids, [count, width]. They repeat if there are too few vectors."""
     from scipy.cluster.hierarchy import fcluster, ward
 
-    vectors = vectors[np.sort(np.random.default_rng(0).permutation(len(vectors))[:MOST_CLUSTERED])]
+    vectors = vectors[np.sort(np.random.default_rng(0).permutation(len(vectors))[:MAX_CLUSTERED])]
     clusters = np.arange(len(vectors))
     if len(vectors) > count:
         clusters = fcluster(ward(vectors), count, "maxclust")
@@ -145,7 +145,7 @@ def ward_centroids(vectors: NDArray[np.float32], count: int) -> NDArray[np.float
 
 
 def _idf(train: Rows, vocabulary: int) -> NDArray[np.float64]:
-    """Scikit-learn's smoothed one, where a document is a distinct text and a word is a token."""
+    """Return scikit-learn's smoothed IDF of each token, with each distinct text as a document."""
     texts = {ids.tobytes(): np.unique(ids) for ids in train.of_text(train.tokens.ids)}
     having = np.bincount(np.concatenate(list(texts.values())), minlength=vocabulary)
     return np.where(having > 0, np.log((1 + len(texts)) / (1 + having)) + 1, 0)
