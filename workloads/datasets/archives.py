@@ -1,4 +1,4 @@
-"""A publisher's files, packed or unpacked. Archives are read in place: nothing is ever unpacked."""
+"""Find and read data files, whether loose, compressed or in an archive. Nothing is unpacked."""
 
 import bz2
 import gzip
@@ -39,11 +39,16 @@ class _Member(NamedTuple):
     where: str
     stream: IO[bytes]
 
+    def read(self, most_bytes: int) -> bytes:
+        if len(content := self.stream.read(most_bytes + 1)) > most_bytes:
+            raise InputError(f"{self.where}: more than {most_bytes:,} bytes")
+        return content
 
-def holders(folder: Path, pattern: str) -> list[Path]:
-    """The loose files whose paths end in `pattern`, or else the archives that might hold some."""
+
+def files_holding(folder: Path, pattern: str) -> list[Path]:
+    """Return the loose files whose paths end in `pattern`, or else the folder's archives."""
     name = PurePosixPath(pattern).name
-    # One known file may have been taken out of its folder. A document's folder is its label.
+    # A single file may have been moved out of its folder; a document not, as that is its label.
     patterns = [f"**/{pattern}", *([] if name.startswith("*") else [name])]
     loose = (
         path
@@ -62,8 +67,8 @@ def is_archive(path: Path) -> bool:
 
 @contextmanager
 def open_member(folder: Path, pattern: str) -> Iterator[Lines]:
-    """The first file under the folder, or in an archive there, whose path ends in `pattern`."""
-    for path in holders(folder, pattern):
+    """Open the first file under the folder, or in an archive there, that matches `pattern`."""
+    for path in files_holding(folder, pattern):
         with open_packed(path, pattern) as lines:
             if lines:
                 yield lines
@@ -73,8 +78,8 @@ def open_member(folder: Path, pattern: str) -> Iterator[Lines]:
 
 @contextmanager
 def open_packed(path: Path, pattern: str) -> Iterator[Lines | None]:
-    """A file, compressed or not; or an archive's first member that matches, if there is one."""
-    with _naming_damage(path), closing(_members(path, pattern)) as members:
+    """Open a file, or an archive's first member that matches. Yield None if none does."""
+    with _reporting_damage(path), closing(_members(path, pattern)) as members:
         first = next(members, None)
         yield Lines(first.stream, first.where) if first else None
         for _ in members:  # a compressed archive's checksum is at its end
@@ -83,18 +88,21 @@ def open_packed(path: Path, pattern: str) -> Iterator[Lines | None]:
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """One file, compressed or not."""
-    with _naming_damage(path), _COMPRESSIONS.get(path.suffix.lower(), open)(path, "rb") as stream:
+    """Open one file, decompressing it if its suffix says so."""
+    with (
+        _reporting_damage(path),
+        _COMPRESSIONS.get(path.suffix.lower(), open)(path, "rb") as stream,
+    ):
         yield stream
 
 
 def documents(folder: Path, pattern: str) -> Iterator[Document]:
-    """Every small file whose path ends in `pattern`, each under the name that the pattern spans."""
+    """Yield every small file that matches `pattern`, named by the part of its path that matches."""
     depth, seen = len(PurePosixPath(pattern).parts), set()
-    for path in holders(folder, pattern):
-        with _naming_damage(path):
+    for path in files_holding(folder, pattern):
+        with _reporting_damage(path):
             for member in _members(path, pattern):
-                content = _content(member, MAX_DOCUMENT_BYTES)
+                content = member.read(MAX_DOCUMENT_BYTES)
                 name = PurePosixPath(*member.path.parts[-depth:])
                 if name not in seen and len(name.parts) == depth:
                     seen.add(name)
@@ -104,17 +112,17 @@ def documents(folder: Path, pattern: str) -> Iterator[Document]:
 
 
 def documents_in(place: Path, patterns: Sequence[str], most_bytes: int) -> Iterator[Document]:
-    """The files of one folder, or of one archive, that match any of the patterns."""
+    """Yield the files of one folder or archive that match any of the patterns."""
     files = (file for pattern in patterns for file in place.glob(pattern) if file.is_file())
     for path in files if place.is_dir() else [place]:
-        with _naming_damage(path):
+        with _reporting_damage(path):
             for member in _members(path, "*"):
                 if any(map(member.path.match, patterns)) and not member.path.name.startswith("."):
-                    yield Document(member.path, member.where, _content(member, most_bytes))
+                    yield Document(member.path, member.where, member.read(most_bytes))
 
 
 def member_names(archive: Path) -> list[str]:
-    with _naming_damage(archive):
+    with _reporting_damage(archive):
         return [str(member.path) for member in _members(archive, "*")]
 
 
@@ -123,10 +131,14 @@ def _members(path: Path, pattern: str) -> Any:
         with zipfile.ZipFile(path) as archive:
             for entry in archive.infolist():
                 if not entry.is_dir() and _matches(name := PurePosixPath(entry.filename), pattern):
-                    with _zipped(archive, entry, path) as stream:
+                    try:
+                        stream = archive.open(entry)
+                    except RuntimeError as error:  # encrypted, or an unsupported compression
+                        raise InputError(f"{path}: {error}; unpack it yourself") from None
+                    with stream:
                         yield _Member(name, f"{path}: {name}", stream)
         return
-    with _COMPRESSIONS.get(path.suffix.lower(), open)(path, "rb") as stream:
+    with open_bytes(path) as stream:
         if not is_archive(path):
             yield _Member(PurePosixPath(path), str(path), stream)
             return
@@ -134,24 +146,8 @@ def _members(path: Path, pattern: str) -> Any:
             for info in tar:
                 if info.isfile() and _matches(name := PurePosixPath(info.name), pattern):
                     yield _Member(name, f"{path}: {name}", tar.extractfile(info) or io.BytesIO())
-        while stream.read(1 << 20):
+        while stream.read(1 << 20):  # to the end, where the compression's checksum is checked
             pass
-
-
-def _content(member: _Member, most_bytes: int) -> bytes:
-    content = bytearray()
-    while chunk := member.stream.read(1 << 20):
-        content += chunk
-        if len(content) > most_bytes:
-            raise InputError(f"{member.where}: more than {most_bytes:,} bytes")
-    return bytes(content)
-
-
-def _zipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, path: Path) -> IO[bytes]:
-    try:
-        return archive.open(entry)
-    except RuntimeError as error:  # it is encrypted, or compressed by a method that Python lacks
-        raise InputError(f"{path}: {error}; unpack it yourself") from None
 
 
 def _matches(name: PurePosixPath, pattern: str) -> bool:
@@ -160,12 +156,13 @@ def _matches(name: PurePosixPath, pattern: str) -> bool:
 
 
 def _is_content(path: PurePosixPath | Path) -> bool:
-    """Not what macOS adds to a folder or an archive, nor an unfinished download."""
+    """Whether this is a real file, and not macOS's metadata or an unfinished download."""
     return "__MACOSX" not in path.parts and not path.name.startswith(".") and path.suffix != ".part"
 
 
 @contextmanager
-def _naming_damage(path: Path) -> Iterator[None]:
+def _reporting_damage(path: Path) -> Iterator[None]:
+    """Turn a failure to open or decompress a file into an InputError that names it."""
     try:
         yield
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
@@ -177,6 +174,6 @@ def _naming_damage(path: Path) -> Iterator[None]:
 
 
 def _lacking(folder: Path, pattern: str) -> InputError:
-    archives = ", ".join(path.name for path in holders(folder, pattern))
+    archives = ", ".join(path.name for path in files_holding(folder, pattern))
     inside = f", and none is in {archives}: is that the right archive?" if archives else ""
     return InputError(f"{folder} has no file {pattern}{inside}")

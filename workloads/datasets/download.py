@@ -1,4 +1,4 @@
-"""Downloads that resume where they broke off, and take their name only once verified."""
+"""Download files, resuming where they broke off. A file gets its name only once it is verified."""
 
 import fcntl
 import hashlib
@@ -6,23 +6,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from http.client import HTTPException, IncompleteRead
+from io import BufferedRandom
 from pathlib import Path
-from typing import BinaryIO
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from workloads.datasets.archives import holders, is_archive
+from workloads.datasets.archives import files_holding, is_archive
 from workloads.errors import NotAtHandError
 
 Observer = Callable[[str, int, int | None], None]
-"""Told a file's name, the bytes that are here, and its size if the server gave it."""
+"""Called with a file's name, the bytes received so far, and its size if the server gave it."""
 
 _ATTEMPTS = 3
 _TIMEOUT_SECONDS = 30
 _CHUNK_BYTES = 1 << 16
 
 
-def unobserved(_name: str, _done: int, _total: int | None) -> None:
+def ignore_progress(_name: str, _done: int, _total: int | None) -> None:
     pass
 
 
@@ -31,8 +31,8 @@ class RemoteFile:
     url: str
     sha256: str | None = None
     git_blob_id: str | None = None
-    holds: str | None = None  # the pattern of a file in it, by which an unpacked copy is known
-    alone: bool = True  # whether its folder is its own, so that any archive there is a copy
+    holds: str | None = None  # the pattern of a member, which identifies an unpacked copy
+    alone: bool = True  # whether it has its folder to itself, so any archive there is a copy
     required: bool = True
 
     @property
@@ -40,9 +40,9 @@ class RemoteFile:
         return self.url.rpartition("/")[2]
 
     def find(self, folder: Path) -> Path | None:
-        """The file, in the folder or wherever the publisher's layout puts it below; or a copy."""
+        """Return the file anywhere under the folder, or else an unpacked or repacked copy of it."""
         found = sorted(folder.rglob(self.name), key=lambda path: (len(path.parts), path))
-        copies = holders(folder, self.holds) if self.holds else []
+        copies = files_holding(folder, self.holds) if self.holds else []
         loose = [path for path in copies if not is_archive(path)]
         stem = self.holds.partition("*")[0] if self.holds else ""
         packed = [path for path in copies if self.alone or path.name.startswith(stem)]
@@ -54,9 +54,9 @@ class _ChecksumError(OSError):
 
 
 def download_missing(
-    files: Sequence[RemoteFile], folder: Path, observer: Observer = unobserved
+    files: Sequence[RemoteFile], folder: Path, observer: Observer = ignore_progress
 ) -> None:
-    """Files that are already there are the user's, and are left as they are."""
+    """Download the files that the folder lacks. Files that are there are left as they are."""
     # Optional files first: a download that was cut short must never pass for a whole one.
     for file in sorted(files, key=lambda file: file.required):
         if file.find(folder):
@@ -64,7 +64,13 @@ def download_missing(
         try:
             _download(file, folder / file.name, observer)
         except (OSError, HTTPException) as error:
-            raise NotAtHandError(_instructions(files, folder, file, error)) from error
+            missing = (each for each in files if not each.find(folder))
+            urls = "".join(f"\n  {f.url}{'' if f.required else '  (optional)'}" for f in missing)
+            raise NotAtHandError(
+                f"{folder} lacks files, and downloading {file.name} failed: {error}.\n"
+                "Run the command again to resume, or put these files in that folder yourself "
+                f"(--data-dir names the folder above it):{urls}"
+            ) from error
 
 
 def _download(file: RemoteFile, target: Path, observer: Observer) -> None:
@@ -87,13 +93,13 @@ def _download(file: RemoteFile, target: Path, observer: Observer) -> None:
                     raise
 
 
-def _receive(file: RemoteFile, stream: BinaryIO, observer: Observer) -> None:
+def _receive(file: RemoteFile, stream: BufferedRandom, observer: Observer) -> None:
     done = stream.seek(0, 2)
     request = Request(file.url, headers={"Range": f"bytes={done}-"} if done else {})
     try:
         response = urlopen(request, timeout=_TIMEOUT_SECONDS)
     except HTTPError as error:
-        if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # it is all here
+        if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # the partial file is complete
             return
         raise
     with response:
@@ -107,7 +113,7 @@ def _receive(file: RemoteFile, stream: BinaryIO, observer: Observer) -> None:
         raise ConnectionError(f"the connection closed after {done:,} of {total:,} bytes")
 
 
-def _verify(file: RemoteFile, stream: BinaryIO) -> None:
+def _verify(file: RemoteFile, stream: BufferedRandom) -> None:
     expected = file.sha256 or file.git_blob_id
     if expected is None:  # none is published; its length was checked, and gzip has a checksum
         stream.seek(0)
@@ -116,24 +122,8 @@ def _verify(file: RemoteFile, stream: BinaryIO) -> None:
             raise _ChecksumError("the server sent a web page")
         return
     size = stream.seek(0, 2)
-    digest = hashlib.sha256() if file.sha256 else hashlib.sha1(b"blob %d\0" % size)
+    start = hashlib.sha256() if file.sha256 else hashlib.sha1(b"blob %d\0" % size)
     stream.seek(0)
-    while chunk := stream.read(_CHUNK_BYTES):
-        digest.update(chunk)
-    if digest.hexdigest() != expected:
+    if (found := hashlib.file_digest(stream, start.copy).hexdigest()) != expected:
         stream.truncate(0)
-        raise _ChecksumError(f"its checksum is {digest.hexdigest()}, not {expected}")
-
-
-def _instructions(
-    files: Sequence[RemoteFile], folder: Path, failed: RemoteFile, error: Exception
-) -> str:
-    missing = [file for file in files if not file.find(folder)]
-    return "\n".join(
-        [
-            f"{folder} lacks files, and downloading {failed.name} failed: {error}.",
-            "Run the command again to resume, or put these files in that folder yourself "
-            "(--data-dir names the folder above it):",
-            *(f"  {file.url}{'' if file.required else '  (optional)'}" for file in missing),
-        ]
-    )
+        raise _ChecksumError(f"its checksum is {found}, not {expected}")

@@ -11,10 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workloads.datasets import DATASETS, DataSettings
-from workloads.datasets.files.cells import as_label, is_number, means_no_value
-from workloads.datasets.files.records import Remarks, RowError
+from workloads.datasets.files.labels import check_topics
+from workloads.datasets.files.records import Remarks, RowError, as_label, is_number, means_no_value
 from workloads.datasets.files.table import Table
-from workloads.datasets.files.topics import settle_topics
 from workloads.datasets.overlaps import Signed, leaked_rows, unseen
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError, NotAtHandError, brief, unknown
@@ -34,10 +33,10 @@ AS_UNDER_DATA = ("name", "file", *_READER, "keep_labels", "keep_leaked", *_COLUM
 class ExtraTest(NamedTuple):
     name: str
     source: DataSettings  # a named data set, or one file
-    labels: dict[str, str]  # the model's, for those of its own that are spelt otherwise
+    labels: dict[str, str]  # from this set's labels to the model's, where they differ
 
     def read(self, store: DataStore) -> tuple[Split, list[str]]:
-        """The rows, and notes. Of a source that has splits, they are the test split's."""
+        """Return the rows and notes on them. If the source has splits, only test is read."""
         if not self.source.file:
             dataset = store.load(self.source)
             return dataset.test, [note for note in dataset.notes if "Warning" in note]
@@ -49,14 +48,14 @@ class ExtraTest(NamedTuple):
             )
         try:
             table = Table.read(path, self.source, remarks)
-            settle_topics([table], remarks)
+            check_topics([table], remarks)
         except InputError as error:
             raise InputError(_ADVICE.sub(f" {SECTION}.{self.name}.", str(error))) from None
         rows = table.by_side().get("test", table.examples)
         return rows, [table.note, *(f"Warning: {remark}" for remark in remarks)]
 
     def fitted(self, rows: Split, dataset: Dataset) -> Split:
-        """The rows as a model of this data set can take them."""
+        """Adapt the rows to a model of this data set: map their labels, and drop unused topics."""
         where, ours = f"{SECTION}.{self.name}", {each.casefold(): each for each in dataset.labels}
         given = {theirs.casefold(): label for theirs, label in self.labels.items()}
         if dataset.paired and not rows.paired:
@@ -82,7 +81,7 @@ class ExtraTest(NamedTuple):
 def without_leaks(
     name: str, rows: Split, seen: Sequence[Signed], *, keep: bool = False
 ) -> tuple[Split, list[str]]:
-    """The set's rows that no model has been trained or chosen on, and a note of any others."""
+    """Drop the rows that are in `seen`, unless `keep`. Return the rest, and notes on any leak."""
     what, signed = f"rows of {SECTION}.{name}", Signed.of(rows)
     if keep:
         count = leaked_rows(signed, seen).sum()
@@ -96,11 +95,12 @@ def without_leaks(
 
 
 def is_about(name: str, note: str) -> bool:
+    """Whether a note is about the extra test set with this name."""
     return f" {SECTION}.{name} " in note or f" extra test set {name} " in note
 
 
 class ExtraTests:
-    """A sweep's, each read once."""
+    """A sweep's extra test sets, each read once."""
 
     def __init__(self, tests: Iterable[ExtraTest | None], store: DataStore) -> None:
         self.notes: list[str] = []
@@ -124,10 +124,10 @@ class ExtraTests:
     def of(
         self, settings: DataSettings, dataset: Dataset, seen: Callable[[], Iterable[Split]]
     ) -> dict[str, Split]:
-        """By name, for the models of one data set.
+        """Return the sets by name, adapted to the models of one data set.
 
-        `seen` gives its train and dev rows before any are left out for `data.fraction`, so that
-        every fraction is scored on the same rows.
+        `seen` returns its train and dev rows before `data.fraction` removes any, so that every
+        fraction is scored on the same rows.
         """
         if settings not in self.fitted:
             signed, tests = list(map(Signed.of, seen() if self._read else ())), {}
@@ -144,13 +144,14 @@ def is_setting(key: str) -> bool:
 
 
 def names_a_file(key: str, value: Any) -> bool:
-    """`extra_tests.NAME` is short for its `name` or, if no data set is called so, its `file`."""
+    """Whether a setting is a path. `extra_tests.NAME` is one unless it is a data set's name."""
     setting = key.split(".", 2)[2:]
     is_text = is_setting(key) and isinstance(value, str) and bool(value)
     return is_text and (setting == ["file"] or not (setting or value in DATASETS))
 
 
 def anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Make the extra test sets' paths absolute, relative to the folder."""
     return {
         key: absolute(key, value, folder) if names_a_file(key, value) else value
         for key, value in settings.items()
@@ -162,14 +163,14 @@ def names_in(config: Mapping[str, Any]) -> list[str]:
 
 
 def overridden(config: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
-    """A set that is given other rows loses all that was said of the earlier ones."""
+    """Merge `later` over `config`. A set that gets a new source loses its earlier settings."""
     sources = {k: v for k, v in later.items() if k.split(".", 2)[2:] in ([], ["name"], ["file"])}
     anew = {*names_in(sources)}
     return {k: v for k, v in config.items() if anew.isdisjoint(names_in({k: v}))} | dict(later)
 
 
 def from_config(config: Mapping[str, Any]) -> dict[str, ExtraTest | None]:
-    """By name; None for one that is set to null, and so left out."""
+    """Return the extra test sets by name. One that is set to null is None."""
     return {name: _read(name, config) for name in names_in(config)}
 
 

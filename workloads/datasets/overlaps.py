@@ -1,4 +1,4 @@
-"""Rows that repeat, contradict one another or lie on two sides of a split."""
+"""Find rows that repeat, that contradict one another, or that leak between splits."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,8 +16,8 @@ from workloads.text.examples import LEAK, Dataset, Indices, Split
 _NAMED = 3
 
 
-def signatures(column: pa.ChunkedArray, seed: int = 0) -> Indices:
-    """A number for each text, the same whatever its letter case and spacing, on any machine."""
+def text_hashes(column: pa.ChunkedArray, seed: int = 0) -> Indices:
+    """Hash each text, ignoring case and spacing. The hashes are the same on any machine."""
     salt, digests = seed.to_bytes(4), bytearray()
     for chunk in column.chunks:
         for text in chunk.to_pylist():
@@ -33,29 +33,31 @@ def some_ids(split: Split, rows: Indices) -> str:
 
 @dataclass(frozen=True)
 class Signed:
+    """A split with a hash of each row."""
+
     split: Split
     texts: Indices
     inputs: Indices  # of a text and its topic together
 
     @classmethod
     def of(cls, split: Split) -> Self:
-        texts = signatures(split.table["text"])
+        texts = text_hashes(split.table["text"])
         return cls(
-            split, texts, texts ^ signatures(split.table["topic"], 1) if split.paired else texts
+            split, texts, texts ^ text_hashes(split.table["topic"], 1) if split.paired else texts
         )
 
     def take(self, rows: Indices) -> Self:
         return type(self)(self.split.take(rows), self.texts[rows], self.inputs[rows])
 
     def repeats(self) -> tuple[Indices, Indices]:
-        """The rows whose input came before: with the same label too, and only with others."""
+        """Return the rows that repeat an earlier input: with the same label, and with a new one."""
         labels = pc.dictionary_encode(self.split.table["label"]).combine_chunks().indices.to_numpy()
         duplicated = _seen_before(self.inputs + labels)
         return np.flatnonzero(duplicated), np.flatnonzero(_seen_before(self.inputs) & ~duplicated)
 
 
 def leaks(splits: Mapping[str, Signed]) -> Iterator[tuple[int, str]]:
-    """For each two splits that share texts: in how many of the later one's rows, and a warning."""
+    """For each two splits that share texts, yield the later one's count of them and a warning."""
     for (first_name, first), (name, later) in combinations(splits.items(), 2):
         if len(rows := np.flatnonzero(np.isin(later.texts, first.texts))):
             whole = np.isin(later.inputs, first.inputs).sum()
@@ -80,7 +82,7 @@ def without_leaks(dataset: Dataset, keep: bool) -> Dataset:
 def unseen(
     scored: Signed, seen: Iterable[Signed], what: str, where: str, setting: str
 ) -> tuple[Signed, list[str]]:
-    """The rows whose text and topic are in none of the others, and a note if that is not all."""
+    """Return the rows whose text and topic are not in `seen`, and a note if any were dropped."""
     leaked = leaked_rows(scored, seen)
     if not leaked.any():
         return scored, []

@@ -1,4 +1,4 @@
-"""What kind of words rationales mark, as Jayaram and Allaway's §3.2 describes VAST's."""
+"""The data report of `xstance data check`: sizes, problems, and what the rationales mark."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
@@ -24,6 +24,15 @@ from workloads.text.words import WORD_OR_MARK, splits_a_word, words_at, words_of
 
 MOST_PROFILED = 5_000
 
+MOST_TOKENISED = 20_000  # truncation is checked on this many rows, and as many annotated ones
+_BATCH_ROWS = 8192
+_QUANTILES = {"least": 0, "median": 0.5, "p95": 0.95, "most": 1}
+_PROBLEMS = (
+    *("duplicates", "conflicts", "leaked", "truncated", "truncated_topics"),
+    *("misaligned_rationales", "empty_rationales", "lost_rationales", "partly_lost_rationales"),
+)
+_BETWEEN_SPACES = regex.compile(r"\S+")
+
 
 @dataclass(frozen=True)
 class WordLists:
@@ -35,7 +44,10 @@ ENGLISH = WordLists()
 
 
 def profile(split: Split, lists: WordLists) -> dict[str, float]:
-    """Each is the mean of the examples' own shares. Empty if no word is marked."""
+    """Measure what kinds of word the rationales mark, as in Jayaram and Allaway's §3.2.
+
+    Each figure is the mean of the examples' own shares. The result is empty if no word is marked.
+    """
     if not len(split.annotated):
         return {}
     kinds = {"stopwords": set(lists.stopwords or english_stopwords()), **lists.lexicon}
@@ -53,7 +65,7 @@ def profile(split: Split, lists: WordLists) -> dict[str, float]:
 
 
 def _marked_words(example: Example) -> tuple[int, list[str]]:
-    """How many tokens the text has, and the word of each marked one; empty for punctuation."""
+    """Return the text's token count, and the word of each marked token ("" for punctuation)."""
     marked = np.zeros(len(example.text), np.bool_)
     for start, end, _ in example.rationale or ():
         marked[start:end] = True
@@ -63,31 +75,20 @@ def _marked_words(example: Example) -> tuple[int, list[str]]:
     return len(places), words_at(example.text, lasts)
 
 
-MOST_TOKENISED = 20_000  # rows of a split, and as many of its annotated ones
-_BATCH_ROWS = 8192
-_QUANTILES = {"least": 0, "median": 0.5, "p95": 0.95, "most": 1}
-_PROBLEMS = (
-    *("duplicates", "conflicts", "leaked", "truncated", "truncated_topics"),
-    "misaligned_rationales",
-    *("empty_rationales", "lost_rationales", "partly_lost_rationales"),
-)
-_BETWEEN_SPACES = regex.compile(r"\S+")
-
-
 class Reader(NamedTuple):
-    """How much of a text, or of a topic, some model reads."""
+    """Describes how much of a text or a topic a model reads before it truncates."""
 
     name: str
     reach: Callable[[Example], int]  # in characters
     part: str = "text"
 
     def unread(self, example: Example) -> int:
-        """How many characters it loses."""
+        """Return how many characters are cut off."""
         return len((getattr(example, self.part) or "")[self.reach(example) :].strip())
 
 
 def first_words(count: int) -> Reader:
-    """A word is one token at least, so no model with this limit reads further."""
+    """Return a reader of `count` words. No model with a limit of `count` tokens reads further."""
 
     def reach(example: Example) -> int:
         beyond = len(example.text) > 2 * count and next(
@@ -102,7 +103,7 @@ def first_words(count: int) -> Reader:
 class SplitFacts:
     rows: int
     annotated: int
-    texts: int  # distinct ones
+    texts: int  # how many are distinct
     topics: int
     labels: dict[str, int]
     words: dict[str, int]  # quantiles of a text's length, in words between spaces
@@ -126,17 +127,17 @@ class DataReport:
         readers: Iterable[Reader],
         lists: WordLists = ENGLISH,
     ) -> Self:
-        data_report, signed = cls(name), {side: Signed.of(split) for side, split in splits.items()}
+        report, signed = cls(name), {side: Signed.of(split) for side, split in splits.items()}
         for side, each in signed.items():
-            data_report.splits[side] = _facts(each, lists)
-            data_report._add(side, each.split, _flaws(each))
+            report.splits[side] = _facts(each, lists)
+            report._add(side, each.split, _problems(each))
         for count, warning in leaks(signed):
-            data_report.problems["leaked"] += count
-            data_report.warnings.append(warning)
+            report.problems["leaked"] += count
+            report.warnings.append(warning)
         for reader in readers:
             for side, split in splits.items():
-                data_report._add_truncation(side, split, reader)
-        return data_report
+                report._add_truncation(side, split, reader)
+        return report
 
     @classmethod
     def of_file(
@@ -145,26 +146,24 @@ class DataReport:
         remarks = Remarks()
         table = Table.read(path, settings, remarks, labels="if any")
         settle([table], remarks)
-        data_report = cls.of(path.name, table.by_side() or {"all": table.examples}, [reader], lists)
-        data_report.columns = table.columns
-        data_report.warnings[:0] = remarks
+        report = cls.of(path.name, table.by_side() or {"all": table.examples}, [reader], lists)
+        report.columns = table.columns
+        report.warnings[:0] = remarks
         if table.lacks_labels:
-            data_report.warnings.insert(0, f"No model can be trained on it: {table.lacks_labels}.")
+            report.warnings.insert(0, f"No model can be trained on it: {table.lacks_labels}.")
         elif are_mostly_distinct([table]):
-            data_report.warnings.insert(
+            report.warnings.insert(
                 0, "Most rows have a label of their own; is that the right column?"
             )
         elif len(table.first_with) < 2:
-            data_report.warnings.insert(
-                0, "No model can be trained on it: every row has one label."
-            )
-        return data_report
+            report.warnings.insert(0, "No model can be trained on it: every row has one label.")
+        return report
 
     def add_notes(self, notes: Iterable[str]) -> None:
-        """Those that a sweep's plan would show. What one warns of joins the warnings."""
+        """Add the notes that a sweep's plan would show, moving their warnings to `warnings`."""
         for note in notes:
             plain, warns, warning = note.partition("Warning: ")
-            if not warns or plain.rstrip().endswith("."):  # and not just a data set's name
+            if not warns or plain.rstrip().endswith("."):  # a sentence, not a data set's name
                 self.notes.append(plain.rstrip())
             if warns and warning not in self.warnings:
                 self.warnings.append(warning)
@@ -213,7 +212,7 @@ def _facts(signed: Signed, lists: WordLists) -> SplitFacts:
     )
 
 
-def _flaws(signed: Signed) -> Iterator[tuple[str, Indices, str]]:
+def _problems(signed: Signed) -> Iterator[tuple[str, Indices, str]]:
     split, (duplicates, conflicts) = signed.split, signed.repeats()
     same = "an earlier row's text" + " and topic" * split.paired
     label = ", and its label" * bool(split.table["label"][0].as_py())
@@ -231,7 +230,7 @@ def _flaws(signed: Signed) -> Iterator[tuple[str, Indices, str]]:
 
 
 def _spans(split: Split) -> Iterator[tuple[int, str, int, int]]:
-    """Every span's row, text, start and end. This is several times as fast as making examples."""
+    """Yield each span's row, text, start and end, several times faster than making examples."""
     first = 0
     for batch in split.table.to_batches(_BATCH_ROWS):
         rows, spans = pc.list_parent_indices(batch["rationale"]), batch["rationale"].flatten()
@@ -243,7 +242,7 @@ def _spans(split: Split) -> Iterator[tuple[int, str, int, int]]:
 
 
 def _share_before(reach: int, example: Example) -> float:
-    """Of the marked characters."""
+    """Return the share of the marked characters that lie before `reach`."""
     marked = [
         (start, start + len(example.text[start:end].rstrip()))
         for start, end, _ in example.rationale or ()

@@ -1,6 +1,7 @@
-"""What a named data set provides."""
+"""`Source`, which describes a named data set, and the steps that their readers share."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,66 +26,60 @@ class Source:
     credit: str
     read: Callable[[Path], Dataset]
     files: tuple[RemoteFile, ...] = ()
-    shared_folder: str | None = None  # if its folder does not have its own name
-    sizes: tuple[int, int, int] = (0, 0, 0)  # of the splits in the paper, to tell a partial copy by
+    shared_folder: str | None = None  # its folder's name, if that is not the data set's
+    sizes: tuple[int, int, int] = (0, 0, 0)  # the paper's split sizes, to detect a partial copy
     published_subset: Callable[[Path, float], Subset | None] = lambda _folder, _fraction: None
-    """The publisher's own reduced training set for a fraction, if there is one in the folder."""
+    """Returns the publisher's reduced training set for a fraction, if the folder has one."""
 
 
 Located = tuple[str, Example]
-"""An example, after the place to name in a message about it."""
+"""An example's location, for messages, and the example."""
 
 
 @dataclass
-class Sieve:
-    """Passes the rows of a publisher's file that have the lengths that the paper kept."""
+class RowFilter:
+    """Keeps the rows of a publisher's file that are within the paper's length limits."""
 
     shortest: int = 0
     longest: int | None = None
     count: Callable[[str], int] = count_words
     seen: int = 0
-    misfits: int = 0
+    wrong_length: int = 0
     empty: list[str] = field(default_factory=list)
 
     def split(self, rows: Iterable[Located], source: object) -> Split:
         split = Split.of(self._passing(rows))
         if not len(split):
-            raise InputError(f"{source}: there are no rows{self._span and f' of {self._span}'}")
+            raise InputError(f"{source}: there are no rows{self._limits and f' of {self._limits}'}")
         return split
 
     @property
     def notes(self) -> tuple[str, ...]:
         notes = []
-        if self.misfits:
-            notes.append(f"{self.misfits:,} rows are left out for not having {self._span}.")
+        if self.wrong_length:
+            notes.append(f"{self.wrong_length:,} rows are left out for not having {self._limits}.")
         if self.empty:
             others = f", as are {len(self.empty) - 1:,} more like it" if self.empty[1:] else ""
             notes.append(f"Warning: {self.empty[0]} has an empty text, and is left out{others}.")
         return tuple(notes)
 
     @property
-    def _span(self) -> str:
+    def _limits(self) -> str:
         if self.longest:
             return f"{max(self.shortest, 1)} to {self.longest:,} words"
         return f"{self.shortest} words or more" if self.shortest else ""
 
     def _passing(self, rows: Iterable[Located]) -> Iterator[Example]:
+        limited = self.shortest or self.longest
         for where, example in rows:
             self.seen += 1
-            if not example.text.strip() or (
-                example.topic is not None and not example.topic.strip()
-            ):
+            text, topic = example.text, example.topic
+            if not text.strip() or (topic is not None and not topic.strip()):
                 self.empty.append(where)
-            elif self._fits(example.text):
+            elif not limited or self.shortest <= self.count(text) <= (self.longest or math.inf):
                 yield example
             else:
-                self.misfits += 1
-
-    def _fits(self, text: str) -> bool:
-        if not (self.shortest or self.longest):
-            return True
-        words = self.count(text)
-        return self.shortest <= words <= (self.longest or words)
+                self.wrong_length += 1
 
 
 def labels_of(train: Split, source: object) -> tuple[str, ...]:
@@ -97,6 +92,7 @@ def labels_of(train: Split, source: object) -> tuple[str, ...]:
 
 
 def known_labels(rows: Iterable[Located], labels: Sequence[str]) -> Iterator[Located]:
+    """Yield the rows, and refuse one whose label is not among the training labels."""
     known = frozenset(labels)
     for where, example in rows:
         if example.label not in known:
@@ -106,18 +102,18 @@ def known_labels(rows: Iterable[Located], labels: Sequence[str]) -> Iterator[Loc
 
 
 def read_published_splits(
-    sieve: Sieve,
+    row_filter: RowFilter,
     rows: Callable[[str], Iterable[Located]],
     source: Callable[[str], object],
     labels_in: Callable[[Split, object], tuple[str, ...]] = labels_of,
 ) -> Dataset:
-    """For a publisher who has a file for each split. `rows` and `source` take the split's name."""
-    train = sieve.split(rows("train"), source("train"))
+    """Read a data set that has a file for each split. `rows` and `source` take a split's name."""
+    train = row_filter.split(rows("train"), source("train"))
     labels = labels_in(train, source("train"))
     dev, test = (
-        sieve.split(known_labels(rows(name), labels), source(name)) for name in ("dev", "test")
+        row_filter.split(known_labels(rows(name), labels), source(name)) for name in ("dev", "test")
     )
-    return Dataset(labels, train, dev, test, sieve.notes)
+    return Dataset(labels, train, dev, test, row_filter.notes)
 
 
 def hold_out(
@@ -128,9 +124,9 @@ def hold_out(
     groups: Sequence[str] | None = None,
     stratified: bool = False,
 ) -> tuple[Split, Split]:
-    """The rest, and a share of the rows or of their groups, which is at least one.
+    """Hold out a share of the rows or of their groups, at least one. Return (rest, held out).
 
-    A hash of its name decides a row's side, so the split is the same on any machine, for ever.
+    Rows are chosen by a hash of their id or group, so the split is the same on any machine.
     """
     names = groups or split.column("id")
     draws = np.array([hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names])

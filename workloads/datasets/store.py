@@ -1,4 +1,4 @@
-"""The data folder: finding, fetching and parsing what is in it, each only once."""
+"""Load data sets from the data folder: download, parse, reduce and cache each only once."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from platformdirs import user_cache_path
 
 from workloads.cache import Cache, fingerprint
 from workloads.datasets import DATASETS, DataSettings
-from workloads.datasets.download import Observer, RemoteFile, download_missing, unobserved
+from workloads.datasets.download import Observer, RemoteFile, download_missing, ignore_progress
 from workloads.datasets.files import read_own_files
 from workloads.datasets.files.eraser import files_read_with
 from workloads.datasets.overlaps import without_leaks
@@ -19,7 +19,7 @@ from workloads.errors import NotAtHandError
 from workloads.files import is_address
 from workloads.text.examples import Dataset, Split
 
-_PARTIAL_BELOW = 0.9  # of the paper's rows
+_PARTIAL_BELOW = 0.9  # a copy with less than this share of the paper's rows is called partial
 
 
 class DataStore:
@@ -28,11 +28,11 @@ class DataStore:
         root: Path | None = None,
         *,
         download: bool = True,
-        observer: Observer = unobserved,
+        observer: Observer = ignore_progress,
         cache: Cache | None = None,
         copy_of: Callable[[str], Path] = Path,
     ) -> None:
-        """`copy_of` gives a copy on this machine of a file or folder in a bucket."""
+        """`copy_of` returns a local copy of a file or folder in a bucket."""
         self.root = root or user_cache_path("xstance") / "data"
         self.may_download = download
         self.cache = cache
@@ -57,9 +57,12 @@ class DataStore:
             self.fetch(DATASETS[settings.name].files, folder, f"the data set '{settings.name}'")
         if self.cache is None or settings.name == "sample":
             return self._reduced(settings)
-        files = folder.rglob("*") if settings.name else self._own_files(settings)
+        paths = map(self.local, settings.paths.values())
+        files = (
+            folder.rglob("*") if settings.name else [f for p in paths for f in files_read_with(p)]
+        )
         identity = ["dataset", settings.model_dump(), fingerprint(files)]
-        return _remembered(self.cache, identity, partial(self._reduced, settings))
+        return _cached(self.cache, identity, partial(self._reduced, settings))
 
     def once(self, identity: object, make: Callable[[], pa.Table]) -> pa.Table:
         return make() if self.cache is None else self.cache.table(identity, make)
@@ -69,11 +72,6 @@ class DataStore:
             if not self.may_download:
                 raise NotAtHandError(f"{what} has not been downloaded to {folder} yet")
             download_missing(files, folder, self._observer)
-
-    def _own_files(self, settings: DataSettings) -> list[Path]:
-        return [
-            file for path in settings.paths.values() for file in files_read_with(self.local(path))
-        ]
 
     def _reduced(self, settings: DataSettings) -> Dataset:
         dataset, share = self._fraction(settings), settings.rationale_holdout
@@ -95,7 +93,10 @@ class DataStore:
         return sample_unannotated(whole, fraction, seed)
 
     def _whole(self, settings: DataSettings) -> Dataset:
-        """A publisher's splits stay as they are, so that figures can be set beside the papers'."""
+        """Return the unreduced data, with leaked rows dropped if it is the user's own.
+
+        A publisher's splits stay as they are, so that results are comparable with the papers'.
+        """
         if (files := settings.model_copy(update={"keep_leaked": False})) not in self._as_read:
             self._as_read[files] = self._read(files)
         if settings not in self._wholes:
@@ -123,7 +124,7 @@ def split_identity(digest: str) -> object:
     return ["split", digest]
 
 
-def _remembered(cache: Cache, identity: object, read: Callable[[], Dataset]) -> Dataset:
+def _cached(cache: Cache, identity: object, read: Callable[[], Dataset]) -> Dataset:
     if (index := cache.get(identity)) is not None:
         (known,) = index.to_pylist()
         tables = [cache.get(split_identity(digest)) for digest in known["digests"]]

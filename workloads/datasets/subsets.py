@@ -1,4 +1,4 @@
-"""Training on less: scarce data, and rationales that are held out."""
+"""Reduce a training set: sample its rows, or hold out some of its rationales."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from workloads.text.examples import Dataset
 
 
 def sample_training(dataset: Dataset, rows: int, seed: int, setting: str) -> Dataset:
-    """So many rows, in the labels' proportions. With one seed, smaller lies inside larger."""
+    """Sample rows in the labels' proportions. With the same seed, samples are nested."""
     labels = pc.index_in(dataset.train.table["label"], pc.unique(dataset.train.table["label"]))
     labels, whole = labels.to_numpy(), len(dataset.train)
     sizes = np.bincount(labels)
@@ -25,7 +25,7 @@ def sample_training(dataset: Dataset, rows: int, seed: int, setting: str) -> Dat
     shuffled = np.random.default_rng(seed).permutation(whole)
     by_label = shuffled[np.argsort(labels[shuffled], kind="stable")]
     ranks = np.arange(whole) - (np.cumsum(sizes) - sizes)[labels[by_label]]
-    # Each label's rows are spread evenly along one queue, behind the first row of every label.
+    # Order the rows: the first of every label, then each label's others at even intervals.
     places = np.where(ranks, (ranks + 0.5) / sizes[labels[by_label]], 0)
     train = dataset.train.take(np.sort(by_label[np.argsort(places, kind="stable")[:rows]]))
     note = (
@@ -36,7 +36,7 @@ def sample_training(dataset: Dataset, rows: int, seed: int, setting: str) -> Dat
 
 
 def sample_unannotated(dataset: Dataset, fraction: float, seed: int) -> Dataset:
-    """Every annotated row and a share of the rest. With one seed, smaller lies inside larger."""
+    """Keep every annotated row, and sample the rest. With the same seed, samples are nested."""
     annotated = dataset.train.annotated
     rest = np.setdiff1d(np.arange(len(dataset.train)), annotated)
     drawn = np.random.default_rng(seed).permutation(rest)[: round(fraction * len(rest))]
@@ -52,7 +52,7 @@ def sample_unannotated(dataset: Dataset, fraction: float, seed: int) -> Dataset:
 
 
 def hold_out_rationales(dataset: Dataset, share: float) -> Dataset:
-    """A share of the annotated texts. No row of such a text is trained on, annotated or not."""
+    """Hold out a share of the annotated texts, and drop all their rows from training."""
     setting = f"data.rationale_holdout {share:g}"
     annotated = dataset.train.take(dataset.train.annotated)
     texts = annotated.column("text")

@@ -1,9 +1,9 @@
-"""Reading text, a line at a time, so that every error names its file and line."""
+"""Read text a line at a time, so that every error names its file and line."""
 
 import codecs
 import csv
 import io
-import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,14 +14,16 @@ from workloads.errors import InputError, brief
 MAX_LINE_CHARACTERS = 1_000_000
 DAMAGED = "the file is cut short or damaged"
 
+_UNDECODED = re.compile("[\udc80-\udcff]")  # what surrogateescape makes of an invalid byte
+
 
 class Lines:
-    """UTF-8, or UTF-16 with a byte order mark as Windows saves it, with any line ends."""
+    """Iterates over lines of UTF-8, or of UTF-16 with a byte order mark as Windows saves it."""
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
         self.name = name
         self.number = 0
-        self.lenient = False  # whether bytes that are not UTF-8 may pass
+        self.lenient = False  # whether to allow bytes that are not UTF-8
         self._stream = io.BufferedReader(stream)  # type: ignore[type-var]
 
     @property
@@ -39,27 +41,16 @@ class Lines:
             self.number += 1
             if len(line) > MAX_LINE_CHARACTERS and not line.endswith("\n"):
                 raise self.error(f"a line may have at most {MAX_LINE_CHARACTERS:,} characters")
-            if not (line.isascii() or self.lenient or _encodes(line)):
+            if not (line.isascii() or self.lenient) and _UNDECODED.search(line):
                 raise self.error("this is not UTF-8; save the file as UTF-8")
             yield line
 
     def filled(self) -> Iterator[str]:
-        """The lines that are not blank, stripped."""
+        """Yield the lines that are not blank, stripped."""
         return filter(None, map(str.strip, self))
 
-    def json_objects(self) -> Iterator[dict[str, Any]]:
-        """Each line's object, with its names in lower case."""
-        for line in self.filled():
-            try:
-                record = json.loads(line)
-            except (ValueError, RecursionError):
-                record = None
-            if not isinstance(record, dict):
-                raise self.error("this is not a whole JSON object; JSON Lines has one on each line")
-            yield {name.strip().lower(): value for name, value in record.items()}
-
     def cells(self, **dialect: Any) -> Iterator[list[str]]:
-        """The rows of a CSV file that are not blank."""
+        """Yield the rows of a CSV file that are not blank."""
         csv.field_size_limit(MAX_LINE_CHARACTERS)
         try:
             for row in csv.reader(self, strict=True, **dialect):
@@ -71,7 +62,7 @@ class Lines:
     def records(
         self, columns: Sequence[str], optional: Sequence[str] = (), **dialect: Any
     ) -> Iterator[dict[str, str]]:
-        """Each row's cells in the named columns of a CSV file that has a header."""
+        """Yield each row's cells in the named columns of a CSV file that has a header."""
         rows = self.cells(**dialect)
         header = [name.strip().lower() for name in next(rows, [])]
         if absent := [name for name in columns if name not in header]:
@@ -100,11 +91,3 @@ def open_lines(path: Path) -> Iterator[Lines]:
 def read_text(path: Path) -> str:
     with open_lines(path) as lines:
         return "".join(lines)
-
-
-def _encodes(line: str) -> bool:
-    try:
-        line.encode()
-    except UnicodeEncodeError:
-        return False
-    return True

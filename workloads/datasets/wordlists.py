@@ -1,4 +1,4 @@
-"""The words that the classifier does not read: scikit-learn's English list, or a file of them."""
+"""Word lists: the stopwords that the classifier does not read, and sentiment lexicons."""
 
 import re
 import unicodedata
@@ -14,6 +14,11 @@ from workloads.text.words import words_of
 NAMED_STOPWORDS = ("english",)
 MAX_STOPWORDS = 100_000
 
+MAX_LEXICON_LINES = 1_000_000
+
+_MPQA = re.compile(r"\bword1=(\S+).*\bpriorpolarity=(\S+)")
+_NAMED = {"pos": "positive", "neg": "negative", "weakneg": "negative"}
+
 
 def english_stopwords() -> list[str]:
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
@@ -22,7 +27,7 @@ def english_stopwords() -> list[str]:
 
 
 def read_stopwords(path: Path) -> list[str]:
-    """A comment begins with `#`, or with `|` as in Snowball's lists."""
+    """Read a file of stopwords. A comment begins with `#`, or with `|` as in Snowball's lists."""
     if not path.exists():
         raise InputError(
             f"there is no stopword file {path}; only english is built in, and null is none"
@@ -40,14 +45,10 @@ def read_stopwords(path: Path) -> list[str]:
     return sorted(words)
 
 
-MAX_LEXICON_LINES = 1_000_000
-
-_MPQA = re.compile(r"\bword1=(\S+).*\bpriorpolarity=(\S+)")
-_NAMED = {"pos": "positive", "neg": "negative", "weakneg": "negative"}
-
-
 @dataclass
 class Entries:
+    """The words of one polarity in a lexicon."""
+
     words: set[str] = field(default_factory=set)
     stems: set[str] = field(default_factory=set)  # of the words that stand for all their forms
 
@@ -56,7 +57,7 @@ class Entries:
 
 
 def read_lexicon(path: Path) -> dict[str, Entries]:
-    """MPQA's own format, or a word on each line and then its polarity or a signed score."""
+    """Read MPQA's format, or lines of a word and then its polarity or a signed score."""
     lexicon = {"positive": Entries(), "negative": Entries()}
     rows = 0
     for number, line in TextFile.at(path, None, Remarks()).lines():
@@ -94,6 +95,6 @@ def _entry(line: str) -> tuple[str, str]:
 
 @cache
 def _stem(word: str) -> str:
-    from nltk.stem import PorterStemmer  # which takes seconds to import
+    from nltk.stem import PorterStemmer  # imported here because it takes seconds
 
     return PorterStemmer().stem(word)

@@ -1,13 +1,13 @@
-"""Tasks for Label Studio, by the rules in Jayaram and Allaway's Appendix A."""
+"""Make annotation tasks for Label Studio, by the rules in Jayaram and Allaway's Appendix A."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
-from workloads.text.examples import Example, Split
+from workloads.text.examples import Split
 from workloads.text.words import markable_words
 
 _INSTRUCTION = (
@@ -21,12 +21,12 @@ def has_a_letter(word: str) -> bool:
 
 
 def allowed_marks(words_with_a_letter: int) -> tuple[int, int]:
-    """The fewest and the most; never none."""
+    """Return the fewest and the most words that a worker should mark, each at least 1."""
     return max(round(words_with_a_letter / 11), 1), max(round(words_with_a_letter / 5.5), 1)
 
 
 def tasks(split: Split, seed: int, skipped_labels: Collection[str]) -> Iterator[dict[str, Any]]:
-    """In a random order, so that a larger sample goes on from a smaller. No task has its label."""
+    """Yield tasks without their labels, shuffled so that a larger sample extends a smaller."""
     seen = set()
     for row in np.random.default_rng(seed).permutation(len(split)):
         (example,) = Split(split.table.slice(row, 1))
@@ -34,11 +34,15 @@ def tasks(split: Split, seed: int, skipped_labels: Collection[str]) -> Iterator[
         count = sum(has_a_letter(text[start:end]) for start, end in markable_words(text))
         if count and example.label not in skipped_labels and identity not in seen:
             seen.add(identity)
-            yield {"data": _data(example, *allowed_marks(count), paired=split.paired)}
+            least, most = allowed_marks(count)
+            number = f"{least} to {most}" if least < most else most
+            how_many = f"Mark {number} word{'s' * (most > 1)}."
+            topic = {"topic": example.topic or ""} if split.paired else {}
+            yield {"data": {"example_id": example.id, "text": text, **topic, "how_many": how_many}}
 
 
 def configuration(labels: Sequence[str], *, paired: bool) -> str:
-    """The controls' names become the columns of Label Studio's CSV export, which is read back."""
+    """Return Label Studio's XML. Its controls' names become the CSV columns that we read back."""
     view = Element("View")
     SubElement(view, "Style").text = ".htx-text, .lsf-htx-richtext { white-space: pre-wrap; }"
     if paired:
@@ -59,14 +63,3 @@ def configuration(labels: Sequence[str], *, paired: bool) -> str:
     SubElement(marks, "Label", value="important", background="#0072b2", selected="true")
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode") + "\n"
-
-
-def _data(example: Example, least: int, most: int, *, paired: bool) -> Mapping[str, str]:
-    how_many = f"{least} to {most} words" if least < most else f"{most} word{'s' * (most > 1)}"
-    topic = {"topic": example.topic or ""} if paired else {}
-    return {
-        "example_id": example.id,
-        "text": example.text,
-        **topic,
-        "how_many": f"Mark {how_many}.",
-    }

@@ -1,4 +1,4 @@
-"""Workers' labels and highlights, from a Label Studio export or a table with a row for each."""
+"""Read workers' labels and highlights, from a tool's export or a table with a row for each."""
 
 import re
 from collections.abc import Container, Iterator, Sequence
@@ -6,21 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from workloads.datasets.files import columns
-from workloads.datasets.files.cells import (
-    as_label,
-    as_name,
-    as_text,
-    means_no_value,
-    text_and_words,
-)
+from workloads.datasets.files.columns import Rows, plain, resolve
 from workloads.datasets.files.exports import NOT_ANNOTATED
 from workloads.datasets.files.formats import records
 from workloads.datasets.files.offsets import Offsets
-from workloads.datasets.files.records import Fields, Remarks, RowError
-from workloads.datasets.files.rows import Rows
+from workloads.datasets.files.records import (
+    Fields,
+    Remarks,
+    RowError,
+    as_label,
+    as_name,
+    as_text,
+    clean_text,
+    means_no_value,
+    text_and_words,
+)
 from workloads.datasets.files.settings import OwnFiles
-from workloads.datasets.files.spans import tidied
+from workloads.datasets.files.spans import clean_with_spans
 from workloads.datasets.files.splitting import side_named
 from workloads.errors import InputError, brief
 from workloads.text.examples import Example
@@ -44,7 +46,7 @@ class Judgement(NamedTuple):
     choice: str  # the worker's label; empty if none was given
     side: str
     has_a_range: bool  # whether the task said how many words to mark
-    serial: int = 0  # Label Studio's, whose flat exports have the newest first
+    serial: int = 0  # Label Studio's annotation id; its flat exports list the newest first
 
 
 @dataclass
@@ -61,22 +63,20 @@ class JudgementFile:
     def __iter__(self) -> Iterator[Judgement]:
         source = records(self.path, self.settings, self.remarks, by_worker=self.named)
         rows, any_found = Rows(source, self.settings, self._resolve), False
-        for where, fields, cells in self._offsets.watched(rows):
+        for where, fields, cells in self._offsets.scanned(rows):
             try:
                 judgement = self._judgement(where, fields, cells)
             except RowError as error:
                 raise InputError(f"{where}: {error}") from None
             of_label_studio = judgement.has_a_range or "annotation_id" in fields
-            said = judgement.choice or judgement.example.rationale
-            if not said and (
-                cells.get("choice") == [] or (of_label_studio and not judgement.worker)
-            ):
+            untouched = cells.get("choice") == [] or (of_label_studio and not judgement.worker)
+            if untouched and not (judgement.choice or judgement.example.rationale):
                 self.remarks.add(where, NOT_ANNOTATED)
             else:
                 yield judgement
                 any_found = True
         self.columns = rows.columns
-        if columns.plain(self.columns.get("positions")) in _ESNLI_HIGHLIGHTS:
+        if plain(self.columns.get("positions")) in _ESNLI_HIGHLIGHTS:
             self.remarks.add(
                 str(self.path), "a topic has no rationale, so its highlights are unread"
             )
@@ -100,8 +100,8 @@ class JudgementFile:
         if "positions" in cells:
             count = len(words if isinstance(words, list) else raw.split())
             cells["rationale"] = _mask(cells["positions"], count)
-        text, spans = tidied(raw, self._offsets.spans(where, cells, raw, words) or ())
-        topic = tidied(as_text(cells.get("topic"), "topic"))[0]
+        text, spans = clean_with_spans(raw, self._offsets.spans(where, cells, raw, words) or ())
+        topic = clean_text(as_text(cells.get("topic"), "topic"))
         id_, worker, side = (as_name(cells.get(r), r) for r in ("id", "worker", "split"))
         if side and not side_named(side):
             raise RowError(f"the split is {brief(side)}, but should be train, dev or test")
@@ -129,21 +129,21 @@ class JudgementFile:
             )
         return label
 
-    def _resolve(self, names: Sequence[str], passed_over: Container[str]) -> dict[str, str]:
-        """A `label` column is the gold one beside a `choice`, and otherwise the worker's."""
+    def _resolve(self, names: Sequence[str], ignored: Container[str]) -> dict[str, str]:
+        """Find each role's column. `label` is gold beside a `choice`, and else the worker's."""
         own = {role: name for role in USUAL_NAMES if (name := self._column(role, names))}
         if "worker" not in own and (session := next(filter(names.count, _PRODIGY_WORKERS), None)):
             own["worker"] = session
         rest = [name for name in names if name not in own.values()]
-        hidden = {name for name in names if name in passed_over or name not in rest}
-        found = columns.resolve(names, hidden, self.settings)
+        hidden = {name for name in names if name in ignored or name not in rest}
+        found = resolve(names, hidden, self.settings)
         if label := found.pop("label", None):
             found["gold" if "choice" in own else "choice"] = label
-        by_plain_name = {columns.plain(name): name for name in rest}
+        by_plain_name = {plain(name): name for name in rest}
         ids = (by_plain_name[name] for name in _IDS if name in by_plain_name)
         if id_ := next(ids, None):
             found["id"] = id_
-        sentence = _ESNLI_POSITIONS.get(columns.plain(found.get("text")))
+        sentence = _ESNLI_POSITIONS.get(plain(found.get("text")))
         if positions := by_plain_name.get(f"sentence{sentence}highlighted"):
             found["positions"] = positions
         return found | own
@@ -152,13 +152,10 @@ class JudgementFile:
         wanted = [self.named[role]] if role in self.named else USUAL_NAMES[role].split()
         if role in self.named and wanted[0] not in names:  # in a table with no header
             wanted.append(f"column {wanted[0]}")
-        mapped = {*self.settings.mapped_columns.values(), *self.named.values()} - {
-            self.named.get(role)
-        }
-        found = [
-            n for n in names if columns.plain(n) in map(columns.plain, wanted) and n not in mapped
-        ]
-        found = [name for name in found if columns.plain(name) == role] or found
+        taken = {*self.settings.mapped_columns.values(), *self.named.values()}
+        taken.discard(self.named.get(role))
+        found = [n for n in names if plain(n) in map(plain, wanted) and n not in taken]
+        found = [name for name in found if plain(name) == role] or found
         if len(found) > 1:
             both = f"{brief(found[0])} and {brief(found[1])}"
             raise RowError(f"{both} could both be the {role}; name one with --{role}")
@@ -166,7 +163,7 @@ class JudgementFile:
 
 
 def _mask(cell: Any, words: int) -> list[int]:
-    """From a list of words' positions, such as `3,6,4`, or `{}` for none."""
+    """Convert words' positions, such as `3,6,4` or `{}` for none, to a 0 or 1 for each word."""
     listed = " ".join(map(str, cell)) if isinstance(cell, list) else as_text(cell, "positions")
     mask = [0] * words
     for position in re.findall(r"[^\s,;\[\]{}()]+", listed):

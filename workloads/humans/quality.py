@@ -1,8 +1,4 @@
-"""Worker quality by CrowdTruth 2.0 (Dumitrache et al. 2018), for an open-ended task.
-
-Each unit's words have columns of their own, so one product with a sparse matrix sums over the
-workers of every unit, and a unit costs no more than its judgements however many pairs they make.
-"""
+"""Agreement between people: CrowdTruth's worker quality, and Krippendorff's alpha."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -26,7 +22,12 @@ class Quality(NamedTuple):
 
 
 def crowd_truth(marks: csr_array, workers: Indices, units: Indices) -> Quality:
-    """`marks` has a row for each judgement, none of them empty. Workers and units count from 0."""
+    """Score workers and units by CrowdTruth 2.0 (Dumitrache et al. 2018), as an open-ended task.
+
+    `marks` has a row for each judgement, none of them empty. Workers and units count from 0. Each
+    unit's words have their own columns, so one sparse product sums over the workers of every unit,
+    and the cost grows with the judgements rather than with their pairs.
+    """
     squares = marks.power(2).sum(axis=1)
     directions = csr_array(marks.multiply(squares[:, None] ** -0.5))
     unit_of_column = np.zeros(marks.shape[1], np.int64)
@@ -60,12 +61,12 @@ def crowd_truth(marks: csr_array, workers: Indices, units: Indices) -> Quality:
 
 
 def _ratio(above: NDArray[np.number], below: NDArray[np.number]) -> Floats:
-    """Every ratio here is a cosine or a mean of them; only rounding could take it past 0 or 1."""
+    """Divide, and clip rounding errors: every ratio here is a cosine or a mean of cosines."""
     return np.divide(above, below.clip(min=_TINY), dtype=np.float64).clip(0, 1)
 
 
 def krippendorff_alpha(units: Iterable[Sequence[int]], *, ordinal: bool) -> float | None:
-    """Of each unit's ratings. None if no unit has two, or if all of those are the same."""
+    """Return alpha for each unit's ratings; None if no unit has two, or if all those are equal."""
     pairable = [ratings for ratings in units if len(ratings) > 1]
     values = sorted({rating for ratings in pairable for rating in ratings})
     if len(values) < 2:

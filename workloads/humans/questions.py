@@ -1,4 +1,4 @@
-"""What raters are asked. An answer is stored as its option's number, so the options never move."""
+"""The questions for raters. Answers are stored as option numbers, so never reorder the options."""
 
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,7 @@ class Question(NamedTuple):
 class Form(NamedTuple):
     instruction: str
     questions: tuple[Question, ...]
-    examples: int  # how many, unless the user says
+    examples: int  # the default number of examples to rate
 
 
 NEITHER_IS_BETTER = 2

@@ -21,6 +21,8 @@ from torch import Tensor
 from workloads.hardware.transfer import to_device
 from workloads.text.examples import Indices, Split
 
+_TOKEN_TYPES = (np.int32, np.int8, np.int8, np.uint8, np.int32, np.int32)
+
 
 class Part(IntEnum):
     SPECIAL = 0
@@ -42,11 +44,8 @@ class Tokens(NamedTuple):
         return Tokens(*(column[where] for column in self))  # type: ignore[arg-type]
 
 
-_TOKEN_TYPES = (np.int32, np.int8, np.int8, np.uint8, np.int32, np.int32)
-
-
 def token_table(tokenised: Iterable[Tokens]) -> pa.Table:
-    """A row for each example. Each column is one block of memory, however many there are."""
+    """Return a table with a row for each example. Each column is one block of memory."""
     blocks, lengths = [bytearray() for _ in Tokens._fields], [0]
     for tokens in tokenised:
         lengths.append(len(tokens.ids))
@@ -73,10 +72,10 @@ class Batch:
     pooled: Tensor  # [T]
     owners: Tensor  # [T], the example that each token belongs to
     positions: Tensor  # [T], from 0 in each example
-    features: Tensor | None = None  # [B, width], from a frozen encoder; gone once a token changes
+    features: Tensor | None = None  # [B, width], from a frozen encoder; None once tokens change
     host_tokens: tuple[NDArray[Any], NDArray[Any]] | None = None  # see `keeping_host_tokens`
-    most_candidates: int = 0  # no example has more
-    fillers: int = 0  # how many of the last examples only fill a bucket
+    most_candidates: int = 0  # an upper bound on any example's number of candidates
+    fillers: int = 0  # how many of the last examples are only padding; see `filled`
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -97,18 +96,18 @@ class Batch:
         return replace(self, token_ids=token_ids, features=None, host_tokens=None)
 
     def keeping_host_tokens(self) -> Self:
-        """For a host's batch, so that `ids_and_parts` will not wait for the device it goes to."""
+        """Keep a CPU batch's ids and parts, so that `ids_and_parts` never waits for a GPU."""
         return replace(self, host_tokens=self.ids_and_parts())
 
     def ids_and_parts(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """On the host."""
+        """Return the token ids and parts as NumPy arrays."""
         return self.host_tokens or (self.token_ids.cpu().numpy(), self.parts.cpu().numpy())
 
     def filled(self, buckets_per_octave: int) -> Self:
-        """Round a host's batch up to a bucket of tokens, with examples that have no text.
+        """Pad a CPU batch up to a bucket of tokens, with filler examples that have no text.
 
-        Their number depends on the batch's size alone, and is enough to keep each shorter than
-        the batch's mean length, or at most 2 tokens long.
+        The number of fillers depends only on the batch's size. It is enough to keep each shorter
+        than the batch's mean length, or at most 2 tokens long.
         """
         tokens, count = len(self.owners), 2 * len(self) // buckets_per_octave + 1
         spare = bucket(tokens + count, buckets_per_octave) - tokens
@@ -131,7 +130,7 @@ class Batch:
         )
 
     def take(self, examples: Indices) -> Self:
-        """Some of the batch's examples, which may repeat."""
+        """Return a batch of some of the examples, which may repeat."""
         lengths = np.array(self.lengths)
         owners, positions = _layout(lengths[examples])
         places = (np.cumsum(lengths) - lengths)[examples][owners] + positions
@@ -145,7 +144,7 @@ class Batch:
         )
 
     def without(self, deleted: Tensor) -> Self:
-        """The examples with some tokens of their texts taken out, and the rest closed up."""
+        """Return the batch with some tokens of its texts deleted."""
         lost = self.sum_by_example(deleted.long()).cpu().numpy()
         rest = self._with_tokens(~deleted, np.subtract(self.lengths, lost))
         text = rest.parts == Part.TEXT
@@ -169,15 +168,15 @@ class Batch:
         )
 
     def mean(self, values: Tensor) -> Tensor:
-        """[B] to its mean over the real examples."""
+        """Average [B] over the real examples."""
         return values[: self.size].mean()
 
     def sum_by_example(self, values: Tensor) -> Tensor:
-        """[T, ...] to [B, ...]."""
+        """Sum [T, ...] to [B, ...]."""
         return values.new_zeros(len(self), *values.shape[1:]).index_add(0, self.owners, values)
 
     def mean_by_example(self, values: Tensor, mask: Tensor) -> Tensor:
-        """[T, D] to [B, D], over the tokens in `mask`; zero for an example that has none."""
+        """Average [T, D] to [B, D] over the tokens in `mask`; 0 for an example that has none."""
         weights = mask.to(values.dtype).unsqueeze(1)
         return self.sum_by_example(values * weights) / self.sum_by_example(weights).clamp(min=1)
 
@@ -197,12 +196,12 @@ class Rows:
     offsets: Indices  # [examples + 1], where each example's tokens begin
     tokens: Tokens
     classes: int
-    candidates: NDArray[np.uint8] | None  # [examples, classes], eight to a byte
+    candidates: NDArray[np.uint8] | None  # [examples, classes], as packed bits
     features: NDArray[np.float32] | None = None  # [examples, width]
 
     @classmethod
     def of(cls, examples: Split, labels: Sequence[str], tokens: pa.Table) -> Self:
-        """`tokens` is a `token_table`, and is not copied."""
+        """Wrap a `token_table` of the examples, without copying it."""
         columns = [column.chunk(0) for column in tokens.columns]
         ids, segments, parts, pooled, starts, ends = (each.values.to_numpy() for each in columns)
         numbers = pc.index_in(examples.table["label"], pa.array(labels))
@@ -228,16 +227,16 @@ class Rows:
         return np.diff(self.offsets)
 
     def span(self, index: int) -> slice:
-        """Where an example lies in any array that has an entry for each token."""
+        """Return an example's slice of any array that has an entry for each token."""
         return slice(self.offsets[index], self.offsets[index + 1])
 
     def places(self, indices: Indices) -> Indices:
-        """The same for several examples, in the order of a batch of them."""
+        """Return the indices of several examples' tokens in such an array, in batch order."""
         owners, positions = _layout(self.lengths[indices])
         return self.offsets[indices][owners] + positions
 
     def of_text(self, values: NDArray[Any]) -> list[NDArray[Any]]:
-        """From an entry for each token to each example's entries for its text."""
+        """Split an array with an entry for each token into each example's entries for its text."""
         wide = values.astype(np.float64) if values.dtype == np.float32 else values
         text = self.tokens.parts == Part.TEXT
         return [wide[span][text[span]] for span in map(self.span, range(len(self)))]
@@ -272,7 +271,7 @@ class Rows:
         return to_device(on_host, device)
 
     def pieces(self, indices: Indices, tokens: int) -> list[Indices]:
-        """The examples in order, in even pieces that pass `tokens` by one example at most."""
+        """Split the indices in order into even pieces, each at most one example over `tokens`."""
         lengths = self.lengths[indices]
         total = lengths.sum()
         piece = (np.cumsum(lengths) - lengths) * math.ceil(total / tokens) // total
@@ -286,20 +285,20 @@ def shuffled_batches(size: int, batch_size: int, rng: np.random.Generator) -> li
 def similar_length_batches(
     lengths: Indices, batch_size: int, rng: np.random.Generator
 ) -> list[Indices]:
-    """In a random order. Lengths are blurred by a tenth, so each epoch has other batches."""
+    """Batch by length, in a random order. Lengths get 10% noise, so that epochs differ."""
     order = np.argsort(lengths * rng.uniform(0.9, 1.1, len(lengths)))
     batches = np.split(order, range(batch_size, len(order), batch_size))
     return [batches[number] for number in rng.permutation(len(batches))]
 
 
 def bucket(size: int, per_octave: int) -> int:
-    """Round up to one of so many evenly spaced sizes between two powers of two."""
+    """Round up to one of `per_octave` evenly spaced sizes between two powers of two."""
     step = max(1, 2 ** size.bit_length() // (2 * per_octave))
     return size + -size % step
 
 
 def _layout(lengths: Indices) -> tuple[Indices, Indices]:
-    """Each token's example, and its position in it."""
+    """Return each token's example, and its position in that example."""
     owners = np.repeat(np.arange(len(lengths)), lengths)
     return owners, np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
 

@@ -35,14 +35,13 @@ _SCHEMA = pa.schema(
     }
 )
 
+LEAK = "A leak between splits"
+"""Marks every note about a leak, so that verdicts and tables can find it and repeat it."""
+
 
 def without(phenomenon: str) -> str:
-    """The tag of an example that is known not to show the phenomenon."""
+    """Return the tag of an example that is known not to show the phenomenon."""
     return f"not_{phenomenon}"
-
-
-LEAK = "A leak between splits"
-"""In each note that says so, by which verdicts and tables know to repeat it."""
 
 
 class Span(NamedTuple):
@@ -69,7 +68,7 @@ class Split:
 
     table: pa.Table
     stored_as: str | None = None  # its digest, if that is known already
-    cache: Cache | None = field(default=None, compare=False)  # keeps what is made from it
+    cache: Cache | None = field(default=None, compare=False)  # for tables derived from this split
 
     @classmethod
     def of(cls, examples: Iterable[Example]) -> Self:
@@ -90,7 +89,7 @@ class Split:
                 yield Example(id_, text, label, topic, rationale, tuple(tags), tuple(candidates))
 
     def once(self, identity: object, make: Callable[[], pa.Table]) -> pa.Table:
-        """A table made from these examples, which other trials then find in the cache."""
+        """Return a table derived from these examples, cached so that other trials can reuse it."""
         return make() if self.cache is None else self.cache.table([self.digest, identity], make)
 
     def column(self, name: str) -> list[str]:
@@ -109,10 +108,10 @@ class Split:
             return self
         chosen = np.zeros(len(self), np.bool_)
         chosen[indices] = True
-        return type(self)(self.table.filter(chosen))  # which, unlike take, copies nothing else
+        return type(self)(self.table.filter(chosen))  # unlike take, this copies only those rows
 
     def sample(self, size: int | None, seed: int) -> Self:
-        """At most `size` examples in their own order. A smaller sample lies inside a larger."""
+        """Sample at most `size` examples, in order. With the same seed, samples are nested."""
         return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:size]))
 
     def by_tag(self) -> dict[str, Indices]:
@@ -134,18 +133,18 @@ class Split:
 
     @cached_property
     def fewest_classes(self) -> int:
-        """In the whole, or in the rows of any tag."""
+        """The smallest number of labels in the whole split or in the rows of any one tag."""
         labels = self.table["label"]
         return min([self.classes, *(len(labels.take(r).unique()) for r in self.by_tag().values())])
 
     @cached_property
     def annotated(self) -> Indices:
-        """Which examples have a rationale."""
+        """The indices of the examples that have a rationale."""
         return np.flatnonzero(self.table["rationale"].is_valid().to_numpy())
 
     @cached_property
     def digest(self) -> str:
-        """Names the content alone, whichever file or layout it was read from."""
+        """A hash of the examples alone, whichever file or layout they were read from."""
         if self.stored_as:
             return self.stored_as
         digest, defaults = hashlib.sha256(), Example._field_defaults
@@ -164,7 +163,7 @@ class Dataset:
     dev: Split
     test: Split
     notes: tuple[str, ...] = ()
-    """What a user should know before trusting results on this data."""
+    """Notes and warnings that a user should read before trusting results on this data."""
     held_out: Split | None = None
     """Annotated rows taken out of training, to judge attributions without the test set."""
 

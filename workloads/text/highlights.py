@@ -1,4 +1,4 @@
-"""From tokens' scores to shaded words, by the rule in Jayaram and Allaway's Appendix C."""
+"""Turn tokens' scores into shaded words, by the rule in Jayaram and Allaway's Appendix C."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,14 +16,14 @@ _SPELT = regex.compile(r"[^\p{M}\p{C}\s]")
 
 class Word(NamedTuple):
     text: str
-    space: str  # before it
+    space: str  # the space before the word, if any
     level: float  # 0, 0.5 or 1
     start: int | None = None  # None for the ellipsis that stands for what the model did not read
     score: float = 0.0
 
 
 def levels(scores: Scores) -> Scores:
-    """A score of 0 is never shaded."""
+    """Return each score's shade: 0, 0.5 or 1. A score of 0 is never shaded."""
     if not len(scores):
         return scores
     k = max(1, round(len(scores) / 8))
@@ -34,9 +34,10 @@ def levels(scores: Scores) -> Scores:
 def shaded(
     text: str, starts: Sequence[int], ends: Sequence[int], scores: Scores, limit: int | None
 ) -> list[Word]:
-    """A word takes the highest level of its tokens, and their share of all the words' scores.
+    """Give each word the highest level of its tokens, and their share of the total score.
 
-    With fewer tokens than the model's `limit`, it read to the end, though maybe not every word.
+    With fewer tokens than its `limit`, the model read to the end, though maybe not every word.
+    Otherwise an ellipsis stands for the rest.
     """
     read = max(ends) if len(ends) == limit else len(text)
     cut = _SPELT.search(text, read)  # a tokenizer may drop marks and invisible characters
@@ -58,7 +59,7 @@ def shaded(
 
 
 def to_the_end(text: str, words: Sequence[Word]) -> list[Word]:
-    """With what the model did not read, unshaded, in place of the ellipsis."""
+    """Replace the ellipsis with the words that the model did not read, unshaded."""
     read = {word.start: word for word in words}
     return [
         read.get(word.start())

@@ -1,7 +1,7 @@
-"""How far attributions lie from an oracle.
+"""Turn rationales into a target for each token, and measure attributions' distance from it.
 
-Each function takes the attributions, the oracle and the weights γ, all [T] and 0 outside the texts.
-It gives a loss for each example, [B], which is 0 for one whose oracle and γ are all 0.
+Each distance takes the attributions a, the oracle s and the weights γ, all [T] and 0 outside the
+texts. It returns a loss for each example, [B], which is 0 where the oracle and γ are all 0.
 """
 
 from collections.abc import Callable
@@ -21,6 +21,9 @@ Loss = Literal["mse", "mae", "kl", "order"]
 
 _LEAST_SHARE = 1e-12  # keeps logarithms and ratios finite
 
+Weights = Literal["binary", "tfidf"]
+Oracle = Literal["gold", "tfidf", "shuffled", "uniform"]
+
 
 def squared_error(batch: Batch, shares: Tensor, oracle: Tensor, gamma: Tensor) -> Tensor:
     """Σ γ (a − s)² / Σ γ."""
@@ -32,19 +35,19 @@ def absolute_error(batch: Batch, shares: Tensor, oracle: Tensor, gamma: Tensor) 
     return _weighted_mean(batch, (shares - oracle).abs(), gamma)
 
 
-def divergence(batch: Batch, shares: Tensor, oracle: Tensor, _gamma: Tensor) -> Tensor:
+def kl_divergence(batch: Batch, shares: Tensor, oracle: Tensor, _gamma: Tensor) -> Tensor:
     """KL(s ‖ a) = Σ s log(s / a)."""
     terms = torch.xlogy(oracle, oracle) - oracle * shares.clamp(min=_LEAST_SHARE).log()
     return batch.sum_by_example(terms)
 
 
-def disorder(batch: Batch, shares: Tensor, oracle: Tensor, _gamma: Tensor) -> Tensor:
+def order_loss(batch: Batch, shares: Tensor, oracle: Tensor, _gamma: Tensor) -> Tensor:
     """Σ min(a / m − 1, 0)² over the rationale's tokens, where m is the largest a of the others."""
     marked = oracle > 0
     others = shares * (~marked & (batch.parts == Part.TEXT))
     largest = shares.new_zeros(len(batch)).scatter_reduce(0, batch.owners, others, "amax")
-    rivals = largest.index_select(0, batch.owners)
-    shortfalls = (shares - rivals).clamp(max=0) / rivals.clamp(min=_LEAST_SHARE)
+    bounds = largest.index_select(0, batch.owners)
+    shortfalls = (shares - bounds).clamp(max=0) / bounds.clamp(min=_LEAST_SHARE)
     return batch.sum_by_example(shortfalls.square() * marked)
 
 
@@ -56,17 +59,13 @@ def _weighted_mean(batch: Batch, errors: Tensor, gamma: Tensor) -> Tensor:
 DISTANCES: dict[Loss, Callable[[Batch, Tensor, Tensor, Tensor], Tensor]] = {
     "mse": squared_error,
     "mae": absolute_error,
-    "kl": divergence,
-    "order": disorder,
+    "kl": kl_divergence,
+    "order": order_loss,
 }
 
 
-Weights = Literal["binary", "tfidf"]
-Oracle = Literal["gold", "tfidf", "shuffled", "uniform"]
-
-
 class Target(NamedTuple):
-    """An entry for each of an example's tokens, zero outside its text."""
+    """An example's oracle and γ, with an entry for each token that is 0 outside its text."""
 
     oracle: NDArray[np.float64]  # sums to 1
     gamma: NDArray[np.float64]
@@ -76,7 +75,7 @@ class Target(NamedTuple):
 class Targets:
     by_row: dict[int, Target]
     lost: list[str]
-    """The examples that count as unannotated because nothing of the rationale is left to score."""
+    """The ids of examples that count as unannotated, as none of their rationale can be scored."""
 
     @classmethod
     def of(
@@ -103,6 +102,7 @@ class Targets:
         return cls(by_row, lost)
 
     def first(self, count: int, order: Indices) -> Self:
+        """Keep the targets of the first `count` annotated rows in `order`."""
         kept = [row for row in order.tolist() if row in self.by_row][:count]
         return replace(self, by_row={row: self.by_row[row] for row in kept})
 
@@ -110,26 +110,26 @@ class Targets:
         return [place for place, index in enumerate(batch.indices) if index in self.by_row]
 
     def along(self, batch: Batch) -> Tensor:
-        """The oracle and γ of each of the batch's tokens, [2, T] on the host; 0 if unannotated."""
-        aims, starts = np.zeros((2, sum(batch.lengths))), np.cumsum([0, *batch.lengths])
+        """Return the oracle and γ of the batch's tokens, [2, T] on the CPU; 0 if unannotated."""
+        targets, starts = np.zeros((2, sum(batch.lengths))), np.cumsum([0, *batch.lengths])
         for place in self.annotated_in(batch):
-            aims[:, starts[place] : starts[place + 1]] = self.by_row[batch.indices[place]]
-        return torch.from_numpy(aims)
+            targets[:, starts[place] : starts[place + 1]] = self.by_row[batch.indices[place]]
+        return torch.from_numpy(targets)
 
     def omega(self, batch: Batch, attribution: Tensor, loss: Loss = "mse") -> Tensor:
         return rationale_loss(batch, attribution, self.along(batch).to(batch.device), loss)
 
 
-def rationale_loss(batch: Batch, attribution: Tensor, aims: Tensor, loss: Loss) -> Tensor:
-    """Ω of each example, [B], against what `Targets.along` gives; 0 if it is unannotated."""
-    oracle, gamma = aims.to(attribution.dtype)
+def rationale_loss(batch: Batch, attribution: Tensor, targets: Tensor, loss: Loss) -> Tensor:
+    """Return each example's Ω, [B], against `Targets.along`; 0 if it is unannotated."""
+    oracle, gamma = targets.to(attribution.dtype)
     return DISTANCES[loss](batch, batch.normalise_over_text(attribution), oracle, gamma)
 
 
 def _span_scores(example: Example, tokens: Tokens) -> NDArray[np.float64]:
-    """Each token of the text takes the largest score of the spans that it overlaps."""
+    """Give each token of the text the largest score of the spans that it overlaps."""
     scores = np.zeros(len(tokens.ids))
-    spelt = (tokens.parts == Part.TEXT) & (tokens.starts < tokens.ends)  # not a space alone
+    spelt = (tokens.parts == Part.TEXT) & (tokens.starts < tokens.ends)  # a lone space has no width
     for start, end, score in example.rationale or ():
         overlaps = spelt & (tokens.starts < end) & (start < tokens.ends)
         scores[overlaps] = scores[overlaps].clip(min=score)
@@ -139,7 +139,7 @@ def _span_scores(example: Example, tokens: Tokens) -> NDArray[np.float64]:
 def _shuffled(
     scores: NDArray[np.float64], tokens: Tokens, is_word: NDArray[np.bool_], seed: int
 ) -> NDArray[np.float64]:
-    """Words trade scores with words and marks with marks, so that γ weighs as much as before."""
+    """Shuffle scores among words and among punctuation, so that γ weighs as much as before."""
     rng, shuffled = np.random.default_rng([seed, *tokens.ids.tolist()]), scores.copy()
     for among in (is_word, ~is_word & (tokens.parts == Part.TEXT)):
         shuffled[among] = rng.permutation(scores[among])

@@ -1,4 +1,4 @@
-"""Words: splitting a text into them, and matching any tokenizer's tokens to them.
+"""Split a text into words, and match any tokenizer's tokens to them.
 
 Scikit-learn is imported where it is used, because that takes seconds.
 """
@@ -21,13 +21,13 @@ WORD_OR_MARK = regex.compile(
     """,
     regex.VERBOSE | regex.IGNORECASE,
 )
-"""What an LSTM reads, split as word vectors' own corpora were. Here `\\w` has combining marks."""
+"""An LSTM's tokens, split as the word vectors' corpora were. `\\w` includes combining marks."""
 
 NEGATIONS = frozenset(
     {"no", "not", "never", "nor", "neither", "none", "nothing", "nobody", "noone", "nowhere"}
     | {"cannot", "cant", "couldnt", "hasnt", "without", "against"}
 )
-"""Those of scikit-learn's English stopwords that reverse a sentence's meaning."""
+"""The words in scikit-learn's English stopword list that reverse a sentence's meaning."""
 
 
 def count_words(text: str) -> int:
@@ -35,25 +35,25 @@ def count_words(text: str) -> int:
 
 
 def markable_words(text: str) -> list[tuple[int, int]]:
-    """Where each word is that has a letter or a digit."""
+    """Return the start and end of each word that has a letter or a digit."""
     words = WORD_OR_MARK.finditer(text)
     return [word.span() for word in words if word[0].isalnum() or any(map(str.isalnum, word[0]))]
 
 
 def words_of(text: str) -> list[str]:
-    """In lower case."""
+    """Return a text's words in lower case."""
     return [word.lower() for word in _WORD.findall(text)]
 
 
 def splits_a_word(text: str, position: int) -> bool:
-    """Many tokenizers split "don't" before its "n", which does not count."""
+    """Whether a position is inside a word. Splitting "don't" before its "n" does not count."""
     around = text[position - 1 : position + 1] if 0 < position < len(text) else ""
     inside = around.isalnum() if around.isascii() else bool(_WORD.fullmatch(around))
     return inside and not text.startswith(("n't", "n’t"), position)
 
 
 def words_at(text: str, positions: Sequence[int]) -> list[str]:
-    """The lower-case word that holds each character position; empty outside any word."""
+    """Return the lower-case word at each character position, or "" outside any word."""
     by_position = [""] * (len(text) + 1)
     for match in _WORD.finditer(text):
         by_position[match.start() : match.end()] = [match[0].lower()] * len(match[0])
@@ -61,7 +61,7 @@ def words_at(text: str, positions: Sequence[int]) -> list[str]:
 
 
 def content_mask(text: str, starts: Sequence[int], stopwords: Container[str]) -> list[bool]:
-    """Which tokens are not part of a stopword; all of them if every one is."""
+    """Mark the tokens that are not part of a stopword, or all tokens if none would be left."""
     content = [word not in stopwords for word in words_at(text, starts)]
     return content if any(content) else [True] * len(content)
 
@@ -81,8 +81,8 @@ class TopicTfidf:
         self._rows = {name: row for row, name in enumerate(documents)}
 
     def scores(self, text: str, topic: str | None, starts: Sequence[int]) -> list[float]:
-        """The score of the word at each position of a text that was among the examples."""
+        """Return the score of the word at each position of one of the examples' texts."""
         row = self._matrix[self._rows[topic or text]]
         by_column = dict(zip(row.indices, row.data, strict=True))
-        by_column.pop(self._columns.get(""), None)  # which stands for a text with no word
+        by_column.pop(self._columns.get(""), None)  # "" stands for a text with no word
         return [by_column.get(self._columns.get(word), 0.0) for word in words_at(text, starts)]

@@ -1,4 +1,8 @@
-"""A user's own files, as they are, made into a data set."""
+"""Read a user's own files into a data set.
+
+`formats` picks a reader, which yields records. `columns` finds each role's column, `table` makes
+examples of the rows, `labels` checks them, and `splitting` draws any splits that are not given.
+"""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,18 +11,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workloads.datasets.files.labels import are_mostly_distinct, settle_labels
+from workloads.datasets.files.labels import are_mostly_distinct, check_labels, check_topics
 from workloads.datasets.files.records import Remarks
 from workloads.datasets.files.settings import OwnFiles
-from workloads.datasets.files.splitting import DEV, LEFT_OUT, SIDES, TEST, TRAIN, drawn_sides
+from workloads.datasets.files.splitting import DEV, LEFT_OUT, SIDES, TEST, TRAIN, draw_sides
 from workloads.datasets.files.table import Table
-from workloads.datasets.files.topics import settle_topics
 from workloads.datasets.source import labels_of
 from workloads.errors import InputError, brief, unknown
-from workloads.text.examples import FEW_SHOT, ZERO_SHOT, Dataset, Indices, Split
+from workloads.text.examples import FEW_SHOT, ZERO_SHOT, Dataset, Split
 
 
 def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> Dataset:
+    """Read, check and split the files. `local` gives a path on this machine for each."""
     remarks = Remarks()
     tables = {
         name: Table.read(local(path), settings, remarks) for name, path in settings.paths.items()
@@ -41,24 +45,30 @@ def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> D
         sources |= dict.fromkeys(own, table)
     train = splits["train"]
     labels = labels_of(train, sources["train"].path)
+    seen = {topic.casefold() for topic in pc.unique(train.table["topic"]).to_pylist() if topic}
     for side in ("dev", "test"):
-        _check_beside_train(splits[side], sources[side], labels, train, sources["train"].path)
-    dev, test = (_tagged(splits[side], train) for side in ("dev", "test"))
-    for side, split in (("dev", dev), ("test", test)):
+        split = splits[side]
+        _check_against_train(split, sources[side], labels, train, sources["train"].path)
+        tags = [
+            [FEW_SHOT if topic.casefold() in seen else ZERO_SHOT] if topic else []
+            for topic in split.column("topic")
+        ]
+        splits[side] = split.with_column("tags", pa.array(tags))
         if absent := sorted({*labels} - {*pc.unique(split.table["label"]).to_pylist()}):
             notes.append(f"No {side} row has the label {brief(absent)}, so its scores omit that.")
     notes += dict.fromkeys(table.note for table in files)
     notes += (f"Warning: {warning}" for warning in remarks)
-    return Dataset(labels, train, dev, test, tuple(notes))
+    return Dataset(labels, train, splits["dev"], splits["test"], tuple(notes))
 
 
 def settle(tables: Sequence[Table], remarks: Remarks) -> None:
-    """Mend or refuse what shows only in all the rows of a data set's files together."""
-    settle_labels(tables, remarks)
-    settle_topics(tables, remarks)
+    """Run the checks that need all the rows of a data set's files together."""
+    check_labels(tables, remarks)
+    check_topics(tables, remarks)
 
 
 def _divided(table: Table, *, holds_test: bool) -> tuple[dict[str, Split], str]:
+    """Split one file by its split column, drawing any missing split. Return a note on how too."""
     settings, examples = table.settings, table.examples
     if settings.split_by == "column" and not table.sides:
         raise InputError(f"{table.path}: data.split_by is column, but it has no column 'split'")
@@ -70,7 +80,7 @@ def _divided(table: Table, *, holds_test: bool) -> tuple[dict[str, Split], str]:
         if not len(pool := np.flatnonzero(sides == TRAIN)):
             raise InputError(f"{table.path}: its split column has no train rows")
         try:
-            sides[pool] = drawn_sides(examples.take(pool), settings, shares)
+            sides[pool] = draw_sides(examples.take(pool), settings, shares)
         except InputError as error:
             raise InputError(f"{table.path}: {error}") from None
         unit = "topic" if settings.split_by == "topic" else "text"
@@ -80,19 +90,17 @@ def _divided(table: Table, *, holds_test: bool) -> tuple[dict[str, Split], str]:
         del rows["test"]
     if empty := [name for name, own in rows.items() if not len(own)]:
         raise InputError(f"{table.path}: split by {' and '.join(ways)}, it has no {empty[0]} rows")
-    note = f"{table.path.name} is split by {' and '.join(ways)}.{_left_out(sides)}"
+    note = f"{table.path.name} is split by {' and '.join(ways)}."
+    if count := np.count_nonzero(sides == LEFT_OUT):
+        reason = "their texts are on another side, under other topics"
+        note += f" Warning: {count:,} of {len(sides):,} rows are left out: {reason}."
     return {name: examples.take(own) for name, own in rows.items()}, note
 
 
-def _left_out(sides: Indices) -> str:
-    count = np.count_nonzero(sides == LEFT_OUT)
-    reason = "their texts are on another side, under other topics"
-    return f" Warning: {count:,} of {len(sides):,} rows are left out: {reason}." if count else ""
-
-
-def _check_beside_train(
+def _check_against_train(
     split: Split, source: Table, labels: Sequence[str], train: Split, train_path: Path
 ) -> None:
+    """Refuse a dev or test split that has a new label, or that differs in having topics."""
     advice = ". If it is only rare, try another data.split_seed"
     drawn = advice * (source.path == train_path and not source.sides)
     for label in pc.unique(split.table["label"]).to_pylist():
@@ -104,12 +112,3 @@ def _check_beside_train(
     if train.paired != split.paired:
         having, lacking = (train_path, source.path) if train.paired else (source.path, train_path)
         raise InputError(f"{lacking}: no row has a topic, though rows of {having} do")
-
-
-def _tagged(split: Split, train: Split) -> Split:
-    seen = {topic.casefold() for topic in pc.unique(train.table["topic"]).to_pylist() if topic}
-    tags = [
-        [FEW_SHOT if topic.casefold() in seen else ZERO_SHOT] if topic else []
-        for topic in split.column("topic")
-    ]
-    return split.with_column("tags", pa.array(tags))

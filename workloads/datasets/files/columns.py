@@ -1,11 +1,23 @@
-"""Which of a table's columns is the text, which the label, and so on."""
+"""Decide which of a table's columns has each role: the text, the label, the topic and so on."""
 
 import re
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import chain, islice
+from typing import Any
 
-from workloads.datasets.files.records import RowError
+from workloads.datasets.files import columns
+from workloads.datasets.files.records import (
+    Fields,
+    Record,
+    Row,
+    RowError,
+    is_blank,
+    is_number,
+    listed_tokens,
+)
 from workloads.datasets.files.settings import OwnFiles
-from workloads.errors import brief
+from workloads.errors import InputError, brief
 
 USUAL_NAMES = {
     "text": "text tweet tweet_text post sentence review comment comment_text content body document "
@@ -19,8 +31,16 @@ USUAL_NAMES = {
     "words": "tokens words",
 }
 
+Resolve = Callable[[Sequence[str], Collection[str]], dict[str, str]]
+"""Takes a row's column names and those to ignore, and returns the column of each role."""
+
+_SAMPLED_ROWS = 50
+_MOST_NAMED = 8
+_WORD = re.compile(r"\w+")
+
 
 def plain(name: object) -> str:
+    """Fold a column's name for comparison, dropping case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
@@ -28,12 +48,12 @@ _ROLES = {plain(name): role for role, names in USUAL_NAMES.items() for name in n
 
 
 def usual_role(name: object) -> str | None:
-    """A number after a name, as in `Target 1`, does not change its meaning."""
+    """Return the usual role of a column with this name, ignoring a number as in `Target 1`."""
     return _ROLES.get(plain(name)) or _ROLES.get(plain(name).rstrip("0123456789"))
 
 
 def recognised(names: Iterable[object], settings: OwnFiles) -> int:
-    """How many kinds of column these are; 0 if none is a text. It tells a header from a title."""
+    """Count the roles among these names, or 0 if none is a text. A title row scores 0."""
     given = settings.mapped_columns.items()
     mapped = {plain(name): role for role, name in given if name and isinstance(name, str)}
     roles = {mapped.get(plain(name)) or usual_role(name) for name in names} - {None}
@@ -42,25 +62,27 @@ def recognised(names: Iterable[object], settings: OwnFiles) -> int:
 
 def resolve(
     names: Sequence[str],
-    passed_over: Container[str],
+    ignored: Container[str],
     settings: OwnFiles,
     unread: Container[str] = (),
 ) -> dict[str, str]:
-    """The column of each role that has one. A role's own name wins over the others for it."""
-    given = {
-        role: _matching(wanted, names)
-        for role, wanted in settings.mapped_columns.items()
-        if wanted is not None
-    }
+    """Return the column of each role that has one. A role's own name wins over its synonyms."""
+    given: dict[str, list[str]] = {}
+    for role, wanted in settings.mapped_columns.items():
+        if isinstance(wanted, int):  # a position, or False for no column
+            given[role] = list(names[wanted - 1 : wanted]) if wanted else []
+        elif wanted is not None:
+            alike = [wanted] if wanted in names else [n for n in names if plain(n) == plain(wanted)]
+            given[role] = alike if wanted else []
     taken, columns = {plain(name) for found in given.values() for name in found}, {}
-    free = [name for name in names if plain(name) not in taken and name not in passed_over]
+    free = [name for name in names if plain(name) not in taken and name not in ignored]
     for role in USUAL_NAMES:
         if role in unread:
             continue
         usual = [name for name in free if usual_role(name) == role]
         found = given.get(role, [name for name in usual if plain(name) == role] or usual)
         if len(found) > 1 and role != "words":
-            raise RowError(both(found[0], found[1], role))
+            raise RowError(_ambiguous(found[0], found[1], role))
         if found:
             columns[role] = found[0]
     for role in ("text", "topic"):
@@ -72,29 +94,144 @@ def resolve(
     return columns
 
 
-def both(first: str, second: str, role: str) -> str:
+def _ambiguous(first: str, second: str, role: str) -> str:
     return (
         f"{brief(first)} and {brief(second)} could both be the {role}; "
         f"name one with data.columns.{role}"
     )
 
 
-def lacking(role: str, names: Sequence[str], settings: OwnFiles) -> str:
-    wanted = settings.mapped_columns.get(role)
-    among = f"among {brief(list(names), 200)}"
-    if wanted:
-        return f"there is no column {brief(wanted)} (data.columns.{role}) {among}"
-    position = ", or give its position from 1 if the table has no header" * (role == "text")
-    return f"there is no column '{role}' {among}; name it with data.columns.{role}{position}"
-
-
 def described(columns: Mapping[str, str]) -> str:
     return ", ".join(f"{role} is {brief(name)}" for role, name in columns.items())
 
 
-def _matching(wanted: str | int, names: Sequence[str]) -> list[str]:
-    if not wanted:
-        return []
-    if isinstance(wanted, int):
-        return list(names[wanted - 1 : wanted])
-    return [wanted] if wanted in names else [n for n in names if plain(n) == plain(wanted)]
+class Rows:
+    """Iterates over a file's records, and adds to each its cells by role.
+
+    JSON records may differ in their fields, so columns are resolved for each set of names.
+    """
+
+    def __init__(self, records: Iterator[Record], settings: OwnFiles, resolve: Resolve) -> None:
+        self.columns: dict[str, str] = {}  # by role
+        self.names: dict[str, None] = {}  # of all the columns so far, in order
+        self._records, self._settings, self._resolve = records, settings, resolve
+        self._sample: list[Fields] = []
+        self._ignored: set[str] = set()
+        self._taken: dict[str, str] = {}  # the first column that each role was read from
+
+    def __iter__(self) -> Iterator[Row]:
+        head = list(islice(self._records, _SAMPLED_ROWS))
+        self._sample = [fields for _, fields in head]
+        seen = set()
+        for where, fields in head:  # so that a row that lacks a column does not use another
+            if (names := tuple(fields)) not in seen:
+                seen.add(names)
+                self.columns |= self._columns_of(where, fields)
+        holds_lists = cache(self._holds_lists)
+        known: dict[tuple[str, ...], tuple[dict[str, str], bool]] = {}
+        for where, fields in chain(head, self._records):
+            if (names := tuple(fields)) not in known:
+                found = self._take(where, fields)
+                known[names] = found, "text" in found and holds_lists(found["text"])
+            found, listed = known[names]
+            cells = {role: fields[name] for role, name in found.items()}
+            if listed:
+                cells["text"] = listed_tokens(cells["text"]) or cells["text"]
+            yield where, fields, cells
+
+    def lacking(self, role: str) -> str:
+        """Return the message that says that no column has this role."""
+        among = f"among {brief(list(self.names), 200)}"
+        if wanted := self._settings.mapped_columns.get(role):
+            return f"there is no column {brief(wanted)} (data.columns.{role}) {among}"
+        position = ", or give its position from 1 if the table has no header" * (role == "text")
+        return f"there is no column '{role}' {among}; name it with data.columns.{role}{position}"
+
+    def description(self) -> str:
+        """Say which columns are read and which are not, listing those with usual names first."""
+        unread = sorted(
+            (name for name in self.names if name.strip("′") and name not in self.columns.values()),
+            key=lambda name: not columns.usual_role(name),
+        )
+        named = [brief(name, 40) for name in unread[:_MOST_NAMED]]
+        named += ["…"] * (len(unread) > _MOST_NAMED)
+        return columns.described(self.columns) + f"; not read: {', '.join(named)}" * bool(unread)
+
+    def _take(self, where: str, fields: Fields) -> dict[str, str]:
+        found = self._columns_of(where, fields)
+        self.columns = found | self.columns
+        if not self.columns.keys() & {"text", "words"}:
+            raise InputError(f"{where}: {self.lacking('text')}")
+        for role, name in found.items():
+            if (earlier := self._taken.setdefault(role, name)) in self._ignored:
+                raise InputError(f"{where}: {columns._ambiguous(earlier, name, role)}")
+        return found
+
+    def _columns_of(self, where: str, fields: Fields) -> dict[str, str]:
+        names = list(fields)
+        self.names |= dict.fromkeys(names)
+        try:
+            found = self._resolve(names, self._ignored)
+            for role in ("text", "topic", "label"):
+                if role in found and self._settings.mapped_columns[role] is None:
+                    free = (name for name in names if name not in found.values())
+                    others = [name for name in free if columns.usual_role(name) == role]
+                    if others and self._holds_tokens_of_another(
+                        role, found[role], others, [*self._sample, fields]
+                    ):
+                        self._ignored.add(found[role])
+                        return self._columns_of(where, fields)
+                    self._ignored.update(others)
+        except RowError as error:
+            raise InputError(f"{where}: {error}") from None
+        return found
+
+    def _holds_tokens_of_another(
+        self, role: str, own: str, others: list[str], sample: list[Fields]
+    ) -> bool:
+        """Whether the column chosen for a role only holds the tokens of one of the `others`.
+
+        Raises RowError if another column is as likely to be the one that is meant.
+        """
+        if role not in ("text", "topic"):
+            return False
+        for other in (each for each in others if each not in self._ignored):
+            pairs = [(row.get(own), row[other]) for row in sample if _is_prose(row.get(other))]
+            tokens = [(listed_tokens(ours), theirs) for ours, theirs in pairs]
+            if _most(bool(ours) and _drawn_from(" ".join(ours), theirs) for ours, theirs in tokens):
+                return True
+            if role == "text" and _most(_is_abridged(*pair) for pair in pairs):
+                raise RowError(
+                    f"{brief(own)} looks like {brief(other)} with words taken out, so either "
+                    "could be the text; name one with data.columns.text"
+                )
+            if role == "topic" and any(columns.plain(a) != columns.plain(b) for a, b in pairs):
+                raise RowError(columns._ambiguous(own, other, role))
+        return False
+
+    def _holds_lists(self, name: str) -> bool:
+        cells = (row.get(name) for row in self._sample)
+        return _most(bool(listed_tokens(cell)) for cell in cells if not is_blank(cell))
+
+
+def _most(truths: Iterable[bool]) -> bool:
+    return sum(1 if truth else -1 for truth in truths) > 0
+
+
+def _is_prose(cell: Any) -> bool:
+    return isinstance(cell, str) and not (is_blank(cell) or is_number(cell) or listed_tokens(cell))
+
+
+def _drawn_from(part: str, whole: str) -> bool:
+    """Whether most words of `part` are in `whole`. Prefixes are compared, to allow for lemmas."""
+    stems = {word[:4] for word in _WORD.findall(whole.casefold())}
+    words = _WORD.findall(part.casefold())
+    return sum(word[:4] in stems for word in words) > 0.7 * len(words)
+
+
+def _is_abridged(ours: Any, theirs: str) -> bool:
+    """Whether `ours` is `theirs` in lower case with words removed, and not just an excerpt."""
+    if not isinstance(ours, str) or ours != ours.lower() or not _drawn_from(ours, theirs):
+        return False
+    part, whole = (_WORD.findall(each.casefold()) for each in (ours, theirs))
+    return len(part) < len(whole) and " ".join(part) not in " ".join(whole)

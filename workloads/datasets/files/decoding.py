@@ -1,4 +1,4 @@
-"""A user's file as text, in the encoding that they name or that chardet finds."""
+"""Decode a user's file, in the encoding that they name or else the one that chardet finds."""
 
 import codecs
 import io
@@ -19,7 +19,7 @@ _ENCODINGS = (  # one Latin code page only, since a few accents cannot tell them
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"),
     *("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
 )
-_SURE = 0.1  # chardet's confidence
+_SURE = 0.1  # the least confidence at which chardet's guess is taken
 _ADVICE = "save the file as UTF-8, or name its encoding with data.encoding"
 
 
@@ -30,6 +30,7 @@ class TextFile:
 
     @classmethod
     def at(cls, path: Path, encoding: str | None, remarks: Remarks) -> Self:
+        """Check that the whole file decodes, and warn if its encoding is a guessed code page."""
         file = cls(path, encoding or _detected(path))
         if line := file._first_undecodable_line():
             raise InputError(f"{path}, line {line}: this is not {file.encoding.upper()}; {_ADVICE}")
@@ -41,7 +42,7 @@ class TextFile:
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
-        """Every kind of line end is read as one character."""
+        """Open the file without its BOM, reading every kind of line end as a newline."""
         with open_bytes(self.path) as stream:
             if stream.read(3) != codecs.BOM_UTF8:
                 stream.seek(0)
@@ -52,7 +53,7 @@ class TextFile:
             for number, line in enumerate(iter(partial(text.readline, MAX_ROW_CHARACTERS), ""), 1):
                 if len(line) == MAX_ROW_CHARACTERS:
                     raise too_long(f"{self.path}, line {number}")
-                yield number, line.removeprefix("\ufeff")  # files that were joined each have one
+                yield number, line.removeprefix("\ufeff")  # concatenated files each have a BOM
 
     def _first_undecodable_line(self) -> int | None:
         decoder, line = codecs.getincrementaldecoder(self.encoding)(), 1
@@ -61,11 +62,10 @@ class TextFile:
                 while chunk := stream.read(_CHUNK):
                     line += decoder.decode(chunk).count("\n")
                 decoder.decode(b"", final=True)
-            except UnicodeError as error:
-                before = (
-                    error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
-                )
-                return line + before.count(b"\n")
+            except UnicodeDecodeError as error:
+                return line + error.object[: error.start].count(b"\n")
+            except UnicodeError:  # such as UTF-16 without its byte order mark
+                return line
         return None
 
 
@@ -74,7 +74,7 @@ def too_long(where: str) -> InputError:
 
 
 def _detected(path: Path) -> str:
-    import chardet  # which takes a tenth of a second
+    import chardet  # imported here because it takes a tenth of a second
 
     with open_bytes(path) as stream:
         sample = stream.read(_SAMPLE)
@@ -82,12 +82,12 @@ def _detected(path: Path) -> str:
     name = found["encoding"] or "utf-8"
     is_unsure = found["confidence"] < _SURE and name != "Windows-1252"
     if not name.lower().startswith("utf") and (is_unsure or _is_mostly_utf8(sample)):
-        return "utf-8"  # which it is not, so that it is refused at its first such line
+        return "utf-8"  # so that the file is refused at its first line that is not UTF-8
     return name
 
 
 def _is_mostly_utf8(sample: bytes) -> bool:
-    """As a code page, one damaged byte would garble every accent and emoji in the file."""
+    """Whether it is damaged UTF-8. Read as a code page, all its accents would be garbled."""
     text = sample.decode("utf-8", "ignore")
     sound = len(text.encode())
     return sound - len(text) > len(sample) - sound

@@ -1,9 +1,9 @@
-"""CSV and TSV, with any usual separator, and with quotes that do not follow the rules."""
+"""Read text files of rows: CSV and TSV (even with stray quotes), fastText's, and plain lines."""
 
 import csv
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -11,20 +11,25 @@ from itertools import islice
 from statistics import fmean
 from typing import Any
 
-from workloads.datasets.files.cells import is_blank
 from workloads.datasets.files.columns import recognised, resolve
 from workloads.datasets.files.decoding import TextFile
-from workloads.datasets.files.fasttext import is_fasttext, read_fasttext
-from workloads.datasets.files.grids import by_position, under_header
-from workloads.datasets.files.headers import (
+from workloads.datasets.files.grids import (
     SAMPLED_ROWS,
     TOP_ROWS,
+    by_position,
     has_a_repeated_value,
     header_among,
     lacks_a_header,
     names_a_text_and_a_label,
+    under_header,
 )
-from workloads.datasets.files.records import MAX_FIELD_CHARACTERS, Record, Remarks, RowError
+from workloads.datasets.files.records import (
+    MAX_FIELD_CHARACTERS,
+    Record,
+    Remarks,
+    RowError,
+    is_blank,
+)
 from workloads.datasets.files.settings import OwnFiles
 from workloads.datasets.text_files import DAMAGED
 from workloads.errors import InputError
@@ -34,8 +39,13 @@ _LONGEST_HEADER = 100_000
 _LINES_FOR_ESCAPES = 100_000
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
+# fastText's own data sets put a comma after the label.
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)(?:\s+,(?!\S))?\s*")
+_FASTTEXT_LINE = re.compile(r"^\s*__label__[^\s,;|]+(?!\S)|\s__label__\S+\s*$")
+
 
 def read_delimited(file: TextFile, settings: OwnFiles, remarks: Remarks) -> Iterator[Record]:
+    """Find the file's layout, separator and header from its first lines, and read its records."""
     csv.field_size_limit(MAX_FIELD_CHARACTERS)
     filled = ((number, line[:_LONGEST_HEADER]) for number, line in file.lines() if line.strip())
     if not (top := list(islice(filled, SAMPLED_ROWS))):
@@ -76,18 +86,19 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _is_a_table(rows: list[list[str]], settings: OwnFiles) -> bool:
-    """A line of plain text may happen to be a column's name, such as `Review`."""
+    """Whether a .txt file has a header. A line of text may just be a name, such as `Review`."""
     known = [recognised(row, settings) for row in rows]
     return max(known) > 1 or (known[0] > 0 and len(set(map(len, rows))) == 1)
 
 
 def _has_columns(grid: list[list[str]], first_line: str, separator: str) -> bool:
-    """Whether lines that have no header are rows of cells all the same, and not plain texts."""
+    """Whether lines with no header are rows of cells, rather than plain texts."""
     labelled = f"{separator} " not in first_line and has_a_repeated_value(grid)
     return len(grid) > 1 and _regularity(grid) > 0.9 and (separator == "\t" or labelled)
 
 
 def _fit(lines: list[str], separator: str, settings: OwnFiles) -> tuple[int, int]:
+    """Score a separator by the header's known names, and then by the rows of the same width."""
     rows = [_cells(line, separator) for line in lines]
     header = rows[header_among(rows, settings)]
     alike = sum(len(row) == len(header) > 1 for row in rows)
@@ -95,7 +106,10 @@ def _fit(lines: list[str], separator: str, settings: OwnFiles) -> tuple[int, int
 
 
 def _most_regular(lines: list[str], usual: str) -> tuple[str, list[list[str]]]:
-    """The separator and the rows, where no header tells. A quoted cell may span lines."""
+    """Return the separator that gives the most rows of one width, and those rows.
+
+    This is for files with no header to go by. A quoted cell may span lines.
+    """
     readings = [(each, [_cells(line, each) for line in lines]) for each in ("\t", usual, *",;|")]
     for each in _SEPARATORS:
         with suppress(csv.Error):
@@ -109,7 +123,7 @@ def _regularity(grid: list[list[str]]) -> float:
 
 
 def _labels(header: list[str], rows: list[list[str]], settings: OwnFiles) -> dict[int, set[str]]:
-    """The labels that recur, by their column's place from the left and from the right."""
+    """Return the labels that recur, by their column's index from the left and from the right."""
     with suppress(RowError, KeyError):
         place = header.index(resolve(header, (), settings)["label"])
         counts = Counter(row[place] for row in rows if len(row) == len(header) and row[place])
@@ -120,6 +134,8 @@ def _labels(header: list[str], rows: list[list[str]], settings: OwnFiles) -> dic
 
 @dataclass
 class _Body:
+    """Parses the rows below the header, line by line where the `csv` module cannot."""
+
     file: TextFile
     header_line: int  # 0 if there is none
     separator: str
@@ -127,7 +143,7 @@ class _Body:
     padded: bool  # whether a space follows each separator
     labels: dict[int, set[str]]
     remarks: Remarks
-    _taken: list[tuple[int, str]] = field(default_factory=list)  # the lines of the present row
+    _taken: list[tuple[int, str]] = field(default_factory=list)  # the lines of the current row
     _put_back: deque[tuple[int, str]] = field(default_factory=deque)
 
     def rows(self) -> Iterator[tuple[str, list[str]]]:
@@ -152,7 +168,7 @@ class _Body:
         for cells in csv.reader(take(), **self._rules):
             where = self._where(self._taken[0][0])
             if len(self._taken) > 1:
-                if len(cells) != self.width and self._mended(self._taken[0][1]):
+                if len(cells) != self.width and self._lenient_row(self._taken[0][1]):
                     raise csv.Error("a quote is not closed")
                 if self._took_whole_rows():
                     if self._each_line_has_a_label():
@@ -165,7 +181,7 @@ class _Body:
 
     @cached_property
     def _rules(self) -> dict[str, Any]:
-        """Spark puts a backslash before a quote. It counts as an escape only if it has to."""
+        """The `csv` dialect. Spark's backslash is an escape only if nothing else parses."""
         usual = {"delimiter": self.separator, "skipinitialspace": self.padded, "strict": True}
         escaping = usual | {"escapechar": "\\", "doublequote": False}
         suspected = any('\\"' in line for _, line in islice(self._lines(), _LINES_FOR_ESCAPES))
@@ -182,21 +198,22 @@ class _Body:
             return False
 
     def _took_whole_rows(self) -> bool:
+        """Whether each line of the current row has enough separators to be a row itself."""
         lines = (line for _, line in self._taken if line.strip())
         cells = [line.count(self.separator) + 1 for line in lines]
         return cells[0] == cells[-1] == min(cells) == self.width
 
     def _each_line_has_a_label(self) -> bool:
-        """Then two stray quotes have joined rows."""
+        """Whether each line of the current row has a label, so that stray quotes joined them."""
         rows = [line.rstrip("\n").split(self.separator) for _, line in self._taken if line.strip()]
         return any(
             all(row[place] in values for row in rows) for place, values in self.labels.items()
         )
 
     def _irregular_row(self, error: csv.Error) -> tuple[str, list[str]]:
-        """The first line by itself. Those that its quote swallowed are read again."""
+        """Parse the current row's first line alone, and put back those that its quote took in."""
         (number, line), *swallowed = self._taken
-        where, cells = self._where(number), self._mended(line)
+        where, cells = self._where(number), self._lenient_row(line)
         if "limit" in str(error) and (not cells or len(line) > MAX_FIELD_CHARACTERS):
             raise InputError(
                 f"{where}: a field may have at most {MAX_FIELD_CHARACTERS:,} characters"
@@ -210,7 +227,8 @@ class _Body:
         self._taken.clear()
         return where, cells
 
-    def _mended(self, line: str) -> list[str] | None:
+    def _lenient_row(self, line: str) -> list[str] | None:
+        """Split one line, allowing stray quotes. Return None if it does not fit the width."""
         for pattern in _lenient_cells(self.separator):
             matches = list(
                 islice(pattern.finditer(line.rstrip("\n") + self.separator), self.width + 1)
@@ -220,7 +238,10 @@ class _Body:
         return None
 
     def _quotes_are_text(self) -> bool:
-        """As in most TSV files: each line is a row, and few cells with a quote are in quotes."""
+        """Whether quotes are plain text, as in most TSV files.
+
+        That is when each line is a whole row, and most cells that have a quote are not quoted.
+        """
         balance = 0
         for _, line in self._lines():
             if line.count(self.separator) != self.width - 1 and not is_blank(line):
@@ -239,7 +260,24 @@ class _Body:
 
 @cache
 def _lenient_cells(separator: str) -> list[re.Pattern[str]]:
-    """A cell in quotes that may hold loose ones; and else a cell whose quotes are all its own."""
+    """Return patterns for a cell: one that allows stray quotes in quotes, and a stricter one."""
     end = re.escape(separator)
     insides = (rf'(?:\\"|""|[^"]|"(?! *{end}))*+', r'(?:[^"]|"")*+')
     return [re.compile(rf'"({inside})" *{end}|([^{end}]*){end}') for inside in insides]
+
+
+def is_fasttext(lines: Sequence[str]) -> bool:
+    labelled = [bool(_FASTTEXT_LINE.search(line)) for line in lines]
+    return labelled[0] or 2 * sum(labelled) > len(lines)
+
+
+def read_fasttext(file: TextFile) -> Iterator[Record]:
+    """Read a text on each line, with its label as a word such as `__label__spam`."""
+    for number, line in file.lines():
+        if line.strip():
+            parts = _FASTTEXT_LABEL.split(line)
+            labels = list(dict.fromkeys(parts[1::2]))
+            label = labels[0] if len(labels) == 1 else labels or None
+            yield Record(
+                f"{file.path}, line {number}", {"text": "".join(parts[::2]), "label": label}
+            )

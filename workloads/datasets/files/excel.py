@@ -1,19 +1,24 @@
-"""Excel workbooks: one sheet of rows, or a sheet for each split."""
+"""Read Excel workbooks: one sheet of rows, or a sheet for each split."""
 
 import warnings
-import zipfile
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
+from zipfile import ZipFile
 
 from workloads.datasets.archives import open_bytes
-from workloads.datasets.files.cells import is_blank
 from workloads.datasets.files.columns import plain, recognised
-from workloads.datasets.files.grids import by_position, under_header
-from workloads.datasets.files.headers import SAMPLED_ROWS, TOP_ROWS, header_among, lacks_a_header
-from workloads.datasets.files.records import Record, Remarks
+from workloads.datasets.files.grids import (
+    SAMPLED_ROWS,
+    TOP_ROWS,
+    by_position,
+    header_among,
+    lacks_a_header,
+    under_header,
+)
+from workloads.datasets.files.records import Record, Remarks, is_blank
 from workloads.datasets.files.settings import OwnFiles
 from workloads.datasets.files.splitting import side_named
 from workloads.errors import InputError, brief, headline, unknown
@@ -22,7 +27,7 @@ MAX_UNPACKED_BYTES = 2 * 10**9
 
 
 class FormulaError:
-    """Such as #NAME?, which Excel makes of a text that begins with `=` or `-`."""
+    """An error value, such as the #NAME? that Excel makes of a text that begins with `=` or `-`."""
 
     def __init__(self, code: str) -> None:
         self.code = code
@@ -32,28 +37,28 @@ class FormulaError:
 
 
 def read_excel(path: Path, settings: OwnFiles, remarks: Remarks) -> Iterator[Record]:
+    from openpyxl import load_workbook
+
     with open_bytes(path) as stream:
         try:
-            with closing(_workbook(stream, path)) as book:
+            if sum(part.file_size for part in ZipFile(stream).infolist()) > MAX_UNPACKED_BYTES:
+                limit = f"{MAX_UNPACKED_BYTES:,} bytes"
+                raise InputError(f"{path}: a workbook may unpack to {limit} at most")
+            with warnings.catch_warnings(action="ignore"):  # openpyxl warns about styles
+                book = load_workbook(stream, read_only=True, data_only=True)
+            with closing(book):
                 sheets = _chosen(book.worksheets, path, settings, remarks)
                 for sheet in sheets:
                     split = {"split": sheet.title} if len(sheets) > 1 else {}
                     for where, fields in _records(sheet, path, settings, remarks):
-                        yield Record(where, fields | (split | fields))  # last, to move no position
+                        # The split's column goes last, so that the others keep their positions.
+                        yield Record(where, fields | (split | fields))
         except (KeyError, RuntimeError, SyntaxError, TypeError, ValueError) as error:  # zip or XML
             raise InputError(f"{path} is not a whole Excel workbook ({headline(error)})") from None
 
 
-def _workbook(stream: IO[bytes], path: Path) -> Any:
-    from openpyxl import load_workbook
-
-    if sum(part.file_size for part in zipfile.ZipFile(stream).infolist()) > MAX_UNPACKED_BYTES:
-        raise InputError(f"{path}: a workbook may unpack to {MAX_UNPACKED_BYTES:,} bytes at most")
-    with warnings.catch_warnings(action="ignore"):  # about styles
-        return load_workbook(stream, read_only=True, data_only=True)
-
-
 def _chosen(sheets: list[Any], path: Path, settings: OwnFiles, remarks: Remarks) -> list[Any]:
+    """Return the sheet that is named, the sheets named as splits, or the one that has a table."""
     if settings.sheet:
         if named := [sheet for sheet in sheets if plain(sheet.title) == plain(settings.sheet)]:
             return named[:1]

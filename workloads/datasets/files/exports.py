@@ -1,4 +1,4 @@
-"""The JSON exports of Label Studio, doccano and Prodigy, as plain rows."""
+"""Flatten the JSON exports of Label Studio, doccano and Prodigy into plain records."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from workloads.datasets.files.cells import is_blank
 from workloads.datasets.files.columns import plain, usual_role
-from workloads.datasets.files.records import Fields, Record, Remarks, RowError, Unreadable
+from workloads.datasets.files.records import Fields, Record, Remarks, RowError, Unreadable, is_blank
 from workloads.errors import InputError, brief
 
 NOT_ANNOTATED = "a task that nobody has annotated is left out"
@@ -18,20 +17,21 @@ _ONE_OF_SEVERAL = (
     "of several annotations, only the ground truth is read, or else the last with the commonest "
     "label; xstance data oracle combines them"
 )
+_LABEL_FROM_DATA = "no label was chosen, so the one in the task's data is read"
 _PRODIGY = frozenset({"_task_hash", "_input_hash", "_view_id", "_session_id", "_annotator_id"})
 _ANSWERS = ("accept", "reject", "ignore")
 
 
 @dataclass
 class Export:
-    read_again: Callable[[], Iterable[Record]]  # for the few questions about the whole file
+    read_again: Callable[[], Iterable[Record]]  # for checks that need the whole file
     named: Mapping[str, Any]  # the columns that the user gave, by role
     remarks: Remarks
     by_worker: bool
-    _questions: dict[str, None] = field(default_factory=dict)  # Label Studio's, so far
+    _questions: dict[str, None] = field(default_factory=dict)  # Label Studio's, as seen so far
 
     def flattened(self, records: Iterable[Record]) -> Iterator[Record]:
-        """A Label Studio task is one row, or `by_worker` a row for each of its annotations."""
+        """Yield a record for each task or, with `by_worker`, for each Label Studio annotation."""
         for where, fields in records:
             if _is_label_studios(fields):
                 try:
@@ -56,46 +56,49 @@ class Export:
             for each in annotations:
                 worker = each.get("completed_by")
                 worker = worker.get("email") or worker["id"] if isinstance(worker, dict) else worker
-                yield Record(where, data | {"worker": worker} | self._judged(each, data))
+                yield Record(where, data | {"worker": worker} | self._judgement_fields(each, data))
         else:
             if len(annotations) > 1:
                 self.remarks.add(where, _ONE_OF_SEVERAL)
-            made = self._made(_foremost(annotations), data, "label")
-            if "label" in data and "label" not in made and not self.named.get("label"):
-                self.remarks.add(
-                    where, "no label was chosen, so the one in the task's data is read"
-                )
-            yield Record(where, data | made)
+            given = [_answers(each) for each in annotations]
+            best = max(
+                reversed(annotations),
+                key=lambda each: (bool(each.get("ground_truth")), given.count(_answers(each))),
+            )
+            found = self._annotation_fields(best, data, "label")
+            if "label" in data and "label" not in found and not self.named.get("label"):
+                self.remarks.add(where, _LABEL_FROM_DATA)
+            yield Record(where, data | found)
 
-    def _judged(self, annotation: Fields, data: Fields) -> Fields:
-        """A question that `data.columns.label` names is the worker's label, not the gold one."""
-        made = {"choice": None} | self._made(annotation, data, "choice")
+    def _judgement_fields(self, annotation: Fields, data: Fields) -> Fields:
+        """Return a worker's fields. A question named by `data.columns.label` is their label."""
+        found = {"choice": None} | self._annotation_fields(annotation, data, "choice")
         label = plain(self.named.get("label"))
-        if "choice" not in self.named and label != "choice" and label in map(plain, made):
-            del made["choice"]
-        return made
+        if "choice" not in self.named and label != "choice" and label in map(plain, found):
+            del found["choice"]
+        return found
 
-    def _made(self, annotation: Fields, data: Fields, role: str) -> Fields:
-        """An annotation's spans, and its choices under `role` or under the names given."""
+    def _annotation_fields(self, annotation: Fields, data: Fields, role: str) -> Fields:
+        """Return an annotation's spans, and its choices under `role` or the user's names."""
         values = (result["value"] for result in annotation["result"] if "value" in result)
-        made: Fields = {"rationale": [v for v in values if "start" in v and "choices" not in v]}
+        found: Fields = {"rationale": [v for v in values if "start" in v and "choices" not in v]}
         answers = _answers(annotation)
         self._questions |= dict.fromkeys(answers)
         choices = [choice for own in answers.values() for choice in own]
         if len(self._questions) > 1 and not self.named.get(role):
             setting = "--choice" if self.by_worker else "data.columns.label"
             asked = f"the tasks have several questions, {brief(list(self._questions), 200)}"
-            made[role] = Unreadable(RowError(f"{asked}; name the label's with {setting}"))
+            found[role] = Unreadable(RowError(f"{asked}; name the label's with {setting}"))
         elif choices:
-            made[role] = choices
+            found[role] = choices
         for name in self._names:
             question = next((q for q in self._questions if plain(q) == name), None)
             held = next((key for key in data if plain(key) == name), None)
             # A question's name means the task's own field unless it is needed to choose a question.
             if question is not None and (held is None or self._has_several_questions):
                 own = answers.get(question, [])
-                made[held or question] = own[0] if len(own) == 1 else own or None
-        return made
+                found[held or question] = own[0] if len(own) == 1 else own or None
+        return found
 
     @cached_property
     def _names(self) -> list[str]:
@@ -107,7 +110,7 @@ class Export:
         return len({q for task in tasks for each in _annotations(task) for q in _answers(each)}) > 1
 
     def _is_prodigys(self, task: Fields) -> bool:
-        """A worker's `answer` may be a label of their own, even if it is `accept` or `reject`."""
+        """Whether a task with an `answer` is Prodigy's. Elsewhere `accept` may be just a label."""
         if _PRODIGY & task.keys() or ("spans" in task and not self.by_worker):
             return True
         labels = [value for name, value in task.items() if usual_role(name) == "label"]
@@ -129,7 +132,7 @@ class Export:
 
     @cached_property
     def _asks_of_one_label(self) -> bool:
-        """Of several labels, to reject one does not say which is right."""
+        """Whether all binary tasks ask about one label, so that `reject` implies the other."""
         return len({str(f.get("label")) for _, f in self.read_again() if _is_binary(f)}) == 1
 
 
@@ -138,7 +141,7 @@ def is_from_doccano(fields: Fields) -> bool:
 
 
 def is_untouched(fields: Fields, cells: Fields) -> bool:
-    """Whether a row that has no label is a task that nobody annotated, as tools export one."""
+    """Whether a row with no label is a tool's export of a task that nobody annotated."""
     spans = cells.get("rationale")
     if not (is_blank(spans) or spans in ([], "[]")):
         return False
@@ -159,7 +162,7 @@ def _annotations(task: Fields) -> list[Fields]:
 
 
 def _answers(annotation: Fields) -> dict[str, list[Any]]:
-    """The choices for each question about the whole text."""
+    """Return the choices for each question that is about the whole text."""
     answers = defaultdict(list)
     for result in annotation["result"]:
         value = result.get("value", {})
@@ -169,20 +172,10 @@ def _answers(annotation: Fields) -> dict[str, list[Any]]:
 
 
 def _spans_apart_from_labels(fields: Fields) -> Fields:
-    """doccano, and Label Studio's JSON-MIN, call the spans labels."""
+    """Move spans to `rationale`, since doccano and Label Studio's JSON-MIN call them labels."""
     for name in _HOLDING_SPANS:
         value = fields.get(name)
         if isinstance(value, list) and all(isinstance(each, list | dict) for each in value):
             others = {key: each for key, each in fields.items() if key != name}
             fields = others if others.get("rationale") else others | {"rationale": value}
     return fields
-
-
-def _foremost(annotations: list[Fields]) -> Fields:
-    """The ground truth, or else the last of those that most workers agree with."""
-    given = [_answers(each) for each in annotations]
-
-    def rank(each: Fields) -> tuple[bool, int]:
-        return bool(each.get("ground_truth")), given.count(_answers(each))
-
-    return max(reversed(annotations), key=rank)

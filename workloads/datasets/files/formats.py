@@ -1,4 +1,4 @@
-"""From a path to its records, whatever its format."""
+"""Choose the reader for a file, by its first bytes and its name."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -24,7 +24,11 @@ _JSON = {".json", ".jsonl", ".ndjson"}
 def records(
     path: Path, settings: OwnFiles, remarks: Remarks, by_worker: Mapping[str, str] | None = None
 ) -> Iterator[Record]:
-    """`by_worker` asks for a record for each judgement, and has the columns named for those."""
+    """Read the records of a file in any format.
+
+    With `by_worker`, there is a record for each worker's judgement. It holds the columns that the
+    user named for a judgement's roles.
+    """
     if path.is_dir() or is_archive(path):
         _refuse_positions(path, settings)
         return eraser.read_whole(path, remarks)

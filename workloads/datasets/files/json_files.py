@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, told apart by their content. Lists of rows are read a row at a time."""
+"""Read JSON and JSON Lines, which are told apart by their content."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from workloads.errors import InputError, brief
 
 _CHUNK = 1 << 20
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
-_DECODER = json.JSONDecoder(strict=False)  # which lets a tab stand in a string
+_DECODER = json.JSONDecoder(strict=False)  # allow a raw tab inside a string
 
 
 def read_json(file: TextFile) -> Iterator[Record]:
@@ -24,15 +24,17 @@ def read_json(file: TextFile) -> Iterator[Record]:
         for number, (where, value) in enumerate(values):
             alone = number == 0 and not values.in_list and not values.next_character()
             if alone and isinstance(value, dict) and (rows := _unwrapped(value)):
-                yield from (
-                    as_record(f"{file.path}, row {n}", row) for n, row in enumerate(rows, 1)
-                )
+                for place, row in enumerate(rows, start=1):
+                    yield as_record(f"{file.path}, row {place}", row)
             else:
                 yield as_record(where, value)
 
 
 class JsonValues:
-    """The values of a text, one after another; or, if it is one list, the list's."""
+    """Iterates over a text's JSON values or, if it is one list, over the list's items.
+
+    `json.load` would hold a large file in memory whole, and could not give each row's line.
+    """
 
     def __init__(self, text: TextIO, name: str) -> None:
         self._text, self._name = text, name
@@ -52,7 +54,7 @@ class JsonValues:
             raise InputError(f"{self._name}, line {self._line}: {problem}")
 
     def next_character(self) -> str:
-        """Of the next value; empty at the end."""
+        """Return the first character of the next value, or "" at the end."""
         while True:
             gap = _BETWEEN_VALUES.match(self._buffer, self._position)
             self._move_to(gap.end() if gap else self._position)
@@ -92,7 +94,7 @@ class JsonValues:
 
 
 def _may_be_cut(error: ValueError, length: int) -> bool:
-    """Whether more of the text could mend it."""
+    """Whether the error may only mean that the buffer ends inside the value."""
     return isinstance(error, json.JSONDecodeError) and (
         error.msg.startswith("Unterminated") or error.pos > length - len("-Infinity") - 3
     )
@@ -116,12 +118,8 @@ def as_record(where: str, value: Any) -> Record:
     return Record(where, value)
 
 
-def _is_a_text(name: str, value: Any) -> bool:
-    return isinstance(value, str) and recognised([name], OwnFiles()) > 0
-
-
 def _unwrapped(document: dict[str, Any]) -> list[Any] | None:
-    """The rows of an object that is a whole table, in the layouts that pandas and people write."""
+    """Return the rows of an object that is a whole table, as pandas or people lay one out."""
     values = list(document.values())
     tables = {
         name: rows
@@ -130,9 +128,8 @@ def _unwrapped(document: dict[str, Any]) -> list[Any] | None:
     }
     if tables and all(map(side_named, tables)):
         return [{"split": name} | row for name, rows in tables.items() for row in rows]
-    if len(tables) == 1 and not (
-        "annotations" in document or any(map(_is_a_text, document, values))
-    ):
+    strings = [name for name, value in document.items() if isinstance(value, str)]
+    if len(tables) == 1 and not ("annotations" in document or recognised(strings, OwnFiles())):
         return next(iter(tables.values()))
     match document:
         case {"columns": [*names], "data": [*rows]} if all(isinstance(r, list) for r in rows):

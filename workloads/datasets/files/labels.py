@@ -1,4 +1,4 @@
-"""Whether the labels of a user's files are classes, each spelt one way."""
+"""Check that a user's labels are classes, each spelt one way, and that no topic reveals them."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,16 +8,15 @@ from difflib import get_close_matches
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workloads.datasets.files.cells import bare_label, is_number
-from workloads.datasets.files.records import Remarks
+from workloads.datasets.files.records import Remarks, bare_label, is_number
 from workloads.datasets.files.table import Table
 from workloads.errors import InputError, brief
 
-Doubts = Iterator[tuple[str, str]]
-"""Labels, each with why it may be no class and what to do."""
+Suspects = Iterator[tuple[str, str]]
+"""Labels that may not be classes, each with a message that says why and what to do."""
 
 _MANY_LABELS = 10
-_MOST_COMPARED = 200  # labels, for misspellings
+_MOST_COMPARED = 200  # with more labels than this, misspellings are not looked for
 _WRAPPING = " \"'[](){}"
 _DASHES = re.compile(r"[-–—?._]+")
 _NO_CLASS = {"missing", "undefined", "skipped", "tbd", "todo"}
@@ -27,20 +26,28 @@ _LISTING = re.compile(r"[#,;|\n]")
 _JOINING = re.compile(r"\s+and\s+|[\s/+&]")
 _ALL_KEPT = "If each such cell is a class, set data.keep_labels: true"
 
+_SAMPLED_ROWS = 20_000
+_ROWS_A_TOPIC = 8  # with fewer rows, a real topic such as a claim may well have one label
 
-def settle_labels(tables: Sequence[Table], remarks: Remarks) -> None:
-    """Give each label one spelling, and stop at one that is unlikely to be a class."""
+
+def check_labels(tables: Sequence[Table], remarks: Remarks) -> None:
+    """Give each label one spelling, and refuse any that is unlikely to be a class."""
     _respell(tables, remarks)
     counts, settings = _counts(tables), tables[0].settings
-    for doubts in (_scores(counts), _placeholders(counts, tables), _lists(counts), _near(counts)):
-        for label, doubt in doubts:
+    for suspects in (
+        _scores(counts),
+        _placeholders(counts, tables),
+        _lists(counts),
+        _misspellings(counts),
+    ):
+        for label, reason in suspects:
             if not settings.keeps(label):
                 where = next(t.first_with[label] for t in tables if label in t.first_with)
-                raise InputError(f"{where}: the label {brief(label)} {doubt}")
+                raise InputError(f"{where}: the label {brief(label)} {reason}")
 
 
 def are_mostly_distinct(tables: Sequence[Table]) -> bool:
-    """As when the column holds ids or texts."""
+    """Whether most rows have a label of their own, as when the column holds ids or texts."""
     labels = {label for table in tables for label in table.first_with}
     return len(labels) > max(sum(len(table.examples) for table in tables) / 2, _MANY_LABELS)
 
@@ -55,7 +62,7 @@ def _counts(tables: Sequence[Table]) -> Counter[str]:
 
 
 def _respell(tables: Sequence[Table], remarks: Remarks) -> None:
-    """Labels that differ only in how they are typed take the commonest spelling."""
+    """Give labels that differ only in how they are typed their commonest spelling."""
     counts, settings = _counts(tables), tables[0].settings
     usual: dict[str, str] = {}
     respelt = {
@@ -75,8 +82,8 @@ def _respell(tables: Sequence[Table], remarks: Remarks) -> None:
             table.examples = table.examples.with_column("label", pa.array(labels))
 
 
-def _placeholders(counts: Counter[str], tables: Sequence[Table]) -> Doubts:
-    """Marks that stand where a row has no label, beside two classes or more."""
+def _placeholders(counts: Counter[str], tables: Sequence[Table]) -> Suspects:
+    """Yield labels that usually mean unlabelled, such as `?` or -1, if two classes remain."""
     numbers = {label: float(bare) for label in counts if is_number(bare := bare_label(label))}
     words = [label for label in counts if label not in numbers]
     marks = [label for label in words if _DASHES.fullmatch(label) and "+" not in counts]
@@ -84,7 +91,7 @@ def _placeholders(counts: Counter[str], tables: Sequence[Table]) -> Doubts:
     if len(numbers) > 1 and all(word.casefold() in _NO_NUMBER or word in marks for word in words):
         marks = words
     negative = [label for label, number in numbers.items() if number < 0]
-    if len(negative) > 1 and max(numbers.values()) >= 0:  # a scale reaches as far either way
+    if len(negative) > 1 and max(numbers.values()) >= 0:  # a real scale is symmetric about 0
         marks += [label for label in negative if -numbers[label] > max(numbers.values())]
     is_lone = len(negative) == 1 and len(counts) - len(marks) > 2
     if is_lone and not _is_the_end_of_a_scale(negative[0], numbers, counts, tables):
@@ -104,7 +111,7 @@ def _placeholders(counts: Counter[str], tables: Sequence[Table]) -> Doubts:
 def _is_the_end_of_a_scale(
     label: str, numbers: dict[str, float], counts: Counter[str], tables: Sequence[Table]
 ) -> bool:
-    """Of -1, 0 and 1 in earnest, -1 has a fair share of the rows, and is in each split."""
+    """Whether -1 is a real class beside 0 and 1: it has a fair share, and is in every split."""
     if sorted(numbers.values()) != [numbers[label], 0, -numbers[label]]:
         return False
     splits = (split for t in tables for split in (t.by_side() or {"": t.examples}).values())
@@ -113,7 +120,8 @@ def _is_the_end_of_a_scale(
     return not apart and 1 / 4 < counts[label] / counts.total() <= 1 / 2
 
 
-def _scores(counts: Counter[str]) -> Doubts:
+def _scores(counts: Counter[str]) -> Suspects:
+    """Yield labels that are fractions, if most labels are numbers."""
     numbers = {label: text for label in counts if is_number(text := label.replace(",", "."))}
     if 2 * len(numbers) > len(counts):
         for label, text in numbers.items():
@@ -127,8 +135,8 @@ def _scores(counts: Counter[str]) -> Doubts:
                 )
 
 
-def _lists(counts: Counter[str]) -> Doubts:
-    """Several labels in a cell. `food#price` is one class if neither part has another use."""
+def _lists(counts: Counter[str]) -> Suspects:
+    """Yield cells of several labels. `food#price` is one class if neither part occurs otherwise."""
 
     def parts(label: str, separator: re.Pattern[str]) -> list[str]:
         each = (part.strip(_WRAPPING) for part in separator.split(label.casefold()))
@@ -153,8 +161,8 @@ def _lists(counts: Counter[str]) -> Doubts:
             yield label, f"looks like several labels, but a row has one label. {_ALL_KEPT}"
 
 
-def _near(counts: Counter[str]) -> Doubts:
-    """Labels that may be a commoner one, mistyped. `A+` beside `A` is not, nor `C#` beside `C`."""
+def _misspellings(counts: Counter[str]) -> Suspects:
+    """Yield labels that may be typos of a commoner one. `A+` beside `A` is not, nor is `C#`."""
     first: dict[str | float, str] = {}
     words: list[str] = []
     for label, count in counts.most_common():
@@ -172,3 +180,46 @@ def _near(counts: Counter[str]) -> Doubts:
                 f"is very like {brief(other)}; correct it, or make it a class of its own with "
                 f"data.keep_labels: {brief(label)}",
             )
+
+
+def check_topics(tables: Sequence[Table], remarks: Remarks) -> None:
+    """Drop a topic column that is the label's code, and refuse one that gives the label away."""
+    paired = [table for table in tables if table.examples.paired]
+    if not paired or paired[0].settings.topic is not None:
+        return
+    by_topic = defaultdict[str, Counter[str]](Counter)
+    for table in paired:
+        sample = table.examples.sample(_SAMPLED_ROWS, 0)
+        for topic, label in zip(sample.column("topic"), sample.column("label"), strict=True):
+            if label:
+                by_topic[topic or ""][label] += 1  # a missing topic may reveal the label too
+    labels = Counter(label for counts in by_topic.values() for label in counts.elements())
+    if len(labels) < 2 or not any(by_topic):
+        return
+    # Goodman and Kruskal's λ: the share of the majority label's errors that the topic corrects.
+    errors = sum(counts.total() - max(counts.values()) for counts in by_topic.values())
+    corrected = 1 - errors / (labels.total() - max(labels.values()))
+    given = {topic: counts for topic, counts in by_topic.items() if topic}
+    coded = all(is_number(topic) or topic.lower() in ("true", "false") for topic in given)
+    is_one_each = all(len(counts) == 1 for counts in given.values())
+    if coded and is_one_each and len(labels) in (len(given), len(by_topic) * (not errors)):
+        for table in paired:
+            name = brief(table.columns.pop("topic"))
+            remarks.add(
+                str(table.path),
+                f"{name} holds the label's code, so it is not read as a topic (data.columns.topic)",
+            )
+            table.examples = table.examples.with_column("topic", pa.nulls(len(table.examples)))
+        return
+    repeated = labels.total() >= _ROWS_A_TOPIC * len(by_topic)
+    restated = all(
+        topic.casefold() == label.casefold() for topic, own in given.items() for label in own
+    )
+    if restated or (coded and corrected >= 0.5) or (repeated and corrected >= 0.9):
+        name, (topic, counts) = paired[0].columns["topic"], next(iter(given.items()))
+        raise InputError(
+            f"{paired[0].first_row}: {brief(name)} would be the model's second text, but it gives "
+            f"the label away: {brief(topic)} goes with {brief(counts.most_common(1)[0][0])}, and "
+            f"so on in {1 - errors / labels.total():.0%} of rows. Set data.columns.topic: false to "
+            f"leave it out, or data.columns.topic: {brief(name)} if it is a topic"
+        )

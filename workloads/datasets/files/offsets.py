@@ -1,4 +1,4 @@
-"""What the positions of a file's spans count: code points, or UTF-16 units as a browser does."""
+"""Detect whether a file's spans count code points or, as a browser does, UTF-16 units."""
 
 import re
 from collections import Counter
@@ -9,23 +9,23 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from workloads.datasets.files.exports import is_from_doccano
-from workloads.datasets.files.records import Fields, Remarks, Row, RowError
+from workloads.datasets.files.records import Fields, Remarks, Row, RowError, parse_list
 from workloads.datasets.files.settings import OwnFiles
-from workloads.datasets.files.spans import from_utf16, parsed, spans_of
+from workloads.datasets.files.spans import from_utf16, spans_of
 from workloads.errors import InputError
 from workloads.text.examples import Span
 from workloads.text.words import splits_a_word
 
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
-_ROWS_AHEAD = 2_000  # that are looked at, from the first row that the unit matters to
-_LEAST_CHECKED, _MOST_CHECKED = 10, 200  # annotated rows, for spans that are not positions at all
-_CUTS_A_WORD = 3  # a worse fault than a space at a span's edge, which counts 1
+_ROWS_AHEAD = 2_000  # how many rows vote, from the first in which the unit matters
+_LEAST_CHECKED, _MOST_CHECKED = 10, 200  # annotated rows to check for spans that cut words
+_CUTS_A_WORD = 3  # the penalty for cutting a word; a space at a span's edge costs 1
 
 
 class _Place(NamedTuple):
     start: int
     end: int
-    tagged: bool  # as an annotation tool writes it
+    tagged: bool  # whether it has a form that annotation tools write
 
 
 class Offsets:
@@ -35,8 +35,8 @@ class Offsets:
         self._checked = 0
         self._cutting: list[str] = []
 
-    def watched(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """The same rows. The unit is settled before the first one that needs it is given."""
+    def scanned(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Yield the rows unchanged, looking ahead to detect the unit before a row needs it."""
         rest = iter(rows)
         if self._given:
             yield from rest
@@ -45,13 +45,14 @@ class Offsets:
             cells = row[2]
             if cells.get("rationale") and self._unit is None and _readings(cells):
                 ahead = [row, *islice(rest, _ROWS_AHEAD)]
-                self._settle(ahead)
+                self._detect_unit(ahead)
                 yield from ahead
             else:
                 yield row
         self._refuse_cut_words()
 
     def spans(self, where: str, cells: Fields, text: str, words: Any) -> list[Span] | None:
+        """Return a row's rationale. Refuse the file if most of its first spans cut words."""
         if (value := cells.get("rationale")) is None:
             return None
         remark = partial(self._remarks.add, where)
@@ -66,12 +67,12 @@ class Offsets:
                 self._refuse_cut_words()
         return spans
 
-    def _settle(self, rows: list[Row]) -> None:
-        """Each row votes for the reading that leaves its words whole."""
+    def _detect_unit(self, rows: list[Row]) -> None:
+        """Choose the unit by a vote, in which each row favours the one that cuts no word."""
         votes = Counter[str | None]()
         for _, _, cells in rows:
             if readings := _readings(cells):
-                plain, wide = (_faults(cells["text"], each) for each in readings)
+                plain, wide = (_penalty(cells["text"], each) for each in readings)
                 best = "utf16" if wide < plain else "code_points"
                 votes[best if plain != wide and min(plain, wide) < _CUTS_A_WORD else None] += 1
         where, fields, cells = rows[0]
@@ -99,10 +100,10 @@ class Offsets:
 
 
 def _places(value: Any) -> list[_Place]:
-    """Of the spans that do not quote their text. Whatever is amiss is refused later."""
+    """Return the positions of spans that quote no text. Bad spans are refused later."""
     if isinstance(value, str):
         with suppress(RowError):
-            value = parsed(value)
+            value = parse_list(value)
     places = []
     for each in value if isinstance(value, list | tuple) else ():
         match each:
@@ -120,7 +121,7 @@ def _places(value: Any) -> list[_Place]:
 
 
 def _readings(cells: Fields) -> list[list[tuple[int, int]]]:
-    """A row's spans by code points and by UTF-16 units; empty if those are the same."""
+    """Return a row's spans as code points and as UTF-16 units, or [] if the two agree."""
     text = cells.get("text")
     if not isinstance(text, str) or text.isascii() or not _TWO_UNITS.search(text):
         return []
@@ -129,8 +130,8 @@ def _readings(cells: Fields) -> list[list[tuple[int, int]]]:
     return [plain, wide] if plain != wide else []
 
 
-def _faults(text: str, spans: list[tuple[int, int]]) -> int:
-    """Of the worst span."""
+def _penalty(text: str, spans: list[tuple[int, int]]) -> int:
+    """Score how badly the worst span fits the text's words."""
     return max(
         _CUTS_A_WORD * (splits_a_word(text, start) + splits_a_word(text, end))
         + text[start].isspace()
@@ -142,5 +143,5 @@ def _faults(text: str, spans: list[tuple[int, int]]) -> int:
 
 
 def _cuts_a_latin_word(text: str, position: int) -> bool:
-    """Japanese and Thai have no spaces, so a right span may well end between two letters."""
+    """Whether a position is inside a Latin word. In Japanese or Thai, that would be no fault."""
     return text[position : position + 1].isascii() and splits_a_word(text, position)

@@ -1,4 +1,4 @@
-"""Parquet files, with the class names that Hugging Face's `datasets` saves beside the codes."""
+"""Read Parquet files, using the class names that Hugging Face's `datasets` saves in them."""
 
 import json
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ def read_parquet(path: Path, settings: OwnFiles) -> Iterator[Record]:
 
 
 def _classes(schema: pa.Schema, settings: OwnFiles) -> dict[str, list[str]]:
-    """The names of each column's codes. Lists of codes are masks, unless they are labels."""
+    """Return the class names of each coded column. Lists of codes are masks, unless labels."""
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"].items()
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
@@ -51,9 +51,10 @@ def _classes(schema: pa.Schema, settings: OwnFiles) -> dict[str, list[str]]:
 
 
 def _named(code: Any, names: list[str], settings: OwnFiles) -> Any:
+    """Return the class name of a code, or `Unreadable` if the file names no such class."""
     if isinstance(code, list):
         return [_named(each, names, settings) for each in code]
-    if not isinstance(code, int | float) or code % 1:  # pandas makes floats of codes with a gap
+    if not isinstance(code, int | float) or code % 1:  # pandas saves codes with a gap as floats
         return code
     if 0 <= code < len(names):
         return names[int(code)]

@@ -55,7 +55,7 @@ class OwnFiles(Settings):
         return column
 
     def keeps(self, label: str) -> bool:
-        """Whether the user has said that this label is a class."""
+        """Whether `keep_labels` declares this label to be a class."""
         return self.keep_labels is True or label.casefold() in _listed(self.keep_labels)
 
     @property
@@ -78,7 +78,7 @@ class OwnFiles(Settings):
 
 
 def _listed(labels: str | int | None) -> set[str]:
-    """Commas part them, since a list in a sweep file would be an axis."""
+    """Split a setting at commas. It cannot be a list, which a sweep file would take as an axis."""
     if labels is None or labels is False:
         return set()
     return {each.strip().casefold() for each in (str(labels), *str(labels).split(","))}

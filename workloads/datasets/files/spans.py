@@ -1,20 +1,22 @@
-"""A rationale, in any of the forms that people keep one in, as spans of its text."""
+"""Convert a rationale, in any of its usual forms, to spans of its text."""
 
-import ast
-import json
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from workloads.datasets.files.records import MAX_FIELD_CHARACTERS, IncompleteError, RowError
+from workloads.datasets.files.records import (
+    IncompleteError,
+    RowError,
+    clean_text,
+    composed,
+    parse_list,
+)
 from workloads.errors import brief
 from workloads.text.examples import Span
 
 Remark = Callable[[str], None]
 
 _WORD = re.compile(r"\S+")
-_RANGES = re.compile(r"(?:\d{1,9}-\d{1,9}(?:[\s,;]+|$))++")
 _MISSING = {"", "nan", "na", "n/a", "null", "none"}
 MISALIGNED = "a span is misaligned: its positions do not hold the words that it quotes"
 _FORMS = (
@@ -26,12 +28,13 @@ _FORMS = (
 def spans_of(
     value: Any, text: str, words: Any, remark: Remark, *, utf16: bool, trusted: bool
 ) -> list[Span] | None:
-    """None if the row was not annotated. `words` is the user's own tokens, if there are any.
+    """Return a rationale's spans, or None if the row was not annotated.
 
-    `utf16` says what positions count, and `trusted` that they stand against what a span quotes.
+    `words` is the row's own tokens, if it has any. `utf16` means that positions count UTF-16 units,
+    and `trusted` that positions win where they disagree with the text that a span quotes.
     """
     if isinstance(value, str):
-        value = None if value.strip().lower() in _MISSING else parsed(value)
+        value = None if value.strip().lower() in _MISSING else parse_list(value)
     if value is None or value != value:  # NaN is how pandas writes an empty cell
         return None
     if isinstance(value, int | float):
@@ -40,9 +43,9 @@ def spans_of(
         raise RowError(f"{_FORMS}, not {brief(value)}")
     utf16 = utf16 and bool(value) and not text.isascii()
     if not utf16 and all(_is_plain_span(each, len(text)) for each in value):
-        return [Span(start, end) for start, end in value]  # the commonest form, quickly
+        return [Span(start, end) for start, end in value]  # a fast path for the commonest form
     if all(isinstance(each, int | float) for each in value):
-        spans = _scored(value, text, parsed(words) if isinstance(words, str) else words)
+        spans = _scored(value, text, parse_list(words) if isinstance(words, str) else words)
     elif all(_is_word_and_score(each) for each in value):
         spans = _scored([score for _, score in value], text, [word for word, _ in value])
     else:
@@ -50,60 +53,21 @@ def spans_of(
     return [span for span in spans if span.score]
 
 
-def tidied(text: str, spans: Sequence[Span] = ()) -> tuple[str, tuple[Span, ...]]:
-    """The text in one spelling however it was saved, and the same words marked in it."""
-    clean = _composed(text).rstrip()
+def clean_with_spans(text: str, spans: Sequence[Span] = ()) -> tuple[str, tuple[Span, ...]]:
+    """Return `clean_text(text)`, and the spans moved so that they mark the same words."""
+    clean = clean_text(text)
     if not spans:
         return clean, ()
     if clean != text:
-        ends = sorted({end for span in spans for end in span[:2]})
-        moved = _moved(text, ends)
+        ends, lead = {end for span in spans for end in span[:2]}, len(text) - len(text.lstrip())
+        if composed(text) == text[lead:]:  # most texts are only trimmed, which is quick to follow
+            moved = {end: max(end - lead, 0) for end in ends}
+        else:
+            moved = {end: len(composed(text[:end])) for end in ends}
         spans = [
             Span(moved[start], min(moved[end], len(clean)), score) for start, end, score in spans
         ]
     return clean, tuple(sorted({span for span in spans if span.start < span.end}))
-
-
-def parsed(cell: str) -> Any:
-    """A list as JSON, Python or NumPy prints it; or bare numbers, or ranges such as `0-5; 9-12`."""
-    cell = cell.strip()
-    if len(cell) > MAX_FIELD_CHARACTERS:
-        raise RowError(f"a field may have at most {MAX_FIELD_CHARACTERS:,} characters")
-    if _RANGES.fullmatch(cell):
-        return [[int(start), int(end)] for start, end in re.findall(r"(\d+)-(\d+)", cell)]
-    for parse in (json.loads, _numbers, _as_numpy_prints, ast.literal_eval):
-        try:
-            return parse(cell)
-        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-            continue
-    return cell
-
-
-def _numbers(cell: str) -> list[float]:
-    return [
-        float(each)
-        for each in re.split(r"[\s,;]+", cell.removeprefix("[").removesuffix("]").strip())
-    ]
-
-
-def _as_numpy_prints(cell: str) -> Any:
-    """Such as `[[0 4]\\n [9 14]]`, `[ True False]` or `[array([0, 4])]`."""
-    bare = re.sub(r"array\(|(?:, dtype=\w+)?\)", "", cell).lower()
-    if "'" in cell or '"' in cell or "(" in bare:
-        raise ValueError
-    return json.loads(re.sub(r"(?<=[\w\]])\s+(?=[\w\[])", ",", re.sub(r"\.(?!\d)", "", bare)))
-
-
-def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n")).lstrip()
-
-
-def _moved(text: str, positions: Sequence[int]) -> dict[int, int]:
-    """Most texts are only trimmed, which needs no pass for each position."""
-    lead = len(text) - len(text.lstrip())
-    if _composed(text) == text[lead:]:
-        return {position: max(position - lead, 0) for position in positions}
-    return {position: len(_composed(text[:position])) for position in positions}
 
 
 def _is_plain_span(value: Any, length: int) -> bool:
@@ -112,13 +76,12 @@ def _is_plain_span(value: Any, length: int) -> bool:
 
 
 def _is_word_and_score(value: Any) -> bool:
-    match value:
-        case [str(), int() | float()]:
-            return True
-    return False
+    pair = isinstance(value, list | tuple) and len(value) == 2
+    return pair and isinstance(value[0], str) and isinstance(value[1], int | float)
 
 
 def _scored(scores: Sequence[float], text: str, words: Any) -> list[Span]:
+    """Return a span for each word's score. Words are the given tokens, or else split at spaces."""
     listed = isinstance(words, list)
     places = _located(words, text) if listed else [word.span() for word in _WORD.finditer(text)]
     if len(scores) != len(places):
@@ -130,6 +93,7 @@ def _scored(scores: Sequence[float], text: str, words: Any) -> list[Span]:
 
 
 def _located(words: Sequence[Any], text: str) -> list[tuple[int, int]]:
+    """Find each token in the text, from left to right, ignoring case."""
     places, position = [], 0
     folded = text.lower() if len(text.lower()) == len(text) else text
     for word in words:
@@ -182,7 +146,7 @@ def _score(value: Any) -> float:
 
 
 def _quoted_at(start: int, end: int, quoted: str, text: str) -> tuple[int, int] | None:
-    """Where a span's words are, if an emoji or a line end that counts twice explains the shift."""
+    """Find a span's quoted text, allowing for emoji and line ends that were counted twice."""
     if quotes(text[start:end], quoted):
         return start, end
     in_a_browser = from_utf16(start, text), from_utf16(end, text)
@@ -190,22 +154,22 @@ def _quoted_at(start: int, end: int, quoted: str, text: str) -> tuple[int, int] 
         return in_a_browser
     if _letters(text[start:end]) == _letters(quoted):
         return start, end
-    slack = text.count("\n", 0, end) + 1  # and an end that is included
+    slack = text.count("\n", 0, end) + 1  # the 1 allows for an inclusive end
     found = text.find(quoted, max(in_a_browser[0] - slack, 0), end + slack) if quoted else -1
     return (found, found + len(quoted)) if found >= 0 else None
 
 
 def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, _composed(text.replace("\\n", " ")).casefold()))
+    return "".join(filter(str.isalnum, composed(text.replace("\\n", " ")).casefold()))
 
 
 def quotes(part: str, quoted: str) -> bool:
-    """Label Studio spells a line break in a quotation with a backslash."""
+    """Whether two texts have the same words. Label Studio quotes a line break with a backslash."""
     return part.replace("\\n", " ").split() == quoted.replace("\\n", " ").split()
 
 
 def from_utf16(position: int, text: str) -> int:
-    """A browser counts an emoji as two characters. A position outside the text stays outside."""
+    """Convert a position from UTF-16 units to code points. One outside the text stays outside."""
     if position < 0:
         return position
     units = text.encode("utf-16-le", "surrogatepass")[: 2 * position]

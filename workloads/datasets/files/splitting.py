@@ -1,11 +1,11 @@
-"""Dividing one table into train, dev and test, so that no text is on two sides."""
+"""Split one table into train, dev and test (its sides), so that no text is on two of them."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from workloads.datasets.files.settings import OwnFiles
-from workloads.datasets.overlaps import signatures
+from workloads.datasets.overlaps import text_hashes
 from workloads.errors import InputError
 from workloads.text.examples import Indices, Split
 
@@ -25,24 +25,24 @@ def side_named(name: str) -> str | None:
     return name if name in SIDES else _OTHER_NAMES.get(name)
 
 
-def drawn_sides(examples: Split, settings: OwnFiles, shares: Sequence[float]) -> Indices:
-    """Each row's side. `shares` are dev's and test's."""
-    texts = signatures(examples.table["text"], settings.split_seed)
+def draw_sides(examples: Split, settings: OwnFiles, shares: Sequence[float]) -> Indices:
+    """Return each row's side. `shares` are those of dev and test."""
+    texts = text_hashes(examples.table["text"], settings.split_seed)
     if settings.split_by != "topic":
         if settings.stratify:
-            return _dealt_by_label(texts, examples, shares)
-        return _dealt(texts, shares, "texts")
+            return _assign_by_label(texts, examples, shares)
+        return _assign(texts, shares, "texts")
     if examples.table["topic"].null_count:
         raise InputError("data.split_by is topic, but not every row has a topic")
-    topics = signatures(examples.table["topic"], settings.split_seed)
+    topics = text_hashes(examples.table["topic"], settings.split_seed)
     if not settings.stratify:
-        return _dealt_by_topic(texts, topics, shares)
+        return _assign_by_topic(texts, topics, shares)
     labels, draws = np.unique(examples.column("label"), return_inverse=True)[1], []
     distinct, topic_of = np.unique(topics, return_inverse=True)
     drawn = TRAIN, *(side for side, share in zip((DEV, TEST), shares, strict=True) if share)
-    for number in range(_MOST_DRAWS):  # topics are dealt whole, so all that helps is another order
+    for number in range(_MOST_DRAWS):  # topics cannot be divided, so try them in other orders
         order = np.random.default_rng([settings.split_seed, number]).permutation
-        sides = _dealt_by_topic(texts, order(distinct)[topic_of] if number else topics, shares)
+        sides = _assign_by_topic(texts, order(distinct)[topic_of] if number else topics, shares)
         classes = [len(np.unique(labels[sides == side])) for side in drawn]
         if min(classes) == labels.max() + 1:
             return sides
@@ -56,37 +56,35 @@ def drawn_sides(examples: Split, settings: OwnFiles, shares: Sequence[float]) ->
     return sides
 
 
-def _dealt_by_topic(texts: Indices, topics: Indices, shares: Sequence[float]) -> Indices:
+def _assign_by_topic(texts: Indices, topics: Indices, shares: Sequence[float]) -> Indices:
     linked = _linked(texts, topics)
     if np.unique(linked, return_counts=True)[1].max() <= len(linked) * min(filter(None, shares)):
-        return _dealt(linked, shares, "topics")
-    # Shared texts tie too many topics together. Each text stays on the scarcest of its sides.
-    sides, (distinct, text_of) = (
-        _dealt(topics, shares, "topics"),
-        np.unique(texts, return_inverse=True),
-    )
+        return _assign(linked, shares, "topics")
+    # Shared texts tie too many topics together. Keep each text on one side: test, or else dev.
+    sides = _assign(topics, shares, "topics")
+    distinct, text_of = np.unique(texts, return_inverse=True)
     kept_on = np.zeros(len(distinct), np.int64)
     np.maximum.at(kept_on, text_of, sides)
     return np.where(sides == kept_on[text_of], sides, LEFT_OUT)
 
 
-def _dealt_by_label(texts: Indices, examples: Split, shares: Sequence[float]) -> Indices:
-    """Each label's texts apart. A label with too few for every side is only trained on."""
+def _assign_by_label(texts: Indices, examples: Split, shares: Sequence[float]) -> Indices:
+    """Split each label's texts separately. A label with too few of them goes to train alone."""
     _, labels, sizes = np.unique(examples.column("label"), return_inverse=True, return_counts=True)
     rarity = np.argsort(np.argsort(sizes, kind="stable"))[labels]
     distinct, text_of = np.unique(texts, return_inverse=True)
-    rarest = np.full(len(distinct), len(sizes))  # decides for a text that has several labels
+    rarest = np.full(len(distinct), len(sizes))  # a text counts under its rarest label
     np.minimum.at(rarest, text_of, rarity)
     order = np.argsort(rarest[text_of], kind="stable")
     sides = np.full(len(texts), TRAIN)
     for rows in np.split(order, np.flatnonzero(np.diff(rarest[text_of][order])) + 1):
         if len(np.unique(texts[rows])) > np.count_nonzero(shares):
-            sides[rows] = _dealt(texts[rows], shares, "texts")
-    return sides if sides.any() else _dealt(texts, shares, "texts")
+            sides[rows] = _assign(texts[rows], shares, "texts")
+    return sides if sides.any() else _assign(texts, shares, "texts")
 
 
-def _dealt(groups: Indices, shares: Sequence[float], what: str) -> Indices:
-    """Whole groups, in the order of their numbers, until test and then dev have their shares."""
+def _assign(groups: Indices, shares: Sequence[float], what: str) -> Indices:
+    """Assign whole groups, in sorted order, to test and then dev until each has its share."""
     _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     wanted = [(side, share) for side, share in zip((DEV, TEST), shares, strict=True) if share]
     if len(sizes) <= len(wanted):
@@ -100,7 +98,7 @@ def _dealt(groups: Indices, shares: Sequence[float], what: str) -> Indices:
 
 
 def _linked(texts: Indices, topics: Indices) -> Indices:
-    """For each row, the least of the topics that shared texts lead to from its own."""
+    """Group topics that shared texts connect. Return each row's group, as its smallest topic."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

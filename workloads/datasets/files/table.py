@@ -1,4 +1,4 @@
-"""One of a user's files as examples, with what had to be decided in reading it."""
+"""Read one of a user's files into examples, recording what had to be decided on the way."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -9,21 +9,24 @@ from typing import Any, Literal
 
 import numpy as np
 
-from workloads.datasets.files import columns
-from workloads.datasets.files.cells import (
-    as_label,
-    as_name,
-    as_text,
-    means_no_value,
-    text_and_words,
-)
+from workloads.datasets.files.columns import Rows, resolve
 from workloads.datasets.files.exports import NOT_ANNOTATED, is_untouched
 from workloads.datasets.files.formats import records
 from workloads.datasets.files.offsets import Offsets
-from workloads.datasets.files.records import Fields, IncompleteError, Remarks, RowError
-from workloads.datasets.files.rows import Rows
+from workloads.datasets.files.records import (
+    Fields,
+    IncompleteError,
+    Remarks,
+    RowError,
+    as_label,
+    as_name,
+    as_text,
+    clean_text,
+    means_no_value,
+    text_and_words,
+)
 from workloads.datasets.files.settings import OwnFiles
-from workloads.datasets.files.spans import tidied
+from workloads.datasets.files.spans import clean_with_spans
 from workloads.datasets.files.splitting import SIDES, side_named
 from workloads.errors import InputError, brief
 from workloads.text.examples import Example, Split
@@ -33,7 +36,7 @@ Labels = Literal["required", "if any", "ignored"]
 
 
 class _LeftOutError(Exception):
-    """A row that is certainly no example. The message is the remark."""
+    """Raised for a row that is certainly not an example. The message becomes the warning."""
 
 
 @dataclass
@@ -42,20 +45,20 @@ class Table:
     settings: OwnFiles
     labels: Labels
     examples: Split = field(init=False)
-    first_row: str = ""  # where it is
-    sides: list[str] = field(default_factory=list)  # of each row, if a column says
-    first_with: dict[str, str] = field(default_factory=dict)  # where each label first comes
+    first_row: str = ""  # the file and line of the first example
+    sides: list[str] = field(default_factory=list)  # each row's split, if a column gives it
+    first_with: dict[str, str] = field(default_factory=dict)  # where each label first occurs
     _remarks: Remarks = field(default_factory=Remarks)
     _ids: set[str] = field(default_factory=set)
-    _label_of: dict[Any, str] = field(default_factory=dict)  # each cell that has been read
+    _label_of: dict[Any, str] = field(default_factory=dict)  # a cache, by the label's cell
     _count: int = 0
     _unread_sides: set[str] = field(default_factory=set)
     _without_topic: Remarks = field(default_factory=Remarks)
 
     def __post_init__(self) -> None:
         unread = ["label"] * (self.labels == "ignored")
-        resolve = partial(columns.resolve, settings=self.settings, unread=unread)
-        self._rows = Rows(records(self.path, self.settings, self._remarks), self.settings, resolve)
+        resolver = partial(resolve, settings=self.settings, unread=unread)
+        self._rows = Rows(records(self.path, self.settings, self._remarks), self.settings, resolver)
         self._offsets = Offsets(self.settings, self._remarks)
 
     @classmethod
@@ -74,39 +77,36 @@ class Table:
             remarks.update(table._without_topic)
         if len(table._unread_sides) > 1:
             remarks.add(str(path), "its split column is not read, as it would be for a data.file")
-        optional = () if settings.file else ("rationale", "split")  # to one file of several
+        optional = [] if settings.file else ["rationale", "split"]  # one of several may lack them
+        optional += ["label"] * (labels == "ignored")
         for role, wanted in settings.mapped_columns.items():
-            if wanted and role not in (
-                *table.columns,
-                *optional,
-                *["label"] * (labels == "ignored"),
-            ):
+            if wanted and role not in (*table.columns, *optional):
                 raise InputError(f"{path}: {table._rows.lacking(role)}")
         return table
 
     @property
     def columns(self) -> dict[str, str]:
-        """By role."""
+        """The column of each role."""
         return self._rows.columns
 
     @property
     def lacks_labels(self) -> str | None:
-        """Why, if no row has a column for one."""
+        """The message that says that there is no label column, or None if there is one."""
         return None if "label" in self.columns else self._rows.lacking("label")
 
     @property
     def note(self) -> str:
-        """Which columns were taken, for a plan."""
+        """A note for the plan that says which columns were read."""
         return f"In {self.path.name}, {self._rows.description()}."
 
     def by_side(self) -> dict[str, Split]:
-        """Empty if no column says."""
+        """Return the examples by their split column, or {} if there is none."""
         sides = np.array(self.sides, dtype="U5")
         rows = {side: np.flatnonzero(sides == side) for side in SIDES}
         return {side: self.examples.take(own) for side, own in rows.items() if len(own)}
 
     def _examples(self) -> Iterator[Example]:
-        for where, fields, cells in self._offsets.watched(self._rows):
+        for where, fields, cells in self._offsets.scanned(self._rows):
             self._count += 1
             try:
                 yield self._example(where, fields, cells)
@@ -116,7 +116,7 @@ class Table:
                 if not self.settings.skip_incomplete:
                     advice = "data.skip_incomplete: true leaves such rows out"
                     raise InputError(f"{where}: {error}; {advice}") from None
-                cause = re.sub(r"(: it quotes|; ).*", "", str(error))  # which rows have in common
+                cause = re.sub(r"(: it quotes|; ).*", "", str(error))  # without this row's details
                 self._remarks.add(where, f"{cause}, so the row is left out")
             except RowError as error:
                 raise InputError(f"{where}: {error}") from None
@@ -125,19 +125,22 @@ class Table:
         raw, words = text_and_words(cells)
         if not raw.strip():
             raise IncompleteError("'text' is missing or empty")
-        cell = cells.get("label")
-        label = (type(cell) in (str, int) and self._label_of.get(cell)) or self._label(
-            fields, cells
-        )
+        label = self._label(fields, cells)
         spans = self._offsets.spans(where, cells, raw, words)
-        text, rationale = tidied(raw, spans or ())
+        text, rationale = clean_with_spans(raw, spans or ())
         if spans is not None and not rationale:
             self._remarks.add(where, "an empty rationale counts as none")
-        topic = tidied(as_text(cells["topic"], "topic"))[0] if "topic" in cells else None
+        topic = clean_text(as_text(cells["topic"], "topic")) if "topic" in cells else None
         if not topic:
             self._without_topic.add(where, "a row has no topic, though others do")
         if label not in self.first_with:
-            self._add_label(label, where)
+            if len(self.first_with) == MAX_LABELS:
+                raise RowError(
+                    f"there are more than {MAX_LABELS:,} labels; data.columns.label should name a "
+                    "column of classes, not of scores or ids"
+                )
+            self.first_with[label] = where
+            self.first_row = self.first_row or where
         if self.settings.file and self.settings.split_by in ("auto", "column"):
             self._add_side(cells.get("split"))
         elif not self.settings.file and (side := side_named(str(cells.get("split")))):
@@ -145,9 +148,12 @@ class Table:
         return Example(self._id(cells.get("id")), text, label, topic or None, rationale or None)
 
     def _label(self, fields: Fields, cells: Fields) -> str:
+        cell = cells.get("label")
+        if type(cell) in (str, int) and cell in self._label_of:
+            return self._label_of[cell]
         if self.labels != "required" and "label" not in self.columns:
             return ""
-        if not (label := as_label(cell := cells.get("label"))):
+        if not (label := as_label(cell)):
             if is_untouched(fields, cells):
                 raise _LeftOutError(NOT_ANNOTATED)
             if self.lacks_labels and not self.settings.skip_incomplete:
@@ -164,15 +170,6 @@ class Table:
         if type(cell) in (str, int):
             self._label_of[cell] = label
         return label
-
-    def _add_label(self, label: str, where: str) -> None:
-        if len(self.first_with) == MAX_LABELS:
-            raise RowError(
-                f"there are more than {MAX_LABELS:,} labels; data.columns.label should name a "
-                "column of classes, not of scores or ids"
-            )
-        self.first_with[label] = where
-        self.first_row = self.first_row or where
 
     def _add_side(self, cell: Any) -> None:
         if cell is None and not self.sides:
@@ -199,12 +196,12 @@ class Table:
 
 
 def unlabelled(rows: Iterable[tuple[Any, Any]]) -> Split:
-    """Texts and topics that come from no file, tidied as a file's are."""
+    """Make a split of (text, topic) pairs, cleaned as a file's would be."""
 
     def examples() -> Iterator[Example]:
         for number, cells in enumerate(rows, start=1):
             try:
-                text, topic = (tidied(each)[0] for each in map(as_text, cells, ("text", "topic")))
+                text, topic = map(clean_text, map(as_text, cells, ("text", "topic")))
             except RowError as error:
                 raise InputError(f"text {number}: {error}") from None
             if not text:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workloads.datasets.archives import open_member
 from workloads.datasets.download import RemoteFile
-from workloads.datasets.source import Located, Sieve, Source, hold_out, known_labels, labels_of
+from workloads.datasets.source import Located, RowFilter, Source, hold_out, known_labels, labels_of
 from workloads.datasets.text_files import DAMAGED
 from workloads.text.examples import Dataset, Example, Span
 
@@ -31,15 +31,15 @@ def task(number: int) -> Source:
 
 
 def _read(folder: Path, task: int) -> Dataset:
-    sieve, source = Sieve(), folder / _pattern(task, "train")
-    rest = sieve.split(_questions(folder, task, "train"), source)
+    row_filter, source = RowFilter(), folder / _pattern(task, "train")
+    rest = row_filter.split(_questions(folder, task, "train"), source)
     labels = labels_of(rest, source)
     # A story's questions share their text, so whole stories are held out.
     stories = [id_.rpartition("-")[0] for id_ in rest.column("id")]
     train, dev = hold_out(rest, 0.15, source, groups=stories)
     questions = known_labels(_questions(folder, task, "test"), labels)
-    test = sieve.split(questions, folder / _pattern(task, "test"))
-    return Dataset(labels, train, dev, test, sieve.notes)
+    test = row_filter.split(questions, folder / _pattern(task, "test"))
+    return Dataset(labels, train, dev, test, row_filter.notes)
 
 
 def _questions(folder: Path, task: int, split: str) -> Iterator[Located]:

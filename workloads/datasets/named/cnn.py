@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
-from workloads.datasets.archives import holders, open_member
-from workloads.datasets.source import Located, Sieve, Source, labels_of, read_published_splits
+from workloads.datasets.archives import files_holding, open_member
+from workloads.datasets.source import Located, RowFilter, Source, labels_of, read_published_splits
 from workloads.datasets.text_files import DAMAGED
 from workloads.errors import InputError, NotAtHandError, brief
 from workloads.text.examples import Dataset, Example, Split
@@ -19,18 +19,18 @@ _FILES = ("train.txt", "dev.txt", "test.txt")
 
 
 def _read(folder: Path) -> Dataset:
-    if missing := [name for name in _FILES if not holders(folder, name)]:
+    if missing := [name for name in _FILES if not files_holding(folder, name)]:
         raise NotAtHandError(
             f"the data set 'cnn' is no longer published, and {folder} lacks {', '.join(missing)}. "
             "Put a copy of Chen, Bolton and Manning's cnn.tar.gz there, packed or unpacked"
         )
     return read_published_splits(
-        Sieve(), partial(_questions, folder), lambda split: folder / f"{split}.txt", _entities
+        RowFilter(), partial(_questions, folder), lambda split: folder / f"{split}.txt", _entities
     )
 
 
 def _entities(train: Split, source: object) -> tuple[str, ...]:
-    """The labels are all the candidates, also those that are never the answer."""
+    """Return every candidate as a label, including those that are never the answer."""
     labels_of(train, source)
     entities = pc.unique(pc.list_flatten(train.table["candidates"])).to_pylist()
     return tuple(sorted(entities, key=lambda marker: (len(marker), marker)))
@@ -39,7 +39,8 @@ def _entities(train: Split, source: object) -> tuple[str, ...]:
 def _questions(folder: Path, split: str) -> Iterator[Located]:
     with open_member(folder, f"{split}.txt") as lines:
         numbered = enumerate(map(str.strip, lines), start=1)
-        blocks = (list(block) for filled, block in groupby(numbered, _is_filled) if filled)
+        runs = groupby(numbered, lambda pair: bool(pair[1]))
+        blocks = (list(block) for filled, block in runs if filled)
         for number, block in enumerate(blocks, start=1):
             where = f"{lines.name}, line {block[0][0]}"
             if len(block) != 3:
@@ -53,10 +54,6 @@ def _questions(folder: Path, split: str) -> Iterator[Located]:
                 raise InputError(f"{where}: the answer {brief(answer)} is not in the article")
             example = Example(f"{split}-{number}", article, answer, question, candidates=candidates)
             yield where, example
-
-
-def _is_filled(numbered_line: tuple[int, str]) -> bool:
-    return bool(numbered_line[1])
 
 
 SOURCE = Source(

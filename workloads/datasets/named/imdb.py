@@ -4,7 +4,7 @@ from pathlib import Path
 
 from workloads.datasets.archives import documents
 from workloads.datasets.download import RemoteFile
-from workloads.datasets.source import Located, Sieve, Source, hold_out, known_labels, labels_of
+from workloads.datasets.source import Located, RowFilter, Source, hold_out, known_labels, labels_of
 from workloads.errors import InputError
 from workloads.text.examples import Dataset, Example
 
@@ -13,17 +13,6 @@ _LABELS = {"neg": "negative", "pos": "positive"}
 
 
 def _read(folder: Path) -> Dataset:
-    reviews = _reviews(folder)
-    sieve = Sieve(7, 399, count=lambda text: len(text.split()))  # the paper counts no punctuation
-    rest = sieve.split(reviews["train"], folder / "train")
-    labels = labels_of(rest, folder / "train")
-    train, dev = hold_out(rest, 0.2, folder / "train")
-    every_test = sieve.split(known_labels(reviews["test"], labels), folder / "test")
-    _, test = hold_out(every_test, 0.2, folder / "test")
-    return Dataset(labels, train, dev, test, sieve.notes)
-
-
-def _reviews(folder: Path) -> dict[str, list[Located]]:
     reviews: dict[str, list[Located]] = {"train": [], "test": []}
     for review in sorted(documents(folder, _REVIEWS)):
         split, sentiment, _ = review.path.parts
@@ -35,7 +24,15 @@ def _reviews(folder: Path) -> dict[str, list[Located]]:
             id_ = f"{split}-{sentiment}-{review.path.stem}"
             example = Example(id_, " ".join(text.split()), _LABELS[sentiment])
             reviews[split].append((review.where, example))
-    return reviews
+
+    # The paper does not count punctuation as words here.
+    row_filter = RowFilter(7, 399, count=lambda text: len(text.split()))
+    rest = row_filter.split(reviews["train"], folder / "train")
+    labels = labels_of(rest, folder / "train")
+    train, dev = hold_out(rest, 0.2, folder / "train")
+    every_test = row_filter.split(known_labels(reviews["test"], labels), folder / "test")
+    _, test = hold_out(every_test, 0.2, folder / "test")
+    return Dataset(labels, train, dev, test, row_filter.notes)
 
 
 SOURCE = Source(

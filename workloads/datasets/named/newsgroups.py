@@ -6,7 +6,7 @@ from pathlib import Path
 
 from workloads.datasets.archives import documents
 from workloads.datasets.download import RemoteFile
-from workloads.datasets.source import Located, Sieve, Source, hold_out, labels_of
+from workloads.datasets.source import Located, RowFilter, Source, hold_out, labels_of
 from workloads.text.examples import Dataset, Example
 
 _POSTS = "rec.sport.*/*"
@@ -14,30 +14,30 @@ _NUMBER = "0"  # stands for every word that has a digit
 
 
 def _read(folder: Path) -> Dataset:
-    sieve = Sieve(7, 499)
-    posts = sieve.split(sorted(_posts(folder), key=lambda row: row[1].id), folder)
+    row_filter = RowFilter(7, 499)
+    posts = row_filter.split(sorted(_posts(folder), key=lambda row: row[1].id), folder)
     labels = labels_of(posts, folder)
     rest, test = hold_out(posts, 0.2, folder, stratified=True)
     train, dev = hold_out(rest, 0.2, folder, stratified=True)
-    return Dataset(labels, train, dev, test, sieve.notes)
+    return Dataset(labels, train, dev, test, row_filter.notes)
 
 
 def _posts(folder: Path) -> Iterator[Located]:
-    # What `fetch_20newsgroups(remove=...)` applies; that function itself insists on downloading.
+    # These are what `fetch_20newsgroups(remove=...)` applies, but that function always downloads.
     from sklearn.datasets import _twenty_newsgroups as strip
 
     for post in documents(folder, _POSTS):
         text = post.content.decode("latin-1").replace("\r\n", "\n")
         body = strip.strip_newsgroup_footer(strip.strip_newsgroup_header(text))
         body = _plain(strip.strip_newsgroup_quoting(body))
-        if text.strip() and not body:  # it only quotes, and is left out for its length
+        if text.strip() and not body:  # a post that only quotes is left out as short, not as empty
             body = "…"
         sport = post.path.parent.name.removeprefix("rec.sport.")
         yield post.where, Example(f"{sport}-{post.path.name}", body, sport)
 
 
 def _plain(body: str) -> str:
-    """Posts draw tables and rules with punctuation: a run of it counts as its first mark."""
+    """Collapse runs of punctuation, which posts draw tables with, and replace numbers."""
     body = re.sub(r"([^\w\s])\W+", r"\1 ", body)
     body = re.sub(r"\w+", lambda word: _NUMBER if re.search(r"\d", word[0]) else word[0], body)
     return " ".join(body.split())

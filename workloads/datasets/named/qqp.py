@@ -6,7 +6,7 @@ from pathlib import Path
 
 from workloads.datasets.archives import open_member
 from workloads.datasets.download import RemoteFile
-from workloads.datasets.source import Located, Sieve, Source, hold_out, labels_of
+from workloads.datasets.source import Located, RowFilter, Source, hold_out, labels_of
 from workloads.errors import brief
 from workloads.text.examples import Dataset, Example
 
@@ -15,12 +15,12 @@ _COLUMNS = ("question1", "question2", "is_duplicate")
 
 
 def _read(folder: Path) -> Dataset:
-    sieve, source = Sieve(), folder / "train.tsv"
-    rest = sieve.split(_pairs(folder, "train"), source)
+    row_filter, source = RowFilter(), folder / "train.tsv"
+    rest = row_filter.split(_pairs(folder, "train"), source)
     labels = labels_of(rest, source)
     train, dev = hold_out(rest, 0.1, source)
-    test = sieve.split(_pairs(folder, "dev"), folder / "dev.tsv")
-    return Dataset(labels, train, dev, test, sieve.notes)
+    test = row_filter.split(_pairs(folder, "dev"), folder / "dev.tsv")
+    return Dataset(labels, train, dev, test, row_filter.notes)
 
 
 def _pairs(folder: Path, file: str) -> Iterator[Located]:

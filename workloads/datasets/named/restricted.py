@@ -5,7 +5,7 @@ from pathlib import Path
 
 from workloads.datasets.files import read_own_files
 from workloads.datasets.files.settings import OwnFiles
-from workloads.datasets.source import Sieve, Source
+from workloads.datasets.source import RowFilter, Source
 from workloads.errors import InputError, NotAtHandError
 from workloads.text.examples import Dataset
 
@@ -23,7 +23,7 @@ _CREDENTIALED = (
 def _read(folder: Path, *, access: str, shortest: int, longest: int) -> Dataset:
     files = sorted(
         path
-        for path in folder.glob("[!.~]*")  # not what an editor or Excel keeps beside an open file
+        for path in folder.glob("[!.~]*")  # skip the lock files of editors and Excel
         if _TABLES.intersection(map(str.lower, path.suffixes))
     )
     if not files:
@@ -34,12 +34,12 @@ def _read(folder: Path, *, access: str, shortest: int, longest: int) -> Dataset:
     if len(files) > 1:
         raise InputError(f"{folder} should hold one table, not {files[0].name} and {files[1].name}")
     whole = read_own_files(OwnFiles(file=str(files[0]), split_by="column"))
-    sieve = Sieve(shortest, longest)
+    row_filter = RowFilter(shortest, longest)
     train, dev, test = (
-        sieve.split(((each.id, each) for each in split), f"{files[0]}, split {name}")
+        row_filter.split(((each.id, each) for each in split), f"{files[0]}, split {name}")
         for name, split in whole.splits.items()
     )
-    return Dataset(whole.labels, train, dev, test, whole.notes + sieve.notes)
+    return Dataset(whole.labels, train, dev, test, whole.notes + row_filter.notes)
 
 
 TWEETS = Source(

@@ -1,12 +1,13 @@
 """The Stanford Natural Language Inference corpus. The premise is the text."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from workloads.datasets.archives import open_member
 from workloads.datasets.download import RemoteFile
-from workloads.datasets.source import Located, Sieve, Source, read_published_splits
+from workloads.datasets.source import Located, RowFilter, Source, read_published_splits
 from workloads.text.examples import Dataset, Example
 
 _FIELDS = ("sentence1", "gold_label", "sentence2")
@@ -15,13 +16,18 @@ _NO_CONSENSUS = "-"
 
 def _read(folder: Path) -> Dataset:
     return read_published_splits(
-        Sieve(), partial(_pairs, folder), lambda split: folder / _name(split)
+        RowFilter(), partial(_pairs, folder), lambda split: folder / _name(split)
     )
 
 
 def _pairs(folder: Path, split: str) -> Iterator[Located]:
     with open_member(folder, _name(split)) as lines:
-        for number, record in enumerate(lines.json_objects(), start=1):
+        for number, line in enumerate(lines.filled(), start=1):
+            try:
+                record = {key.strip().lower(): value for key, value in json.loads(line).items()}
+            except (ValueError, RecursionError, AttributeError):
+                problem = "this is not a whole JSON object; JSON Lines has one on each line"
+                raise lines.error(problem) from None
             for name in _FIELDS:
                 if not isinstance(record.get(name), str):
                     raise lines.error(f"'{name}' is missing, or is not text")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workloads.datasets.archives import open_member
 from workloads.datasets.download import RemoteFile
-from workloads.datasets.source import Located, Sieve, Source, read_published_splits
+from workloads.datasets.source import Located, RowFilter, Source, read_published_splits
 from workloads.datasets.text_files import DAMAGED
 from workloads.text.examples import Dataset, Example
 
@@ -18,7 +18,7 @@ _NOT_WORDS = re.compile(r"-LRB-|-RRB-|\W")
 
 def _read(folder: Path) -> Dataset:
     return read_published_splits(
-        Sieve(shortest=6), partial(_sentences, folder), lambda split: folder / f"{split}.txt"
+        RowFilter(shortest=6), partial(_sentences, folder), lambda split: folder / f"{split}.txt"
     )
 
 

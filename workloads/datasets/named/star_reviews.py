@@ -7,29 +7,31 @@ from pathlib import Path
 
 from workloads.datasets.archives import open_member
 from workloads.datasets.download import RemoteFile
-from workloads.datasets.source import Located, Sieve, Source, hold_out, known_labels, labels_of
+from workloads.datasets.source import Located, RowFilter, Source, hold_out, known_labels, labels_of
 from workloads.datasets.text_files import DAMAGED
 from workloads.errors import brief
 from workloads.text.examples import Dataset, Example
 
 _LABELS = {"1": "negative", "2": "negative", "3": None, "4": "positive", "5": "positive"}
 _DEV_ROWS = 7_000  # before any is left out for its length
-_LARGEST_DEV_SHARE = 0.1  # which only a partial copy reaches
+_LARGEST_DEV_SHARE = 0.1  # only a partial copy reaches this
 _ESCAPE = re.compile(r'\\(?:[nrt"]|u(?![dD][89a-fA-F])[0-9a-fA-F]{4})')
 _MIRROR = "https://s3.amazonaws.com/fast-ai-nlp"
 
 
 def _read(folder: Path, *, columns: int, longest: int) -> Dataset:
-    sieve, source = Sieve(7, longest), folder / "train.csv"
-    rest = sieve.split(_reviews(folder, "train", columns), source)
+    row_filter, source = RowFilter(7, longest), folder / "train.csv"
+    rest = row_filter.split(_reviews(folder, "train", columns), source)
     labels = labels_of(rest, source)
-    train, dev = hold_out(rest, min(_DEV_ROWS / sieve.seen, _LARGEST_DEV_SHARE), source)
-    test = sieve.split(known_labels(_reviews(folder, "test", columns), labels), folder / "test.csv")
-    return Dataset(labels, train, dev, test, sieve.notes)
+    train, dev = hold_out(rest, min(_DEV_ROWS / row_filter.seen, _LARGEST_DEV_SHARE), source)
+    test = row_filter.split(
+        known_labels(_reviews(folder, "test", columns), labels), folder / "test.csv"
+    )
+    return Dataset(labels, train, dev, test, row_filter.notes)
 
 
 def _reviews(folder: Path, split: str, columns: int) -> Iterator[Located]:
-    """A row is its stars, then for Amazon a title, which is not read, then the review."""
+    """Read rows of stars, then a title (Amazon's only, and ignored), then the review."""
     with open_member(folder, f"{split}.csv") as lines:
         for number, row in enumerate(lines.cells(), start=1):
             if len(row) != columns:
@@ -37,12 +39,10 @@ def _reviews(folder: Path, split: str, columns: int) -> Iterator[Located]:
             if (stars := row[0].strip()) not in _LABELS:
                 raise lines.error(f"the first cell should be 1 to 5 stars, not {brief(stars)}")
             if label := _LABELS[stars]:
-                text = _ESCAPE.sub(_unescape, row[-1])
+                text = _ESCAPE.sub(
+                    lambda found: found[0].encode().decode("unicode_escape"), row[-1]
+                )
                 yield lines.where, Example(f"{split}-{number}", text, label)
-
-
-def _unescape(escape: re.Match[str]) -> str:
-    return escape[0].encode().decode("unicode_escape")
 
 
 YELP = Source(

@@ -69,7 +69,10 @@ _DERIVED = (
     "from their definitions, and Sarc is not available."
 )
 
-_ALIGNMENT_SLACK = 3  # characters that may be passed over to find the next word
+_ALIGNMENT_SLACK = 3  # how many characters may be skipped to find the next word
+
+_QUOTATION = re.compile(r'["“][^"“”]+["”]')
+_NEUTRAL = "neutral"
 
 
 def _read(folder: Path) -> Dataset:
@@ -78,7 +81,7 @@ def _read(folder: Path) -> Dataset:
     splits = {
         "vast_train.csv": _with_rationales(folder, "vast_train.csv", "train"),
         "vast_dev.csv": Split.of(_stances(_path(folder, "vast_dev.csv"))),
-        "vast_test.csv": Split.of(with_derived_phenomena(list(test))) if derived else test,
+        "vast_test.csv": Split.of(_with_derived_phenomena(list(test))) if derived else test,
     }
     notes = [note for name, split in splits.items() for note in _size_notes(name, split)]
     notes += [_DERIVED] if derived else []
@@ -96,7 +99,7 @@ def _published_subset(folder: Path, fraction: float) -> Subset | None:
 
 
 def _with_rationales(folder: Path, name: str, split: str) -> Split:
-    """The listed rows leave the main file, and those that were annotated enter again."""
+    """Read a main file, replacing its listed rows with those of them that were annotated."""
     main = _path(folder, name)
     listing = _path(folder, f"special_datapoints_{split}.txt")
     annotations = _path(folder, f"processed_annotated_{split}.csv")
@@ -154,13 +157,16 @@ def _rows(
 
 
 def align(text: str, word_scores: Iterable[tuple[str, float]]) -> tuple[Span, ...]:
-    """Find each word in the text, left to right. A word that is not there is passed over.
+    """Find each word in the text, from left to right, skipping any that is not there.
 
-    The word lists went through a spreadsheet, which wrote `true` as `TRUE`: case is ignored.
+    Case is ignored, because the word lists went through a spreadsheet that wrote `true` as `TRUE`.
     """
     spans, position = [], 0
     for word, score in word_scores:
-        if text.startswith(word, start := _skip_space(text, position)):
+        start = position
+        while text[start : start + 1].isspace():
+            start += 1
+        if text.startswith(word, start):
             end = start + len(word)
         else:
             reach = start + _ALIGNMENT_SLACK + len(word)
@@ -172,12 +178,6 @@ def align(text: str, word_scores: Iterable[tuple[str, float]]) -> tuple[Span, ..
         if score > 0 and word:
             spans.append(Span(start, end, score))
     return tuple(spans)
-
-
-def _skip_space(text: str, position: int) -> int:
-    while text[position : position + 1].isspace():
-        position += 1
-    return position
 
 
 def _word_scores(cell: str, where: str) -> list[tuple[str, float]]:
@@ -210,19 +210,8 @@ def _path(folder: Path, name: str) -> Path:
     return _FILES[name].find(folder) or folder / name
 
 
-SOURCE = Source(
-    credit="Allaway and McKeown 2020; rationales: Jayaram and Allaway 2021 and their crowd workers",
-    read=_read,
-    files=tuple(_FILES.values()),
-    published_subset=_published_subset,
-)
-
-
-_QUOTATION = re.compile(r'["“][^"“”]+["”]')
-_NEUTRAL = "neutral"
-
-
-def with_derived_phenomena(examples: Sequence[Example]) -> Iterator[Example]:
+def _with_derived_phenomena(examples: Sequence[Example]) -> Iterator[Example]:
+    """Tag the examples with the four phenomena that can be derived from their definitions."""
     topics, stances = defaultdict(set), defaultdict(set)
     for example in examples:
         topics[example.text].add(example.topic)
@@ -237,3 +226,11 @@ def with_derived_phenomena(examples: Sequence[Example]) -> Iterator[Example]:
         }
         tags = (name if present else without(name) for name, present in found.items())
         yield example._replace(tags=(*example.tags, *tags))
+
+
+SOURCE = Source(
+    credit="Allaway and McKeown 2020; rationales: Jayaram and Allaway 2021 and their crowd workers",
+    read=_read,
+    files=tuple(_FILES.values()),
+    published_subset=_published_subset,
+)

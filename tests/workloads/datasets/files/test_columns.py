@@ -57,15 +57,15 @@ def test_a_real_topic_is_read_and_named_in_the_notes(tmp_path, target):
     assert any("topic is 'target'" in note for note in dataset.notes)
 
 
-@pytest.mark.parametrize("rival", ["question", "claim", "hypothesis", "target"])
-def test_a_topic_does_not_win_over_another_second_text(tmp_path, rival):
-    row = {"text": "Too dear.", "label": "no", "topic": "Money", rival: "Raise the toll?"}
+@pytest.mark.parametrize("other", ["question", "claim", "hypothesis", "target"])
+def test_a_topic_does_not_win_over_another_second_text(tmp_path, other):
+    row = {"text": "Too dear.", "label": "no", "topic": "Money", other: "Raise the toll?"}
     path = save_lines(tmp_path / "t.jsonl", [row])
-    with pytest.raises(InputError, match=rf"'topic' and '{rival}' could both.*columns\.topic"):
+    with pytest.raises(InputError, match=rf"'topic' and '{other}' could both.*columns\.topic"):
         read(path)
-    assert read(path, columns__topic=rival)[0][0].topic == "Raise the toll?"
+    assert read(path, columns__topic=other)[0][0].topic == "Raise the toll?"
     for same in ("money", None, 7):
-        assert read(save_lines(path, [row | {rival: same}]))[0][0].topic == "Money"
+        assert read(save_lines(path, [row | {other: same}]))[0][0].topic == "Money"
 
 
 @pytest.mark.parametrize("way", ["lines.jsonl", "pandas.csv", "tabs.tsv", "pandas.parquet"])

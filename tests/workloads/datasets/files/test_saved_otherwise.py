@@ -92,7 +92,7 @@ def test_one_json_row_with_span_objects_is_a_row(tmp_path):
     assert example.rationale == (Span(0, 2),)
 
 
-def test_no_sheet_is_passed_over_in_silence(tmp_path):
+def test_no_sheet_is_skipped_silently(tmp_path):
     def workbook(**sheets):
         book = openpyxl.Workbook(write_only=True)
         for title, header in sheets.items():

@@ -133,7 +133,7 @@ def test_what_cannot_be_split_is_refused(tmp_path, settings, message):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_topics_are_dealt_so_that_every_side_has_every_class(tmp_path, seed):
+def test_topics_are_split_so_that_every_side_has_every_class(tmp_path, seed):
     labels = ["ab"] * 6 + ["abc"] * 4 + ["a"] * 4
     rows = [
         {"text": f"text {topic} {n}", "topic": f"t{topic}", "label": own[n % len(own)]}

@@ -187,7 +187,7 @@ def test_cnn_says_which_files_the_user_must_supply(tmp_path):
         DataStore(tmp_path).load(DataSettings(name="cnn"))
 
 
-def test_parsing_is_remembered_until_a_file_changes(tmp_path, monkeypatch):
+def test_parsing_is_cached_until_a_file_changes(tmp_path, monkeypatch):
     def load():
         store = DataStore(tmp_path, download=False, cache=Cache(tmp_path / "cache"))
         return store.load(DataSettings(name="sst"))

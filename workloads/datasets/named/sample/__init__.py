@@ -15,8 +15,8 @@ _NOTE = (
 
 
 def _read(_folder: Path) -> Dataset:
-    files = (str(Path(__file__).with_name(f"{name}.jsonl")) for name in ("train", "dev", "test"))
-    train, dev, test = files
+    folder = Path(__file__).parent
+    train, dev, test = (str(folder / f"{name}.jsonl") for name in ("train", "dev", "test"))
     return replace(read_own_files(OwnFiles(train=train, dev=dev, test=test)), notes=(_NOTE,))
 
 
