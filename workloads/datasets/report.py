@@ -23,7 +23,6 @@ from workloads.text.examples import Example, Indices, Split
 from workloads.text.words import WORD_OR_MARK, splits_a_word, words_at, words_of
 
 MOST_PROFILED = 5_000
-
 MOST_TOKENISED = 20_000  # truncation is checked on this many rows, and as many annotated ones
 _BATCH_ROWS = 8192
 _QUANTILES = {"least": 0, "median": 0.5, "p95": 0.95, "most": 1}

@@ -58,9 +58,8 @@ class DataStore:
         if self.cache is None or settings.name == "sample":
             return self._reduced(settings)
         paths = map(self.local, settings.paths.values())
-        files = (
-            folder.rglob("*") if settings.name else [f for p in paths for f in files_read_with(p)]
-        )
+        own = [file for path in paths for file in files_read_with(path)]
+        files = folder.rglob("*") if settings.name else own
         identity = ["dataset", settings.model_dump(), fingerprint(files)]
         return _cached(self.cache, identity, partial(self._reduced, settings))
 

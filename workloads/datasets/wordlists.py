@@ -13,7 +13,6 @@ from workloads.text.words import words_of
 
 NAMED_STOPWORDS = ("english",)
 MAX_STOPWORDS = 100_000
-
 MAX_LEXICON_LINES = 1_000_000
 
 _MPQA = re.compile(r"\bword1=(\S+).*\bpriorpolarity=(\S+)")

@@ -18,11 +18,10 @@ from workloads.text.examples import Example, Indices
 from workloads.text.words import TopicTfidf
 
 Loss = Literal["mse", "mae", "kl", "order"]
-
-_LEAST_SHARE = 1e-12  # keeps logarithms and ratios finite
-
 Weights = Literal["binary", "tfidf"]
 Oracle = Literal["gold", "tfidf", "shuffled", "uniform"]
+
+_LEAST_SHARE = 1e-12  # keeps logarithms and ratios finite
 
 
 def squared_error(batch: Batch, shares: Tensor, oracle: Tensor, gamma: Tensor) -> Tensor:

@@ -17,11 +17,9 @@ from workloads.datasets.files.settings import OwnFiles
 from workloads.errors import InputError, brief
 
 Rows = Iterable[tuple[str, Sequence[Any]]]
-
-_NEEDS_QUOTES = "a text that holds the separator needs quotes"
-
 Grid = Sequence[Sequence[Any]]
 
+_NEEDS_QUOTES = "a text that holds the separator needs quotes"
 TOP_ROWS = 50  # the header is looked for in this many rows
 _OFTEN = 50  # a column of classes has this many rows for each value that occurs only once
 SAMPLED_ROWS = 500  # this many rows are used to tell a header from data

@@ -26,7 +26,7 @@ _LISTING = re.compile(r"[#,;|\n]")
 _JOINING = re.compile(r"\s+and\s+|[\s/+&]")
 _ALL_KEPT = "If each such cell is a class, set data.keep_labels: true"
 
-_SAMPLED_ROWS = 20_000
+_SAMPLED_ROWS = 20_000  # for checking topics
 _ROWS_A_TOPIC = 8  # with fewer rows, a real topic such as a claim may well have one label
 
 
@@ -34,12 +34,8 @@ def check_labels(tables: Sequence[Table], remarks: Remarks) -> None:
     """Give each label one spelling, and refuse any that is unlikely to be a class."""
     _respell(tables, remarks)
     counts, settings = _counts(tables), tables[0].settings
-    for suspects in (
-        _scores(counts),
-        _placeholders(counts, tables),
-        _lists(counts),
-        _misspellings(counts),
-    ):
+    checks = _scores(counts), _placeholders(counts, tables), _lists(counts), _misspellings(counts)
+    for suspects in checks:
         for label, reason in suspects:
             if not settings.keeps(label):
                 where = next(t.first_with[label] for t in tables if label in t.first_with)
