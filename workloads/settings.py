@@ -59,11 +59,13 @@ class Settings(BaseModel):
         return {f"{section}.{name}": value for name, value in self.model_dump().items()}
 
 
-def refuse_unknown_keys(keys: Iterable[str], known: Iterable[str]) -> None:
+def refuse_unknown_keys(keys: Iterable[str], known: Iterable[str], origin: str = "") -> None:
+    """Raise for the first key that is not known, naming the `origin` of the keys if given."""
     choices = set(known)
     for key in keys:
         if key not in choices:
-            raise InputError(unknown("setting", key, choices))
+            problem = unknown("setting", key, choices)
+            raise InputError(f"{origin}: {problem}" if origin else problem)
 
 
 def _explain(section: str, error: ValidationError) -> str:

@@ -1,4 +1,4 @@
-"""Which analyses a trial gets, and their keys."""
+"""Decide which analyses each trial gets, and compute their keys."""
 
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
@@ -27,19 +27,19 @@ def choose(
     dataset: Dataset,
     extra_tests: Mapping[str, Split],
 ) -> Chosen:
-    """Those that mean something for the trial: on its test set, then on each extra one."""
+    """Return the analyses that apply to the trial, on its test set and on each extra one."""
     wanted = [(analysis, dataset, None) for analysis in analyses]
-    elsewhere = [Scores(dev=False) if isinstance(each, Scores) else each for each in analyses]
+    without_dev = [Scores(dev=False) if isinstance(each, Scores) else each for each in analyses]
     on_extras = [
         (analysis, replace(dataset, test=rows), ExtraEntry(name=name, digest=rows.digest))
         for name, rows in extra_tests.items()
-        for analysis in elsewhere
+        for analysis in without_dev
     ]
     entries, skipped = [], {}
     for analysis, data, extra in (*wanted, *on_extras):
         name = task_name(analysis.name, extra.name if extra else None)
-        if why_not_applicable := analysis.why_not_applicable(spec.model, data):
-            skipped[name] = why_not_applicable
+        if reason := analysis.why_not_applicable(spec.model, data):
+            skipped[name] = reason
             continue
         identity = {
             "trial": folder.location.name,
@@ -63,9 +63,9 @@ def choose(
 
 
 def with_added(entry: TrialEntry, folder: TrialFolder, named: Container[str]) -> TrialEntry:
-    """With the finished analyses that `xstance analyze` added, where it has none of the name.
+    """Add the finished analyses from `xstance analyze` that the entry does not already list.
 
-    An extra test set that the sweep has `named` is what the sweep says, if anything.
+    For an extra test set that the sweep has `named`, only results on the sweep's own rows count.
     """
     assert entry.data
     listed = {each.name for each in entry.analyses}
@@ -81,7 +81,7 @@ def with_added(entry: TrialEntry, folder: TrialFolder, named: Container[str]) ->
 
 
 def extra_tests_of(analyses: Iterable[AnalysisEntry]) -> dict[str, ExtraEntry]:
-    """A set's rows are those that it was scored on."""
+    """Return the extra test sets by name, each with the rows that it was scored on."""
     scored = (each.extra for each in analyses if each.analysis == Scores.name)
     return {each.name: each for each in scored if each}
 

@@ -1,4 +1,4 @@
-"""Reusing what the first release stored, where its defaults have since been corrected.
+"""Reuse trials that the first release stored under defaults that have since been corrected.
 
 A corrected default gives a trial a new key. The stored trial is still taken, unless the old default
 made its own result wrong. None of this touches a workspace that a later release began.
@@ -41,20 +41,20 @@ class CarryOver:
         self._workspace, self._store, self._extra_rows = workspace, store, extra_rows
         self._data: dict[Hashable, DataSettings] = {}
         self._models: dict[Hashable, ModelSettings] = {}
-        self._stands: dict[Hashable, bool] = {}  # a search asks again while the trial goes on
+        self._stands: dict[Hashable, bool] = {}  # a search asks again while the trial is running
 
     @cached_property
     def _stored(self) -> list[TrialEntry]:
-        """The first release's trials, which are known by a setting that they lack."""
+        """The first release's trials, recognised by their lack of `train.ties`."""
         runs = (run for name in self._workspace.sweep_names() for run in self._workspace.runs(name))
         trials = (entry for run in runs for entry in run.trials)
         return [entry for entry in trials if entry.data and "train.ties" not in entry.config]
 
     def spec(self, spec: TrialSpec) -> TrialSpec:
-        """With the data and the model that stored trials have, so that new seeds can join them."""
+        """Give the spec the stored trials' data and model, so that new seeds can join them."""
         if not (_has_corrected_defaults(spec) and self._stored):
             return spec
-        with suppress(InputError):  # the planner meets it again, and says so
+        with suppress(InputError):  # the planner will hit the same error, and report it
             if (of_data := (spec.data, spec.given)) not in self._data:
                 self._data[of_data] = self._former_sample(self._former_split(spec))
             spec = replace(spec, data=self._data[of_data])
@@ -64,21 +64,21 @@ class CarryOver:
         return spec
 
     def with_former_selection(self, spec: TrialSpec, dataset: Dataset) -> TrialSpec | None:
-        """The spec as the first release chose its epoch, if the workspace may have such trials."""
+        """Return the spec with the old rule for choosing an epoch, if trials may have used it."""
         if spec.data.name or "train.ties" in spec.given or not self._stored:
             return None
         train = spec.train.fitted_to(dataset, own_data=False)
         return replace(spec, train=train.model_copy(update={"ties": "first"}))
 
     def stands(self, key: str, spec: TrialSpec, dataset: Dataset) -> bool:
-        """Whether the trial stored under the key kept an epoch that is the best by the new rule."""
+        """Return whether the trial stored under `key` kept the best epoch by the new rule."""
         then, now = spec.train.fitted_to(dataset, own_data=False), spec.fitted_to(dataset).train
         if (key, now) not in self._stands:
             self._stands[key, now] = _epoch_stands(self._workspace.trial_folder(key), then, now)
         return self._stands[key, now]
 
     def _former_split(self, spec: TrialSpec) -> DataSettings:
-        """A draw that was not stratified stands if it has every class on every side."""
+        """Keep the stored unstratified split if each of its sides has every class."""
         if spec.data.name or "data.stratify" in spec.given:
             return spec.data
         former = spec.data.model_copy(update={"stratify": False})
@@ -95,7 +95,7 @@ class CarryOver:
         return spec.data
 
     def _former_sample(self, data: DataSettings) -> DataSettings:
-        """A fraction stands if no annotated rows made it larger, and it lacks no class."""
+        """Keep the stored fraction if it has every class and no annotated rows enlarged it."""
         if data.fraction == 1 or data.keep_annotated is not None or data.keeps_annotated:
             return data
         former = data.model_copy(update={"keep_annotated": True})
@@ -107,7 +107,7 @@ class CarryOver:
         return data
 
     def _former_model(self, spec: TrialSpec) -> ModelSettings:
-        """It stands if its cut harms no topic, and the negations it deletes tell no label."""
+        """Keep the old settings unless they harm a topic or delete informative negations."""
         model, dataset = spec.model, self._store.load(spec.data)
         changed = type(model).model_fields.keys() & _FORMER_MODEL if model.has_layers else ()
         unset = (name for name in changed if f"model.{name}" not in spec.given)
@@ -139,7 +139,7 @@ class CarryOver:
 
 
 def classes_stand(folder: TrialFolder, entry: AnalysisEntry, dataset: Dataset) -> bool:
-    """Whether a stored analysis never predicted a class that its set, or a slice of it, lacks.
+    """Return whether a stored analysis predicted only classes that its set and slices have.
 
     Only then is its macro-F1 already over the classes that the set has.
     """
@@ -163,7 +163,7 @@ def classes_stand(folder: TrialFolder, entry: AnalysisEntry, dataset: Dataset) -
 
 
 def unchecked_for_leaks(folder: TrialFolder, analyses: Iterable[AnalysisEntry]) -> set[ExtraEntry]:
-    """The extra test sets that the first release scored, whose results lack a field."""
+    """Return the extra test sets that the first release scored: they lack `gold_classes`."""
     scored = (each for each in analyses if each.analysis == SCORES)
     results = ((each.extra, folder.analysis(each).result()) for each in scored if each.extra)
     return {extra for extra, result in results if result and "gold_classes" not in result}
@@ -181,7 +181,7 @@ def _epoch_stands(folder: TrialFolder, former: TrainSettings, train: TrainSettin
         return bool(folder.training.result())  # it has no epochs
     then, now = (f"dev.{each.select_by}" for each in (former, train))
     if then != now and train.patience and len(history) < train.epochs:
-        return False  # the old rule ended it
+        return False  # the old rule stopped it early
     result = folder.training.result()
     kept = history[result["metrics"]["train.kept_epoch"] - 1] if result else None
     kept = kept or max(history, key=lambda metrics: metrics.get(then, 0))
@@ -189,7 +189,7 @@ def _epoch_stands(folder: TrialFolder, former: TrainSettings, train: TrainSettin
 
 
 def _harms(reader: Reader, examples: Collection[Example]) -> bool:
-    """A name of a few words may lose its end, as long as it still differs from the others."""
+    """Return whether truncation cuts a long topic, or makes two short ones the same."""
     cut = (each for each in examples if reader.unread(each))
     if any(len(words_of(str(each.topic))) > _WORDS_OF_A_NAME for each in cut):
         return True

@@ -1,6 +1,6 @@
-"""`xstance data check`, of one file or of all the data that a sweep names.
+"""Build the reports of `xstance data check`, for one file or for all of a sweep's data.
 
-Sweeps and models are imported where they are used: a file is checked without loading torch.
+Sweeps and models are imported lazily, so that checking a file does not load torch.
 """
 
 import os
@@ -17,16 +17,8 @@ from workloads.errors import InputError
 from workloads.settings import refuse_unknown_keys
 
 DEFAULT_TEXT_TOKENS = 250
-_OF_SPLITTING = (
-    "file",
-    "train",
-    "dev",
-    "test",
-    "split_seed",
-    "stratify",
-    "dev_share",
-    "test_share",
-)
+_FILE_KEYS = {"data.file", "data.train", "data.dev", "data.test"}
+_SPLIT_KEYS = {"data.split_seed", "data.stratify", "data.dev_share", "data.test_share"}
 
 
 def check(
@@ -43,7 +35,7 @@ def check(
 
 
 def is_a_sweep(name: str, profile: str | None) -> bool:
-    """Otherwise it is a data file."""
+    """Return whether `name` refers to a sweep rather than to a data file."""
     path = Path(name).expanduser()
     is_data = os.path.isfile(path) or os.path.isfile(path / "train.jsonl")  # noqa: PTH113
     is_a_name = not (is_data or path.suffix or os.sep in name)
@@ -55,28 +47,27 @@ def is_a_sweep(name: str, profile: str | None) -> bool:
 
 
 def file_settings(path: Path, sets: Sequence[str]) -> OwnFiles:
-    """How to read one file, from `--set`."""
+    """Build the settings for reading one file from `--set`."""
     config = {}
     if sets:
         from orchestrator.sweeps.layers import command_line_layer
 
         config = command_line_layer(sets).settings
-        keys = OwnFiles.dotted_keys("data")
-        if idle := config.keys() & {f"data.{name}" for name in _OF_SPLITTING}:
-            raise InputError(f"{min(idle)} is for a sweep, not for reading one file")
-        refuse_unknown_keys(config, keys)
+        if unused := config.keys() & (_FILE_KEYS | _SPLIT_KEYS):
+            raise InputError(f"{min(unused)} is for a sweep, not for reading one file")
+        refuse_unknown_keys(config, OwnFiles.dotted_keys("data"))
     return OwnFiles.from_config("data", config | {"data.file": str(path)})
 
 
-def document(data_reports: Sequence[DataReport]) -> dict[str, Any]:
-    splits = [facts for each in data_reports for facts in each.splits.values()]
-    several = len(data_reports) > 1
+def document(reports: Sequence[DataReport]) -> dict[str, Any]:
+    splits = [facts for each in reports for facts in each.splits.values()]
+    several = len(reports) > 1
     return {
         "rows": sum(facts.rows for facts in splits),
         "annotated": sum(facts.annotated for facts in splits),
         "labels": dict(sum((Counter(facts.labels) for facts in splits), Counter[str]())),
-        "warnings": [f"{c.name}: " * several + line for c in data_reports for line in c.warnings],
-        "datasets": [asdict(each) for each in data_reports],
+        "warnings": [f"{c.name}: " * several + line for c in reports for line in c.warnings],
+        "datasets": [asdict(each) for each in reports],
     }
 
 
@@ -97,6 +88,6 @@ def _check_sweep(
             model = model_settings.build(dataset, model_settings.pretrained(dataset, store))
             readers += truncation.readers(model)
             notes += model.notes()
-        data_report = DataReport.of(settings.title, dataset.splits, readers, lists)
-        data_report.add_notes(notes)
-        yield data_report
+        report = DataReport.of(settings.title, dataset.splits, readers, lists)
+        report.add_notes(notes)
+        yield report

@@ -1,4 +1,4 @@
-"""What a plan will cost, from a rehearsal of each model that it trains."""
+"""Estimate a plan's time, memory and disk space from a dry run of each model that it trains."""
 
 import heapq
 import math
@@ -13,24 +13,23 @@ from orchestrator.workspace import Workspace
 from orchestrator.workspace.trials import TrialState, Work
 from workloads.hardware.devices import occupy
 from workloads.models import load_classifier
-from workloads.models.base import Classifier
 from workloads.training.dry_run import DryRun, dry_run
 from workloads.training.spec import TrialSpec
 
 _PROCESS_BYTES = 1.5e9  # a trial's and an analysis's interpreters, with their libraries
 _PROCESS_BYTES_BESIDE_A_GPU = 3e9  # the same, with CUDA's
 _THREAD_EFFICIENCY = 0.85
-_START_UP_SECONDS = 20  # of Ray and its workers
+_START_UP_SECONDS = 20  # for Ray and its workers
 _CHECKPOINTS_AT_ONCE = 3  # two are kept while the next is written
 
 
 class TotalCost(NamedTuple):
-    """All are rough. A rehearsal runs on the CPU, so it tells nothing of a GPU's time."""
+    """Rough totals. A dry run uses the CPU, so there is no estimate of time on a GPU."""
 
     seconds: float | None = None
     trial_memory_bytes: float | None = None
-    weight_bytes: int = 0  # that stay in the workspace
-    checkpoint_bytes: int = 0  # at most, at any one time
+    weight_bytes: int = 0  # kept in the workspace
+    checkpoint_bytes: int = 0  # the peak
 
 
 @dataclass(frozen=True)
@@ -39,10 +38,10 @@ class Estimate:
     total: TotalCost
     notes: tuple[str, ...]
     cost: Callable[[TrialSpec, Work], float]
-    """In seconds on one core. It weighs one trial's progress against another's."""
+    """Gives seconds on one core, to weigh one trial's progress against another's."""
 
     def longest_first(self, plan: Plan) -> list[TrialState]:
-        """So that no long trial is left to run alone at the end. Equals keep their order."""
+        """Sort pending trials, stably, so that no long one is left to run alone at the end."""
 
         def seconds(state: TrialState) -> float:
             return self.cost(plan.specs[state.trial.key], state.work_left)
@@ -51,7 +50,7 @@ class Estimate:
 
 
 class Estimator:
-    """Making one also proves that every model loads, before any trial depends on it."""
+    """Dry-runs each model when created, which also checks that they all load."""
 
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
         self._plan = plan
@@ -73,25 +72,24 @@ class Estimator:
         return Estimate(slots, total, tuple(dict.fromkeys(notes)), self._cost)
 
     def _needs(self) -> Needs:
-        """Of the largest trial."""
+        """Return the memory that the largest trial needs."""
         plan, search = self._plan, self._plan.sweep.search
         if not (plan.has_work and plan.specs):
             return Needs(_PROCESS_BYTES)
-        each = [(self._of(spec), spec, plan.datasets[spec.data]) for spec in plan.specs.values()]
-        # A search may draw a larger model than any that has been rehearsed.
+        runs = [(self._dry_run_of(s), s, plan.datasets[s.data]) for s in plan.specs.values()]
+        # A search may draw a larger model than any that has had a dry run.
         unknown = search and any(key.startswith("model.") for key in search.ranges)
+        on_a_gpu = (dry.gpu_memory_bytes(spec, data) for dry, spec, data in runs)
         return Needs(
-            _PROCESS_BYTES + max(of.memory_bytes(spec, data) for of, spec, data in each),
-            _PROCESS_BYTES_BESIDE_A_GPU + max(of.checkpoint_bytes for of, _, _ in each),
-            math.inf
-            if unknown
-            else max(of.gpu_memory_bytes(spec, data) for of, spec, data in each),
+            _PROCESS_BYTES + max(dry.memory_bytes(spec, data) for dry, spec, data in runs),
+            _PROCESS_BYTES_BESIDE_A_GPU + max(dry.checkpoint_bytes for dry, _, _ in runs),
+            math.inf if unknown else max(on_a_gpu),
         )
 
     def _total(self, slots: Slots, needs: Needs) -> TotalCost:
         plan = self._plan
         left = [*((state.trial.key, state.work_left) for state in plan.pending), *plan.foreseen]
-        trained = [self._of(plan.specs[key]) for key, work in left if work.epochs]
+        trained = [self._dry_run_of(plan.specs[key]) for key, work in left if work.epochs]
         weights = sum(each.weight_bytes for each in trained)
         largest = heapq.nlargest(slots.count, (each.checkpoint_bytes for each in trained))
         checkpoints = _CHECKPOINTS_AT_ONCE * sum(largest)
@@ -104,36 +102,35 @@ class Estimator:
     def _dry_run(self, specs: dict[str, TrialSpec], workspace: Workspace) -> DryRun:
         key, spec = next(iter(specs.items()))
         dataset, start = self._plan.datasets[spec.data], self._plan.pretrained.get(spec.footprint())
-        model = spec.model.build(dataset, start) if start else _trained(workspace, key, spec)
+        if start:
+            model = spec.model.build(dataset, start)
+        else:
+            with workspace.trial_folder(key).kept_model().reading() as saved:
+                model = load_classifier(saved, trust_remote_code=spec.model.runs_remote_code)
         return dry_run(list(specs.values()), model, dataset)
 
     def _cost(self, spec: TrialSpec, work: Work) -> float:
-        dry, dataset = self._of(spec), self._plan.datasets[spec.data]
+        dry, dataset = self._dry_run_of(spec), self._plan.datasets[spec.data]
         return work.epochs * dry.epoch_seconds(spec, dataset) + work.passes * dry.forward
 
     def _preparations(self) -> Iterator[float]:
-        """What the trials of one model on the same data share."""
+        """Yield the seconds of preparation that trials with one model and data set share."""
         specs = (self._plan.specs[s.trial.key] for s in self._plan.pending if not s.trained)
         for spec in {spec.footprint(): spec for spec in specs}.values():
             dataset = self._plan.datasets[spec.data]
-            yield (len(dataset.train) + len(dataset.dev)) * self._of(spec).preparing
+            yield (len(dataset.train) + len(dataset.dev)) * self._dry_run_of(spec).preparing
 
-    def _of(self, spec: TrialSpec) -> DryRun:
-        """A search may draw a model that was not rehearsed, and then any other stands in."""
+    def _dry_run_of(self, spec: TrialSpec) -> DryRun:
+        """Return the spec's dry run, or any other if a search drew a model that had none."""
         return self._by_shape.get(_shape(spec)) or next(iter(self._by_shape.values()))
 
 
 def makespan(costs: Sequence[float], slots: int) -> float:
-    """When the last job ends, if each, the longest first, takes the first slot to fall free."""
+    """Return when the last task ends if each, longest first, takes the next free slot."""
     free_at = [0.0] * slots
     for cost in sorted(costs, reverse=True):
         heapq.heapreplace(free_at, free_at[0] + cost)
     return max(free_at)
-
-
-def _trained(workspace: Workspace, key: str, spec: TrialSpec) -> Classifier:
-    with workspace.trial_folder(key).kept_model().reading() as saved:
-        return load_classifier(saved, trust_remote_code=spec.model.runs_remote_code)
 
 
 def _shape(spec: TrialSpec) -> Hashable:

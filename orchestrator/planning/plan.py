@@ -1,4 +1,4 @@
-"""From a sweep's specs to keys, and from keys to what the workspace still lacks."""
+"""Compute a key for each of a sweep's specs, and find the work that the workspace lacks."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -15,12 +15,7 @@ from orchestrator.planning.catalog import catalog
 from orchestrator.sweeps import Sweep
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.data import describe, load_split
-from orchestrator.workspace.records import (
-    Cell,
-    PretrainedEntry,
-    SweepRun,
-    TrialEntry,
-)
+from orchestrator.workspace.records import Cell, PretrainedEntry, SweepRun, TrialEntry
 from orchestrator.workspace.trials import TrialState, Work
 from workloads.datasets import DataSettings
 from workloads.datasets.extra import ExtraTests, without_leaks
@@ -51,16 +46,15 @@ class Plan:
     """The trials that lack their training or an analysis."""
     extra_tests: dict[DataSettings, dict[str, Split]]
     foreseen: tuple[Foreseen, ...] = ()
-    left_out: int = 0  # how many trials, for files that could not be had
+    left_out: int = 0  # the number of trials whose files were unavailable
 
     @property
     def splits(self) -> Iterator[Split]:
-        """All that its workers read."""
-        for named in (
-            *(each.splits for each in self.datasets.values()),
-            *self.extra_tests.values(),
-        ):
-            yield from named.values()
+        """Every split that the workers read."""
+        for dataset in self.datasets.values():
+            yield from dataset.splits.values()
+        for tests in self.extra_tests.values():
+            yield from tests.values()
 
     @property
     def has_work(self) -> bool:
@@ -68,7 +62,7 @@ class Plan:
 
 
 class Planner:
-    """Reads the data and pretrained files, each once, and finds keys. It writes no result."""
+    """Reads each data set and pretrained file once, and computes keys. It writes no result."""
 
     def __init__(self, sweep: Sweep, workspace: Workspace, store: DataStore) -> None:
         self.sweep = sweep
@@ -88,7 +82,7 @@ class Planner:
         self._complete: dict[Hashable, TrialState] = {}  # a search plans again at every draw
 
     def plan(self, specs: Sequence[TrialSpec], explored: Sequence[TrialEntry] = ()) -> Plan:
-        """The specs make up the cells. The trials that a search `explored` are in none."""
+        """Plan `specs`, and the trials that a search `explored`, which are in no cell."""
         sweep, entries = self.sweep, dict[str, TrialEntry]()
         cells: defaultdict[tuple[Any, ...], dict[str, None]] = defaultdict(dict)
         left_out = 0
@@ -125,7 +119,7 @@ class Planner:
                 for values, keys in cells.items()
             ),
             trials=tuple(entries.values()),
-            notes=tuple(dict.fromkeys([*self._notes(left_out), *self._on_added_tests(states)])),
+            notes=tuple(dict.fromkeys([*self._notes(left_out), *self._leak_notes(states)])),
             overrides=sweep.overrides,
             options=sweep.options,
             catalog=self._catalog,
@@ -134,7 +128,7 @@ class Planner:
         return Plan(sweep, run, *inputs, pending, self._extra.fitted, left_out=left_out)
 
     def entry(self, spec: TrialSpec, *, analysed: bool = True) -> TrialEntry:
-        """Any trial is scored. One that is `analysed` gets the analyses and extra tests too."""
+        """Describe a trial and its scoring, plus analyses and extra tests if `analysed`."""
         spec = self._carry_over.spec(spec)
         dataset, pretrained = self._inputs(spec)
         config = canonical(
@@ -144,10 +138,8 @@ class Planner:
         if dataset is None:
             return TrialEntry(name=name, config=config)
         spec.check(dataset)
-        data, extra = (
-            describe(dataset),
-            self._extra.of(spec.data, dataset, partial(self._seen, spec)),
-        )
+        data = describe(dataset)
+        extra = self._extra.of(spec.data, dataset, partial(self._train_and_dev, spec))
         if pretrained is None:
             return TrialEntry(name=name, config=config, data=data)
         identity, inputs = spec.identity(dataset), _digests(dataset, pretrained)
@@ -175,7 +167,7 @@ class Planner:
         )
 
     def former_key(self, spec: TrialSpec) -> str | None:
-        """The first release's key for the spec, if the workspace has that release's trials."""
+        """Return the first release's key for the spec, if the workspace has such trials."""
         spec = self._carry_over.spec(spec)
         dataset, pretrained = self._inputs(spec)
         if not (dataset and pretrained):
@@ -184,7 +176,7 @@ class Planner:
         inputs = _digests(dataset, pretrained)
         return key_of({"spec": former.identity(dataset), **inputs}) if former else None
 
-    def _seen(self, spec: TrialSpec) -> list[Split]:
+    def _train_and_dev(self, spec: TrialSpec) -> list[Split]:
         whole = self._store.load(spec.data.whole())
         return [whole.train, whole.dev]
 
@@ -215,8 +207,8 @@ class Planner:
                 self._absent.append(str(error))
         return self._datasets.get(spec.data), self._pretrained.get(footprint)
 
-    def _on_added_tests(self, states: Iterable[TrialState]) -> Iterator[str]:
-        """Of leaks in the sets that the first release's `analyze` added, which only it can mend."""
+    def _leak_notes(self, states: Iterable[TrialState]) -> Iterator[str]:
+        """Warn of leaks in test sets that the first release's `analyze` added."""
         added = {
             (test, self._specs[state.trial.key].data.whole())
             for state in states
@@ -244,13 +236,13 @@ class Planner:
 
 
 def _digests(dataset: Dataset, pretrained: Pretrained) -> dict[str, Any]:
-    """Of all that a trial is trained from."""
+    """Return the labels and the digests of everything that a trial is trained from."""
     digests = {"train": dataset.train.digest, "dev": dataset.dev.digest}
     return {"labels": dataset.labels, **digests, "pretrained": pretrained.digest}
 
 
 def _readable_name(sweep: Sweep, config: dict[str, Any]) -> str:
-    """Such as `cpu lambda=16384 seed=0`: what tells a trial from the others of its sweep."""
+    """Name a trial by what sets it apart in its sweep, as in `cpu lambda=16384 seed=0`."""
     keys = [key for key in (*sweep.axes, *sweep.overridden, "seed") if key in config]
     endings = [key.rpartition(".")[2] for key in keys]
     parts = [sweep.profile] if sweep.profile else []

@@ -1,4 +1,4 @@
-"""A plan for `xstance analyze`: more analyses of a recorded run, from the workspace."""
+"""Plan `xstance analyze`: more analyses of a recorded run, with data from the workspace."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -24,20 +24,20 @@ from workloads.text.examples import Dataset, Split
 def plan_analyses(
     sweep: Sweep, run: SweepRun, workspace: Workspace, store: DataStore
 ) -> tuple[Plan, int]:
-    """The plan, and how many trials it leaves out for lack of weights.
+    """Return the plan, and the number of trials that it leaves out for lack of weights.
 
     `sweep` has the specs of the run's trials, in order, and the analyses that are asked for.
     """
     datasets: dict[DataSettings, Dataset] = {}
     extra, own = ExtraTests(sweep.extra_tests.values(), store), as_list(run.options.get("analyses"))
-    in_cells = run.keys_in_cells  # not what a search only tried
+    in_cells = run.keys_in_cells  # leaves out points that a search only tried
     entries, specs, pending, done = [], {}, [], set()
     described: dict[DataSettings, DataEntry] = {}
-    new_rows: dict[DataSettings, dict[str, Split]] = {}  # which the workspace is yet to store
+    new_rows: dict[DataSettings, dict[str, Split]] = {}  # not yet in the workspace
     checked: dict[str, list[str]] = {}  # the notes on leaks, by the set's name
 
     def seen(own: DataEntry) -> Iterator[Split]:
-        """The rows of every trial that has the same test set, whatever its `data.fraction`."""
+        """Load the other splits of all trials with this test set, at any `data.fraction`."""
         alike = (
             e.data for e in run.trials if e.data and e.data.digests["test"] == own.digests["test"]
         )
@@ -64,10 +64,10 @@ def plan_analyses(
         kept = (each for each in known.values() if each.name not in sweep.extra_tests)
         tests = {each.name: data.load_split(workspace, each.digest, store.cache) for each in kept}
         unchecked = (e for e in unchecked_for_leaks(folder, entry.analyses) if e.name in tests)
-        anew = {each.name: without_its_leaks(each, spec.data) for each in unchecked}
-        anew |= extra.of(spec.data, dataset, partial(seen, entry.data))
-        tests |= anew
-        new_rows.setdefault(spec.data, {}).update(anew)
+        reread = {each.name: without_its_leaks(each, spec.data) for each in unchecked}
+        reread |= extra.of(spec.data, dataset, partial(seen, entry.data))
+        tests |= reread
+        new_rows.setdefault(spec.data, {}).update(reread)
         asked = choose((sweep.scores, *sweep.analyses), folder, spec, dataset, tests)
         state = workspace.trial(entry.model_copy(update={"analyses": asked.entries})).state()
         if state.lacks_weights:
@@ -78,7 +78,7 @@ def plan_analyses(
         else:
             pending.append(state)
             specs[entry.key] = spec
-        # One that was added earlier and never finished was given up on.
+        # Drop the analyses that were added earlier but never finished.
         earlier = (
             each
             for each in entry.analyses
@@ -98,8 +98,8 @@ def plan_analyses(
             "freed. Run the sweep with these analyses, which trains what they need"
         )
     read = [*sweep.extra_tests, *checked]
-    standing = (note for note in run.notes if not any(is_about(name, note) for name in read))
-    notes = tuple(dict.fromkeys(chain(standing, extra.notes, *checked.values())))
+    kept_notes = (note for note in run.notes if not any(is_about(name, note) for name in read))
+    notes = tuple(dict.fromkeys(chain(kept_notes, extra.notes, *checked.values())))
     changes = {"started": datetime.now(UTC), "trials": tuple(entries), "notes": notes}
     again = run.model_copy(update=changes | {"catalog": run.catalog | catalog()})
     left_out = len(in_cells) - len(pending) - len(done)
@@ -107,7 +107,7 @@ def plan_analyses(
 
 
 def remember_added(plan: Plan, workspace: Workspace) -> None:
-    """So that the next run of the sweep still reports them."""
+    """Record the added analyses with each trial, so that later runs still report them."""
     names = {each.name for each in plan.sweep.analyses}
     for entry in plan.run.trials:
         folder = workspace.trial(entry).folder

@@ -1,4 +1,7 @@
-"""Dividing machines into slots. A slot runs one trial, then that trial's analyses."""
+"""Decide how many trials run at once on each node, and the CPUs and GPU share of each.
+
+A slot runs one trial, then that trial's analyses.
+"""
 
 import math
 import os
@@ -19,12 +22,12 @@ from workloads.errors import GpuError, InputError, brief
 from workloads.hardware.gpus import Survey, survey
 
 AUTOSCALER = "XSTANCE_AUTOSCALER"
-_A_GROUP = "nodes=8,cpus=4,gpus=1"
+_EXAMPLE_GROUP = "nodes=8,cpus=4,gpus=1"
 _MAX_THREADS = 16  # past this, a batch is too small to keep more of them busy
 _THREADS_BESIDE_A_GPU = 2
 _SHARES_OF_A_GPU = 10_000  # Ray counts no finer
 _UNSEEN_CARD_BYTES = 15e9  # free on a card that an autoscaler has yet to bring
-_CUDA_BYTES = 1.5e9  # on the card, of a trial's process and of its analyses', beside their tensors
+_CUDA_BYTES = 1.5e9  # GPU memory that a trial's and its analyses' processes take beyond tensors
 
 
 class Node(NamedTuple):
@@ -41,7 +44,7 @@ class Node(NamedTuple):
 
     @property
     def free_gpu_bytes(self) -> float:
-        """On its fullest card."""
+        """The free memory of the node's fullest card."""
         return min((card.free_bytes for card in self.survey.cards), default=_UNSEEN_CARD_BYTES)
 
 
@@ -49,7 +52,7 @@ class Needs(NamedTuple):
     """Roughly the memory that one trial takes, in bytes."""
 
     on_cpus: float
-    beside_a_gpu: float = 0  # of the host's
+    beside_a_gpu: float = 0  # host memory, when training on a GPU
     on_a_gpu: float = math.inf  # for its tensors; with no estimate it takes a whole card
 
 
@@ -58,11 +61,14 @@ class Slots:
     count: int
     threads: int
     gpus: float
-    gpu_bytes: int | None = None  # the most that each may take of a card that xstance has divided
+    gpu_bytes: int | None = None  # each slot's memory limit, if xstance divided the card
 
 
 def this_machine() -> Node:
-    """Within its container's limits and its SLURM allocation, which SLURM need not enforce."""
+    """Describe this machine within its container's limits and its SLURM allocation.
+
+    SLURM does not always enforce the allocation itself.
+    """
     cores, memory = joblib.cpu_count(), psutil.virtual_memory().total
     container_limit = Path("/sys/fs/cgroup/memory.max")
     if container_limit.exists() and (limit := container_limit.read_text().strip()).isdigit():
@@ -74,33 +80,33 @@ def this_machine() -> Node:
 
 
 def this_machine_surveyed() -> Node:
-    """With the GPUs that its driver lists, whether or not torch can use them. It takes seconds."""
+    """Describe this machine with the GPUs that its driver lists, usable or not. Takes seconds."""
     found = survey() if _most_gpus() else Survey()
     return this_machine().surveyed(found._replace(gpus=min(found.gpus, _most_gpus())))
 
 
 def autoscaled_nodes() -> list[Node]:
-    """All the workers that the cluster may have at once. Ray's autoscaler does not tell a job."""
+    """Return the workers that the cluster may scale up to, which Ray does not tell a job."""
     nodes = []
     for group in os.environ.get(AUTOSCALER, "").split():
         if not (sizes := re.fullmatch(r"nodes=(\d{1,4}),cpus=(\d+),gpus=(\d+)", group)):
-            raise InputError(f"{AUTOSCALER} should look like {_A_GROUP}, not {brief(group)}")
+            raise InputError(f"{AUTOSCALER} should look like {_EXAMPLE_GROUP}, not {brief(group)}")
         count, cores, gpus = map(int, sizes.groups())
         nodes += [Node(cores, gpus, math.inf)] * count
     return nodes
 
 
 def candidates(nodes: Sequence[Node], wanted: ResourceSettings) -> list[Node]:
-    """Those that trials will run on: unless told otherwise, the ones with GPUs if there are any."""
+    """Return the nodes that trials will run on: by default those with GPUs, if there are any."""
     working = [node for node in nodes if node.cores]
-    to_come = f"if an autoscaler would add one, say so on the head: {AUTOSCALER}={_A_GROUP}"
+    hint = f"if an autoscaler would add one, say so on the head: {AUTOSCALER}={_EXAMPLE_GROUP}"
     if not working:
-        raise InputError(f"the cluster has no node with a CPU for trials; start one, or {to_come}")
+        raise InputError(f"the cluster has no node with a CPU for trials; start one, or {hint}")
     with_gpus = [node for node in working if node.gpus]
     if wanted.gpus and not with_gpus:
         raise InputError(
             f"resources.gpus is {wanted.gpus:g}, but there is no GPU here; "
-            f"add --set resources.gpus=0, or {to_come}"
+            f"add --set resources.gpus=0, or {hint}"
         )
     kind = with_gpus if with_gpus and wanted.gpus != 0 else working
     if (wanted.cpus or 1) > (most := max(node.cores for node in kind)):
@@ -112,7 +118,7 @@ def candidates(nodes: Sequence[Node], wanted: ResourceSettings) -> list[Node]:
 
 
 def usable(nodes: Sequence[Node], wanted: ResourceSettings) -> list[Node]:
-    """The same, refusing a node whose Python or GPUs would not work."""
+    """Return the candidate nodes, and raise if the Python or GPUs of any would not work."""
     for node in (chosen := candidates(nodes, wanted)):
         if node.problem:
             raise InputError(node.problem)
@@ -132,11 +138,11 @@ def allocate(
     needs: Needs,
     left: int | None = None,
 ) -> Slots:
-    """Slots that oversubscribe neither cores nor memory, the cards' included.
+    """Choose slots that oversubscribe neither cores, host memory nor GPU memory.
 
-    `trials` counts the whole sweep, done or not: the number of threads can move the last digits
-    of a result, so a sweep that is resumed must get the same. Cards are divided among
-    only those that are `left`.
+    `trials` counts the whole sweep, done or not: the number of threads can move the last digits of
+    a result, so a sweep that is resumed must get the same. Cards are divided among only those that
+    are `left`.
     """
     nodes, trials = usable(nodes, wanted), min(trials, wanted.parallel or trials)
     gpus, gpu_bytes = wanted.gpus or 0, None
@@ -161,7 +167,10 @@ def allocate(
 
 
 def _on_one_card(nodes: Sequence[Node], threads: int, trials: int, needs: Needs) -> int:
-    """As many as fit, but no more than need to: Ray fills one card before it starts on the next."""
+    """Return how many trials share a card.
+
+    It is no more than necessary, because Ray fills one card before it starts on the next.
+    """
 
     def fitting(node: Node) -> float:
         by_host = min(node.cores // threads, node.memory_bytes / max(needs.beside_a_gpu, 1))

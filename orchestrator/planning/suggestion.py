@@ -1,4 +1,4 @@
-"""`xstance suggest`: a range of λ for each prior that a sweep has."""
+"""Suggest a range of λ for each prior of a sweep, for `xstance suggest`."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -30,17 +30,16 @@ class Suggestion(NamedTuple):
 
 
 def suggestions(sweep: Sweep, store: DataStore, batches: int) -> Iterator[Suggestion]:
-    """Whatever cannot be suggested for is refused before any batch is run."""
+    """Yield a suggestion for each prior. All are validated before any batch is run."""
     alike: defaultdict[Hashable, dict[PriorSettings, TrialSpec]] = defaultdict(dict)
     with_a_prior = [spec for spec in sweep.specs if spec.trained_attribution]
     for spec in with_a_prior or sweep.specs:
         prior, dataset = spec.penalties.get("prior", PriorSettings()), store.load(spec.data)
         assert isinstance(prior, PriorSettings)
         prior = prior.model_copy(update={"weight": 1.0, "budget": prior.budget or None})
-        if why_not_applicable := spec.model.why_not_applicable(dataset) or prior.why_not_applicable(
-            spec.model, dataset
-        ):
-            raise InputError(f"no λ can be suggested: {why_not_applicable}")
+        reason = spec.model.why_not_applicable(dataset)
+        if reason := reason or prior.why_not_applicable(spec.model, dataset):
+            raise InputError(f"no λ can be suggested: {reason}")
         shape = spec.data, spec.model, spec.train.batch_size
         alike[shape].setdefault(prior.in_effect(spec.model, dataset), spec)
 

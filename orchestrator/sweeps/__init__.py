@@ -1,4 +1,4 @@
-"""From a sweep file, a profile and `--set` to the checked spec of every trial."""
+"""Turn a sweep file, a profile and `--set` into a validated spec for every trial."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -35,11 +35,11 @@ class Sweep:
     profiles: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     overridden: tuple[str, ...] = ()
-    """The trial settings that `--set` fixed: with the axes, they tell a trial from its kin."""
+    """The trial settings that `--set` fixed. They appear in trials' names, after the axes."""
     has_cases: bool = False
     excluded: int = 0
     search: Search | None = None
-    origin: Origin | None = field(default=None, compare=False)  # None if it is from a record
+    origin: Origin | None = field(default=None, compare=False)  # None for a recorded sweep
 
     @cached_property
     def scores(self) -> Analysis:
@@ -48,7 +48,7 @@ class Sweep:
 
     @cached_property
     def penalties(self) -> set[str]:
-        """Those that any trial names. Every trial lists them, so that trials can be compared."""
+        """The penalties that any trial names. All trials list them, to be comparable."""
         return {name for spec in self.specs for name in spec.penalties}
 
 
@@ -57,18 +57,9 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
     if profile is not None and profile not in file.profiles:
         raise InputError(f"{sweep}: {unknown('profile', profile, file.profiles)}")
     command_line = command_line_layer(overrides)
-    of_the_grid = {
-        "seeds",
-        "exclude",
-        "cases",
-        *trial_keys(),
-        *SearchSettings.dotted_keys("search"),
-    }
+    grid_keys = {"seeds", "exclude", "cases", *trial_keys(), *SearchSettings.dotted_keys("search")}
     for layer in (*file.layers, *file.profiles.values(), command_line):
-        try:
-            refuse_unknown_options(layer.settings, also=of_the_grid)
-        except InputError as error:
-            raise InputError(f"{layer.origin}: {error}") from None
+        refuse_unknown_options(layer.settings, also=grid_keys, origin=layer.origin)
 
     grid = Grid()
     for layer in (*file.layers, *([file.profiles[profile]] if profile else []), command_line):
@@ -93,7 +84,7 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
             excluded=excluded,
             search=search,
             overrides=tuple(overrides),
-            options={key: value for key, value in grid.options.items() if key not in of_the_grid},
+            options={key: value for key, value in grid.options.items() if key not in grid_keys},
             analyses=chosen_analyses(grid.options, specs),
             extra_tests=extra.from_config(grid.options),
             resources=ResourceSettings.from_config("resources", grid.options),
@@ -105,18 +96,19 @@ def option_sections() -> dict[str, type[Settings]]:
     return {"resources": ResourceSettings, **METHODS, **ANALYSES}
 
 
-def refuse_unknown_options(keys: Iterable[str], also: Iterable[str] = ()) -> None:
-    """Refuse keys that are not sweep-wide. An extra test set's are checked as it is read."""
+def refuse_unknown_options(keys: Iterable[str], also: Iterable[str] = (), origin: str = "") -> None:
+    """Refuse keys that are not sweep-wide. Extra test sets validate their own keys."""
     sections = option_sections().items()
     known = {key for name, section in sections for key in section.dotted_keys(name)}
     known |= {"analyses", *also, f"{extra.SECTION}.NAME"}
-    refuse_unknown_keys((key for key in keys if not extra.is_setting(key)), known)
+    refuse_unknown_keys((key for key in keys if not extra.is_setting(key)), known, origin)
 
 
 def chosen_analyses(options: Mapping[str, Any], specs: Sequence[TrialSpec]) -> tuple[Analysis, ...]:
-    of_methods = {"method_settings": method_settings(options)}
+    """Return the analyses that the options list. Validate the settings of the others too."""
+    shared = {"method_settings": method_settings(options)}
     configured = {
-        name: each.from_config(name, options).model_copy(update=of_methods)
+        name: each.from_config(name, options).model_copy(update=shared)
         for name, each in ANALYSES.items()
     }
     names = list(map(str, as_list(options.get("analyses"))))

@@ -1,23 +1,24 @@
-"""Settings as the layers of a sweep leave them, and the trials that they come to."""
+"""Merge a sweep's layers into a grid, and expand it into trials with `cases` and `exclude`."""
 
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from orchestrator.keys import canonical
-from orchestrator.sweeps.layers import Config, Layer, as_list, is_range
-from orchestrator.sweeps.rules import Case, Rule
+from orchestrator.sweeps.layers import Config, Layer, as_list, flatten, is_range
 from orchestrator.sweeps.search import Search, SearchSettings
 from workloads.datasets import extra
-from workloads.errors import InputError
+from workloads.errors import InputError, brief
 from workloads.penalties import PENALTIES
+from workloads.settings import refuse_unknown_keys
 from workloads.training.spec import (
     TrialSpec,
     anchored,
+    check_value,
     displaced_by,
     keys_of_other_kinds,
     trial_keys,
@@ -26,14 +27,77 @@ from workloads.training.spec import (
 MAX_TRIALS = 20_000
 
 
+@dataclass(frozen=True)
+class Rule:
+    """A filter that matches a trial if, for every key, the trial has one of the values."""
+
+    section: str
+    values: dict[str, list[Any]]
+
+    @classmethod
+    def read(cls, given: Any, layer: Layer, section: str) -> Self:
+        settings = _rule_settings(given, layer, section, {*trial_keys(), "seed"})
+        values = {key: _rule_values(key, each, layer) for key, each in settings.items()}
+        try:
+            for key, wanted in values.items():
+                for value in wanted:
+                    check_value(key, value)
+        except InputError as error:
+            raise InputError(f"{layer.origin}, {section}: {error}") from None
+        return cls(section, values)
+
+    def matches(self, *spellings: Mapping[str, Any]) -> bool:
+        """Test one trial, whose settings may come both as written and as resolved."""
+        wanted = self.values.items()
+        return all(any(each.get(key) in values for each in spellings) for key, values in wanted)
+
+
+@dataclass
+class Case:
+    """Settings that apply only to the trials that a rule matches. A list is an axis."""
+
+    origin: str
+    rule: Rule
+    settings: dict[str, list[Any]]
+    axes: list[str]
+
+    @classmethod
+    def read(cls, given: Any, layer: Layer) -> Self:
+        origin = f"{layer.origin}, cases"
+        if not (isinstance(given, Mapping) and given.keys() == {"if", "then"}):
+            raise InputError(f"{origin}: {brief(given)} should have 'if' and 'then', and no more")
+        then = _rule_settings(given["then"], layer, "cases", trial_keys())
+        for key, value in then.items():
+            if value == [] or is_range(value):
+                raise InputError(f"{origin}: {key} should have a value, or a list of them")
+        settings = {key: _rule_values(key, value, layer) for key, value in then.items()}
+        axes = [key for key, value in then.items() if isinstance(value, list)]
+        return cls(origin, Rule.read(given["if"], layer, "cases"), settings, axes)
+
+    def forget(self, key: str) -> None:
+        self.settings.pop(key, None)
+        self.axes = [axis for axis in self.axes if axis != key]
+
+    def applied_to(self, config: Config) -> Iterator[Config]:
+        if not self.rule.matches(config):
+            yield config
+            return
+        for values in itertools.product(*self.settings.values()):
+            own = dict(zip(self.settings, values, strict=True))
+            displaced = {other for key in own if own[key] for other in displaced_by(key)}
+            yield {key: value for key, value in config.items() if key not in displaced} | own
+
+
 @dataclass
 class Grid:
+    """A sweep's settings after the layers that have been applied so far."""
+
     fixed: Config = field(default_factory=dict)
     lists: dict[str, list[Any]] = field(default_factory=dict)
     ranges: dict[str, Config] = field(default_factory=dict)
     cases: list[Case] = field(default_factory=list)
     exclusions: list[Rule] = field(default_factory=list)
-    options: dict[str, Any] = field(default_factory=dict)  # of the sweep, not of a trial
+    options: dict[str, Any] = field(default_factory=dict)  # the sweep-wide settings
     origins: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -41,26 +105,25 @@ class Grid:
         return list(dict.fromkeys([*self.lists, *(a for case in self.cases for a in case.axes)]))
 
     def apply(self, layer: Layer) -> None:
-        """Let the layer's settings override those before it. A list makes a setting an axis."""
-        of_a_trial = trial_keys()
+        """Override earlier settings with the layer's. A list makes a setting an axis."""
+        per_trial = trial_keys()
         for key, value in layer.settings.items():
             self.origins[key] = layer.origin
             if key == "exclude":
                 self.exclusions = [Rule.read(each, layer, key) for each in as_list(value)]
             elif key == "cases" and value == []:
                 self.cases = []
-            elif key in of_a_trial:
+            elif key in per_trial:
                 self._set(key, value, layer)
-        own = {
-            k: v for k, v in layer.settings.items() if k not in {*of_a_trial, "exclude", "cases"}
-        }
+        handled = {*per_trial, "exclude", "cases"}
+        own = {key: value for key, value in layer.settings.items() if key not in handled}
         self.options = extra.overridden(self.options, extra.anchored(own, layer.folder))
         for case in (Case.read(each, layer) for each in as_list(layer.settings.get("cases"))):
             self.cases.append(case)
             self.origins |= dict.fromkeys(case.settings, case.origin)
 
     def expand(self) -> tuple[list[tuple[Config, TrialSpec]], int]:
-        """Every point that no rule excludes, as given and checked; and how many the rules did."""
+        """Return the config and spec of each point that is kept, and the number excluded."""
         configs = _without_other_kinds(self._points())
         points = [(config, TrialSpec.from_config(config)) for config in configs]
         self._check_rules()
@@ -86,7 +149,7 @@ class Grid:
 
     @contextmanager
     def naming_origins(self, fallback: str) -> Iterator[None]:
-        """An error about a setting begins with its key: add where that key was set."""
+        """Prefix an error, which begins with a setting's key, with where that key was set."""
         try:
             yield
         except InputError as error:
@@ -96,7 +159,7 @@ class Grid:
 
     def _set(self, key: str, value: Any, layer: Layer) -> None:
         displaced = displaced_by(key) - layer.settings.keys() if value else set()
-        # A value that was fixed before a range stays, as the baseline's.
+        # A range keeps the value that was fixed before it, which the baseline uses.
         for each in displaced if is_range(value) else (*displaced, key):
             self.fixed.pop(each, None)
         for each in (*displaced, key):
@@ -135,7 +198,7 @@ class Grid:
         return configs
 
     def _check_rules(self) -> None:
-        """A rule that could never match is a mistake."""
+        """Refuse rules that could never match, and cases that set a searched setting."""
         for rule in [*self.exclusions, *(case.rule for case in self.cases)]:
             for key in rule.values:
                 if key in self.ranges:
@@ -151,11 +214,23 @@ class Grid:
 
 
 def _without_other_kinds(configs: list[Config]) -> list[Config]:
-    """Among several kinds of model, each takes the settings that it has. No point comes twice."""
+    """Drop from each config the settings of other model kinds, then drop duplicate configs."""
     foreign = [keys_of_other_kinds(config) for config in configs]
-    nobodys = frozenset.intersection(*foreign)  # which stay, to be refused
+    unused = frozenset.intersection(*foreign)  # kept, so that validation refuses them
     own = (
-        {key: value for key, value in config.items() if key not in others or key in nobodys}
+        {key: value for key, value in config.items() if key not in others or key in unused}
         for config, others in zip(configs, foreign, strict=True)
     )
     return list({repr(sorted(config.items())): config for config in own}.values())
+
+
+def _rule_settings(given: Any, layer: Layer, section: str, known: set[str]) -> dict[str, Any]:
+    origin = f"{layer.origin}, {section}"
+    if not (settings := flatten(given, origin)):
+        raise InputError(f"{origin}: the rule {brief(given)} names no setting")
+    refuse_unknown_keys(settings, known, origin)
+    return settings
+
+
+def _rule_values(key: str, given: Any, layer: Layer) -> list[Any]:
+    return [anchored(key, each, layer.folder) for each in as_list(given) or [None]]

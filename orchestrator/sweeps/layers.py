@@ -1,4 +1,4 @@
-"""A sweep file, a profile and `--set` all say the same thing: dotted keys and their values."""
+"""Read a sweep file, its profiles and `--set` as layers of dotted keys and their values."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,25 +14,13 @@ from workloads.errors import InputError, brief, unknown
 Config = dict[str, Any]
 """Settings, by their dotted keys."""
 
-_SECTIONS = (
-    "description",
-    "defaults",
-    "grid",
-    "ranges",
-    "search",
-    "cases",
-    "exclude",
-    "seeds",
-    "analyses",
-    "extra_tests",
-    "resources",
-    "profiles",
-)
+_SWEEP_WIDE = ("exclude", "seeds", "analyses", "extra_tests", "resources", "search")
+_SECTIONS = ("description", "defaults", "grid", "ranges", "cases", "profiles", *_SWEEP_WIDE)
 
 
 class Layer(NamedTuple):
-    origin: str  # as an error names it
-    folder: Path  # that its paths are relative to
+    origin: str  # how error messages refer to the layer
+    folder: Path  # what its relative paths start from
     settings: dict[str, Any]
 
 
@@ -49,7 +37,7 @@ class SweepFile:
 
     @property
     def layers(self) -> tuple[Layer, ...]:
-        """Those of every profile, in the order in which they apply."""
+        """The layers that apply under every profile, in order."""
         return self.defaults, self.grid, self.ranges, self.cases
 
     @classmethod
@@ -66,11 +54,7 @@ class SweepFile:
             origin = f"{where}, {part}" if part else where
             return Layer(origin, path.parent, flatten(settings, origin))
 
-        top_level = {
-            name: document[name]
-            for name in ("exclude", "seeds", "analyses", "extra_tests", "resources", "search")
-            if document.get(name) is not None
-        }
+        top_level = {name: document[name] for name in _SWEEP_WIDE if document.get(name) is not None}
         defaults = layer("", _mapping(document.get("defaults"), f"{where}, defaults") | top_level)
         grid = layer("grid", document.get("grid"))
         for key, values in grid.settings.items():
@@ -116,7 +100,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def flatten(settings: Any, origin: str) -> dict[str, Any]:
-    """Nested mappings as dotted keys."""
+    """Flatten nested mappings into dotted keys."""
 
     def walk(mapping: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         if not mapping and prefix.count(".") > 1 and not prefix.endswith(("labels.", "columns.")):

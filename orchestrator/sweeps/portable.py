@@ -1,4 +1,4 @@
-"""A sweep written out for another machine, on which its files are elsewhere."""
+"""Rewrite a sweep for another machine, where its files have other paths."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -10,28 +10,30 @@ from workloads.datasets.extra import names_a_file
 from workloads.training.spec import may_be_a_path
 
 Place = Callable[[str, str, Path], str]
-"""From a key, the path that it has and the folder which that is relative to, to the new path."""
+"""Maps a key, its path and the folder that the path is relative to, to the new path."""
 
 
 def portable(
     file: SweepFile, profile: str | None, overrides: Sequence[str], place: Place
 ) -> tuple[str, list[str]]:
-    """The file's text, with only that profile and no comments; and each `--set`."""
+    """Return the file's text, without comments or other profiles, and the `--set` values."""
 
     def moved(layer: Layer) -> dict[str, Any]:
-        def of(key: str, value: Any) -> Any:
+        def move(key: str, value: Any) -> Any:
             if isinstance(value, list):
-                return [of(key, each) for each in value]
+                return [move(key, each) for each in value]
             if is_range(value):
-                return {name: of(key, each) for name, each in value.items()}
+                return {name: move(key, each) for name, each in value.items()}
             if key == "cases" and isinstance(value, Mapping):
-                return {part: of(part, each) for part, each in value.items()}
+                return {part: move(part, each) for part, each in value.items()}
             if isinstance(value, Mapping):  # a rule, a case's settings or a search's baseline
-                return {name: of(name, each) for name, each in flatten(value, layer.origin).items()}
+                return {
+                    name: move(name, each) for name, each in flatten(value, layer.origin).items()
+                }
             is_a_path = may_be_a_path(key, value) or names_a_file(key, value)
             return place(key, value, layer.folder) if is_a_path else value
 
-        return {key: of(key, value) for key, value in layer.settings.items()}
+        return {key: move(key, value) for key, value in layer.settings.items()}
 
     document = {
         "description": file.description,
@@ -46,5 +48,5 @@ def portable(
 
 
 def _yaml(value: Any) -> str:
-    """As JSON, which quotes every text, so that none is read back as a number."""
+    """Write YAML as JSON, which quotes every string so that none is read back as a number."""
     return json.dumps(value, ensure_ascii=False)

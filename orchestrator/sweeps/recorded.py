@@ -1,4 +1,4 @@
-"""A sweep as a workspace recorded it, with other analyses or test sets."""
+"""Rebuild a sweep from a workspace's record of it, with other analyses or test sets."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,9 +16,9 @@ from workloads.training.spec import TrialSpec, trial_keys
 def recorded_sweep(
     argument: str, run: SweepRun, analyses: Sequence[str], overrides: Sequence[str]
 ) -> Sweep:
-    """If the argument is a sweep file, the analyses' settings are read from it anew.
+    """Rebuild the run's sweep. If `argument` is a sweep file, reread its analyses' settings.
 
-    Its extra test sets are those to be read anew: the workspace has any other.
+    The result lists only the extra test sets that must be read again. The workspace has the rest.
     """
     options, is_file = dict(run.options), Path(argument).is_file()
     if is_file:

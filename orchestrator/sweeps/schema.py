@@ -1,7 +1,7 @@
-"""A JSON Schema of sweep files, made from the settings' own classes, for editors.
+"""Build a JSON Schema of sweep files from the settings classes, for editors.
 
-It knows each key and the type and bounds of its values. What depends on several keys, on files or
-on the data is left to the plan.
+The schema covers each key and the type and bounds of its values. Planning checks whatever depends
+on several keys, on files or on the data.
 """
 
 from collections import defaultdict
@@ -35,11 +35,11 @@ def sweep_schema() -> Schema:
         "cases": {"type": ["array", "null"], "items": _reference("case")},
         extra.SECTION: {"type": ["object", "null"], "additionalProperties": _extra_test(values)},
     }
-    of_the_sweep = _by_key([*option_sections().items(), ("search", SearchSettings)])
+    sweep_wide = _by_key([*option_sections().items(), ("search", SearchSettings)])
     layer = _mapping(
         {key: _any_of(_one_or_many(value), _reference("range")) for key, value in values.items()}
         | parts
-        | of_the_sweep
+        | sweep_wide
     )
     any_layer = _optional(_reference("layer"))
     sections = {
@@ -77,7 +77,7 @@ def _extra_test(values: dict[str, Schema]) -> Schema:
 
 
 def _by_key(sections: Iterable[tuple[str, type[Settings]]]) -> dict[str, Schema]:
-    """Where kinds of model differ on a setting, it takes what any of them does."""
+    """Return each dotted key's schema. Where model kinds differ, accept what any accepts."""
     choices = defaultdict[str, list[Schema]](list)
     for section, settings in sections:
         fields = _fields(settings)
@@ -93,7 +93,7 @@ def _fields(settings: type[Settings]) -> dict[str, Schema]:
 
 
 def _mapping(properties: dict[str, Schema]) -> Schema:
-    """Its keys may be dotted or nested."""
+    """Return the schema of an object whose keys may be dotted or nested."""
     nested = defaultdict[str, dict[str, Schema]](dict)
     for key, schema in properties.items():
         section, _, rest = key.partition(".")

@@ -1,4 +1,4 @@
-"""An adaptive search, as a sweep file describes it: ranges, and how they are searched."""
+"""The `ranges` and `search` sections of a sweep file, which describe an adaptive search."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -53,12 +53,9 @@ class Range(Settings):
 
     @classmethod
     def of(cls, key: str, given: Mapping[str, Any], base: Config) -> Self:
-        """The range of a setting, in a trial whose other settings are `base`."""
+        """Parse the range of the setting `key`, in a trial whose other settings are `base`."""
         config = {f"{key}.{name}": value for name, value in given.items()}
-        try:
-            refuse_unknown_keys(config, cls.dotted_keys(key))
-        except InputError as error:
-            raise InputError(f"{key}: {error}") from None
+        refuse_unknown_keys(config, cls.dotted_keys(key), origin=key)
         span = cls.from_config(key, config)
         value = TrialSpec.from_config(base | {key: next(span.extremes())}).to_config()[key]
         span._whole = type(value) is int
@@ -84,11 +81,11 @@ class Range(Settings):
 
     @property
     def whole(self) -> bool:
-        """Whether its setting takes whole numbers alone."""
+        """Whether the setting takes only integers."""
         return self._whole
 
     def extremes(self) -> Iterator[Any]:
-        """If a trial is valid at each of these values, it is throughout the range."""
+        """Yield the values to validate: a trial valid at these is valid in the whole range."""
         if self.choices is not None:
             yield from self.choices
         else:
@@ -96,7 +93,7 @@ class Range(Settings):
             yield from canonical([self.low, min(second, self.high), self.high])
 
     def rounded(self, value: Any) -> Any:
-        """Short enough to read and type: three digits, or more for a narrow range."""
+        """Round a drawn value to three digits, or to more if the range is narrow."""
         if self.choices is not None or self.whole:
             return value
         narrowness = max(abs(self.low), abs(self.high)) / (self.high - self.low)
@@ -109,7 +106,7 @@ class Search:
     settings: SearchSettings
     ranges: dict[str, Range]
     cells: tuple[tuple[Config, ...], ...]
-    """Each cell of the grid is searched by itself: the other settings, for each of its seeds."""
+    """The grid's cells, each searched separately. A cell has one config for each seed."""
 
     @classmethod
     def of(
@@ -138,7 +135,7 @@ class Search:
 
     @property
     def most_trials(self) -> int:
-        """A confirmed point's first seed is the search's own trial."""
+        """An upper bound on the trials. A confirmed point reuses the search's first seed."""
         return sum(
             self.settings.trials + self.confirmed * (seeds - 1) + len(self.baselines) * seeds
             for seeds in map(len, self.cells)
@@ -150,7 +147,7 @@ class Search:
         return sum(max(self.settings.parallel, finalists * len(cell)) for cell in self.cells)
 
     def extremes(self, config: Config) -> list[TrialSpec]:
-        """Every combination of the ranges' extremes; or if those are many, each by itself."""
+        """Return a spec for each combination of extremes, or each extreme alone if too many."""
         values = {key: list(dict.fromkeys(span.extremes())) for key, span in self.ranges.items()}
         if math.prod(map(len, values.values())) <= _MOST_COMBINATIONS:
             points = [dict(zip(values, each, strict=True)) for each in product(*values.values())]

@@ -1,4 +1,4 @@
-"""YAML as people mean it: `1e-5` is a number, names and labels are text, and no key comes twice."""
+"""Parse YAML so that `1e-5` is a number, names and labels are text, and no key repeats."""
 
 import re
 from collections.abc import Hashable
@@ -10,12 +10,12 @@ from orchestrator.keys import canonical
 from workloads.errors import InputError, brief
 
 MAX_CHARACTERS = 1_000_000
-MAX_VALUES = 200_000  # with aliases written out
+MAX_VALUES = 200_000  # with aliases expanded
 MAX_DEPTH = 20
 
-_LABEL = re.compile(r"(^|\.)extra_tests\.[^.]+\.labels\.")  # of a dotted key
-_BESIDE_LABELS = {"missing_labels": {"null"}, "keep_labels": {"bool"}}
-"""The other settings that take labels, and the types that they take too."""
+_LABEL = re.compile(r"(^|\.)extra_tests\.[^.]+\.labels\.")  # matches a dotted key
+_LABEL_SETTINGS = {"missing_labels": {"null"}, "keep_labels": {"bool"}}
+"""The other settings that take labels, each with the YAML types that it also accepts."""
 _TEXT, _MERGE = "tag:yaml.org,2002:str", "tag:yaml.org,2002:merge"
 
 
@@ -36,7 +36,7 @@ _Loader.add_implicit_resolver(
     re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"),
     list("-+0123456789."),
 )
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # only text
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # keep as text
 
 
 def parse_yaml(text: str, where: str, key: str = "") -> Any:
@@ -80,7 +80,7 @@ def _as_typed(node: yaml.Node, key: str) -> yaml.Node:
     if isinstance(node, yaml.SequenceNode):
         items = [_as_typed(item, key) for item in node.value]
         return yaml.SequenceNode(node.tag, items, node.start_mark, node.end_mark)
-    meant = _BESIDE_LABELS.get(key.rpartition(".")[2])
+    meant = _LABEL_SETTINGS.get(key.rpartition(".")[2])
     is_label = _LABEL.search(key) or (meant and node.tag.rpartition(":")[2] not in meant)
     return _retagged(node) if is_label else node
 
@@ -92,7 +92,7 @@ def _retagged(node: yaml.Node) -> yaml.Node:
 
 
 def _check_size(root: yaml.Node, where: str) -> None:
-    """A few lines of aliases can stand for billions of values, or for a loop."""
+    """Limit depth and size, since a few aliases can expand to billions of values or a loop."""
     waiting, count = [(root, 0)], 0
     while waiting:
         node, depth = waiting.pop()

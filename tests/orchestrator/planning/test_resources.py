@@ -60,7 +60,7 @@ def test_what_no_node_has_is_refused(wanted, message):
         allocate([Node(2, 0, GB)], ResourceSettings(**wanted), 1, Needs(GB))
 
 
-def test_the_last_job_decides_the_time_left():
+def test_the_last_task_decides_the_time_left():
     assert makespan([4, 4, 4], slots=2) == 8
     assert makespan([9, 1, 1, 1], slots=2) == 9
 

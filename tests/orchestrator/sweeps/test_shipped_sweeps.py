@@ -67,10 +67,10 @@ def test_the_lambda_sweep_is_table_10():
     cells = {(fraction, 16384 * n) for fraction, steps in table.items() for n in steps}
     assert values(sweep, "data.fraction", "prior.lambda") == cells
     assert len(sweep.specs) == 3 * len(cells)
-    recipe = ("model.encoder", "train.epochs", "train.batch_size", "train.learning_rate")
-    assert values(sweep, *recipe) == {("google-bert/bert-base-uncased", 20, 32, 1e-5)}
+    train_settings = ("model.encoder", "train.epochs", "train.batch_size", "train.learning_rate")
+    assert values(sweep, *train_settings) == {("google-bert/bert-base-uncased", 20, 32, 1e-5)}
     small = load_sweep("lambda", "cpu")
-    assert values(small, *recipe, "data.fraction") == {
+    assert values(small, *train_settings, "data.fraction") == {
         ("sentence-transformers/all-MiniLM-L6-v2", 3, 32, 1e-4, 0.1)
     }
     assert small.analyses[1].examples == 300
@@ -89,8 +89,13 @@ def test_the_scarcity_sweep_is_table_3():
         (0.25, "transformer", 49152),
         (0.1, "transformer", 16384),
     }
-    recipe = ("train.epochs", "train.batch_size", "train.learning_rate", "model.hidden_size")
-    assert values(sweep, "model.kind", *recipe, "model.dropout") == {
+    train_settings = (
+        "train.epochs",
+        "train.batch_size",
+        "train.learning_rate",
+        "model.hidden_size",
+    )
+    assert values(sweep, "model.kind", *train_settings, "model.dropout") == {
         ("transformer", 20, 32, 1e-5, 283, 0.2046),
         ("bert-joint", 20, 64, 1e-3, 283, 0.2046),
         ("tga-net", 50, 64, 1e-3, 401, 0.35),
