@@ -1,4 +1,4 @@
-"""Errors that are the user's to mend, and the wording that they share."""
+"""Errors that the user can fix, and helpers for wording their messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -9,7 +9,7 @@ class InputError(Exception):
 
 
 class NotAtHandError(InputError):
-    """Files that would have to be downloaded first."""
+    """A file is needed that has not been downloaded."""
 
 
 class GpuError(InputError):
@@ -17,7 +17,7 @@ class GpuError(InputError):
 
 
 class StorageError(Exception):
-    """Storage stayed full or away for longer than the work would wait."""
+    """Storage stayed full or unreachable for longer than the configured wait."""
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
@@ -37,11 +37,11 @@ def of_a_later_release(what: object, sign: str) -> str:
 
 
 def headline(error: BaseException) -> str:
-    """An error in one line, as a failed step records it."""
+    """Summarise an error in one line, as a failed task records it."""
     return f"{type(error).__name__}: {error}".strip().partition("\n")[0]
 
 
 def brief(value: object, limit: int = 80) -> str:
-    """A value as it is quoted in a message."""
+    """Quote a value for a message, truncated to `limit` characters."""
     text = repr(value)
     return text if len(text) <= limit else f"{text[: limit - 1]}…"

@@ -1,4 +1,4 @@
-"""The base of every group of settings, and the dotted keys that users know them by."""
+"""The base class of all settings, which reads and writes them as dotted keys."""
 
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
@@ -39,8 +39,8 @@ class Settings(BaseModel):
             raise InputError(_explain(section, error)) from None
 
     @classmethod
-    def objection(cls, section: str, name: str, value: Any) -> str | None:
-        """What is wrong with one setting's value by itself, if anything."""
+    def why_invalid(cls, section: str, name: str, value: Any) -> str | None:
+        """Validate one setting by itself, and return the error message if it is invalid."""
         try:
             cls.model_validate({name: value})
         except ValidationError as error:
@@ -48,10 +48,10 @@ class Settings(BaseModel):
         return None
 
     def identity(self) -> dict[str, Any]:
-        """The settings that decide a result, as a key holds them.
+        """Return the settings that decide a result, for hashing into a key.
 
-        Those at their field's default are left out. So a field's default never changes, and a
-        new field whose default keeps the old behaviour changes no key.
+        Those at their field's default are left out. So a field's default never changes, and a new
+        field whose default keeps the old behaviour changes no key.
         """
         return self.model_dump(exclude_defaults=True)
 

@@ -1,4 +1,4 @@
-"""xstance from Python. This module is public: what works with it will work in later releases."""
+"""The public Python API of xstance. Code that uses it will keep working in later releases."""
 
 import json
 import os
@@ -22,7 +22,7 @@ __all__ = ["InputError", "SweepError", "__version__", "compare", "explain", "res
 
 Place = str | os.PathLike[str]
 
-_OF_A_COMPARISON = (
+_COMPARISON_COLUMNS = (
     "metric",
     "baseline",
     "candidate",
@@ -32,11 +32,11 @@ _OF_A_COMPARISON = (
     "p",
     "verdict",
 )
-_OF_A_TRIAL = ("key", "name", "status", "path", "error")
+_TRIAL_COLUMNS = ("key", "name", "status", "path", "error")
 
 
 class SweepError(Exception):
-    """Some of a sweep's work failed, or was stopped. `results` has what there is."""
+    """Some of a sweep's work failed or was stopped. `results` holds the results so far."""
 
     def __init__(self, message: str, results: pa.Table) -> None:
         super().__init__(message)
@@ -54,7 +54,7 @@ def sweep(
     address: str | None = None,
     quiet: bool = False,
 ) -> pa.Table:
-    """Do what `xstance sweep` does, and give its results.
+    """Run a sweep as `xstance sweep` does, and return its results.
 
     It runs in a process of its own, so the caller's Ray, signals and environment are left alone.
     """
@@ -63,22 +63,22 @@ def sweep(
     arguments += [f"--set={key}={_as_yaml(value)}" for key, value in (settings or {}).items()]
     command = [sys.executable, "-P", "-m", "orchestrator", "sweep", "--json", *arguments]
     variables = {"MLFLOW_TRACKING_URI": tracking_uri} if tracking_uri else {}  # it may be secret
-    status, output, said = _run([*command, "--", os.fspath(sweep)], variables, quiet)
-    reason = re.split("^Error: ", said, flags=re.MULTILINE)[-1].strip()
+    status, output, stderr = _run([*command, "--", os.fspath(sweep)], variables, quiet)
+    reason = re.split("^Error: ", stderr, flags=re.MULTILINE)[-1].strip()
     if status == BAD_INPUT:
         raise InputError(reason)
     trials = json.loads(output)["trials"] if output else []
     if status:
         errors = "; ".join(f"{each['name']}: {each['error']}" for each in trials if each["error"])
-        raise SweepError(errors or reason[-2000:], _as_table(trials))
-    return _as_table(trials)
+        raise SweepError(errors or reason[-2000:], _trials_table(trials))
+    return _trials_table(trials)
 
 
 def results(
     sweep: Place, *, profile: str | None = None, workspace: Place | None = None
 ) -> pa.Table:
-    """A row for each trial of the sweep's latest run, and a column for each setting and metric."""
-    return _as_table(_read(sweep, profile, workspace)[1].document()["trials"])
+    """Return the latest run's trials as rows, with a column for each setting and metric."""
+    return _trials_table(_read(sweep, profile, workspace)[1].document()["trials"])
 
 
 def compare(
@@ -91,12 +91,12 @@ def compare(
     profile: str | None = None,
     workspace: Place | None = None,
 ) -> pa.Table:
-    """A row for each of the comparisons that `xstance compare --json` gives."""
+    """Return a row for each comparison that `xstance compare --json` prints."""
     typed = baseline if isinstance(baseline, str | None) else _as_yaml(baseline)
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     answer = Answer.asked_for(*_read(sweep, profile, workspace), by, typed, names, better)
     records = json.loads(json.dumps(answer.comparisons.records()))
-    return _table([each.pop("cell") | each for each in records], always=_OF_A_COMPARISON)
+    return _table([each.pop("cell") | each for each in records], always=_COMPARISON_COLUMNS)
 
 
 def explain(
@@ -108,8 +108,8 @@ def explain(
     workspace: Place | None = None,
     trust_remote_code: bool = False,
 ) -> pa.Table:
-    """A row for each text, as `xstance explain --json` gives it. One topic serves every text."""
-    from orchestrator.workspace.trained import Trained  # torch, which nothing else here loads
+    """Return a row for each text, like `xstance explain --json`. One topic may serve all texts."""
+    from orchestrator.workspace.trained import Trained  # imported late, as it loads torch
     from workloads.attributions import method_named
     from workloads.datasets.files.table import unlabelled
 
@@ -132,8 +132,11 @@ def _read(sweep: Place, profile: str | None, place: Place | None) -> tuple[Works
 
 
 def _run(command: list[str], variables: dict[str, str], quiet: bool) -> tuple[int, str, str]:
-    """Progress goes through `sys.stderr`, which is where a notebook sees it."""
-    said = []
+    """Run the command, and return its exit status, its stdout and the end of its stderr.
+
+    Progress is copied to `sys.stderr`, so that a notebook shows it.
+    """
+    stderr = []
     with (
         TemporaryFile("w+", encoding="utf-8") as output,
         subprocess.Popen(
@@ -144,12 +147,12 @@ def _run(command: list[str], variables: dict[str, str], quiet: bool) -> tuple[in
             stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="replace",
-            process_group=0,  # or Ctrl-C would reach it twice, and cut its tidying up short
+            process_group=0,  # otherwise Ctrl-C reaches it twice, and interrupts its clean-up
         ) as process,
     ):
         try:
             for line in process.stderr or ():
-                said.append(line)
+                stderr.append(line)
                 if not quiet:
                     sys.stderr.write(line)
         except BaseException:
@@ -158,7 +161,7 @@ def _run(command: list[str], variables: dict[str, str], quiet: bool) -> tuple[in
             raise
         process.wait()
         output.seek(0)
-        return process.returncode, output.read(), "".join(said[-50:])
+        return process.returncode, output.read(), "".join(stderr[-50:])
 
 
 def _as_yaml(value: Any) -> str:
@@ -170,10 +173,9 @@ def _as_yaml(value: Any) -> str:
     return json.dumps(value, default=plain, ensure_ascii=False)
 
 
-def _as_table(trials: list[dict[str, Any]]) -> pa.Table:
-    return _table(
-        [{k: t[k] for k in _OF_A_TRIAL} | t["config"] | t["metrics"] for t in trials], _OF_A_TRIAL
-    )
+def _trials_table(trials: list[dict[str, Any]]) -> pa.Table:
+    rows = [{k: t[k] for k in _TRIAL_COLUMNS} | t["config"] | t["metrics"] for t in trials]
+    return _table(rows, always=_TRIAL_COLUMNS)
 
 
 def _table(rows: list[dict[str, Any]], always: Sequence[str]) -> pa.Table:
@@ -182,7 +184,7 @@ def _table(rows: list[dict[str, Any]], always: Sequence[str]) -> pa.Table:
 
 
 def _column(values: list[Any]) -> pa.Array:
-    """Values of several types, as in `prior.layers: [last, 1]`, become text."""
+    """Build a column. Values of mixed types, as in `prior.layers: [last, 1]`, become text."""
     try:
         return pa.array(values)
     except (pa.ArrowInvalid, pa.ArrowTypeError):

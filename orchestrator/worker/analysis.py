@@ -1,4 +1,4 @@
-"""Running one analysis of a trained trial."""
+"""Run one analysis of a trained trial, and save its findings."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,16 +23,16 @@ _EXAMPLES_TO_CHECK = 32
 
 
 def analyse(task: TrialTask, name: str) -> bool:
-    """Run the analysis, unless that is done. Says whether it is done now."""
+    """Run the analysis unless it has finished, and return whether it is finished now."""
     entry = next(entry for entry in task.entry.analyses if entry.name == name)
-    step = task.trial.folder.analysis(entry)
+    folder = task.trial.folder.analysis(entry)
     task.patiently((task.trial.folder.location / "analyses").make_folder)
-    return attempt_task(task, step, entry.passes, step.result, partial(_analyse, entry))
+    return attempt_task(task, folder, entry.passes, folder.result, partial(_analyse, entry))
 
 
 def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
-    folder, step = attempt.task.trial.folder, attempt.step
-    step.reopen()
+    folder, output = attempt.task.trial.folder, attempt.step
+    output.reopen()
     analysis = (ANALYSES | {Scores.name: Scores})[entry.analysis](**entry.settings)
     dataset, extra = attempt.dataset(), entry.extra
     if extra:
@@ -67,14 +67,14 @@ def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
     }
 
     def finish() -> None:
-        prefix, files = step.folder.new_attempt(), {}
+        prefix, files = output.folder.new_attempt(), {}
         for name, write in writers.items():
-            with (step.folder / (prefix + name)).writing() as temporary:
+            with (output.folder / (prefix + name)).writing() as temporary:
                 write(temporary)
                 files[prefix + name] = temporary.stat().st_size
         attempt.confirm_lock()
-        step.finish(result | {"files": files} | attempt.circumstances())
+        output.finish(result | {"files": files} | attempt.circumstances())
         attempt.confirm_lock()
-        step.folder.drop_attempts(but=prefix)
+        output.folder.drop_attempts(but=prefix)
 
     attempt.save(finish)

@@ -1,4 +1,4 @@
-"""What a workspace remembers of a sweep: enough to do without the sweep file."""
+"""The records of a sweep that a workspace stores, so that it can do without the sweep file."""
 
 from datetime import datetime
 from functools import cached_property
@@ -12,7 +12,7 @@ from orchestrator.workspace.catalog import Catalog, catalog_of_the_first_release
 SCORES = "scores"
 """The analysis that every trial has. A trial is finished once it is trained and scored."""
 EXTRA = "extra"
-"""How the metrics of an extra test set begin."""
+"""The prefix of an extra test set's metrics."""
 
 
 class Record(BaseModel, frozen=True):
@@ -45,7 +45,7 @@ def task_name(analysis: str, extra_test: str | None) -> str:
 
 
 class AnalysisEntry(Record, frozen=True):
-    name: str  # of its step
+    name: str  # the task's name
     key: str
     settings: dict[str, Any]
     passes: int  # how much work it is, in forward passes of one example
@@ -56,12 +56,12 @@ class AnalysisEntry(Record, frozen=True):
         return self.name.partition("-on-")[0]
 
     def metric(self, name: str) -> str:
-        """What the trial calls a metric that the analysis calls `name`."""
+        """Return the trial's name for the metric that the analysis calls `name`."""
         return f"{EXTRA}.{self.extra.name}.{name.removeprefix('test.')}" if self.extra else name
 
 
 class TrialEntry(Record, frozen=True):
-    """Only a dry run has entries without a key: it downloads nothing that a key may need."""
+    """One trial of a run. Its key is missing only in a dry run, which downloads no inputs."""
 
     name: str
     config: dict[str, Any]
@@ -70,10 +70,10 @@ class TrialEntry(Record, frozen=True):
     data: DataEntry | None = None
     pretrained: PretrainedEntry | None = None
     analyses: tuple[AnalysisEntry, ...] = ()
-    skipped: dict[str, str] = {}  # why, by analysis
-    passes: int = 0  # of training alone
+    skipped: dict[str, str] = {}  # the reason, by analysis
+    passes: int = 0  # for training alone
     reused: bool = False
-    stopped_after: int | None = None  # the epoch at which a search gave it up
+    stopped_after: int | None = None  # the epoch at which a search stopped it
 
 
 class Cell(Record, frozen=True):
@@ -130,14 +130,14 @@ class SweepRun(Record, frozen=True):
 
     @cached_property
     def grid(self) -> str:
-        """Names the runs of a sweep that differ only in their seeds and their axes' values."""
+        """An id shared by the runs of a sweep that differ only in seeds and axis values."""
         config = self.trials[0].config if self.trials else {}
         fixed = config | dict.fromkeys((*self.axes, "seed"), "varied")
         return key_of({"profile": self.profile, "fixed": fixed})[:8]
 
     @property
     def distinct_cells(self) -> list[Cell]:
-        """Of cells with the same trials, such as λ = 0 under each oracle, only the first."""
+        """The cells, keeping the first of any with the same trials, as at λ = 0."""
         first: dict[tuple[str, ...], Cell] = {}
         for cell in self.cells:
             first.setdefault(cell.keys, cell)

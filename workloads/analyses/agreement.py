@@ -1,4 +1,4 @@
-"""How closely attention agrees with other attribution methods, over each example's text."""
+"""Measure how closely attention agrees with other attribution methods on each text."""
 
 from typing import ClassVar
 
@@ -45,14 +45,14 @@ class Agreement(AttributionAnalysis):
 
 
 def pearson(first: Values, second: Values) -> float:
-    """Undefined if either is constant, as the scores of a single token are."""
+    """Return the correlation, or NaN if either is constant, as a single token's scores are."""
     if any(not len(each) or np.ptp(each) <= _ROUNDING * each.max() for each in (first, second)):
         return np.nan
     return float(np.corrcoef(first, second)[0, 1])
 
 
 def jensen_shannon(first: Values, second: Values) -> float:
-    """In nats, once each sums to 1. Undefined if either is all 0."""
+    """Return the divergence in nats after normalising each, or NaN if either is all 0."""
     if not (first.any() and second.any()):
         return np.nan
     # SciPy's takes a root, which rounding makes NaN where the two are nearly the same.

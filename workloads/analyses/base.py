@@ -1,4 +1,4 @@
-"""An analysis takes a trained model and its data, and gives metrics, tables and figures."""
+"""Base classes of analyses, which turn a trained model into metrics, tables and figures."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence, Set
@@ -56,20 +56,20 @@ class Analysis(Settings, ABC):
         return self.model_dump(exclude_defaults=True, exclude={"method_settings"})
 
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
-        """Why the analysis means nothing for this model and data, if so."""
+        """Return why the analysis does not apply to this model and data, or None if it does."""
         return None
 
     def for_priors_on(self, attributions: Set[str]) -> Self:
-        """As it is run in a sweep whose priors train on these methods."""
+        """Adapt the analysis to a sweep whose priors train on these attribution methods."""
         return self
 
     def lacks_a_class(self, dataset: Dataset) -> bool:
-        """Whether it takes macro-F1 of some rows that do not have every label."""
+        """Return whether it computes macro-F1 on any rows that lack one of the labels."""
         return False
 
     @abstractmethod
     def passes(self, dataset: Dataset) -> int:
-        """Roughly how many forward passes of one example it takes: the sum of its ticks."""
+        """Estimate the work in forward passes of one example. Progress adds up to this."""
 
     @abstractmethod
     def run(self, context: Context) -> Findings: ...
@@ -84,13 +84,13 @@ class Measured:
 
 
 class ExampleAnalysis(Analysis):
-    """Measures each of a seeded sample of test examples. Means and slices follow from that."""
+    """Measures each example in a seeded test sample, then reports means and slices."""
 
     examples: PositiveInt | None = None
     seed: Seed = 0
 
     def identity(self) -> dict[str, Any]:
-        """Several analyses use these two methods without listing them."""
+        """Add the versions of two methods that several analyses use without listing them."""
         return super().identity() | {"versions": [MeanAttention.version, Random.version]}
 
     @abstractmethod
@@ -129,7 +129,7 @@ class AttributionAnalysis(ExampleAnalysis):
     """Compares attribution methods, all on the same examples."""
 
     controls: ClassVar[tuple[str, ...]] = ("random",)
-    """Always among the methods, because a figure means little without what chance achieves."""
+    """Methods that always run, to show what chance achieves."""
 
     methods: MethodNames
     steps: int = Field(50, gt=0, le=1000)
@@ -152,7 +152,7 @@ class AttributionAnalysis(ExampleAnalysis):
         return self.examples or (EXAMPLES_FOR_COSTLY_METHODS if costly else None)
 
     def identity(self) -> dict[str, Any]:
-        """Count a setting that is passed to methods only through those that read it."""
+        """Add each method's identity, so that a setting counts only if a method reads it."""
         identity = super().identity()
         for passed_on in ("steps", "lime_samples", "hold_attention"):
             identity.pop(passed_on, None)

@@ -1,4 +1,4 @@
-"""How much the states of a text's tokens point the same way."""
+"""Measure conicity: how much the hidden states of a text's tokens point the same way."""
 
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -34,7 +34,7 @@ class Conicity(ExampleAnalysis):
             layers, text = context.model.layers(batch), batch.parts == Part.TEXT
             found = [conicity(batch, states, text).tolist() for states in layers]
             found.append(conicity(batch, layers[-1], text, signed=True).tolist())
-            found.append([_of_random(n, layers[-1].size(1), self.seed) for n in batch.text_lengths])
+            found.append([_by_chance(n, layers[-1].size(1), self.seed) for n in batch.text_lengths])
             order.append(batch.indices)
             parts.append(np.where(batch.text_lengths, found, np.nan))
         *by_layer, signed, random = np.hstack(parts)[:, np.argsort(np.concatenate(order))]
@@ -53,8 +53,8 @@ class Conicity(ExampleAnalysis):
 
 
 @cache
-def _of_random(count: int, width: int, seed: int) -> float:
-    """The mean conicity of so many vectors that favour no direction."""
+def _by_chance(count: int, width: int, seed: int) -> float:
+    """Return the mean conicity of `count` isotropic random vectors."""
     if not count:
         return np.nan
     shape = (-(-_RANDOM_VECTORS // count), count, width)

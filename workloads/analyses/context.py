@@ -1,4 +1,4 @@
-"""The subject of analyses: one trained model and its data, with what they share computed once."""
+"""What an analysis runs on: a trained model, its data, and a cache of shared results."""
 
 import hashlib
 import json
@@ -24,9 +24,9 @@ class Context:
     dataset: Dataset
     progress: OnProgress = no_progress
     folder: Path | None = None
-    """Where attributions are kept for other analyses. It must belong to these weights alone."""
+    """Where attributions are cached for other analyses. Only these weights may use it."""
     dev_probabilities: NDArray[np.float32] | None = None
-    """What the model gave on dev in the epoch that was kept, if training has left that."""
+    """The model's dev probabilities at the kept epoch, if training saved them."""
     gold_classes: bool = False
     """Whether macro-F1 is over the classes that the examples have, whatever else is predicted."""
 
@@ -34,13 +34,13 @@ class Context:
         self.model.eval().requires_grad_(False)
 
     def batches(self, rows: Rows, passes: int) -> Iterator[Batch]:
-        """The shortest examples first, ticking `passes` for each once its batch is done with."""
+        """Yield batches, shortest examples first, and report `passes` of progress for each."""
         for batch in self.model.batches(rows, np.argsort(rows.lengths, kind="stable")):
             yield batch
             self.progress(len(batch) * passes)
 
     def attributions(self, method: Method, rows: Rows) -> NDArray[np.float32]:
-        """A score for each token of the rows."""
+        """Return the method's score for each token of the rows, from the cache if possible."""
 
         def make() -> pa.Table:
             scores = np.empty(rows.offsets[-1], np.float32)
@@ -55,7 +55,7 @@ class Context:
             return pa.table({"id": rows.examples.table["id"], **lists})
 
         identity = [method.version, method.identity()]
-        table = self._once(method.name, identity, rows, make, method.passes)
+        table = self._cached(method.name, identity, rows, make, method.passes)
         return table["scores"].combine_chunks().flatten().to_numpy()
 
     def predicted(self, rows: Rows) -> Indices:
@@ -63,9 +63,9 @@ class Context:
             classes = predict(self.model, rows, self.progress).argmax(1)
             return pa.table({"id": rows.examples.table["id"], "predicted": classes})
 
-        return self._once("predicted", None, rows, make, passes=1)["predicted"].to_numpy()
+        return self._cached("predicted", None, rows, make, passes=1)["predicted"].to_numpy()
 
-    def _once(
+    def _cached(
         self, name: str, identity: object, rows: Rows, make: Callable[[], pa.Table], passes: int
     ) -> pa.Table:
         if self.folder is None:

@@ -31,19 +31,22 @@ class Erasure(ReweightingAnalysis):
 
     @torch.no_grad()
     def shares(self, context: Context, rows: Rows) -> dict[str, Values]:
-        lots = context.attributions(Random(seed=self.seed), rows)
+        draws = context.attributions(Random(seed=self.seed), rows)
         shares = {order: np.full(len(rows), np.nan) for order in ("attention", "random")}
         for pooling in self.poolings(context, rows):
             attention = pooling.attention
             places = rows.offsets[pooling.indices, None] + np.arange(attention.size(1))
-            random = torch.from_numpy(lots[places]).to(attention.device)
+            random = torch.from_numpy(draws[places]).to(attention.device)
             for order, scores in {"attention": attention, "random": random}.items():
                 shares[order][pooling.indices] = share_to_flip(pooling, scores).cpu()
         return shares
 
 
 def share_to_flip(pooling: Pooling, scores: Tensor) -> Tensor:
-    """[examples], erasing in the order of `scores` [examples, n], highest first."""
+    """Return the share of states erased before each decision flips, [examples].
+
+    States are erased in the order of `scores` [examples, n], highest first.
+    """
     order = scores.argsort(dim=1, descending=True, stable=True)
     weights = pooling.attention.gather(1, order).unsqueeze(2)
     values = pooling.values.take_along_dim(order.unsqueeze(2), 1)

@@ -1,6 +1,6 @@
-"""Rationales that a generator extracts: the few tokens that let the classifier keep its answer.
+"""Train a generator to extract the few tokens that let the classifier keep its answer.
 
-They are a model's, and have nothing to do with the human rationales of the data.
+These rationales come from a model, and are unrelated to the human rationales in the data.
 """
 
 from dataclasses import replace
@@ -45,7 +45,7 @@ class Generator(nn.Module):
         self.keep = nn.Linear(2 * units, 1)
 
     def forward(self, batch: Batch, embeddings: Tensor) -> Tensor:
-        """Each token's logit for being kept, [T]."""
+        """Return each token's logit for being kept, [T]."""
         inputs = embeddings / self.scale
         topics = self.topic(batch.mean_by_example(inputs, batch.parts == Part.TOPIC))
         words = batch.token_ids * len(batch) + batch.owners
@@ -117,9 +117,9 @@ class ExtractedRationales(ExampleAnalysis):
             lenient = context.dataset.paired or epoch + 1 <= _WARM_UP * self.epochs
             for indices in similar_length_batches(rows.lengths, _BATCH_SIZE, rng):
                 # Drawn for the whole batch, so that how it is cut into pieces plays no part.
-                lots = torch.from_numpy(rng.random((_DRAWS, rows.lengths[indices].sum())))
+                draws = torch.from_numpy(rng.random((_DRAWS, rows.lengths[indices].sum())))
                 for piece in model.batches(rows, indices):
-                    own, lots = lots.tensor_split([len(piece.owners)], dim=1)
+                    own, draws = draws.tensor_split([len(piece.owners)], dim=1)
                     loss = self.loss(model, generator, piece, own.to(model.device), lenient)
                     (loss / len(indices)).backward()
                 optimiser.step()
@@ -128,21 +128,22 @@ class ExtractedRationales(ExampleAnalysis):
         return generator.eval()
 
     def loss(
-        self, model: Classifier, generator: Generator, batch: Batch, lots: Tensor, lenient: bool
+        self, model: Classifier, generator: Generator, batch: Batch, draws: Tensor, lenient: bool
     ) -> Tensor:
-        """Its gradient is, on average, that of Σ cross-entropy + sparsity · share kept.
+        """Return a loss whose expected gradient is that of Σ cross-entropy + sparsity · kept.
 
-        The cross-entropy's comes by REINFORCE. The share's needs no sampling.
+        `kept` is the share of tokens kept, whose gradient is exact. The cross-entropy's is
+        estimated by REINFORCE, with masks sampled from the uniform `draws`.
 
         A text that is masked at random can mislead the classifier more than an empty one, which
-        drives a new generator to keep everything or nothing. So a lenient loss caps the
-        cross-entropy at a guess's, and keeps the generator in doubt.
+        drives a new generator to keep everything or nothing. So a lenient loss caps the cross-
+        entropy at that of a guess, and penalises confident logits.
         """
         text = batch.parts == Part.TEXT
         logits = generator(batch, model.embed(batch))
         costs, likelihoods = [], []
-        for lot in lots:
-            kept = lot < logits.sigmoid()
+        for draw in draws:
+            kept = draw < logits.sigmoid()
             outputs = _classify(model, batch, kept)
             costs.append(F.cross_entropy(outputs, batch.labels, reduction="none"))
             likelihoods.append(
@@ -159,13 +160,13 @@ class ExtractedRationales(ExampleAnalysis):
     def _extract(
         self, context: Context, generator: Generator, rows: Rows
     ) -> tuple[np.ndarray, np.ndarray]:
-        """One seeded draw of a mask for each example, and the class that it leads to."""
-        lots = context.attributions(Random(seed=self.seed), rows)
-        kept, predicted = np.empty(len(lots), np.bool_), np.empty(len(rows), np.int64)
+        """Draw one seeded mask for each example. Return the masks and the predicted classes."""
+        draws = context.attributions(Random(seed=self.seed), rows)
+        kept, predicted = np.empty(len(draws), np.bool_), np.empty(len(rows), np.int64)
         for batch in context.batches(rows, passes=1):
             places = rows.places(batch.indices)
             chances = generator(batch, context.model.embed(batch)).sigmoid()
-            drawn = torch.from_numpy(lots[places]).to(batch.device) < chances
+            drawn = torch.from_numpy(draws[places]).to(batch.device) < chances
             kept[places] = drawn.cpu()
             predicted[batch.indices] = _classify(context.model, batch, drawn).argmax(1).cpu()
         return kept, predicted

@@ -1,4 +1,4 @@
-"""Take away the tokens that a method ranks highest, and see how much the model needed them."""
+"""Remove the tokens that a method ranks highest, and measure how much the model needed them."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
@@ -30,7 +30,7 @@ ERASER_PERCENTAGES = (1, 5, 10, 20, 50)
 
 @dataclass(frozen=True)
 class AreaUnderCurve(Measure):
-    """AUC-TP belongs to a set of examples, and to no one of them."""
+    """AUC-TP, which is defined for a set of examples and has no per-example value."""
 
     gold: Indices = field(kw_only=True)
     predicted: Indices = field(kw_only=True)  # [examples, masked percentages]
@@ -103,13 +103,16 @@ class Faithfulness(AttributionAnalysis):
 
     @property
     def _probing_passes(self) -> int:
-        """Deleting the top tokens and keeping only them come to one pass together."""
+        """Passes per example. Deleting the top tokens and keeping only them add up to one."""
         return 2 + len(self.chosen) * (len(MASKED_PERCENTAGES) - 2 + len(ERASER_PERCENTAGES))
 
 
 @torch.no_grad()
 def _probe(model: Classifier, batch: Batch, rankings: Tensor) -> tuple[Indices, np.ndarray]:
-    """Classes [methods, B, percentages]; and comprehensiveness and sufficiency [2, methods, B]."""
+    """Return classes [methods, B, percentages], and the two ERASER drops [2, methods, B].
+
+    The drops are comprehensiveness, then sufficiency.
+    """
     whole = model(batch).logits.double().softmax(1)
     confidence, classes = whole.max(1)
     text = batch.parts == Part.TEXT

@@ -1,4 +1,4 @@
-"""The kinds of figure that analyses draw."""
+"""Bar, box and violin plots that analyses share."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -26,7 +26,7 @@ def method_style(method: str | None) -> dict[str, Any]:
 
 
 def bars(title: str, panels: Mapping[str, Sequence[Measure]]) -> "Figure":
-    """A panel for each caption, and in it each method's mean with its standard error."""
+    """Draw a panel for each caption, with each method's mean and standard error."""
     figure, row = new_figure(title, len(panels), width=2.5 + 3 * len(panels))
     for axes, (caption, measures) in zip(row, panels.items(), strict=True):
         for place, measure in enumerate(measures):
@@ -44,7 +44,7 @@ def bars(title: str, panels: Mapping[str, Sequence[Measure]]) -> "Figure":
 def boxes(
     title: str, panels: Mapping[str, Sequence[Measure]], limits: Sequence[tuple[float, float]]
 ) -> "Figure":
-    """A panel for each caption, and in it each method's quartiles over the examples."""
+    """Draw a panel for each caption, with each method's quartiles over the examples."""
     figure, row = new_figure(title, len(panels), width=2.5 + 3.5 * len(panels))
     for axes, (caption, measures), (low, high) in zip(row, panels.items(), limits, strict=True):
         for place, measure in enumerate(measures):

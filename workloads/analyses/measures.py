@@ -1,4 +1,4 @@
-"""From a value for each example to metrics, for all the examples and for each slice of them."""
+"""Aggregate per-example values into metrics, over all examples and over each slice."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ Values = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Measure:
-    """The metric `name.method`, which on a slice is `name.slice.method`."""
+    """Per-example values of the metric `name.method`, or `name.slice.method` on a slice."""
 
     name: str
     method: str | None
@@ -37,7 +37,7 @@ class Measure:
 
 
 def slices(rows: Rows, predicted: Indices, labels: Sequence[str]) -> dict[str, Indices]:
-    """The subsets that are reported beside the whole, where they have examples."""
+    """Return the non-empty subsets to report: by tag, by class, and right or wrong."""
     masks = {f"class_{name}": rows.labels == n for n, name in enumerate(class_names(labels))}
     masks |= {"right": predicted == rows.labels, "wrong": predicted != rows.labels}
     found = {name: np.flatnonzero(mask) for name, mask in masks.items() if mask.any()}
@@ -47,7 +47,7 @@ def slices(rows: Rows, predicted: Indices, labels: Sequence[str]) -> dict[str, I
 def summarise(
     measures: Sequence[Measure], subsets: Mapping[str, Indices], headline: Sequence[str]
 ) -> tuple[Metrics, pa.Table]:
-    """The table has every measure on every slice; the metrics, the slices of the headline's."""
+    """Return the metrics, with slices for the headline only, and a table of every slice."""
     metrics: Metrics = {}
     records = []
     for measure in measures:
@@ -70,7 +70,7 @@ def summarise(
 
 
 def by_example(rows: Rows, measures: Sequence[Measure]) -> pa.Table:
-    """A row for each example and metric. An undefined value is null."""
+    """Return a row for each example and metric. An undefined value is null."""
     ids = rows.examples.table["id"]
     return pa.concat_tables(
         pa.table(

@@ -1,4 +1,4 @@
-"""Which kinds of word get the attention. The tagger knows English alone."""
+"""Measure the share of attention on each part of speech. The tagger handles only English."""
 
 from typing import TYPE_CHECKING, ClassVar
 
@@ -65,7 +65,7 @@ class PartOfSpeech(ExampleAnalysis):
 
 
 def tags_at(text: str, positions: np.ndarray) -> Indices:
-    """The number of the universal tag of the word at each character position."""
+    """Return the index in `TAGS` of the word at each character position."""
     from textblob.en import parser
 
     words = list(WORD_OR_MARK.finditer(text))
@@ -75,7 +75,7 @@ def tags_at(text: str, positions: np.ndarray) -> Indices:
 
 
 def _as_in_the_lexicon(words: list[str]) -> list[str]:
-    """A sentence's first capital marks no name, and SST's text has lost its apostrophes."""
+    """Lower-case each sentence's first word, and restore the apostrophes that SST has lost."""
     spelt = []
     for before, word, after in zip([".", *words], words, [*words[1:], ""], strict=False):
         if (word, after) == ("n", "t") or (before, word) == ("n", "t"):

@@ -41,7 +41,7 @@ class Permutation(ReweightingAnalysis):
 
     @torch.no_grad()
     def distances(self, context: Context, rows: Rows) -> tuple[Values, Values]:
-        """Each example's median total variation distance, and its largest attention weight."""
+        """Return each example's median total variation distance and top attention weight."""
         distances, peaks = np.full((2, len(rows)), np.nan)
         for pooling in self.poolings(context, rows):
             orders = self.orders(pooling.attention.size(1)).to(pooling.attention.device)
@@ -50,7 +50,7 @@ class Permutation(ReweightingAnalysis):
         return distances, peaks
 
     def orders(self, length: int) -> Tensor:
-        """[shuffles, length]. Examples of one length share them, whatever batch they are in."""
+        """Return permutations [shuffles, length], the same for a length in every batch."""
         rng = np.random.default_rng([self.seed, length])
         return torch.from_numpy(
             rng.permuted(np.tile(np.arange(length), (self.shuffles, 1)), axis=1)

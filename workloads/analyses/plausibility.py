@@ -1,4 +1,4 @@
-"""Whether a method ranks a rationale's tokens first, by ERASER's measures."""
+"""Measure whether a method ranks a rationale's tokens first, with ERASER's metrics."""
 
 from typing import ClassVar
 
@@ -34,19 +34,19 @@ class Plausibility(AgainstRationales):
         targets = Targets.of(rows).by_row
         golds = {row: t.oracle[rows[row].parts == Part.TEXT] > 0 for row, t in targets.items()}
         k = round(np.mean([gold.sum() for gold in golds.values()])) if golds else 0
-        # Ties fall at random: by position, they would make the uniform control one long span.
-        # The draws are not the random control's own.
-        lots = rows.of_text(context.attributions(Random(seed=self.seed ^ 1), rows))
+        # Break ties at random: by position, the uniform control would be one long span.
+        # The seed differs from the random control's.
+        tie_breaks = rows.of_text(context.attributions(Random(seed=self.seed ^ 1), rows))
 
         panels: dict[str, list[Measure]] = {name: [] for name in self.metrics}
         for method in self.chosen:
             attributions = rows.of_text(context.attributions(method, rows))
             values = np.full((len(panels), len(rows)), np.nan)
             for row, gold in golds.items():
-                scores, lot = attributions[row], lots[row]
+                scores, tie_break = attributions[row], tie_breaks[row]
                 if not scores.any():
                     continue
-                top = np.isin(np.arange(len(gold)), np.lexsort((lot, scores))[-k:])
+                top = np.isin(np.arange(len(gold)), np.lexsort((tie_break, scores))[-k:])
                 values[:, row] = (
                     average_precision(gold, scores),
                     token_f1(gold, top),
@@ -62,7 +62,7 @@ class Plausibility(AgainstRationales):
 
 
 def average_precision(gold: Marks, scores: NDArray[np.float32]) -> float:
-    """The mean, over the gold tokens, of the precision among all that score as high or higher."""
+    """Average, over the gold tokens, the precision among tokens that score at least as high."""
     everything, hits = np.sort(scores), np.sort(scores[gold])
     as_high = [len(ranked) - np.searchsorted(ranked, hits) for ranked in (hits, everything)]
     return float(np.mean(as_high[0] / as_high[1]))
@@ -73,7 +73,7 @@ def token_f1(gold: Marks, chosen: Marks) -> float:
 
 
 def iou_f1(gold: Marks, chosen: Marks) -> float:
-    """F1 over runs of marked tokens."""
+    """Return the F1 over runs of marked tokens."""
     truths, guesses = _runs(gold)[:, None], _runs(chosen)[None]
     later, earlier = np.maximum(truths, guesses), np.minimum(truths, guesses)
     matches = earlier[..., 1] - later[..., 0] >= _HIT * (later[..., 1] - earlier[..., 0])
@@ -82,5 +82,5 @@ def iou_f1(gold: Marks, chosen: Marks) -> float:
 
 
 def _runs(marks: Marks) -> NDArray[np.int64]:
-    """[runs, 2]: where each begins and ends."""
+    """Return the start and end of each run of marks, [runs, 2]."""
     return np.flatnonzero(np.diff(marks, prepend=False, append=False)).reshape(-1, 2)

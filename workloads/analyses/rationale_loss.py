@@ -1,7 +1,7 @@
-"""How far a model's attributions lie from the rationales of the annotated test examples.
+"""Measure how far attributions lie from the rationales of the annotated test examples.
 
-The oracle is always the gold one and the weights binary, whatever the model was trained on,
-so that trials with other priors can be compared.
+The oracle is always the gold one and the weights binary, whatever the model was trained on, so that
+trials with other priors can be compared.
 """
 
 from collections.abc import Set
@@ -40,7 +40,7 @@ class AgainstRationales(AttributionAnalysis):
     methods: MethodNames = Field(["maw", "gi"])
 
     def for_priors_on(self, attributions: Set[str]) -> Self:
-        """A prior is bound to improve its own method, so one of another family scores it too."""
+        """Add a method of another family, since a prior is bound to improve its own method."""
         methods = set(self.methods) | (
             set() if "methods" in self.model_fields_set else attributions
         )
@@ -79,7 +79,7 @@ class RationaleLoss(AgainstRationales):
 def losses(
     context: Context, rows: Rows, targets: Targets, method: Method
 ) -> tuple[Measure, list[dict[str, Any]]]:
-    """Each example's Ω, and all that went into it."""
+    """Return each example's Ω, and a record of the values that it was computed from."""
     ids, omegas, records = rows.examples.column("id"), np.full(len(rows), np.nan), []
     attributions = rows.of_text(context.attributions(method, rows))
     for row, (oracle, gamma) in targets.by_row.items():

@@ -1,4 +1,4 @@
-"""What every trial gets, apart from its training and whichever analyses a sweep lists."""
+"""Score a trained model on dev and test. Every trial gets this analysis."""
 
 from collections.abc import Iterator, Set
 from dataclasses import replace
@@ -37,7 +37,7 @@ class Scores(Analysis):
     }
 
     dev: bool = True
-    methods: MethodNames = Field(["maw"])  # whose distance from dev's rationales λ is chosen by
+    methods: MethodNames = Field(["maw"])  # λ is chosen by their rationale loss on dev
 
     def for_priors_on(self, attributions: Set[str]) -> Self:
         return self.model_validate(dict(self) | {"methods": [*self.methods, *attributions]})
@@ -116,13 +116,13 @@ def _predictions(context: Context, splits: dict[str, Split]) -> tuple[Metrics, p
 
 
 def _highlighted(test: Split) -> Split:
-    """The same few for every model, in a random order; with rationales, if any have one."""
+    """Pick the same few random examples for every model, among the annotated ones if any."""
     pool = test.annotated if len(test.annotated) else len(test)
     return test.take(np.random.default_rng(0).permutation(pool)[:_HIGHLIGHTED])
 
 
 def _highlights(context: Context) -> pa.Table:
-    """For a report's heatmaps: where each token of the text is, its attention and its oracle."""
+    """Tabulate each text token's offsets, attention and oracle, for a report's heatmaps."""
     rows = context.model.tokenise(_highlighted(context.dataset.test))
     targets = Targets.of(rows).by_row
     oracles = [

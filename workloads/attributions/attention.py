@@ -1,5 +1,7 @@
 """Attention as an explanation. An LSTM has one distribution, which both methods give."""
 
+from typing import ClassVar
+
 from torch import Tensor
 
 from workloads.attributions.base import Differentiable
@@ -12,16 +14,13 @@ class MeanAttention(Differentiable):
 
     name = "maw"
     label = "attention (MAW)"
+    passes: ClassVar[int] = 1
     aliases = ("attention",)
     abbreviation = "MAW"
     family = "attention"
 
     def training_cost(self, classes: int) -> tuple[float, float]:
         return 0, 0  # the pass that predicts gives it too
-
-    @property
-    def passes(self) -> int:
-        return 1
 
     def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
         return model(batch, attention_for=range(len(batch))).attention
@@ -32,11 +31,8 @@ class Rollout(Differentiable):
 
     name = "rollout"
     label = "rollout"
+    passes: ClassVar[int] = 1
     family = "attention"
-
-    @property
-    def passes(self) -> int:
-        return 1
 
     def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
         return model.rollout(batch)

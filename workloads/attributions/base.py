@@ -42,16 +42,16 @@ class Method(Settings, ABC):
         """Roughly how many forward passes an example takes."""
 
     def prepared(self, model: Classifier, train: Split) -> Self:
-        """With whatever it needs of the training rows, for any number of batches."""
+        """Return the method with whatever it needs from the training rows, for reuse."""
         return self
 
     @abstractmethod
     def scores(self, model: Classifier, batch: Batch) -> Tensor:
-        """[T], for a model in evaluation mode. No score depends on the batch's other examples."""
+        """Score each token, [T], in evaluation mode and independently of other examples."""
 
 
 class Differentiable(Method):
-    """A method whose scores have a gradient by the model's weights."""
+    """A method whose scores are differentiable with respect to the model's weights."""
 
     trains_priors: ClassVar[bool] = True
 
@@ -72,13 +72,13 @@ class Differentiable(Method):
 
     @abstractmethod
     def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
-        """The scores, which in grad mode have a gradient by the model's weights.
+        """Return the scores, which in grad mode are differentiable by the model's weights.
 
         A method that explains one class takes `classes`, [B], in place of the predicted ones.
         """
 
 
 def generators(batch: Batch, seed: int) -> list[np.random.Generator]:
-    """One for each example, seeded by its tokens: its draws are the same in any batch."""
+    """Seed a generator from each example's tokens, so that its draws are the same in any batch."""
     examples = np.split(batch.ids_and_parts()[0], np.cumsum(batch.lengths)[:-1])
     return [np.random.default_rng(np.append(ids, seed).astype(np.uint32)) for ids in examples]

@@ -1,4 +1,6 @@
-"""Scores that know nothing of the model, to show what chance achieves."""
+"""Control methods, whose scores ignore the model and so show what chance achieves."""
+
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -12,14 +14,11 @@ from workloads.text.batching import Batch
 class Random(Method):
     name = "random"
     label = "random"
+    passes: ClassVar[int] = 0
     is_control = True
     set_by_caller = ("seed",)
 
     seed: int = 0
-
-    @property
-    def passes(self) -> int:
-        return 0
 
     def scores(self, model: Classifier, batch: Batch) -> Tensor:
         each = zip(generators(batch, self.seed), batch.lengths, strict=True)
@@ -30,11 +29,8 @@ class Random(Method):
 class Uniform(Method):
     name = "uniform"
     label = "uniform"
+    passes: ClassVar[int] = 0
     is_control = True
-
-    @property
-    def passes(self) -> int:
-        return 0
 
     def scores(self, model: Classifier, batch: Batch) -> Tensor:
         return torch.ones(len(batch.owners), device=model.device)

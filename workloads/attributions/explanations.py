@@ -1,4 +1,4 @@
-"""A trained model's label for a new text, and the words that it rests on."""
+"""Predict the label of new texts, and score the words that each prediction rests on."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ class Explanation:
 def explain(
     model: Classifier, examples: Split, method: Method, train: Split | None = None
 ) -> Iterator[Explanation]:
-    """The examples' own labels play no part, nor their topics if the model was trained on none."""
+    """Explain each example. Labels are ignored, and so are topics if the model takes none."""
     if model.paired and not examples.paired:
         raise InputError("this model was trained on texts with a topic, so it needs one")
     if train is None and method.needs_training_rows:

@@ -27,14 +27,14 @@ class GradientMethod(Differentiable):
     def gradient(
         self, model: Classifier, batch: Batch, at: Tensor, classes: Tensor | None = None
     ) -> Tensor:
-        """Of each example's logit for its class, the predicted one by default; [T, width]."""
+        """Return the gradient [T, width] of each example's logit, by default the predicted."""
         logits, gradient_of = self.linearised(model, batch, at)
         return gradient_of(logits.argmax(1) if classes is None else classes)
 
     def linearised(
         self, model: Classifier, batch: Batch, at: Tensor
     ) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        """The logits at some embeddings, and a function from classes [B] to their gradient."""
+        """Return the logits at `at`, and a function from classes [B] to their gradient."""
         twice = torch.is_grad_enabled()
         at = at if twice and at.requires_grad else at.detach().requires_grad_()
         kernels = model.twice_differentiable() if twice else model.in_float32()
@@ -94,7 +94,7 @@ class GradientTimesInput(GradientMethod):
 
 
 def _classes(model: Classifier, batch: Batch) -> Tensor:
-    """[rounds, B], with every class that an example can have. Any other's logit is constant."""
+    """List the classes that each example can have, [rounds, B]. Other logits are constant."""
     if batch.candidates is None:
         return torch.arange(len(model.labels), device=batch.device)[:, None].expand(-1, len(batch))
     order = batch.candidates.argsort(dim=1, descending=True, stable=True)

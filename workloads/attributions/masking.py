@@ -1,5 +1,7 @@
 """Methods that mask some of an example's tokens and watch the predicted class's probability."""
 
+from typing import ClassVar
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -18,11 +20,8 @@ class Occlusion(Method):
 
     name = "occlusion"
     label = "occlusion"
+    passes: ClassVar[int] = _TYPICAL_TOKENS
     costly = True
-
-    @property
-    def passes(self) -> int:
-        return _TYPICAL_TOKENS
 
     def scores(self, model: Classifier, batch: Batch) -> Tensor:
         effects = []
@@ -74,7 +73,10 @@ class Lime(Method):
 def _probabilities(
     model: Classifier, batch: Batch, example: int, hidden: NDArray[np.bool_]
 ) -> NDArray[np.float64]:
-    """Of the class that the first mask leads to, under each of [masks, ordinary tokens]."""
+    """Return the probability, under each mask, of the class predicted under the first.
+
+    `hidden` is [masks, ordinary tokens].
+    """
     at_once = max(1, model.tokens_at_once // batch.lengths[example])
     logits = []
     for masks in torch.from_numpy(hidden).to(model.device).split(at_once):

@@ -51,7 +51,7 @@ class PathMethod(GradientMethod):
             return (self.gradient(model, batch, at, classes) * stride).sum(1)
 
         def recomputed(at: Tensor, stride: Tensor) -> Tensor:
-            """The backward pass makes a step's graph again, so memory does not grow with steps."""
+            """Rebuild the graph in the backward pass, so that memory does not grow with steps."""
             return checkpoint(term, at.requires_grad_(), stride, use_reentrant=True)
 
         each = recomputed if torch.is_grad_enabled() and self.steps > 1 else term
@@ -59,7 +59,7 @@ class PathMethod(GradientMethod):
 
 
 class IntegratedGradients(PathMethod):
-    """From all-zero embeddings, by Gauss-Legendre quadrature."""
+    """Integrates from all-zero embeddings, by Gauss-Legendre quadrature."""
 
     name = "ig"
     label = "integrated gradients"
@@ -109,7 +109,7 @@ class ExpectedGradients(PathMethod):
 
 
 def _borrow(ids: np.ndarray, parts: np.ndarray, donor: Tokens) -> np.ndarray:
-    """The donor's text and topic, each cut or repeated to fit. Special tokens stay."""
+    """Substitute the donor's text and topic, cut or repeated to fit, keeping special tokens."""
     borrowed = ids.copy()
     for part in (Part.TEXT, Part.TOPIC):
         if len(offered := donor.ids[donor.parts == part]):

@@ -12,22 +12,22 @@ from workloads.text.examples import Dataset
 
 
 class Penalty(ABC):
-    """Like a whole step, a penalty has a half for the host and a half for the device."""
+    """A penalty runs in two parts: `prepare` on the host, and `compute` on the device."""
 
     capturable: ClassVar[bool] = False
     """Whether `compute` uses nothing of a batch but its tensors, and leaves its fillers out."""
 
     def attention_for(self, batch: Batch) -> list[int]:
-        """The batch's examples whose attention the penalty reads."""
+        """Return the batch's examples whose attention the penalty reads."""
         return []
 
     def prepare(self, batch: Batch) -> Any:
-        """On the host: what else `compute` needs, as a tensor or a dict or dataclass of them."""
+        """Build on the host what `compute` needs: a tensor, or a dict or dataclass of them."""
         return None
 
     @abstractmethod
     def compute(self, batch: Batch, output: Output, prepared: Any) -> Tensor:
-        """On the device, reading no value back: the mean over the batch, before weighting."""
+        """Return the unweighted mean over the batch, without reading from the device."""
 
 
 class Cost(NamedTuple):
@@ -38,26 +38,26 @@ class Cost(NamedTuple):
 
 
 class PenaltySettings(Settings, ABC):
-    name: ClassVar[str]  # of its section in a sweep file
+    name: ClassVar[str]  # its section in a sweep file
     version: ClassVar[int] = 1
     """Raise it when the same settings would train another model."""
 
-    weight: float  # the first of its settings
+    weight: float  # must be the first field
 
     @property
     def is_active(self) -> bool:
-        """If not, none of its settings plays a part in a trial."""
+        """Whether the penalty applies. If not, none of its settings affects a trial."""
         return self.weight > 0
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | ({} if self.version == 1 else {"version": self.version})
 
     def fitted_to(self, dataset: Dataset) -> Self:
-        """As it is reported for this data."""
+        """Return the settings as they are reported for this data set."""
         return self
 
     def in_effect(self, model: ModelSettings, dataset: Dataset) -> Self:
-        """The one way of saying it that a key holds: settings that play no part are at defaults."""
+        """Return the canonical settings for hashing, with unused fields at their defaults."""
         return self
 
     def cost(self, dataset: Dataset) -> Cost:
@@ -65,7 +65,7 @@ class PenaltySettings(Settings, ABC):
 
     @abstractmethod
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
-        """Why the penalty would mean nothing for this model and data, if so."""
+        """Return why the penalty does not apply to this model and data, or None if it does."""
 
     @abstractmethod
     def build(self, model: Classifier, train: Rows) -> Penalty: ...

@@ -27,7 +27,7 @@ _RANGE = re.compile(r"\s*([1-9][0-9]{0,2})\s*(?:-\s*([1-9][0-9]{0,2})\s*)?")
 
 
 def _canonical(given: Any) -> int | str:
-    """One spelling for each set of layers. It is no list, because a list is an axis of a sweep."""
+    """Normalise a set of layers to one spelling. A list would be taken for a sweep's axis."""
     if given in (ALL, LAST):
         return given
     numbers = _numbers(str(given))
@@ -41,7 +41,7 @@ Layers = Annotated[int | str, BeforeValidator(_canonical)]
 
 
 def layer_indices(layers: int | str, depth: int) -> list[int]:
-    """From 0, in a model with so many layers."""
+    """Return the zero-based indices of `layers` in a model of this depth."""
     if layers in (ALL, LAST):
         return list(range(depth)) if layers == ALL else [depth - 1]
     numbers = _numbers(str(layers))
@@ -104,7 +104,7 @@ class PriorSettings(PenaltySettings):
 
     def in_effect(self, model: ModelSettings, dataset: Dataset) -> Self:
         all_rationales = self.budget is None or self.budget >= len(dataset.train.annotated)
-        idle = {
+        unused = {
             "attribution": self.attribution == "rollout" and not model.has_layers,
             "layers": self.attribution != "maw" or not model.has_layers,
             "steps": "steps" not in self.method.set_by_caller,
@@ -113,7 +113,7 @@ class PriorSettings(PenaltySettings):
             "seed": all_rationales and self.oracle != "shuffled",
         }
         fields = type(self).model_fields
-        return self.model_copy(update={name: fields[name].default for name in idle if idle[name]})
+        return self.model_copy(update={key: fields[key].default for key in unused if unused[key]})
 
     def cost(self, dataset: Dataset) -> Cost:
         annotated = len(dataset.train.annotated)
@@ -131,7 +131,7 @@ class PriorSettings(PenaltySettings):
         return None
 
     def targets(self, train: Rows) -> Targets:
-        """With one seed, a smaller budget's examples lie inside a larger one's."""
+        """Build the targets. For one seed, a smaller budget is a subset of a larger one."""
         targets = Targets.of(train, self.weights, self.oracle, self.seed)
         drawn = np.random.default_rng(self.seed).permutation(train.examples.annotated)
         return targets if self.budget is None else targets.first(self.budget, drawn)
@@ -149,7 +149,7 @@ class PriorSettings(PenaltySettings):
 
 @dataclass(frozen=True)
 class AttentionPrior(Penalty):
-    """On MAW, which the pass that makes the predictions gives as well."""
+    """The prior on MAW, which reuses the attention of the pass that makes the predictions."""
 
     capturable = True
 
@@ -180,7 +180,7 @@ class AnnotatedRows:
 
 @dataclass(frozen=True)
 class SecondPassPrior(Penalty):
-    """On a method that takes passes of its own: of the annotated examples, with no dropout."""
+    """The prior on a method that needs extra passes over annotated examples, without dropout."""
 
     targets: Targets
     loss: Loss
@@ -199,11 +199,11 @@ class SecondPassPrior(Penalty):
             return output.logits.new_zeros(())
         annotated = prepared.batch
         with self.model.evaluating():
-            scores = self._drawn_anew().attribute(self.model, annotated, annotated.labels)
+            scores = self._reseeded().attribute(self.model, annotated, annotated.labels)
         return rationale_loss(annotated, scores, prepared.aims, self.loss).sum() / batch.size
 
-    def _drawn_anew(self) -> Differentiable:
-        """An analysis wants the same baselines at every call; training wants others."""
+    def _reseeded(self) -> Differentiable:
+        """Reseed expected gradients, so that each training step draws new baselines."""
         if isinstance(self.method, ExpectedGradients):
             return self.method.model_copy(update={"seed": int(torch.randint(2**32, ()))})
         return self.method

@@ -1,7 +1,7 @@
-"""Everything that decides one trial, read from and written as flat dotted keys."""
+"""A trial's spec: all the settings that decide it, read and written as flat dotted keys."""
 
 import os
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -40,7 +40,7 @@ _NAMES = {"model.vectors": NAMED_VECTORS, "model.stopwords": NAMED_STOPWORDS}
 class TrialSpec:
     data: DataSettings
     model: ModelSettings
-    penalties: Mapping[str, PenaltySettings]  # those that the settings name
+    penalties: Mapping[str, PenaltySettings]  # only those that the config names
     train: TrainSettings
     seed: int
     given: frozenset[str] = field(default=frozenset(), compare=False)  # the keys that were set
@@ -56,12 +56,12 @@ class TrialSpec:
         seed = config.get("seed", 0)
         if type(seed) is not int or not 0 <= seed < 2**32:
             raise InputError(f"seeds should be whole numbers from 0 to 2³² − 1, not {brief(seed)}")
+        sections = {key.partition(".")[0] for key in config}
+        named = [name for name in PENALTIES if name in sections]
         return cls(
             data=data,
             model=model.from_config("model", config),
-            penalties={
-                name: PENALTIES[name].from_config(name, config) for name in penalties_in(config)
-            },
+            penalties={name: PENALTIES[name].from_config(name, config) for name in named},
             train=TrainSettings.from_config("train", config),
             seed=seed,
             given=given,
@@ -101,11 +101,11 @@ class TrialSpec:
         return replace(self, penalties=penalties, train=train)
 
     def needs_gold_classes(self, dataset: Dataset) -> bool:
-        """Whether dev lacks a class, which must then not count in the F1 that chooses an epoch."""
+        """Return whether dev lacks a class, which the F1 that picks an epoch must ignore."""
         return self.data.name is None and dataset.dev.classes < len(dataset.labels)
 
     def identity(self, dataset: Dataset) -> dict[str, Any]:
-        """What decides the trained model, beside the content of its data and pretrained files."""
+        """Return what decides the trained model, apart from its data and pretrained files."""
         return {
             "version": VERSION,
             "model": self.model.identity(dataset),
@@ -120,13 +120,11 @@ class TrialSpec:
 
     def check(self, dataset: Dataset) -> None:
         self.fitted_to(dataset).train.check(dataset)
-        if why_not_applicable := self.model.why_not_applicable(dataset):
-            raise InputError(why_not_applicable)
+        if reason := self.model.why_not_applicable(dataset):
+            raise InputError(reason)
         for name, penalty in self.active_penalties.items():
-            if why_not_applicable := penalty.why_not_applicable(self.model, dataset):
-                raise InputError(
-                    f"{penalty.dotted_keys(name)[0]} is above 0, but {why_not_applicable}"
-                )
+            if reason := penalty.why_not_applicable(self.model, dataset):
+                raise InputError(f"{penalty.dotted_keys(name)[0]} is above 0, but {reason}")
 
     def notes(self) -> Iterator[str]:
         for name, reason in self.model.overruled().items():
@@ -134,22 +132,17 @@ class TrialSpec:
                 yield f"{reason}."
 
 
-def penalties_in(keys: Iterable[str]) -> list[str]:
-    sections = {key.partition(".")[0] for key in keys}
-    return [name for name in PENALTIES if name in sections]
-
-
 def sections_of(model: type[ModelSettings]) -> dict[str, type[Settings]]:
     return {"data": DataSettings, "model": model, **PENALTIES, "train": TrainSettings}
 
 
 def trial_keys() -> set[str]:
-    """Every setting that some kind of model has."""
+    """Return every trial setting that any kind of model has."""
     return {key for model in MODEL_KINDS.values() for key in _keys_of(model)}
 
 
 def displaced_by(key: str) -> frozenset[str]:
-    """The settings that stop applying once `key` overrides them: data has a name or files."""
+    """Return the settings that `key` replaces, since data has either a name or files."""
     if key == "data.name":
         return frozenset(OwnFiles.dotted_keys("data"))
     if key == "data.file":
@@ -163,7 +156,7 @@ def may_be_a_path(key: str, value: Any) -> TypeGuard[str]:
 
 
 def anchored(key: str, value: Any, folder: Path) -> Any:
-    """A setting's value, made absolute if it is a path relative to `folder`."""
+    """Return a setting's value, made absolute if it is a path relative to `folder`."""
     if not may_be_a_path(key, value):
         return value
     path = absolute(key, value, folder)
@@ -171,7 +164,7 @@ def anchored(key: str, value: Any, folder: Path) -> Any:
 
 
 def keys_of_other_kinds(config: Mapping[str, Any]) -> frozenset[str]:
-    """The settings that the config's kind of model does not have."""
+    """Return the settings that only other kinds of model than the config's have."""
     return _foreign_to(_model_kind(config))
 
 
@@ -182,9 +175,9 @@ def check_value(key: str, value: Any) -> None:
         _model_kind({key: value})
     kinds = (kind for kind in MODEL_KINDS.values() if key in _keys_of(kind))
     types = {sections_of(kind).get(section) for kind in kinds}
-    objections = [each.objection(section, name, value) for each in types if each]
-    if objections and all(objections):
-        raise InputError(min(map(str, objections)))
+    problems = [each.why_invalid(section, name, value) for each in types if each]
+    if problems and all(problems):
+        raise InputError(min(map(str, problems)))
 
 
 def _model_kind(config: Mapping[str, Any]) -> type[ModelSettings]:
@@ -213,5 +206,5 @@ def _foreign_to(model: type[ModelSettings]) -> frozenset[str]:
 
 @cache
 def _section_keys(name: str, section: type[Settings]) -> list[str]:
-    """Cached, because a grid asks at each of its points."""
+    """Return a section's dotted keys. Cached, because a grid asks at each of its points."""
     return section.dotted_keys(name)

@@ -31,14 +31,12 @@ def configured(name, **settings):
 
 @pytest.fixture(params=ANALYSES)
 def name(request, any_model, sample):
-    if why_not_applicable := configured(request.param).why_not_applicable(
-        any_model.settings, sample
-    ):
+    if reason := configured(request.param).why_not_applicable(any_model.settings, sample):
         assert (any_model.settings.kind, request.param[:4]) in {
             ("transformer", "eras"),
             ("transformer", "perm"),
         }
-        pytest.skip(why_not_applicable)
+        pytest.skip(reason)
     return request.param
 
 
