@@ -40,9 +40,12 @@ class _Member(NamedTuple):
     stream: IO[bytes]
 
     def read(self, most_bytes: int) -> bytes:
-        if len(content := self.stream.read(most_bytes + 1)) > most_bytes:
-            raise InputError(f"{self.where}: more than {most_bytes:,} bytes")
-        return content
+        content = bytearray()
+        while chunk := self.stream.read(1 << 20):  # `read(most_bytes)` would allocate that much
+            content += chunk
+            if len(content) > most_bytes:
+                raise InputError(f"{self.where}: more than {most_bytes:,} bytes")
+        return bytes(content)
 
 
 def files_holding(folder: Path, pattern: str) -> list[Path]:
