@@ -161,8 +161,10 @@ def trained(spec, dataset, device, *, graphs):
     """Each step's loss, and how far the weights moved."""
     trainer, losses = Trainer(spec, dataset, device), []
     before = [weight.detach().clone() for weight in trainer.model.parameters()]
-    if not graphs:  # the same inputs, with every operation launched from Python
-        trainer.stepper.step = Stepper.step.__get__(trainer.stepper)
+    # Without graphs the inputs are the same, and every operation is launched from Python.
+    step = trainer.stepper.step if graphs else Stepper.step.__get__(trainer.stepper)
+    # A graph holds the rate in float32, a difference that training in bfloat16 would magnify.
+    trainer.stepper.step = lambda inputs, seed, rate: step(inputs, seed, float(np.float32(rate)))
     for epoch in range(1, spec.train.epochs + 1):
         so_far = EpochSoFar()
         losses += [so_far.losses["loss"].item() for _ in trainer.steps(epoch, so_far)]
