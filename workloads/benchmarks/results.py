@@ -28,7 +28,7 @@ class Comparison:
     hardware: str
     seconds: dict[str, list[float]]
     """Each round's time, for xstance and for each baseline. The main baseline comes first."""
-    peak_bytes: dict[str, int]
+    peak_bytes: dict[str, int]  # from `compare`: of new tensors only, so without the weights
     notes: tuple[str, ...] = ()
 
     @property
@@ -79,9 +79,14 @@ def compare(
     peaks = {}
     for name, contender in {**contenders, **(warm_ups or {})}.items():
         say(f"warm-up, {name}")
-        peaks[name] = _peak_bytes(contender, device)
         if device.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(device)
+            before = torch.cuda.memory_allocated(device)
+            contender()
+            peaks[name] = torch.cuda.max_memory_allocated(device) - before
             contender()  # a CUDA graph is recorded the second time that its shapes occur
+        else:
+            peaks[name] = peak_cpu_bytes(contender)
     seconds = time_in_turns(contenders, device, repeats or _REPEATS[device.type], say)
     return Comparison(task, hardware(device), seconds, peaks)
 
@@ -116,13 +121,3 @@ def seconds_of(contender: Contender, device: torch.device) -> float:
     contender()
     synchronize(device)
     return time.perf_counter() - started
-
-
-def _peak_bytes(contender: Contender, device: torch.device) -> int:
-    """Return the peak memory of the tensors that a contender allocates, so without weights."""
-    if device.type == "cuda":
-        torch.cuda.reset_peak_memory_stats(device)
-        before = torch.cuda.memory_allocated(device)
-        contender()
-        return torch.cuda.max_memory_allocated(device) - before
-    return peak_cpu_bytes(contender)

@@ -70,7 +70,8 @@ def survey(declared: int | None = None) -> Survey:
     # Only this error proves that there is a card: machines without one give the others too.
     if "version mismatch" in smi_error and declared != 0 and not _hidden_by(ListedCard("")):
         return Survey(declared or 1, problem=f"nvidia-smi says: {smi_error}. Restart the machine")
-    if not (count := (torch.cuda.device_count() or len(listed)) if declared is None else declared):
+    count = (torch.cuda.device_count() or len(listed)) if declared is None else declared
+    if not count:
         note = "Trials train on the CPU. If there is a GPU, mend its driver, which says"
         return Survey(notes=(f"{note}: {smi_error}",) if smi_error else ())
     cards, reason = _probe_in_another_process()
@@ -181,9 +182,8 @@ def _list_cards() -> tuple[list[ListedCard], str]:
         return [ListedCard(name, False, *facts) for name in names], ""
     table = _output_of("rocm-smi", "--showproductname", "--csv")
     amd = re.findall(r"^card\d+,([^,]*)", table, re.MULTILINE)
-    return [ListedCard(name or "AMD GPU", amd=True) for name in amd], output.strip().partition(
-        "\n"
-    )[0]
+    cards = [ListedCard(name or "AMD GPU", amd=True) for name in amd]
+    return cards, output.strip().partition("\n")[0]
 
 
 def _number(text: str) -> float:

@@ -22,12 +22,8 @@ from transformers.utils import logging
 
 from workloads.errors import InputError
 from workloads.models.cpu_kernels import use_cpu_kernels
+from workloads.models.transformer import transformers_private
 from workloads.models.transformer.packing import AttentionOptions, Packing
-from workloads.models.transformer.transformers_private import (
-    first_position,
-    layer_window,
-    local_reach,
-)
 
 IMPLEMENTATION = "xstance_packed"
 
@@ -42,7 +38,7 @@ class Encoder(nn.Module, ABC):
         self.width: int = transformer.config.hidden_size
         self.depth: int = transformer.config.num_hidden_layers
         self.has_segments = getattr(transformer.config, "type_vocab_size", 0) > 1
-        self.first_position = first_position(transformer)
+        self.first_position = transformers_private.first_position(transformer)
         transformer.set_attn_implementation(self.implementation)
         use_cpu_kernels(transformer)
 
@@ -70,7 +66,7 @@ class Encoder(nn.Module, ABC):
 
         Some architectures accept our attention function and then ignore it, or part of it.
         """
-        window = local_reach(self.transformer)
+        window = transformers_private.local_reach(self.transformer)
         lengths = [min(length, self.longest) for length in (max(140, window + 12), 9, 12)]
         positions = torch.cat([torch.arange(length) for length in lengths])
         token_ids = 5 + positions % (self.transformer.config.vocab_size - 5)  # no padding token
@@ -129,7 +125,8 @@ def _packed_attention(
 ) -> tuple[Tensor, None]:
     """Attend as transformers expects: [1, heads, T, width] in, [1, T, heads, width] out."""
     q, k, v = (x.squeeze(0).transpose(0, 1) for x in (query, key, value))
-    options = AttentionOptions(scaling or q.size(-1) ** -0.5, dropout, layer_window(extra))
+    window = transformers_private.layer_window(extra)
+    options = AttentionOptions(scaling or q.size(-1) ** -0.5, dropout, window)
     return packing.attend(q, k, v, options).unsqueeze(0), None
 
 
@@ -210,7 +207,7 @@ def load_pretrained(
     """Return the encoder, its tokenizer and the id of its mask token."""
     try:
         with _quietly():
-            encoder = _packed_or_padded(_load_weights(folder, dropout, trusted))
+            encoder = _load_encoder(folder, dropout, trusted)
             tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=trusted)
             backend = tokenizer.backend_tokenizer
     except Exception as error:  # each file format and architecture fails in its own way
@@ -233,16 +230,8 @@ def load_architecture(folder: Path, *, packed: bool, trusted: bool) -> Encoder:
         return PackedEncoder(transformer) if packed else PaddedEncoder(transformer)
 
 
-def _packed_or_padded(transformer: nn.Module) -> Encoder:
-    with suppress(TypeError, ValueError, RuntimeError, KeyError):  # it may reject our arguments
-        if (packed := PackedEncoder(transformer)).matches_reference():
-            return packed
-    if not (padded := PaddedEncoder(transformer)).matches_reference():
-        raise ValueError("padding changes its hidden states")
-    return padded
-
-
-def _load_weights(folder: Path, dropout: float | None, trusted: bool) -> nn.Module:
+def _load_encoder(folder: Path, dropout: float | None, trusted: bool) -> Encoder:
+    """Load the weights, and wrap them as packed if that gives the right states, else as padded."""
     config = AutoConfig.from_pretrained(folder, trust_remote_code=trusted)
     if getattr(config, "is_encoder_decoder", False):
         raise ValueError("it has a decoder too")
@@ -262,7 +251,12 @@ def _load_weights(folder: Path, dropout: float | None, trusted: bool) -> nn.Modu
     # Transformers fills missing weights at random, which is harmless only in the unused pooler.
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise ValueError(f"its weights lack {len(missing)} tensors, such as {missing[0]}")
-    return transformer
+    with suppress(TypeError, ValueError, RuntimeError, KeyError):  # it may reject our arguments
+        if (packed := PackedEncoder(transformer)).matches_reference():
+            return packed
+    if not (padded := PaddedEncoder(transformer)).matches_reference():
+        raise ValueError("padding changes its hidden states")
+    return padded
 
 
 @contextmanager

@@ -5,7 +5,7 @@ know where each example ends. The "watched" examples are those whose attention w
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -89,29 +89,22 @@ class Layout:
         )
 
 
+@dataclass(eq=False)
 class Packing:
     """Computes attention in one forward pass, and records how much each token received."""
 
-    def __init__(
-        self,
-        lengths: Sequence[int],
-        device: torch.device,
-        watched: Sequence[int] = (),
-        *,
-        hold: bool = False,
-        keep_maps: bool = False,
-        flash: bool = False,
-        layout: Layout | None = None,
-    ) -> None:
-        self.lengths = list(lengths)
-        self.device = device
-        self.watched = list(watched)
-        self.hold = hold  # whether to stop gradients at the attention weights
-        self.keep_maps = keep_maps
-        self.flash = flash
-        self._given_layout = layout
-        self.maps: list[list[Tensor]] = []  # for each layer and example, [queries, keys]
-        self._received: list[Tensor] = []  # [T] for each layer so far
+    lengths: Sequence[int]
+    device: torch.device
+    watched: Sequence[int] = ()
+    hold: bool = False  # whether to stop gradients at the attention weights
+    keep_maps: bool = False
+    flash: bool = False
+    layout: Layout | None = None  # built on first use, if it is not given
+    maps: list[list[Tensor]] = field(default_factory=list)  # [queries, keys], by layer and example
+    _received: list[Tensor] = field(default_factory=list)  # [T] for each layer so far
+
+    def __post_init__(self) -> None:
+        self.lengths, self.watched = list(self.lengths), list(self.watched)
 
     def attention_by_layer(self) -> list[Tensor]:
         """Return [T] a layer: the mean over heads and queries, before dropout; 0 if unwatched."""
@@ -147,7 +140,7 @@ class Packing:
     def attend_one_by_one(
         self, q: Tensor, k: Tensor, v: Tensor, options: AttentionOptions
     ) -> Tensor:
-        outputs, received = [], []
+        outputs, received, scale = [], [], options.scale
         examples = zip(*(x.split(self.lengths) for x in (q, k, v)), strict=True)
         for number, example in enumerate(examples):
             q, k, v = (x.transpose(0, 1).unsqueeze(0) for x in example)  # [1, heads, n, width]
@@ -156,9 +149,7 @@ class Packing:
                 weights = options.scores(q, k).softmax(-1)
                 output = cpu_kernels.dropout(weights, options.dropout) @ v
             else:
-                output = F.scaled_dot_product_attention(
-                    q, k, v, options.band(q), scale=options.scale
-                )
+                output = F.scaled_dot_product_attention(q, k, v, options.band(q), scale=scale)
             # Unlike a mean, a sum allocates no new attention map in the backward pass.
             totals = weights.flatten(0, 2).sum(0) if watched else q.new_zeros(q.size(2))
             received.append(totals / (q.size(1) * q.size(2)))
@@ -204,4 +195,4 @@ class Packing:
 
     @cached_property
     def _layout(self) -> Layout:
-        return self._given_layout or to_device(Layout.of(self.lengths, self.watched), self.device)
+        return self.layout or to_device(Layout.of(self.lengths, self.watched), self.device)
