@@ -1,11 +1,11 @@
-"""How a submitted job starts, on a Python of which nothing is known yet."""
+"""The entry point of a submitted job. It checks the cluster's Python before importing the rest."""
 
 import sys
 
 from orchestrator.conventions import BAD_INPUT
-from orchestrator.engine.node_checks import unfit_python
+from orchestrator.engine.node_checks import python_problem
 
-if problem := unfit_python():
+if problem := python_problem():
     print(f"Error: {problem}", file=sys.stderr)
     sys.exit(BAD_INPUT)
 

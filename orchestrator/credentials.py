@@ -1,4 +1,4 @@
-"""Keeping passwords and keys out of what is printed, logged or sent."""
+"""Keep passwords and keys out of what is printed, logged or sent."""
 
 import os
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from urllib.parse import quote, unquote
 
 NO_METADATA_SERVICE = {"AWS_EC2_METADATA_DISABLED": "true"}
-"""A default: without keys, AWS's libraries would ask a cloud's metadata address for some."""
+"""Without this default, AWS's libraries ask a cloud's metadata address for missing keys."""
 
 _BEFORE_THE_HOST = re.compile(
     r"(?<=://)[^\s/?#]*:\S*@|(?<=://)[^\s/?#]+@"
@@ -23,17 +23,16 @@ _VARIABLES = (
     "PGPASSWORD",
     "RAY_AUTH_TOKEN",
 )
-_SHORTEST = 6  # shorter ones would blot out ordinary words
+_SHORTEST = 6  # masking shorter secrets would hide ordinary words
 
 
 def has_credentials(address: str) -> bool:
-    """A password may have a space in it, which in other text would end an address."""
-    address = re.sub(r"\s", "_", address)
+    address = re.sub(r"\s", "_", address)  # a space in a password would end the patterns' match
     return bool(_BEFORE_THE_HOST.search(address) or _IN_THE_QUERY.search(address))
 
 
 def redacted(text: str, tracking_uri: str | None = None) -> str:
-    """Without the credentials of any address in it, or those that this process was given."""
+    """Mask the credentials of any address in the text, and those that this process was given."""
     secrets = {os.environ.get(name, "") for name in _VARIABLES}
     secrets.update(_secrets_in(tracking_uri or os.environ.get("MLFLOW_TRACKING_URI", "")))
     for secret in sorted(secrets, key=len, reverse=True):
@@ -43,7 +42,7 @@ def redacted(text: str, tracking_uri: str | None = None) -> str:
 
 
 def _secrets_in(address: str) -> Iterator[str]:
-    """In each spelling, since libraries quote them apart from the address too."""
+    """Yield the address's secrets in each URL encoding, since libraries print them alone too."""
     secrets = [found[2] for found in _IN_THE_QUERY.finditer(address)]
     if has_credentials(address):
         login = address.partition("://")[2].rpartition("@")[0]

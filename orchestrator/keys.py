@@ -1,4 +1,4 @@
-"""Identity: a key is a hash of everything that decides a result, and of nothing else."""
+"""Keys. A key is a hash of everything that decides a result, and of nothing else."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ _KEY_LENGTH = 24  # 96 bits
 
 
 def canonical(value: Any) -> Any:
-    """The same value with each number in one form: `0`, `0.0` and `0e0` are all `0`."""
+    """Return the value with each number in one form: `0`, `0.0` and `0e0` are all `0`."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return int(value)
     if isinstance(value, Mapping):

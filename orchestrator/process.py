@@ -1,4 +1,4 @@
-"""Sending a process's output to a file, that of native libraries and child processes too."""
+"""Process-wide settings: where output goes, masking secrets in it, and garbage collection."""
 
 import atexit
 import gc
@@ -11,9 +11,12 @@ from typing import Any, TextIO
 
 from orchestrator.credentials import redacted
 
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+
 
 @contextmanager
 def output_to(path: Path) -> Iterator[None]:
+    """Append all output to a file, including that of native libraries and child processes."""
     _flush()
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
     with path.open("ab") as log:
@@ -29,7 +32,7 @@ def output_to(path: Path) -> Iterator[None]:
 
 
 def redact_output() -> None:
-    """Libraries' errors quote the addresses that they failed to reach, passwords and all."""
+    """Mask secrets in all output, since libraries' errors quote addresses with their passwords."""
     sys.stdout, sys.stderr = _Redacting(sys.stdout), _Redacting(sys.stderr)
 
 
@@ -50,10 +53,7 @@ def _flush() -> None:
             stream.flush()
 
 
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
-
-
 def collect_garbage_rarely() -> None:
-    """Our libraries make a million lasting objects, which Python would search again and again."""
+    """Collect less often: our libraries make a million lasting objects, slow to scan each time."""
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)

@@ -1,4 +1,4 @@
-"""Which code made a result."""
+"""Record which code made a result, and copy that code for a cluster or an export."""
 
 import os
 import platform
@@ -13,6 +13,15 @@ from orchestrator import __version__
 
 COMMIT_VARIABLE = "XSTANCE_COMMIT"  # for code that was sent to a cluster without its checkout
 _LIBRARIES = ("torch", "transformers", "tokenizers", "numpy", "scikit-learn", "ray")
+_PACKAGES = ("orchestrator", "workloads", "search_spaces")
+_SHIPPED = (
+    "orchestrator/**/*.py",
+    "orchestrator/reporting/explanations.html",
+    "orchestrator/reporting/published/*.yaml",
+    "orchestrator/reporting/report/page.*",
+    "workloads/**/*.py",
+    "workloads/datasets/named/sample/*.jsonl",
+)
 
 
 @cache
@@ -27,7 +36,7 @@ def software() -> dict[str, str]:
 
 @cache
 def commit() -> str:
-    """The checkout's, if the package comes from one."""
+    """Return the commit of the checkout that this code comes from, or an empty string."""
     root = Path(__file__).parents[1]
     if not (root / ".git").exists():
         return os.environ.get(COMMIT_VARIABLE, "")
@@ -38,19 +47,8 @@ def commit() -> str:
         return ""
 
 
-_PACKAGES = ("orchestrator", "workloads", "search_spaces")
-_SHIPPED = (
-    "orchestrator/**/*.py",
-    "orchestrator/reporting/explanations.html",
-    "orchestrator/reporting/published/*.yaml",
-    "orchestrator/reporting/report/page.*",
-    "workloads/**/*.py",
-    "workloads/datasets/named/sample/*.jsonl",
-)
-
-
 def copy_code(target: Path) -> list[str]:
-    """Give the packages' new folders. Whatever else lies in the old ones, such as keys, stays."""
+    """Copy the source and no stray files, such as keys. Return the packages' new folders."""
     root = Path(str(files("orchestrator"))).parent
     for pattern in (*_SHIPPED, "search_spaces/__init__.py"):
         for source in root.glob(pattern):

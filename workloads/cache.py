@@ -12,7 +12,7 @@ from workloads.files import locked, replacing
 
 
 class Cache:
-    """Everything in it can be made again, so its folder may be deleted between commands.
+    """Tables by identity. All can be made again, so the folder may be deleted between commands.
 
     An identity is any JSON value that says what a table was made from. With `defer`, new tables
     stay in memory until `flush`, so that a command that is refused leaves nothing behind.
@@ -24,7 +24,7 @@ class Cache:
         self._unsaved: dict[Path, pa.Table] = {}
 
     def table(self, identity: object, make: Callable[[], pa.Table]) -> pa.Table:
-        """Of several processes that ask at once, one makes the table while the others wait."""
+        """Return the table. If it is missing, one process makes it while any others wait."""
         if (table := self.get(identity)) is not None:
             return table
         if self._defer:
@@ -62,13 +62,13 @@ class Cache:
 
 
 def fingerprint(paths: Iterable[Path]) -> list[tuple[str, int, int, int]]:
-    """Changes when one of the files does, and costs no reading."""
+    """Return a value that changes when one of the files does, without reading them."""
     statuses = ((path, path.stat()) for path in sorted(paths) if path.is_file())
     return [(str(p.absolute()), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for p, s in statuses]
 
 
 @cache
 def _code() -> str:
-    """Part of every identity, so that no table outlives the code that made it."""
+    """Hash the source into every identity, so that no table outlives the code that made it."""
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

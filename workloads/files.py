@@ -16,7 +16,7 @@ from workloads.errors import InputError, brief
 
 
 def is_address(path: str) -> bool:
-    """Whether it names a file in a bucket, and not on a disk."""
+    """Return whether the path is in a bucket, and not on a disk."""
     return path.startswith("s3://")
 
 
@@ -36,7 +36,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
 @contextmanager
 def written(path: Path) -> Iterator[TextIO]:
-    """A text file that a user asked for."""
+    """Write a text file that a user asked for, and report a failure as an `InputError`."""
     try:
         with (
             replacing(path) as temporary,
@@ -73,7 +73,7 @@ def is_locked(path: Path) -> bool:
 
 
 def absolute(key: str, value: str, folder: Path) -> str:
-    """The value of a setting that is a path relative to `folder`, or an address."""
+    """Resolve a setting's path relative to `folder`. An address stays as it is."""
     try:
         return value if is_address(value) else str((folder / Path(value).expanduser()).resolve())
     except (OSError, RuntimeError, ValueError):

@@ -1,12 +1,11 @@
-"""Tune's Optuna searcher and ASHA scheduler, as functions of the earlier draws alone.
+"""Ask Tune's Optuna searcher for a search's next point, and its ASHA scheduler when to stop.
 
-Each decision is made by a new one that is told the past. So no state needs saving, and a search
-that is resumed decides as it would have. A trial's own worker asks ASHA, because one that Tune
-stopped would be left parked inside `tune.report`, holding its lock.
+Each decision replays the earlier draws to a new searcher or scheduler, so there is no state to save
+and a resumed search decides as it would have. A trial's own worker asks ASHA, because a trial that
+Tune stopped would stay blocked inside `tune.report`, holding its lock.
 """
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,11 +19,12 @@ from optuna.distributions import (
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
+from orchestrator.engine.ray_private import replay_trial
 from orchestrator.sweeps.search import Range, Search
-from orchestrator.worker.tasks import Rivals
+from orchestrator.worker.tasks import StoppingRule
 from orchestrator.workspace.records import Draw
 
-_RANDOM_UNTIL = 5  # results are in
+_RANDOM_DRAWS = 5  # Optuna draws at random until it has this many results
 
 
 def suggest(search: Search, number: int, past: Sequence[Draw]) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def suggest(search: Search, number: int, past: Sequence[Draw]) -> dict[str, Any]
         {key: _distribution(each) for key, each in search.ranges.items()},
         metric="score",
         mode="max",
-        sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_UNTIL),
+        sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_DRAWS),
     )
     for draw in past:
         curve = list(draw.curve)
@@ -45,24 +45,17 @@ def suggest(search: Search, number: int, past: Sequence[Draw]) -> dict[str, Any]
     return {key: each.rounded(point[key]) for key, each in search.ranges.items()}
 
 
-def stopping_epoch(rivals: Rivals, curve: Sequence[float]) -> int | None:
-    """The epoch after which ASHA gives up a trial with this curve so far, if it does."""
-    if rivals.grace_epochs >= rivals.epochs:
+def stopping_epoch(rule: StoppingRule, curve: Sequence[float]) -> int | None:
+    """Return the epoch after which ASHA stops a trial with this curve, or None if it goes on."""
+    if rule.grace_epochs >= rule.epochs:
         return None
-    scheduler: Any = ASHAScheduler(
-        "epoch", "score", "max", rivals.epochs, rivals.grace_epochs, rivals.reduction
+    scheduler = ASHAScheduler(
+        "epoch", "score", "max", rule.epochs, rule.grace_epochs, rule.reduction
     )
-    stops = []
-    for number, scores in enumerate([*rivals.curves, curve]):
-        trial = SimpleNamespace(trial_id=number)
-        scheduler.on_trial_add(None, trial)
-        stops = [
-            epoch
-            for epoch, score in enumerate(scores[: rivals.epochs - 1], start=1)
-            if scheduler.on_trial_result(None, trial, {"epoch": epoch, "score": score})
-            == scheduler.STOP
-        ]
-    return min(stops, default=None)
+    for number, scores in enumerate([*rule.curves, curve]):
+        epochs = enumerate(scores[: rule.epochs - 1], start=1)
+        decisions = replay_trial(scheduler, number, [{"epoch": n, "score": s} for n, s in epochs])
+    return decisions.index(scheduler.STOP) + 1 if scheduler.STOP in decisions else None
 
 
 def _distribution(span: Range) -> BaseDistribution:

@@ -1,4 +1,4 @@
-"""Analyses as Ray tasks."""
+"""Run analyses as Ray tasks, from inside a trial or from the driver."""
 
 import os
 from collections import deque
@@ -9,21 +9,20 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.engine.worker_failures import RETRIES, give_up
+from orchestrator.worker import analyse
 from orchestrator.worker.tasks import TrialTask
 from workloads.errors import GpuError, StorageError
 from workloads.hardware.gpus import VISIBILITY, admits_one_process
 
-Halt = StorageError | GpuError
-"""What stops a whole sweep, where any other error fails one step."""
+FatalError = StorageError | GpuError
+"""These errors stop the whole sweep. Any other fails only its own task."""
 
 
-def _analyse(task: TrialTask, name: str) -> Halt | None:
-    from orchestrator.worker import analyse  # torch belongs in the worker, not in the task's pickle
-
+def _analyse(task: TrialTask, name: str) -> FatalError | None:
     try:
         analyse(task, name)
     except (StorageError, GpuError) as error:
-        return error  # raised, it would come back as one of Ray's own
+        return error  # Ray would wrap a raised error in one of its own
     return None
 
 
@@ -33,15 +32,15 @@ _remote_on_a_gpu = ray.remote(max_retries=RETRIES, max_calls=1)(_analyse)
 
 
 def run_in_this_slot(task: TrialTask) -> None:
-    """From inside a trial that has just finished: run its analyses on its own cores and GPU.
+    """Run the analyses of a trial that has just been trained, on that trial's cores and GPU.
 
-    Tune's reused actors hold their resources until the sweep drains, so a task that asked for
-    its own would starve. These ask for none, and the trial keeps the slot for them by waiting.
+    Tune's reused actors hold their resources until the sweep ends, so a Ray task that asked for
+    its own would starve. These ask for none, and the trial keeps its slot while it waits for them.
     """
     if task.gpus and admits_one_process():
         for name in task.missing_analyses():
-            if halt := _analyse(task, name):
-                raise halt
+            if fatal := _analyse(task, name):
+                raise fatal
         return
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     gpu = {name: os.environ[name] for name in VISIBILITY if task.gpus and name in os.environ}
@@ -53,9 +52,9 @@ def run_in_this_slot(task: TrialTask) -> None:
 def run_backlog(
     tasks: Sequence[TrialTask], at_once: int, on_start: Callable[[TrialTask], None]
 ) -> None:
-    """From the driver: the missing analyses of trials that were trained earlier."""
+    """Run the missing analyses of trials that an earlier command trained."""
     waiting = deque((task, name) for task in tasks for name in task.missing_analyses())
-    running: dict[ray.ObjectRef[Halt | None], tuple[TrialTask, str]] = {}
+    running: dict[ray.ObjectRef[FatalError | None], tuple[TrialTask, str]] = {}
     while waiting or running:
         while waiting and len(running) < at_once:
             task, name = waiting.popleft()
@@ -67,11 +66,11 @@ def run_backlog(
         _collect(ended, *running.pop(ended))
 
 
-def _collect(result: "ray.ObjectRef[Halt | None]", task: TrialTask, name: str) -> None:
+def _collect(result: "ray.ObjectRef[FatalError | None]", task: TrialTask, name: str) -> None:
     try:
-        halt = ray.get(result)
+        fatal = ray.get(result)
     except RayError as error:
         give_up(task, name, error)
         return
-    if halt:
-        raise halt
+    if fatal:
+        raise fatal

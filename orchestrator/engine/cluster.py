@@ -1,4 +1,4 @@
-"""The Ray that a command works on: one of its own, or a cluster."""
+"""Connect to the Ray that a command runs on: one of its own, or a cluster."""
 
 import signal
 from collections.abc import Callable, Iterator, Sequence
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from orchestrator.engine import joining, private
-from orchestrator.engine.environment import DRIVER, environment, token_mode
+from orchestrator.engine import joining, local
+from orchestrator.engine.environment import DRIVER, environment
 from orchestrator.engine.scratch import scratch_folder
 from orchestrator.planning.resources import Node, Slots
 from orchestrator.storage import Location
@@ -17,13 +17,15 @@ from orchestrator.worker.tasks import Schedule, TrialTask
 
 @dataclass(frozen=True)
 class Cluster:
+    """A connected Ray. Its methods import their modules late, because those import Ray."""
+
     scratch: Path
 
-    def nodes(self, survey: Literal["none", "workers", "all"]) -> list[Node]:
-        """With those that an autoscaler would add. `survey` says which nodes are examined."""
+    def nodes(self, examine: Literal["none", "workers", "all"]) -> list[Node]:
+        """Return the nodes, with any that an autoscaler would add."""
         from orchestrator.engine import nodes
 
-        return nodes.obtainable(survey)
+        return nodes.available(examine)
 
     def check_nodes(self, workspace: Location, in_slots: Sequence[Node]) -> None:
         from orchestrator.engine import nodes
@@ -41,7 +43,7 @@ class Cluster:
     def train(
         self, schedule: Schedule, slots: Slots, on_start: Callable[[TrialTask], None]
     ) -> None:
-        """Train each job of the schedule, and analyse it as soon as that is done."""
+        """Train each task of the schedule, and analyse it as soon as it is trained."""
         from orchestrator.engine.trials import run_trials
 
         run_trials(schedule, slots, on_start, self.scratch / "tune")
@@ -49,28 +51,23 @@ class Cluster:
 
 @contextmanager
 def connect(address: str | None, logs: Path) -> Iterator[Cluster]:
-    """Join the cluster at `address`; with none, start a private Ray whose logs end up in `logs`."""
+    """Join the cluster at `address`. With none, start a local Ray and keep its logs in `logs`."""
     joins = joining.is_cluster(address)
-    variables = DRIVER | (token_mode() if joins else private.variables())
-    with scratch_folder() as scratch, environment(variables):
+    with (
+        scratch_folder() as scratch,
+        environment(DRIVER | (joining.token_mode() if joins else local.variables(scratch))),
+    ):
         import ray
 
         try:
-            with _keeping_signal_handlers():
-                joining.join(str(address), scratch) if joins else private.start(scratch)
+            handler = signal.getsignal(signal.SIGTERM)
+            try:
+                joining.join(str(address), scratch) if joins else local.start(scratch)
+            finally:  # Ray has replaced it with one that exits at once
+                signal.signal(signal.SIGTERM, handler)
             yield Cluster(scratch)
         finally:
             ray.shutdown()
             if not joins:
                 with suppress(OSError):
-                    private.keep_logs(scratch, logs / "ray")
-
-
-@contextmanager
-def _keeping_signal_handlers() -> Iterator[None]:
-    """Ray replaces the SIGTERM handler with one that exits on the spot."""
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, handler)
+                    local.keep_logs(scratch, logs / "ray")

@@ -1,19 +1,18 @@
-"""The variables by which Ray, and the libraries in its workers, are configured."""
+"""The environment variables that configure Ray, and the libraries in its workers."""
 
-import json
 import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
+from orchestrator.engine.ray_private import job_environment
 from orchestrator.provenance import COMMIT_VARIABLE, commit
 
 DRIVER = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune's own would exit with 0
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune's handler would exit with 0
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # sweeps resume from the workspace, not from Tune's state
 }
 _WORKERS = {
@@ -27,7 +26,7 @@ _WORKERS = {
 
 
 def init_options(variables: Mapping[str, str], **runtime_env: Any) -> dict[str, Any]:
-    """Ray refuses a runtime environment that repeats anything in that of its job."""
+    """Return options for `ray.init`, less any that the enclosing job sets: Ray refuses repeats."""
     of_job = job_environment() or {}
     ours = {**_WORKERS, COMMIT_VARIABLE: commit(), **variables}
     runtime_env = {name: value for name, value in runtime_env.items() if name not in of_job}
@@ -35,21 +34,9 @@ def init_options(variables: Mapping[str, str], **runtime_env: Any) -> dict[str, 
     return {"log_to_driver": False, "logging_level": logging.WARNING, "runtime_env": runtime_env}
 
 
-def job_environment() -> dict[str, Any] | None:
-    """The runtime environment of the Ray job that this process is, if it is one."""
-    config = os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR")
-    return json.loads(config).get("runtime_env") or {} if config else None
-
-
-def token_mode() -> dict[str, str]:
-    """Without a token, Ray would refuse to try even a cluster that wants none."""
-    named = os.environ.get("RAY_AUTH_TOKEN") or os.environ.get("RAY_AUTH_TOKEN_PATH")
-    mode = "token" if named or (Path.home() / ".ray/auth_token").exists() else "disabled"
-    return {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", mode)}
-
-
 @contextmanager
 def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set the variables until the block ends. Changes to other variables are kept."""
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:

@@ -1,4 +1,4 @@
-"""A cluster's Jobs API, with a limit on every wait and advice in every error."""
+"""A client of Ray's Jobs API, with a timeout on every request and advice in every error."""
 
 import logging
 import os
@@ -9,15 +9,17 @@ from datetime import UTC, datetime
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
+from packaging.specifiers import SpecifierSet
+
 from orchestrator.credentials import redacted
-from orchestrator.engine.environment import token_mode
-from orchestrator.engine.joining import TOKEN_ADVICE
+from orchestrator.engine.joining import TOKEN_ADVICE, token_mode
+from orchestrator.engine.ray_private import jobs_client
 from workloads.errors import InputError, unknown
 
 _RAY_VERSIONS = ">=2.61,<3"
 _CONNECT_SECONDS, _ANSWER_SECONDS, _UPLOAD_SECONDS = 4, 8, 600
-_SECONDS_FOR_A_HEAD = 30  # to come back, while a job is followed
-_LOG_BYTES_A_SECOND = 100_000  # each look fetches the whole log
+_SECONDS_FOR_A_HEAD = 30  # how long `follow` waits for a silent head to come back
+_LOG_BYTES_A_SECOND = 100_000  # each poll fetches the whole log, so poll a long one less often
 _PREFIX = "xstance."
 
 
@@ -45,11 +47,16 @@ class Jobs:
                 "such as http://HOST:8265"
             )
         self.shown = redacted(address := address.rstrip("/"))
-        # This variable would otherwise give way to RAY_ADDRESS, whatever the argument.
+        # Without this variable, Ray's client would prefer RAY_ADDRESS to its argument.
         os.environ.update(token_mode(), RAY_API_SERVER_ADDRESS=address)
+        logging.disable(logging.WARNING)  # Ray warns of large files, which xstance sends on purpose
         with self._explaining():
-            self._client = _impatient_client(address)
-        self._require_a_known_ray(self._client._server_ray_version)
+            self._client, version = jobs_client(address, _timeout)
+        if not SpecifierSet(_RAY_VERSIONS).contains(version, prereleases=True):
+            raise InputError(
+                f"the cluster at {self.shown} runs Ray {version}; "
+                f"install ray{_RAY_VERSIONS} on its nodes and start it again"
+            )
 
     def submit(self, name: str, command: str, runtime_env: dict[str, Any], **labels: str) -> None:
         metadata = {_PREFIX + label: value for label, value in labels.items()}
@@ -59,14 +66,14 @@ class Jobs:
             )
 
     def all(self) -> list[Submitted]:
-        """Those of xstance, the latest last."""
+        """Return the jobs that xstance submitted, the latest last."""
         with self._explaining():
             jobs = self._client.list_jobs()
         ours = (_submitted(job) for job in jobs if f"{_PREFIX}sweep" in (job.metadata or {}))
         return sorted(ours, key=lambda job: job.started)
 
     def find(self, name: str | None) -> Submitted:
-        """With no name, the latest."""
+        """Return the job of this name, or the latest if the name is None."""
         jobs = {job.id: job for job in self.all()}
         if not jobs:
             raise InputError(f"no sweep has been submitted to {self.shown} since its head started")
@@ -83,7 +90,7 @@ class Jobs:
             return self._client.get_job_logs(job.id)
 
     def follow(self, job: Submitted, show: Callable[[str], None]) -> Submitted:
-        """Show its log as it grows, and give the job as it ended."""
+        """Show the job's log as it grows, and return the job once it has ended."""
         shown, heard = 0, time.monotonic()
         while True:
             try:
@@ -101,17 +108,9 @@ class Jobs:
                     return job
             time.sleep(1 + shown / _LOG_BYTES_A_SECOND)
 
-    def _require_a_known_ray(self, version: str) -> None:
-        from packaging.specifiers import SpecifierSet
-
-        if not SpecifierSet(_RAY_VERSIONS).contains(version, prereleases=True):
-            raise InputError(
-                f"the cluster at {self.shown} runs Ray {version}; "
-                f"install ray{_RAY_VERSIONS} on its nodes and start it again"
-            )
-
     @contextmanager
     def _explaining(self) -> Iterator[None]:
+        """Turn the client's errors into ones that say what to change."""
         from ray.exceptions import AuthenticationError
 
         try:
@@ -128,17 +127,9 @@ class Jobs:
             ) from None
 
 
-def _impatient_client(address: str) -> Any:
-    from ray.job_submission import JobSubmissionClient
-
-    class Client(JobSubmissionClient):
-        def _do_request(self, method: str, endpoint: str, **options: Any) -> Any:
-            quick = endpoint == "/api/version" or (method == "GET" and "/jobs/" in endpoint)
-            wait = (_CONNECT_SECONDS, _ANSWER_SECONDS) if quick else _UPLOAD_SECONDS
-            return super()._do_request(method, endpoint, timeout=wait, **options)
-
-    logging.disable(logging.WARNING)  # Ray warns of large files, which xstance sends on purpose
-    return Client(address)
+def _timeout(method: str, endpoint: str) -> float | tuple[float, float]:
+    quick = endpoint == "/api/version" or (method == "GET" and "/jobs/" in endpoint)
+    return (_CONNECT_SECONDS, _ANSWER_SECONDS) if quick else _UPLOAD_SECONDS
 
 
 def _submitted(job: Any) -> Submitted:

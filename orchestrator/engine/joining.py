@@ -1,12 +1,15 @@
-"""Joining a cluster, and saying within seconds what to change if that cannot work."""
+"""Join a cluster, or say within seconds why that cannot work."""
 
+import os
 import re
 import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from orchestrator.conventions import RAY_JOB_FOLDER
 from orchestrator.credentials import redacted
-from orchestrator.engine.environment import init_options, job_environment
+from orchestrator.engine.environment import init_options
+from orchestrator.engine.ray_private import is_on_a_node, job_environment
 from orchestrator.provenance import copy_code
 from orchestrator.storage import Location, OnDisk
 from workloads.errors import InputError
@@ -24,11 +27,18 @@ def is_cluster(address: str | None) -> bool:
     return address not in (None, "", "local")
 
 
+def token_mode() -> dict[str, str]:
+    """Turn authentication off if there is no token, or Ray would not try even an open cluster."""
+    named = os.environ.get("RAY_AUTH_TOKEN") or os.environ.get("RAY_AUTH_TOKEN_PATH")
+    mode = "token" if named or (Path.home() / ".ray/auth_token").exists() else "disabled"
+    return {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", mode)}
+
+
 def check_before_planning(address: str | None, workspace: Location) -> None:
-    """What can be known with no Ray, which would go on trying for minutes."""
+    """Refuse a bad address or workspace before starting Ray, which would retry for minutes."""
     require_a_head(address)
     in_job = job_environment() is not None and isinstance(workspace, OnDisk)
-    if in_job and "runtime_resources" in Path(workspace.address).parts:
+    if in_job and RAY_JOB_FOLDER in Path(workspace.address).parts:
         raise InputError(
             "the workspace is in the job's working directory, which Ray deletes; "
             "give --workspace a shared folder's absolute path, or an s3:// address"
@@ -36,10 +46,10 @@ def check_before_planning(address: str | None, workspace: Location) -> None:
 
 
 def join(address: str, scratch: Path) -> None:
-    """The nodes are sent this very code, so that no result comes from another release."""
+    """Connect, and send the nodes this code so that no result comes from another release."""
     import ray
 
-    if address != "auto" and not ray._private.services.find_node_ids():
+    if address != "auto" and not is_on_a_node():
         raise InputError(f"cannot join the Ray cluster at {address}: {_NOT_A_NODE}")
     try:
         ray.init(address=address, **init_options({}, py_modules=copy_code(scratch / "code")))
@@ -65,7 +75,7 @@ def require_a_head(address: str | None) -> None:
             connection.sendall(_HTTP2_PREFACE)
             if connection.recv(4) == b"HTTP":  # a head speaks gRPC
                 raise InputError(f"{shown} is a web server, such as Ray's dashboard; {advice}")
-    except ConnectionResetError:  # as a head that insists on TLS does
+    except ConnectionResetError:  # a head that requires TLS resets the connection
         pass
     except OSError as error:
         raise InputError(

@@ -1,4 +1,4 @@
-"""What a cluster's node checks of itself. An old Python with no libraries can still import this."""
+"""Checks that a node runs on itself. An old Python with no libraries can still import this."""
 
 from __future__ import annotations
 
@@ -21,11 +21,12 @@ _LIBRARIES = (
 
 
 def put_this_python_first() -> None:
-    """Ray's hook for a job, so that its `python` is the one that runs Ray."""
+    """Make `python` in a job's command mean the one that runs Ray. This is a job's setup hook."""
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])  # noqa: PTH120
 
 
-def unfit_python() -> str | None:
+def python_problem() -> str | None:
+    """Return why this Python cannot run xstance, or None if it can."""
     python = f"{sys.executable} on {socket.gethostname()}"
     if sys.version_info < _OLDEST_PYTHON:
         oldest = ".".join(map(str, _OLDEST_PYTHON))
@@ -39,17 +40,17 @@ def unfit_python() -> str | None:
 
 
 def examine_node(gpus: int) -> Survey | str:
-    """Survey the GPUs that Ray takes the node to have, or say why its Python cannot."""
-    if problem := unfit_python():
+    """Examine the GPUs that Ray says this node has, or return why its Python cannot."""
+    if problem := python_problem():
         return problem
     from workloads.hardware.gpus import survey
 
     return survey(gpus)
 
 
-def unfit_node(workspace: str, probe: str) -> str | None:
-    """`probe` is a folder of the workspace, in which the driver holds a lock."""
-    if problem := unfit_python():
+def workspace_problem(workspace: str, probe: str) -> str | None:
+    """Return why this node cannot use the workspace, in whose `probe` the driver holds a lock."""
+    if problem := python_problem():
         return problem
     from orchestrator.storage import OnDisk, locate
 

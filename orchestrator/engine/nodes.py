@@ -1,8 +1,8 @@
-"""A cluster's nodes: those that it has or can get, and whether each is fit for a sweep."""
+"""List a cluster's nodes, and run `node_checks` on each of them."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 from uuid import uuid4
 
@@ -10,7 +10,7 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from orchestrator.engine.node_checks import examine_node, unfit_node
+from orchestrator.engine.node_checks import examine_node, workspace_problem
 from orchestrator.planning.resources import Node, autoscaled_nodes
 from orchestrator.storage import Location
 from workloads.errors import InputError, headline
@@ -19,15 +19,15 @@ from workloads.hardware.gpus import Survey
 _SECONDS_FOR_A_CHECK = 120
 
 
-def obtainable(survey: Literal["none", "workers", "all"]) -> list[Node]:
-    nodes = list(map(_node, _alive()))
+def available(examine: Literal["none", "workers", "all"]) -> list[Node]:
+    """Return the live nodes, and any that an autoscaler would add. Examine the GPUs of some."""
+    nodes = _alive()
     present = Counter((node.cores, node.gpus) for node in nodes)
-    asked = [node for node in nodes if survey == "all" or (survey == "workers" and node.cores)]
+    asked = [node for node in nodes if examine == "all" or (examine == "workers" and node.cores)]
     for node, answer in _ask(asked, lambda node: (examine_node, node.gpus)):
-        known = (
+        nodes[nodes.index(node)] = (
             node.surveyed(answer) if isinstance(answer, Survey) else node._replace(problem=answer)
         )
-        nodes[nodes.index(node)] = known
     for node in autoscaled_nodes():
         present[node.cores, node.gpus] -= 1
         if present[node.cores, node.gpus] < 0:
@@ -36,11 +36,13 @@ def obtainable(survey: Literal["none", "workers", "all"]) -> list[Node]:
 
 
 def check(workspace: Location, in_slots: Sequence[Node]) -> None:
-    """Ask each of the nodes that is there already. One that joins later finds out at its first."""
+    """Check that each live node can use the workspace. A later one finds out at its first task."""
     probe, present = f"logs/probe-{uuid4().hex[:8]}", [node for node in in_slots if node.ray_id]
     try:
         with (workspace / probe / "lock").lock():
-            for _, problem in _ask(present, lambda _: (unfit_node, workspace.address, probe)):
+            for _, problem in _ask(
+                present, lambda _: (workspace_problem, workspace.address, probe)
+            ):
                 if problem:
                     raise InputError(problem)
     finally:
@@ -50,7 +52,7 @@ def check(workspace: Location, in_slots: Sequence[Node]) -> None:
 def _ask(
     nodes: Sequence[Node], call: Callable[[Node], tuple[Any, ...]]
 ) -> Iterator[tuple[Node, Any]]:
-    """Run a function with its arguments on each node. An answer may be why the node gave none."""
+    """Run a function on each node, and yield its answer or the reason why it gave none."""
     waiting = {}
     for node in nodes:
         function, *arguments = call(node)
@@ -59,29 +61,27 @@ def _ask(
         waiting[task.remote(*arguments)] = node
     while waiting:
         ready, _ = ray.wait(list(waiting), timeout=_SECONDS_FOR_A_CHECK)
-        answer = ready[0] if ready else next(iter(waiting))
-        node = waiting.pop(answer)
-        yield node, _answer_of(node, answer)
+        reference = ready[0] if ready else next(iter(waiting))
+        node = waiting.pop(reference)
+        name = f"the node {node.host}"
+        try:
+            answer = ray.get(reference, timeout=0)
+        except TimeoutError:
+            answer = (
+                f"{name} did not answer in {_SECONDS_FOR_A_CHECK} s; check its mounts, or remove it"
+            )
+        except RayError as error:
+            reason = headline(getattr(error, "cause", None) or error)
+            has_left = node.ray_id not in {each.ray_id for each in _alive()}
+            answer = None if has_left else f"{name} cannot run a task: {reason}"
+        yield node, answer
 
 
-def _answer_of(node: Node, answer: "ray.ObjectRef[Any]") -> Any:
-    name = f"the node {node.host}"
-    try:
-        return ray.get(answer, timeout=0)
-    except TimeoutError:
-        return f"{name} did not answer in {_SECONDS_FOR_A_CHECK} s; check its mounts, or remove it"
-    except RayError as error:
-        if node.ray_id not in {each["NodeID"] for each in _alive()}:
-            return None
-        return f"{name} cannot run a task: {headline(getattr(error, 'cause', None) or error)}"
-
-
-def _alive() -> list[dict[str, Any]]:
-    return [node for node in ray.nodes() if node["Alive"]]
-
-
-def _node(described: Mapping[str, Any]) -> Node:
-    resources = described["Resources"]
-    cores, gpus = (int(resources.get(name, 0)) for name in ("CPU", "GPU"))
-    host, memory = described["NodeManagerHostname"], resources.get("memory") or math.inf
-    return Node(cores, gpus, memory, host=host, ray_id=described["NodeID"])
+def _alive() -> list[Node]:
+    nodes = []
+    for each in filter(lambda node: node["Alive"], ray.nodes()):
+        resources = each["Resources"]
+        cores, gpus = (int(resources.get(name, 0)) for name in ("CPU", "GPU"))
+        host, memory = each["NodeManagerHostname"], resources.get("memory") or math.inf
+        nodes.append(Node(cores, gpus, memory, host=host, ray_id=each["NodeID"]))
+    return nodes

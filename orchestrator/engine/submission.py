@@ -1,4 +1,4 @@
-"""A sweep as a Ray job: its command, and a parcel of the code, the sweep and the user's files."""
+"""Turn a sweep into a Ray job: a command, and a bundle of the code, sweep file and user's files."""
 
 import hashlib
 import re
@@ -13,8 +13,9 @@ from typing import Any
 from rich.filesize import decimal
 
 from orchestrator.credentials import has_credentials
+from orchestrator.engine.ray_private import JOB_SETUP_HOOK_VARIABLE, JOB_STOP_SECONDS_VARIABLE
 from orchestrator.provenance import COMMIT_VARIABLE, commit, copy_code
-from orchestrator.storage import Location, OnDisk, locate
+from orchestrator.storage import Location, locate
 from orchestrator.sweeps import Sweep
 from orchestrator.sweeps.layers import SweepFile
 from orchestrator.sweeps.portable import portable
@@ -30,12 +31,11 @@ from workloads.models.transformer.hub import encoder_files, locate_encoder
 from workloads.training.spec import anchored, may_be_a_path
 
 MOST_BYTES = 90 * 2**20  # Ray's Jobs API takes 100 MiB
-_SECONDS_TO_STOP = 120  # Ray's 3 would leave MLflow's runs open
-# Ray's `worker_process_setup_hook` sets this too late for the process that starts the command.
-_BEFORE_THE_COMMAND = "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR"
+_SECONDS_TO_STOP = 120  # Ray's default of 3 would leave MLflow's runs open
 
 
 def lasting_workspace(address: str) -> Location:
+    """Locate the workspace, and refuse one that would be deleted with the job."""
     if not (address.startswith("/") or "://" in address):
         raise InputError(
             f"the workspace '{address}' would be in the job's own folder, which Ray deletes; give "
@@ -57,25 +57,24 @@ def refuse_credentials(tracking_uri: str | None) -> None:
 
 @dataclass
 class Parcel:
-    """Made in an empty `folder`. Nothing leaves this machine until `upload_large_files`."""
+    """A job's files, gathered in an empty `folder`. Nothing is sent until `upload_large_files`."""
 
     folder: Path
     sweep: Sweep
     workspace: Location
     notes: list[str] = field(default_factory=list)
-    _places: dict[str, str] = field(default_factory=dict)  # on the cluster, by the path here
+    _places: dict[str, str] = field(default_factory=dict)  # local path -> path on the cluster
     _uploads: list[tuple[Location, list[Path]]] = field(default_factory=list)
-    _room: int = MOST_BYTES
+    _bytes_left: int = MOST_BYTES
 
     def pack(self, argument: str, options: Sequence[str]) -> str:
-        """Give the job's command."""
+        """Gather the sweep and the files that it uses, and return the job's command."""
         sweep, name = self.sweep, f"{self.sweep.name}.yaml"
         configs = [spec.to_config() for spec in sweep.specs]
         configs += sweep.search.baselines if sweep.search else []
         used = {
             value for each in configs for key, value in each.items() if may_be_a_path(key, value)
         }
-
         used |= {
             each.source.file for each in sweep.extra_tests.values() if each and each.source.file
         }
@@ -114,8 +113,8 @@ class Parcel:
             "env_vars": {
                 COMMIT_VARIABLE: commit(),
                 SUBMITTED_FILE_VARIABLE: self.sweep.origin.path if self.sweep.origin else "",
-                _BEFORE_THE_COMMAND: "orchestrator.engine.node_checks.put_this_python_first",
-                "RAY_JOB_STOP_WAIT_TIME_S": str(_SECONDS_TO_STOP),
+                JOB_SETUP_HOOK_VARIABLE: "orchestrator.engine.node_checks.put_this_python_first",
+                JOB_STOP_SECONDS_VARIABLE: str(_SECONDS_TO_STOP),
             },
         }
 
@@ -128,7 +127,7 @@ class Parcel:
         return self.folder / "job"
 
     def _send(self, key: str, path: Path, given: str) -> str:
-        """Where the job will find a file, or an encoder's folder."""
+        """Add a file or an encoder's folder, and return where the job will find it."""
         if not path.exists() and Path(given).is_absolute():
             self.notes.append(f"{given} is not on this machine, so the head must have it.")
             return given
@@ -142,26 +141,24 @@ class Parcel:
             )
         files = encoder_files(locate_encoder(str(path))) if is_encoder else [path]
         size = sum(file.stat().st_size for file in files)
-        if size > self._room and not is_address(self.workspace.address):
+        if size > self._bytes_left and not is_address(self.workspace.address):
             self.notes.append(
                 f"{path} ({decimal(size)}) is too large to go with the job, so the head must have "
                 "it at that path."
             )
             return str(path)
-        fits = size <= self._room
         inside = f"inputs/{_digest(files)}/{path.name if is_encoder else ''}"
-        folder = (OnDisk(self._job_folder) if fits else self.workspace) / inside
-        if fits:
-            self._room -= size
-            (self._job_folder / inside).mkdir(parents=True, exist_ok=True)
-            for file in files:
-                shutil.copyfile(file, self._job_folder / inside / file.name)
-        else:
-            self._uploads.append((folder, files))
-        way = "with the job" if fits else "by way of the workspace"
-        self.notes.append(f"Sending {path} ({decimal(size)}) {way}.")
         name = "" if is_encoder else path.name
-        return inside + name if fits else (folder / name).address
+        if size > self._bytes_left:
+            self._uploads.append((self.workspace / inside, files))
+            self.notes.append(f"Sending {path} ({decimal(size)}) by way of the workspace.")
+            return (self.workspace / inside / name).address
+        self._bytes_left -= size
+        (self._job_folder / inside).mkdir(parents=True, exist_ok=True)
+        for file in files:
+            shutil.copyfile(file, self._job_folder / inside / file.name)
+        self.notes.append(f"Sending {path} ({decimal(size)}) with the job.")
+        return inside + name
 
 
 def _digest(files: Sequence[Path]) -> str:

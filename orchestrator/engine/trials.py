@@ -1,9 +1,7 @@
-"""Training as Ray Tune trials."""
+"""Run a schedule's tasks as Ray Tune trials."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +9,10 @@ from ray import tune
 from ray.tune.experiment import Trial
 
 from orchestrator.engine.analyses import run_in_this_slot
+from orchestrator.engine.ray_private import forget_results
 from orchestrator.engine.worker_failures import WorkerFailures
 from orchestrator.planning.resources import Slots
+from orchestrator.worker import analyse, train
 from orchestrator.worker.tasks import Schedule, TrialTask
 from orchestrator.workspace.records import SCORES
 from workloads.errors import GpuError, InputError, StorageError
@@ -26,31 +26,39 @@ def run_trials(
     tune.Tuner(
         tune.with_resources(_trial, {"cpu": slots.threads, "gpu": slots.gpus}),
         tune_config=tune.TuneConfig(
-            search_alg=_Searcher(dispatcher),
+            search_alg=dispatcher,
             num_samples=-1,
             max_concurrent_trials=slots.count,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
         run_config=tune.RunConfig(
-            name="sweep", storage_path=str(storage), callbacks=[_Watcher(dispatcher)], verbose=0
+            name="sweep", storage_path=str(storage), callbacks=[_Callback(dispatcher)], verbose=0
         ),
     ).fit()
-    if dispatcher.halted_by:
-        raise dispatcher.halted_by
+    if dispatcher.fatal_error:
+        raise dispatcher.fatal_error
 
 
 def _trial(config: dict[str, Any]) -> None:
-    """A trial's own errors are recorded, not raised: an error in Tune means a lost worker."""
-    from orchestrator.worker import analyse, train
+    """Train, score and analyse one trial. This is what Tune runs on a worker.
 
-    task = TrialTask.model_validate_json(config["job"])
+    The trial's own errors are recorded and not raised, so an error in Tune means a lost worker.
+    """
+    task = TrialTask.model_validate_json(config["task"])
 
     def report(epoch: Epoch) -> None:
         tune.report({"epoch": epoch.number, **epoch.metrics})
 
+    def should_stop(history: Sequence[dict[str, Any]]) -> bool:
+        if task.stopping is None:
+            return False
+        from orchestrator.engine.adaptive import stopping_epoch  # only a search needs Optuna
+
+        return stopping_epoch(task.stopping, task.stopping.curve(history)) is not None
+
     try:
-        if train(task, report, partial(_is_given_up, task)) and analyse(task, SCORES):
+        if train(task, report, should_stop) and analyse(task, SCORES):
             run_in_this_slot(task)
     except StorageError as error:
         tune.report({"outage": str(error)})
@@ -58,92 +66,65 @@ def _trial(config: dict[str, Any]) -> None:
         tune.report({"unusable_gpu": str(error)})
 
 
-def _is_given_up(task: TrialTask, history: Sequence[dict[str, Any]]) -> bool:
-    if task.rivals is None:
-        return False
-    from orchestrator.engine.adaptive import stopping_epoch
+class _Dispatcher(tune.search.Searcher):
+    """Gives Tune the schedule's tasks, and gives it a task again if its worker was lost.
 
-    return stopping_epoch(task.rivals, task.rivals.curve(history)) is not None
-
-
-class _Dispatcher:
-    """Gives Tune the schedule's jobs, and those whose worker was lost once more."""
+    After a fatal error it starts nothing, and keeps the error until the running trials have ended.
+    Raising at once would end them early, and Tune would wrap the error in one of its own.
+    """
 
     def __init__(self, schedule: Schedule, on_start: Callable[[TrialTask], None]) -> None:
-        self.halted_by: Exception | None = None
+        super().__init__()
+        self.fatal_error: Exception | None = None
         self._schedule = schedule
         self._on_start = on_start
         self._running: dict[str, TrialTask] = {}
-        self._again: deque[TrialTask] = deque()
-        self._losses = WorkerFailures()
-
-    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
-        task = None
-        if not self.halted_by:
-            with self._halting():
-                task = self._again.popleft() if self._again else self._schedule.next_task()
-        if task is None:
-            return None if self._running else tune.search.Searcher.FINISHED
-        self._running[trial_id] = task
-        self._on_start(task)
-        return {"job": task.model_dump_json()}
-
-    def ended(self, trial: Trial, *, lost: bool) -> None:
-        task = self._running.pop(trial.trial_id)
-        if outage := trial.last_result.get("outage"):
-            self.halted_by = StorageError(outage)
-        if refusal := trial.last_result.get("unusable_gpu"):
-            self.halted_by = GpuError(refusal)
-        _slim_down(trial)
-        if self.halted_by:
-            return
-        with self._halting():
-            if lost and self._losses.retries(task, trial.get_error()):
-                self._again.append(task)
-            else:
-                self._schedule.ended(task)
-
-    @contextmanager
-    def _halting(self) -> Iterator[None]:
-        """Let the running trials end first. Tune would also wrap the error in one of its own."""
-        try:
-            yield
-        except (StorageError, InputError) as error:
-            self.halted_by = error
-
-
-def _slim_down(trial: Trial) -> None:
-    """Tune keeps every trial to the end, with statistics of each number that it reported."""
-    for record in (trial.metric_analysis, trial.metric_n_steps, trial.config):
-        record.clear()
-    trial.run_metadata.last_result = {"done": True}
-    trial.run_metadata.invalidate_cache()
-
-
-class _Hook:
-    """Tune calls the dispatcher through two kinds of hook."""
-
-    def __init__(self, dispatcher: _Dispatcher) -> None:
-        super().__init__()
-        self._dispatcher = dispatcher
+        self._retries: deque[TrialTask] = deque()
+        self._failures = WorkerFailures()
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune saves its state, which is never read back
 
-
-class _Searcher(_Hook, tune.search.Searcher):
     def suggest(self, trial_id: str) -> Any:
-        return self._dispatcher.suggest(trial_id)
+        task = None
+        if not self.fatal_error:
+            try:
+                task = self._retries.popleft() if self._retries else self._schedule.next_task()
+            except (StorageError, InputError) as error:
+                self.fatal_error = error
+        if task is None:
+            return None if self._running else self.FINISHED
+        self._running[trial_id] = task
+        self._on_start(task)
+        return {"task": task.model_dump_json()}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        pass
+        """Do nothing: `_Callback` calls `ended` instead, because it is given the trial itself."""
+
+    def ended(self, trial: Trial, *, lost: bool) -> None:
+        task = self._running.pop(trial.trial_id)
+        if outage := trial.last_result.get("outage"):
+            self.fatal_error = StorageError(outage)
+        if refusal := trial.last_result.get("unusable_gpu"):
+            self.fatal_error = GpuError(refusal)
+        forget_results(trial)
+        if self.fatal_error:
+            return
+        try:
+            if lost and self._failures.should_retry(task, trial.get_error()):
+                self._retries.append(task)
+            else:
+                self._schedule.ended(task)
+        except (StorageError, InputError) as error:
+            self.fatal_error = error
 
 
-class _Watcher(_Hook, tune.Callback):
-    def on_trial_complete(
-        self, iteration: int, trials: list[Trial], trial: Trial, **_: Any
-    ) -> None:
+class _Callback(tune.Callback):
+    def __init__(self, dispatcher: _Dispatcher) -> None:
+        self._dispatcher = dispatcher
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
         self._dispatcher.ended(trial, lost=False)
 
-    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
+    def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
         self._dispatcher.ended(trial, lost=True)

@@ -1,4 +1,4 @@
-"""Workers that die: how often a step is tried again, and what is said when it is given up."""
+"""Retry a task whose worker died, and record it as failed when the retries run out."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -12,28 +12,29 @@ RETRIES = 2
 
 
 class WorkerFailures:
-    """Counts them at each point of a trial, so one that makes progress is always tried again."""
+    """Counts failures since the last checkpoint, so a trial that advances is always retried."""
 
     def __init__(self) -> None:
         self._counts: Counter[Hashable] = Counter()
 
-    def retries(self, task: TrialTask, error: object) -> bool:
-        """Whether the job deserves another worker. If not, its step is recorded as failed."""
+    def should_retry(self, task: TrialTask, error: object) -> bool:
+        """Return whether to give the task another worker. If not, record it as failed."""
         state = task.patiently(task.trial.state)
         own = filter(task.covers, state.steps)
-        step = next((name for name in own if name not in state.results | state.errors), None)
-        if step is None or state.ended:
+        name = next((each for each in own if each not in state.results | state.errors), None)
+        if name is None or state.ended:
             return False
-        point = (task.trial.key, step, task.trial.folder.checkpoints.latest())
+        point = (task.trial.key, name, task.trial.folder.checkpoints.latest())
         self._counts[point] += 1
         if self._counts[point] > RETRIES:
-            give_up(task, step, error)
+            give_up(task, name, error)
         return self._counts[point] <= RETRIES
 
 
-def give_up(task: TrialTask, step: str, error: object) -> None:
+def give_up(task: TrialTask, name: str, error: object) -> None:
+    """Record the trial's training, or the analysis of this name, as failed."""
     if isinstance(error, RayTaskError):
         reason = headline(error.cause)
     else:
         reason = f"its worker was lost {RETRIES + 1} times in a row, perhaps for lack of memory"
-    task.patiently(lambda: task.trial.steps[step].fail_from_outside(reason, error))
+    task.patiently(lambda: task.trial.steps[name].fail_from_outside(reason, error))

@@ -25,7 +25,7 @@ class NodeReport:
 
     @property
     def problems(self) -> list[str]:
-        """What would make a sweep refuse to start."""
+        """The problems that would make a sweep refuse to start."""
         found = self.node.problem, self.node.survey.problem
         return [problem for problem in found if problem and self.used]
 
@@ -123,7 +123,7 @@ class Diagnosis:
 
 
 def examine(address: str | None) -> list[Node]:
-    """This machine, for which no Ray is started, or every node of a cluster."""
+    """Examine every node of a cluster, or else this machine, without starting Ray."""
     if not is_cluster(address):
         return [this_machine_surveyed()]
     require_a_head(address)
@@ -132,4 +132,4 @@ def examine(address: str | None) -> list[Node]:
         output_to(Path(logs, "driver.log")),
         connect(address, Path(logs)) as cluster,
     ):
-        return cluster.nodes(survey="all")
+        return cluster.nodes(examine="all")

@@ -1,4 +1,4 @@
-"""Carrying out a plan: record it, let Ray do what is missing, and keep MLflow in step."""
+"""Carry out a plan: record it, have Ray run what is missing, and keep MLflow up to date."""
 
 from collections.abc import Hashable
 from contextlib import AbstractContextManager, ExitStack
@@ -16,9 +16,10 @@ from orchestrator.planning.estimate import Estimate, Estimator
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.resources import Slots, this_machine, this_machine_surveyed, usable
 from orchestrator.process import output_to
-from orchestrator.running.search import Exploration, SearchSchedule
+from orchestrator.running.schedules import Queue, SearchSchedule
+from orchestrator.running.search import Exploration
 from orchestrator.storage import Location
-from orchestrator.worker.tasks import Queue, TrialTask
+from orchestrator.worker.tasks import TrialTask
 from orchestrator.workspace import Workspace, data
 from orchestrator.workspace.outages import patiently
 from orchestrator.workspace.records import TrialEntry
@@ -53,11 +54,11 @@ class Runner:
             self._ray.close()
 
     def estimate(self) -> Estimate:
-        """Whatever would keep the plan from running, on the cluster too, is refused here."""
+        """Check that the plan can run on the nodes, and estimate what it will cost."""
         nodes, wanted = [this_machine()], self.plan.sweep.resources
         if is_cluster(self.address) and self.plan.has_work:
             with self.console.status("Asking the cluster…"):
-                nodes = self._cluster.nodes(survey="none" if wanted.gpus == 0 else "workers")
+                nodes = self._cluster.nodes(examine="none" if wanted.gpus == 0 else "workers")
                 self._cluster.check_nodes(self.workspace.root, usable(nodes, wanted))
         elif wanted.gpus != 0 and (self.plan.has_work or not self.plan.specs):
             with self.console.status("Looking for GPUs…"):
@@ -66,9 +67,9 @@ class Runner:
             return Estimator(self.plan, self.workspace).estimate(nodes)
 
     def run(self, estimate: Estimate, display: AbstractContextManager[ProgressDisplay]) -> None:
-        """Also when it is interrupted, this ends with Ray stopped and MLflow up to date."""
+        """Run the plan. Ray ends up stopped and MLflow up to date, even after an interruption."""
         self.workspace.create()
-        record = self._adopt(self.plan)
+        record = self._record(self.plan)
         uri = self.tracking_uri or tracking.local_uri(self.workspace)
         with tracking.feeding(self.workspace, uri, self._logs / "mlflow.log", record) as feed:
             try:
@@ -87,40 +88,38 @@ class Runner:
                         style="yellow",
                     )
 
-    def _adopt(self, plan: Plan) -> Location:
-        """Put the plan, and the data that its workers need, in the workspace."""
+    def _record(self, plan: Plan) -> Location:
+        """Write the plan, and the data that its workers need, to the workspace."""
+        self.plan = plan = replace(plan, run=plan.run.model_copy(update={"name": self._name}))
+        encoders = (str(entry.config.get("model.encoder")) for entry in plan.run.trials)
+        workers_lack_encoders = is_cluster(self.address) or any(map(is_address, encoders))
 
         def write() -> Location:
             splits = {each.digest: each for each in plan.splits if each.digest not in self._stored}
             starts = [each for key, each in plan.pretrained.items() if key not in self._stored]
             data.store(self.workspace, splits.values(), starts)
-            if self._workers_lack_encoders(plan):
+            if plan.has_work and workers_lack_encoders:
                 data.store_encoders(self.workspace, starts)
             self._stored |= {*splits, *plan.pretrained}
             return self.workspace.record(plan.run)
 
-        self.plan = plan = replace(plan, run=plan.run.model_copy(update={"name": self._name}))
         return patiently(self.workspace, self._storage_wait, write)
 
     @cached_property
     def _name(self) -> str:
-        """Another file of the same stem may have taken the planned name meanwhile."""
+        """Claim the sweep's name, which another file of the same stem may have taken meanwhile."""
         if not (origin := self.plan.sweep.origin):
             return self.plan.run.name
         claim = partial(self.workspace.origins.claim, origin)
         return patiently(self.workspace, self._storage_wait, claim)
 
-    def _workers_lack_encoders(self, plan: Plan) -> bool:
-        encoders = (str(entry.config.get("model.encoder")) for entry in plan.run.trials)
-        return plan.has_work and (is_cluster(self.address) or any(map(is_address, encoders)))
-
     def _execute(
         self, estimate: Estimate, display: AbstractContextManager[ProgressDisplay]
     ) -> None:
         for state in self.plan.pending:
-            for step in state.errors:
-                state.trial.steps[step].forget_failure()
-            if state.trained:  # its worker may have died before tidying up
+            for name in state.errors:
+                state.trial.steps[name].forget_failure()
+            if state.trained:  # its worker may have died before deleting them
                 state.trial.folder.checkpoints.drop()
         slots, task_for = estimate.slots, partial(self._task, estimate.slots)
         with display as progress, self._ray:
@@ -128,7 +127,7 @@ class Runner:
             if self.exploration and not self.exploration.over:
 
                 def on_change(plan: Plan) -> None:
-                    self._adopt(plan)
+                    self._record(plan)
                     progress.follow(plan)
 
                 schedule = SearchSchedule(

@@ -1,10 +1,10 @@
-"""The search in one cell of the grid.
+"""Draw a search's points, judge their trials, and choose the best, in each cell of the grid.
 
-Draw n starts once all up to n − `search.parallel` have ended, and Optuna and ASHA are told of those
-alone. So neither the order in which trials happen to finish, nor an interruption, changes a search.
+Draw n starts once all draws up to n − `search.parallel` have ended, and Optuna and ASHA see only
+those. So neither the order in which trials finish nor an interruption changes a search.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
@@ -13,13 +13,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.comparison.summary import Majority, has_learnt
 from orchestrator.keys import key_of
-from orchestrator.planning.estimate import Estimate
 from orchestrator.planning.plan import Foreseen, Plan, Planner
 from orchestrator.storage import Location
 from orchestrator.sweeps.layers import Config
 from orchestrator.sweeps.search import Search
-from orchestrator.worker.tasks import Queue, Rivals, TrialTask
-from orchestrator.workspace.outages import patiently
+from orchestrator.worker.tasks import StoppingRule
 from orchestrator.workspace.records import Draw, SearchRecord, TrialEntry
 from orchestrator.workspace.trials import Work
 from workloads.errors import InputError
@@ -29,16 +27,20 @@ _JOURNAL = TypeAdapter(list[Draw])
 
 
 class CellSearch:
+    """The search in one cell of the grid. Its draws are kept in a journal in the workspace."""
+
     def __init__(self, planner: Planner, search: Search, configs: Sequence[Config]) -> None:
         self.failed: set[str] = set()  # keys; the next command tries them again
         self._planner, self._search, self._configs = planner, search, configs
         self._settings = settings = search.settings
         self._majority = Majority(planner.workspace)
         specs = search.extremes(configs[0])
-        extremes = [planner.entry(spec) for spec in specs]  # what would fail there fails now
-        self._check_metric(extremes)
+        extremes = [planner.entry(spec) for spec in specs]  # so that bad ranges fail now
+        selections = {entry.config["train.select_by"] for entry in extremes}
+        if settings.metric == "dev.roc_auc" and selections - {"roc_auc", "auto"}:
+            raise InputError("search.metric: dev.roc_auc needs train.select_by to be roc_auc")
         self._typical = extremes[0]
-        # How many points are tried or confirmed plays no part, so that a search can be widened.
+        # Leave out how many points are tried or confirmed, so that a search can be widened.
         identity = {
             "extremes": [entry.key for entry in extremes],
             "ranges": {key: each.identity() for key, each in search.ranges.items()},
@@ -53,31 +55,31 @@ class CellSearch:
             self._draws = list(takewhile(self._is_carried_over, stored))
         self._entries: dict[int, TrialEntry] = {}
         self._stopped: dict[int, TrialEntry] = {}
-        self._ended = 0  # all draws before this one have
+        self._ended = 0  # every draw before this number has ended
 
     @property
     def over(self) -> bool:
         return self._first_open() == self._settings.trials
 
     def startable(self) -> Iterator[int]:
-        """The draws that may be running now. Those that need no training are settled on the way."""
+        """Yield the numbers of the draws that may run now, making new draws as they are needed."""
         from orchestrator.engine.adaptive import suggest
 
         number = self._first_open()
         while number < min(self._first_open() + self._settings.parallel, self._settings.trials):
             if number == len(self._draws):
                 point = suggest(self._search, number, self._past(number))
-                self._entry_at(point)  # one that is refused must not enter the journal
+                self._entry_at(point)  # check the point before it enters the journal
                 self._put(number, Draw(point=point))
-            if twin := self._twin(number):
-                self._put(number, twin.model_copy(update={"point": self._draws[number].point}))
+            if same := self._ended_duplicate(number):
+                self._put(number, same.model_copy(update={"point": self._draws[number].point}))
             if not self._has_ended(number):
                 yield number
             number += 1
 
-    def rivals(self, number: int) -> Rivals:
+    def stopping_rule(self, number: int) -> StoppingRule:
         config, settings = self.entry(number).config, self._settings
-        return Rivals(
+        return StoppingRule(
             metric=settings.metric,
             selection=f"dev.{config['train.select_by']}",
             epochs=config["train.epochs"],
@@ -87,19 +89,19 @@ class CellSearch:
         )
 
     def ended(self, number: int) -> None:
-        """Judge by the curve alone: another sweep may have trained the trial further."""
+        """Judge a draw by its curve alone, since another sweep may have trained it further."""
         from orchestrator.engine.adaptive import stopping_epoch
 
-        trial, rivals = self._planner.workspace.trial(self.entry(number)), self.rivals(number)
-        curve, point = rivals.curve(trial.folder.history()), self._draws[number].point
-        epoch = stopping_epoch(rivals, curve)
+        trial, rule = self._planner.workspace.trial(self.entry(number)), self.stopping_rule(number)
+        curve, point = rule.curve(trial.folder.history()), self._draws[number].point
+        epoch = stopping_epoch(rule, curve)
         if epoch or trial.state().trained:
             self._put(number, Draw(point=point, curve=curve[:epoch], stopped=bool(epoch)))
         else:
             self.failed.add(trial.key)
 
     def entry(self, number: int) -> TrialEntry:
-        """A search's own trials are scored, but not analysed."""
+        """Return the draw's trial, which is scored but not analysed."""
         if number not in self._entries:
             self._entries[number] = self._entry_at(self._draws[number].point)
         return self._entries[number]
@@ -117,7 +119,8 @@ class CellSearch:
         for point in (*self._search.baselines, *self._best()):
             yield from (TrialSpec.from_config(config | point) for config in self._configs)
 
-    def foreseen(self) -> Iterator[Foreseen]:
+    def remaining_work(self) -> Iterator[Foreseen]:
+        """Yield the expected work of each trial that is still to be drawn or confirmed."""
         if self.over or not (key := self._typical.key):
             return
         epochs, analyses = self._typical.config["train.epochs"], self._typical.analyses
@@ -142,6 +145,7 @@ class CellSearch:
         return self._draws[: self._settings.trials]
 
     def _is_carried_over(self, draw: Draw) -> bool:
+        """Return whether the draw's trial keeps the key that an earlier release gave it."""
         former = self._planner.former_key(TrialSpec.from_config(self._configs[0] | draw.point))
         return self._entry_at(draw.point).key == former
 
@@ -149,20 +153,20 @@ class CellSearch:
         return self._planner.entry(TrialSpec.from_config(self._configs[0] | point), analysed=False)
 
     def _best(self) -> list[Config]:
-        """Of those that ran to the end: by score, then the earlier."""
+        """Return the best points that were not stopped: by score, and the earlier in a tie."""
         if not self.over:
             return []
         finished = [(n, d) for n, d in enumerate(self._drawn) if d.curve and not d.stopped]
         ranked: dict[str | None, Config] = {}
-        learnt = [(n, draw) for n, draw in finished if not self._has_not_learnt(n)]
+        learnt = [(n, draw) for n, draw in finished if self._may_have_learnt(n)]
         for number, draw in sorted(learnt or finished, key=lambda each: -each[1].curve[-1]):
             ranked.setdefault(self.entry(number).key, draw.point)
         return list(ranked.values())[: self._settings.confirm]
 
-    def _has_not_learnt(self, number: int) -> bool:
-        """A model of one class can have the best accuracy."""
+    def _may_have_learnt(self, number: int) -> bool:
+        """Rule out a model that predicts only one class, which can still have the best accuracy."""
         state = self._planner.workspace.trial(self.entry(number)).state()
-        return has_learnt(state, self._majority.scores(state)) is False
+        return has_learnt(state, self._majority.scores(state)) is not False
 
     def _has_ended(self, number: int) -> bool:
         return bool(self._draws[number].curve) or self.entry(number).key in self.failed
@@ -176,8 +180,8 @@ class CellSearch:
         known = self._draws[: max(number - self._settings.parallel + 1, 0)]
         return [draw for draw in known if draw.curve]
 
-    def _twin(self, number: int) -> Draw | None:
-        """An earlier draw of the same trial that has ended, if this one has not."""
+    def _ended_duplicate(self, number: int) -> Draw | None:
+        """Return an ended earlier draw of the same trial, if this draw has not ended itself."""
         if self._has_ended(number):
             return None
         key = self.entry(number).key
@@ -188,12 +192,6 @@ class CellSearch:
         self._draws[number : number + 1] = [draw]
         self._journal.write_json(_JOURNAL.dump_python(self._draws))
 
-    def _check_metric(self, extremes: Sequence[TrialEntry]) -> None:
-        for entry in extremes:
-            selection = entry.config["train.select_by"]
-            if self._settings.metric == "dev.roc_auc" and selection not in ("roc_auc", "auto"):
-                raise InputError("search.metric: dev.roc_auc needs train.select_by to be roc_auc")
-
 
 def _read(journal: Location) -> list[Draw]:
     with suppress(ValidationError):  # a lost journal is drawn again, from the trials' curves
@@ -202,7 +200,7 @@ def _read(journal: Location) -> list[Draw]:
 
 
 class Exploration:
-    """The state of a sweep's searches, as the workspace has it."""
+    """All of a sweep's searches, resumed from the workspace."""
 
     def __init__(self, planner: Planner, search: Search) -> None:
         self._planner = planner
@@ -214,57 +212,10 @@ class Exploration:
         return all(cell.over for cell in self.cells)
 
     def plan(self) -> Plan:
-        """With the trials that are known so far."""
+        """Return the plan of the trials that are known so far."""
         finalists = [spec for cell in self.cells for spec in cell.finalists()]
         explored = [entry for cell in self.cells for entry in cell.entries()]
         plan = self._planner.plan(finalists, explored)
-        foreseen: list[Foreseen] = [each for cell in self.cells for each in cell.foreseen()]
+        remaining = [each for cell in self.cells for each in cell.remaining_work()]
         run = plan.run.model_copy(update={"searches": tuple(c.record() for c in self.cells)})
-        return replace(plan, run=run, foreseen=tuple(foreseen))
-
-
-class SearchSchedule:
-    """Tells `on_change` the new plan whenever a point is drawn or judged."""
-
-    def __init__(
-        self,
-        exploration: Exploration,
-        task_for: Callable[[TrialEntry], TrialTask],
-        on_change: Callable[[Plan], None],
-        estimate: Estimate,
-        storage_wait_seconds: float,
-    ) -> None:
-        self._wait = storage_wait_seconds
-        self._exploration = exploration
-        self._task_for = task_for
-        self._on_change = on_change
-        self._estimate = estimate
-        self._running: dict[str, tuple[CellSearch, int]] = {}
-        self._confirming: Queue | None = None
-
-    def next_task(self) -> TrialTask | None:
-        return patiently(self._exploration.workspace, self._wait, self._next_job)
-
-    def _next_job(self) -> TrialTask | None:
-        for cell in self._exploration.cells:
-            for number in cell.startable():
-                entry = cell.entry(number)
-                if entry.key not in self._running:  # two points may be one trial
-                    self._on_change(self._exploration.plan())
-                    self._running[str(entry.key)] = cell, number
-                    return self._task_for(entry).model_copy(update={"rivals": cell.rivals(number)})
-        if self._confirming is None and self._exploration.over:
-            self._on_change(plan := self._exploration.plan())
-            failed = {key for cell in self._exploration.cells for key in cell.failed}
-            trials = (state.trial for state in self._estimate.longest_first(plan))
-            entries = (trial.entry for trial in trials if trial.key not in failed)
-            self._confirming = Queue(map(self._task_for, entries), self._estimate.slots.count)
-        return self._confirming.next_task() if self._confirming else None
-
-    def ended(self, task: TrialTask) -> None:
-        if task.trial.key in self._running:
-            cell, number = self._running.pop(task.trial.key)
-            task.patiently(lambda: cell.ended(number))
-            self._on_change(task.patiently(self._exploration.plan))
-        elif self._confirming:
-            self._confirming.ended(task)
+        return replace(plan, run=run, foreseen=tuple(remaining))

@@ -1,4 +1,8 @@
-"""Files on a disk or in an S3 bucket, behind one interface."""
+"""Files on a disk or in an S3 bucket, behind one interface.
+
+`location` is the interface, and `disk` and `bucket` implement it. A bucket reaches its server
+through `s3`, and takes locks through `lease`.
+"""
 
 from pathlib import Path
 
@@ -12,7 +16,7 @@ __all__ = ["BucketError", "Location", "LockLostError", "OnDisk", "copy_of", "loc
 
 
 def locate(address: str | Path) -> Location:
-    """A path, or an `s3://` address."""
+    """Return the location of a path or an `s3://` address."""
     text = str(address)
     if is_address(text):
         from orchestrator.storage.bucket import InBucket  # pyarrow is slow to import
@@ -24,7 +28,7 @@ def locate(address: str | Path) -> Location:
 
 
 def copy_of(address: str) -> Path:
-    """A user's file or folder, on this machine."""
+    """Return a local path for a user's file or folder, fetching it if it is in a bucket."""
     location = locate(address)
     try:
         return location.local_copy()

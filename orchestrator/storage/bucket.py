@@ -1,10 +1,9 @@
-"""An object store: it has no rename, no lock and no real folders, and every question is slow."""
+"""Files in an S3 bucket, which has no rename, lock or real folders, and answers slowly."""
 
 import errno
 import hashlib
 import io
 import shutil
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -82,7 +81,7 @@ class InBucket(Location):
     def entry(self) -> Entry | None:
         if self.listing is not None:
             return self.listing.get(self.key)
-        with self._asked() as store:
+        with self._store() as store:
             found = store.get_file_info(self.key)
         return _entry(found) if found.is_file else None
 
@@ -112,11 +111,11 @@ class InBucket(Location):
     def open(self) -> Iterator[BinaryIO]:
         if self.listing is not None and self.key not in self.listing:
             raise FileNotFoundError(errno.ENOENT, "No such file", self.address)
-        with self._asked() as store, store.open_input_file(self.key) as file:
+        with self._store() as store, store.open_input_file(self.key) as file:
             yield file
 
     def copy_to(self, target: Path) -> None:
-        """The file, or the folder's files."""
+        """Download the file, or all of the folder's files."""
         for name in self.files() or [""]:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             with (self / name).open() as file, (target / name).open("wb") as copy:
@@ -164,21 +163,27 @@ class InBucket(Location):
 
     @contextmanager
     def logging(self) -> Iterator[Path]:
-        with self._scratch() as path, _Mirror(self, path).saving_meanwhile():
-            yield path
+        with self._scratch() as path:
+            mirror = _Mirror(self, path)
+            try:
+                with lease.repeating(mirror.save, _SECONDS_BETWEEN_SAVES):
+                    yield path
+            finally:
+                with suppress(OSError):
+                    mirror.save()
 
     def remove_file(self) -> None:
-        with suppress(FileNotFoundError), self._asked() as store:
+        with suppress(FileNotFoundError), self._store() as store:
             store.delete_file(self.key)
 
     def remove_folder(self) -> None:
         if self.names():
-            with self._asked() as store:
+            with self._store() as store:
                 store.delete_dir(self.key)
 
     def move_folder(self, target: Self) -> None:
         for name in self.files():
-            with self._asked() as store:
+            with self._store() as store:
                 store.copy_file((self / name).key, (target / name).key)
         self.remove_folder()
 
@@ -191,15 +196,15 @@ class InBucket(Location):
     def new_attempt(self) -> str:
         return f"attempt-{uuid4().hex[:8]}/"
 
-    def _asked(self) -> AbstractContextManager[fs.FileSystem]:
-        return self.server.asked(self.key.partition("/")[0])
+    def _store(self) -> AbstractContextManager[fs.FileSystem]:
+        return self.server.file_system(self.key.partition("/")[0])
 
     def _list(self, *, recursive: bool) -> list[fs.FileInfo]:
-        with self._asked() as store:
+        with self._store() as store:
             return store.get_file_info(fs.FileSelector(self.key, True, recursive))
 
     def _upload(self, content: BinaryIO) -> None:
-        with self._asked() as store, store.open_output_stream(self.key, compression=None) as file:
+        with self._store() as store, store.open_output_stream(self.key, compression=None) as file:
             shutil.copyfileobj(content, file, _CHUNK_BYTES)
 
     @contextmanager
@@ -223,27 +228,8 @@ class _Mirror:
                 (self._original / "/".join(path.relative_to(self._copy).parts)).copy_from(path)
                 self._saved[path] = stamp
 
-    @contextmanager
-    def saving_meanwhile(self) -> Iterator[None]:
-        over = threading.Event()
-
-        def keep_saving() -> None:
-            last = False
-            while not last:
-                last = over.wait(_SECONDS_BETWEEN_SAVES)
-                with suppress(OSError):
-                    self.save()
-
-        saver = threading.Thread(target=keep_saving, daemon=True)
-        saver.start()
-        try:
-            yield
-        finally:
-            over.set()
-            saver.join()
-
     def _stamps(self) -> dict[Path, tuple[int, int]]:
-        """Hidden files are locks, or are still being written."""
+        """Return each file's size and time. Skip hidden ones: they are locks, or half written."""
         paths = (path for path in (self._copy, *self._copy.rglob("[!.]*")) if path.is_file())
         return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in paths}
 

@@ -20,7 +20,7 @@ class OnDisk(Location):
     lapse_seconds = 0.0
 
     def __str__(self) -> str:
-        """As users would type it: relative, if it lies under the current folder."""
+        """Return the path as users would type it: relative, if under the current folder."""
         return os.path.relpath(self.path) if self.path.is_relative_to(Path.cwd()) else self.address
 
     @property

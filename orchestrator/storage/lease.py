@@ -28,32 +28,42 @@ class Folder(Protocol):
 
 
 def is_held(folder: Folder) -> bool:
-    """By this machine's clock, which is good enough for showing it."""
+    """Return whether a lease is fresh by this machine's clock, which is good enough for display."""
     return any(time.time() - each.modified < LAPSE_SECONDS for each in folder.entries().values())
 
 
 @contextmanager
 def held(folder: Folder) -> Iterator[Callable[[], None]]:
-    lease, released = _Lease(folder), threading.Event()
-
-    def beat() -> None:
-        with suppress(LockLostError):
-            while not released.wait(LAPSE_SECONDS / _BEATS_IN_A_LAPSE):
-                with suppress(OSError):
-                    lease.renew()
-
-    heart = threading.Thread(target=beat, daemon=True)
+    """Wait for the lease, and keep renewing it. Yield a function that renews it or raises."""
+    lease = _Lease(folder)
     try:
         while not lease.claim():
             time.sleep(random.SystemRandom().uniform(0.2, 2))  # or two would collide for ever
-        heart.start()
-        yield lease.renew
+        with repeating(lease.renew, LAPSE_SECONDS / _BEATS_IN_A_LAPSE):
+            yield lease.renew
     finally:
-        released.set()
-        if heart.is_alive():
-            heart.join()
         with suppress(OSError):  # it will lapse
             lease.file.remove_file()
+
+
+@contextmanager
+def repeating(write: Callable[[], None], seconds: float) -> Iterator[None]:
+    """Call `write` from a thread at intervals, through outages, until its lock is lost."""
+    over = threading.Event()
+
+    def repeat() -> None:
+        with suppress(LockLostError):
+            while not over.wait(seconds):
+                with suppress(OSError):
+                    write()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
 
 
 class _Lease:
@@ -61,10 +71,10 @@ class _Lease:
         self.file = folder / uuid4().hex
         self._folder = folder
         self._renewed = 0.0  # by the wall clock, which also runs while a machine is suspended
-        self._turn = threading.Lock()
+        self._renewing = threading.Lock()
 
     def claim(self) -> bool:
-        """The server's clock alone decides which others have lapsed."""
+        """Try to take the lease. The server's clock alone decides which others have lapsed."""
         asked = time.time()
         self.file.write_bytes(b"held")
         others = self._folder.entries()
@@ -78,7 +88,7 @@ class _Lease:
         return True
 
     def renew(self) -> None:
-        with self._turn:
+        with self._renewing:
             asked = time.time()
             if self.file.size() is None:
                 raise LockLostError

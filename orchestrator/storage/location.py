@@ -1,4 +1,4 @@
-"""What a workspace needs of its storage."""
+"""The interface that a workspace needs of its storage."""
 
 import json
 from abc import ABC, abstractmethod
@@ -30,7 +30,7 @@ class Location(ABC):
     @property
     @abstractmethod
     def address(self) -> str:
-        """What `locate` takes, in any process."""
+        """The text from which `locate` finds this location again, in any process."""
 
     @property
     @abstractmethod
@@ -40,7 +40,7 @@ class Location(ABC):
     def __truediv__(self, relative: str) -> Self: ...
 
     def variables(self) -> dict[str, str]:
-        """What another library needs in its environment to find the address's server."""
+        """Return the environment variables by which another library finds the same server."""
         return {}
 
     # Looking
@@ -50,22 +50,22 @@ class Location(ABC):
 
     @abstractmethod
     def size(self) -> int | None:
-        """Of a file; None if it is not there."""
+        """Return the file's size, or None if it is not there."""
 
     @abstractmethod
     def names(self) -> list[str]:
-        """Of what is directly in a folder, sorted."""
+        """Return the sorted names of what is directly in the folder."""
 
     @abstractmethod
     def files(self) -> dict[str, int]:
-        """The size of each file in a folder, at any depth, by its relative path."""
+        """Return the size of each file in the folder, at any depth, by its relative path."""
 
     def listed(self) -> Self:
-        """The same folder, for many questions at once. Its answers may all date from now."""
+        """Return the same folder for many quick queries, which may all be answered as of now."""
         return self
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Call a function that waits on this storage for each item, at once where that helps."""
+        """Map a function that uses this storage over the items, in parallel where that helps."""
         return list(map(function, items))
 
     # Reading
@@ -78,7 +78,7 @@ class Location(ABC):
             return file.read()
 
     def read_json(self) -> Any:
-        """The document, or None: a damaged record counts as one that was never written."""
+        """Return the document, or None if it is missing or damaged."""
         try:
             return json.loads(self.read_bytes())
         except (FileNotFoundError, ValueError):
@@ -86,17 +86,17 @@ class Location(ABC):
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Path]:
-        """The file or folder on this machine's disk, for as long as the block lasts."""
+        """Yield a local path to the file or folder, which is valid until the block ends."""
 
     @abstractmethod
     def local_copy(self) -> Path:
-        """The same, fetched once for all of this machine's processes, and kept."""
+        """Return a lasting local path, fetched once for all of this machine's processes."""
 
     # Writing
 
     @abstractmethod
     def make_folder(self) -> None:
-        """If its parent is there."""
+        """Make the folder. Its parent must exist."""
 
     @abstractmethod
     def write_bytes(self, content: bytes, *, durable: bool = True) -> None: ...
@@ -107,31 +107,31 @@ class Location(ABC):
 
     @abstractmethod
     def writing(self) -> AbstractContextManager[Path]:
-        """A path to write, which replaces this file if the block succeeds."""
+        """Yield a path to write, which replaces this file if the block succeeds."""
 
     @abstractmethod
     def copy_from(self, file: Path) -> None: ...
 
     @abstractmethod
     def editing(self) -> AbstractContextManager[Path]:
-        """A path to add to, as a file or a folder. It is saved if the block succeeds."""
+        """Yield a path to the file or folder, whose changes are saved if the block succeeds."""
 
     @abstractmethod
     def logging(self) -> AbstractContextManager[Path]:
-        """The same, but saved as it grows, and never a reason for the block to fail."""
+        """Yield a path that is saved as it grows. A failure to save never fails the block."""
 
     @abstractmethod
     def remove_file(self) -> None:
-        """If it is there."""
+        """Remove the file, if it is there."""
 
     @abstractmethod
     def remove_folder(self) -> None:
-        """If it is there, and as nearly in one step as the storage allows."""
+        """Remove the folder if it is there, as nearly atomically as the storage allows."""
 
     @abstractmethod
     def move_folder(self, target: Self) -> None: ...
 
-    # Taking turns
+    # Locking
 
     @abstractmethod
     def lock(self) -> AbstractContextManager[Callable[[], None]]:
@@ -142,7 +142,7 @@ class Location(ABC):
 
     @abstractmethod
     def new_attempt(self) -> str:
-        """A prefix for the files of a lock's holder, which keeps them from a later holder's."""
+        """Return a prefix that keeps a lock holder's files apart from a later holder's."""
 
     def drop_attempts(self, *, but: str) -> None:
         for name in self.names():

@@ -1,4 +1,4 @@
-"""Reaching an S3 server, by AWS's own variables, and saying what is wrong if that fails."""
+"""Connect to an S3 server by AWS's own variables, and explain its errors."""
 
 import errno
 import os
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
 
 
 class Server(NamedTuple):
-    """What an address's query may say, in pyarrow's words. The environment says the rest."""
+    """The options in an address's query, under pyarrow's names. The environment has the rest."""
 
     endpoint_override: str = ""
     scheme: str = ""
@@ -52,13 +52,13 @@ class Server(NamedTuple):
 
     @property
     def endpoint(self) -> str | None:
-        """None for Amazon's own."""
+        """The server's URL, or None for Amazon's own."""
         given = self.endpoint_override or _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
         return f"{self.scheme or 'https'}://{given}" if given and "://" not in given else given
 
     @contextmanager
-    def asked(self, bucket: str) -> Iterator[fs.FileSystem]:
-        """Its errors get a number and advice: pyarrow's have neither."""
+    def file_system(self, bucket: str) -> Iterator[fs.FileSystem]:
+        """Yield the file system, and add an errno and advice to pyarrow's errors."""
         try:
             yield _file_system(self, bucket)
         except OSError as error:

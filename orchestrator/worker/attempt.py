@@ -1,12 +1,12 @@
-"""One attempt at a step: its lock, log, device, progress and failure."""
+"""One attempt at a trial's training or analysis: its lock, log, device, progress and failure."""
 
 import gc
 import os
 import socket
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
@@ -36,8 +36,8 @@ class Attempt:
     device: torch.device
     passes: int
     confirm_lock: Callable[[], None]
-    model: Classifier | None = None  # once the work has one
-    _fallbacks_said: int = 0
+    model: Classifier | None = None  # set by the work once it has one
+    _fallbacks_logged: int = 0
     _done: int = 0
     _reported: float = field(default_factory=time.monotonic)
     _started: float = field(default_factory=time.time)
@@ -47,18 +47,19 @@ class Attempt:
         return data.load(self.task.workspace, self.task.entry.data)
 
     def save(self, write: Callable[[], None]) -> None:
-        """It waits for the storage where it stands, so that an outage costs no work."""
+        """Call `write` if the lock is still ours. Wait out an outage here, so no work is lost."""
 
-        def while_ours() -> None:
+        def write_if_ours() -> None:
             self.confirm_lock()
             write()
 
-        self.task.patiently(while_ours)
+        self.task.patiently(write_if_ours)
 
     def progress(self, passes: int) -> None:
+        """Count work that is done, log any new fallbacks, and report progress now and then."""
         self._done += passes
         fallbacks = self.model.fallbacks if self.model else []
-        news, self._fallbacks_said = fallbacks[self._fallbacks_said :], len(fallbacks)
+        news, self._fallbacks_logged = fallbacks[self._fallbacks_logged :], len(fallbacks)
         for fallback in news:
             log(fallback)
         if news or time.monotonic() - self._reported >= 2 * self.step.folder.poll_seconds:
@@ -66,7 +67,7 @@ class Attempt:
             self._reported = time.monotonic()
 
     def circumstances(self, *, graphed: bool = False) -> dict[str, Any]:
-        """What every result records of how it came about."""
+        """Return what every result records of when, where and how it was made."""
         task, device, model = self.task, self.device, self.model
         assert task.entry.data
         assert model
@@ -92,42 +93,46 @@ class Attempt:
 
 def attempt_task(
     task: TrialTask,
-    step: TaskFolder,
+    folder: TaskFolder,
     passes: int,
     done: Callable[[], object],
     work: Callable[[Attempt], None],
 ) -> bool:
-    """Do the work unless it is done, and say whether it is done now.
+    """Do the work unless it is done, and return whether it is done now.
 
-    An error of the work's own is recorded, not raised, so that it neither stops nor repeats the
-    rest of the sweep. One of the storage is waited out, or raised as a `StorageError`; and a GPU
-    that cannot be used is a `GpuError`, before any work.
+    The work's own errors are recorded and not raised, so that they neither stop nor repeat the
+    rest of the sweep. A storage outage is waited out, or raised as a `StorageError`. An unusable
+    GPU raises a `GpuError` before any work.
     """
 
     def once() -> bool:
-        with step.claim() as confirm_lock:
+        with folder.claim() as confirm_lock:
             if done():
                 return True
-            with _logged(step), occupy(task.threads, task.gpus > 0, task.gpu_bytes) as device:
-                failure = _try(work, Attempt(task, step, device, passes, confirm_lock))
+            with (
+                folder.log.logging() as path,
+                output_to(path),
+                occupy(task.threads, task.gpus > 0, task.gpu_bytes) as device,
+            ):
+                failure = _try(work, Attempt(task, folder, device, passes, confirm_lock))
             if failure:
                 confirm_lock()
-                step.fail(failure)
+                folder.fail(failure)
                 return False
-        _spare_the_libraries()
+        _freeze_libraries()
         return True
 
     while True:
         try:
             return task.patiently(once)
-        except LockLostError:  # whoever has it now may do the work, or may die too
+        except LockLostError:  # the lock's new holder may do the work, or may die too
             continue
         except GpuError as error:
             raise GpuError(gpu_refusal(socket.gethostname(), str(error))) from None
 
 
 def _try(work: Callable[[Attempt], None], attempt: Attempt) -> str | None:
-    """Why the work failed, if it did."""
+    """Do the work, and return why it failed, or None if it succeeded."""
     task, device = attempt.task, device_name(attempt.device)
     attempt.step.report(0.0)
     log(f"{task.entry.name} on {socket.gethostname()}: {device}, {task.threads} thread(s)")
@@ -135,19 +140,12 @@ def _try(work: Callable[[Attempt], None], attempt: Attempt) -> str | None:
         work(attempt)
     except Exception as error:
         log(traceback.format_exc())
-        if isinstance(error, StorageError | LockLostError) or storage_trouble(
-            task.workspace, error
-        ):
+        not_its_own = isinstance(error, StorageError | LockLostError)
+        if not_its_own or storage_trouble(task.workspace, error):
             raise
         return headline(error)
     log("ended")
     return None
-
-
-@contextmanager
-def _logged(step: TaskFolder) -> Iterator[None]:
-    with step.log.logging() as path, output_to(path):
-        yield
 
 
 def log(message: str) -> None:
@@ -156,6 +154,6 @@ def log(message: str) -> None:
 
 
 @cache
-def _spare_the_libraries() -> None:
-    """From the collection after each later step, which would take longer than a small trial."""
+def _freeze_libraries() -> None:
+    """Keep loaded libraries out of later collections, which would outlast a small trial."""
     gc.freeze()

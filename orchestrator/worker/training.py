@@ -1,4 +1,4 @@
-"""Training a trial from its last checkpoint."""
+"""Train a trial from its last checkpoint, and save its model."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -14,30 +14,31 @@ from workloads.training.checkpoints import Epoch, TrainingState, save_dev_probab
 from workloads.training.loop import Trainer
 from workloads.training.spec import TrialSpec
 
-GivesUp = Callable[[Sequence[dict[str, Any]]], bool]
-"""Whether a search wants no more of a trial with this history."""
+ShouldStop = Callable[[Sequence[dict[str, Any]]], bool]
+"""Says whether a search stops a trial that has this history."""
 
 
 def train(
     task: TrialTask,
     on_epoch: Callable[[Epoch], None] = lambda _: None,
-    gives_up: GivesUp = lambda _: False,
+    should_stop: ShouldStop = lambda _: False,
 ) -> bool:
-    """Train the trial, unless that is done. Says whether it is done now."""
+    """Train the trial unless it is trained, and return whether it is trained now."""
     folder = task.trial.folder
 
     def done() -> bool:
-        return task.trial.state().trained or folder.recover_training() or gives_up(folder.history())
+        trained = task.trial.state().trained or folder.recover_training()
+        return trained or should_stop(folder.history())
 
     attempt_task(
-        task, folder.training, task.entry.passes, done, partial(_train, on_epoch, gives_up)
+        task, folder.training, task.entry.passes, done, partial(_train, on_epoch, should_stop)
     )
     if trained := task.patiently(task.trial.state).trained:
         folder.checkpoints.drop()
     return trained
 
 
-def _train(on_epoch: Callable[[Epoch], None], gives_up: GivesUp, attempt: Attempt) -> None:
+def _train(on_epoch: Callable[[Epoch], None], should_stop: ShouldStop, attempt: Attempt) -> None:
     task = attempt.task
     folder, spec = task.trial.folder, TrialSpec.from_config(task.entry.config)
     assert task.entry.pretrained
@@ -49,18 +50,18 @@ def _train(on_epoch: Callable[[Epoch], None], gives_up: GivesUp, attempt: Attemp
     state, saver = trainer.state, _Saver(attempt, trainer.state)
     if folder.checkpoints.restore(state.restore):
         log(f"resumed after epoch {len(state.history)}, step {state.current.steps}")
-    saver.history()
+    saver.write_history()
     attempt.progress(trainer.passes_done)
 
     for epoch in trainer.epochs(attempt.progress, saver.checkpoint_if_due):
-        given_up = gives_up(saver.epochs)
-        if not (trainer.finished or given_up):  # after the last, the model is saved
+        stopped = should_stop(saver.epochs)
+        if not (trainer.finished or stopped):  # the last epoch saves the model instead
             saver.checkpoint_if_due()
-        saver.history()
+        saver.write_history()
         figures = ", ".join(f"{name} {value:.4g}" for name, value in epoch.metrics.items())
         log(f"epoch {epoch.number}: {figures}")
         on_epoch(epoch)
-        if given_up:
+        if stopped:
             folder.checkpoints.drop()
             log("stopped by the search")
             return
@@ -82,12 +83,14 @@ def _train(on_epoch: Callable[[Epoch], None], gives_up: GivesUp, attempt: Attemp
 
 
 class _Saver:
+    """Writes checkpoints and the history while a trial trains."""
+
     def __init__(self, attempt: Attempt, state: TrainingState) -> None:
         self._attempt = attempt
         self._folder = attempt.task.trial.folder
         self._state = state
         self._saved = time.monotonic()
-        # A trial that is trained again for its weights keeps its results until it has them.
+        # A trial that is retrained for its weights keeps its old history until it finishes.
         self._has_results = bool(self._folder.training.result())
 
     @property
@@ -95,13 +98,13 @@ class _Saver:
         return [epoch._asdict() for epoch in self._state.history]
 
     def checkpoint_if_due(self) -> None:
-        """By the clock, because on a GPU an epoch can take little longer than a checkpoint."""
+        """Save by the clock, because on a GPU a checkpoint can take nearly as long as an epoch."""
         if time.monotonic() - self._saved < self._attempt.task.checkpoint_seconds:
             return
         state, save = self._state, self._folder.checkpoints.save
         self._attempt.save(lambda: save(len(state.history), state.current.steps, state.save))
         self._saved = time.monotonic()
 
-    def history(self) -> None:
+    def write_history(self) -> None:
         if not self._has_results:
             self._attempt.save(lambda: self._folder.write_history(self.epochs))

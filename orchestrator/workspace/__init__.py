@@ -1,6 +1,14 @@
-"""The workspace is the truth: plain files under one folder, which can be moved or copied."""
+"""The workspace: plain files under one folder that hold every result, and can be moved or copied.
+
+`records` defines what a sweep's run stores, and `origins` which file it came from. `trials` is a
+trial's folder, and `tasks` the part of it that training or one analysis writes. `data` holds their
+inputs. Where the files are, on a disk or in a bucket, is left to `orchestrator.storage`.
+"""
 
 import errno
+import hashlib
+import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -8,16 +16,22 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
+import psutil
+from platformdirs import user_cache_path
 from pydantic import ValidationError
 
 from orchestrator.storage import Location, OnDisk, locate
-from orchestrator.workspace.local import folder_apart, is_on_a_local_disk
 from orchestrator.workspace.origins import Origins
 from orchestrator.workspace.records import SweepRun, TrialEntry
 from orchestrator.workspace.trials import Trial, TrialFolder, TrialState
 from workloads.errors import InputError
 
 FORMAT = 1
+
+_NETWORK_FILE_SYSTEMS = {
+    *("afs", "beegfs", "ceph", "cifs", "gpfs", "lustre", "nfs", "nfs4", "panfs", "smb3", "smbfs"),
+    *("wekafs", "fuse.ceph-fuse", "fuse.gcsfuse", "fuse.glusterfs", "fuse.s3fs", "fuse.sshfs"),
+}
 
 
 @dataclass(frozen=True)
@@ -26,7 +40,7 @@ class Workspace:
 
     @classmethod
     def open(cls, address: str | Path) -> "Workspace":
-        """A workspace that need not exist yet. Nothing is written until `create`."""
+        """Open a workspace that need not exist yet. Nothing is written until `create`."""
         workspace = cls(locate(address))
         with workspace._refusing("opened"):
             found = (workspace._marker.read_json() or {}).get("format", FORMAT)
@@ -39,6 +53,7 @@ class Workspace:
 
     @classmethod
     def open_used(cls, address: str | Path) -> "Workspace":
+        """Open a workspace, and refuse it unless a sweep has been run in it."""
         workspace = cls.open(address)
         with workspace._refusing("opened"):
             if not workspace.sweep_names():
@@ -62,12 +77,24 @@ class Workspace:
     @property
     def is_local(self) -> bool:
         """Whether it is on a disk of this machine's own."""
-        return isinstance(self.root, OnDisk) and is_on_a_local_disk(self.root.path)
+        return isinstance(self.root, OnDisk) and _is_on_a_local_disk(self.root.path)
 
     @cached_property
     def local_folder(self) -> Path:
-        """For what only this machine uses, and only a disk of its own can hold: SQLite's files."""
-        return self.root.local_copy() if self.is_local else folder_apart(self.root)
+        """A folder on this machine's own disk, for files such as SQLite's that need one."""
+        if self.is_local:
+            return self.root.local_copy()
+        ours = user_cache_path("xstance")
+        if not _is_on_a_local_disk(ours):  # a cluster's homes may be shared too
+            ours = Path(tempfile.gettempdir(), f"xstance-{os.getuid()}")
+            ours.mkdir(mode=0o700, exist_ok=True)
+            if ours.lstat().st_uid != os.getuid():
+                raise InputError(
+                    f"{ours} belongs to another user; set TMPDIR to a folder of your own"
+                )
+        folder = ours / "workspaces" / hashlib.sha256(self.root.address.encode()).hexdigest()[:16]
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     @property
     def cache_folder(self) -> Path:
@@ -87,7 +114,7 @@ class Workspace:
         return self.root.each(Trial.state, trials)
 
     def table_file(self, digest: str) -> Location:
-        """Of a split, or of a vocabulary."""
+        """Return the file of a split or a vocabulary."""
         return self.root / f"data/{digest}.parquet"
 
     def search_file(self, key: str) -> Location:
@@ -105,7 +132,7 @@ class Workspace:
         return self.root / f"sweeps/{name}/{_stamp(started)}.json"
 
     def sweep_names(self) -> list[str]:
-        """The most recently run comes last."""
+        """Return the sweeps' names, the most recently run last."""
         sweeps = (self.root / "sweeps").listed()
         records = {name: _records(sweeps / name) for name in sweeps.names()}
         return sorted(filter(records.get, records), key=lambda name: records[name][0].name)
@@ -115,15 +142,15 @@ class Workspace:
         return Origins(self.root)
 
     def argument_for(self, run: SweepRun) -> str:
-        """What commands take for this run's sweep, also where another file has its stem."""
+        """Return a name for the run's sweep that commands accept, even if its stem is shared."""
         return self.origins.shortest_name(run.name, self.sweep_names())
 
     def latest_run(self, argument: str, profile: str | None = None) -> SweepRun:
-        """Of the sweep that a user gave by its name or its file."""
+        """Return the latest run of the sweep that a user gave by its name or its file."""
         return self.latest_of(self.origins.find(argument, self.sweep_names()), profile)
 
     def latest_of(self, name: str, profile: str | None = None) -> SweepRun:
-        """The sweep's latest run; with a profile, the latest that had it."""
+        """Return the sweep's latest run or, given a profile, its latest run with that profile."""
         for record in _records(self.root / f"sweeps/{name}"):
             run = read_run(record)
             if profile in (None, run.profile):
@@ -131,7 +158,7 @@ class Workspace:
         raise InputError(f"'{name}' has not been run with the profile '{profile}' in {self.root}")
 
     def every_trial(self, name: str, profile: str | None = None) -> list[tuple[SweepRun, Trial]]:
-        """Of all the sweep's runs, each with the latest run that had it."""
+        """Return the trials of all the sweep's runs, each with the latest run that had it."""
         found: dict[str | None, tuple[SweepRun, Trial]] = {}
         for run in self.runs(name):
             for entry in run.trials if profile in (None, run.profile) else ():
@@ -139,9 +166,9 @@ class Workspace:
         return list(found.values())
 
     def runs(self, name: str) -> Iterator[SweepRun]:
-        """The latest first."""
+        """Yield the sweep's runs, the latest first."""
         for record in _records(self.root / f"sweeps/{name}"):
-            with suppress(InputError):  # the run that mended a damaged record has its trials
+            with suppress(InputError):  # skip a damaged record: a later run has its trials
                 yield read_run(record)
 
     @property
@@ -164,8 +191,15 @@ def read_run(record: Location) -> SweepRun:
         raise InputError(f"{record} is damaged; run the sweep again to record it anew") from None
 
 
+def _is_on_a_local_disk(path: Path) -> bool:
+    kinds = {Path(each.mountpoint): each.fstype for each in psutil.disk_partitions(all=True)}
+    path = path.resolve()
+    kind = next((kinds[folder] for folder in (path, *path.parents) if folder in kinds), None)
+    return kind not in _NETWORK_FILE_SYSTEMS
+
+
 def _records(folder: Location) -> list[Location]:
-    """The latest first."""
+    """Return the run records in a sweep's folder, the latest first."""
     names = reversed(folder.names())
     return [folder / name for name in names if name[0].isdigit() and name.endswith(".json")]
 

@@ -1,4 +1,4 @@
-"""Parsed splits, word vectors and encoders, stored by digest, so that workers need nothing else."""
+"""Store splits, word vectors and encoders by digest, so that workers need only the workspace."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -40,7 +40,7 @@ def store(workspace: Workspace, splits: Iterable[Split], starts: Iterable[Pretra
 
 
 def store_encoders(workspace: Workspace, starts: Iterable[Pretrained]) -> None:
-    """For a cluster, whose nodes may have neither the user's folders nor the internet."""
+    """Copy encoders in, for nodes that may have neither the user's folders nor the internet."""
     for start in starts:
         if start.files and _stored_encoder(workspace, start.digest) is None:
             (workspace.root / "encoders").make_folder()

@@ -1,4 +1,4 @@
-"""What takes space in a workspace, and freeing the parts that can be made again."""
+"""Measure what takes space in a workspace, and free the parts that can be made again."""
 
 import re
 from collections import Counter, defaultdict
@@ -10,20 +10,20 @@ from typing import Literal, NamedTuple
 
 from orchestrator.storage import Location, OnDisk
 from orchestrator.workspace import Workspace
-from orchestrator.workspace.trials import Trial, TrialFolder
+from orchestrator.workspace.trials import TrialFolder
 from workloads.errors import InputError, brief, unknown
 
 _SHORTEST_PREFIX = 4  # of a key
 _PARTS = {"model": "weights", "checkpoint": "checkpoints"}  # by their folder
 _FOLDERS = ("data", "encoders", "inputs", "cache", "logs", "sweeps", "reports", "mlflow")
-# What xstance puts in the folders of copies. A workspace may be a folder with the user's files too.
+# The names of xstance's own cached copies. The same folders may hold a user's files too.
 _COPY = re.compile(r"(\.[0-9a-f]{8}\.)?([0-9a-f]{16}){1,4}(\.arrow|\.lock|\.json)?")
 
 Reason = Literal["busy", "shared", "unanalysed"]
 
 
 class Usage(NamedTuple):
-    """In bytes. A trial that two sweeps share counts for both."""
+    """Sizes in bytes. A trial that two sweeps share counts for both."""
 
     sweeps: dict[str, dict[str, int]]
     workspace: dict[str, int]
@@ -31,6 +31,8 @@ class Usage(NamedTuple):
 
 @dataclass
 class Clearance:
+    """What will be freed, and why the rest is kept."""
+
     bytes: int = 0
     kept: Counter[Reason] = field(default_factory=Counter)  # how many trials
     shared_with: set[str] = field(default_factory=set)
@@ -83,7 +85,7 @@ class Inventory:
         *,
         cache: bool,
     ) -> Clearance:
-        """Nothing is removed yet, so a name that is wrong costs nothing."""
+        """Decide what to free. Nothing is removed yet, so a wrong name costs nothing."""
         weights, checkpoints = list(map(self._name, weights)), list(map(self._name, checkpoints))
         if profile and not self._trials.keys() & {*weights, *checkpoints}:
             raise InputError("--profile needs a sweep, named with --weights or --checkpoints")
@@ -118,7 +120,7 @@ class Inventory:
                     clearance.add(copy, copy.remove_folder)
 
     def _name(self, given: str) -> str:
-        """Of the sweep that is given by a name or a file. A trial's key stays as it is."""
+        """Return the name of a sweep given by its name or file. A trial's key stays as it is."""
         stem = Path(given).stem
         if not self._trials.keys() & {given, given.removesuffix("@1"), stem}:
             return given
@@ -128,7 +130,7 @@ class Inventory:
         return name
 
     def _refuse_other_files_trials(self, name: str, file: str) -> None:
-        """A record that does not say which file it is of may be another's of the same stem."""
+        """Refuse trials of runs that recorded no file, which may be another of the same stem."""
         workspace, inherited = self._workspace, self._workspace.origins.inherited(name)
         latest, *earlier = (workspace.latest_of(name), *workspace.runs(name))
         own = (r for r in earlier if workspace.record_file(name, r.started).name not in inherited)
@@ -143,25 +145,24 @@ class Inventory:
     def _may_go(
         self, folder: TrialFolder, shared: list[str], clearance: Clearance, *, finished: bool
     ) -> bool:
+        """Return whether the trial's files may be freed, and if not, count the reason."""
+        key = folder.location.name
+        in_sweeps = (own[key] for own in self._trials.values() if key in own)
         if folder.busy:
             clearance.kept["busy"] += 1
         elif shared:
             clearance.kept["shared"] += 1
             clearance.shared_with.update(shared)
-        elif finished and not all(trial.state().complete for trial in self._as_seen(folder)):
+        elif finished and not all(trial.state().complete for trial in in_sweeps):
             clearance.kept["unanalysed"] += 1
         else:
             return True
         return False
 
-    def _as_seen(self, folder: TrialFolder) -> list[Trial]:
-        key = folder.location.name
-        return [own[key] for own in self._trials.values() if key in own]
-
     def _chosen(
         self, names: Sequence[str], profile: str | None
     ) -> list[tuple[TrialFolder, list[str]]]:
-        """Each named trial; if only a sweep names it, with the unnamed sweeps that have it too."""
+        """Return each chosen trial and, unless its key was given, the other sweeps that use it."""
         sweeps = [name for name in names if name in self._trials]
         others = {name: own for name, own in self._trials.items() if name not in sweeps}
         chosen: dict[str, list[str]] = {}
@@ -184,5 +185,5 @@ class Inventory:
 
 
 def _unless_busy(folder: TrialFolder, remove: Callable[[], None]) -> None:
-    if not folder.busy:  # a command may have begun since the choice was made
+    if not folder.busy:  # a command may have started the trial since it was chosen
         remove()

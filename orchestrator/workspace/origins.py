@@ -1,4 +1,4 @@
-"""Which file each of a workspace's sweeps came from, so that files of one stem are kept apart.
+"""Track which file each sweep came from, so that files with the same stem are kept apart.
 
 The first such file's sweep is named by the stem, and the later ones' STEM@2, STEM@3 and so on.
 """
@@ -8,12 +8,13 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, count, takewhile
+from itertools import chain, count
 from pathlib import Path
 from typing import Self
 
 from pydantic import ValidationError
 
+from orchestrator.conventions import RAY_JOB_FOLDER
 from orchestrator.storage import Location, OnDisk
 from orchestrator.workspace.records import Record
 from search_spaces import shipped_sweeps
@@ -38,14 +39,14 @@ class Origin(Record, frozen=True):
         if (shipped := shipped_sweeps().get(file.stem)) and file == shipped.resolve():
             return cls(stem=file.stem, path=_SHIPPED)
         digest = hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None
-        if "runtime_resources" in file.parts:  # a Ray job's folder, which has a new name each time
+        if RAY_JOB_FOLDER in file.parts:  # each job gets a folder with a new name
             file = Path(os.path.relpath(file))
         path = os.environ.get(SUBMITTED_FILE_VARIABLE) or str(file)
         return cls(stem=file.stem, path=path, digest=None if path == _SHIPPED else digest)
 
 
 class _History(Record, frozen=True):
-    origins: tuple[Origin, ...] = ()  # each that the file has had, the latest last
+    origins: tuple[Origin, ...] = ()  # every origin that the file has had, the latest last
     inherited: tuple[str, ...] = ()  # the records of runs whose file is unknown
 
 
@@ -54,14 +55,14 @@ class Origins:
     root: Location
 
     def name_for(self, origin: Origin) -> str:
-        """The name under which a run of this file would be recorded."""
+        """Return the name under which a run of this file would be recorded."""
         histories = self._histories(origin.stem, (self.root / "sweeps").names())
         names = chain([origin.stem], (f"{origin.stem}@{number}" for number in count(2)))
         free = (name for name in names if not histories.get(name, _History()).origins)
         return self._match(origin, histories) or next(free)
 
     def claim(self, origin: Origin) -> str:
-        """Take that name, in turn with any other command that is starting."""
+        """Take the file's name under a lock, since another command may be starting too."""
         if isinstance(self.root, OnDisk) and Path(origin.path).is_absolute():
             relative = os.path.relpath(origin.path, self.root.path.resolve())
             origin = origin.model_copy(update={"from_workspace": relative})
@@ -74,12 +75,12 @@ class Origins:
         return name
 
     def inherited(self, name: str) -> tuple[str, ...]:
-        """The sweep's records from before its file was known. They may be any namesake's."""
+        """Return the records from before the sweep's file was known, which may be another's."""
         history = self._history(name)
         return history.inherited if history.origins else tuple(self._folder(name).names())
 
     def find(self, argument: str, names: Sequence[str]) -> str:
-        """Which of the sweeps, the most recently run last, a user means by a name or a file."""
+        """Return the sweep that a user means by a name or a file. `names` has the latest last."""
         if argument in names:
             return argument if _NUMBER.search(argument) else self._only(argument, names)
         if argument.removesuffix("@1") in names:
@@ -103,7 +104,7 @@ class Origins:
         )
 
     def shortest_name(self, name: str, names: Sequence[str]) -> str:
-        """What users can call the sweep, whatever others have its stem."""
+        """Return the shortest name that tells the sweep from others with its stem."""
         return f"{name}@1" if len(self._histories(name, names)) > 1 else name
 
     def _only(self, stem: str, names: Sequence[str]) -> str:
@@ -117,7 +118,7 @@ class Origins:
         )
 
     def _match(self, origin: Origin, histories: dict[str, _History]) -> str | None:
-        """The sweep that was last run from this place; or else one whose file has moved here."""
+        """Return the sweep last run from this path, or else one whose file has moved here."""
         known = {name: each.origins for name, each in histories.items() if each.origins}
         here = self._places(origin)[0]
         for kind in (0, 1):  # as recorded; and relative to the workspace
@@ -166,6 +167,6 @@ class Origins:
         return self._folder(name) / "origin.json"
 
 
-def _common_ending(one: str, other: str) -> int:
-    pairs = zip(reversed(Path(one).parts), reversed(Path(other).parts), strict=False)
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+def _common_ending(*paths: str) -> int:
+    """Return how many parts the paths have in common at their ends."""
+    return len(os.path.commonprefix([Path(path).parts[::-1] for path in paths]))  # noqa: RUF071

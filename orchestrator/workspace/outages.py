@@ -1,4 +1,4 @@
-"""Waiting out storage that is full or away, which is no fault of a trial's."""
+"""Wait out storage that is full or unreachable, instead of failing the trial that meets it."""
 
 import errno
 import os
@@ -14,12 +14,12 @@ from workloads.errors import StorageError
 Result = TypeVar("Result")
 
 _SECONDS_BETWEEN_TRIES = 1.0
-_SECONDS_OF_A_RECOVERY = 600  # an action that ran for so long has met a new outage
-_OF_STORAGE = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE, errno.EROFS}
+_SECONDS_OF_A_RECOVERY = 600  # a failure after this long a run counts as a new outage
+_STORAGE_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE, errno.EROFS}
 
 
 def patiently(workspace: Workspace, seconds: float, action: Callable[[], Result]) -> Result:
-    """Do the action, again and again for so long if the workspace's storage is what stops it."""
+    """Do the action, and retry it for up to `seconds` while the storage is what makes it fail."""
     deadline = None
     while True:
         started = time.monotonic()
@@ -38,11 +38,13 @@ def patiently(workspace: Workspace, seconds: float, action: Callable[[], Result]
 
 
 def storage_trouble(workspace: Workspace, error: Exception) -> str | None:
-    """What is wrong with the storage, if that explains the error."""
-    if isinstance(error, StorageError):  # that wait is over
+    """Return what is wrong with the storage, if that explains the error."""
+    if isinstance(error, StorageError):  # it has already been waited for
         return None
-    number = _errno(error)
-    if number and number in _OF_STORAGE:
+    number = error.errno if isinstance(error, OSError) else None
+    if not number and (from_rust := re.search(r"\(os error (\d+)\)", str(error))):
+        number = int(from_rust[1])  # safetensors and tokenizers give it only in their message
+    if number and number in _STORAGE_ERRNOS:
         return f"cannot be written: {getattr(error, 'strerror', None) or os.strerror(number)}"
     try:
         workspace.require_present()
@@ -53,10 +55,3 @@ def storage_trouble(workspace: Workspace, error: Exception) -> str | None:
     if number == errno.ENOENT and workspace.root.address in str(error):  # it may be back already
         return f"has lost a file: {error}"
     return None
-
-
-def _errno(error: Exception) -> int | None:
-    if isinstance(error, OSError) and error.errno:
-        return error.errno
-    from_rust = re.search(r"\(os error (\d+)\)", str(error))  # safetensors and tokenizers
-    return int(from_rust[1]) if from_rust else None

@@ -1,4 +1,4 @@
-"""What a workspace keeps of a rating study: who is behind each item, and every file of ratings."""
+"""Store a rating study: which trials each item shows, and every file of ratings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ from workloads.humans.questions import Kind
 
 _RECORD = "study.json"
 _RESULTS_VERSION = 2  # raise it when the same ratings would give other figures
-_FEWEST_TO_TELL = 5  # answers
-_SAME_SHARE = 0.95  # of them; a rater may change a few between two saves
+_FEWEST_TO_TELL = 5  # shared answers that it takes to call two files copies
+_SAME_SHARE = 0.95  # of the shared answers, since a rater may change a few between two saves
 
 Stored = TypeVar("Stored", bound=Record)
 
@@ -45,7 +45,7 @@ class Ratings(Record, frozen=True):
     study: Annotated[str, Field(pattern="^[0-9a-f]{12}$")]
     rater: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
     session: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    """The page draws it for each new set of answers. It stays when the name is changed."""
+    """A random id for each new set of answers, which stays when the rater's name changes."""
     saved: AwareDatetime
     answers: dict[int, dict[str, StrictInt]]  # by the item's number, from 1, and the question
 
@@ -58,7 +58,7 @@ class Ratings(Record, frozen=True):
         return " ".join(self.rater.casefold().split())
 
     def compared_with(self, other: "Ratings") -> list[bool]:
-        """For each question that both answer, whether they give the same answer."""
+        """Return, for each question that both answer, whether their answers are the same."""
         return [
             other.answers[item][question] == answer
             for item, own in self.answers.items()
@@ -71,7 +71,7 @@ class Ratings(Record, frozen=True):
         return sum(same) >= _SAME_SHARE * len(same)
 
     def looks_copied_from(self, other: "Ratings") -> bool:
-        """With no sessions to go by, whether they agree as only one rater's two saves would."""
+        """Return whether two files without sessions agree as only one rater's saves would."""
         enough = len(self.compared_with(other)) >= _FEWEST_TO_TELL
         return not (self.session or other.session) and enough and self.agrees_with(other)
 
@@ -83,13 +83,13 @@ class RatedStudy:
 
     @cached_property
     def by_name(self) -> list[Ratings]:
-        """One for each rater's name."""
+        """The merged ratings under each rater's name."""
         people = sorted({file.person for file in self.files})
         return [_merged([f for f in self.files if f.person == person]) for person in people]
 
     @cached_property
     def raters(self) -> list[list[Ratings]]:
-        """Those of each rater: one, unless a copy of their answers is stored under another name."""
+        """Each rater's ratings: one set, unless a copy is stored under another name."""
         raters: list[list[Ratings]] = []
         for each in self.by_name:
             if same := next((r for r in raters if each.looks_copied_from(r[0])), None):
@@ -100,7 +100,7 @@ class RatedStudy:
 
     @cached_property
     def ratings(self) -> list[Ratings]:
-        """One for each rater."""
+        """The merged ratings of each rater."""
         return list(map(_merged, self.raters))
 
     @property
@@ -110,7 +110,7 @@ class RatedStudy:
 
 
 def _merged(files: Sequence[Ratings]) -> Ratings:
-    """Where one rater's files answer the same question, the latest counts."""
+    """Merge one rater's files. Where several answer a question, the latest counts."""
     files = sorted(files, key=lambda each: (each.saved, each.key))
     answers: dict[int, dict[str, int]] = {}
     for file in files:
@@ -142,7 +142,7 @@ def read(workspace: Workspace, id_: str) -> RatedStudy:
 
 
 def rated_in(workspace: Workspace, run: SweepRun) -> list[RatedStudy]:
-    """The studies that have ratings, and one of the run's trials."""
+    """Return the studies that have ratings and include one of the run's trials."""
     keys, studies = {each.key for each in run.trials}, (read(workspace, i) for i in ids(workspace))
     return [each for each in studies if each.files and keys.intersection(each.study.keys)]
 

@@ -1,4 +1,4 @@
-"""A step is a trial's training or one analysis: a folder, done once `result.json` is there."""
+"""The folder of one task: a trial's training or an analysis. It is done once it has a result."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -35,7 +35,7 @@ class TaskFolder:
         return self.folder / "log.txt"
 
     def result(self) -> dict[str, Any] | None:
-        """None unless the record, and every file that it lists, is whole."""
+        """Return the result, or None unless it and every file that it lists are whole."""
         result = (self.folder / "result.json").read_json()
         return result if isinstance(result, dict) and intact(self.folder, result["files"]) else None
 
@@ -44,7 +44,7 @@ class TaskFolder:
         return (self.folder / ".lock").is_locked()
 
     def state(self) -> TaskState:
-        # The lock is read first: a step that ends meanwhile then shows as ended, not as planned.
+        # Read the lock first, so that a task that ends meanwhile shows as ended, not as planned.
         running = self.busy
         if result := self.result():
             return TaskState(Status.FINISHED, result, None, 1.0, result.get("fallbacks", ()))
@@ -63,7 +63,7 @@ class TaskFolder:
         return TaskState(Status.PLANNED)
 
     def claim(self) -> AbstractContextManager[Callable[[], None]]:
-        """Hold this while working, so that two commands never do one step at once."""
+        """Return the lock to hold while working, so that two commands never do one task at once."""
         return (self.folder / ".lock").lock()
 
     def report(self, share_done: float, fallbacks: Sequence[str] = ()) -> None:
@@ -75,7 +75,7 @@ class TaskFolder:
         (self.folder / "result.json").remove_file()
 
     def finish(self, result: dict[str, Any]) -> None:
-        """Call it last: the files that it lists are then taken to be whole."""
+        """Write the result. Call this last, since its files are then taken to be whole."""
         (self.folder / "result.json").write_json(result)
         (self.folder / "progress.json").remove_file()
         self.forget_failure()
@@ -84,7 +84,7 @@ class TaskFolder:
         (self.folder / "failure.json").write_json({"error": error})
 
     def fail_from_outside(self, error: str, details: object) -> None:
-        """Record a failure that the step could not: its process died, or never got to it."""
+        """Record a failure for a task whose worker died or never reached it."""
         self.folder.make_folder()
         with self.log.editing() as path, path.open("a") as log:
             print(details, file=log)
@@ -95,4 +95,5 @@ class TaskFolder:
 
 
 def intact(folder: Location, sizes: Mapping[str, int]) -> bool:
+    """Return whether each of the files is in the folder, at the given size."""
     return all((folder / name).size() == size for name, size in sizes.items())

@@ -1,4 +1,4 @@
-"""One trained model, from a workspace or from an exported folder."""
+"""Load one trained model, from a workspace or from an exported folder."""
 
 import os
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ class Trained:
 
     @classmethod
     def find(cls, trial: str, root: str, *, trust_remote_code: bool = False) -> Self:
-        """`trial` is a key, a unique prefix of one, a trial's folder or an exported folder."""
+        """Load a model by its key, a unique prefix of that, its trial's folder or an export."""
         path = Path(trial).expanduser()
         if os.path.isfile(path / _DESCRIPTION):  # noqa: PTH113 (pathlib raises on a long name)
             return cls(path.resolve().name, _load(path, trust_remote_code), None)
@@ -53,7 +53,7 @@ class Trained:
         return explain(self.model.to(best_device()), examples, method, self.training_rows(method))
 
     def training_rows(self, method: Method) -> Split | None:
-        """If the method needs them, and a workspace has them."""
+        """Return the training split, if the method needs it and a workspace has it."""
         if not (self.origin and method.needs_training_rows):
             return None
         workspace, state = self.origin

@@ -1,7 +1,8 @@
-"""A trial's folder, and the state of the trial as one sweep sees it."""
+"""A trial's folder and checkpoints, and the state of the trial as one sweep sees it."""
 
 import hashlib
 from collections.abc import Callable, Container, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from orchestrator.storage import Location
-from orchestrator.workspace.checkpoints import Checkpoints
 from orchestrator.workspace.records import SCORES, AnalysisEntry, TrialEntry
 from orchestrator.workspace.tasks import Status, TaskFolder, TaskState, intact
 from workloads.files import flush_to_disk
@@ -24,7 +24,45 @@ class Work(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Checkpoints:
+    """A running trial's last two checkpoints. The earlier is used if the later is damaged."""
+
+    folder: Location
+
+    def latest(self) -> str | None:
+        return _latest_checkpoint(self.folder.names())
+
+    def epochs(self) -> int | None:
+        """Return how many whole epochs the latest checkpoint holds, if there is one."""
+        return int(name.partition("-")[0]) if (name := self.latest()) else None
+
+    def save(self, epochs: int, steps: int, write: Callable[[Path], None]) -> None:
+        """Write a checkpoint before deleting older ones, so that a killed worker leaves two."""
+        names, name = self.folder.names(), f"{epochs:06}-{steps:09}.safetensors"
+        with (self.folder / name).writing() as temporary:
+            write(temporary)
+        others = [each for each in names if each != name]
+        for stale in set(others) - {_latest_checkpoint(others)}:  # including half-written ones
+            (self.folder / stale).remove_file()
+
+    def restore(self, read: Callable[[Path], bool]) -> bool:
+        """Restore from the latest checkpoint that `read` accepts, and delete any later ones."""
+        while name := self.latest():
+            with (self.folder / name).reading() as path:
+                if read(path):
+                    return True
+            (self.folder / name).remove_file()
+        return False
+
+    def drop(self) -> None:
+        with suppress(OSError):
+            self.folder.remove_folder()
+
+
+@dataclass(frozen=True)
 class TrialFolder:
+    """The files of one trial, which every sweep that has its key shares."""
+
     location: Location
 
     def listed(self) -> "TrialFolder":
@@ -48,7 +86,7 @@ class TrialFolder:
         return self.location / "model"
 
     def kept_model(self) -> Location:
-        """Of a trained trial: the folder of the attempt that its record names."""
+        """Return the folder of the model that the trial's training record names."""
         files = (self.training.result() or {}).get("weights", ())
         return self.model / next((n.removesuffix(_WEIGHTS) for n in files if _WEIGHTS in n), "")
 
@@ -64,7 +102,7 @@ class TrialFolder:
         return self.location / "attributions"
 
     def added(self, test_digest: str) -> list[AnalysisEntry]:
-        """The analyses that were asked for apart from any sweep's own, on this test set."""
+        """Return the analyses on this test set that were added outside any sweep."""
         by_name = ((self.location / "added.json").read_json() or {}).get(test_digest, {})
         return [AnalysisEntry(**entry) for entry in by_name.values()]
 
@@ -90,7 +128,7 @@ class TrialFolder:
         result: dict[str, Any],
         confirm_lock: Callable[[], None],
     ) -> None:
-        """The model's folder gets a copy of the record."""
+        """Save the model, with a spare copy of the record, and then write the record itself."""
         attempt = self.model.new_attempt()
         (self.model / attempt).remove_folder()
         with (self.model / attempt).editing() as folder:
@@ -110,7 +148,7 @@ class TrialFolder:
         self.model.drop_attempts(but=attempt)
 
     def recover_training(self) -> bool:
-        """Mend a damaged record from its copy, if the weights are whole."""
+        """Restore a damaged record from its spare copy, if the weights are whole."""
         spare = self._spare_record.read_json()
         if not (spare and intact(self.model, spare["result"]["weights"])):
             return False
@@ -119,7 +157,7 @@ class TrialFolder:
         return True
 
     def drop_model(self) -> None:
-        """In one step, so that freed weights are never taken for damaged ones."""
+        """Delete the model all at once, so that freed weights never look like damaged ones."""
         self.model.remove_folder()
 
     @property
@@ -131,7 +169,7 @@ class TrialFolder:
         return self.model / "training.json"
 
     def _set_aside_analyses_unless_of(self, digest: str) -> None:
-        """Weights that are trained again come out the same on one CPU, but may not elsewhere."""
+        """Set aside analyses of other weights. Retraining on other hardware may change them."""
         analyses = self.location / "analyses"
         if (analyses / "weights.json").read_json() == digest:
             return
@@ -143,6 +181,8 @@ class TrialFolder:
 
 @dataclass(frozen=True)
 class Trial:
+    """A trial's folder, with the analyses that one sweep asks of it."""
+
     entry: TrialEntry
     folder: TrialFolder
 
@@ -152,7 +192,7 @@ class Trial:
 
     @property
     def steps(self) -> dict[str, TaskFolder]:
-        """In the order in which they run."""
+        """The folders of its training and analyses, in the order in which they run."""
         analyses = {entry.name: self.folder.analysis(entry) for entry in self.entry.analyses}
         return {TRAINING: self.folder.training, **analyses}
 
@@ -163,10 +203,10 @@ class Trial:
             return TrialState(self, self._all(Status.STOPPED), history[:epochs])
         training = folder.training.state()
         if not training.result:
-            steps = self._all(Status.PLANNED) | {TRAINING: training}
+            tasks = self._all(Status.PLANNED) | {TRAINING: training}
             if training.status == Status.RUNNING:
-                return TrialState(self, steps, history)
-            return TrialState(self, steps, history, resumes_after=folder.checkpoints.epochs())
+                return TrialState(self, tasks, history)
+            return TrialState(self, tasks, history, resumes_after=folder.checkpoints.epochs())
         analyses = {each.name: folder.analysis(each).state() for each in self.entry.analyses}
         needed = folder.model.exists() or not all(each.result for each in analyses.values())
         if needed and not intact(folder.model, training.result["weights"]):
@@ -181,7 +221,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class TrialState:
-    """A snapshot of the files."""
+    """A snapshot of a trial's files."""
 
     trial: Trial
     steps: dict[str, TaskState]
@@ -192,7 +232,7 @@ class TrialState:
     """The epochs in an interrupted trial's checkpoint, if it has one. Its history may be longer."""
 
     def outline(self) -> "TrialState":
-        """Without the results, for keeping thousands."""
+        """Return a copy without the results, which is small enough to keep thousands of."""
         return TrialState(self.trial, {k: TaskState(v.status) for k, v in self.steps.items()}, [])
 
     @property
@@ -207,12 +247,12 @@ class TrialState:
     @property
     def complete(self) -> bool:
         """Whether running the sweep again would leave it alone."""
-        return all(step.status in (Status.FINISHED, Status.STOPPED) for step in self.steps.values())
+        return all(task.status in (Status.FINISHED, Status.STOPPED) for task in self.steps.values())
 
     @property
     def ended(self) -> bool:
         """Whether nothing more will happen to it unless it is run again."""
-        over = (step.status in (Status.FINISHED, Status.FAILED) for step in self.steps.values())
+        over = (task.status in (Status.FINISHED, Status.FAILED) for task in self.steps.values())
         return self.status in (Status.FAILED, Status.STOPPED) or all(over)
 
     @property
@@ -221,15 +261,15 @@ class TrialState:
 
     @property
     def running(self) -> str | None:
-        return next((n for n, step in self.steps.items() if step.status == Status.RUNNING), None)
+        return next((n for n, task in self.steps.items() if task.status == Status.RUNNING), None)
 
     @property
     def errors(self) -> dict[str, str]:
-        return {name: step.error for name, step in self.steps.items() if step.error}
+        return {name: task.error for name, task in self.steps.items() if task.error}
 
     @property
     def results(self) -> dict[str, dict[str, Any]]:
-        return {name: step.result for name, step in self.steps.items() if step.result}
+        return {name: task.result for name, task in self.steps.items() if task.result}
 
     @cached_property
     def metrics(self) -> dict[str, float]:
@@ -241,13 +281,13 @@ class TrialState:
         return self.trial.entry.config
 
     def step_of(self, metric: str) -> str:
-        return next(step for step, result in self.results.items() if metric in result["metrics"])
+        return next(name for name, result in self.results.items() if metric in result["metrics"])
 
-    def file(self, step: str, name: str) -> Location | None:
-        """Of a finished step, whichever attempt wrote it."""
-        paths = self.results.get(step, {}).get("files", ())
+    def file(self, task: str, name: str) -> Location | None:
+        """Return a finished task's file, whichever attempt wrote it."""
+        paths = self.results.get(task, {}).get("files", ())
         found = (path for path in paths if path.rpartition("/")[2] == name)
-        return next((self.trial.steps[step].folder / path for path in found), None)
+        return next((self.trial.steps[task].folder / path for path in found), None)
 
     @property
     def work_left(self) -> Work:
@@ -258,3 +298,7 @@ class TrialState:
         done = max(epochs * training.share_done, kept)
         passes = sum(each.passes * (1 - self.steps[each.name].share_done) for each in analyses)
         return Work(epochs - done, passes)
+
+
+def _latest_checkpoint(names: list[str]) -> str | None:
+    return max((name for name in names if name[0].isdigit()), default=None)

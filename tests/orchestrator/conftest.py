@@ -9,7 +9,7 @@ from workloads.datasets.store import DataStore
 
 @pytest.fixture
 def record(tmp_path, encoder):
-    """Plans a sweep of one trial, records it, and gives that trial's job."""
+    """Plan and record a sweep of one trial, and return that trial's task."""
     workspace = Workspace.open(tmp_path / "runs")
     workspace.create()
 

@@ -7,5 +7,5 @@ def make_plan(sweep, workspace, store):
 
 
 def task_of(workspace, entry, **changes):
-    room = {"threads": 1, "gpus": 0, "checkpoint_seconds": 600, "storage_wait_seconds": 60}
-    return TrialTask(root=workspace.root.address, entry=entry, **room | changes)
+    resources = {"threads": 1, "gpus": 0, "checkpoint_seconds": 600, "storage_wait_seconds": 60}
+    return TrialTask(root=workspace.root.address, entry=entry, **resources | changes)

@@ -31,12 +31,12 @@ SHARED = locate("/shared/runs")
 
 
 def pack(folder, argument, profile=None, *overrides):
-    """Gives the parcel, and the arguments of `load_sweep` as the job has them."""
+    """Return the bundle, and the arguments of `load_sweep` as the job has them."""
     folder.mkdir()
-    parcel = submission.Parcel(folder, load_sweep(argument, profile, overrides), SHARED)
-    name, *options = shlex.split(parcel.pack(argument, []).partition(" sweep ")[2])
+    bundle = submission.Parcel(folder, load_sweep(argument, profile, overrides), SHARED)
+    name, *options = shlex.split(bundle.pack(argument, []).partition(" sweep ")[2])
     sets = [each.removeprefix("--set=") for each in options if each.startswith("--set=")]
-    return parcel, (name, profile, sets)
+    return bundle, (name, profile, sets)
 
 
 @pytest.fixture
@@ -70,49 +70,49 @@ def test_the_files_of_cases_and_extra_tests_go_too(project, tmp_path, monkeypatc
         yaml.safe_dump({"defaults": {"data": data}, "cases": cases, "extra_tests": tests})
     )
 
-    def steps(*arguments):
+    def analyses(*arguments):
         plan = make_plan(load_sweep(*arguments), Workspace(SHARED), DataStore(tmp_path))
         return plan.run.trials[0].analyses
 
-    expected = steps("t.yml", None, ["extra_tests.d=test.jsonl"])
-    parcel, arguments = pack(tmp_path / "parcel", "t.yml", None, "extra_tests.d=test.jsonl")
-    monkeypatch.chdir(parcel.runtime_env()["working_dir"])
+    expected = analyses("t.yml", None, ["extra_tests.d=test.jsonl"])
+    bundle, arguments = pack(tmp_path / "bundle", "t.yml", None, "extra_tests.d=test.jsonl")
+    monkeypatch.chdir(bundle.runtime_env()["working_dir"])
     shutil.rmtree(project)
-    assert steps(*arguments) == expected
+    assert analyses(*arguments) == expected
     assert len(expected) == 5
 
 
 DEVS = "data.dev=[dev.jsonl, other $(dev).jsonl]"
 
 
-def test_the_job_plans_the_same_trials_from_its_parcel_alone(project, tmp_path, monkeypatch):
+def test_the_job_plans_the_same_trials_from_its_bundle_alone(project, tmp_path, monkeypatch):
     def keys(*arguments):
         plan = make_plan(load_sweep(*arguments), Workspace(SHARED), DataStore(tmp_path))
         return [(trial.key, trial.name) for trial in plan.run.trials]
 
     expected = keys("s.yml", "p", [DEVS])
-    parcel, arguments = pack(tmp_path / "parcel", "s.yml", "p", DEVS)
-    job = parcel.runtime_env()
+    bundle, arguments = pack(tmp_path / "bundle", "s.yml", "p", DEVS)
+    job = bundle.runtime_env()
     monkeypatch.chdir(job["working_dir"])
     monkeypatch.setenv(SUBMITTED_FILE_VARIABLE, job["env_vars"][SUBMITTED_FILE_VARIABLE])
     shutil.rmtree(project)
     assert keys(*arguments) == expected
     assert load_sweep(*arguments).origin.path == str(project / "s.yml")
     assert len(expected) == 3
-    assert not [f for f in parcel.folder.rglob("*") if f.is_file() and b"hunter2" in f.read_bytes()]
+    assert not [f for f in bundle.folder.rglob("*") if f.is_file() and b"hunter2" in f.read_bytes()]
 
 
 @pytest.mark.parametrize("name", shipped_sweeps())
 def test_a_shipped_sweep_arrives_as_it_is(name, tmp_path, monkeypatch):
     for profile in (None, *load_sweep(name).profiles):
-        parcel, arguments = pack(tmp_path / str(profile), name, profile)
-        monkeypatch.chdir(parcel.folder / "job")
-        assert replace(load_sweep(*arguments), profiles=()) == replace(parcel.sweep, profiles=())
+        bundle, arguments = pack(tmp_path / str(profile), name, profile)
+        monkeypatch.chdir(bundle.folder / "job")
+        assert replace(load_sweep(*arguments), profiles=()) == replace(bundle.sweep, profiles=())
 
 
-def test_the_code_runs_from_its_parcel(tmp_path):
-    parcel, _ = pack(tmp_path / "parcel", "lambda")
-    code = Path(parcel.runtime_env()["py_modules"][0]).parent
+def test_the_code_runs_from_its_bundle(tmp_path):
+    bundle, _ = pack(tmp_path / "bundle", "lambda")
+    code = Path(bundle.runtime_env()["py_modules"][0]).parent
     script = "import workloads.datasets.named.sample as s, orchestrator.sweeps as o; print(s, o)"
     shown = subprocess.check_output([sys.executable, "-c", script], cwd=code, text=True)
     assert shown.count(str(code)) == 2
@@ -125,14 +125,14 @@ def test_files_that_cannot_go_with_the_job(project, tmp_path):
     (project / "val.jsonl").write_text('{"annotation_id": "a", "evidences": []}')
     with pytest.raises(InputError, match=r"val\.jsonl needs the documents beside it"):
         pack(tmp_path / "d", "s.yml", None, "data.dev=val.jsonl")
-    parcel, (*_, sets) = pack(tmp_path / "b", "s.yml", None, "data.dev=/on/the/cluster.jsonl")
+    bundle, (*_, sets) = pack(tmp_path / "b", "s.yml", None, "data.dev=/on/the/cluster.jsonl")
     assert sets == ['data.dev="/on/the/cluster.jsonl"']
-    assert "the head must have it" in parcel.notes[-1]
+    assert "the head must have it" in bundle.notes[-1]
     with (project / "large.jsonl").open("wb") as file:
         file.truncate(submission.MOST_BYTES)
-    parcel, (*_, sets) = pack(tmp_path / "c", "s.yml", None, "data.dev=large.jsonl")
+    bundle, (*_, sets) = pack(tmp_path / "c", "s.yml", None, "data.dev=large.jsonl")
     assert json.loads(sets[0].partition("=")[2]) == str(project / "large.jsonl")
-    assert "too large to go with the job" in parcel.notes[-1]
+    assert "too large to go with the job" in bundle.notes[-1]
 
 
 def test_a_workspace_that_would_not_last_and_a_password_are_refused():

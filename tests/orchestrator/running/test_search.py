@@ -11,9 +11,10 @@ from orchestrator.engine.adaptive import stopping_epoch, suggest
 from orchestrator.planning.estimate import Estimate, TotalCost
 from orchestrator.planning.plan import Planner
 from orchestrator.planning.resources import Slots
-from orchestrator.running.search import Exploration, SearchSchedule
+from orchestrator.running.schedules import SearchSchedule
+from orchestrator.running.search import Exploration
 from orchestrator.sweeps import load_sweep
-from orchestrator.worker.tasks import Rivals
+from orchestrator.worker.tasks import StoppingRule
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import Draw
 from tests.support.plans import task_of
@@ -62,7 +63,7 @@ def explore(sweep, root, *, slots, seed, epochs_allowed=math.inf):
         number = min(len(folder.history()) + 1, 8)
         metrics = dict.fromkeys(["dev.accuracy", "dev.macro_f1"], score(task.entry.config, number))
         folder.write_history([*folder.history(), {"metrics": metrics}][:8])
-        if stopping_epoch(task.rivals, task.rivals.curve(folder.history())) or number == 8:
+        if stopping_epoch(task.stopping, task.stopping.curve(folder.history())) or number == 8:
             if number == 8:
                 folder.training.finish({"metrics": {}, "files": {}, "weights": {}})
             running.remove(task)
@@ -129,8 +130,10 @@ def test_optuna_draws_nearer_the_best_than_chance_does(load):
 )
 def test_asha_keeps_the_top_third_at_epochs_1_and_3(curve, epoch):
     curves = [(0.1,), (0.2,), (0.3,), (0.4, 0.5, 0.6)]
-    rivals = Rivals(metric="", selection="", epochs=9, grace_epochs=1, reduction=3, curves=curves)
-    assert stopping_epoch(rivals, curve) == epoch
+    rule = StoppingRule(
+        metric="", selection="", epochs=9, grace_epochs=1, reduction=3, curves=curves
+    )
+    assert stopping_epoch(rule, curve) == epoch
 
 
 def test_a_search_has_work_until_its_last_draw_is_judged(load, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator import tracking
 from orchestrator.credentials import has_credentials, redacted
-from orchestrator.engine.node_checks import unfit_node
+from orchestrator.engine.node_checks import workspace_problem
 from orchestrator.storage import locate
 from orchestrator.workspace import Workspace
 from tests.support.storage_contract import StorageContract
@@ -76,7 +76,7 @@ def test_sqlite_is_kept_off_a_file_server(tmp_path, monkeypatch):
 
 
 def test_a_node_says_what_it_lacks(tmp_path):
-    assert "mount it there" in unfit_node(str(tmp_path), "probe")
+    assert "mount it there" in workspace_problem(str(tmp_path), "probe")
     with (locate(tmp_path) / "probe/lock").lock():
-        assert unfit_node(str(tmp_path), "probe") is None
-    assert "flock" in unfit_node(str(tmp_path), "probe")
+        assert workspace_problem(str(tmp_path), "probe") is None
+    assert "flock" in workspace_problem(str(tmp_path), "probe")

@@ -1,4 +1,4 @@
-"""Damaged files, lost workers and freed weights, a step at a time and without Ray."""
+"""Damaged files, lost workers and freed weights, a task at a time and without Ray."""
 
 from types import SimpleNamespace
 
@@ -7,9 +7,9 @@ import pytest
 
 from orchestrator import worker
 from orchestrator.engine.worker_failures import WorkerFailures
+from orchestrator.running.schedules import Queue
 from orchestrator.sweeps.resources import ResourceSettings
 from orchestrator.worker import analysis, training
-from orchestrator.worker.tasks import Queue
 from orchestrator.workspace.gc import Inventory
 from workloads.analyses import scores
 from workloads.errors import InputError
@@ -23,7 +23,7 @@ class Killed(BaseException):
 
 
 def finish(task):
-    """Gives the epochs that it had to train."""
+    """Train and analyse the trial, and return the epochs that this took."""
     epochs = []
     assert worker.train(task, lambda epoch: epochs.append(epoch.number))
     assert all(worker.analyse(task, name) for name in task.missing_analyses())
@@ -169,20 +169,20 @@ def test_scoring_takes_the_kept_epochs_predictions_on_dev(record, monkeypatch):
     assert reused.read_bytes() == before
 
 
-def test_losses_count_only_while_a_trial_makes_no_progress(record):
-    task, losses = record(None, "train.epochs=4"), WorkerFailures()
+def test_worker_failures_count_only_while_a_trial_makes_no_progress(record):
+    task, failures = record(None, "train.epochs=4"), WorkerFailures()
     for epoch in (1, 2, 3):
         kill_after_epoch(task, epoch)
-        assert losses.retries(task, None)
-        assert losses.retries(task, None)
-    assert not losses.retries(task, None)
+        assert failures.should_retry(task, None)
+        assert failures.should_retry(task, None)
+    assert not failures.should_retry(task, None)
     assert "lost 3 times in a row" in task.trial.state().errors["training"]
 
 
-def test_a_trial_that_a_search_gave_up_is_not_trained_again_for_it_but_is_for_a_grid(record):
+def test_a_trial_that_a_search_stopped_is_not_trained_again_for_it_but_is_for_a_grid(record):
     task, epochs = record(None, "train.epochs=3"), []
     for _ in range(2):
-        assert not worker.train(task, epochs.append, gives_up=lambda history: len(history) >= 2)
+        assert not worker.train(task, epochs.append, should_stop=lambda history: len(history) >= 2)
     assert len(epochs) == 2
     assert not list(task.trial.folder.location.path.rglob("*.safetensors"))
     assert finish(task) == [1, 2, 3]
@@ -208,8 +208,8 @@ def test_the_last_trials_analyses_are_shared_out_among_the_slots(record):
     long, short = iter(queue.next_task, None)
     assert [each.missing_analyses() for each in (long, short)] == [["faithfulness"], ["conicity"]]
 
-    losses = WorkerFailures()
-    assert [losses.retries(long, None) for _ in range(3)] == [True, True, False]
+    failures = WorkerFailures()
+    assert [failures.should_retry(long, None) for _ in range(3)] == [True, True, False]
     assert list(last.trial.state().errors) == ["faithfulness"]
     queue.ended(long)
     assert queue.next_task() is None

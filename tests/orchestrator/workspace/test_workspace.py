@@ -17,40 +17,40 @@ def summary(workspace):
 
 
 def test_a_trial_is_finished_once_scored_and_stays_so_when_an_analysis_fails(record, monkeypatch):
-    job = record()
-    assert summary(job.workspace)["status"] == "planned"
+    task = record()
+    assert summary(task.workspace)["status"] == "planned"
     seen = []
-    assert worker.train(job, lambda _: seen.append(summary(job.workspace)["status"]))
+    assert worker.train(task, lambda _: seen.append(summary(task.workspace)["status"]))
     assert seen == ["running"]
-    assert worker.analyse(job, "scores")
+    assert worker.analyse(task, "scores")
     monkeypatch.setattr(ANALYSES["faithfulness"], "measure", lambda *_: 1 / 0)
-    assert not worker.analyse(job, "faithfulness")
-    trial = summary(job.workspace)
+    assert not worker.analyse(task, "faithfulness")
+    trial = summary(task.workspace)
     assert (trial["status"], trial["analyses"]["faithfulness"]) == ("finished", "failed")
     assert trial["error"].startswith("faithfulness: ZeroDivisionError")
     assert "test.macro_f1" in trial["metrics"]
 
 
 def test_two_workers_with_one_trial_train_it_once(record):
-    job, epochs = record(), []
+    task, epochs = record(), []
     with ThreadPoolExecutor() as pool:
-        assert all(pool.map(lambda _: worker.train(job, epochs.append), range(2)))
+        assert all(pool.map(lambda _: worker.train(task, epochs.append), range(2)))
     assert len(epochs) == 1
 
 
 def test_a_moved_workspace_still_analyses(record, tmp_path):
-    job = record()
-    worker.train(job)
-    moved = job.model_copy(update={"root": str(shutil.move(job.root, tmp_path / "moved"))})
+    task = record()
+    worker.train(task)
+    moved = task.model_copy(update={"root": str(shutil.move(task.root, tmp_path / "moved"))})
     assert worker.analyse(moved, "scores")
     assert summary(moved.workspace)["status"] == "finished"
 
 
 def test_a_name_means_the_latest_run_and_a_profile_the_latest_with_it(record):
-    jobs = [record("p", "seeds=1"), record("p", "seeds=2"), record(None, "seeds=3")]
-    workspace = jobs[0].workspace
-    assert workspace.latest_run("s").trials[0] == jobs[2].entry
-    assert workspace.latest_run("s", "p").trials[0] == jobs[1].entry
+    tasks = [record("p", "seeds=1"), record("p", "seeds=2"), record(None, "seeds=3")]
+    workspace = tasks[0].workspace
+    assert workspace.latest_run("s").trials[0] == tasks[2].entry
+    assert workspace.latest_run("s", "p").trials[0] == tasks[1].entry
     with pytest.raises(InputError, match="has not been run with the profile 'q'"):
         workspace.latest_run("s", "q")
     with pytest.raises(InputError, match="unknown sweep 'other'"):

@@ -1,0 +1,90 @@
+"""Decide which task runs next: from a queue for a grid, or from a search's draws."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from orchestrator.planning.estimate import Estimate
+from orchestrator.planning.plan import Plan
+from orchestrator.running.search import CellSearch, Exploration
+from orchestrator.worker.tasks import TrialTask
+from orchestrator.workspace.outages import patiently
+from orchestrator.workspace.records import TrialEntry
+from orchestrator.workspace.tasks import Status
+
+
+class Queue:
+    """Gives out tasks in order, except that one which another command is running goes last.
+
+    Each analysis of the last trials is a task of its own, so that no slot is idle at the end.
+    """
+
+    def __init__(self, tasks: Iterable[TrialTask], slots: int = 1) -> None:
+        whole = list(tasks)
+        last = max(len(whole) - slots, 0) if slots > 1 else len(whole)
+        self._tasks = deque([*whole[:last], *(task.limited_to() for task in whole[last:])])
+        self._shared_out = {task.trial.key: task for task in whole[last:]}
+
+    def next_task(self) -> TrialTask | None:
+        for _ in range(len(self._tasks)):
+            if not self._tasks[0].is_busy():
+                break
+            self._tasks.rotate(-1)
+        return self._tasks.popleft() if self._tasks else None
+
+    def ended(self, task: TrialTask) -> None:
+        whole = self._shared_out.pop(task.trial.key, None)
+        if whole and task.patiently(task.trial.state).status == Status.FINISHED:
+            passes = {each.name: each.passes for each in task.entry.analyses}
+            names = sorted(task.patiently(whole.missing_analyses), key=lambda name: -passes[name])
+            self._tasks.extend(map(whole.limited_to, names))
+
+
+class SearchSchedule:
+    """Gives out the searches' draws, and then the trials that confirm the best of them.
+
+    It calls `on_change` with the new plan whenever a point is drawn or judged.
+    """
+
+    def __init__(
+        self,
+        exploration: Exploration,
+        task_for: Callable[[TrialEntry], TrialTask],
+        on_change: Callable[[Plan], None],
+        estimate: Estimate,
+        storage_wait_seconds: float,
+    ) -> None:
+        self._wait = storage_wait_seconds
+        self._exploration = exploration
+        self._task_for = task_for
+        self._on_change = on_change
+        self._estimate = estimate
+        self._running: dict[str, tuple[CellSearch, int]] = {}
+        self._confirming: Queue | None = None
+
+    def next_task(self) -> TrialTask | None:
+        return patiently(self._exploration.workspace, self._wait, self._next_task)
+
+    def _next_task(self) -> TrialTask | None:
+        for cell in self._exploration.cells:
+            for number in cell.startable():
+                entry = cell.entry(number)
+                if entry.key not in self._running:  # two points may be one trial
+                    self._on_change(self._exploration.plan())
+                    self._running[str(entry.key)] = cell, number
+                    rule = cell.stopping_rule(number)
+                    return self._task_for(entry).model_copy(update={"stopping": rule})
+        if self._confirming is None and self._exploration.over:
+            self._on_change(plan := self._exploration.plan())
+            failed = {key for cell in self._exploration.cells for key in cell.failed}
+            trials = (state.trial for state in self._estimate.longest_first(plan))
+            entries = (trial.entry for trial in trials if trial.key not in failed)
+            self._confirming = Queue(map(self._task_for, entries), self._estimate.slots.count)
+        return self._confirming.next_task() if self._confirming else None
+
+    def ended(self, task: TrialTask) -> None:
+        if task.trial.key in self._running:
+            cell, number = self._running.pop(task.trial.key)
+            task.patiently(lambda: cell.ended(number))
+            self._on_change(task.patiently(self._exploration.plan))
+        elif self._confirming:
+            self._confirming.ended(task)
