@@ -1,7 +1,7 @@
 """The base class of all settings, which reads and writes them as dotted keys."""
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -17,6 +17,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True, strict=True, extra="forbid", allow_inf_nan=False, serialize_by_alias=True
     )
+    value_labels: ClassVar[dict[str, dict[str, str]]] = {}
+    """What reports call the values of some of its settings. A field's `title` names the setting."""
 
     @classmethod
     def dotted_keys(cls, section: str) -> list[str]:

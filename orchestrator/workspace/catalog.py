@@ -72,7 +72,6 @@ def catalog_of_the_first_release() -> Catalog:
         },
         titles={
             "data.name": "Data",
-            "diversity.weight": "Diversity weight",
             "model.kind": "Model",
             "data.rows": "Training rows",
             "prior.budget": "Annotated examples",

@@ -19,28 +19,18 @@ from workloads.datasets.named import (
     star_reviews,
     vast,
 )
-from workloads.datasets.source import Source
 from workloads.errors import unknown
+from workloads.registry import Registry
 from workloads.settings import Probability, Seed
 
-DATASETS: dict[str, Source] = {
-    "vast": vast.SOURCE,
-    "sst": sst.SOURCE,
-    "imdb": imdb.SOURCE,
-    "yelp": star_reviews.YELP,
-    "amazon": star_reviews.AMAZON,
-    "20news": newsgroups.SOURCE,
-    "tweets": restricted.TWEETS,
-    "anemia": restricted.MIMIC,
-    "diabetes": restricted.MIMIC,
-    "snli": snli.SOURCE,
-    "qqp": qqp.SOURCE,
-    "babi1": babi.task(1),
-    "babi2": babi.task(2),
-    "babi3": babi.task(3),
-    "cnn": cnn.SOURCE,
-    "sample": sample.SOURCE,
-}
+DATASETS = Registry(
+    "data set",
+    [
+        *(vast.SOURCE, sst.SOURCE, imdb.SOURCE, star_reviews.YELP, star_reviews.AMAZON),
+        *(newsgroups.SOURCE, restricted.TWEETS, restricted.ANEMIA, restricted.DIABETES),
+        *(snli.SOURCE, qqp.SOURCE, *map(babi.task, (1, 2, 3)), cnn.SOURCE, sample.SOURCE),
+    ],
+)
 
 LIKE_VAST = ("vast", "sample")
 """The data on which the habits of the experiments on VAST are the defaults."""
@@ -49,9 +39,9 @@ _SETS_OF_FILES = (["file"], ["train", "test"], ["train", "dev", "test"])
 
 
 class DataSettings(OwnFiles):
-    name: str | None = None
+    name: str | None = Field(None, title="Data")
     fraction: float = Field(1.0, gt=0, le=1)
-    rows: PositiveInt | None = None
+    rows: PositiveInt | None = Field(None, title="Training rows")
     keep_annotated: bool | None = None
     seed: Seed | None = None
     rationale_holdout: Probability = 0.0
@@ -61,7 +51,7 @@ class DataSettings(OwnFiles):
     @classmethod
     def _known(cls, name: str | None) -> str | None:
         if name is not None and name not in DATASETS:
-            raise ValueError(unknown("data set", name, DATASETS))
+            raise ValueError(unknown(DATASETS.noun, name, DATASETS))
         return name
 
     @model_validator(mode="after")

@@ -23,6 +23,8 @@ class Subset(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
+    name: str
+    label: str | None  # in reports, for a published data set
     credit: str
     read: Callable[[Path], Dataset]
     files: tuple[RemoteFile, ...] = ()

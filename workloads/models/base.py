@@ -225,6 +225,9 @@ class Classifier(nn.Module, ABC):
 
 
 class ModelSettings(Settings, ABC):
+    name: ClassVar[str]
+    label: ClassVar[str]  # in reports
+
     kind: str
     max_text_tokens: int | None
     has_layers: ClassVar[bool] = False  # whether it has several layers of attention

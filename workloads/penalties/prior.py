@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -68,15 +68,19 @@ def trainable_methods() -> dict[str, type[Differentiable]]:
 
 class PriorSettings(PenaltySettings):
     name = "prior"
+    value_labels: ClassVar = {
+        "oracle": {name: f"{name.title()} oracle" for name in ("gold", "shuffled", "uniform")}
+        | {"tfidf": "Tf-idf oracle"}
+    }
 
-    weight: float = Field(0.0, ge=0, alias="lambda")
+    weight: float = Field(0.0, ge=0, alias="lambda", title="λ")
     attribution: str = "maw"
     layers: Layers = ALL
     steps: int = Field(5, gt=0, le=1000)
     loss: Loss = "mse"
     weights: Weights = "binary"
     oracle: Oracle = "gold"
-    budget: int | None = Field(None, ge=0)
+    budget: int | None = Field(None, ge=0, title="Annotated examples")
     seed: Seed = 0
 
     @field_validator("attribution")

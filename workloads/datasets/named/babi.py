@@ -22,6 +22,8 @@ def task(number: int) -> Source:
         holds=_pattern(number, "train"),
     )
     return Source(
+        f"babi{number}",
+        f"bAbI {number}",
         credit="Weston et al. 2015 (CC BY 3.0)",
         read=partial(_read, task=number),
         files=(archive,),

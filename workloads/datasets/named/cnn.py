@@ -57,6 +57,8 @@ def _questions(folder: Path, split: str) -> Iterator[Located]:
 
 
 SOURCE = Source(
+    "cnn",
+    "CNN",
     credit="Hermann et al. 2015",
     read=_read,
     sizes=(380_298, 3_924, 3_198),

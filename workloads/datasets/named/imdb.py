@@ -36,6 +36,8 @@ def _read(folder: Path) -> Dataset:
 
 
 SOURCE = Source(
+    "imdb",
+    "IMDB",
     credit="Maas et al. 2011",
     read=_read,
     files=(

@@ -44,6 +44,8 @@ def _plain(body: str) -> str:
 
 
 SOURCE = Source(
+    "20news",
+    "20News",
     credit="Lang 1995",
     read=_read,
     files=(

@@ -34,6 +34,8 @@ def _pairs(folder: Path, file: str) -> Iterator[Located]:
 
 
 SOURCE = Source(
+    "qqp",
+    "QQP",
     credit="Quora 2017; GLUE (Wang et al. 2019)",
     read=_read,
     files=(

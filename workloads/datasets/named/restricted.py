@@ -1,5 +1,6 @@
 """Tweets, Anemia and Diabetes, which cannot be downloaded: the user brings a table."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -43,10 +44,15 @@ def _read(folder: Path, *, access: str, shortest: int, longest: int) -> Dataset:
 
 
 TWEETS = Source(
+    "tweets",
+    "Tweets",
     credit="Nikfarjam et al. 2015",
     read=partial(_read, access=_ON_REQUEST, shortest=6, longest=99),
 )
-MIMIC = Source(
+ANEMIA = Source(
+    "anemia",
+    "Anemia",
     credit="MIMIC-III (Johnson et al. 2016)",
     read=partial(_read, access=_CREDENTIALED, shortest=1, longest=3_999),
 )
+DIABETES = replace(ANEMIA, name="diabetes", label="Diabetes")

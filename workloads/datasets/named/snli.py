@@ -41,6 +41,8 @@ def _name(split: str) -> str:
 
 
 SOURCE = Source(
+    "snli",
+    "SNLI",
     credit="Bowman et al. 2015",
     read=_read,
     files=(

@@ -37,6 +37,8 @@ def _sentences(folder: Path, split: str) -> Iterator[Located]:
 
 
 SOURCE = Source(
+    "sst",
+    "SST",
     credit="Socher et al. 2013",
     read=_read,
     files=(

@@ -46,6 +46,8 @@ def _reviews(folder: Path, split: str, columns: int) -> Iterator[Located]:
 
 
 YELP = Source(
+    "yelp",
+    "Yelp",
     credit="Zhang, Zhao and LeCun 2015",
     read=partial(_read, columns=2, longest=149),
     files=(
@@ -58,6 +60,8 @@ YELP = Source(
     sizes=(345_285, 4_790, 26_866),
 )
 AMAZON = Source(
+    "amazon",
+    "Amazon",
     credit="Zhang, Zhao and LeCun 2015; McAuley and Leskovec 2013",
     read=partial(_read, columns=3, longest=99),
     files=(RemoteFile(f"{_MIRROR}/amazon_review_full_csv.tgz", holds="train.csv"),),

@@ -229,6 +229,8 @@ def _with_derived_phenomena(examples: Sequence[Example]) -> Iterator[Example]:
 
 
 SOURCE = Source(
+    "vast",
+    "VAST",
     credit="Allaway and McKeown 2020; rationales: Jayaram and Allaway 2021 and their crowd workers",
     read=_read,
     files=tuple(_FILES.values()),

@@ -35,9 +35,11 @@ _MIN_TOPIC_TOKENS = 10
 
 
 class TransformerSettings(ModelSettings):
+    name = "transformer"
+    label = "Transformer"
     has_layers = True
 
-    kind: str = "transformer"
+    kind: str = Field(name, title="Model")
     encoder: str = Field("google-bert/bert-base-uncased", min_length=1)
     trust_remote_code: bool = False
     encoder_dropout: Probability | None = None

@@ -19,9 +19,11 @@ from workloads.text.words import NEGATIONS
 
 
 class BertJointSettings(TransformerSettings):
+    name = "bert-joint"
+    label = "BERT-joint"
     is_frozen = True
 
-    kind: str = "bert-joint"
+    kind: str = name
     keep_negations: bool = False
 
     @classmethod

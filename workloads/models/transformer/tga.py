@@ -30,7 +30,9 @@ _MAX_TOPIC_STATES = 64  # unless max_topic_tokens is set; this many are cached p
 
 
 class TgaSettings(BertJointSettings):
-    kind: str = "tga-net"
+    name = "tga-net"
+    label = "TGA Net"
+    kind: str = name
     dropout: Probability = 0.35
     hidden_size: int = Field(401, gt=0, le=65536)
     clusters: int = Field(197, gt=0, le=MAX_CLUSTERED)
