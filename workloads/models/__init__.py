@@ -14,16 +14,14 @@ from workloads.models.lstm import LstmSettings
 from workloads.models.transformer import TransformerSettings
 from workloads.models.transformer.frozen import BertJointSettings
 from workloads.models.transformer.tga import TgaSettings
+from workloads.registry import Registry
 
 FORMAT = 1
 UNTRUSTED = "the model's encoder comes with code of its own; --trust-remote-code runs that"
 
-MODEL_KINDS: dict[str, type[ModelSettings]] = {
-    "transformer": TransformerSettings,
-    "bert-joint": BertJointSettings,
-    "tga-net": TgaSettings,
-    "lstm": LstmSettings,
-}
+MODEL_KINDS = Registry[type[ModelSettings]](
+    "model.kind", [TransformerSettings, BertJointSettings, TgaSettings, LstmSettings]
+)
 
 
 def save_classifier(model: Classifier, folder: Path) -> None:

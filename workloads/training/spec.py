@@ -10,7 +10,7 @@ from typing import Any, Self, TypeGuard
 from workloads.datasets import DataSettings
 from workloads.datasets.files.settings import OwnFiles
 from workloads.datasets.wordlists import NAMED_STOPWORDS
-from workloads.errors import InputError, brief, unknown
+from workloads.errors import InputError, brief
 from workloads.files import absolute
 from workloads.models import MODEL_KINDS
 from workloads.models.base import ModelSettings
@@ -181,10 +181,7 @@ def check_value(key: str, value: Any) -> None:
 
 
 def _model_kind(config: Mapping[str, Any]) -> type[ModelSettings]:
-    kind = config.get("model.kind", "transformer")
-    if not isinstance(kind, str) or kind not in MODEL_KINDS:
-        raise InputError(unknown("model.kind", kind, MODEL_KINDS))
-    return MODEL_KINDS[kind]
+    return MODEL_KINDS.named(config.get("model.kind", "transformer"))
 
 
 def _refuse_other_keys(config: Mapping[str, Any], model: type[ModelSettings]) -> None:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Hashable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -62,6 +62,12 @@ _BY_DATA: dict[str, dict[str, Any]] = {
 
 
 class LstmSettings(ModelSettings):
+    name = "lstm"
+    label = "LSTM"
+    value_labels: ClassVar = {
+        "variant": {name: name.title() for name in ("vanilla", "diversity", "orthogonal")}
+    }
+
     kind: Literal["lstm"] = "lstm"
     variant: Literal["vanilla", "diversity", "orthogonal"] = "vanilla"
     hidden_size: int = Field(256, ge=2, le=8192, multiple_of=2)
