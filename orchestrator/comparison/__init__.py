@@ -1,1 +1,1 @@
-"""Is a difference between two settings real? Nothing here loads PyTorch, so it is quick."""
+"""Test whether differences between settings are significant. Nothing here imports PyTorch."""

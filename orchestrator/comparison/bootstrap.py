@@ -1,4 +1,4 @@
-"""The multi-bootstrap of Sellam et al. (2022), widened for few seeds."""
+"""The multi-bootstrap of Sellam et al. (2022), with intervals widened for few seeds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,65 +16,65 @@ DRAWS = 10_000
 ALPHA = 0.05
 FEWEST_SEEDS = 3
 
-_MOST_BLOCKS = 2048  # more texts are dealt into so many blocks, which keeps the variance
+_MOST_CLUSTERS = 2048  # more texts are merged at random into this many, keeping the variance
 _DRAWS_AT_ONCE = 500
 
 
-class Blocks(NamedTuple):
-    """The examples that are drawn together."""
+class Clusters(NamedTuple):
+    """The units of a cluster bootstrap: examples that share a text are resampled together."""
 
-    of_example: Indices
+    of_example: Indices  # each example's cluster
     number: int
 
     @classmethod
     def of(cls, texts: Indices) -> Self:
-        """From a number for each example that only those of one text share."""
-        distinct, places = np.unique(texts, return_inverse=True)
-        if len(distinct) <= _MOST_BLOCKS:
-            return cls(places, len(distinct))
-        dealt = np.random.default_rng(0).permutation(len(distinct)) % _MOST_BLOCKS
-        return cls(dealt[places], _MOST_BLOCKS)
+        """Build the clusters from each example's text id."""
+        distinct, indices = np.unique(texts, return_inverse=True)
+        if len(distinct) <= _MOST_CLUSTERS:
+            return cls(indices, len(distinct))
+        merged = np.random.default_rng(0).permutation(len(distinct)) % _MOST_CLUSTERS
+        return cls(merged[indices], _MOST_CLUSTERS)
 
 
 class Resampled(NamedTuple):
-    """One trial's metric."""
+    """One trial's metric, with its bootstrap distribution over examples."""
 
     value: float
-    shifts: Values  # how far each draw of the examples moves it
-    blocks: int
+    shifts: Values  # [draws]: the metric of each draw, minus that of the whole sample
+    clusters: int
 
     @classmethod
-    def of(cls, value: float, statistic: Statistic, blocks: Blocks, draws: int = DRAWS) -> Self:
-        """Any two trials with as many blocks get the same draws."""
-        examples = np.arange(len(blocks.of_example))
-        shape = blocks.number, len(examples)
-        members = sparse.csr_array((np.ones(len(examples)), (blocks.of_example, examples)), shape)
-        # A sparse product needs no BLAS, whose threads crawl while a sweep has the cores.
+    def of(cls, value: float, statistic: Statistic, clusters: Clusters, draws: int = DRAWS) -> Self:
+        """Resample a statistic. Trials with equally many clusters get the same draws."""
+        examples = np.arange(len(clusters.of_example))
+        shape = clusters.number, len(examples)
+        members = sparse.csr_array((np.ones(len(examples)), (clusters.of_example, examples)), shape)
+        # A sparse product avoids BLAS, whose threads are slow while a sweep occupies the cores.
         sums = (members @ statistic.terms).T.tocsr().astype(np.float32)
         with np.errstate(invalid="ignore", divide="ignore"):
             drawn = [
                 statistic.of_sums((sums @ counts).T.astype(np.float64))
-                for counts in _counts(blocks.number, draws)
+                for counts in _counts(clusters.number, draws)
             ]
-        return cls(value, np.nan_to_num(np.concatenate(drawn) - statistic.value), blocks.number)
+        return cls(value, np.nan_to_num(np.concatenate(drawn) - statistic.value), clusters.number)
 
 
 @dataclass(frozen=True)
 class Difference:
-    """Of a candidate's mean over seeds from a baseline's.
+    """A candidate's mean over seeds minus a baseline's, with its bootstrap distribution.
 
-    Three seeds can be drawn in only ten ways, so the multi-bootstrap alone is far too sure of
-    itself. A second set of draws keeps its examples and takes the seeds' part from Student's t.
-    The interval covers those of both sets, and p is the larger of theirs.
+    Three seeds can be resampled in only ten ways, so the plain multi-bootstrap is overconfident.
+    A second set of draws resamples the examples in the same way, but takes the variation between
+    seeds from Student's t. The interval covers both sets' intervals, and p is the larger p.
     """
 
     value: float
-    draws: Values  # [2, draws]
+    draws: Values  # [2, draws]: the plain multi-bootstrap, and the widened one
     by_seed: Values
 
     @classmethod
     def of(cls, baseline: Sequence[Resampled], candidate: Sequence[Resampled]) -> Self:
-        """The two have the same seeds, in the same order."""
+        """Compare two settings' trials, which must have the same seeds in the same order."""
         pairs = list(zip(baseline, candidate, strict=True))
         by_seed = np.array([new.value - old.value for old, new in pairs])
         shifts = np.column_stack([new.shifts - old.shifts for old, new in pairs])
@@ -82,9 +82,9 @@ class Difference:
 
         chosen = np.random.default_rng([1, seeds]).integers(seeds, size=(draws, seeds))
         plain = np.take_along_axis(by_seed + shifts, chosen, axis=1).mean(1)
-        of_seeds = by_seed.std(ddof=1) / np.sqrt(seeds) * _student(seeds - 1, draws)
-        of_examples = shifts.mean(1) * _widening(baseline[0].blocks, draws)
-        return cls(value, np.stack([plain, value + of_seeds + of_examples]), by_seed)
+        seed_noise = by_seed.std(ddof=1) / np.sqrt(seeds) * _t_quantiles(seeds - 1, draws)
+        example_noise = shifts.mean(1) * _widening(baseline[0].clusters, draws)
+        return cls(value, np.stack([plain, value + seed_noise + example_noise]), by_seed)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -92,13 +92,13 @@ class Difference:
         return float(lows.min()), float(highs.max())
 
     def p(self, null: float = 0) -> float:
-        """Two-sided, for the true difference being `null`."""
+        """Return the two-sided p-value for the hypothesis that the true difference is `null`."""
         tails = np.minimum((self.draws <= null).sum(1), (self.draws >= null).sum(1))
         counted = min(1.0, float(2 * (tails.max() + 1) / (self.draws.shape[1] + 1)))
-        return counted if tails.any() else min(counted, self._beyond_the_draws(null))
+        return counted if tails.any() else min(counted, self._parametric_p(null))
 
-    def _beyond_the_draws(self, null: float) -> float:
-        """Counting gives no p under 2 / draws, which Holm's correction of a long table needs."""
+    def _parametric_p(self, null: float) -> float:
+        """Estimate a p below 2 / draws, which counting cannot give but Holm's correction needs."""
         gap, seeds = abs(self.value - null), len(self.by_seed)
         with np.errstate(divide="ignore"):
             t, z = gap / self.by_seed.std(ddof=1) * np.sqrt(seeds), gap / self.draws[0].std()
@@ -106,6 +106,7 @@ class Difference:
 
 
 def holm(ps: Sequence[float]) -> list[float]:
+    """Return the p-values with Holm's correction for multiple comparisons."""
     order = np.argsort(ps, kind="stable")
     corrected = np.empty(len(ps))
     corrected[order] = np.maximum.accumulate(np.take(ps, order) * np.arange(len(ps), 0, -1))
@@ -113,24 +114,25 @@ def holm(ps: Sequence[float]) -> list[float]:
 
 
 @lru_cache(maxsize=6)
-def _counts(blocks: int, draws: int) -> list[NDArray[np.float32]]:
-    """How often each draw takes each block: [blocks, some draws], in pieces that fit a cache."""
-    rng, pieces = np.random.default_rng([0, blocks]), []
+def _counts(clusters: int, draws: int) -> list[NDArray[np.float32]]:
+    """Count how often each draw takes each cluster, in cache-sized [clusters, draws] chunks."""
+    rng, chunks = np.random.default_rng([0, clusters]), []
     for start in range(0, draws, _DRAWS_AT_ONCE):
-        some = min(_DRAWS_AT_ONCE, draws - start)
-        places = rng.integers(blocks, size=(some, blocks)) * some + np.arange(some)[:, None]
-        counts = np.bincount(places.ravel(), minlength=places.size)
-        pieces.append(counts.reshape(blocks, some).astype(np.float32))
-    return pieces
+        size = min(_DRAWS_AT_ONCE, draws - start)
+        indices = rng.integers(clusters, size=(size, clusters)) * size + np.arange(size)[:, None]
+        counts = np.bincount(indices.ravel(), minlength=indices.size)
+        chunks.append(counts.reshape(clusters, size).astype(np.float32))
+    return chunks
 
 
 @lru_cache
-def _student(freedom: int, draws: int) -> Values:
-    """Evenly spaced quantiles, which are steadier than random draws."""
-    return special.stdtrit(freedom, (np.arange(draws) + 0.5) / draws)
+def _t_quantiles(degrees_of_freedom: int, draws: int) -> Values:
+    """Return evenly spaced quantiles of Student's t, which are less noisy than random draws."""
+    return special.stdtrit(degrees_of_freedom, (np.arange(draws) + 0.5) / draws)
 
 
 @lru_cache
-def _widening(blocks: int, draws: int) -> Values:
-    """Factors that turn a bootstrap's normal into Student's t. They are near 1 for many blocks."""
-    return np.sqrt(blocks / np.random.default_rng([2, blocks]).chisquare(max(blocks - 1, 1), draws))
+def _widening(clusters: int, draws: int) -> Values:
+    """Return factors that turn normal draws into Student's t. They are near 1 for many clusters."""
+    rng = np.random.default_rng([2, clusters])
+    return np.sqrt(clusters / rng.chisquare(max(clusters - 1, 1), draws))

@@ -1,4 +1,4 @@
-"""Which settings are compared with which: an axis's values, within each cell of the other axes."""
+"""Decide which settings to compare: one axis's values, with the other axes held fixed."""
 
 import json
 from collections import defaultdict
@@ -14,13 +14,13 @@ from workloads.errors import InputError, brief
 LAMBDA = "prior.lambda"
 ORACLE = "prior.oracle"
 _Setting = tuple[tuple[str, Any], ...]
-_NAMING_THE_DATA = ("data.name", *OwnFiles.dotted_keys("data"))
+_DATA_SET_KEYS = ("data.name", *OwnFiles.dotted_keys("data"))
 
 
 class Group(NamedTuple):
-    """The settings that agree on the other axes."""
+    """The settings that are compared with each other, because they agree on the other axes."""
 
-    others: dict[str, Any]
+    others: dict[str, Any]  # the values of the other axes
     baseline: Cell | None  # a sweep's `exclude` may have left it out
     cells: list[Cell]
 
@@ -29,67 +29,69 @@ class Group(NamedTuple):
         return [cell for cell in self.cells if cell is not self.baseline]
 
     def own(self, cell: Cell) -> dict[str, Any]:
-        """What tells a setting from the others of the group."""
+        """Return the values that distinguish a setting from the rest of the group."""
         return {key: value for key, value in cell.values.items() if key not in self.others}
 
 
 @dataclass(frozen=True)
 class Design:
-    by: str
-    varied: tuple[str, ...]
-    """With `by`, the keys that change along: a search's others, or a λ of its own."""
+    by: str  # the axis whose values are compared
+    varied: tuple[str, ...]  # `by` and what changes with it: a search's other keys, or a tuned λ
     baseline: Any
     groups: list[Group]
 
     @classmethod
     def of(cls, run: SweepRun, by: str, baseline: str | None = None) -> Self:
-        """The baseline is the axis's first value, unless one is given."""
+        """Group the settings to compare along `by`. The default baseline is its first value."""
         if by not in run.axes:
             axes = ", ".join(run.axes) or "none: it has one setting"
             raise InputError(f"{brief(by)} is not an axis of {run.title}. Its axes: {axes}")
         searched = [a for a in run.axes if run.searches and a not in run.searches[0].cell]
         varied = tuple(searched) if by in searched else (by,)
         values = values_of(run, by)
-        meant = values if baseline is None else [v for v in values if _is_typed_as(v, baseline)]
-        if baseline is not None and not meant:
-            known = ", ".join(map(shown, values))
+        matching = values if baseline is None else [v for v in values if _matches(v, baseline)]
+        if baseline is not None and not matching:
+            known = ", ".join(map(format_value, values))
             raise InputError(f"{by} never is {brief(baseline)} in {run.title}. Its values: {known}")
-        first = next(iter(meant), None)
+        first = next(iter(matching), None)
 
         if tied := not run.searches and _has_a_lambda_for_each(run, by):
             varied = (by, LAMBDA)
         cells: defaultdict[tuple[bool, _Setting], list[Cell]] = defaultdict(list)
         for cell in run.cells:
-            cells[tied and cell.values[LAMBDA] > 0, _but(cell, *varied)].append(cell)
+            cells[tied and cell.values[LAMBDA] > 0, _values_except(cell, *varied)].append(cell)
         groups = []
         for (_, others), members in cells.items():
             found = next((cell for cell in members if cell.values[by] == first), None)
             if by in searched and baseline is None:
-                found = members[0]  # each search has points of its own
+                found = members[0]  # each search draws different points
             groups.append(Group(dict(others), found, members))
         return cls(by, varied, first, groups)
 
 
 def _has_a_lambda_for_each(run: SweepRun, axis: str) -> bool:
-    """Whether the axis's values have one λ above 0 each, and not the same."""
+    """Return whether each value of the axis has one positive λ, and these are not all equal."""
     priors = [cell for cell in run.cells if axis != LAMBDA and cell.values.get(LAMBDA)]
-    one_each = len({_but(cell, LAMBDA) for cell in priors}) == len(priors)
-    groups = {_but(cell, axis) for cell in priors}, {_but(cell, axis, LAMBDA) for cell in priors}
+    one_each = len({_values_except(cell, LAMBDA) for cell in priors}) == len(priors)
+    groups = (
+        {_values_except(cell, axis) for cell in priors},
+        {_values_except(cell, axis, LAMBDA) for cell in priors},
+    )
     return one_each and len(groups[0]) > len(groups[1])
 
 
-def _but(cell: Cell, *axes: str) -> _Setting:
+def _values_except(cell: Cell, *axes: str) -> _Setting:
     return tuple(each for each in cell.values.items() if each[0] not in axes)
 
 
 def against_least_lambda(run: SweepRun) -> Design:
-    """A search that has no λ = 0 has points of its own in each cell, and its first serves."""
+    """Compare with the smallest λ or, in a search without λ = 0, with each group's first point."""
     least = min(values_of(run, LAMBDA))
-    return Design.of(run, LAMBDA, None if least and run.searches else shown(least))
+    return Design.of(run, LAMBDA, None if least and run.searches else format_value(least))
 
 
 def gold_against_controls(run: SweepRun) -> Iterator[Design]:
-    """People's rationales against each kind that holds no knowledge, if the sweep has both."""
+    """Yield a design for human rationales against each control oracle that the sweep has."""
     oracles = values_of(run, ORACLE) if ORACLE in run.axes and not run.searches else []
     for control in ("shuffled", "uniform"):
         if {"gold", control} <= set(oracles):
@@ -104,8 +106,8 @@ def gold_against_controls(run: SweepRun) -> Iterator[Design]:
 
 
 def main_axis(run: SweepRun) -> str | None:
-    """λ; or else the last axis of the model or its training; or else one of scarce data."""
-    axes = [a for a in run.axes if a not in _NAMING_THE_DATA and len(values_of(run, a)) > 1]
+    """Return the default axis to compare: λ, else the last non-data axis, else a data axis."""
+    axes = [a for a in run.axes if a not in _DATA_SET_KEYS and len(values_of(run, a)) > 1]
     ranked = sorted(axes, key=lambda axis: (axis == LAMBDA, not axis.startswith("data.")))
     return next(reversed(ranked), None)
 
@@ -119,17 +121,18 @@ def is_numeric(run: SweepRun, axis: str) -> bool:
     return all(type(value) in (int, float) for value in values)
 
 
-def _is_typed_as(value: Any, text: str) -> bool:
+def _matches(value: Any, text: str) -> bool:
+    """Return whether `text`, as typed on the command line, names the value."""
     if isinstance(value, bool | None):
-        return text.lower() == shown(value)
+        return text.lower() == format_value(value)
     with suppress(ValueError):
         if float(text) == value:
             return True
-    return text == shown(value)
+    return text == format_value(value)
 
 
-def shown(value: Any) -> str:
-    """As a sweep file has it."""
+def format_value(value: Any) -> str:
+    """Return the value as it is written in a sweep file."""
     if isinstance(value, bool | None):
         return json.dumps(value)
     return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,4 +1,4 @@
-"""From a trial's saved results for each example to draws of one of its metrics."""
+"""Read trials' saved per-example results, and resample their metrics from them."""
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from orchestrator.comparison import statistics
-from orchestrator.comparison.bootstrap import DRAWS, Blocks, Resampled
+from orchestrator.comparison.bootstrap import DRAWS, Clusters, Resampled
 from orchestrator.comparison.metrics import Metric
 from orchestrator.comparison.statistics import Statistic
 from orchestrator.storage import Location
@@ -27,28 +27,32 @@ _BY_OUTCOME = ("right", "wrong")
 _FILES_KEPT = 64
 
 
-class Observed(NamedTuple):
+class Sample(NamedTuple):
+    """A metric's values for each example, ready to resample."""
+
     statistic: Statistic
-    blocks: Blocks
-    examples: tuple[str, int]  # which they are: the split's digest, and a hash of their rows
+    blocks: Clusters
+    examples: tuple[str, int]  # identifies them: the split's digest, and a hash of their rows
 
 
-class Measured(NamedTuple):
+class TrialMetric(NamedTuple):
     trial: str
     draws: Resampled
-    examples: Hashable  # the same for two trials that can be compared
+    examples: Hashable  # two trials can be compared only if this is equal
 
 
 class Evidence:
+    """A cached reader of the Parquet tables in a workspace."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._tables = lru_cache(_FILES_KEPT)(_read)
+        self._tables = lru_cache(_FILES_KEPT)(_read_table)
         self._splits: dict[str, Split] = {}
         self._indices: dict[str, tuple[Indices, dict[str, Indices]]] = {}
 
-    def table(self, state: TrialState, step: str, name: str, **where: str) -> pa.Table | None:
-        """The rows of one of a step's tables that have the given values."""
-        if not (file := state.file(step, f"{name}.parquet")):
+    def table(self, state: TrialState, task: str, name: str, **where: str) -> pa.Table | None:
+        """Return the rows of a task's table that match `where`, or None if there is no table."""
+        if not (file := state.file(task, f"{name}.parquet")):
             return None
         table = self._tables(file)
         for column, value in where.items():
@@ -57,9 +61,9 @@ class Evidence:
 
     @contextmanager
     def opened(self, digest: str) -> Iterator[pq.ParquetFile]:
-        """A split or a vocabulary, which may be too large to read whole."""
+        """Open a stored split or vocabulary, which may be too large to read whole."""
         location = self._workspace.table_file(digest)
-        with _naming_damage(location), location.open() as file:
+        with _reporting_damage(location), location.open() as file:
             yield pq.ParquetFile(file)
 
     def split(self, digest: str) -> Split:
@@ -68,38 +72,37 @@ class Evidence:
                 self._splits[digest] = Split(file.read(), digest)
         return self._splits[digest]
 
-    def measured(self, state: TrialState, metric: Metric) -> Measured:
+    def resample(self, state: TrialState, metric: Metric) -> TrialMetric:
         key, value = state.trial.key, state.metrics[metric.name]
         if found := self.observed(state, metric):
             draws = Resampled.of(value, found.statistic, found.blocks)
-            return Measured(key, draws, (found.examples, _by_chance(state, metric)))
+            return TrialMetric(key, draws, (found.examples, _uniform_score(state, metric)))
         of_training = state.step_of(metric.name) == TRAINING
-        examples = None if of_training else _digest(state, metric)
-        return Measured(key, Resampled(value, np.zeros(DRAWS), blocks=1), examples)
+        examples = None if of_training else _split_digest(state, metric)
+        return TrialMetric(key, Resampled(value, np.zeros(DRAWS), clusters=1), examples)
 
-    def observed(self, state: TrialState, metric: Metric) -> Observed | None:
-        """None for a metric of the trial as a whole, which only its seed varies."""
-        if not (table := self._by_example(state, metric)):
+    def observed(self, state: TrialState, metric: Metric) -> Sample | None:
+        """Return a metric's sample, or None if it has no per-example values (such as seconds)."""
+        task = state.step_of(metric.name)
+        if metric.split and metric.kind.about == "predictions":
+            table = self.table(state, task, "predictions", split=metric.split)
+        elif metric.family == "auc_tp":
+            table = self.table(state, task, "faithfulness", method=str(metric.method))
+        else:
+            table = self.table(state, task, "examples", metric=metric.whole)
+        if not table:
             return None
-        data, digest = _data(state), _digest(state, metric)
+        data, digest = _data(state), _split_digest(state, metric)
         rows = pc.index_in(table["id"], self.split(digest).table["id"]).to_numpy()
         texts, inside = self._index(digest)[0][rows], self._in_slice(state, metric, digest, rows)
-        if metric.slice in _BY_OUTCOME:  # each trial has its own, so the draws are of all texts
-            blocks = Blocks.of(texts)
-            blocks = blocks._replace(of_example=blocks.of_example[inside])
+        if metric.slice in _BY_OUTCOME:  # these slices differ by trial, so resample all texts
+            clusters = Clusters.of(texts)
+            clusters = clusters._replace(of_example=clusters.of_example[inside])
         else:
-            blocks = Blocks.of(texts[inside])
-        gold_classes = state.results[state.step_of(metric.name)].get("gold_classes", False)
+            clusters = Clusters.of(texts[inside])
+        gold_classes = state.results[task].get("gold_classes", False)
         statistic = _statistic(metric, table.filter(inside), data.labels, gold_classes)
-        return Observed(statistic, blocks, (digest, hash(rows.tobytes())))
-
-    def _by_example(self, state: TrialState, metric: Metric) -> pa.Table | None:
-        step = state.step_of(metric.name)
-        if metric.split and metric.kind.about == "predictions":
-            return self.table(state, step, "predictions", split=metric.split)
-        if metric.family == "auc_tp":
-            return self.table(state, step, "faithfulness", method=str(metric.method))
-        return self.table(state, step, "examples", metric=metric.whole)
+        return Sample(statistic, clusters, (digest, hash(rows.tobytes())))
 
     def _in_slice(
         self, state: TrialState, metric: Metric, digest: str, rows: Indices
@@ -110,21 +113,20 @@ class Evidence:
             return np.isin(rows, tagged[metric.slice])
         labels, gold = _data(state).labels, self.split(digest).table["label"].take(rows)
         if metric.slice in _BY_OUTCOME:
-            predictions = self.table(
-                state, task_name(SCORES, metric.extra), "predictions", split="test"
-            )
+            scores = task_name(SCORES, metric.extra)
+            predictions = self.table(state, scores, "predictions", split="test")
             assert predictions
             right = pc.equal(predictions["predicted"].take(rows), gold).to_numpy()
             return right == (metric.slice == "right")
         wanted = class_names(labels).index(metric.slice.removeprefix("class_"))
-        return _codes(gold, labels) == wanted
+        return _class_indices(gold, labels) == wanted
 
     def _index(self, digest: str) -> tuple[Indices, dict[str, Indices]]:
-        """A number for each row's text, and the rows of each tag."""
+        """Return an id for each row's text, and the rows that have each tag."""
         if digest not in self._indices:
             texts = self.split(digest).table["text"]
-            numbers = pc.index_in(texts, texts.unique()).to_numpy()
-            self._indices[digest] = numbers, self.split(digest).by_tag()
+            ids = pc.index_in(texts, texts.unique()).to_numpy()
+            self._indices[digest] = ids, self.split(digest).by_tag()
         return self._indices[digest]
 
 
@@ -134,35 +136,35 @@ def _statistic(
     if "value" in table.column_names:
         reduce = statistics.median if metric.kind.is_median else statistics.mean
         return reduce(table["value"].to_numpy())
-    gold = _codes(table["label"], labels)
+    gold = _class_indices(table["label"], labels)
     if metric.family == "auc_tp":
-        masked = _codes(pc.list_flatten(table["predicted"]), labels).reshape(len(gold), -1)
+        masked = _class_indices(pc.list_flatten(table["predicted"]), labels).reshape(len(gold), -1)
         return statistics.area_under_curve(gold, masked, len(labels), gold_classes=gold_classes)
     if metric.family == "roc_auc":
         return statistics.roc_auc(gold == 1, pc.list_element(table["probabilities"], 1).to_numpy())
-    predicted = _codes(table["predicted"], labels)
+    predicted = _class_indices(table["predicted"], labels)
     if metric.family == "accuracy":
         return statistics.mean((gold == predicted).astype(np.float64))
     only = class_names(labels).index(metric.method) if metric.method else None
     return statistics.f1(gold, predicted, len(labels), only, gold_classes=gold_classes)
 
 
-def _codes(column: pa.ChunkedArray, labels: tuple[str, ...]) -> Indices:
+def _class_indices(column: pa.ChunkedArray, labels: tuple[str, ...]) -> Indices:
     return pc.index_in(column, pa.array(labels)).to_numpy().astype(np.int64)
 
 
-def _by_chance(state: TrialState, metric: Metric) -> str | None:
-    """What uniform attributions score against the rationales, which only the tokens decide."""
+def _uniform_score(state: TrialState, metric: Metric) -> str | None:
+    """Return uniform attributions' score on the rationales, which identifies the tokenisation."""
     prefix = f"{EXTRA}.{metric.extra}." if metric.extra else ""
     value = state.metrics.get(f"{prefix}{metric.family}.uniform")
     return f"{value:.6g}" if value and metric.kind.about == "rationales" else None
 
 
-def _digest(state: TrialState, metric: Metric) -> str:
-    """Of the split that the metric was measured on."""
-    step, digests = state.step_of(metric.name), _data(state).digests
+def _split_digest(state: TrialState, metric: Metric) -> str:
+    """Return the digest of the split that the metric was measured on."""
+    task, digests = state.step_of(metric.name), _data(state).digests
     for each in state.trial.entry.analyses:
-        if each.name == step and each.extra:
+        if each.name == task and each.extra:
             return each.extra.digest
     if metric.split == "dev" and metric.family == "rationale_loss":
         return digests.get("held_out", digests["dev"])
@@ -175,7 +177,7 @@ def _data(state: TrialState) -> DataEntry:
 
 
 @contextmanager
-def _naming_damage(file: Location) -> Iterator[None]:
+def _reporting_damage(file: Location) -> Iterator[None]:
     try:
         yield
     except (FileNotFoundError, pa.ArrowInvalid):
@@ -183,6 +185,6 @@ def _naming_damage(file: Location) -> Iterator[None]:
         raise InputError(f"{file} is missing or damaged; {advice}") from None
 
 
-def _read(file: Location) -> pa.Table:
-    with _naming_damage(file):
+def _read_table(file: Location) -> pa.Table:
+    with _reporting_damage(file):
         return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(use_threads=False)

@@ -1,11 +1,11 @@
-"""What a metric's name says: its kind, which way is better, and which examples it is of."""
+"""Parse a metric's name into its kind, split, slice and method, and pick metrics to compare."""
 
 import re
 from dataclasses import dataclass, replace
 from typing import Self
 
 from orchestrator.comparison.summary import Summary
-from orchestrator.workspace.records import EXTRA, SweepRun
+from orchestrator.workspace.records import EXTRA, Cell, SweepRun
 from workloads.errors import InputError, brief, unknown
 from workloads.registry import Better, MetricKind
 from workloads.text.examples import FEW_SHOT, PHENOMENA, ZERO_SHOT
@@ -19,15 +19,15 @@ _SPELLINGS = {ZERO_SHOT: "zero-shot", FEW_SHOT: "few-shot"}
 
 @dataclass(frozen=True)
 class Metric:
-    """A metric's name, such as `test.zero_shot.f1.pro` or `auc_tp.wrong.maw`, taken apart."""
+    """The parts of a metric's name, such as `test.zero_shot.f1.pro` or `auc_tp.wrong.maw`."""
 
     name: str
-    whole: str  # as its analysis calls it, without the slice
-    extra: str | None  # the extra test set that it is of
+    whole: str  # the name without the slice, as the analysis stores it
+    extra: str | None  # the extra test set that it was measured on
     split: str | None  # if the name gives one
     slice: str | None
     family: str
-    method: str | None  # or a class, or a tag
+    method: str | None  # an attribution method, a class or a tag
     kind: MetricKind
     method_label: str | None
     is_control: bool
@@ -66,7 +66,7 @@ class Metric:
 
     @property
     def qualifier(self) -> str:
-        """The words that tell it from the other metrics of its family."""
+        """The words that distinguish this metric within its family, such as `zero-shot, pro`."""
         split = None if (self.slice or self.extra) and self.split == "test" else self.split
         parts = (split, self.slice, self.method_label)
         own = ", ".join(_SPELLINGS.get(part, part) for part in parts if part)
@@ -92,8 +92,14 @@ def slice_of(name: str) -> str | None:
     return found[1] if found else None
 
 
+def usable_values(summary: Summary, cell: Cell, metric: Metric) -> dict[str, float]:
+    """Return the metric by trial key, ignoring the explanations of models that have not learnt."""
+    left_out = summary.not_learnt(cell.keys) if metric.is_of_explanations else ()
+    return {k: v for k, v in summary.values(cell, metric.name).items() if k not in left_out}
+
+
 def main_metrics(summary: Summary) -> list[Metric]:
-    """The headline metrics of the test set, but for controls and those with no better way."""
+    """Return the headline test metrics, except controls and those with no better direction."""
     metrics = (
         Metric.of(summary.run, name) for names in summary.headlines().values() for name in names
     )
@@ -101,14 +107,14 @@ def main_metrics(summary: Summary) -> list[Metric]:
 
 
 def first_of_each_kind(metrics: list[Metric]) -> list[Metric]:
-    """Such as one of all the metrics that begin with `agreement`."""
+    """Keep the first metric of each top-level family, such as one of all `agreement.*`."""
     first: dict[tuple[str | None, str], Metric] = {}
     for metric in metrics:
         first.setdefault((metric.extra, metric.family.partition(".")[0]), metric)
     return list(first.values())
 
 
-def asked_for(summary: Summary, names: list[str], better: Better | None) -> list[Metric]:
+def requested_metrics(summary: Summary, names: list[str], better: Better | None) -> list[Metric]:
     if not names:
         if better:
             raise InputError("--better needs a --metric")
@@ -128,10 +134,10 @@ def asked_for(summary: Summary, names: list[str], better: Better | None) -> list
 
 
 def _unknown_metric(run: SweepRun, name: str, known: set[str]) -> str:
-    """The whole ones are listed. With their slices they would be hundreds."""
+    """Return the error message. It lists only unsliced metrics, as slices run to hundreds."""
     metrics = [Metric.of(run, each) for each in sorted(known)]
     hint = unknown("metric", name, known).partition("; choose from")[0].rstrip("?")
-    wholes = ", ".join(each.name for each in metrics if not each.slice) or "none yet"
+    unsliced = ", ".join(each.name for each in metrics if not each.slice) or "none yet"
     example = next((each.name for each in metrics if each.slice), None)
     slices = f"; and slices such as {example}" if example else ""
-    return f"{hint}{'?' if 'did you mean' in hint else '.'} The sweep has: {wholes}{slices}"
+    return f"{hint}{'?' if 'did you mean' in hint else '.'} The sweep has: {unsliced}{slices}"

@@ -1,4 +1,4 @@
-"""What a study's ratings come to. An item's raters are averaged first, so all items weigh alike."""
+"""The statistics of a rating study. Each item's raters are averaged, so items weigh equally."""
 
 import math
 from collections import defaultdict
@@ -13,13 +13,12 @@ from orchestrator.workspace.studies import Item, RatedStudy, Study
 from workloads.humans.quality import krippendorff_alpha
 from workloads.humans.questions import FORMS, NEITHER_IS_BETTER, YES, Kind
 
-Answered = Sequence[tuple[Item, dict[str, int]]]
-"""Each item that has answers, and those by rater."""
+Answered = Sequence[tuple[Item, dict[str, int]]]  # each answered item, with its answers by rater
 _FEWEST_PAIRS = 3
 
 
 class Difference(NamedTuple):
-    """The second trial's score less the first's, over the examples that both were rated on."""
+    """The second trial's mean score minus the first's, over the examples rated under both."""
 
     mean: float
     interval: tuple[float, float] | None = None
@@ -33,32 +32,32 @@ class Correlation(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    """Of one question."""
+    """The statistics of one question."""
 
     means: list[float | None]  # for each trial
     difference: Difference | None
     alpha: float | None
     correlations: dict[str, Correlation]  # with √Ω, by attribution method
-    items: int  # that somebody answered
+    items: int  # how many have an answer
     pairs: int | None  # how many examples the means are over, if two trials are compared
 
     @classmethod
     def of(cls, study: Study, answered: Answered) -> Self:
-        is_paired = len(study.keys) == 2 and study.kind != "errors"
-        scores = _scores(study, answered, is_paired=is_paired)
+        paired = len(study.keys) == 2 and study.kind != "errors"
+        scores = _scores(study, answered, paired=paired)
         methods = dict.fromkeys(method for item, _ in answered for method in item.omega)
-        # A preference is for a model, whichever side it was shown on.
+        # Flip the answers where the models were swapped, so that a preference names a model.
         units = [
             [2 * NEITHER_IS_BETTER - a if item.trials == (1, 0) else a for a in own.values()]
             for item, own in answered
         ]
         return cls(
             means=[fmean(own.values()) if own else None for own in scores],
-            difference=_difference(*scores) if is_paired else None,
+            difference=_difference(*scores) if paired else None,
             alpha=krippendorff_alpha(units, ordinal=study.kind != "errors"),
             correlations={name: _correlation(answered, name) for name in methods},
             items=len(answered),
-            pairs=len(scores[0]) if is_paired else None,
+            pairs=len(scores[0]) if paired else None,
         )
 
 
@@ -67,7 +66,7 @@ class Results:
     study: Study
     raters: list[str]
     outcomes: dict[str, Outcome]  # by question
-    counted_as_one: list[list[str]]  # names whose answers are copies of each other
+    counted_as_one: list[list[str]]  # groups of raters whose answers are identical
 
     @classmethod
     def of(cls, rated: RatedStudy) -> Self:
@@ -109,8 +108,8 @@ class Results:
         }
 
 
-def _scores(study: Study, answered: Answered, *, is_paired: bool) -> list[dict[str, float]]:
-    """Each trial's mean score by example.
+def _scores(study: Study, answered: Answered, *, paired: bool) -> list[dict[str, float]]:
+    """Return each trial's mean score by example.
 
     Paired trials count an answer only if its rater rated that example under both. Otherwise an
     easy example, or a lenient rater, would favour the trial that happened to be rated.
@@ -124,21 +123,21 @@ def _scores(study: Study, answered: Answered, *, is_paired: bool) -> list[dict[s
     for own in given:
         by_example = defaultdict(list)
         for (example, rater), score in own.items():
-            if not is_paired or all((example, rater) in each for each in given):
+            if not paired or all((example, rater) in each for each in given):
                 by_example[example].append(score)
         scores.append({example: fmean(each) for example, each in by_example.items()})
     return scores
 
 
 def _score(kind: Kind, answer: int, shown_at: int) -> float:
-    """From 0 to 2 for quality; a share otherwise, in which `neither` is half a win."""
+    """Score an answer from 0 to 2 for quality, and otherwise from 0 to 1 (`neither` is 0.5)."""
     if kind == "preference":
         return 0.5 + (answer - NEITHER_IS_BETTER) * (shown_at - 0.5)
     return (answer - 1) / 2 if kind == "quality" else float(answer == YES)
 
 
 def _difference(first: Mapping[str, float], second: Mapping[str, float]) -> Difference | None:
-    """By a paired t-test, which gives no interval if every example differs alike."""
+    """Run a paired t-test. There is no interval or p if all the differences are equal."""
     gaps = [second[example] - score for example, score in first.items()]
     if len(gaps) < _FEWEST_PAIRS or stdev(gaps) < 1e-12:
         return Difference(fmean(gaps)) if gaps else None

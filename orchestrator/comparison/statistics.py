@@ -1,4 +1,4 @@
-"""Metrics as functions of sums over examples, so that one matrix product resamples them."""
+"""Metrics written as functions of sums over examples, so one matrix product resamples them."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -11,8 +11,8 @@ from workloads.text.examples import Indices
 
 Values = NDArray[np.float64]
 
-# Dense near the middle, where a resampled median falls.
-_LEVELS = 0.5 + 0.5 * np.linspace(-1, 1, 129) ** 3
+# These are densest near 0.5, where a resampled median falls.
+_MEDIAN_QUANTILES = 0.5 + 0.5 * np.linspace(-1, 1, 129) ** 3
 
 
 class Statistic(NamedTuple):
@@ -26,17 +26,17 @@ class Statistic(NamedTuple):
 
 
 def mean(values: Values) -> Statistic:
-    """Of those that are not NaN."""
+    """Return the mean of the values that are not NaN."""
     terms = np.column_stack([np.nan_to_num(values), ~np.isnan(values)])
     return Statistic(sparse.csr_array(terms), lambda sums: sums[:, 0] / sums[:, 1])
 
 
 def median(values: Values) -> Statistic:
-    """With over 129 distinct values, a draw's median is rounded up to one of 129 quantiles."""
+    """Return the median. Above 129 distinct values, it is rounded up to one of 129 quantiles."""
     defined = ~np.isnan(values)
     levels = np.unique(values[defined])
-    if len(levels) > len(_LEVELS):
-        levels = np.unique(np.quantile(values[defined], _LEVELS, method="higher"))
+    if len(levels) > len(_MEDIAN_QUANTILES):
+        levels = np.unique(np.quantile(values[defined], _MEDIAN_QUANTILES, method="higher"))
 
     def of_sums(counts: Values) -> Values:
         below = counts.cumsum(1)
@@ -55,7 +55,10 @@ def f1(
     *,
     gold_classes: bool = False,
 ) -> Statistic:
-    """The mean over the classes that occur, or that `gold` has; or that of one class."""
+    """Return the F1 of class `only`, or macro-F1 over the classes that occur.
+
+    With `gold_classes`, a class that is only ever predicted does not count.
+    """
     hits = _one_hot(gold, classes, gold == predicted)
     occurrences = _one_hot(gold, classes) + _one_hot(
         predicted, classes, np.isin(predicted, gold) if gold_classes else None
@@ -71,15 +74,15 @@ def f1(
 
 
 def roc_auc(positive: NDArray[np.bool_], scores: Values) -> Statistic:
-    """To first order, by each example's place among those of the other class (DeLong's method)."""
-    places = np.empty(len(scores))
+    """Return ROC AUC to first order, from each example's rank in the other class (DeLong)."""
+    placements = np.empty(len(scores))
     for own in (positive, ~positive):
         others = np.sort(scores[~own])
         beaten = sum(np.searchsorted(others, scores[own], side) for side in ("left", "right"))
-        places[own] = beaten / (2 * len(others))
+        placements[own] = beaten / (2 * len(others))
     halves = [
-        mean(np.where(positive, places, np.nan)),
-        mean(np.where(positive, np.nan, 1 - places)),
+        mean(np.where(positive, placements, np.nan)),
+        mean(np.where(positive, np.nan, 1 - placements)),
     ]
     both, area = weighted_sum(halves, [1, 1]), halves[0].value
     return Statistic(both.terms, lambda sums: both.of_sums(sums) - area)
@@ -88,7 +91,7 @@ def roc_auc(positive: NDArray[np.bool_], scores: Values) -> Statistic:
 def area_under_curve(
     gold: Indices, predicted: Indices, classes: int, *, gold_classes: bool = False
 ) -> Statistic:
-    """AUC-TP, from predictions [examples, evenly spaced shares masked]."""
+    """Return AUC-TP from `predicted`, which is [examples, evenly spaced shares masked]."""
     single_class = len(np.unique(gold)) == 1
     points = [
         mean((column == gold).astype(np.float64))
@@ -101,7 +104,7 @@ def area_under_curve(
 
 
 def weighted_sum(parts: Sequence[Statistic], weights: Sequence[float] | Values) -> Statistic:
-    """The parts must have equally many terms."""
+    """Return a weighted sum of statistics that have equally many terms."""
 
     def of_sums(sums: Values) -> Values:
         each = zip(parts, np.hsplit(sums, len(parts)), strict=True)

@@ -1,4 +1,4 @@
-"""The summary of a sweep's run: as a JSON document, and as means over seeds."""
+"""A sweep's results: each trial's state, means over seeds, and the majority baseline."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -13,13 +13,16 @@ from orchestrator.workspace.records import SCORES, AnalysisEntry, Cell, SweepRun
 from orchestrator.workspace.tasks import Status
 from orchestrator.workspace.trials import TRAINING, TrialState
 
+# A larger sweep is compared and reported only on request, so that `sweep` stays quick.
 MOST_TRIALS_UNASKED = 300
-"""A larger sweep is compared and reported only on request, so that `sweep` stays quick."""
+_ROUNDING = 1e-9
 
 
 class Spread(NamedTuple):
+    """The mean and standard deviation of `n` values."""
+
     mean: float
-    sd: float | None  # the sample SD, which one seed does not have
+    sd: float | None  # the sample SD; None for a single value
     n: int
 
     @classmethod
@@ -33,7 +36,7 @@ class Spread(NamedTuple):
 class Summary:
     run: SweepRun
     states: dict[str, TrialState]  # by key
-    majority: dict[str, dict[str, float]]  # the baseline's scores, by key
+    majority: dict[str, dict[str, float]]  # the majority baseline's scores, by key
 
     @classmethod
     def read(cls, workspace: Workspace, run: SweepRun) -> Self:
@@ -56,20 +59,20 @@ class Summary:
         return Counter(state.status for state in self.states.values())
 
     def headlines(self) -> dict[str, list[str]]:
-        """For each analysis, the metrics that it puts first and that some trial has."""
+        """Return each analysis's headline metrics, if any trial has them."""
         names: dict[str, dict[str, None]] = {}
         for state in self.states.values():
-            for step, result in state.results.items():
+            for task, result in state.results.items():
                 for name in result.get("headline", []):
                     if name in result["metrics"]:
-                        names.setdefault(step, {})[name] = None
-        return {step: list(metrics) for step, metrics in names.items()}
+                        names.setdefault(task, {})[name] = None
+        return {task: list(metrics) for task, metrics in names.items()}
 
     def trials(self, cell: Cell) -> list[TrialState]:
         return [self.states[key] for key in cell.keys]
 
     def values(self, cell: Cell, metric: str) -> dict[str, float]:
-        """By key, of the trials that have the metric."""
+        """Return the metric by trial key, for the setting's trials that have it."""
         each_seed = {key: self.states[key].metrics for key in cell.keys}
         return {key: metrics[metric] for key, metrics in each_seed.items() if metric in metrics}
 
@@ -94,8 +97,8 @@ class Summary:
 
 
 def _trial(entry: TrialEntry, state: TrialState | None) -> dict[str, Any]:
-    steps, errors = (state.steps, state.errors) if state else ({}, {})
-    messages = [error if step == TRAINING else f"{step}: {error}" for step, error in errors.items()]
+    tasks, errors = (state.steps, state.errors) if state else ({}, {})
+    messages = [error if task == TRAINING else f"{task}: {error}" for task, error in errors.items()]
     return {
         "key": entry.key,
         "name": entry.name,
@@ -105,22 +108,21 @@ def _trial(entry: TrialEntry, state: TrialState | None) -> dict[str, Any]:
         "config": entry.config,
         "sizes": entry.data.sizes if entry.data else None,
         "metrics": state.metrics if state else {},
-        "analyses": {name: step.status for name, step in steps.items() if name != TRAINING}
+        "analyses": {name: task.status for name, task in tasks.items() if name != TRAINING}
         | dict.fromkeys(entry.skipped, "skipped"),
         "error": "; ".join(messages) or None,
     }
 
 
-_ROUNDING = 1e-9
-
-
 class Majority:
+    """The scores of the baseline that always predicts the most common class."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._of_table = lru_cache(None)(self._read)
 
     def scores(self, state: TrialState) -> dict[str, float]:
-        """Under the names of the trial's own scores."""
+        """Return the baseline's scores under the names of the trial's own metrics."""
         found: dict[str, float] = {}
         for entry in state.trial.entry.analyses:
             if entry.analysis == SCORES and (result := state.results.get(entry.name)):
@@ -128,7 +130,7 @@ class Majority:
         return {name: value for name, value in found.items() if name in state.metrics}
 
     def _from_labels(self, state: TrialState, entry: AnalysisEntry) -> dict[str, float]:
-        """For scores that the first release stored, which lack it."""
+        """Compute the baseline for results of the first release, which did not store it."""
         data = state.trial.entry.data
         digests = {"test": entry.extra.digest} if entry.extra else data.digests if data else {}
         return {
@@ -138,14 +140,14 @@ class Majority:
         }
 
     def _read(self, digest: str) -> dict[str, float]:
-        import pyarrow as pa  # which `status` otherwise does without
+        import pyarrow as pa  # imported late, to keep `status` quick
         import pyarrow.parquet as pq
 
         from workloads.text.examples import Split
         from workloads.training.metrics import majority_scores
 
         with (
-            suppress(FileNotFoundError, pa.ArrowInvalid),  # the next run of the sweep mends it
+            suppress(FileNotFoundError, pa.ArrowInvalid),  # the sweep's next run restores it
             self._workspace.table_file(digest).open() as file,
         ):
             return majority_scores(Split(pq.ParquetFile(file).read(["label", "tags"])))
@@ -153,12 +155,12 @@ class Majority:
 
 
 def has_learnt(state: TrialState, majority: dict[str, float]) -> bool | None:
-    """Whether it beats both the baseline and guessing, on dev. None until it is scored."""
+    """Return whether the trial beats the majority baseline and chance on dev; None if unscored."""
     if "dev.macro_f1" not in majority:
         return None
-    side = "dev" if majority["dev.accuracy"] < 1 else "test"  # one class cannot be beaten
+    side = "dev" if majority["dev.accuracy"] < 1 else "test"  # nothing beats a one-class dev set
     f1, accuracy = (state.metrics[f"{side}.{name}"] for name in ("macro_f1", "accuracy"))
-    least, share = majority[f"{side}.macro_f1"], majority[f"{side}.accuracy"]
+    floor, share = majority[f"{side}.macro_f1"], majority[f"{side}.accuracy"]
     # The baseline's macro-F1 is 2s / (1 + s) / classes, and guesses can expect up to 1 / classes.
-    chance = least * (1 + share) / (2 * share)
-    return share == 1 or f1 > (least if accuracy > share + _ROUNDING else chance) + _ROUNDING
+    chance = floor * (1 + share) / (2 * share)
+    return share == 1 or f1 > (floor if accuracy > share + _ROUNDING else chance) + _ROUNDING

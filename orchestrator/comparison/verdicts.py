@@ -1,4 +1,4 @@
-"""Each setting against its baseline, on each metric, with a verdict."""
+"""Test each setting against its baseline on each metric, and give a verdict."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from orchestrator.comparison.bootstrap import ALPHA, FEWEST_SEEDS, Difference, holm
 from orchestrator.comparison.design import Design, Group
-from orchestrator.comparison.evidence import Evidence, Measured
-from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.evidence import Evidence, TrialMetric
+from orchestrator.comparison.metrics import Metric, usable_values
 from orchestrator.comparison.summary import Spread, Summary
 from orchestrator.workspace.records import Cell
 from workloads.registry import Better
@@ -33,8 +33,8 @@ class Comparison:
     interval: tuple[float, float] | None = None
     p: float | None = None
     null: float = 0  # the difference that p tests against
-    not_learnt: int = 0  # of the two settings' trials
-    is_void: bool = False  # whether none has learnt, so that one is no better than another
+    not_learnt: int = 0  # how many of the two settings' trials have not learnt
+    none_learnt: bool = False  # if so, neither setting's predictions count as better
 
     @property
     def difference(self) -> float | None:
@@ -44,7 +44,7 @@ class Comparison:
     def verdict(self) -> Verdict:
         if self.p is None or self.difference is None:
             return Verdict.TOO_FEW
-        if self.p >= ALPHA or self.is_void:
+        if self.p >= ALPHA or self.none_learnt:
             return Verdict.UNCLEAR
         rose, should_rise = self.difference > self.null, self.metric.kind.better == Better.HIGHER
         return Verdict.BETTER if rose == should_rise else Verdict.WORSE
@@ -55,29 +55,26 @@ class Comparisons:
     summary: Summary
     design: Design
     tables: dict[Metric, list[Comparison]]  # each p is corrected within its table
-    unlike: list[tuple[Metric, Cell]]  # measured on other examples than their baseline was
+    incomparable: list[tuple[Metric, Cell]]  # measured on other examples than their baseline
 
     @classmethod
     def of(
         cls, summary: Summary, evidence: Evidence, design: Design, metrics: Sequence[Metric]
     ) -> Self:
         tables: dict[Metric, list[Comparison]] = {metric: [] for metric in metrics}
-        unlike = []
+        incomparable = []
         for group in design.groups:  # outermost, so that each trial's files are read once
             for metric in metrics:
                 for cell, found in against_baseline(summary, evidence, group, metric):
                     if found:
                         tables[metric].append(found)
                     else:
-                        unlike.append((metric, cell))
+                        incomparable.append((metric, cell))
         kept = {metric: corrected(table) for metric, table in tables.items() if table}
-        return cls(summary, design, kept, unlike)
+        return cls(summary, design, kept, incomparable)
 
     def __iter__(self) -> Iterator[Comparison]:
         return (each for table in self.tables.values() for each in table)
-
-    def about(self, candidate: Cell) -> list[Comparison]:
-        return [each for each in self if each.candidate is candidate]
 
     def records(self) -> list[dict[str, Any]]:
         return [self._record(each) for each in self]
@@ -109,14 +106,11 @@ class Comparisons:
 def against_baseline(
     summary: Summary, evidence: Evidence, group: Group, metric: Metric, null: float = 0
 ) -> Iterator[tuple[Cell, Comparison | None]]:
-    """With no correction. None for a setting that was measured on other examples."""
+    """Yield each candidate's uncorrected test, or None if it was measured on other examples."""
 
-    def by_seed(cell: Cell) -> dict[int, Measured]:
-        """The explanations of a model that has not learnt explain nothing."""
-        left_out = summary.not_learnt(cell.keys) if metric.is_of_explanations else ()
-        usable = (state for state in summary.trials(cell) if state.trial.key not in left_out)
-        done = (state for state in usable if metric.name in state.metrics)
-        return {state.config["seed"]: evidence.measured(state, metric) for state in done}
+    def by_seed(cell: Cell) -> dict[int, TrialMetric]:
+        states = (summary.states[key] for key in usable_values(summary, cell, metric))
+        return {state.config["seed"]: evidence.resample(state, metric) for state in states}
 
     if not group.baseline or _will_never_have(summary, group.baseline, metric):
         return
@@ -133,7 +127,7 @@ def against_baseline(
         found = Comparison(metric, group, group.baseline, cell, gaps, null=null)
         if not_learnt := summary.not_learnt([*group.baseline.keys, *cell.keys]):
             void = metric.kind.about == "predictions" and set(not_learnt).issuperset(chain(*gaps))
-            found = replace(found, not_learnt=len(not_learnt), is_void=void)
+            found = replace(found, not_learnt=len(not_learnt), none_learnt=void)
         if len(pairs) >= FEWEST_SEEDS:
             test = Difference.of([a.draws for a, _ in pairs], [b.draws for _, b in pairs])
             found = replace(found, interval=test.interval, p=test.p(null))
@@ -146,6 +140,6 @@ def corrected(table: Sequence[Comparison]) -> list[Comparison]:
 
 
 def _will_never_have(summary: Summary, cell: Cell, metric: Metric) -> bool:
-    """As a data set without zero-shot topics has no F1 on them."""
+    """Return whether complete trials lack the metric, such as zero-shot F1 without such topics."""
     states = summary.trials(cell)
     return any(s.complete for s in states) and not any(metric.name in s.metrics for s in states)

@@ -1,1 +1,1 @@
-"""Turning what the workspace holds into summaries for people and scripts."""
+"""Present a workspace's results as sentences, tables, figures and pages."""

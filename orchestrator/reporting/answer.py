@@ -1,4 +1,4 @@
-"""A sweep's answer: the verdicts on one axis, and the λ that was chosen."""
+"""The conclusions of a sweep: the verdicts along one axis, and the chosen λ."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from orchestrator.comparison.design import (
     main_axis,
 )
 from orchestrator.comparison.evidence import Evidence
-from orchestrator.comparison.metrics import Metric, asked_for, main_metrics
+from orchestrator.comparison.metrics import Metric, main_metrics, requested_metrics
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparisons
 from orchestrator.reporting import choices
@@ -30,7 +30,7 @@ from workloads.registry import Better
 class Answer:
     comparisons: Comparisons
     choices: list[Choice]
-    controls: list[Comparisons]  # of gold rationales against each control, if no axis was asked for
+    controls: list[Comparisons]  # gold rationales against each control, unless `by` is given
 
     @classmethod
     def of(
@@ -41,7 +41,7 @@ class Answer:
         baseline: str | None = None,
         metrics: list[Metric] | None = None,
     ) -> Self | None:
-        """None for a sweep that has nothing to compare."""
+        """Run the comparisons, or return None if the sweep has no axis to compare."""
         run = summary.run
         if not (axis := by or main_axis(run)):
             return None
@@ -65,14 +65,14 @@ class Answer:
         metrics: list[str],
         better: str | None,
     ) -> Self:
-        """Refuses a question that has no answer."""
+        """Run the comparisons that a user's options ask for, or raise if there are none."""
         run = summary.run
         if better and better not in tuple(Better):
             raise InputError(f"better must be 'higher' or 'lower', not {brief(better)}")
-        wanted = asked_for(summary, metrics, Better(better) if better else None)
+        wanted = requested_metrics(summary, metrics, Better(better) if better else None)
         if not (answer := cls.of(summary, Evidence(workspace), by, baseline, wanted)):
             raise InputError(f"{run.title} has no axis whose values can be compared")
-        if answer.comparisons.unlike and not answer.comparisons.tables:
+        if answer.comparisons.incomparable and not answer.comparisons.tables:
             raise InputError(
                 f"the values of {answer.comparisons.design.by} were scored on different test "
                 "sets, or on different tokens of one, and are not compared"
@@ -91,7 +91,7 @@ class Answer:
         return (sentence for each in self.controls for sentence in Verdicts(each).sentences())
 
     def in_brief(self) -> Iterator[str]:
-        """Each chosen λ with its verdict; or, with none to choose, every verdict."""
+        """Yield a sentence for each chosen λ and its verdict or, with no λ, for every verdict."""
         verdicts = Verdicts(self.comparisons)
         for choice, sentence in zip(self.choices, self.on_choices(), strict=True):
             yield sentence

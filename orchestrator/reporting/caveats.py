@@ -1,14 +1,14 @@
-"""What must be said beside any score: its majority baseline, leaks, and who has not learnt."""
+"""Caveats to show beside scores: the majority baseline, leaks, and trials that did not learn."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from orchestrator.comparison.summary import Summary
-from orchestrator.reporting.table import Scale
+from orchestrator.reporting.table import NumberFormat
 from orchestrator.reporting.wording import counted
 from orchestrator.workspace.records import Cell
 
-if TYPE_CHECKING:  # `status` does without them, and the libraries that they load
+if TYPE_CHECKING:  # `status` must not load the libraries that these import
     from orchestrator.comparison.metrics import Metric
     from orchestrator.reporting.labels import Labels
 
@@ -29,19 +29,19 @@ def on_learning(summary: Summary) -> Iterator[str]:
 
 
 def marks_of(summary: Summary, cell: Cell, others: str = "") -> str:
-    """For a cell's figure: its other marks, and one if any of its trials has not learnt."""
+    """Return a setting's footnote marks: `others`, and ‡ if any of its trials has not learnt."""
     return ",".join(filter(None, [others, NOT_LEARNT if summary.not_learnt(cell.keys) else ""]))
 
 
 def general_notes(
     summary: Summary, labels: "Labels", cells: Sequence[Cell], metrics: Sequence["Metric"]
 ) -> dict[str, str]:
-    """For a table of these cells' metrics."""
+    """Return the footnotes, by mark, for a table of these settings and metrics."""
     baselines = []
     for metric in metrics:
         values = sorted(filter(None, {summary.majority_of(cell, metric.name) for cell in cells}))
         if values:
-            baselines.append(f"{metric.title} {' or '.join(map(Scale().number, values))}")
+            baselines.append(f"{metric.title} {' or '.join(map(NumberFormat().number, values))}")
     general = [f"Majority baseline: {'; '.join(baselines)}."] * bool(baselines) + labels.leaks
     notes = {"": " ".join(general)} if general else {}
     if metrics and any(summary.not_learnt(cell.keys) for cell in cells):

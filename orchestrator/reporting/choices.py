@@ -1,4 +1,4 @@
-"""The choice of λ in a sentence, and as a table."""
+"""Describe the choice of λ in a sentence and in a table."""
 
 from collections.abc import Sequence
 
@@ -8,8 +8,8 @@ from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Verdict
 from orchestrator.reporting.caveats import general_notes, marks_of
 from orchestrator.reporting.labels import Labels
-from orchestrator.reporting.table import Column, Entry, Scale, Table, seeds_done
-from orchestrator.reporting.verdicts import MARKS, notes_on_marks, scale_of
+from orchestrator.reporting.table import Column, Entry, NumberFormat, Table, seeds_done
+from orchestrator.reporting.verdicts import MARKS, format_for, notes_on_marks
 
 
 def sentence(choice: Choice, labels: Labels) -> str:
@@ -28,8 +28,9 @@ def sentence(choice: Choice, labels: Labels) -> str:
         test = choice.test_of(choice.chosen)
         if not (test and test.interval and test.difference is not None):
             return opening
-        change, low, high = map(Scale().signed, (test.difference, *test.interval))
-        return f"{opening} Its dev F1 differs by {change} [{low}, {high}]."
+        fmt = NumberFormat()
+        change = f"{fmt.signed(test.difference)} {fmt.interval(test.interval).text}"
+        return f"{opening} Its dev F1 differs by {change}."
     reason = "there are too few seeds" if group.baseline else "there is no baseline"
     return f"{opening}. None could be ruled out by its F1, as {reason}."
 
@@ -38,38 +39,36 @@ def table(choices: Sequence[Choice], summary: Summary, labels: Labels) -> Table:
     losses = list(dict.fromkeys(each.criterion for each in choices if each.on_rationales))
     dev_f1 = Metric.of(summary.run, DEV_F1)
     metrics = [dev_f1, *losses]
-    scales = {metric: scale_of(summary, [metric], summary.run.cells) for metric in metrics}
+    formats = {metric: format_for(summary, [metric]) for metric in metrics}
     blocks = []
     for choice in choices:
         rows = []
         for cell in choice.group.cells:
             chosen, f1 = cell is choice.chosen, summary.values(cell, dev_f1.name)
-            marks = {dev_f1: MARKS.get(choice.verdict(cell) or Verdict.UNCLEAR, "")}
-            marks[dev_f1] = marks_of(summary, cell, marks[dev_f1])
+            verdict = choice.verdict(cell) or Verdict.UNCLEAR
+            marks = {dev_f1: marks_of(summary, cell, MARKS.get(verdict, ""))}
             row = [
                 *labels.entries(choice.group.others | choice.group.own(cell)),
                 seeds_done(len(f1), len(cell.keys)),
                 *(
-                    scale.spread(summary.values(cell, each.name), marks.get(each, ""), chosen)
-                    for each, scale in scales.items()
+                    fmt.spread(summary.values(cell, each.name), marks.get(each, ""), chosen)
+                    for each, fmt in formats.items()
                 ),
                 Entry("chosen" * chosen, {"": chosen}, strong=True),
             ]
             rows.append(row)
         blocks.append(rows)
     group, titles = choices[0].group, {dev_f1: "Dev macro-F1"}
-    titles |= {
-        each: f"Held-out Ω{f' ({each.method_label})' * (len(losses) > 1)}" for each in losses
-    }
+    for loss in losses:
+        titles[loss] = f"Held-out Ω ({loss.method_label})" if len(losses) > 1 else "Held-out Ω"
     columns = [
         *labels.columns(group.others | group.own(group.cells[0])),
         Column("seeds", "Seeds"),
-        *(Column(m.name, f"{titles[m]}{m.arrow}{scale.unit}") for m, scale in scales.items()),
+        *(Column(m.name, f"{titles[m]}{m.arrow}{fmt.unit}") for m, fmt in formats.items()),
         Column("chosen", "", numeric=False),
     ]
     notes = notes_on_marks([each for choice in choices for each in choice.on_f1], labels)
-    notes |= general_notes(
-        summary, labels, [c for each in choices for c in each.group.cells], [dev_f1]
-    )
+    cells = [cell for choice in choices for cell in choice.group.cells]
+    notes |= general_notes(summary, labels, cells, [dev_f1])
     caption = f"Choosing λ{labels.on_the_data} without the test set: mean ± SD over seeds."
     return Table("choice", caption, columns, blocks, len(group.others), notes)

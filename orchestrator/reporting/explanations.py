@@ -1,4 +1,4 @@
-"""Explanations for the terminal, and as one page that loads nothing and runs nothing."""
+"""Show explanations in the terminal, or as one self-contained page without scripts."""
 
 import html
 from collections.abc import Sequence
@@ -26,10 +26,10 @@ def legend(method: str) -> str:
 
 
 def for_the_terminal(explanation: Explanation, *, numbered: bool) -> Text:
-    """The highest scores are listed too, since a pipe or a file has no shading."""
+    """Shade the text, and list the highest scores too, since a pipe or file loses the shading."""
     example, shown = explanation.example, Text()
     shown.append(printable(f"{example.id}: " * numbered + explanation.predicted), "bold")
-    shown.append(f"  ({printable(_likeliest(explanation))})\n")
+    shown.append(f"  ({printable(_top_labels(explanation))})\n")
     if example.topic:
         shown.append(printable(f"Topic: {example.topic}") + "\n")
     for word in explanation.words:
@@ -43,7 +43,7 @@ def for_the_terminal(explanation: Explanation, *, numbered: bool) -> Text:
 
 def write_page(path: Path, name: str, method: str, explanations: Sequence[Explanation]) -> None:
     here = files(__package__)
-    page = template(here / "explanations.html", likeliest=_likeliest).stream(
+    page = template(here / "explanations.html", likeliest=_top_labels).stream(
         name=name,
         legend=legend(method),
         explanations=explanations,
@@ -54,7 +54,7 @@ def write_page(path: Path, name: str, method: str, explanations: Sequence[Explan
 
 
 def is_page_of(path: Path, name: str) -> bool:
-    """Whether `write_page` wrote the file, for the model of that name."""
+    """Return whether `write_page` wrote this file for the model of that name."""
     try:
         with path.open(encoding="utf-8", errors="replace") as file:
             return f"<title>Explanations by {name}</title>" in html.unescape(file.read(4096))
@@ -62,6 +62,6 @@ def is_page_of(path: Path, name: str) -> bool:
         return False
 
 
-def _likeliest(explanation: Explanation) -> str:
+def _top_labels(explanation: Explanation) -> str:
     ranked = sorted(explanation.probabilities.items(), key=lambda each: -each[1])
     return ", ".join(f"{label} {probability:.2f}" for label, probability in ranked[:_MOST_LABELS])

@@ -1,10 +1,10 @@
-"""Settings as a paper would name them."""
+"""Name axes and settings as a paper would."""
 
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from orchestrator.comparison.design import Group, shown, values_of
+from orchestrator.comparison.design import Group, format_value, values_of
 from orchestrator.reporting.table import Column, Entry
 from orchestrator.workspace.records import SweepRun
 from workloads.text.examples import LEAK
@@ -29,10 +29,10 @@ class Labels:
         return self._catalog.titles.get(key, words.replace("_", " ").capitalize())
 
     def value(self, key: str, value: Any) -> str:
-        return self._names.get(key, {}).get(value, shown(value))
+        return self._names.get(key, {}).get(value, format_value(value))
 
     def setting(self, values: Mapping[str, Any]) -> str:
-        """Such as `SST, Diversity` or `λ = 0, data fraction = 0.1`."""
+        """Return a setting's name, such as `SST, Diversity` or `λ = 0, data fraction = 0.1`."""
         return ", ".join(
             self.value(k, v)
             if k in self._catalog.labels
@@ -47,16 +47,11 @@ class Labels:
         return [Column(key, self.axis(key), numeric=False) for key in keys]
 
     def entries(self, values: Mapping[str, Any]) -> list[Entry]:
-        return [
-            Entry(
-                self.value(key, value),
-                {"": shown(value) if isinstance(value, bool | None) else value},
-            )
-            for key, value in values.items()
-        ]
+        exact = {k: format_value(v) if isinstance(v, bool | None) else v for k, v in values.items()}
+        return [Entry(self.value(key, value), {"": exact[key]}) for key, value in values.items()]
 
 
 def _short_names(values: list[Any]) -> dict[str, str]:
-    """Of files and encoders, if the last parts tell them apart."""
+    """Map the paths of files and encoders to their last parts, if those are all distinct."""
     names = {value: PurePath(value).name for value in values if isinstance(value, str)}
     return names if len(set(names.values())) == len(names) else {}

@@ -2,27 +2,25 @@
 
 from collections.abc import Iterator
 
-from orchestrator.comparison.ratings import Outcome, Results
-from orchestrator.reporting.table import ABSENT, Column, Entry, Row, Scale, Table, interval, p_value
+from orchestrator.comparison.ratings import Results
+from orchestrator.reporting.table import ABSENT, Column, Entry, NumberFormat, Table, p_value
 from orchestrator.reporting.wording import counted, listed
-from orchestrator.workspace import Workspace, studies
-from orchestrator.workspace.records import SweepRun
 
-_SCALE = Scale(digits=2)
+_FORMAT = NumberFormat(digits=2)
 _CAPTIONS = {
     "quality": "Mean ratings from 0 to 2",
     "preference": "The share of examples on which each model was preferred, neither counting half",
     "errors": "The share of each model's wrong predictions that show a fault",
 }
 _ARROWS = {"congruity": " ↑", "sufficiency": " ↑", "irrelevance": " ↓"}
-_OF_THE_PAIRS = (
+_PAIRS_NOTE = (
     "The means are over the pairs: the examples that one rater has rated under both models."
 )
-_COUNTED_AS_ONE = (
+_SAME_RATER_NOTE = (
     "{} count as one rater, because their answers are the same. If they are not one, import their "
     "files again with --raters different."
 )
-_OF_THE_TEST = (
+_TEST_NOTE = (
     "The test is a paired t-test over examples, uncorrected, and speaks only of these two trials "
     "and these raters. It takes three examples, not all of which differ by the same amount."
 )
@@ -36,11 +34,6 @@ _PUBLISHED_ON_VAST = {
     "0.317, sufficiency 0.296 and 0.328, irrelevance −0.310 and −0.175. They give the opposite "
     "signs as the preferred ones.",
 }
-
-
-def tables_of_run(workspace: Workspace, run: SweepRun) -> Iterator[Table]:
-    for rated in studies.rated_in(workspace, run):
-        yield from tables(Results.of(rated))
 
 
 def tables(results: Results) -> Iterator[Table]:
@@ -63,35 +56,43 @@ def _means(results: Results) -> Table:
         Column("items", "Items"),
     ]
 
-    def row(name: str, outcome: Outcome) -> Row:
-        means = (_number(m, key) for m, key in zip(outcome.means, study.keys, strict=True))
-        test = [*_difference(outcome), _count(outcome.pairs if study.kind == "quality" else None)]
-        return [_question(name), *means, *test, _number(outcome.alpha), _count(outcome.items)]
+    rows = []
+    for name, outcome in results.outcomes.items():
+        means = map(_number, outcome.means, study.keys)
+        test = [ABSENT] * 3
+        if outcome.difference:
+            mean, bounds, p = outcome.difference
+            test = [
+                Entry(_FORMAT.signed(mean), {"": mean}),
+                _FORMAT.interval(bounds),
+                p_value(p),
+            ]
+        test.append(_count(outcome.pairs if study.kind == "quality" else None))
+        rows.append([_question(name), *means, *test, _number(outcome.alpha), _count(outcome.items)])
 
     outcomes = results.outcomes.values()
     notes = [
         "α is Krippendorff's agreement between raters."
         if any(each.alpha is not None for each in outcomes)
         else "There is no α: it takes two raters of an item, and answers that vary.",
-        *[_OF_THE_PAIRS] * (study.kind == "quality" and len(study.keys) == 2),
-        *(_COUNTED_AS_ONE.format(listed(names)) for names in results.counted_as_one),
-        *[_OF_THE_TEST] * any(each.difference for each in outcomes),
+        *[_PAIRS_NOTE] * (study.kind == "quality" and len(study.keys) == 2),
+        *(_SAME_RATER_NOTE.format(listed(names)) for names in results.counted_as_one),
+        *[_TEST_NOTE] * any(each.difference for each in outcomes),
         *_published(results, study.kind),
     ]
     caption = (
         f"{_CAPTIONS[study.kind]}: study {study.id}, shaded by {study.method}, with "
         f"{counted(len(study.items), 'item')} and {counted(len(results.raters), 'rater')}."
     )
-    rows = [row(name, outcome) for name, outcome in results.outcomes.items()]
     table = Table(f"ratings {study.id}", caption, columns, [rows], notes={"": " ".join(notes)})
     return table.without_empty_columns()
 
 
 def _correlations(results: Results, methods: list[str]) -> Table:
-    def row(name: str, outcome: Outcome) -> Row:
+    rows = []
+    for name, outcome in results.outcomes.items():
         found = [outcome.correlations.get(method, (None, 0)) for method in methods]
-        return [_question(name), *(_number(r) for r, _ in found), _count(found[0][1])]
-
+        rows.append([_question(name), *(_number(r) for r, _ in found), _count(found[0][1])])
     columns = [
         Column("question", "Question", numeric=False),
         *(Column(f"r_{method}", f"√Ω of {method.upper()}") for method in methods),
@@ -102,7 +103,6 @@ def _correlations(results: Results, methods: list[str]) -> Table:
         "Only examples with a rationale have an Ω. A lower Ω is closer to it, so raters agree with "
         "Ω where r is negative for congruity and sufficiency, and positive for irrelevance."
     )
-    rows = [row(name, outcome) for name, outcome in results.outcomes.items()]
     notes = {"": " ".join([note, *_published(results, "correlation")])}
     return Table(f"ratings {results.study.id} correlation", caption, columns, [rows], notes=notes)
 
@@ -113,19 +113,12 @@ def _question(name: str) -> Entry:
 
 def _number(value: float | None, trial: str | None = None) -> Entry:
     if value is None:
-        return Entry(ABSENT, {})
-    return Entry(_SCALE.number(value), {"": value}, {trial: value} if trial else {})
+        return ABSENT
+    return Entry(_FORMAT.number(value), {"": value}, {trial: value} if trial else {})
 
 
 def _count(value: int | None) -> Entry:
-    return Entry(ABSENT, {}) if value is None else Entry(str(value), {"": value})
-
-
-def _difference(outcome: Outcome) -> Row:
-    if not outcome.difference:
-        return [Entry(ABSENT, {})] * 3
-    mean, bounds, p = outcome.difference
-    return [Entry(_SCALE.signed(mean), {"": mean}), interval(bounds, _SCALE), p_value(p)]
+    return ABSENT if value is None else Entry(str(value), {"": value})
 
 
 def _published(results: Results, what: str) -> list[str]:

@@ -1,18 +1,18 @@
-"""Paths as reports and exports give them: without the folders of the machine that made them."""
+"""Shorten absolute paths, so that reports and exports do not reveal this machine's folders."""
 
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
-from typing import Any
+from typing import Any, Self
 
 from orchestrator.workspace.records import SweepRun
 
-# Those of an absolute path. Only between quotes is it certain that a space is part of one.
+# Matches the folders of an absolute path. They may contain spaces only if the path is quoted.
 _FOLDERS = re.compile(r"""(?<=['"])/[^'"\n]+/|(?<![^\s(\[{=,])/(?:[^\s/'",]+/)+""")
 
 
 class ShortPaths:
-    """Each absolute path in some settings, cut to the last parts that tell it from the others."""
+    """Maps each absolute path in some settings to its shortest ending that is unique."""
 
     def __init__(self, settings: Any) -> None:
         paths = {path: PurePath(path).parts for path in _paths_in(settings)}
@@ -30,13 +30,13 @@ class ShortPaths:
         return self._short.get(value, value) if isinstance(value, str) else value
 
     def in_text(self, text: str) -> str:
-        """Any other absolute path, such as the data folder's, loses its folders too."""
+        """Shorten the known paths, and strip the folders from any other absolute path."""
         for path, short in self._short.items():
             text = text.replace(path, short)
         return without_folders(text)
 
     @classmethod
-    def of_run(cls, run: SweepRun) -> "ShortPaths":
+    def of_run(cls, run: SweepRun) -> Self:
         values = [cell.values for cell in run.cells]
         return cls([run.options, *values, *(trial.config for trial in run.trials)])
 

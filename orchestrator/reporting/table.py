@@ -1,4 +1,4 @@
-"""A table apart from any format, and numbers as its cells show them."""
+"""A table that is independent of its output format, and the formatting of its numbers."""
 
 import math
 import re
@@ -9,33 +9,34 @@ from typing import Any, NamedTuple, Self
 
 from orchestrator.comparison.summary import Spread
 
-ABSENT = "–"
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+_STARTS_A_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 @dataclass(frozen=True)
 class Entry:
     text: str
-    fields: Mapping[str, Any] | None = None  # for CSV, unrounded, by an ending of the column's name
-    trials: Mapping[str, float | None] = field(default_factory=dict)  # each one's value, by key
-    marks: str = ""  # raised; the table's notes explain them
+    fields: Mapping[str, Any] | None = None  # unrounded CSV values, by column suffix
+    trials: Mapping[str, float | None] = field(default_factory=dict)  # each trial's value, by key
+    marks: str = ""  # superscripts, which the table's notes explain
     strong: bool = False
 
 
 class Column(NamedTuple):
-    name: str  # for scripts
+    name: str  # in CSV
     title: str
-    heading: str = ""  # above it and its like
+    heading: str = ""  # spans the adjacent columns that share it
     numeric: bool = True
-    prose: bool = False  # whether its entries may take several lines
+    prose: bool = False  # whether its entries may wrap
 
 
 Row = list[Entry]
+ABSENT = Entry("–", {})
 
 
 @dataclass(frozen=True)
 class Table:
-    name: str  # of its files
+    name: str  # the stem of its file names
     caption: str
     columns: list[Column]
     blocks: list[list[Row]]
@@ -48,18 +49,18 @@ class Table:
 
     def without_empty_columns(self) -> Self:
         by_column = zip(*self.rows, strict=True)
-        kept = [any(entry.text not in ("", ABSENT) for entry in each) for each in by_column]
+        kept = [any(entry.text not in ("", ABSENT.text) for entry in each) for each in by_column]
         blocks = [[list(compress(row, kept)) for row in block] for block in self.blocks]
         return replace(self, columns=list(compress(self.columns, kept)), blocks=blocks)
 
     def shown_blocks(self) -> Iterator[list[Row]]:
-        """With each shared value in the first row alone."""
+        """Yield the blocks with their shared columns blanked after the first row."""
         blanks = [Entry("")] * self.shared
         for first, *rest in self.blocks:
             yield [first, *(blanks + row[self.shared :] for row in rest)]
 
     def headings(self) -> list[tuple[str, int]]:
-        """Each with the number of columns that it spans. Empty if no column has one."""
+        """Return each heading with the number of columns it spans, or [] if there are none."""
         runs = groupby(column.heading for column in self.columns)
         spans = [(heading, len(list(run))) for heading, run in runs]
         return spans if any(heading for heading, _ in spans) else []
@@ -69,8 +70,8 @@ def trials_of(row: Row) -> list[str]:
     return list(dict.fromkeys(key for entry in row for key in entry.trials))
 
 
-class Scale(NamedTuple):
-    """How a column's numbers are written: alike, so that they can be compared at a glance."""
+class NumberFormat(NamedTuple):
+    """The power of ten and decimal places that a column's numbers share, to be easy to compare."""
 
     exponent: int = 0
     digits: int = 3
@@ -84,34 +85,33 @@ class Scale(NamedTuple):
 
     @property
     def unit(self) -> str:
-        return f" (×10{str(self.exponent).translate(_RAISED)})" if self.exponent else ""
+        return f" (×10{str(self.exponent).translate(_SUPERSCRIPTS)})" if self.exponent else ""
 
     def number(self, value: float) -> str:
         return f"{value / 10**self.exponent:z,.{self.digits}f}".replace("-", "−")
 
     def signed(self, value: float) -> str:
-        """A sign stays where the digits are all 0: it tells which side of 0 an interval ends."""
+        """Keep the sign even if the digits round to 0, to show where an interval ends."""
         return f"{'+' if value > 0 else '−' if value < 0 else ''}{self.number(abs(value))}"
 
     def spread(self, values: Mapping[str, float], marks: str = "", strong: bool = False) -> Entry:
-        """The mean ± SD of the trials' values."""
+        """Return an entry with the mean ± SD of the trials' values."""
         if not (spread := Spread.of(values.values())):
-            return Entry(ABSENT, {})
+            return ABSENT
         text = " ± ".join(self.number(part) for part in spread[:2] if part is not None)
         return Entry(text, spread._asdict(), values, marks, strong)
 
-
-def interval(bounds: tuple[float, float] | None, scale: Scale) -> Entry:
-    if not bounds:
-        return Entry(ABSENT, {})
-    low, high = bounds
-    return Entry(f"[{scale.signed(low)}, {scale.signed(high)}]", {"low": low, "high": high})
+    def interval(self, bounds: tuple[float, float] | None) -> Entry:
+        if not bounds:
+            return ABSENT
+        low, high = bounds
+        return Entry(f"[{self.signed(low)}, {self.signed(high)}]", {"low": low, "high": high})
 
 
 def p_value(p: float | None) -> Entry:
     if p is None:
-        return Entry(ABSENT, {})
-    # Rounded down, so that 0.0496 is not shown as 0.050 beside a verdict.
+        return ABSENT
+    # Round down, so that 0.0496 is not shown as 0.050 beside a verdict.
     return Entry("< 0.001" if p < 0.001 else f"{math.floor(p * 1000 + 1e-9) / 1000:.3f}", {"": p})
 
 
@@ -120,9 +120,6 @@ def seeds_done(done: int, planned: int) -> Entry:
     return Entry(text, {"": done, "planned": planned})
 
 
-_STARTS_A_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-
-
 def inert(value: Any) -> Any:
-    """A spreadsheet would run text that looks like a formula."""
+    """Quote text that a spreadsheet would otherwise run as a formula."""
     return f"'{value}" if isinstance(value, str) and _STARTS_A_FORMULA.match(value) else value

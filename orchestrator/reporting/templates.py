@@ -1,4 +1,4 @@
-"""The templates of our pages, in all of which users' text stays text."""
+"""Load Jinja templates with autoescaping, so that users' text cannot become HTML."""
 
 from collections.abc import Callable
 from importlib.resources.abc import Traversable

@@ -1,4 +1,4 @@
-"""Numbers and durations in words."""
+"""Short phrases for counts, lists, durations, means and the state of trials."""
 
 import math
 import re
@@ -25,7 +25,7 @@ def duration(seconds: float) -> str:
 
 
 def mean_and_sd(spread: Spread | None) -> str:
-    """Such as `0.612 ± 0.004`, or `(5.40 ± 0.12)e-4` where three decimals would show little."""
+    """Format as `0.612 ± 0.004`, or as `(5.40 ± 0.12)e-4` if the mean is below 0.01."""
     if spread is None:
         return "–"
     small = 0 < abs(spread.mean) < 0.01
@@ -39,7 +39,7 @@ def mean_and_sd(spread: Spread | None) -> str:
 
 
 def activity(state: TrialState) -> str:
-    """What a trial is doing now."""
+    """Return what a trial is doing now, such as `epoch 3/20`."""
     if state.running == TRAINING:
         epochs = state.trial.entry.config["train.epochs"]
         return f"epoch {min(len(state.history) + 1, epochs)}/{epochs}"
@@ -47,7 +47,7 @@ def activity(state: TrialState) -> str:
 
 
 def printable(text: str) -> str:
-    """On one line, and with nothing that a terminal would take for a command."""
+    """Put text on one line, and replace the control characters that a terminal would obey."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", "�", " ".join(text.split()))
 
 

@@ -1,4 +1,4 @@
-"""A workspace whose results are made up, so that the right verdict is known beforehand."""
+"""A workspace whose results are made up, so that the right verdict is known in advance."""
 
 import itertools
 from datetime import UTC, datetime
@@ -92,13 +92,13 @@ class MadeUp:
         tables = {"predictions": pa.concat_tables(predictions), "highlights": pa.table(highlights)}
         tables |= {"examples": pa.concat_tables(examples)} if examples else {}
 
-        step = trial.steps["scores"]
-        step.folder.path.mkdir(parents=True)
+        task = trial.steps["scores"]
+        task.folder.path.mkdir(parents=True)
         for name, table in tables.items():
-            pq.write_table(table, step.folder.path / f"{name}.parquet")
-        files = {path.name: path.stat().st_size for path in step.folder.path.iterdir()}
+            pq.write_table(table, task.folder.path / f"{name}.parquet")
+        files = {path.name: path.stat().st_size for path in task.folder.path.iterdir()}
         headline = ["dev.macro_f1", "test.macro_f1", *wanted]
-        step.finish({"metrics": metrics | wanted, "headline": headline, "files": files})
+        task.finish({"metrics": metrics | wanted, "headline": headline, "files": files})
         seconds = {"train.seconds": 10.0 + trial.entry.config["seed"]}
         record = {"metrics": seconds, "provenance": {"device.precision": "float32"}}
         trial.folder.training.finish(record | {"weights": {}, "files": {}})

@@ -1,31 +1,64 @@
-"""The papers' figures beside ours, wherever a sweep covers one of their cells."""
+"""Tables of the papers' figures and claims beside ours, wherever a sweep covers them."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator
-from statistics import variance
+from dataclasses import replace
+from itertools import product
+from statistics import fmean, variance
+from typing import NamedTuple
 
+import pyarrow.compute as pc
+
+from orchestrator.comparison.design import Design, values_of
 from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.metrics import Metric, slice_of
 from orchestrator.comparison.summary import Summary
+from orchestrator.comparison.verdicts import Comparison, Verdict, against_baseline, corrected
 from orchestrator.reporting.caveats import SOME_NOT_LEARNT
-from orchestrator.reporting.published import claims, quantities
-from orchestrator.reporting.published.differences import Footnotes, differences, distance
-from orchestrator.reporting.published.papers import Case, Paper, Printed, papers
-from orchestrator.reporting.table import ABSENT, Column, Entry, Row, Scale, Table
+from orchestrator.reporting.labels import Labels
+from orchestrator.reporting.published.papers import (
+    Case,
+    Claim,
+    Footnotes,
+    Paper,
+    PaperTable,
+    differences,
+    distance,
+    papers,
+)
+from orchestrator.reporting.table import ABSENT, Column, Entry, NumberFormat, Row, Table
+from orchestrator.reporting.verdicts import TEST_COLUMNS, comparison_entries
+from orchestrator.workspace.records import Cell
 from orchestrator.workspace.tasks import Status
-from orchestrator.workspace.trials import TrialState
+from orchestrator.workspace.trials import TRAINING, TrialState
+from workloads.text.words import count_words
 
 _VARIANCE_UNIT = 1e-5
+_ROOT_LOSS_FACTOR = 1638.4
+_VARIANT = "model.variant"
+_OUTCOMES = {
+    Verdict.BETTER: "supported",
+    Verdict.WORSE: "contradicted",
+    Verdict.UNCLEAR: "not shown",
+    Verdict.TOO_FEW: "too few seeds",
+}
+
+
+class _ClaimTest(NamedTuple):
+    number: int  # the claim's number
+    data: str
+    case: Case
+    comparison: Comparison
 
 
 def tables(summary: Summary, evidence: Evidence) -> Iterator[Table]:
-    facts = quantities.Facts(evidence)
     for paper in papers():
-        yield from claims.tables(paper, summary, evidence)
-        yield from filter(None, (_table(paper, each, summary, facts) for each in paper.tables))
+        yield from _claim_tables(paper, summary, evidence)
+        yield from filter(None, (_table(paper, each, summary, evidence) for each in paper.tables))
 
 
-def _table(
-    paper: Paper, printed: Printed, summary: Summary, facts: quantities.Facts
-) -> Table | None:
+def _table(paper: Paper, printed: PaperTable, summary: Summary, evidence: Evidence) -> Table | None:
     footnotes, blocks = Footnotes(), []
     for name in printed.rows:
         case, rows = paper.case(name.split(", ")), []
@@ -33,15 +66,15 @@ def _table(
             continue
         for title, figures in printed.figures(name).items():
             quantity = printed.columns[title]
-            if not (ours := _ours(printed, quantity, figures[-1], trials, facts)):
+            if not (ours := _ours(printed, quantity, figures[-1], trials, evidence)):
                 continue
             state, metric = summary.states[next(iter(ours[0].trials))], quantity.rstrip("%")
-            step = state.step_of(metric) if metric in state.metrics else None
-            found = [d for d in differences(case, state, step) if d.startswith(printed.concerns)]
+            task = state.step_of(metric) if metric in state.metrics else None
+            found = [d for d in differences(case, state, task) if d.startswith(printed.concerns)]
             remarks = [printed.remarks[name]] if name in printed.remarks else []
-            remarks += [SOME_NOT_LEARNT] * bool(step and summary.not_learnt(ours[0].trials))
+            remarks += [SOME_NOT_LEARNT] * bool(task and summary.not_learnt(ours[0].trials))
             theirs = [None] * (len(paper.sources) - len(figures)) + [*figures]
-            seeds = Entry(str(len(ours[0].trials)) if step else "")
+            seeds = Entry(str(len(ours[0].trials)) if task else "")
             row = [Entry(name), Entry(title), *map(_as_printed, theirs), seeds, *ours]
             rows.append(footnotes.add(row, -2, found, remarks))
         blocks += [rows] if rows else []
@@ -64,7 +97,7 @@ def _table(
 
 
 def _nearest(case: Case, summary: Summary) -> list[TrialState]:
-    """The scored trials of the setting that is most like the paper's."""
+    """Return the finished trials of the setting that is closest to the paper's."""
     settings = (
         [state for state in summary.trials(cell) if state.status == Status.FINISHED]
         for cell in summary.run.cells
@@ -74,31 +107,152 @@ def _nearest(case: Case, summary: Summary) -> list[TrialState]:
 
 
 def _ours(
-    printed: Printed, name: str, theirs: str, trials: list[TrialState], facts: quantities.Facts
+    printed: PaperTable, name: str, theirs: str, trials: list[TrialState], evidence: Evidence
 ) -> Row | None:
-    """Our figure, and its difference from theirs."""
-    each_seed = {s.trial.key: quantities.metric(s, name, printed.quantity) for s in trials}
+    """Return entries for our figure and for its difference from the published one."""
+    each_seed = {s.trial.key: _in_papers_units(s, name, printed.quantity) for s in trials}
     values = {key: value for key, value in each_seed.items() if value is not None}
     is_share = "." in theirs and not (printed.variance or name.endswith("%"))
-    scale = Scale(digits=3 if values and is_share else len(theirs.partition(".")[2]))
+    fmt = NumberFormat(digits=3 if values and is_share else len(theirs.partition(".")[2]))
     if values and not printed.variance:
-        ours, value = scale.spread(values), sum(values.values()) / len(values)
+        ours, value = fmt.spread(values), sum(values.values()) / len(values)
     elif len(values) > 1:
         value = variance(values.values()) / _VARIANCE_UNIT
-        ours = Entry(scale.number(value), {"": value}, values)
-    elif (fact := facts.of(trials[0], name)) is not None:
-        ours, value = Entry(scale.number(fact), {"": fact}, {trials[0].trial.key: fact}), fact
+        ours = Entry(fmt.number(value), {"": value}, values)
+    elif (fact := _statistic(evidence, trials[0], name)) is not None:
+        ours, value = Entry(fmt.number(fact), {"": fact}, {trials[0].trial.key: fact}), fact
     else:
         return None
     gap = value - float(theirs)
-    return [
-        ours,
-        Entry(scale.signed(round(gap, scale.digits)), {"": gap}, dict.fromkeys(ours.trials)),
-    ]
+    text = fmt.signed(round(gap, fmt.digits))
+    return [ours, Entry(text, {"": gap}, dict.fromkeys(ours.trials))]
+
+
+def _in_papers_units(state: TrialState, name: str, quantity: str) -> float | None:
+    """Return a trial's metric as the paper gives it. A name that ends in % is a percentage."""
+    if (value := state.metrics.get(name.rstrip("%"))) is None:
+        return None
+    if quantity == "root_loss":
+        if slice_of(name) is None:  # the paper's unannotated rows add 0 to the mean
+            assert state.trial.entry.data
+            annotated = state.metrics["rationale_loss.examples"]
+            value *= annotated / state.trial.entry.data.sizes["test"]
+        return math.sqrt(_ROOT_LOSS_FACTOR * value)
+    return 100 * value if name.endswith("%") else value
+
+
+def _statistic(evidence: Evidence, state: TrialState, name: str) -> float | None:
+    """Return a statistic of the model or the data, which is the same for every seed."""
+    data, vectors = state.trial.entry.data, state.trial.entry.pretrained
+    counts = state.results.get(TRAINING, {}).get("parameters")
+    match name.split("."):
+        case ["parameters", *parts] if counts:
+            return sum(counts.get(part, 0) for part in parts or counts)
+        case ["vocabulary"] if vectors:
+            with evidence.opened(vectors.digest) as file:
+                return file.metadata.num_rows
+        case ["rows", split] if data:
+            return data.sizes[split]
+        case ["annotated", split] if data:
+            return 100 * len(evidence.split(data.digests[split]).annotated) / data.sizes[split]
+        case ["topics", split, *tags] if data:
+            examples = evidence.split(data.digests[split])
+            return len({each.topic for each in examples if set(tags) <= set(each.tags)})
+        case ["positive", split] if data:
+            with evidence.opened(data.digests[split]) as file:
+                labels = file.read(["label"])["label"]
+            return 100 * pc.mean(pc.equal(labels, data.labels[-1])).as_py()
+        case ["words", column] if data:
+            with evidence.opened(data.digests["train"]) as file:
+                texts = file.read_row_group(0, [column])[column].to_pylist()
+            return fmean(count_words(text or "") for text in texts)
+    return None
 
 
 def _as_printed(figure: str | None) -> Entry:
     if figure is None:
-        return Entry(ABSENT, {})
-    scale = Scale(digits=len(figure.partition(".")[2]))
-    return Entry(scale.number(float(figure)), {"": float(figure)})
+        return ABSENT
+    fmt = NumberFormat(digits=len(figure.partition(".")[2]))
+    return Entry(fmt.number(float(figure)), {"": float(figure)})
+
+
+def _claim_tables(paper: Paper, summary: Summary, evidence: Evidence) -> Iterator[Table]:
+    """Test a paper's claims about the LSTM variants on our trials."""
+    run = summary.run
+    if _VARIANT not in run.axes or "vanilla" not in values_of(run, _VARIANT):
+        return
+    design = Design.of(run, _VARIANT, "vanilla")
+    tests = list(_test_claims(paper, design, summary, evidence))
+    if tests:
+        comparisons = corrected([test.comparison for test in tests])
+        tests = [t._replace(comparison=c) for t, c in zip(tests, comparisons, strict=True)]
+        in_full = _claims_in_full(paper, tests, summary)
+        yield _claims_overview(paper, tests, is_as_published=not in_full.notes)
+        yield in_full
+
+
+def _test_claims(
+    paper: Paper, design: Design, summary: Summary, evidence: Evidence
+) -> Iterator[_ClaimTest]:
+    data_sets = [name for name, case in paper.cases.items() if "data.name" in case.where]
+
+    def case_of(claim: Claim, cell: Cell) -> tuple[str, Case] | None:
+        rows = product(claim.data or data_sets, claim.variants)
+        cases = ((data, paper.case([data, variant])) for data, variant in rows)
+        return next((c for c in cases if c[1].covers(summary.trials(cell)[0].config)), None)
+
+    for (number, claim), group in product(enumerate(paper.claims, 1), design.groups):
+        cells = [cell for cell in group.cells if cell is group.baseline or case_of(claim, cell)]
+        for name, better in claim.expects.items():
+            metric, covered = Metric.of(summary.run, name, better), group._replace(cells=cells)
+            for cell, found in against_baseline(summary, evidence, covered, metric, claim.than):
+                if found and found.by_seed and (known := case_of(claim, cell)):
+                    yield _ClaimTest(number, *known, found)
+
+
+def _claims_overview(paper: Paper, tests: list[_ClaimTest], *, is_as_published: bool) -> Table:
+    rows = []
+    for number, claim in enumerate(paper.claims, 1):
+        own = [test.comparison for test in tests if test.number == number]
+        counts = Counter(_OUTCOMES[each.verdict] for each in own)
+        words = "; ".join(f"{outcome} in {n} of {len(own)}" for outcome, n in counts.most_common())
+        trials = dict.fromkeys(key for each in own for pair in each.by_seed for key in pair[::-1])
+        ours = Entry(words.capitalize() or "Not tested", trials=trials)
+        rows.append([Entry(str(number)), Entry(claim.text), Entry(claim.rerun), ours])
+    columns = [
+        Column("number", ""),
+        Column("claim", "Claim, against Vanilla", numeric=False, prose=True),
+        Column("rerun", "Held in the rerun", numeric=False),
+        Column("ours", "Our tests", numeric=False, prose=True),
+    ]
+    caption = f"The claims in Table 4 of {paper.citation}, put to the test."
+    notes = {} if is_as_published else {"": "Our setting differs, as the table of the tests says."}
+    return Table(f"{paper.name} table 4", caption, columns, [rows], notes=notes)
+
+
+def _claims_in_full(paper: Paper, tests: list[_ClaimTest], summary: Summary) -> Table:
+    labels, footnotes = Labels(summary.run), Footnotes()
+    blocks: dict[int, list[list[Entry]]] = {}
+    for number, data, case, test in tests:
+        state = summary.states[next(iter(test.by_seed))[1]]
+        rest = {key: value for key, value in test.candidate.values.items() if key != "data.name"}
+        *figures, verdict = comparison_entries(test, NumberFormat())
+        setting, metric = f"{data}, {labels.setting(rest)}", test.metric
+        row = [Entry(str(number)), Entry(setting), Entry(metric.title, {"": metric.name}), *figures]
+        row.append(replace(verdict, text=_OUTCOMES[test.verdict]))
+        found = differences(case, state, state.step_of(metric.name))
+        remarks = [SOME_NOT_LEARNT] * bool(test.not_learnt)
+        blocks.setdefault(number, []).append(footnotes.add(row, 1, found, remarks))
+    columns = [
+        Column("claim", "Claim"),
+        Column("setting", "Setting", numeric=False),
+        Column("metric", "Metric", numeric=False),
+        *TEST_COLUMNS,
+    ]
+    caption = (
+        "The tests of those claims: differences from Vanilla, with p Holm-corrected over the "
+        "whole table, which is stricter than the verdicts' correction for one metric. Claim 1 is "
+        "tested against its margin, and the others against 0."
+    )
+    notes = footnotes.mark_rows("")
+    return Table(f"{paper.name} table 4 tests", caption, columns, list(blocks.values()), 1, notes)

@@ -1,27 +1,36 @@
-"""A sweep's report: one page, and its tables and figures in formats for a paper."""
+"""Assemble a sweep's report: one HTML page, with its tables and figures as files for a paper."""
 
 import re
+from base64 import b64encode
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from importlib import resources
 from itertools import chain, count
 from typing import Self, TypeVar
 
+from orchestrator import __version__
+from orchestrator.comparison.design import format_value
 from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.ratings import Results
 from orchestrator.comparison.summary import Summary
 from orchestrator.reporting import choices, published, ratings
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.labels import Labels
-from orchestrator.reporting.report import gaps, heatmaps, latex, page, plain, results
+from orchestrator.reporting.report import heatmaps, latex, plain, results
 from orchestrator.reporting.report.figures import Figures, Picture
 from orchestrator.reporting.report.heatmaps import Heatmap
-from orchestrator.reporting.report.heatmaps_pdf import as_pdf
-from orchestrator.reporting.table import Table
+from orchestrator.reporting.short_paths import without_folders
+from orchestrator.reporting.table import Entry, Table
+from orchestrator.reporting.templates import template
 from orchestrator.reporting.verdicts import METHOD, Verdicts
-from orchestrator.workspace import Workspace
+from orchestrator.reporting.wording import listed, tally
+from orchestrator.workspace import Workspace, studies
+from orchestrator.workspace.trials import TrialState
 from workloads.errors import InputError
 
 PAGE = "report.html"
-EXAMPLES = 3
+_MOST_MISSING = 40
 _TABLE_FORMATS = {"csv": plain.csv, "md": plain.markdown, "tex": latex.table}
 
 Part = TypeVar("Part", Table, Picture, Heatmap)
@@ -50,31 +59,24 @@ class Report:
         summary: Summary,
         by: str | None = None,
         baseline: str | None = None,
-        examples: int = EXAMPLES,
+        examples: int = 3,
     ) -> Self:
         evidence = Evidence(workspace)
         answer = Answer.of(summary, evidence, by, baseline)
         if baseline and not answer:
             raise InputError(f"{summary.run.title} has no axis that --baseline could be a value of")
         figures = Figures(summary, evidence, answer)
+        shaded = list(heatmaps.chosen(summary, evidence, examples))
+        rated = map(Results.of, studies.rated_in(workspace, summary.run))
+        tests = [Verdicts(each) for each in answer.everything] if answer else []
         sections = [
             _verdicts(summary, answer, figures),
             Section("Results", tables=list(results.tables(summary, answer))),
             Section("Figures", pictures=list(figures.of_results())),
-            Section(
-                "Heatmaps",
-                remark=heatmaps.LEGEND,
-                heatmaps=list(heatmaps.chosen(summary, evidence, examples)),
-            ),
-            Section("Human ratings", tables=list(ratings.tables_of_run(workspace, summary.run))),
+            Section("Heatmaps", remark=heatmaps.LEGEND, heatmaps=shaded),
+            Section("Human ratings", tables=[t for each in rated for t in ratings.tables(each)]),
             Section("Published beside ours", tables=list(published.tables(summary, evidence))),
-            Section(
-                "Tests in full",
-                remark=METHOD,
-                tables=[t for each in answer.everything for t in Verdicts(each).tables()]
-                if answer
-                else [],
-            ),
+            Section("Tests in full", remark=METHOD, tables=[t for v in tests for t in v.tables()]),
         ]
         taken: set[tuple[type, str]] = set()
         for each in sections:
@@ -82,25 +84,51 @@ class Report:
             each.pictures = [_with_file_name(picture, taken) for picture in each.pictures]
             each.heatmaps = [_with_file_name(heatmap, taken) for heatmap in each.heatmaps]
         kept = [s for s in sections if s.statements or s.tables or s.pictures or s.heatmaps]
-        return cls(summary, list(gaps.described(summary)), kept)
+        return cls(summary, list(_missing(summary)), kept)
 
     def files(self) -> dict[str, bytes]:
-        """By their paths in the report's folder."""
-        return dict(self._files())
-
-    def _files(self) -> Iterator[tuple[str, bytes]]:
+        """Return each file's content, by its path in the report's folder."""
+        files = {}
         tables = [table for section in self.sections for table in section.tables]
         for table in tables:
             for ending, write in _TABLE_FORMATS.items():
-                yield f"tables/{table.name}.{ending}", write(table).encode()
-        yield "tables.tex", latex.document(tables).encode()
+                files[f"tables/{table.name}.{ending}"] = write(table).encode()
+        files["tables.tex"] = latex.document(tables).encode()
         for section in self.sections:
             for picture in section.pictures:
-                yield f"figures/{picture.name}.pdf", picture.pdf
-                yield f"figures/{picture.name}.png", picture.png
+                files[f"figures/{picture.name}.pdf"] = picture.pdf
+                files[f"figures/{picture.name}.png"] = picture.png
             for heatmap in section.heatmaps:
-                yield f"heatmaps/{heatmap.name}.pdf", as_pdf(heatmap)
-        yield PAGE, page.render(self).encode()
+                files[f"heatmaps/{heatmap.name}.pdf"] = heatmaps.as_pdf(heatmap)
+        return files | {PAGE: self._page().encode()}
+
+    def _page(self) -> str:
+        """Render the report as one self-contained HTML file without scripts."""
+        summary, here = self.summary, resources.files(__package__)
+        configs = [state.config for state in summary.states.values()]
+
+        def sources(entry: Entry) -> str:
+            return "\n".join(
+                f"{summary.states[key].trial.entry.name} ({key})"
+                + ("" if value is None else f": {value:.6g}")
+                for key, value in entry.trials.items()
+            )
+
+        page = template(here / "page.html", base64=lambda b: b64encode(b).decode(), sources=sources)
+        return page.render(
+            report=self,
+            missing=list(map(without_folders, self.missing)),
+            run=summary.run,
+            tally=tally(summary),
+            labels=Labels(summary.run),
+            common={
+                key: format_value(value)
+                for key, value in (configs[0] if configs else {}).items()
+                if value is not None and all(config.get(key) == value for config in configs)
+            },
+            style=(here / "page.css").read_text("utf-8"),
+            version=__version__,
+        )
 
 
 def _verdicts(summary: Summary, answer: Answer | None, figures: Figures) -> Section:
@@ -116,12 +144,39 @@ def _verdicts(summary: Summary, answer: Answer | None, figures: Figures) -> Sect
     tables = [table for each in answer.everything for table in Verdicts(each).overview()]
     if answer.choices:
         tables.append(choices.table(answer.choices, summary, Labels(summary.run)))
-    pictures = list(figures.of_choices())
-    return Section("Verdicts", statements, "", tables, pictures)
+    return Section("Verdicts", statements, tables=tables, pictures=list(figures.of_choices()))
+
+
+def _missing(summary: Summary) -> Iterator[str]:
+    """Yield a line for each thing that an unfinished sweep still lacks."""
+    if not all(search.over for search in summary.run.searches):
+        yield "the search is not over, so its best points are not known"
+    labels, lines = Labels(summary.run), []
+    for cell in summary.run.cells:
+        seeds = defaultdict(list)
+        for state in summary.trials(cell):
+            if not state.complete:
+                seeds[_why_incomplete(state)].append(str(state.config["seed"]))
+        setting = f"{labels.setting(cell.values)}, " if cell.values else ""
+        lines += [
+            f"{setting}seed{'s' * (len(each) > 1)} {listed(each)}: {reason}"
+            for reason, each in seeds.items()
+        ]
+    yield from lines[:_MOST_MISSING]
+    if len(lines) > _MOST_MISSING:
+        yield f"and {len(lines) - _MOST_MISSING:,} more"
+
+
+def _why_incomplete(state: TrialState) -> str:
+    if state.errors:
+        return "; ".join(f"{task} failed with {error}" for task, error in state.errors.items())
+    if not state.trained:
+        return "in training" if state.running else "not trained yet"
+    return f"no {listed([task for task in state.steps if task not in state.results])} yet"
 
 
 def _with_file_name(part: Part, taken: set[tuple[type, str]]) -> Part:
-    """Its name in letters that every file system, and LaTeX's `\\input`, will take."""
+    """Give a part a unique name that is valid on every file system and in LaTeX."""
     stem = re.sub(r"[^a-z0-9]+", "-", part.name.lower().replace("λ", "lambda"))[:80].strip("-")
     names = chain([stem], (f"{stem}-{number}" for number in count(2)))
     name = next(each for each in names if (type(part), each) not in taken)

@@ -1,13 +1,19 @@
-"""A report's figures. Each has one panel, as wide as a paper's column, and no title of its own."""
+"""Draw and save a report's figures. Each is one untitled panel, as wide as a paper's column."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from orchestrator.comparison.choice import Choice
@@ -19,8 +25,7 @@ from orchestrator.comparison.verdicts import Verdict
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.caveats import NOT_LEARNT, SOME_NOT_LEARNT
 from orchestrator.reporting.labels import Labels
-from orchestrator.reporting.report.saving import saved, with_any_glyphs
-from orchestrator.reporting.verdicts import scale_of
+from orchestrator.reporting.verdicts import format_for
 from orchestrator.workspace.records import Cell
 from workloads.plotting import GREY, new_figure, series_style
 
@@ -29,8 +34,8 @@ _MOST_SERIES = 12
 _TICK_GAP = 0.06  # inches
 
 Style = dict[str, Any]
-Samples = Mapping[float, Sequence[float]]
-"""Each seed's value, by the place on the x axis."""
+Samples = Mapping[float, Sequence[float]]  # each seed's value, by x
+_ERROR_BARS: Style = {"capsize": 2.5, "elinewidth": 1, "markersize": 6, "linewidth": 1.2}
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Figures:
 
     def of_choices(self) -> Iterable[Picture]:
         choices = self._answer.choices if self._answer else []
-        return _first(self._trade_off(each) for each in choices if each.on_rationales)
+        return _limited(self._trade_off(each) for each in choices if each.on_rationales)
 
     def of_results(self) -> Iterator[Picture]:
         groups = [Group({}, None, list(self._summary.run.cells))]
@@ -57,19 +62,19 @@ class Figures:
             groups = design.groups
             on_f1_alone = any(not each.on_rationales for each in self._answer.choices)
             main = main_metrics(self._summary)
-            # A prior's own method is never drawn without the others.
+            # Plot every method's rationale loss, since a prior favours the method that it trains.
             drawn = {*first_of_each_kind(main), *(m for m in main if m.family == "rationale_loss")}
             metrics = [Metric.of(self._summary.run, DEV_F1)] if on_f1_alone else []
             metrics += [metric for metric in main if metric in drawn]
-            yield from _first(self._by_setting(metric, design) for metric in metrics)
+            yield from _limited(self._by_setting(metric, design) for metric in metrics)
         names = (self._labels.setting(group.own(cell)) for group in groups for cell in group.cells)
         styles = {name: series_style(number) for number, name in enumerate(dict.fromkeys(names))}
-        yield from _first(self._training(group, styles) for group in groups)
-        yield from _first(map(self._masking, self._summary.run.distinct_cells))
+        yield from _limited(self._training(group, styles) for group in groups)
+        yield from _limited(map(self._masking, self._summary.run.distinct_cells))
 
     def _by_setting(self, metric: Metric, design: Design) -> Picture | None:
-        """The compared axis runs along x if it is a number or there is one group."""
-        labels, scale = self._labels, scale_of(self._summary, [metric], self._summary.run.cells)
+        """Plot a metric, with the compared axis along x if it is numeric or has one group."""
+        labels, fmt = self._labels, format_for(self._summary, [metric])
         numeric = len(design.varied) == 1 and is_numeric(self._summary.run, design.by)
         along_axis = numeric or len(design.groups) == 1
         series: defaultdict[str, dict[Any, list[float]]] = defaultdict(dict)
@@ -80,27 +85,29 @@ class Figures:
                 if found := self._summary.values(cell, metric.name):
                     value = cell.values[design.by] if numeric else own
                     name, x = (others, value) if along_axis else (own, others)
-                    series[name][x] = [value / 10**scale.exponent for value in found.values()]
+                    series[name][x] = [value / 10**fmt.exponent for value in found.values()]
                     if self._summary.not_learnt(cell.keys):
                         not_learnt.add((name, x))
         ticks = list(dict.fromkeys(x for points in series.values() for x in points))
         if not series or len(series) > _MOST_SERIES or (len(ticks) > 30 and not numeric):
             return None
 
-        axes = _new_axes(labels.axis(design.by) if numeric else "", f"{metric.title}{scale.unit}")
-        places = _place(axes, sorted(ticks) if numeric else ticks, numeric)
+        axes = _new_axes(labels.axis(design.by) if numeric else "", f"{metric.title}{fmt.unit}")
+        places = _set_ticks(axes, sorted(ticks) if numeric else ticks, numeric)
         step = min(np.diff(list(places.values())), default=1) * min(0.16, 0.7 / len(series))
         for number, (name, points) in enumerate(series.items()):
             shift = (number - (len(series) - 1) / 2) * step
             samples = {places[x] + shift: each for x, each in points.items()}
-            _points(axes, samples, name, series_style(number), joined=numeric)
+            _plot_points(axes, samples, name, series_style(number), joined=numeric)
             for x in (x for x in points if (name, x) in not_learnt):
-                _mark(axes, places[x] + shift, float(np.mean(points[x])))
+                point = places[x] + shift, float(np.mean(points[x]))
+                axes.annotate(NOT_LEARNT, point, (6, 3), textcoords="offset points")
         majority = (self._summary.majority_of(c, metric.name) for c in self._summary.run.cells)
         baselines = sorted({value for value in majority if value})
-        for value in baselines if not_learnt else ():  # far below the others, it would flatten them
+        # Unless a trial has not learnt, the baseline is far below and would squash the plot.
+        for value in baselines if not_learnt else ():
             label = "majority" if value == baselines[0] else None
-            axes.axhline(value / 10**scale.exponent, color=GREY, linestyle="--", label=label)
+            axes.axhline(value / 10**fmt.exponent, color=GREY, linestyle="--", label=label)
         _slant_crowded_ticks(axes)
         caption = f"{metric.title}; {metric.kind.better} is better. Mean ± SD; dots are seeds."
         if baselines:
@@ -110,18 +117,18 @@ class Figures:
 
     def _trade_off(self, choice: Choice) -> Picture:
         group, summary = choice.group, self._summary
-        scale = scale_of(summary, [choice.criterion], group.cells)
-        axes = _new_axes(f"Held-out rationale loss Ω{scale.unit}", "Dev macro-F1")
+        fmt = format_for(summary, [choice.criterion], group)
+        axes = _new_axes(f"Held-out rationale loss Ω{fmt.unit}", "Dev macro-F1")
         for number, cell in enumerate(group.cells):
             loss, f1 = (summary.spread(cell, name) for name in (choice.criterion.name, DEV_F1))
             if not (loss and f1):
                 continue
-            x, dx = loss.mean / 10**scale.exponent, (loss.sd or 0) / 10**scale.exponent
+            x, dx = loss.mean / 10**fmt.exponent, (loss.sd or 0) / 10**fmt.exponent
             label = self._labels.setting(group.own(cell))
             label += " (chosen)" * (cell is choice.chosen)
             label += " (not learnt)" * bool(summary.not_learnt(cell.keys))
             label += " (F1 worse)" * (choice.verdict(cell) == Verdict.WORSE)
-            axes.errorbar(x, f1.mean, f1.sd, dx, label=label, **_BARS, **series_style(number))
+            axes.errorbar(x, f1.mean, f1.sd, dx, label=label, **_ERROR_BARS, **series_style(number))
             if cell is choice.chosen:
                 axes.plot(x, f1.mean, "o", color="black", fillstyle="none", markersize=15)
         axes.margins(0.1)
@@ -142,13 +149,12 @@ class Figures:
         axes = _new_axes("Epoch", "Dev macro-F1")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         for name, samples in curves.items():
-            _band(axes, samples, name, styles[name])
+            _plot_band(axes, samples, name, styles[name])
         where = self._labels.within(group)
         return _picture(f"training {where}", f"Training{where}. Mean ± SD over seeds.", axes)
 
     def _masking(self, cell: Cell) -> Picture | None:
-        curves: defaultdict[str, defaultdict[float, list[float]]]
-        curves = defaultdict(lambda: defaultdict(list))
+        curves: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
         for state in self._summary.trials(cell):
             table = self._evidence.table(state, "faithfulness", "faithfulness_curves")
             for point in table.to_pylist() if table else ():
@@ -161,7 +167,7 @@ class Figures:
             entry = self._summary.run.catalog.method(method)
             control = {"color": GREY, "linestyle": "--"} if entry.is_control else {}
             label = f"{entry.abbreviation}: {area.mean:.3f}" if area else method
-            _band(axes, samples, label, series_style(number) | control)
+            _plot_band(axes, samples, label, series_style(number) | control)
         axes.set_ylim(bottom=0)
         where = f" ({self._labels.setting(cell.values)})" if cell.values else ""
         caption = (
@@ -172,10 +178,25 @@ class Figures:
         return _picture(f"threshold-performance {where}", caption, axes)
 
 
-_BARS: Style = {"capsize": 2.5, "elinewidth": 1, "markersize": 6, "linewidth": 1.2}
+def saved(figure: Figure, format: str) -> bytes:
+    """Return a file that publishers accept: no Type 3 font, no date, and `$` kept as text."""
+    for text in figure.findobj(Text):
+        text.set_parse_math(False)
+    file, metadata = BytesIO(), {"CreationDate": None} if format == "pdf" else {}
+    with rc_context({"pdf.fonttype": 42}), missing_glyphs_ignored():
+        figure.savefig(file, format=format, dpi=200, metadata=metadata)
+    return file.getvalue()
 
 
-def _first(pictures: Iterable[Picture | None]) -> Iterable[Picture]:
+@contextmanager
+def missing_glyphs_ignored() -> Iterator[None]:
+    """Silence the warning for each glyph that the font lacks, which is drawn as a box."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        yield
+
+
+def _limited(pictures: Iterable[Picture | None]) -> Iterable[Picture]:
     return islice(filter(None, pictures), _MOST_OF_A_KIND)
 
 
@@ -187,15 +208,12 @@ def _new_axes(x: str, y: str) -> Axes:
     return axes
 
 
-def _place(axes: Axes, ticks: list[Any], numeric: bool) -> dict[Any, float]:
-    """Numbers keep their distances, unless some of them would then be crowded."""
-    to_scale = (
-        numeric
-        and len(ticks) > 1
-        and (len(ticks) > 12 or min(np.diff(ticks)) >= np.ptp(ticks) / 12)
-    )
+def _set_ticks(axes: Axes, ticks: list[Any], numeric: bool) -> dict[Any, float]:
+    """Return each tick's x. Numbers are placed to scale, unless that would crowd their labels."""
+    many = numeric and len(ticks) > 12
+    to_scale = many or (numeric and len(ticks) > 1 and min(np.diff(ticks)) >= np.ptp(ticks) / 12)
     places = {tick: tick if to_scale else place for place, tick in enumerate(ticks)}
-    if not (to_scale and len(ticks) > 12):
+    if not many:
         names = [f"{tick:.6g}" if numeric else tick for tick in ticks]
         axes.set_xticks(list(places.values()), names, parse_math=False)
     if not numeric:
@@ -203,9 +221,9 @@ def _place(axes: Axes, ticks: list[Any], numeric: bool) -> dict[Any, float]:
     return places
 
 
-@with_any_glyphs()
+@missing_glyphs_ignored()
 def _slant_crowded_ticks(axes: Axes) -> None:
-    """The figure grows by the room that they take, so that the panel keeps its height."""
+    """Rotate overlapping tick labels, and grow the figure so that the panel keeps its height."""
     figure, names = axes.get_figure(root=True), axes.get_xticklabels()
     assert figure
     boxes = [name.get_window_extent().padded(_TICK_GAP * figure.dpi / 2) for name in names]
@@ -216,18 +234,15 @@ def _slant_crowded_ticks(axes: Axes) -> None:
         figure.set_figheight(figure.get_figheight() + depth)
 
 
-def _points(axes: Axes, samples: Samples, label: str, style: Style, joined: bool) -> None:
+def _plot_points(axes: Axes, samples: Samples, label: str, style: Style, joined: bool) -> None:
     xs, means, sds = _spreads(samples)
-    axes.errorbar(xs, means, sds, label=label, linestyle="-" if joined else "", **_BARS, **style)
+    line = "-" if joined else ""
+    axes.errorbar(xs, means, sds, label=label, linestyle=line, **_ERROR_BARS, **style)
     for x, values in samples.items():
         axes.plot([x] * len(values), values, ".", color=style["color"], alpha=0.4, markersize=4)
 
 
-def _mark(axes: Axes, x: float, y: float) -> None:
-    axes.annotate(NOT_LEARNT, (x, y), (6, 3), textcoords="offset points")
-
-
-def _band(axes: Axes, samples: Samples, label: str, style: Style) -> None:
+def _plot_band(axes: Axes, samples: Samples, label: str, style: Style) -> None:
     xs, means, sds = _spreads(samples)
     axes.fill_between(xs, means - sds, means + sds, color=style["color"], alpha=0.13, linewidth=0)
     axes.plot(xs, means, label=label, markersize=4.5, markevery=-(-len(xs) // 12), **style)
@@ -248,5 +263,5 @@ def _picture(name: str, caption: str, axes: Axes) -> Picture:
         figure.legend(handles, labels, loc="outside lower center", ncols=columns, **look)
         figure.set_figheight(figure.get_figheight() + 0.18 * (rows - 1))
     png = saved(figure, "png")
-    figure.set_layout_engine("none")  # it is laid out now
+    figure.set_layout_engine("none")  # reuse the layout of the PNG
     return Picture(name, caption, png, saved(figure, "pdf"))

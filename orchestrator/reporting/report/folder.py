@@ -1,4 +1,4 @@
-"""A report's folder. Writing it again replaces the same sweep's report, and no other files."""
+"""Write a report's folder, replacing the same sweep's earlier report and no other files."""
 
 import html
 import json
@@ -15,7 +15,7 @@ from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
 from workloads.errors import InputError
 
-_LIST = ".report.json"
+_MANIFEST = ".report.json"
 _OWNER = ".report-of.json"
 _TITLE = re.compile("<title>(.*): xstance report</title>")
 
@@ -29,7 +29,7 @@ class ReportFolder:
     def at(
         cls, given: Path | None, workspace: Workspace, run: SweepRun, *, overwrite: bool = False
     ) -> Self:
-        """Unless it is given: in the workspace; or here, if that is in a bucket."""
+        """Choose the folder: `given`, or under the workspace, or here if that is in a bucket."""
         above = workspace.root.path if isinstance(workspace.root, OnDisk) else Path()
         name = re.sub(r"[^\w.@-]+", "-", "-".join(filter(None, [run.name, run.profile])))
         path = given.expanduser() if given else above / "reports" / name
@@ -43,7 +43,7 @@ class ReportFolder:
         return cls(path, run)
 
     def write(self, files: Mapping[str, bytes]) -> Path:
-        """Gives the page."""
+        """Write the files, and return the path of the page."""
         try:
             self._replace(files)
         except OSError as error:
@@ -52,14 +52,14 @@ class ReportFolder:
         return self.path / PAGE
 
     def _replace(self, files: Mapping[str, bytes]) -> None:
-        earlier = set(OnDisk(self.path / _LIST).read_json() or ())
+        earlier = set(OnDisk(self.path / _MANIFEST).read_json() or ())
         if foreign := [name for name in files.keys() - earlier if (self.path / name).exists()]:
             raise InputError(
                 f"{self.path / min(foreign)} is not from a report, and would be overwritten; "
                 "name another folder with --out"
             )
         self.path.mkdir(parents=True, exist_ok=True)
-        (self.path / _LIST).write_text(json.dumps(sorted(earlier | files.keys())))
+        (self.path / _MANIFEST).write_text(json.dumps(sorted(earlier | files.keys())))
         if run := self.run:
             owner = {"title": run.title, "grid": run.grid, "started": run.started.isoformat()}
             OnDisk(self.path / _OWNER).write_json(owner)
@@ -69,12 +69,12 @@ class ReportFolder:
         for file in self.path.glob("*/*"):
             if (name := file.relative_to(self.path).as_posix()) in earlier and name not in files:
                 file.unlink()
-        (self.path / _LIST).write_text(json.dumps(sorted(files)))
+        (self.path / _MANIFEST).write_text(json.dumps(sorted(files)))
 
 
 def _another_report(folder: Path, workspace: Workspace, run: SweepRun) -> str | None:
-    """Whose report the folder holds, unless it is of this sweep and profile."""
-    if not any((folder / name).exists() for name in OnDisk(folder / _LIST).read_json() or ()):
+    """Return the title of the report in the folder, if it is of another sweep or profile."""
+    if not any((folder / name).exists() for name in OnDisk(folder / _MANIFEST).read_json() or ()):
         return None
     owner = OnDisk(folder / _OWNER).read_json()
     if (title := owner["title"] if owner else _title_of(folder / PAGE)) != run.title:

@@ -1,17 +1,28 @@
-"""The same test examples under the oracle and each setting, shaded as Jayaram and Allaway do."""
+"""Shade test examples by the oracle and each setting, as Jayaram and Allaway do, and draw PDFs."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.backend_bases import RendererBase
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.path import Path
+from matplotlib.textpath import text_to_path
+from matplotlib.transforms import Affine2D
 
 from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.labels import Labels
+from orchestrator.reporting.report.figures import missing_glyphs_ignored, saved
 from orchestrator.workspace.records import SCORES
 from orchestrator.workspace.trials import TrialState
+from workloads.plotting import BLUE
 from workloads.text.examples import Example
 from workloads.text.highlights import Word, shaded
 
@@ -21,6 +32,11 @@ LEGEND = (
     "seed. The examples are a random draw, of those with a rationale if any has one."
 )
 _MOST_SETTINGS = 16
+
+# The layout of a PDF, in points.
+_WIDTH, _MARGIN, _LINE, _SPACE, _PADDING = 455, 3, 11.5, 3, 1.2
+_PLAIN, _BOLD = FontProperties(size=8), FontProperties(size=8, weight="bold")
+_FILLS = {0.5: "#BFDDF0", 1.0: BLUE}
 
 
 class Shading(NamedTuple):
@@ -38,7 +54,7 @@ class Heatmap:
 
 
 def chosen(summary: Summary, evidence: Evidence, count: int) -> Iterator[Heatmap]:
-    """So many for each test set."""
+    """Yield `count` heatmaps for each test set."""
     labels, by_test = Labels(summary.run), defaultdict(list)
     for cell in summary.run.distinct_cells:
         scored = (s for s in summary.trials(cell) if s.file(SCORES, "highlights.parquet"))
@@ -49,13 +65,12 @@ def chosen(summary: Summary, evidence: Evidence, count: int) -> Iterator[Heatmap
         highlights = [_highlights(evidence, state, count) for _, state in shown]
         places = {id_: place for place, id_ in enumerate(split.column("id"))}
         name = shown[0][1].config["data.name"] or "example"
+        data_set = labels.value("data.name", name)
         some = f" The first {len(shown)} of {len(models)} settings." * (len(shown) < len(models))
         for rows in zip(*highlights, strict=True):
             (example,) = split.take([places[rows[0]["id"]]])
             topic = f" Topic: {example.topic.rstrip('.')}." if example.topic else ""
-            title = (
-                f"{labels.value('data.name', name)} {example.id}.{topic} Label: {example.label}."
-            )
+            title = f"{data_set} {example.id}.{topic} Label: {example.label}."
             yield Heatmap(f"{name} {example.id}", title + some, _shadings(example, shown, rows))
 
 
@@ -80,8 +95,68 @@ def _shadings(
     if fullest["oracle"]:
         shadings.append(Shading("Oracle", "", None, words(fullest, "oracle", state)))
     for (title, state), row in each_model:
-        outcome = (
-            f"{row['predicted']} ({'right' if row['predicted'] == example.label else 'wrong'})"
-        )
+        predicted = row["predicted"]
+        outcome = f"{predicted} ({'right' if predicted == example.label else 'wrong'})"
         shadings.append(Shading(title, outcome, state.trial.key, words(row, "attention", state)))
     return shadings
+
+
+class _Placed(NamedTuple):
+    word: Word
+    font: FontProperties
+    left: float
+    below_top: float
+    width: float
+
+
+class _Page(Artist):
+    """One artist for all the words, which is far quicker than thousands of `Text` artists."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.placed: list[_Placed] = []
+        self.height = 0.0
+
+    def add(self, words: Iterable[Word], font: FontProperties, above: float = 0) -> None:
+        left, self.height = float(_MARGIN), self.height + above + _LINE
+        for word in words:
+            left, width = left + _SPACE * len(word.space), _width(word.text, font)
+            if left + width > _WIDTH - _MARGIN and (word.space or width > _LINE or left > _WIDTH):
+                left, self.height = _MARGIN, self.height + _LINE
+            self.placed.append(_Placed(word, font, left, self.height, width))
+            left += width + 0.6
+
+    def draw(self, renderer: RendererBase) -> None:
+        ink, top = renderer.new_gc(), self.height + _LINE / 2
+        ink.set_linewidth(0)
+        for word, _, left, below_top, width in self.placed:
+            if word.level:
+                box = Affine2D().scale(width + 2 * _PADDING, _LINE - 1.5)
+                box.translate(left - _PADDING, top - below_top - 2.5)
+                renderer.draw_path(ink, Path.unit_rectangle(), box, to_rgb(_FILLS[word.level]))
+        for word, font, left, below_top, _ in self.placed:
+            ink.set_foreground("white" if word.level == 1 else "black")
+            renderer.draw_text(ink, left, top - below_top, word.text, font, 0)
+        ink.restore()
+
+
+def as_pdf(heatmap: Heatmap) -> bytes:
+    """Draw the heatmap on a PDF page of its own size, to include in a paper."""
+    page = _Page()
+    with missing_glyphs_ignored():
+        page.add(_words(heatmap.title), _PLAIN)
+        for title, outcome, _, words in heatmap.shadings:
+            page.add(_words(f"{title}: {outcome}" if outcome else title), _BOLD, above=_LINE / 2)
+            page.add(words, _PLAIN)
+    figure = Figure(figsize=(_WIDTH / 72, (page.height + _LINE / 2) / 72))
+    figure.add_artist(page)
+    return saved(figure, "pdf")
+
+
+def _words(text: str) -> list[Word]:
+    return [Word(word, " " * (place > 0), 0) for place, word in enumerate(text.split())]
+
+
+@lru_cache(maxsize=20_000)
+def _width(text: str, font: FontProperties) -> float:
+    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]

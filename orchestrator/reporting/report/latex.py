@@ -1,4 +1,4 @@
-"""A table in LaTeX. It needs booktabs, and longtable if it is too long for a page."""
+"""Write a table as LaTeX. It needs booktabs, and longtable if it is longer than a page."""
 
 import re
 import unicodedata
@@ -54,7 +54,7 @@ def table(table: Table) -> str:
 
 
 def document(tables: Sequence[Table]) -> str:
-    """To see them all typeset."""
+    """Return a document that typesets all the tables."""
     preamble = [
         r"\documentclass{article}",
         r"\usepackage[a4paper,margin=2cm]{geometry}",
@@ -62,11 +62,8 @@ def document(tables: Sequence[Table]) -> str:
         r"\renewcommand\topfraction{1}\renewcommand\textfraction{0}",
         r"\begin{document}",
     ]
-    inputs = (
-        rf"\input{{tables/{each.name}}}"
-        + r"\clearpage" * (number % 6 == 0)  # LaTeX holds few floats
-        for number, each in enumerate(tables, 1)
-    )
+    inputs = [rf"\input{{tables/{each.name}}}" for each in tables]
+    inputs[5::6] = [rf"{each}\clearpage" for each in inputs[5::6]]  # LaTeX queues few floats
     return "\n".join([*preamble, *inputs, r"\end{document}", ""])
 
 
@@ -84,16 +81,13 @@ def _character(character: str) -> str:
         return "-{}-{}"
     if character in _COMMANDS:
         return _COMMANDS[character]
-    is_western = character < "\u0180" and _ACCENTED.fullmatch(
-        unicodedata.normalize("NFD", character)
-    )
-    if " " <= character <= "~" or is_western:
+    decomposed = unicodedata.normalize("NFD", character)
+    if " " <= character <= "~" or (character < "\u0180" and _ACCENTED.fullmatch(decomposed)):
         return character
     code = f"{{[}}U+{ord(character):04X}{{]}}"
-    # XeTeX and LuaTeX take any letter. pdfTeX would stop at it, so it gets the number.
-    return (
-        rf"\ifdefined\Umathcode {character}\else{code}\fi{{}}" if character.isprintable() else code
-    )
+    # XeTeX and LuaTeX accept any character. pdfTeX would fail, so it gets the code point.
+    either = rf"\ifdefined\Umathcode {character}\else{code}\fi{{}}"
+    return either if character.isprintable() else code
 
 
 def _alignment(column: Column) -> str:
@@ -124,7 +118,7 @@ def _body(table: Table) -> Iterator[str]:
 def _entry(entry: Entry, column: Column, column_has_marks: bool) -> str:
     text = escaped(entry.text)
     text = rf"\textbf{{{text}}}" if entry.strong and text else text
-    if column.numeric and column_has_marks:  # they hang to the right, so that digits line up
+    if column.numeric and column_has_marks:  # marks hang to the right, so that digits line up
         return rf"{text}\makebox[0.5em][l]{{{_raised(entry.marks)}}}"
     return text + _raised(entry.marks)
 

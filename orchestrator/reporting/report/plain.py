@@ -1,9 +1,8 @@
-"""A table as CSV and as Markdown."""
+"""Write a table as CSV or Markdown."""
 
 import re
 from csv import writer
 from io import StringIO
-from typing import Any
 
 from orchestrator.reporting.table import Entry, Row, Table, inert, trials_of
 
@@ -11,22 +10,22 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&$~#!]")
 
 
 def csv(table: Table) -> str:
-    """Numbers are not rounded or scaled, and each part of a cell has a column of its own."""
-    rows = [list(map(_fields, row)) for row in table.rows]
-    endings = [
-        dict.fromkeys(ending for row in rows for ending in row[place]) or {"": None}
+    """Return CSV with unrounded numbers, and a column for each part of an entry (mean, SD, n)."""
+    rows = [[{"": e.text} if e.fields is None else e.fields for e in row] for row in table.rows]
+    suffixes = [
+        dict.fromkeys(suffix for row in rows for suffix in row[place]) or {"": None}
         for place in range(len(table.columns))
     ]
     header = [
-        f"{column.name} {ending}".strip()
-        for column, own in zip(table.columns, endings, strict=True)
-        for ending in own
+        f"{column.name} {suffix}".strip()
+        for column, own in zip(table.columns, suffixes, strict=True)
+        for suffix in own
     ]
     text = StringIO()
     lines = writer(text)
     lines.writerow(map(inert, [*header, "notes", "trials"]))
     for fields, row in zip(rows, table.rows, strict=True):
-        values = (each.get(e) for each, own in zip(fields, endings, strict=True) for e in own)
+        values = (each.get(e) for each, own in zip(fields, suffixes, strict=True) for e in own)
         lines.writerow([*map(inert, [*values, _notes(table, row)]), " ".join(trials_of(row))])
     return text.getvalue()
 
@@ -40,10 +39,6 @@ def markdown(table: Table) -> str:
     trials = (f"row {n}: {' '.join(trials_of(row))}" for n, row in enumerate(table.rows, 1))
     comment = "\n".join(["<!-- The trials of each", *trials, "-->\n"])
     return "\n\n".join([escaped(table.caption), grid, *notes, comment])
-
-
-def _fields(entry: Entry) -> dict[str, Any]:
-    return {"": entry.text} if entry.fields is None else dict(entry.fields)
 
 
 def _notes(table: Table, row: Row) -> str:

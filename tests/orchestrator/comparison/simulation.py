@@ -1,4 +1,4 @@
-"""How often a difference is called where there is none.
+"""Measure the false-positive rate of the test on simulated systems.
 
 `python -m tests.orchestrator.comparison.simulation`
 """
@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from orchestrator.comparison import statistics
-from orchestrator.comparison.bootstrap import ALPHA, Blocks, Difference, Resampled
+from orchestrator.comparison.bootstrap import ALPHA, Clusters, Difference, Resampled
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class World:
     def difference(self, rng, seeds, draws, gain=0.0):
         texts = np.repeat(np.arange(self.texts), self.rows_of_a_text)
         gold, ease = rng.integers(3, size=len(texts)), rng.normal(0.5, 1, self.texts)[texts]
-        decoy, blocks = (gold + rng.integers(1, 3, len(texts))) % 3, Blocks.of(texts)
+        decoy, clusters = (gold + rng.integers(1, 3, len(texts))) % 3, Clusters.of(texts)
 
         def system(gain):
             own = ease + gain + rng.normal(0, self.of_text, self.texts)[texts]
@@ -35,12 +35,12 @@ class World:
                     found = statistics.f1(gold, np.where(skill > 0, gold, decoy), 3)
                 else:
                     found = getattr(statistics, self.metric)(np.exp(skill / 2))
-                yield Resampled.of(found.value, found, blocks, draws)
+                yield Resampled.of(found.value, found, clusters, draws)
 
         return Difference.of(list(system(0)), list(system(gain)))
 
     def rates(self, seeds, repeats, draws, gain=0.0):
-        """By the multi-bootstrap alone, and as it is widened."""
+        """Return how often p < ALPHA, for the plain and for the widened multi-bootstrap."""
         rng = np.random.default_rng(seeds)
         found = [self.difference(rng, seeds, draws, gain) for _ in range(repeats)]
         plain = [replace(each, draws=each.draws[:1]) for each in found]

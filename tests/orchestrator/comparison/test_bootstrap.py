@@ -4,13 +4,13 @@ from scipy import stats
 from sklearn import metrics
 
 from orchestrator.comparison import statistics
-from orchestrator.comparison.bootstrap import DRAWS, Blocks, Difference, Resampled, holm
+from orchestrator.comparison.bootstrap import DRAWS, Clusters, Difference, Resampled, holm
 from tests.orchestrator.comparison.simulation import WORLDS
 
 
 def of_means(samples, texts=None):
-    blocks = Blocks.of(np.arange(len(samples[0])) if texts is None else texts)
-    return [Resampled.of(each.mean(), statistics.mean(each), blocks) for each in samples]
+    clusters = Clusters.of(np.arange(len(samples[0])) if texts is None else texts)
+    return [Resampled.of(each.mean(), statistics.mean(each), clusters) for each in samples]
 
 
 def redrawn(statistic, rows):
@@ -51,7 +51,7 @@ def test_the_two_approximate_statistics_vary_as_scipys_bootstrap_finds():
         (statistics.median(scores), lambda rows: np.median(scores[rows])),
     ):
         theirs = stats.bootstrap([np.arange(500)], exact, n_resamples=600, method="basic", rng=rng)
-        ours = Resampled.of(0, statistic, Blocks.of(np.arange(500)))
+        ours = Resampled.of(0, statistic, Clusters.of(np.arange(500)))
         assert ours.shifts.std() == pytest.approx(theirs.standard_error, rel=0.1)
 
 
@@ -89,7 +89,7 @@ def test_p_goes_below_what_the_draws_can_count():
     assert ours.p() == pytest.approx(stats.ttest_rel(new, old).pvalue, rel=1e-6, abs=0)
 
 
-def test_holm_by_hand():
+def test_holm_on_known_values():
     assert holm([0.03, 0.01, 0.04, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
     assert holm([0.6, 0.7]) == [1, 1]
     assert holm([]) == []

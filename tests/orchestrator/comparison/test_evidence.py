@@ -1,4 +1,4 @@
-"""What is resampled must be the very metric that was recorded, of a real trial."""
+"""The statistic that is resampled must equal the metric that a real trial recorded."""
 
 import json
 

@@ -90,7 +90,7 @@ def test_a_metric_of_the_whole_trial_is_tested_over_seeds(made):
         ({"metrics": "auc_tp_like"}, "say which with --better"),
     ],
 )
-def test_bad_questions(made, options, message):
+def test_bad_options_are_refused(made, options, message):
     with pytest.raises(InputError, match=message):
         compare(made, **options)
 
@@ -212,7 +212,7 @@ def test_priors_with_a_lambda_each_are_compared_but_not_on_other_tokens(tmp_path
         summary, made.evidence, "prior.loss", metrics=[Metric.of(made.run, "rationale_loss.maw")]
     )
     assert [(e.baseline, e.candidate) for e in found.comparisons] == [(cells[1], cells[2])]
-    assert [cell for _, cell in found.comparisons.unlike] == [cells[3]]
+    assert [cell for _, cell in found.comparisons.incomparable] == [cells[3]]
 
 
 def test_the_points_of_a_search_are_compared_whole(tmp_path):
@@ -242,7 +242,7 @@ def test_a_damaged_table_is_named(tmp_path):
         ("agreement.js.class_a_b.ig", "agreement.js.ig", "JS divergence (class_a_b, IG)"),
     ],
 )
-def test_names_are_taken_apart(tmp_path, name, whole, title):
+def test_metric_names_are_parsed(tmp_path, name, whole, title):
     metric = Metric.of(MadeUp(tmp_path, {}, lambda _: BY_LAMBDA[0]).run, name)
     assert (metric.whole, metric.title) == (whole, title)
 

@@ -11,7 +11,7 @@ from matplotlib.image import imread
 from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.report import Report, heatmaps, latex, plain
 from orchestrator.reporting.report.folder import ReportFolder
-from orchestrator.reporting.table import Column, Entry, Scale, Table
+from orchestrator.reporting.table import Column, Entry, NumberFormat, Table
 from tests.support.made_up import MadeUp
 from workloads.errors import InputError
 from workloads.plotting import series_style
@@ -133,21 +133,21 @@ def test_the_latex_compiles_and_text_stays_text(hostile, tmp_path):
         assert each in text
 
 
-def test_latex_and_markdown_by_hand():
+def test_latex_and_markdown_escapes():
     assert latex.escaped("50% & $x_1 {") == r"50\% \& \$x\_1 \{"
     assert latex.escaped("Ω (×10⁻⁴)\n\né") == r"$\Omega$ ($\times$10$^{-4}$) é"
     table = Table("t", "A", [Column("a", "a|b", numeric=False)], [[[Entry("<b>*x*\n", marks="*")]]])
     assert "| a\\|b |\n| :--- |\n| \\<b\\>\\*x\\*<sup>\\*</sup> |" in plain.markdown(table)
 
 
-def test_a_column_shares_one_scale():
-    scale = Scale.of([4.119e-4, 9.5e-5])
-    assert (scale.unit, scale.number(9.5e-5), scale.signed(-1e-9)) == (
+def test_a_column_shares_one_number_format():
+    fmt = NumberFormat.of([4.119e-4, 9.5e-5])
+    assert (fmt.unit, fmt.number(9.5e-5), fmt.signed(-1e-9)) == (
         " (×10⁻⁴)",
         "0.950",
         "−0.000",
     )
-    assert Scale.of([0.5]).spread({"a": 0.6, "b": 0.4}).text == "0.500 ± 0.141"
+    assert NumberFormat.of([0.5]).spread({"a": 0.6, "b": 0.4}).text == "0.500 ± 0.141"
 
 
 def test_settings_that_are_the_same_trials_are_shaded_once(tmp_path):

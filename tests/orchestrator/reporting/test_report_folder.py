@@ -1,4 +1,4 @@
-"""What a report may replace, and what it may reveal."""
+"""A report replaces only its own files, and does not reveal this machine's folders."""
 
 import pytest
 
