@@ -18,7 +18,7 @@ BY_LAMBDA = {
     0: {"dev": 0.8, "test": 0.8, LOSS: 4e-4, "auc_tp_like": 1, "conicity": 0.7},
     10: {"dev": 0.8, "test": 0.8, LOSS: 3e-4, "auc_tp_like": 1, "conicity": 0.2},
     100: {"dev": 0.79, "test": 0.95, LOSS: 2e-4, "auc_tp_like": 1, "conicity": 0.9},
-    1000: {"dev": 0.5, "test": 0.5, LOSS: 1e-4, "auc_tp_like": 2, "conicity": 0.7},
+    1000: {"dev": 0.6, "test": 0.6, LOSS: 1e-4, "auc_tp_like": 2, "conicity": 0.7},
 }
 
 
@@ -165,6 +165,15 @@ def test_with_one_seed_the_choice_says_that_f1_ruled_nothing_out(tmp_path):
     sentence = next(answer(by_lambda(tmp_path, seeds=[0])).in_brief())
     assert "λ = 1000" in sentence
     assert "None could be ruled out by its F1, as there are too few seeds" in sentence
+
+
+def test_a_setting_at_chance_is_not_chosen_and_has_no_verdict_on_explanations(tmp_path):
+    def at_chance(config, results):
+        return results | {"dev": 0.5} if config["prior.lambda"] == 1000 else results
+
+    assert compare(by_lambda(tmp_path, at_chance), metrics="conicity")[-1]["seeds"] == 0
+    (choice,) = answer(by_lambda(tmp_path / "one", at_chance, seeds=[0])).choices
+    assert choice.chosen.values == {"prior.lambda": 100}
 
 
 def test_gold_is_tested_against_each_control_and_a_prior_by_another_method(tmp_path):
