@@ -1,4 +1,7 @@
-"""An exported model as MLflow's `pyfunc` calls it. An export carries a copy of this package."""
+"""Serves an exported model through MLflow's `pyfunc`.
+
+An export stores this module's name, and carries a copy of the package.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +21,7 @@ class ServedModel:
     model: Classifier
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
-        """From a pandas frame to another, with the columns of the export's signature."""
+        """Predict and explain each row of a pandas frame, in the export signature's columns."""
         cells = model_input.astype(object).where(model_input.notna(), None)
         topics = cells["topic"] if self.model.paired else [None] * len(cells)
         examples = unlabelled(zip(cells["text"], topics, strict=True))
@@ -34,5 +37,5 @@ class ServedModel:
 
 
 def _load_pyfunc(path: str) -> ServedModel:
-    """MLflow's hook. Whoever loads a model through MLflow has chosen to run its code."""
+    """Load the model, as MLflow's documented hook. Whoever calls it has chosen to run its code."""
     return ServedModel(load_classifier(Path(path), trust_remote_code=True))

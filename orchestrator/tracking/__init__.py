@@ -1,14 +1,14 @@
-"""MLflow is a view of the workspace. This package is the only code that imports it.
+"""Keeps MLflow as a view of the workspace. This package is the only code that imports MLflow.
 
-It does so only in processes of its own, so MLflow can be slow, down or broken and no trial waits.
+`snapshot` reads the workspace, `desired` turns that into the runs that should exist, and
+`reconciler` makes MLflow match them. `feed` repeats the three in a process of its own, which this
+module starts, so that MLflow can be slow, down or broken and no trial waits.
 """
 
-import errno
-import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,7 @@ from orchestrator.workspace import Workspace
 
 _NO_OUTSIDE_CALLS = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 # The feed tries again by itself. MLflow's own retries could create a run twice.
-_GIVE_UP_SOON = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
+_NO_RETRIES = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
 
 
 def local_database(workspace: Workspace) -> Path:
@@ -31,7 +31,7 @@ def local_artifacts(workspace: Workspace) -> str:
 
 
 def artifact_location(workspace: Workspace, uri: str) -> str | None:
-    """A server has a store of its own, and a team's database needs one that the team can see."""
+    """Choose where artifacts go: a server decides, and a team's database uses the workspace."""
     if uri.startswith(("http:", "https:", "databricks")):
         return None
     if uri.startswith("sqlite:"):
@@ -45,15 +45,15 @@ def local_uri(workspace: Workspace) -> str:
 
 
 def sqlite_uri(database: Path) -> str:
-    """SQLAlchemy writes it, because 2.1 decodes a path's %XX and 2.0 does not."""
+    """Let SQLAlchemy quote the path, because 2.1 decodes its %XX and 2.0 does not."""
     from sqlalchemy import URL
 
     return URL.create("sqlite", database=str(database)).render_as_string()
 
 
 def environment(uri: str) -> dict[str, str]:
-    """For a process that imports MLflow. The address may hold a password, so it is no argument."""
-    defaults = _GIVE_UP_SOON | NO_METADATA_SERVICE
+    """Return an MLflow process's variables. As an argument, `uri` would show its password."""
+    defaults = _NO_RETRIES | NO_METADATA_SERVICE
     return defaults | os.environ | _NO_OUTSIDE_CALLS | {"MLFLOW_TRACKING_URI": uri}
 
 
@@ -87,7 +87,7 @@ def feeding(
 
 
 def sync(workspace: Workspace, uri: str | None) -> OnDisk | None:
-    """Bring MLflow up to date with every sweep. If that fails, gives the log."""
+    """Bring MLflow up to date with every sweep. If that fails, return the log."""
     log = OnDisk(workspace.local_folder / "logs" / "sync.log")
     log.path.parent.mkdir(exist_ok=True)
     with feeding(workspace, uri or local_uri(workspace), log.path) as feed:
@@ -95,21 +95,8 @@ def sync(workspace: Workspace, uri: str | None) -> OnDisk | None:
 
 
 def failure(log: Path) -> str:
-    """Why a feed failed, which is the last thing that it logs."""
+    """Return why a feed failed, which is the last line that it logs."""
     try:
         return log.read_text(errors="replace").strip().rpartition("\n")[2][:500].rstrip(".")
     except OSError as error:
         return f"its log cannot be read: {error.strerror}"
-
-
-def save_pyfunc(folder: Path, labels: Sequence[str], *, paired: bool) -> None:
-    """Make `folder`, whose parent is scratch space, with what MLflow needs to load a model."""
-    saving = subprocess.run(
-        [sys.executable, "-P", "-m", "orchestrator.tracking.pyfunc", folder],
-        input=json.dumps({"labels": labels, "paired": paired}),
-        env=environment(sqlite_uri(folder.parent / "unused.db")),
-        capture_output=True,
-        text=True,
-    )
-    if saving.returncode:
-        raise OSError(errno.EIO, saving.stderr.strip().rpartition("\n")[2])

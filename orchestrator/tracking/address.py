@@ -1,4 +1,4 @@
-"""Checking a tracking URI before any work. A message never quotes it: it may hold a password."""
+"""Checks a tracking URI before any work. No message quotes it, since it may hold a password."""
 
 import os
 import re
@@ -69,7 +69,7 @@ def check_host(uri: str) -> None:
 
 
 def experiment_name(uri: str, sweep: str) -> str:
-    """Databricks takes only absolute paths as names."""
+    """Name a sweep's experiment. Databricks takes only absolute paths as names."""
     return f"{os.environ[FOLDER_VARIABLE].rstrip('/')}/{sweep}" if _is_databricks(uri) else sweep
 
 

@@ -1,6 +1,9 @@
-"""A trial's model as a folder that needs no workspace, and that MLflow loads too."""
+"""Exports a trial's model as a folder that needs no workspace, and that MLflow can load."""
 
+import errno
 import json
+import subprocess
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,7 +17,7 @@ from workloads.models import save_classifier
 
 
 def export(trained: Trained, out: Path) -> None:
-    """The folder appears whole or not at all."""
+    """Write the folder atomically, so that it appears whole or not at all."""
     if trained.origin is None:
         raise InputError(f"{trained.name} is an export already; copy the folder")
     state = trained.origin[1]
@@ -25,7 +28,15 @@ def export(trained: Trained, out: Path) -> None:
         out.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=out.parent, prefix=".export-") as scratch:
             folder = Path(scratch, "model").resolve()
-            tracking.save_pyfunc(folder, trained.model.labels, paired=trained.model.paired)
+            saving = subprocess.run(
+                [sys.executable, "-P", "-m", "orchestrator.tracking.pyfunc", folder],
+                input=json.dumps({"labels": trained.model.labels, "paired": trained.model.paired}),
+                env=tracking.environment(tracking.sqlite_uri(folder.parent / "unused.db")),
+                capture_output=True,
+                text=True,
+            )
+            if saving.returncode:
+                raise OSError(errno.EIO, saving.stderr.strip().rpartition("\n")[2])
             save_classifier(trained.model, folder)
             for file in filter(Path.exists, (folder / "model.json", folder / "config.json")):
                 shortened = paths.in_settings(json.loads(file.read_text()))

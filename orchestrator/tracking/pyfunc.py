@@ -1,4 +1,4 @@
-"""A process that makes a new folder an MLflow model. The model's own files are added after."""
+"""The process that creates an export's folder as an MLflow model. Its parent is scratch space."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""MLflow's own UI on a workspace, for this machine only."""
+"""Serves MLflow's UI for a workspace, to this machine only."""
 
 import json
 import socket
@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http import HTTPStatus
 from http.client import HTTPConnection
 from pathlib import Path
@@ -17,7 +17,7 @@ import psutil
 
 from orchestrator.conventions import UI_HOST
 from orchestrator.credentials import redacted
-from orchestrator.tracking import environment, links, local_artifacts, local_uri
+from orchestrator.tracking import environment, local_artifacts, local_uri, mlflow_private
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
 from workloads.errors import InputError
@@ -29,21 +29,13 @@ class ServerError(Exception):
 
 @contextmanager
 def serving(workspace: Workspace, uri: str, port: int) -> Iterator[Callable[[], None]]:
-    """Once the server answers, yields a function that waits on it. Stops it afterwards."""
-    _require_free(port)
+    """Run the server for the block. Once it answers, yield a function that waits while it runs."""
+    try:
+        socket.create_server((UI_HOST, port)).close()
+    except OSError:
+        raise InputError(f"port {port} is not free; choose another with --port") from None
     log = workspace.local_folder / "logs" / "ui.log"
     log.parent.mkdir(parents=True, exist_ok=True)
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        UI_HOST,
-        "--port",
-        str(port),
-    ]
     settings = {
         "MLFLOW_BACKEND_STORE_URI": uri,
         "MLFLOW_ARTIFACTS_DESTINATION": local_artifacts(workspace),
@@ -52,7 +44,7 @@ def serving(workspace: Workspace, uri: str, port: int) -> Iterator[Callable[[], 
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     process = subprocess.Popen(
-        command,
+        [sys.executable, "-P", "-m", "mlflow", "server", "--host", UI_HOST, "--port", str(port)],
         env=environment(uri) | settings,
         cwd=log.parent if uri == local_uri(workspace) else None,  # another may be a relative path
         stdout=subprocess.PIPE,
@@ -76,44 +68,34 @@ def serving(workspace: Workspace, uri: str, port: int) -> Iterator[Callable[[], 
 
 
 def runs_page(port: int, sweep: SweepRun | None) -> str:
-    """The address of a sweep's comparison, or of the list of experiments."""
+    """Return the address of a sweep's comparison, or of the list of experiments."""
     query = urlencode({"experiment_name": sweep.name if sweep else ""})
     answer = _get(port, f"/api/2.0/mlflow/experiments/get-by-name?{query}")
-    server = f"http://{UI_HOST}:{port}"
-    if not (sweep and answer):
-        return f"{server}/#/experiments?{urlencode(links.FOR_TRAINING)}"
-    return links.comparison(server, json.loads(answer)["experiment"]["experiment_id"], sweep)
+    page = mlflow_private.experiments_page()
+    if sweep and answer:
+        experiment = json.loads(answer)["experiment"]["experiment_id"]
+        page = mlflow_private.saved_view_page(experiment, sweep)
+    return f"http://{UI_HOST}:{port}/{page}"
 
 
 def _copy_output(process: subprocess.Popen[bytes], log: Path, uri: str) -> None:
-    """The server's errors quote the database's address, password and all."""
+    """Log the server's output with passwords hidden: its errors quote the database's address."""
     assert process.stdout
     with process.stdout, suppress(OSError), log.open("w", encoding="utf-8", buffering=1) as file:
         for line in process.stdout:
             file.write(redacted(line.decode(errors="replace"), uri))
 
 
-def _require_free(port: int) -> None:
-    try:
-        socket.create_server((UI_HOST, port)).close()
-    except OSError:
-        raise InputError(f"port {port} is not free; choose another with --port") from None
-
-
 def _get(port: int, path: str) -> bytes | None:
-    connection = HTTPConnection(UI_HOST, port, timeout=30)
-    try:
+    with suppress(OSError), closing(HTTPConnection(UI_HOST, port, timeout=30)) as connection:
         connection.request("GET", path)
         response = connection.getresponse()
         return response.read() if response.status == HTTPStatus.OK else None
-    except OSError:
-        return None
-    finally:
-        connection.close()
+    return None
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
-    """`mlflow server` only launches the real server, which would outlive it."""
+    """Stop `mlflow server` and its children, since the real server would outlive its launcher."""
     if process.poll() is not None:
         return
     launcher = psutil.Process(process.pid)

@@ -1,31 +1,65 @@
-"""The writer on real MLflow, through histories that whole sweeps would take minutes to make."""
+"""The reconciler on real MLflow, through histories that whole sweeps would take minutes to make."""
 
 import shutil
-from contextlib import nullcontext
-from types import SimpleNamespace
+from datetime import UTC, datetime
 
 import pytest
 
-from orchestrator.tracking import local_uri
+from orchestrator.tracking import local_uri, sqlite_uri
+from orchestrator.workspace.records import AnalysisEntry
 from tests.support.made_up import MadeUp
 
 PARENT = "mlflow.parentRunId"
+DELETED = 2  # mlflow.entities.ViewType.DELETED_ONLY
+
+
+@pytest.fixture(scope="module")
+def empty_database(tmp_path_factory, mlflow_runs):
+    """Creating a database takes seconds, so the tests copy this one."""
+    from mlflow import MlflowClient
+
+    path = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
+    MlflowClient(sqlite_uri(path)).search_experiments()
+    return path
 
 
 @pytest.fixture
-def lab(swept, tmp_path, mlflow_runs):
-    from orchestrator.tracking.writer import Writer
+def lab(empty_database, tmp_path, mlflow_runs):
+    from orchestrator.tracking.feed import Updater
 
     class Lab:
         def record(self, grid, trained=lambda config: {"test": 0.8}, **options):
             self.made = MadeUp(tmp_path, grid, trained, **options)
-            if not (tmp_path / "runs/mlflow.db").exists():  # making one takes seconds
-                shutil.copy(swept.folder / "runs/mlflow.db", tmp_path / "runs")
+            if not (tmp_path / "runs/mlflow.db").exists():
+                shutil.copy(empty_database, tmp_path / "runs")
             return self.made.run
 
-        def writer(self):
-            watchdog = SimpleNamespace(heard=lambda: None, paused=nullcontext)
-            return Writer(self.made.workspace, local_uri(self.made.workspace), watchdog)
+        def train(self, grid, seeds):
+            """Finish the trials of a run that is recorded already."""
+            run = self.record(grid, seeds=seeds)
+            self.made.workspace.record_file(run.name, run.started).remove_file()
+
+        def analyze(self, run, metrics, key="0"):
+            """Record what `xstance analyze` would: a later run, with a new result for each trial.
+
+            With no metrics, the command was interrupted before any result.
+            """
+            workspace, trials = self.made.workspace, []
+            added = AnalysisEntry(name="conicity", key=key, settings={}, passes=1)
+            for entry in run.trials:
+                folder = workspace.trial(entry).folder
+                if folder.training.result():
+                    entry = entry.model_copy(update={"analyses": (*entry.analyses, added)})
+                    result = {"metrics": metrics, "headline": list(metrics), "files": {}}
+                    if metrics:
+                        folder.analysis(added).finish(result)
+                trials.append(entry)
+            later = run.model_copy(update={"started": datetime.now(UTC), "trials": tuple(trials)})
+            workspace.record(later)
+            return later
+
+        def updater(self):
+            return Updater(self.made.workspace, local_uri(self.made.workspace))
 
         def runs(self, tag):
             self.client, _ = mlflow_runs(tmp_path / "runs", "s")
@@ -41,11 +75,11 @@ def lab(swept, tmp_path, mlflow_runs):
 def test_sync_keeps_a_shared_setting_in_both_grids_and_changes_nothing_twice(lab):
     whole = lab.record({"prior.lambda": [0, 1]}, seeds=[0, 1])
     lab.record({}, seeds=[0, 1], fixed={"prior.lambda": 0})
-    lab.writer().rebuild("s")
+    lab.updater().rebuild("s")
     members = [run for run in lab.runs(f"grid.{whole.grid}") if run.data.params]
     assert sorted(run.data.metrics["setting.prior.lambda"] for run in members) == [0] * 3 + [1] * 3
     before = lab.ids("content")
-    lab.writer().rebuild("s")
+    lab.updater().rebuild("s")
     assert lab.ids("content") == before
     assert len(before) == 4 + 2 + 2
 
@@ -53,14 +87,14 @@ def test_sync_keeps_a_shared_setting_in_both_grids_and_changes_nothing_twice(lab
 def test_a_later_run_that_never_began_does_not_hide_the_means(lab):
     lab.record({}, seeds=[0, 1])
     lab.record({}, lambda _: None, seeds=[5, 6])
-    lab.writer().rebuild("s")
+    lab.updater().rebuild("s")
     (setting,) = lab.runs("mean_of")
     assert (setting.info.status, setting.data.metrics["n"]) == ("FINISHED", 2)
 
 
 def test_trials_find_a_new_parent_also_after_a_fault(lab, monkeypatch):
     run = lab.record({}, seeds=[0, 1])
-    lab.writer().follow(run, over=True)
+    lab.updater().follow(run, over=True)
     (first,) = lab.ids("mean_of")
     lab.client.delete_run(first)
     set_tag = type(lab.client).set_tag
@@ -73,17 +107,17 @@ def test_trials_find_a_new_parent_also_after_a_fault(lab, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(type(lab.client), "set_tag", fail_on_a_parent)
         with pytest.raises(ConnectionError):
-            lab.writer().rebuild("s")
-    lab.writer().follow(run, over=True)
+            lab.updater().rebuild("s")
+    lab.updater().follow(run, over=True)
     assert {each.data.tags[PARENT] for each in lab.runs("key")} == lab.ids("mean_of") != {first}
     assert {each.info.status for each in lab.runs("content")} == {"FINISHED"}
 
 
 def test_a_trial_that_a_search_tried_nests_once_it_is_confirmed(lab):
-    run, writer = lab.record({}, seeds=[0, 1]), lab.writer()
-    writer.follow(type(run)(**dict(run) | {"cells": (), "trials": run.trials[:1]}), over=False)
+    run, updater = lab.record({}, seeds=[0, 1]), lab.updater()
+    updater.follow(type(run)(**dict(run) | {"cells": (), "trials": run.trials[:1]}), over=False)
     assert [PARENT in each.data.tags for each in lab.runs("key")] == [False]
-    writer.follow(run, over=True)
+    updater.follow(run, over=True)
     assert [PARENT in each.data.tags for each in lab.runs("key")] == [True, True]
 
 
@@ -91,8 +125,54 @@ def test_a_report_that_fails_is_explained_once(lab, tmp_path):
     lab.record({"prior.lambda": [0, 1]}, seeds=[0])
     for file in tmp_path.glob("runs/data/*"):
         file.unlink()
-    lab.writer().rebuild("s")
+    lab.updater().rebuild("s")
     (summary,) = lab.runs("summary_of")
     assert "is missing or damaged" in summary.data.tags["mlflow.note.content"]
-    lab.writer().rebuild("s")
+    lab.updater().rebuild("s")
     assert lab.ids("summary_of") == {summary.info.run_id}
+
+
+def test_an_analysis_added_during_a_sweep_outlasts_the_sweeps_last_update(lab):
+    grid, seeds = {"prior.lambda": [0, 1]}, [0, 1]
+    run = lab.record(grid, lambda config: None if config["seed"] else {"test": 0.8}, seeds=seeds)
+    sweep = lab.updater()
+    sweep.follow(run, over=False)
+    lab.updater().follow(lab.analyze(run, {"conicity": 0.25}), over=True)
+    lab.train(grid, seeds)
+    sweep.follow(run, over=True)
+    for setting in lab.runs("mean_of"):
+        held = setting.data.metrics
+        assert (held["n"], held.get("conicity"), held.get("conicity.n")) == (2, 0.25, 1)
+    tags = lab.client.get_experiment_by_name("s").tags
+    assert "conicity" in tags[f"mlflow.sharedViewState.xstance-{run.grid}"]
+    before = lab.ids("content")
+    lab.updater().rebuild("s")
+    assert lab.ids("content") == before, "sync finds nothing to replace, not even the summary"
+
+
+def test_a_setting_runs_on_after_an_analyze_has_ended(lab):
+    run = lab.record({}, lambda config: None if config["seed"] else {"test": 0.8}, seeds=[0, 1])
+    sweep = lab.updater()
+    sweep.follow(run, over=False)
+    lab.updater().follow(lab.analyze(run, {"conicity": 0.25}), over=True)
+    sweep.follow(run, over=False)
+    assert [each.info.status for each in lab.runs("mean_of")] == ["RUNNING"]
+
+
+@pytest.mark.parametrize("restored_by", ["sweep", "sync", "the user"])
+def test_a_restored_experiment_does_not_revive_superseded_runs(lab, restored_by):
+    run = lab.record({"prior.lambda": [0, 1]}, seeds=[0])
+    for key, name in enumerate(["conicity.old", "conicity.new"]):
+        latest = lab.analyze(run, {name: 0.25}, str(key))
+        lab.updater().follow(latest, over=True)
+    before = lab.ids("content")
+    experiment = lab.client.get_experiment_by_name("s").experiment_id
+    assert len(before) == len(lab.client.search_runs([experiment], run_view_type=DELETED)) == 5
+    lab.client.delete_experiment(experiment)
+    if restored_by == "the user":
+        lab.client.restore_experiment(experiment)
+    if restored_by == "sweep":
+        lab.updater().follow(latest, over=True)
+    else:
+        lab.updater().rebuild("s")
+    assert lab.ids("content") == before

@@ -1,0 +1,314 @@
+"""The runs and saved views that MLflow should hold for a sweep. Nothing here calls MLflow."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from orchestrator import __version__
+from orchestrator.comparison.design import is_numeric, main_axis
+from orchestrator.comparison.metrics import TEST_F1, Metric, first_of_each_kind, main_metrics
+from orchestrator.comparison.summary import Summary
+from orchestrator.keys import key_of
+from orchestrator.reporting.labels import Labels
+from orchestrator.reporting.short_paths import ShortPaths
+from orchestrator.storage import Location, OnDisk
+from orchestrator.tracking import mlflow_private
+from orchestrator.tracking.snapshot import Snapshot, TrialSnapshot, grid_tag, sweep_tags
+from orchestrator.workspace import Workspace, studies
+from orchestrator.workspace.records import SweepRun
+from orchestrator.workspace.trials import TRAINING, TrialState
+from workloads.errors import headline
+
+# Each run is identified by one of these four tags, which also says what kind of run it is.
+KEY_TAG, MEAN_TAG = "xstance.key", "xstance.mean_of"
+SUMMARY_TAG, STUDY_TAG = "xstance.summary_of", "xstance.study"
+CONTENT_TAG = "xstance.content"  # a hash of what a run, or a whole experiment, was made from
+FILES_TAG = "xstance.files"  # how many files a summary's report has
+NOTE_TAG = "mlflow.note.content"
+
+_CURVES_TAG = "xstance.curves"  # a hash of a setting's curves
+_LONGEST_NOTE = 4000  # leaves room for the link, within MLflow's limit on a tag
+_MOST_METRICS_IN_CHARTS = 6
+_MOST_IN_AN_IMAGE_GRID = 50
+
+
+class Artifact(NamedTuple):
+    folder: str | None  # in the run
+    file: Location
+    size: int
+
+
+@dataclass(frozen=True)
+class RunData:
+    """What one run should hold. Times are in seconds, and default to when it is written."""
+
+    name: str
+    status: str = "FINISHED"
+    started: float | None = None
+    ended: float | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+    params: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    metrics_if_held: dict[str, float] = field(default_factory=dict)  # updated, but never added
+    epochs: Sequence[Mapping[str, Any]] = ()  # the curves, in the form of a trial's history
+    artifacts: Sequence[Artifact] = ()
+    images: dict[str, str] = field(default_factory=dict)  # a digest, by the name of an artifact
+    fixed_tags: dict[str, str] = field(default_factory=dict)
+    """A run that has another value of one of these must be replaced."""
+    metrics_under: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """If one of these tags changes, a run with a surplus metric of its prefixes is replaced."""
+
+
+@dataclass(frozen=True)
+class DesiredRun:
+    """A run that should exist. Its data is built on demand, since most runs are up to date."""
+
+    identity: tuple[str, str]  # a tag and its value
+    content: str
+    build: Callable[[], RunData]
+    grids: Mapping[str, TrialSnapshot] = field(default_factory=dict)  # its trial, by grid tag
+    optional: bool = False  # whether it is only updated, and never created
+    has_report: bool = False
+
+
+def desired_runs(
+    workspace: Workspace,
+    snapshots: Sequence[Snapshot],
+    side_by_side: Callable[[SweepRun], str],
+    *,
+    summaries: bool,
+    reports: bool,
+) -> Iterator[DesiredRun]:
+    """Yield the settings, then the trials that nest under them, then any studies and summaries.
+
+    `snapshots` has the latest run of the sweep first. Each run follows the latest that has it,
+    and is in the grid of all that do. `side_by_side` links to the settings, once they exist.
+    """
+    settings: dict[str, DesiredRun] = {}
+    trials: dict[str, TrialSnapshot] = {}
+    grids: defaultdict[str, dict[str, TrialSnapshot]] = defaultdict(dict)
+    for snapshot in snapshots:
+        sweep, labels = snapshot.sweep, cache(partial(Labels, snapshot.sweep))
+        for key, trial in snapshot.trials.items():
+            trials.setdefault(key, trial)
+        for key, trial in snapshot.begun.items():
+            grids[key].setdefault(grid_tag(sweep), trial)
+        for cell in sweep.distinct_cells:
+            seeds = [snapshot.begun[key] for key in cell.keys if key in snapshot.begun]
+            if seeds and (key := seeds[0].setting or ""):
+                grids[key].setdefault(grid_tag(sweep), seeds[0])
+                if key not in settings:
+                    status = _setting_status(seeds, len(cell.keys), over=snapshot.over)
+                    looks = [sweep_tags(sweep), _has_image_grid(sweep)]
+                    scored = [each.content for each in seeds if each.analyses]
+                    content = key_of({"is": [status, len(cell.keys), looks, scored]})
+                    build = partial(_setting, sweep, seeds, status, labels)
+                    settings[key] = DesiredRun((MEAN_TAG, key), content, build, grids[key])
+    yield from settings.values()
+    for key, trial in trials.items():
+        build, untouched = partial(_trial, trial), trial.state.untouched
+        yield DesiredRun((KEY_TAG, key), trial.content, build, grids[key], optional=untouched)
+
+    for snapshot in _latest_of_each_grid(snapshots) if summaries else ():
+        sweep, rated = snapshot.sweep, studies.rated_in(workspace, snapshot.sweep)
+        for each in rated:
+            yield DesiredRun((STUDY_TAG, each.study.id), each.content, partial(_study, each))
+        if sweep.cells:
+            link, ratings = side_by_side(sweep), [each.content for each in rated]
+            content = key_of({"is": [snapshot.content, __version__, link, *ratings]})
+            with TemporaryDirectory(prefix="xstance-") as scratch:
+                folder = Path(scratch) if reports else None
+                build = partial(_summary, workspace, sweep, content, link, folder)
+                yield DesiredRun((SUMMARY_TAG, sweep.grid), content, build, has_report=reports)
+
+
+def desired_views(snapshots: Sequence[Snapshot]) -> dict[str, str]:
+    """Return the experiment's tags that save each grid's comparison as a view of MLflow's UI."""
+    tags = {}
+    for snapshot in _latest_of_each_grid(snapshots):
+        sweep, states = snapshot.sweep, {k: each.state for k, each in snapshot.begun.items()}
+        metrics = first_of_each_kind(main_metrics(Summary(sweep, states, majority={})))
+        files = {f for s in states.values() for each in s.results.values() for f in each["files"]}
+        figures = {PurePath(name).stem for name in files if name.endswith(".png")}
+        tags |= mlflow_private.saved_view(
+            sweep,
+            grid_tag(sweep),
+            metrics=[each.name for each in metrics[:_MOST_METRICS_IN_CHARTS]] or [TEST_F1],
+            numeric_axes=[axis for axis in sweep.axes if is_numeric(sweep, axis)],
+            main_axis=main_axis(sweep),
+            images=sorted(figures) if _has_image_grid(sweep) else [],
+        )
+    return tags
+
+
+def _trial(trial: TrialSnapshot) -> RunData:
+    state, results = trial.state, trial.state.results
+    return RunData(
+        name=state.trial.entry.name,
+        status=trial.status,
+        started=results.get(TRAINING, {}).get("started"),
+        ended=results.get(TRAINING, {}).get("ended"),  # of training: analyses may come much later
+        tags=trial.tags,
+        params=state.config,
+        metrics=trial.metrics,
+        epochs=state.history,
+        artifacts=[] if trial.status == "RUNNING" else list(_artifacts(state)),
+        metrics_under={
+            f"xstance.analysis.{name}": tuple(
+                f"{metric.partition('.')[0]}." for metric in results[name]["metrics"]
+            )
+            for name in trial.analyses
+        },
+    )
+
+
+def _artifacts(state: TrialState) -> Iterator[Artifact]:
+    """Yield all files but the weights. Figures go in no folder, or MLflow cannot compare them."""
+    results, errors = state.results, state.errors
+    for name, task in state.trial.steps.items():
+        names = ["result.json", *results[name]["files"]] if name in results else []
+        if name == TRAINING or name in errors:
+            names.append(task.log.name)
+        for file in (task.folder / each for each in names):
+            if (size := file.size()) is not None:
+                yield Artifact(None if file.name.endswith(".png") else name, file, size)
+
+
+def _setting_status(begun: list[TrialSnapshot], planned: int, *, over: bool) -> str:
+    statuses, all_begun = {each.status for each in begun}, len(begun) == planned
+    if "RUNNING" in statuses or not (all_begun or over):
+        return "RUNNING"
+    if statuses == {"FINISHED"} and all_begun:
+        return "FINISHED"
+    return "FAILED" if "FAILED" in statuses else "KILLED"
+
+
+def _setting(
+    sweep: SweepRun, seeds: list[TrialSnapshot], status: str, labels: Callable[[], Labels]
+) -> RunData:
+    """Describe a setting by the means over its seeds, and by the first seed's figures."""
+    first, ended = seeds[0].state, status != "RUNNING"
+    values = {axis: first.config.get(axis) for axis in sweep.axes}
+    name = labels().setting(values) or " ".join(sweep.changes) or "all seeds"
+    # Charts have little room, so the grid's hash stands for whatever `--set` changed.
+    remark = f"{sweep.profile or ''} {sweep.grid[:4] if sweep.changes else ''}".strip()
+
+    points: defaultdict[int, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for seed in seeds if status == "FINISHED" else ():  # a logged point cannot be changed later
+        for epoch in seed.state.history:
+            for metric, value in epoch["metrics"].items():
+                points[epoch["number"]][metric].append(value)
+    means = {n: {k: float(np.mean(v)) for k, v in each.items()} for n, each in points.items()}
+    names = {metric for each in means.values() for metric in each}
+    curves = key_of({f"epoch.{k}": [m[k] for m in means.values() if k in m] for k in names})
+
+    metrics, usual_counts = _means(seeds)
+    figures = [each for each in _artifacts(first) if each.folder is None] if ended else []
+    images = {file.name: f"{first.trial.key[:8]}-{size}" for _, file, size in figures}
+    return RunData(
+        name=f"{name} ({remark})" if remark else name,
+        status=status,
+        tags=sweep_tags(sweep) | ({_CURVES_TAG: curves} if names else {}),
+        params={key: value for key, value in first.config.items() if key != "seed"},
+        metrics=metrics | seeds[0].swept_numbers,
+        metrics_if_held=usual_counts,
+        epochs=[{"number": number, "metrics": each} for number, each in means.items()],
+        artifacts=figures,
+        images=images if _has_image_grid(sweep) else {},
+        fixed_tags={_CURVES_TAG: curves} if ended else {},
+        metrics_under={CONTENT_TAG: ("",)} if ended else {},
+    )
+
+
+def _means(seeds: list[TrialSnapshot]) -> tuple[dict[str, float], dict[str, float]]:
+    """Return each headline or unsliced metric's mean, SD and n, and apart, the usual counts.
+
+    A count is usual, and not worth a column, if it is the setting's n, or a `not_learnt` of 0.
+    """
+    samples, headlines = defaultdict(list), set()
+    for result in (result for seed in seeds for result in seed.state.results.values()):
+        headlines.update(result.get("headline", ()))
+        for name, value in result["metrics"].items():
+            samples[name].append(value)
+    n = len(samples.get(TEST_F1, ()))
+    metrics: dict[str, float] = {"n": n}
+    usual: dict[str, float] = {}
+    not_learnt = sum(seed.tags.get("xstance.learnt") == "no" for seed in seeds)
+    (metrics if not_learnt else usual)["not_learnt"] = not_learnt
+    for name, values in samples.items():
+        if name in headlines or not Metric.named(name).slice:
+            metrics[name] = float(np.mean(values))
+            if len(values) > 1:
+                metrics[f"{name}.sd"] = float(np.std(values, ddof=1))
+            (usual if len(values) == n else metrics)[f"{name}.n"] = len(values)
+    return metrics, usual
+
+
+def _study(rated: studies.RatedStudy) -> RunData:
+    from orchestrator.comparison.ratings import Results  # SciPy takes a while to import
+
+    study = rated.study
+    trials = {f"study.trial_{n}": key for n, key in enumerate(study.keys, start=1)}
+    return RunData(
+        name=f"{study.kind} ratings of {' and '.join(study.names)}",
+        params={"study.kind": study.kind, "study.method": study.method} | trials,
+        metrics=Results.of(rated).metrics(),
+        fixed_tags={CONTENT_TAG: rated.content},
+    )
+
+
+def _summary(
+    workspace: Workspace, sweep: SweepRun, content: str, link: str, folder: Path | None
+) -> RunData:
+    """Describe the sweep by its verdicts, and by a report that is written to `folder`."""
+    note, files, artifacts = "", {}, []
+    if folder:
+        note, files = _report(workspace, sweep)
+        for name, data in sorted(files.items()):
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(data)
+            subfolder = name.rpartition("/")[0] or None
+            artifacts.append(Artifact(subfolder, OnDisk(folder / name), len(data)))
+    note = note or "The sweep is large, so its report is made only by `xstance sync`."
+    return RunData(
+        name=f"summary of {sweep.long_title}",
+        tags=sweep_tags(sweep) | {FILES_TAG: str(len(files)), NOTE_TAG: link + note},
+        artifacts=artifacts,
+        fixed_tags={CONTENT_TAG: content, FILES_TAG: str(len(files))},
+    )
+
+
+def _report(workspace: Workspace, sweep: SweepRun) -> tuple[str, dict[str, bytes]]:
+    """Return the verdicts in Markdown, and the report's files by their paths."""
+    from orchestrator.reporting.report import PAGE, Report, plain
+
+    try:
+        run = ShortPaths.of_run(sweep).in_run(sweep)
+        report = Report.of(workspace, Summary.read(workspace, run))
+        files = report.files()
+    except OSError:
+        raise
+    except Exception as error:  # the other runs must not depend on the report
+        logging.exception("The report could not be made")
+        return f"There is no report: {plain.escaped(headline(error))}", {}
+    note = f"The report is {PAGE}, under Artifacts.\n"
+    for statement in report.sections[0].statements:
+        if len(note) + len(line := f"\n- {plain.escaped(statement)}") <= _LONGEST_NOTE:
+            note += line
+    return note, files
+
+
+def _latest_of_each_grid(snapshots: Sequence[Snapshot]) -> list[Snapshot]:
+    latest = {each.sweep.grid: each for each in reversed(snapshots)}
+    return [each for each in snapshots if latest[each.sweep.grid] is each]
+
+
+def _has_image_grid(sweep: SweepRun) -> bool:
+    return 2 <= len(sweep.cells) <= _MOST_IN_AN_IMAGE_GRID
