@@ -5,22 +5,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from orchestrator.tracking import local_uri, sqlite_uri
+from orchestrator.tracking import local_uri
 from orchestrator.workspace.records import AnalysisEntry
+from orchestrator.workspace.trials import Trial
 from tests.support.made_up import MadeUp
 
 PARENT = "mlflow.parentRunId"
 DELETED = 2  # mlflow.entities.ViewType.DELETED_ONLY
-
-
-@pytest.fixture(scope="module")
-def empty_database(tmp_path_factory, mlflow_runs):
-    """Creating a database takes seconds, so the tests copy this one."""
-    from mlflow import MlflowClient
-
-    path = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
-    MlflowClient(sqlite_uri(path)).search_experiments()
-    return path
 
 
 @pytest.fixture
@@ -148,6 +139,40 @@ def test_an_analysis_added_during_a_sweep_outlasts_the_sweeps_last_update(lab):
     before = lab.ids("content")
     lab.updater().rebuild("s")
     assert lab.ids("content") == before, "sync finds nothing to replace, not even the summary"
+
+
+def test_an_analysis_that_ends_during_the_sweeps_last_update_is_not_undone(lab, monkeypatch):
+    from orchestrator.tracking.reconciler import Reconciler
+
+    run, reconcile = lab.record({}, seeds=[0]), Reconciler.reconcile
+
+    def after_an_analyze(*arguments, **options):
+        monkeypatch.setattr(Reconciler, "reconcile", reconcile)
+        lab.updater().follow(lab.analyze(run, {"conicity": 0.25}), over=True)
+        reconcile(*arguments, **options)
+
+    monkeypatch.setattr(Reconciler, "reconcile", after_an_analyze)
+    lab.updater().follow(run, over=True)
+    assert [each.data.metrics.get("conicity") for each in lab.runs("mean_of")] == [0.25]
+
+
+def test_an_interrupted_analyze_does_not_hold_back_the_sweeps_summary(lab):
+    run = lab.record({}, seeds=[0])
+    lab.analyze(run, {})
+    lab.updater().follow(run, over=True)
+    assert len(lab.runs("summary_of")) == 1
+
+
+def test_a_poll_reads_no_completed_trial_again_and_writes_nothing(lab, tmp_path, monkeypatch):
+    run, updater, read, state = lab.record({}, seeds=[0, 1]), lab.updater(), [], Trial.state
+    monkeypatch.setattr(Trial, "state", lambda trial: read.append(trial.key) or state(trial))
+    updater.follow(run, over=False)
+    assert len(read) == 2
+    before = (tmp_path / "runs/mlflow.db").read_bytes()
+    updater.follow(run, over=False)
+    assert len(read) == 2
+    assert (tmp_path / "runs/mlflow.db").read_bytes() == before
+    assert lab.runs("summary_of") == [], "the report waits for the last update"
 
 
 def test_a_setting_runs_on_after_an_analyze_has_ended(lab):
