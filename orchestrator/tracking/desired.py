@@ -131,7 +131,7 @@ def desired_runs(
 
 def desired_views(snapshots: Sequence[Snapshot]) -> dict[str, str]:
     """Return the experiment's tags that save each grid's comparison as a view of MLflow's UI."""
-    tags = {}
+    tags: dict[str, str] = {}
     for snapshot in _latest_of_each_grid(snapshots):
         sweep, states = snapshot.sweep, {k: each.state for k, each in snapshot.begun.items()}
         metrics = first_of_each_kind(main_metrics(Summary(sweep, states, majority={})))
@@ -228,9 +228,9 @@ def _setting(
 
 
 def _means(seeds: list[TrialSnapshot]) -> tuple[dict[str, float], dict[str, float]]:
-    """Return each headline or unsliced metric's mean, SD and n, and apart, the usual counts.
+    """Return the mean, SD and n of each headline or unsliced metric, and the usual counts.
 
-    A count is usual, and not worth a column, if it is the setting's n, or a `not_learnt` of 0.
+    Those are not worth a column: a metric's n that equals the setting's, and a `not_learnt` of 0.
     """
     samples, headlines = defaultdict(list), set()
     for result in (result for seed in seeds for result in seed.state.results.values()):
@@ -268,7 +268,7 @@ def _summary(
     workspace: Workspace, sweep: SweepRun, content: str, link: str, folder: Path | None
 ) -> RunData:
     """Describe the sweep by its verdicts, and by a report that is written to `folder`."""
-    note, files, artifacts = "", {}, []
+    note, artifacts = "The sweep is large, so its report is made only by `xstance sync`.", []
     if folder:
         note, files = _report(workspace, sweep)
         for name, data in sorted(files.items()):
@@ -276,12 +276,11 @@ def _summary(
             (folder / name).write_bytes(data)
             subfolder = name.rpartition("/")[0] or None
             artifacts.append(Artifact(subfolder, OnDisk(folder / name), len(data)))
-    note = note or "The sweep is large, so its report is made only by `xstance sync`."
     return RunData(
         name=f"summary of {sweep.long_title}",
-        tags=sweep_tags(sweep) | {FILES_TAG: str(len(files)), NOTE_TAG: link + note},
+        tags=sweep_tags(sweep) | {FILES_TAG: str(len(artifacts)), NOTE_TAG: link + note},
         artifacts=artifacts,
-        fixed_tags={CONTENT_TAG: content, FILES_TAG: str(len(files))},
+        fixed_tags={CONTENT_TAG: content, FILES_TAG: str(len(artifacts))},
     )
 
 

@@ -15,7 +15,7 @@ from orchestrator.workspace.records import SweepRun
 TRAINING_EXPERIMENT = {"mlflow.experimentKind": "custom_model_development"}
 _TRAINING_PAGES = {"workflowType": "machine_learning"}
 
-_SECTIONS = {
+_SECTIONS: dict[str, dict[str, Any]] = {
     "Overview": {"columns": 1, "display": True},
     "Against the setting": {"columns": 2, "display": True},
     "Curves": {"columns": 2, "display": True},

@@ -39,6 +39,8 @@ _PAGE = 200
 _LONGEST_NAME = 250
 _MOST_SIDE_BY_SIDE = 16
 
+_Index = dict[tuple[str, str], tuple[str, dict[str, str]]]  # each run's id and marks, by identity
+
 
 class Reconciler:
     """The one writer of a sweep's experiment.
@@ -56,9 +58,9 @@ class Reconciler:
         on_progress: Callable[[], None],
     ) -> None:
         self._workspace, self._lock, self._on_progress = workspace, lock, on_progress
-        self._content: str | None = None  # the experiment's, when it was last read or written
-        self._overtaken = False  # whether another command has changed that since `begin`
-        self._index: dict[tuple[str, str], tuple[str, dict[str, str]]] | None = None
+        self._tags: dict[str, str] = {}  # the experiment's, as last read or written
+        self._overtaken = False  # whether another command has changed its content since `begin`
+        self._index: _Index | None = None
         with lock():
             self._client, name = MlflowClient(uri), experiment_name(uri, sweep.name)
             if not (experiment := self._client.get_experiment_by_name(name)):
@@ -69,20 +71,20 @@ class Reconciler:
             self.id = experiment.experiment_id
             if experiment.lifecycle_stage == LifecycleStage.DELETED:
                 self._client.restore_experiment(self.id)
-                self._set_content(_CHANGING)  # superseded runs came back too
+                self._set_tag(CONTENT_TAG, _CHANGING)  # superseded runs came back too
 
     def begin(self) -> str | None:
         """Start an update. Return the content that `finish` recorded, or "changing" since."""
         with self._lock():
             self._read_tags()
         self._overtaken = False
-        return self._content
+        return self._tags.get(CONTENT_TAG)
 
     def reconcile(self, tags: dict[str, str], runs: Iterable[DesiredRun], *, verify: bool) -> None:
         """Write the experiment's tags and runs that differ. `verify` checks artifacts too."""
         with self._lock():
-            for key, value in tags.items() - self._read_tags().items():
-                self._client.set_experiment_tag(self.id, key, value)
+            for key, value in tags.items():
+                self._set_tag(key, value)
             index = self._index = self._read_index() if self._index is None else self._index
         for desired in runs:
             run_id, held = index.get(desired.identity, ("", {}))
@@ -123,7 +125,7 @@ class Reconciler:
                     self._client.set_terminated(run.info.run_id, "KILLED")
             self._read_tags()
             if not self._overtaken:
-                self._set_content(content)
+                self._set_tag(CONTENT_TAG, content)
         return not self._overtaken
 
     def side_by_side(self, sweep: SweepRun) -> str:
@@ -137,7 +139,7 @@ class Reconciler:
     def _write(self, desired: DesiredRun, data: RunData, *, lost_artifacts: bool) -> str:
         """Add whatever the run lacks. Its content comes last, so a write cut short is repeated."""
         self._read_tags()
-        self._set_content(_CHANGING)
+        self._set_tag(CONTENT_TAG, _CHANGING)
         client, (kind, key) = self._client, desired.identity
         run, logged = self._open(desired, data)
         run_id, held = run.info.run_id, run.data
@@ -205,12 +207,13 @@ class Reconciler:
         name = tags.get("mlflow.runName", data.name)[:_LONGEST_NAME]
         return self._client.create_run(self.id, _ms(data.started), tags, name), {}
 
-    def _read_index(self) -> dict[tuple[str, str], tuple[str, dict[str, str]]]:
-        """Return each run's id and marks by its identity, and delete any superseded duplicate.
+    def _read_index(self) -> _Index:
+        """List the experiment's runs. Of two with one identity, delete the older.
 
         Restoring an experiment restores all its deleted runs, also those that were replaced.
         """
-        index, superseded = {}, []
+        index: _Index = {}
+        superseded = []
         for run in self._search(""):
             if identity := _identity(run):
                 found = run.info.run_id, _marks(run.data.tags)
@@ -228,19 +231,18 @@ class Reconciler:
         seeds = self._client.get_metric_history(run_id, "setting.seed")
         return seeds[0].timestamp if seeds else self._client.get_run(run_id).info.start_time
 
-    def _read_tags(self) -> dict[str, str]:
-        """Return the experiment's tags, and drop the index if another command has been writing."""
-        tags = self._client.get_experiment(self.id).tags
-        if tags.get(CONTENT_TAG) != self._content:
-            self._content, self._index, self._overtaken = tags.get(CONTENT_TAG), None, True
-        return tags
+    def _read_tags(self) -> None:
+        """Read the experiment's tags, and drop the index if another command has been writing."""
+        known, self._tags = self._tags, self._client.get_experiment(self.id).tags
+        if self._tags.get(CONTENT_TAG) != known.get(CONTENT_TAG):
+            self._index, self._overtaken = None, True
 
-    def _set_content(self, content: str) -> None:
-        if content != self._content:
-            self._client.set_experiment_tag(self.id, CONTENT_TAG, content)
-            self._content = content
+    def _set_tag(self, key: str, value: str) -> None:
+        if self._tags.get(key) != value:
+            self._client.set_experiment_tag(self.id, key, value)
+            self._tags[key] = value
 
-    def _stored(self, run_id: str) -> dict[str, int]:
+    def _stored(self, run_id: str) -> dict[str, int | None]:
         """Return the size of each of a run's artifacts, by its path."""
         with self._lock():
             found = self._client.list_artifacts(run_id)
