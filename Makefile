@@ -2,19 +2,21 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 ROUNDS ?= 10
 BIN := .venv/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+FROM_CONDA_FORGE := --yes --quiet --prefix "$(CURDIR)/.services" --channel conda-forge
 # A network namespace with no route out, for tests that start a cluster. No process outlives it.
 ISOLATED := unshare --net --pid --fork --mount-proc --kill-child sh -c 'ip link set lo up && "$$@"' sh
 
 .PHONY: install run test lint test-slow test-browser test-latex test-root test-faults test-gpu test-encoders
-.PHONY: test-install services test-services test-cluster test-deployment bench-cluster
+.PHONY: test-install services test-s3 test-services test-cluster test-deployment bench-cluster
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml
-	$(PYTHON) -c 'import sys; sys.exit("xstance needs Python 3.11 or newer: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) -c 'import sys; sys.exit("xstance needs Python 3.11 or newer: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet '$(TORCH)'
-	$(BIN)/python -m pip install --quiet --editable '.[cluster,team,dev]'
+	$(PIP_INSTALL) '$(TORCH)'
+	$(PIP_INSTALL) --editable '.[cluster,team,dev]'
 	touch $@
 
 run: install
@@ -71,7 +73,14 @@ services: .services/bin/weed
 	ls /usr/lib/postgresql/*/bin/postgres >/dev/null 2>&1 || apt-get install --yes postgresql
 
 .services/bin/weed:
-	micromamba create --yes --quiet --prefix "$(CURDIR)/.services" --channel conda-forge seaweedfs docker-compose
+	micromamba create $(FROM_CONDA_FORGE) seaweedfs
+
+.services/bin/docker-compose: | .services/bin/weed
+	micromamba install $(FROM_CONDA_FORGE) docker-compose
+
+# Needs micromamba, but neither root nor PostgreSQL.
+test-s3: install .services/bin/weed
+	$(BIN)/pytest -m s3
 
 test-services: install services
 	$(BIN)/pytest -m services
@@ -84,6 +93,6 @@ bench-cluster: install services
 	$(ISOLATED) $(BIN)/python -m tests.cluster.scaling
 
 # Needs root, iproute2, npm, and Debian's shellcheck and slurm-wlm.
-test-deployment: install services
+test-deployment: install services .services/bin/docker-compose
 	npm install --silent --no-save --prefix .services dockerfile-utils@0.16
 	$(ISOLATED) $(BIN)/pytest -m cluster tests/deployment

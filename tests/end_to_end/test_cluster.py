@@ -28,7 +28,7 @@ sys.stdin.read()
 
 @pytest.fixture
 def cluster(tmp_path, request):
-    """Its GPUs pass for real ones. A test's parameter may say otherwise, and add variables."""
+    """Start a Ray head. Its parameter says whether its GPUs look real, and adds variables."""
     pretend, own = getattr(request, "param", (True, {}))
     guard = Path(environment(tmp_path)["PYTHONPATH"], "sitecustomize.py").read_text()
     (site := tmp_path / "site").mkdir()
@@ -62,8 +62,8 @@ def test_trials_take_a_gpu_each_and_lend_it_to_their_analyses(tmp_path, encoder,
     paths = [path for t in command.trials for path in (tmp_path / t["path"]).rglob("result.json")]
     assert len(paths) == 3 * 3
     by_card = defaultdict(list)
-    for step in (json.loads(path.read_text()) for path in paths):
-        by_card[step["provenance"]["device.visible_gpus"]].append((step["started"], step["ended"]))
+    for task in (json.loads(path.read_text()) for path in paths):
+        by_card[task["provenance"]["device.visible_gpus"]].append((task["started"], task["ended"]))
     assert by_card.keys() == {"0", "1"}
     for spans in by_card.values():
         assert all(end <= start for (_, end), (start, _) in pairwise(sorted(spans)))

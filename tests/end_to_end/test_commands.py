@@ -87,6 +87,7 @@ def test_ui_serves_the_workspace_on_loopback_only(swept):
         )
         assert json.load(build_opener(ProxyHandler({})).open(url))["experiment"]["name"] == "first"
         assert "not free" in xstance(swept.folder, "ui", "--port", port, expected=2).stderr
+        assert any("mlflow.server" in title for title in command.survivors(seconds=0))
     finally:
         command.process.terminate()
     command.finish(143)

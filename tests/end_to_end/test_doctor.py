@@ -5,7 +5,7 @@ from tests.support.commands import write_sweep, xstance
 from tests.support.drivers import V100, install_nvidia_smi, with_a_cpu_torch
 
 
-def test_a_machine_that_is_fit(tmp_path):
+def test_a_machine_with_no_problems(tmp_path):
     said = xstance(tmp_path, "doctor", "--json").stdout
     (node,) = json.loads(said)["nodes"]
     assert (node["gpus"], node["device"], node["problems"]) == (0, "cpu", [])

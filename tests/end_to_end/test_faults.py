@@ -1,4 +1,4 @@
-"""Each fault, on real processes. `make test-faults` runs these ten times."""
+"""Inject each fault into a real sweep. `make test-faults` runs these tests ten times."""
 
 import os
 import resource
@@ -46,6 +46,7 @@ def keeps_its_promises(lab, undisturbed, mlflow_runs):
         everything = client.search_runs([client.get_run(parent).info.experiment_id])
         assert [run.info.status for run in everything] == ["FINISHED"] * 4, "with mean and summary"
         assert client.get_run(parent).data.metrics["n"] == 2
+        assert any(command.started_ray for command in lab.commands)
         for command in lab.commands:
             assert command.survivors() == []
             assert "Traceback" not in command.stderr
@@ -61,24 +62,47 @@ def statuses(mlflow_runs, lab):
     return {run.info.status for run in runs}
 
 
+def test_the_driver_is_killed_and_then_the_workers_of_the_next_command(
+    lab, keeps_its_promises, mlflow_runs
+):
+    """Both faults share one sweep, to be quick enough for `make test`. Each may cost an epoch."""
+
+    def epochs():
+        return sum(map(len, lab.histories().values()))
+
+    first = lab.midway()
+    running = first.survivors(seconds=0)
+    first.process.kill()
+    for name in ("raylet", "gcs_server", "ray::"):
+        assert any(name in title for title in running), f"{name} could be left running unseen"
+    assert first.finish(-9).survivors() == []
+    assert statuses(mlflow_runs, lab) == {"KILLED"}
+
+    before, second = epochs(), lab.start()
+    for worker in second.watch_until(lambda: epochs() >= before + 3 and second.workers("train")):
+        worker.kill()
+    assert epochs() < 2 * EPOCHS, "the workers were killed too late to matter"
+    keeps_its_promises(second.finish(), redone=2)
+
+
 @pytest.mark.slow
 def test_killed_workers_are_replaced(lab, keeps_its_promises):
     command = lab.midway(
         "--set", "analyses=[extracted-rationales]", "--set", "extracted-rationales.epochs=20"
     )
     for title in ("train", "analyse"):
-        command.watch_until(lambda title=title: command.workers(title))
-        command.workers(title)[0].kill()
+        command.watch_until(lambda title=title: command.workers(title))[0].kill()
     keeps_its_promises(command.finish())
     assert {trial["analyses"]["extracted-rationales"] for trial in command.trials} == {"finished"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("send", "number", "status"),
     [
         (os.kill, signal.SIGKILL, -9),
-        pytest.param(os.killpg, signal.SIGINT, 130, marks=pytest.mark.slow),
-        pytest.param(os.kill, signal.SIGTERM, 143, marks=pytest.mark.slow),
+        (os.killpg, signal.SIGINT, 130),
+        (os.kill, signal.SIGTERM, 143),
     ],
     ids=["kill -9", "Ctrl-C", "SIGTERM"],
 )
@@ -142,13 +166,13 @@ def test_the_storage_is_briefly_away(lab, keeps_its_promises):
 
 @pytest.mark.slow
 def test_the_storage_is_full(lab, keeps_its_promises):
-    """No file of a worker's may grow past 100 bytes, which needs no root."""
-    patience = ["--set", "resources.storage_wait_seconds=2"]
-    command = lab.midway(*patience)
-    for worker in command.workers("train"):
+    """Limit the workers' files to 100 bytes, which needs no root."""
+    short_wait = ["--set", "resources.storage_wait_seconds=2"]
+    command = lab.midway(*short_wait)
+    for worker in command.watch_until(lambda: command.workers("train")):
         worker.rlimit(psutil.RLIMIT_FSIZE, (100, resource.RLIM_INFINITY))
     assert "cannot be written: File too large" in command.finish(1).stderr
-    keeps_its_promises(lab.start(*patience).finish())
+    keeps_its_promises(lab.start(*short_wait).finish())
 
 
 @pytest.mark.root
@@ -172,6 +196,6 @@ def test_a_real_disk_fills_and_is_freed(lab, keeps_its_promises):
 @pytest.mark.slow
 def test_two_commands_share_a_workspace(lab, keeps_its_promises):
     first, second = lab.start(), lab.start()
-    first.watch_until(lambda: second.look() or first.process.poll() is not None)
+    first.watch_until(lambda: second.sample() or first.process.poll() is not None)
     for command in (first.finish(), second.finish()):
         keeps_its_promises(command, redone=0)

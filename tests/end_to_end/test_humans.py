@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from orchestrator.humans import rating_page as study_page
+from orchestrator.humans import rating_page
 from tests.support.commands import xstance
 from workloads.humans.questions import FORMS
 
@@ -64,7 +64,7 @@ def test_raw_judgements_train_a_prior(tmp_path, sample, encoder):
 
 @pytest.fixture
 def study(swept, pair, tmp_path):
-    """Its key, from a copy of the workspace."""
+    """Export a study from a copy of the workspace, and return its unblinded record."""
     shutil.copytree(swept.folder / "runs", tmp_path / "runs")
     keys = [trial["key"] for trial in pair]
     xstance(tmp_path, "study", "export", *keys, "--out", "study.html", "--size", 4)
@@ -133,8 +133,8 @@ def test_a_study_is_filled_in_by_keyboard_over_a_reload(study, tmp_path, browser
 
 @pytest.mark.browser
 def test_examples_stay_text_in_the_page(tmp_path, browser):
-    shown = study_page.Shown(HOSTILE, HOSTILE, "other", [[("", HOSTILE, 1)]])
-    (tmp_path / "s.html").write_text(study_page.render("0" * 12, FORMS["errors"], [shown]))
+    shown = rating_page.Shown(HOSTILE, HOSTILE, "other", [[("", HOSTILE, 1)]])
+    (tmp_path / "s.html").write_text(rating_page.render("0" * 12, FORMS["errors"], [shown]))
     page = browser.new_page()
     page.goto((tmp_path / "s.html").as_uri())
     assert page.inner_text("section").count(HOSTILE) == 3

@@ -58,5 +58,6 @@ def test_the_demonstration_runs(source, wheel, python, tmp_path):
     assert [trial["status"] for trial in done.trials] == ["finished"] * 4
     assert (tmp_path / "runs" / "mlflow.db").is_file()
     assert any((tmp_path / "runs" / "mlflow-artifacts").glob("*/artifacts/report.html"))
+    assert done.started_ray
     assert not any(str(ROOT) in title for title in done.titles)
     assert not (tmp_path / "refused.log").exists()

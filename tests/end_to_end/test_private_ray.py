@@ -1,4 +1,4 @@
-"""What a command's own Ray may find, and what it leaves open."""
+"""The private Ray finds a user's own packages, and gives its files the right permissions."""
 
 import stat
 import sys
@@ -19,7 +19,7 @@ def test_the_logs_have_the_modes_of_any_other_file(swept):
 
 @pytest.mark.slow
 def test_a_sweep_runs_from_a_users_own_packages_in_a_folder_closed_to_others(tmp_path):
-    """A bare Python, whose user has this environment's packages as if by `pip install --user`."""
+    """Run a bare Python that has this environment's packages as if by `pip install --user`."""
     home = tmp_path / "home"
     packages = Path(sysconfig.get_path("purelib", "posix_user", {"userbase": home / ".local"}))
     packages.mkdir(parents=True)
@@ -28,7 +28,7 @@ def test_a_sweep_runs_from_a_users_own_packages_in_a_folder_closed_to_others(tmp
     lab, arguments = Lab(tmp_path), ["-m", "orchestrator", "sweep", "s.yaml", "--json"]
     command = Command(tmp_path, arguments, {"HOME": str(home)}, program=sys._base_executable)
     command.watch_until(lab.histories)
-    (janitor,) = (title for title in command.titles if "scratch.py" in title)
-    assert stat.S_IMODE(Path(janitor.split()[-2]).stat().st_mode) == 0o700
+    (cleaner,) = (title for title in command.titles if "scratch.py" in title)
+    assert stat.S_IMODE(Path(cleaner.split()[-2]).stat().st_mode) == 0o700
     assert {trial["status"] for trial in command.finish().trials} == {"finished"}
     assert not (tmp_path / "refused.log").exists()

@@ -28,6 +28,7 @@ def test_a_search_stops_confirms_and_resumes(tmp_path, mlflow_runs):
     first = lab.start(*SHORT)
     first.watch_until(lambda: len(lab.histories()) >= 4)
     first.process.kill()
+    assert first.started_ray
     assert first.finish(-9).survivors() == []
     resumed = lab.start(*SHORT).finish()
     (search,) = json.loads(resumed.stdout)["searches"]
@@ -60,5 +61,5 @@ def test_a_search_stops_confirms_and_resumes(tmp_path, mlflow_runs):
 
     again = xstance(lab.folder, "sweep", "s.yaml", "--json", *SHORT)
     assert figures(again.trials) == figures(whole.trials)
-    assert not any("raylet" in title for title in again.titles)
+    assert not again.started_ray
     assert not (lab.folder / "refused.log").exists()

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import f1_score
 
-from tests.support.commands import environment, modification_times, write_sweep, xstance
+from tests.support.commands import Command, environment, modification_times, write_sweep, xstance
 
 METRICS = {
     "dev.macro_f1",
@@ -100,7 +100,32 @@ def test_nothing_goes_beyond_loopback_and_nothing_is_left_running(swept):
     assert not (swept.folder / "refused.log").exists()
     assert any(status == "LISTEN" for status, _ in swept.addresses), "Ray's sockets went unseen"
     assert {ip for _, ip in swept.addresses} <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert swept.started_ray
     assert swept.survivors() == []
+
+
+LEAVE_A_RAYLET = """
+import subprocess, sys, time
+from pathlib import Path
+
+child = [sys.executable, "-c", "import time; time.sleep(600)", "raylet"]
+subprocess.Popen(child, start_new_session=True)
+while not Path("exit").exists():
+    time.sleep(0.1)
+"""
+
+
+def test_a_process_that_is_left_running_would_be_noticed(tmp_path):
+    command = Command(tmp_path, ["-c", LEAVE_A_RAYLET], program=sys.executable)
+    command.watch_until(lambda: len(command.processes) > 1)
+    (child,) = command.process.children()
+    try:
+        (tmp_path / "exit").touch()
+        (title,) = command.finish().survivors(seconds=1)
+        assert title.endswith("raylet")
+    finally:
+        child.kill()
+    assert command.survivors() == []
 
 
 def test_the_network_guard_would_notice(tmp_path):
@@ -141,7 +166,7 @@ def test_a_second_run_trains_nothing_and_starts_no_ray(swept, mlflow_runs):
     assert [trial["reused"] for trial in again.trials] == [True] * 4
     assert [t["metrics"] for t in again.trials] == [t["metrics"] for t in swept.trials]
     assert modification_times(swept.folder / "runs" / "trials") == before
-    assert not any("raylet" in title for title in again.titles)
+    assert (swept.started_ray, again.started_ray) == (True, False)
     assert len(mlflow_runs(swept.folder / "runs", "first")[1]) == 4
     assert xstance(swept.folder, "status", "first", "--json").trials == again.trials
 

@@ -1,4 +1,4 @@
-"""Every address that any process of a sweep uses, native code included, with no route out."""
+"""Trace every address that a sweep uses, native code included, in a network with no route out."""
 
 import re
 

@@ -22,6 +22,7 @@ from workloads.datasets.store import DataStore
 pytestmark = pytest.mark.services
 
 
+@pytest.mark.s3
 class TestInBucket(StorageContract):
     pass
 
@@ -90,6 +91,33 @@ def test_a_worker_that_was_cut_off_leaves_its_successors_results_alone(
     assert seen[1] == kept()
 
 
+@pytest.mark.s3
+def test_a_sweep_goes_into_the_bucket_and_another_machine_has_nothing_left_to_do(
+    root, s3_server, tmp_path, mlflow_runs
+):
+    lab, options = Lab(tmp_path), ["--workspace", root.address, "--set=train.epochs=2"]
+    first = lab.start(*options).finish()
+    assert [trial["status"] for trial in first.trials] == ["finished"] * 2
+    assert not lab.workspace.exists()
+    assert s3_server[0]["AWS_SECRET_ACCESS_KEY"].encode() not in everything_stored(root)
+
+    before, laptop = (
+        everything_stored(root / "trials"),
+        {"XDG_CACHE_HOME": str(tmp_path / "laptop")},
+    )
+    again = xstance(tmp_path, "sweep", "s.yaml", "--json", *options, **laptop)
+    assert [trial["reused"] for trial in again.trials] == [True] * 2
+    assert figures(again.trials) == figures(first.trials)
+    assert (first.started_ray, again.started_ray) == (True, False)
+    assert everything_stored(root / "trials") == before
+
+    (view,) = (tmp_path / "laptop").glob("xstance/workspaces/*")
+    _, runs = mlflow_runs(view, "s")
+    for trial in first.trials:
+        assert runs[trial["key"]].data.metrics.items() >= trial["metrics"].items()
+    assert not (tmp_path / "refused.log").exists()
+
+
 def test_a_sweep_on_files_in_the_bucket_and_every_command_after_it(
     root, s3_server, tmp_path, encoder, mlflow_runs
 ):
@@ -139,7 +167,7 @@ def test_a_sweep_on_files_in_the_bucket_and_every_command_after_it(
     assert not any(name.startswith("trials") and "/model/" in name for name in root.files())
     again = run("sweep", "s.yaml", *options, "--json")
     assert figures(again.trials) == figures(analysed.trials)
-    assert not any("raylet" in title for title in again.titles)
+    assert (first.started_ray, again.started_ray) == (True, False)
 
 
 def test_two_commands_and_an_outage_cost_no_epoch(root, s3_server, tmp_path):
@@ -151,7 +179,7 @@ def test_two_commands_and_an_outage_cost_no_epoch(root, s3_server, tmp_path):
         time.sleep(15)
         server.resume()
         first, second = (figures(command.finish().trials) for command in commands)
-        assert first == second == figures(lab.start().finish().trials)  # that one on a disk
+        assert first == second == figures(lab.start().finish().trials)  # the last is on a disk
     finally:
         lab.close()
     for key in first:

@@ -1,4 +1,4 @@
-"""Running the installed command as a user would, with an eye on its processes and sockets."""
+"""Run the installed command as a user would, and record its processes and sockets."""
 
 import json
 import os
@@ -15,7 +15,7 @@ import psutil
 import yaml
 
 XSTANCE = str(Path(sys.executable).with_name("xstance"))
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 
 
 def write_sweep(path, encoder, **sections):
@@ -50,7 +50,11 @@ def environment(folder):
 
 @dataclass
 class Command:
-    """Starts at once. `finish` waits for it."""
+    """A command that starts at once, and whose processes are sampled while a test waits for it.
+
+    A check that a process was never started, or was not left running, is only as good as that
+    sampling. The controls in end_to_end/test_sweep.py and test_faults.py show that it sees Ray.
+    """
 
     folder: Path
     arguments: list
@@ -69,19 +73,21 @@ class Command:
             stderr=self._files[1],
             process_group=0,  # as a shell starts it, so that a test can press Ctrl-C
         )
-        self.family, self.titles, self.addresses = set(), set(), set()
-        self._looked = 0
+        self.processes, self.titles, self.addresses = set(), set(), set()
+        self._sampled = 0
 
     def watch_until(self, condition):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not condition():
+        """Sample the command until the condition gives a true value, and return that value."""
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        while not (result := condition()):
             if self.process.poll() is not None and not condition():
                 raise AssertionError(f"the command ended too soon:\n{self.stderr}")
             if time.monotonic() > deadline:
                 self.process.kill()
                 raise AssertionError(f"the command hung:\n{self.stderr}")
-            self.look()
+            self.sample()
             time.sleep(0.1)
+        return result
 
     def finish(self, expected=0):
         self.watch_until(lambda: self.process.poll() is not None)
@@ -89,7 +95,7 @@ class Command:
         return self
 
     def workers(self, title):
-        """The command's own Ray workers whose title has the word."""
+        """Return the command's own Ray workers that have the given word in their title now."""
         found = []
         for process in self.process.children(recursive=True):
             with suppress(psutil.Error):
@@ -98,9 +104,18 @@ class Command:
                     found.append(process)
         return found
 
-    def survivors(self):
-        _, alive = psutil.wait_procs(self.family, timeout=20)
-        return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+    def survivors(self, seconds=20):
+        """Return the titles of the sampled processes that are still running after the wait."""
+        assert len(self.processes) > 1, "no child of the command was seen, so none could be found"
+        deadline = time.monotonic() + seconds
+        while (titles := _running(self.processes)) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        return titles
+
+    @property
+    def started_ray(self):
+        assert self.titles, "the command was never sampled"
+        return any("raylet" in title for title in self.titles)
 
     @property
     def stdout(self):
@@ -118,19 +133,28 @@ class Command:
         self._files[number].seek(0)
         return self._files[number].read()
 
-    def look(self):
-        if time.monotonic() - self._looked < 0.5:  # it costs as much as a small trial
+    def sample(self):
+        if time.monotonic() - self._sampled < 0.5:  # sampling costs as much as a small trial
             return
-        self._looked = time.monotonic()
+        self._sampled = time.monotonic()
         with suppress(psutil.Error):
             for process in [self.process, *self.process.children(recursive=True)]:
                 with suppress(psutil.Error):
-                    self.family.add(psutil.Process(process.pid))
+                    self.processes.add(psutil.Process(process.pid))
                     self.titles.add(" ".join(process.cmdline()).strip())
                     for each in process.net_connections("inet"):
                         self.addresses |= {
                             (each.status, end.ip) for end in (each.laddr, each.raddr) if end
                         }
+
+
+def _running(processes):
+    titles = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                titles.append(" ".join(process.cmdline()).strip())
+    return titles
 
 
 def xstance(folder, *arguments, expected=0, **variables):

@@ -27,7 +27,7 @@ import sys, time
 
 def wait(event, arguments):
     if event == "import" and arguments[0] == "orchestrator.worker.training":
-        from workloads.checkpoints import TrainingState
+        from workloads.training.checkpoints import TrainingState
 
         record = TrainingState.record
         TrainingState.record = lambda *a, **k: time.sleep({seconds}) or record(*a, **k)
@@ -53,14 +53,14 @@ def bridge():
 
 
 def new_name(kind):
-    """And a new address."""
+    """Return a new host name, and a new address on the bridge."""
     number = next(_numbers)
     return f"{kind}{number}", f"10.77.0.{number}"
 
 
 @contextmanager
 def booted(name, address, script, variables, log):
-    """A machine on the bridge that runs the script. Yields its first process."""
+    """Boot a machine on the bridge that runs the script, and yield its first process."""
     number = address.rpartition(".")[2]
     script = f"""
         set -e
@@ -85,11 +85,11 @@ class Machine:
     name: str
     address: str
     home: Path
-    process: psutil.Process  # its first; all the others die with it
+    process: psutil.Process  # its first process, with which all the others die
     variables: dict
 
     def pull_the_plug(self):
-        """The network goes first, so that nobody is told."""
+        """Cut the network and then kill the machine, so that its peers see no connection close."""
         ip(f"link set v{self.address.rpartition('.')[2]} down")
         self.process.kill()
 
@@ -107,7 +107,7 @@ class Machine:
 
 @dataclass
 class Cluster:
-    """Its nodes have xstance's libraries; its code only if `installed`; and no folder in common."""
+    """Nodes that share no folder. They have xstance's libraries, and its code if `installed`."""
 
     folder: Path
     variables: dict

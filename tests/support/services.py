@@ -24,7 +24,7 @@ BUCKET = "lab"
 def program(name):
     folders = [str(ROOT / ".services/bin"), *glob("/usr/lib/postgresql/*/bin"), os.environ["PATH"]]  # noqa: PTH207
     found = shutil.which(name, path=os.pathsep.join(folders))
-    assert found, f"{name} is not installed: make services"
+    assert found, f"{name} is not installed: see `services` in the Makefile"
     return found
 
 
@@ -44,7 +44,7 @@ def listens(host, port):
 
 @contextmanager
 def running(command, log, variables=None, **options):
-    """Ends the process and all its children afterwards."""
+    """Yield a running process, and kill it and all its children afterwards."""
     with log.open("ab") as output:
         process = psutil.Popen(
             list(map(str, command)),
@@ -66,7 +66,7 @@ def running(command, log, variables=None, **options):
 
 @contextmanager
 def s3_server(folder, host="127.0.0.1"):
-    """Yields the variables with which to reach it, and its process. It has one bucket."""
+    """Start SeaweedFS with one bucket. Yield the variables that reach it, and its process."""
     import boto3
 
     kinds = ("master", "volume", "filer", "s3")
@@ -93,7 +93,7 @@ def s3_server(folder, host="127.0.0.1"):
 
 @contextmanager
 def postgres():
-    """Yields libpq's variables for a database `mlflow`. PostgreSQL refuses to run as root."""
+    """Start PostgreSQL, which refuses to run as root, and yield libpq's variables for it."""
     owner = {"user": "nobody"} if os.geteuid() == 0 else {}
     host, port, password = "127.0.0.1", free_port(), secrets.token_hex(16)
     variables = {"PGHOST": host, "PGPORT": str(port), "PGUSER": "mlflow", "PGPASSWORD": password}
@@ -118,7 +118,7 @@ def postgres():
 
 @contextmanager
 def team_mlflow(folder, stores, host="127.0.0.1"):
-    """Started by the script that its image runs. Yields the variables of its administrator."""
+    """Start the server by the script that its image runs. Yield its administrator's variables."""
     import requests
 
     port, password = free_port(), secrets.token_hex(16)
@@ -147,7 +147,7 @@ def team_mlflow(folder, stores, host="127.0.0.1"):
 
 
 def everything_stored(workspace, database=None):
-    """The bytes of every file of a workspace and every row of a database, to search for secrets."""
+    """Return every file of a workspace and every row of a database, to search for secrets."""
     contents = [(workspace / name).read_bytes() for name in workspace.files()]
     if database:
         contents.append(subprocess.check_output([program("pg_dump"), "mlflow"], env=database))

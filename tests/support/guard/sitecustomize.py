@@ -1,4 +1,4 @@
-"""Loaded by every Python process of a command under test: nothing may leave loopback.
+"""Keep every Python process of a command under test on loopback.
 
 An attempt is written to the file that `NETWORK_GUARD_LOG` names, and refused before it is made.
 """
