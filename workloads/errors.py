@@ -8,7 +8,7 @@ class InputError(Exception):
     """Bad input. The message names the file, row or key, and is shown without a traceback."""
 
 
-class NotAtHandError(InputError):
+class NotDownloadedError(InputError):
     """A file is needed that has not been downloaded."""
 
 

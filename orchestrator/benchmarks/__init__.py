@@ -4,7 +4,7 @@ from functools import partial
 
 from orchestrator.benchmarks.sweeps import sweep_overhead, whole_sweep
 from workloads.benchmarks import BENCHMARKS
-from workloads.benchmarks.results import Benchmark
+from workloads.benchmarks.timing import Benchmark
 from workloads.datasets.store import DataStore
 
 

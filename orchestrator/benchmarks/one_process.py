@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import torch
 
-from orchestrator.planning.resources import this_machine
+from orchestrator.planning.slots import this_machine
 from orchestrator.sweeps import Sweep, load_sweep
 from workloads.analyses.context import Context
 from workloads.datasets.store import DataStore

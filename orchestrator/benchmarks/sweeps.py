@@ -14,9 +14,9 @@ import psutil
 import torch
 
 from orchestrator import tracking
-from orchestrator.planning.resources import this_machine
+from orchestrator.planning.slots import this_machine
 from orchestrator.sweeps import load_sweep
-from workloads.benchmarks.results import OURS, Comparison, Say
+from workloads.benchmarks.timing import OURS, Comparison, Say
 from workloads.datasets.store import DataStore
 from workloads.hardware.devices import device_name
 

@@ -86,7 +86,7 @@ def oracle(
     from orchestrator.planning.data_check import file_settings
     from workloads.datasets.files.records import Remarks
     from workloads.humans.judgements import JudgementFile
-    from workloads.humans.oracle import Oracle, gathered
+    from workloads.humans.oracle import Oracle, group_judgements
 
     inputs = file.resolve(), Path(into or "").resolve()
     if out.suffix.lower() != ".jsonl" or out.resolve() in inputs:
@@ -111,7 +111,9 @@ def oracle(
             remarks.add(into, f"no label was found; {advice}")
     with stderr().status("Combining the judgements…"):
         judgements = data.matched(source, remarks) if data else source
-        made = Oracle.of(gathered(judgements, data.labels if data else (), remarks), remarks)
+        made = Oracle.of(
+            group_judgements(judgements, data.labels if data else (), remarks), remarks
+        )
         rows = crowd.write_oracle(made, data, out, remarks)
     qualities = [each.quality for each in made.workers if each.quality is not None]
     facts = {

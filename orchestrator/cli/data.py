@@ -10,7 +10,7 @@ import typer
 from orchestrator.cli import options
 from orchestrator.cli.options import DEFAULT_DATA_DIR
 from orchestrator.cli.terminal import data_store, download_bars, print_json, stdout
-from workloads.errors import InputError, NotAtHandError, unknown
+from workloads.errors import InputError, NotDownloadedError, unknown
 from workloads.files import is_address
 
 
@@ -62,7 +62,7 @@ def fetch(
 ) -> None:
     """Download and verify what is missing, so that sweeps then need no internet."""
     from workloads.datasets import DATASETS
-    from workloads.models.lstm.vectors import NAMED_VECTORS
+    from workloads.models.lstm.vocabulary import NAMED_VECTORS
     from workloads.models.transformer.hub import locate_encoder
 
     if not (sweep or (names and not profile and not overrides)):
@@ -77,23 +77,23 @@ def fetch(
     for name in names:
         try:
             _fetch(name, data_dir.expanduser())
-        except NotAtHandError as error:  # still fetch the others
+        except NotDownloadedError as error:  # still fetch the others
             missing.append(str(error))
     for name in filterfalse(is_address, needed["model.encoder"]):
         try:
             folder = locate_encoder(name, code=bool(needed["model.trust_remote_code"]))
             stdout().print(f"{name} is ready in {folder}.")
-        except NotAtHandError as error:
+        except NotDownloadedError as error:
             missing.append(str(error))
     if missing:
-        raise NotAtHandError("\n".join(dict.fromkeys(missing)))
+        raise NotDownloadedError("\n".join(dict.fromkeys(missing)))
 
 
 def _fetch(name: str, data_dir: Path) -> None:
     """Download a data set or word vectors, and read them once to check them."""
     from workloads.datasets import DATASETS, DataSettings
     from workloads.datasets.store import DataStore
-    from workloads.models.lstm.vectors import NAMED_VECTORS, locate_vectors, read_vectors
+    from workloads.models.lstm.vocabulary import NAMED_VECTORS, locate_vectors, read_vectors
 
     with download_bars() as observer:
         store = DataStore(data_dir, observer=observer)

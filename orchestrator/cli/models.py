@@ -42,7 +42,7 @@ def explain(
         options.check_page_path("--html", html)
     examples = _examples(text, topic, file, overrides or [])
     with stderr().status("Loading the model…"):
-        from orchestrator.reporting import explanations as shown
+        from orchestrator.reporting import pages as shown
         from orchestrator.workspace.trained import Trained
         from workloads.attributions import method_named
 

@@ -101,7 +101,7 @@ def bench(
 ) -> None:
     """Time xstance beside a plain baseline, on this machine. Only sweep needs data: SST."""
     from orchestrator.benchmarks import benchmarks
-    from workloads.benchmarks.results import document
+    from workloads.benchmarks.timing import document
 
     with data_store(data_dir) as store:
         if name not in (known := benchmarks(store)):

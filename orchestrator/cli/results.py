@@ -37,8 +37,7 @@ def compare(
     """Test each value of an axis against a baseline, across seeds and test examples."""
     from orchestrator.cli.display import closing, summaries
     from orchestrator.comparison.summary import Summary
-    from orchestrator.reporting import choices
-    from orchestrator.reporting.answer import Answer
+    from orchestrator.reporting.answer import Answer, choice_table
     from orchestrator.reporting.labels import Labels
     from orchestrator.reporting.verdicts import METHOD, Verdicts
     from orchestrator.workspace import Workspace
@@ -52,7 +51,7 @@ def compare(
     verdicts, console = Verdicts(answer.comparisons), stdout()
     tables = [table for each in answer.everything for table in Verdicts(each).tables()]
     if answer.choices and not metrics:
-        tables.append(choices.table(answer.choices, summary, Labels(summary.run)))
+        tables.append(choice_table(answer.choices, summary, Labels(summary.run)))
     for table in tables:
         console.print(summaries.for_the_terminal(table))
         for mark, note in table.notes.items():

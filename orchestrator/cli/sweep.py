@@ -41,11 +41,11 @@ def sweep(
         from orchestrator.engine.joining import check_before_planning
         from orchestrator.planning.plan import Planner
         from orchestrator.running.driver import Runner
-        from orchestrator.running.search import Exploration
+        from orchestrator.running.search import SweepSearch
         from orchestrator.sweeps import load_sweep
         from orchestrator.tracking.address import check_tracking_uri
         from orchestrator.workspace import Workspace
-        from orchestrator.workspace.outages import patiently
+        from orchestrator.workspace.outages import retry_on_outage
         from workloads.cache import Cache
 
         chosen = load_sweep(name, profile, overrides or [])
@@ -60,10 +60,10 @@ def sweep(
         data_store(data_dir, download=not dry_run, cache=cache) as store,
     ):
         planner = Planner(chosen, workspace, store)
-        exploration = Exploration(planner, chosen.search) if chosen.search else None
-        plan = exploration.plan() if exploration else planner.plan(chosen.specs)
+        sweep_search = SweepSearch(planner, chosen.search) if chosen.search else None
+        plan = sweep_search.plan() if sweep_search else planner.plan(chosen.specs)
 
-    with Runner(plan, workspace, console, address, tracking_uri, exploration) as runner:
+    with Runner(plan, workspace, console, address, tracking_uri, sweep_search) as runner:
         estimate = runner.estimate()
         for line in plans.describe(plan, estimate, shlex.quote(name)):
             console.print(line)
@@ -71,7 +71,7 @@ def sweep(
             if plans.is_very_long(estimate) and not yes and _declined():
                 raise typer.Abort
             workspace.create()
-            patiently(workspace, chosen.resources.storage_wait_seconds, cache.flush)
+            retry_on_outage(workspace, chosen.resources.storage_wait_seconds, cache.flush)
             _run(runner, estimate)
     _conclude(runner.plan, workspace, dry_run=dry_run, as_json=as_json)
 

@@ -63,17 +63,17 @@ def gc(
     from orchestrator.workspace.gc import Inventory
 
     inventory = Inventory(Workspace.open_used(root))
-    clearance = inventory.clearance(weights or [], checkpoints or [], profile, cache=cache)
+    cleanup = inventory.cleanup(weights or [], checkpoints or [], profile, cache=cache)
     if not dry_run:
-        clearance.carry_out()
+        cleanup.carry_out()
     usage = inventory.usage()
     if as_json:
-        print_json({**usage._asdict(), "freed": clearance.bytes, "kept": clearance.kept})
+        print_json({**usage._asdict(), "freed": cleanup.bytes, "kept": cleanup.kept})
         return
     for table in summaries.usage_tables(usage):
         stdout().print(table)
         stdout().print()
     if weights or checkpoints or cache:
-        stdout().print(summaries.outcome(clearance, dry_run=dry_run))
+        stdout().print(summaries.outcome(cleanup, dry_run=dry_run))
     else:
         stdout().print("Nothing was freed. Name what to free, as in: xstance gc --weights SWEEP")

@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from orchestrator.comparison.design import LAMBDA, Group, against_least_lambda, values_of
-from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import DEV_F1, Metric, usable_values
+from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparison, Verdict, against_baseline, corrected
 from orchestrator.workspace.records import Cell
@@ -40,7 +40,7 @@ class Choice:
         }
 
 
-def choose_lambda(summary: Summary, evidence: Evidence) -> Iterator[Choice]:
+def choose_lambda(summary: Summary, reader: TableReader) -> Iterator[Choice]:
     """In each group, choose the λ of lowest held-out Ω whose dev F1 is not clearly worse.
 
     Ω is that of the method which the prior trains. Without held-out rationales, dev F1 decides.
@@ -49,7 +49,7 @@ def choose_lambda(summary: Summary, evidence: Evidence) -> Iterator[Choice]:
     if LAMBDA not in run.axes or len(values_of(run, LAMBDA)) < 2:
         return
     for group in (each for each in against_least_lambda(run).groups if len(each.cells) > 1):
-        tests = against_baseline(summary, evidence, group, dev_f1)
+        tests = against_baseline(summary, reader, group, dev_f1)
         on_f1 = corrected([found for _, found in tests if found])
         cells = sorted(_eligible(summary, group, on_f1), key=lambda cell: cell.values[LAMBDA])
         final = all(len(summary.values(c, DEV_F1)) == len(c.keys) for c in group.cells)

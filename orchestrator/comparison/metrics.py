@@ -80,12 +80,6 @@ class Metric:
     def arrow(self) -> str:
         return {Better.HIGHER: " ↑", Better.LOWER: " ↓", None: ""}[self.kind.better]
 
-    @classmethod
-    def named(cls, name: str) -> Self:
-        return cls(
-            name, name, None, None, slice_of(name), name, None, MetricKind(name), None, False
-        )
-
 
 def slice_of(name: str) -> str | None:
     found = _SLICE.search(re.sub(rf"^{EXTRA}\.[^.]+", EXTRA, name))

@@ -97,7 +97,7 @@ class Summary:
 
 
 def _trial(entry: TrialEntry, state: TrialState | None) -> dict[str, Any]:
-    tasks, errors = (state.steps, state.errors) if state else ({}, {})
+    tasks, errors = (state.tasks, state.errors) if state else ({}, {})
     messages = [error if task == TRAINING else f"{task}: {error}" for task, error in errors.items()]
     return {
         "key": entry.key,

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from orchestrator.comparison.bootstrap import ALPHA, FEWEST_SEEDS, Difference, holm
 from orchestrator.comparison.design import Design, Group
-from orchestrator.comparison.evidence import Evidence, TrialMetric
 from orchestrator.comparison.metrics import Metric, usable_values
+from orchestrator.comparison.samples import TableReader, TrialMetric
 from orchestrator.comparison.summary import Spread, Summary
 from orchestrator.workspace.records import Cell
 from workloads.registry import Better
@@ -59,13 +59,13 @@ class Comparisons:
 
     @classmethod
     def of(
-        cls, summary: Summary, evidence: Evidence, design: Design, metrics: Sequence[Metric]
+        cls, summary: Summary, reader: TableReader, design: Design, metrics: Sequence[Metric]
     ) -> Self:
         tables: dict[Metric, list[Comparison]] = {metric: [] for metric in metrics}
         incomparable = []
         for group in design.groups:  # outermost, so that each trial's files are read once
             for metric in metrics:
-                for cell, found in against_baseline(summary, evidence, group, metric):
+                for cell, found in against_baseline(summary, reader, group, metric):
                     if found:
                         tables[metric].append(found)
                     else:
@@ -104,13 +104,13 @@ class Comparisons:
 
 
 def against_baseline(
-    summary: Summary, evidence: Evidence, group: Group, metric: Metric, null: float = 0
+    summary: Summary, reader: TableReader, group: Group, metric: Metric, null: float = 0
 ) -> Iterator[tuple[Cell, Comparison | None]]:
     """Yield each candidate's uncorrected test, or None if it was measured on other examples."""
 
     def by_seed(cell: Cell) -> dict[int, TrialMetric]:
         states = (summary.states[key] for key in usable_values(summary, cell, metric))
-        return {state.config["seed"]: evidence.resample(state, metric) for state in states}
+        return {state.config["seed"]: reader.resample(state, metric) for state in states}
 
     if not group.baseline or _will_never_have(summary, group.baseline, metric):
         return

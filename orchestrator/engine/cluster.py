@@ -10,7 +10,7 @@ from typing import Literal
 from orchestrator.engine import joining, local
 from orchestrator.engine.environment import DRIVER, environment
 from orchestrator.engine.scratch import scratch_folder
-from orchestrator.planning.resources import Node, Slots
+from orchestrator.planning.slots import Node, Slots
 from orchestrator.storage import Location
 from orchestrator.worker.tasks import Schedule, TrialTask
 

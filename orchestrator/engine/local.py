@@ -10,7 +10,7 @@ import torch
 
 from orchestrator.engine import ray_private
 from orchestrator.engine.environment import environment, init_options
-from orchestrator.planning.resources import this_machine
+from orchestrator.planning.slots import this_machine
 from workloads.hardware.gpus import ray_knows_amd
 
 _WORKER_SETUP_HOOK = "orchestrator.process.collect_garbage_rarely"

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from workloads.hardware.gpus import Survey
+    from workloads.hardware.gpus import GpuReport
 
 _OLDEST_PYTHON = (3, 11)
 _LIBRARIES = (
@@ -39,13 +39,13 @@ def python_problem() -> str | None:
     return None
 
 
-def examine_node(gpus: int) -> Survey | str:
+def examine_node(gpus: int) -> GpuReport | str:
     """Examine the GPUs that Ray says this node has, or return why its Python cannot."""
     if problem := python_problem():
         return problem
-    from workloads.hardware.gpus import survey
+    from workloads.hardware.gpus import check_gpus
 
-    return survey(gpus)
+    return check_gpus(gpus)
 
 
 def workspace_problem(workspace: str, probe: str) -> str | None:

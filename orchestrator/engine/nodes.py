@@ -11,10 +11,10 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.engine.node_checks import examine_node, workspace_problem
-from orchestrator.planning.resources import Node, autoscaled_nodes
+from orchestrator.planning.slots import Node, autoscaled_nodes
 from orchestrator.storage import Location
 from workloads.errors import InputError, headline
-from workloads.hardware.gpus import Survey
+from workloads.hardware.gpus import GpuReport
 
 _SECONDS_FOR_A_CHECK = 120
 
@@ -26,7 +26,9 @@ def available(examine: Literal["none", "workers", "all"]) -> list[Node]:
     asked = [node for node in nodes if examine == "all" or (examine == "workers" and node.cores)]
     for node, answer in _ask(asked, lambda node: (examine_node, node.gpus)):
         nodes[nodes.index(node)] = (
-            node.surveyed(answer) if isinstance(answer, Survey) else node._replace(problem=answer)
+            node.with_gpu_report(answer)
+            if isinstance(answer, GpuReport)
+            else node._replace(problem=answer)
         )
     for node in autoscaled_nodes():
         present[node.cores, node.gpus] -= 1

@@ -17,8 +17,7 @@ from orchestrator.engine.ray_private import JOB_SETUP_HOOK_VARIABLE, JOB_STOP_SE
 from orchestrator.provenance import COMMIT_VARIABLE, commit, copy_code
 from orchestrator.storage import Location, locate
 from orchestrator.sweeps import Sweep
-from orchestrator.sweeps.layers import SweepFile
-from orchestrator.sweeps.portable import portable
+from orchestrator.sweeps.layers import SweepFile, portable
 from orchestrator.tracking.address import check_host
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.origins import SUBMITTED_FILE_VARIABLE
@@ -56,7 +55,7 @@ def refuse_credentials(tracking_uri: str | None) -> None:
 
 
 @dataclass
-class Parcel:
+class JobBundle:
     """A job's files, gathered in an empty `folder`. Nothing is sent until `upload_large_files`."""
 
     folder: Path

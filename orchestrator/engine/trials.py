@@ -11,7 +11,7 @@ from ray.tune.experiment import Trial
 from orchestrator.engine.analyses import run_in_this_slot
 from orchestrator.engine.ray_private import forget_results
 from orchestrator.engine.worker_failures import WorkerFailures
-from orchestrator.planning.resources import Slots
+from orchestrator.planning.slots import Slots
 from orchestrator.worker import analyse, train
 from orchestrator.worker.tasks import Schedule, TrialTask
 from orchestrator.workspace.records import SCORES

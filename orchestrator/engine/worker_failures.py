@@ -19,8 +19,8 @@ class WorkerFailures:
 
     def should_retry(self, task: TrialTask, error: object) -> bool:
         """Return whether to give the task another worker. If not, record it as failed."""
-        state = task.patiently(task.trial.state)
-        own = filter(task.covers, state.steps)
+        state = task.retry_on_outage(task.trial.state)
+        own = filter(task.covers, state.tasks)
         name = next((each for each in own if each not in state.results | state.errors), None)
         if name is None or state.ended:
             return False
@@ -37,4 +37,4 @@ def give_up(task: TrialTask, name: str, error: object) -> None:
         reason = headline(error.cause)
     else:
         reason = f"its worker was lost {RETRIES + 1} times in a row, perhaps for lack of memory"
-    task.patiently(lambda: task.trial.steps[name].fail_from_outside(reason, error))
+    task.retry_on_outage(lambda: task.trial.tasks[name].fail_from_outside(reason, error))

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from orchestrator.planning.data_check import file_settings, is_a_sweep
-from orchestrator.reporting.table import inert
-from workloads.datasets.files import settle
+from orchestrator.reporting.table import escape_formula
+from workloads.datasets.files import check_tables
 from workloads.datasets.files.records import Remarks
 from workloads.datasets.files.table import Table
 from workloads.datasets.store import DataStore
@@ -44,7 +44,7 @@ class WholeData:
         if not is_a_sweep(name, profile):
             path = Path(name).expanduser()
             table = Table.read(path, file_settings(path, sets), remarks, labels="if any")
-            settle([table], remarks)
+            check_tables([table], remarks)
             return cls(name, table.by_side() or {"": table.examples})
         from orchestrator.sweeps import load_sweep
 
@@ -189,4 +189,4 @@ def _votes(votes: Mapping[str, int]) -> str:
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     with written(path) as file:
         file.write("\ufeff")  # Excel needs a byte order mark to recognise UTF-8
-        csv.writer(file).writerows([header, *(map(inert, row) for row in rows)])
+        csv.writer(file).writerows([header, *(map(escape_formula, row) for row in rows)])

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.samples import TableReader
 from orchestrator.keys import key_of
-from orchestrator.reporting.templates import template
+from orchestrator.reporting.pages import template
 from orchestrator.workspace.records import SCORES
 from orchestrator.workspace.studies import Item, Study
 from orchestrator.workspace.trained import Trained
@@ -23,7 +23,7 @@ from workloads.errors import InputError
 from workloads.humans.questions import Form, Kind
 from workloads.text.batching import Part
 from workloads.text.examples import Indices, Split
-from workloads.text.highlights import to_the_end
+from workloads.text.highlights import with_unread_words
 from workloads.text.rationales import Targets
 
 _OMEGA_OF = ("maw", "gi")
@@ -106,12 +106,12 @@ def _with_predictions(models: Sequence[Trained], kind: Kind) -> tuple[Split, lis
     for model in models:
         if not model.origin:
             raise InputError(f"{model.name} is an export, and has no test set; name a trial's key")
-        evidence, state = Evidence(model.origin[0]), model.origin[1]
-        predictions = evidence.table(state, SCORES, "predictions", split="test")
+        reader, state = TableReader(model.origin[0]), model.origin[1]
+        predictions = reader.table(state, SCORES, "predictions", split="test")
         if predictions is None or not state.trial.entry.data:
             raise InputError(f"the trial {model.name} has not been scored yet")
         digests.add(digest := state.trial.entry.data.digests["test"])
-        test = evidence.split(digest)
+        test = reader.split(digest)
         predicted = predictions["predicted"].take(pc.index_in(test.table["id"], predictions["id"]))
         scored.append(_Scored(model, state, np.array(predicted.to_pylist(), object)))
     needed = 2 if kind == "preference" else len(models)
@@ -138,7 +138,7 @@ def _items(
     explanations = list(model.trained.explain(examples, method))
     omegas = _omegas(model.trained, examples, method) if with_omega else {}
     for row, example, explanation in zip(rows, examples, explanations, strict=True):
-        words = to_the_end(example.text, explanation.words)
+        words = with_unread_words(example.text, explanation.words)
         shading = [(word.space, word.text, word.level) for word in words]
         shown = Shown(example.topic, example.label, model.predicted[row], [shading])
         yield Item(example=example.id, trials=(place,), omega=omegas.get(example.id, {})), shown

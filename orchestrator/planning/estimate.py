@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.resources import Needs, Node, Slots, allocate
+from orchestrator.planning.slots import Needs, Node, Slots, allocate
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.trials import TrialState, Work
 from workloads.hardware.devices import occupy
@@ -68,7 +68,7 @@ class Estimator:
         )
         total = self._total(slots, needs) if plan.has_work else TotalCost()
         notes = [note for each in self._by_shape.values() for note in each.notes]
-        notes += [f"{node.host}: {note}" for node in nodes for note in node.survey.notes]
+        notes += [f"{node.host}: {note}" for node in nodes for note in node.gpu_report.notes]
         return Estimate(slots, total, tuple(dict.fromkeys(notes)), self._cost)
 
     def _needs(self) -> Needs:
@@ -88,7 +88,7 @@ class Estimator:
 
     def _total(self, slots: Slots, needs: Needs) -> TotalCost:
         plan = self._plan
-        left = [*((state.trial.key, state.work_left) for state in plan.pending), *plan.foreseen]
+        left = [*((state.trial.key, state.work_left) for state in plan.pending), *plan.expected]
         trained = [self._dry_run_of(plan.specs[key]) for key, work in left if work.epochs]
         weights = sum(each.weight_bytes for each in trained)
         largest = heapq.nlargest(slots.count, (each.checkpoint_bytes for each in trained))

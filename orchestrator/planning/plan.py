@@ -19,16 +19,16 @@ from orchestrator.workspace.records import Cell, PretrainedEntry, SweepRun, Tria
 from orchestrator.workspace.trials import TrialState, Work
 from workloads.datasets import DataSettings
 from workloads.datasets.extra import ExtraTests, without_leaks
-from workloads.datasets.overlaps import Signed
+from workloads.datasets.overlaps import HashedSplit
 from workloads.datasets.store import DataStore
-from workloads.errors import InputError, NotAtHandError
+from workloads.errors import InputError, NotDownloadedError
 from workloads.models.base import Pretrained
 from workloads.text.examples import Dataset, Split
 from workloads.training.loop import passes_per_epoch
 from workloads.training.spec import TrialSpec
 
 
-class Foreseen(NamedTuple):
+class ExpectedTrial(NamedTuple):
     """A trial that a search may yet ask for."""
 
     like: str  # the key of a spec that costs as much
@@ -45,7 +45,7 @@ class Plan:
     pending: tuple[TrialState, ...]
     """The trials that lack their training or an analysis."""
     extra_tests: dict[DataSettings, dict[str, Split]]
-    foreseen: tuple[Foreseen, ...] = ()
+    expected: tuple[ExpectedTrial, ...] = ()
     left_out: int = 0  # the number of trials whose files were unavailable
 
     @property
@@ -99,7 +99,7 @@ class Planner:
                     "list the other test sets under extra_tests"
                 )
         if left_out and not entries:
-            raise NotAtHandError(self._absent[0])
+            raise NotDownloadedError(self._absent[0])
         for entry in explored:
             entries.setdefault(str(entry.key), entry)
         keyed = [entry for entry in entries.values() if entry.key]
@@ -199,7 +199,7 @@ class Planner:
                     self._datasets[spec.data] = self._store.load(spec.data)
                 dataset = self._datasets[spec.data]
                 self._pretrained[footprint] = spec.model.pretrained(dataset, self._store)
-            except NotAtHandError as error:
+            except NotDownloadedError as error:
                 if self._store.may_download and self.sweep.search:
                     raise
                 if spec.data not in self._datasets:  # so that a download is tried once
@@ -217,7 +217,7 @@ class Planner:
         }
         for test, settings in added:
             whole, rows = self._store.load(settings), load_split(self.workspace, test.digest)
-            seen = [Signed.of(whole.train), Signed.of(whole.dev)]
+            seen = [HashedSplit.of(whole.train), HashedSplit.of(whole.dev)]
             for note in without_leaks(test.name, rows, seen, keep=True)[1]:
                 yield f"{note} The next xstance analyze scores that set without them."
 

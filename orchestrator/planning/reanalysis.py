@@ -15,7 +15,7 @@ from orchestrator.workspace import Workspace, data
 from orchestrator.workspace.records import DataEntry, ExtraEntry, SweepRun
 from workloads.datasets import DataSettings
 from workloads.datasets.extra import ExtraTests, is_about, without_leaks
-from workloads.datasets.overlaps import Signed
+from workloads.datasets.overlaps import HashedSplit
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 from workloads.text.examples import Dataset, Split
@@ -47,7 +47,7 @@ def plan_analyses(
     @cache
     def without_its_leaks(test: ExtraEntry, settings: DataSettings) -> Split:
         rows = data.load_split(workspace, test.digest, store.cache)
-        signed = list(map(Signed.of, seen(described[settings])))
+        signed = list(map(HashedSplit.of, seen(described[settings])))
         rows, checked[test.name] = without_leaks(test.name, rows, signed)
         return rows
 

@@ -11,7 +11,7 @@ from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 from workloads.hardware.devices import best_device
 from workloads.penalties.prior import PriorSettings
-from workloads.training.balance import Balance, Scales
+from workloads.training.balance import Balance, GradientNorms
 from workloads.training.spec import TrialSpec
 
 
@@ -47,7 +47,7 @@ def suggestions(sweep: Sweep, store: DataStore, batches: int) -> Iterator[Sugges
         first = next(iter(priors.values()))
         dataset = store.load(first.data)
         start = first.model.pretrained(dataset, store)
-        scales = Scales(first, dataset, best_device(), start, batches)
+        scales = GradientNorms(first, dataset, best_device(), start, batches)
         for prior, spec in priors.items():
             config = canonical(spec.to_config(sweep.penalties))
             cell = {axis: config[axis] for axis in sweep.axes if axis in config.keys() - {LAMBDA}}

@@ -1,6 +1,6 @@
 """The conclusions of a sweep: the verdicts along one axis, and the chosen λ."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -14,13 +14,14 @@ from orchestrator.comparison.design import (
     gold_against_controls,
     main_axis,
 )
-from orchestrator.comparison.evidence import Evidence
-from orchestrator.comparison.metrics import Metric, main_metrics, requested_metrics
+from orchestrator.comparison.metrics import DEV_F1, Metric, main_metrics, requested_metrics
+from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
-from orchestrator.comparison.verdicts import Comparisons
-from orchestrator.reporting import choices
+from orchestrator.comparison.verdicts import Comparisons, Verdict
 from orchestrator.reporting.labels import Labels
-from orchestrator.reporting.verdicts import Verdicts
+from orchestrator.reporting.table import Column, Entry, NumberFormat, Table, seeds_done
+from orchestrator.reporting.verdicts import MARKS, Verdicts, format_for, notes_on_marks
+from orchestrator.reporting.wording import general_notes, marks_of
 from orchestrator.workspace import Workspace
 from workloads.errors import InputError, brief
 from workloads.registry import Better
@@ -36,7 +37,7 @@ class Answer:
     def of(
         cls,
         summary: Summary,
-        evidence: Evidence,
+        reader: TableReader,
         by: str | None = None,
         baseline: str | None = None,
         metrics: list[Metric] | None = None,
@@ -47,11 +48,9 @@ class Answer:
             return None
         as_chosen = axis == LAMBDA and by is baseline is None
         design = against_least_lambda(run) if as_chosen else Design.of(run, axis, baseline)
-        compare = partial(
-            Comparisons.of, summary, evidence, metrics=metrics or main_metrics(summary)
-        )
+        compare = partial(Comparisons.of, summary, reader, metrics=metrics or main_metrics(summary))
         over_lambda = axis == LAMBDA or (run.searches and LAMBDA in design.varied)
-        chosen = list(choose_lambda(summary, evidence)) if over_lambda else []
+        chosen = list(choose_lambda(summary, reader)) if over_lambda else []
         controls = [] if by or axis == ORACLE else list(map(compare, gold_against_controls(run)))
         return cls(compare(design), chosen, controls)
 
@@ -70,7 +69,7 @@ class Answer:
         if better and better not in tuple(Better):
             raise InputError(f"better must be 'higher' or 'lower', not {brief(better)}")
         wanted = requested_metrics(summary, metrics, Better(better) if better else None)
-        if not (answer := cls.of(summary, Evidence(workspace), by, baseline, wanted)):
+        if not (answer := cls.of(summary, TableReader(workspace), by, baseline, wanted)):
             raise InputError(f"{run.title} has no axis whose values can be compared")
         if answer.comparisons.incomparable and not answer.comparisons.tables:
             raise InputError(
@@ -85,7 +84,7 @@ class Answer:
 
     def on_choices(self) -> Iterator[str]:
         labels = Labels(self.comparisons.summary.run)
-        return (choices.sentence(choice, labels) for choice in self.choices)
+        return (choice_sentence(choice, labels) for choice in self.choices)
 
     def on_controls(self) -> Iterator[str]:
         return (sentence for each in self.controls for sentence in Verdicts(each).sentences())
@@ -113,3 +112,65 @@ class Answer:
             "choices": [choice.record() for choice in self.choices],
             "notes": list(Verdicts(self.comparisons).caveats()),
         }
+
+
+def choice_sentence(choice: Choice, labels: Labels) -> str:
+    group = choice.group
+    chosen = labels.setting(group.own(choice.chosen))
+    opening = f"Chosen on dev{'' if choice.is_final else ' so far'}{labels.within(group)}: {chosen}"
+    if not choice.on_rationales:
+        return (
+            f"{opening}, on F1 alone, as no rationales were held out. To choose on them, "
+            "set data.rationale_holdout."
+        )
+    opening += ", for the lowest held-out rationale loss"
+    if group.baseline and any(each.verdict != Verdict.TOO_FEW for each in choice.on_f1):
+        baseline = labels.setting(group.own(group.baseline))
+        opening += f" among those whose F1 is not clearly worse than with {baseline}."
+        test = choice.test_of(choice.chosen)
+        if not (test and test.interval and test.difference is not None):
+            return opening
+        fmt = NumberFormat()
+        change = f"{fmt.signed(test.difference)} {fmt.interval(test.interval).text}"
+        return f"{opening} Its dev F1 differs by {change}."
+    reason = "there are too few seeds" if group.baseline else "there is no baseline"
+    return f"{opening}. None could be ruled out by its F1, as {reason}."
+
+
+def choice_table(choices: Sequence[Choice], summary: Summary, labels: Labels) -> Table:
+    losses = list(dict.fromkeys(each.criterion for each in choices if each.on_rationales))
+    dev_f1 = Metric.of(summary.run, DEV_F1)
+    metrics = [dev_f1, *losses]
+    formats = {metric: format_for(summary, [metric]) for metric in metrics}
+    blocks = []
+    for choice in choices:
+        rows = []
+        for cell in choice.group.cells:
+            chosen, f1 = cell is choice.chosen, summary.values(cell, dev_f1.name)
+            verdict = choice.verdict(cell) or Verdict.UNCLEAR
+            marks = {dev_f1: marks_of(summary, cell, MARKS.get(verdict, ""))}
+            row = [
+                *labels.entries(choice.group.others | choice.group.own(cell)),
+                seeds_done(len(f1), len(cell.keys)),
+                *(
+                    fmt.spread(summary.values(cell, each.name), marks.get(each, ""), chosen)
+                    for each, fmt in formats.items()
+                ),
+                Entry("chosen" * chosen, {"": chosen}, strong=True),
+            ]
+            rows.append(row)
+        blocks.append(rows)
+    group, titles = choices[0].group, {dev_f1: "Dev macro-F1"}
+    for loss in losses:
+        titles[loss] = f"Held-out Ω ({loss.method_label})" if len(losses) > 1 else "Held-out Ω"
+    columns = [
+        *labels.columns(group.others | group.own(group.cells[0])),
+        Column("seeds", "Seeds"),
+        *(Column(m.name, f"{titles[m]}{m.arrow}{fmt.unit}") for m, fmt in formats.items()),
+        Column("chosen", "", numeric=False),
+    ]
+    notes = notes_on_marks([each for choice in choices for each in choice.on_f1], labels)
+    cells = [cell for choice in choices for cell in choice.group.cells]
+    notes |= general_notes(summary, labels, cells, [dev_f1])
+    caption = f"Choosing λ{labels.on_the_data} without the test set: mean ± SD over seeds."
+    return Table("choice", caption, columns, blocks, len(group.others), notes)

@@ -120,6 +120,6 @@ def seeds_done(done: int, planned: int) -> Entry:
     return Entry(text, {"": done, "planned": planned})
 
 
-def inert(value: Any) -> Any:
+def escape_formula(value: Any) -> Any:
     """Quote text that a spreadsheet would otherwise run as a formula."""
     return f"'{value}" if isinstance(value, str) and _STARTS_A_FORMULA.match(value) else value

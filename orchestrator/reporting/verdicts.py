@@ -9,7 +9,6 @@ from orchestrator.comparison.design import Group
 from orchestrator.comparison.metrics import Metric, main_metrics
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparison, Comparisons, Verdict
-from orchestrator.reporting.caveats import general_notes, marks_of, on_learning
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.table import (
     ABSENT,
@@ -21,7 +20,7 @@ from orchestrator.reporting.table import (
     p_value,
     seeds_done,
 )
-from orchestrator.reporting.wording import counted, listed
+from orchestrator.reporting.wording import counted, general_notes, listed, marks_of, on_learning
 from orchestrator.workspace.records import Cell
 from orchestrator.workspace.trials import TRAINING
 

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from orchestrator.engine.cluster import connect
 from orchestrator.engine.joining import is_cluster, require_a_head
-from orchestrator.planning.resources import Node, candidates, this_machine_surveyed
+from orchestrator.planning.slots import Node, candidates, this_machine_with_gpus
 from orchestrator.process import output_to
 from orchestrator.reporting.wording import counted
 from orchestrator.sweeps.resources import ResourceSettings
@@ -26,7 +26,7 @@ class NodeReport:
     @property
     def problems(self) -> list[str]:
         """The problems that would make a sweep refuse to start."""
-        found = self.node.problem, self.node.survey.problem
+        found = self.node.problem, self.node.gpu_report.problem
         return [problem for problem in found if problem and self.used]
 
     @property
@@ -37,16 +37,16 @@ class NodeReport:
 
     @property
     def bfloat16(self) -> bool:
-        cards = self.node.survey.cards
+        cards = self.node.gpu_report.cards
         return bool(cards) and all(card.bfloat16 for card in cards)
 
     def notes(self) -> Iterator[str]:
-        survey = self.node.survey
-        yield from survey.notes
+        gpu_report = self.node.gpu_report
+        yield from gpu_report.notes
         if not self.used:
-            yield from filter(None, (self.node.problem, survey.problem))
-        if survey.triton_problem:
-            yield f"LSTMs take the plain path, which is slower, because {survey.triton_problem}."
+            yield from filter(None, (self.node.problem, gpu_report.problem))
+        if reason := gpu_report.triton_problem:
+            yield f"LSTMs take the plain path, which is slower, because {reason}."
 
     def document(self) -> dict[str, Any]:
         node = self.node
@@ -55,7 +55,7 @@ class NodeReport:
             "cpus": node.cores,
             "memory_bytes": int(node.memory_bytes) if node.memory_bytes < float("inf") else None,
             "gpus": node.gpus,
-            "cards": [card._asdict() for card in node.survey.cards],
+            "cards": [card._asdict() for card in node.gpu_report.cards],
             "device": self.device,
             "problems": self.problems,
             "notes": list(self.notes()),
@@ -73,7 +73,7 @@ class NodeReport:
         node, memory = self.node, self.document()["memory_bytes"]
         parts = [counted(node.cores, "CPU"), counted(node.gpus, "GPU") if node.gpus else "no GPU"]
         yield ", ".join(parts + ([f"{decimal(memory)} of memory"] if memory else []))
-        for card in node.survey.cards:
+        for card in node.gpu_report.cards:
             yield f"{card.name}: {decimal(card.free_bytes)} of {decimal(card.total_bytes)} free"
 
     def _use(self) -> str:
@@ -83,12 +83,12 @@ class NodeReport:
             return f"none, since {'other nodes have GPUs' if self.node.cores else 'it has no CPU'}"
         if not self.node.gpus:
             return "on the CPU, in float32"
-        if not self.node.survey.cards:
+        if not self.node.gpu_report.cards:
             return "on the GPU"
         transformers = (
             "flash attention in bfloat16" if self.bfloat16 else "the plain path in float32"
         )
-        lstms = "the plain path" if self.node.survey.triton_problem else "the Triton kernel"
+        lstms = "the plain path" if self.node.gpu_report.triton_problem else "the Triton kernel"
         return f"on the GPU: transformers by {transformers}, and LSTMs by {lstms} in float32"
 
 
@@ -116,7 +116,7 @@ class Diagnosis:
         for node in self.nodes:
             yield from node.lines()
         yield from (Text(f"Problem: {problem}", "red") for problem in self.problems)
-        if any(node.used and node.node.survey.problem for node in self.nodes):
+        if any(node.used and node.node.gpu_report.problem for node in self.nodes):
             yield Text("To train on CPUs instead, give a sweep --set resources.gpus=0.")
         elif not self.refused:
             yield Text("A sweep can run here.", "green")
@@ -125,7 +125,7 @@ class Diagnosis:
 def examine(address: str | None) -> list[Node]:
     """Examine every node of a cluster, or else this machine, without starting Ray."""
     if not is_cluster(address):
-        return [this_machine_surveyed()]
+        return [this_machine_with_gpus()]
     require_a_head(address)
     with (
         TemporaryDirectory() as logs,

@@ -14,14 +14,14 @@ from orchestrator.engine.cluster import Cluster, connect
 from orchestrator.engine.joining import is_cluster
 from orchestrator.planning.estimate import Estimate, Estimator
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.resources import Slots, this_machine, this_machine_surveyed, usable
+from orchestrator.planning.slots import Slots, this_machine, this_machine_with_gpus, usable
 from orchestrator.process import output_to
 from orchestrator.running.schedules import Queue, SearchSchedule
-from orchestrator.running.search import Exploration
+from orchestrator.running.search import SweepSearch
 from orchestrator.storage import Location
 from orchestrator.worker.tasks import TrialTask
 from orchestrator.workspace import Workspace, data
-from orchestrator.workspace.outages import patiently
+from orchestrator.workspace.outages import retry_on_outage
 from orchestrator.workspace.records import TrialEntry
 from workloads.files import is_address
 
@@ -41,7 +41,7 @@ class Runner:
     console: Console
     address: str | None = None
     tracking_uri: str | None = None
-    exploration: Exploration | None = None
+    sweep_search: SweepSearch | None = None
     _ray: ExitStack = field(default_factory=ExitStack)
     _stored: set[Hashable] = field(default_factory=set)
     _logging: ExitStack = field(default_factory=ExitStack)
@@ -62,7 +62,7 @@ class Runner:
                 self._cluster.check_nodes(self.workspace.root, usable(nodes, wanted))
         elif wanted.gpus != 0 and (self.plan.has_work or not self.plan.specs):
             with self.console.status("Looking for GPUs…"):
-                nodes = usable([this_machine_surveyed()], wanted)
+                nodes = usable([this_machine_with_gpus()], wanted)
         with self.console.status("Trying the model…"):
             return Estimator(self.plan, self.workspace).estimate(nodes)
 
@@ -75,7 +75,7 @@ class Runner:
             try:
                 if self.plan.has_work:
                     self._execute(estimate, display)
-                patiently(self.workspace, self._storage_wait, lambda: None)
+                retry_on_outage(self.workspace, self._storage_wait, lambda: None)
             finally:
                 with self.console.status("Updating MLflow…"):
                     tracked = feed.finish()
@@ -103,7 +103,7 @@ class Runner:
             self._stored |= {*splits, *plan.pretrained}
             return self.workspace.record(plan.run)
 
-        return patiently(self.workspace, self._storage_wait, write)
+        return retry_on_outage(self.workspace, self._storage_wait, write)
 
     @cached_property
     def _name(self) -> str:
@@ -111,27 +111,27 @@ class Runner:
         if not (origin := self.plan.sweep.origin):
             return self.plan.run.name
         claim = partial(self.workspace.origins.claim, origin)
-        return patiently(self.workspace, self._storage_wait, claim)
+        return retry_on_outage(self.workspace, self._storage_wait, claim)
 
     def _execute(
         self, estimate: Estimate, display: AbstractContextManager[ProgressDisplay]
     ) -> None:
         for state in self.plan.pending:
             for name in state.errors:
-                state.trial.steps[name].forget_failure()
+                state.trial.tasks[name].forget_failure()
             if state.trained:  # its worker may have died before deleting them
                 state.trial.folder.checkpoints.drop()
         slots, task_for = estimate.slots, partial(self._task, estimate.slots)
         with display as progress, self._ray:
             progress.follow(self.plan)
-            if self.exploration and not self.exploration.over:
+            if self.sweep_search and not self.sweep_search.over:
 
                 def on_change(plan: Plan) -> None:
                     self._record(plan)
                     progress.follow(plan)
 
                 schedule = SearchSchedule(
-                    self.exploration, task_for, on_change, estimate, self._storage_wait
+                    self.sweep_search, task_for, on_change, estimate, self._storage_wait
                 )
                 self._cluster.train(schedule, slots, progress.started)
                 return

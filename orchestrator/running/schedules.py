@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 
 from orchestrator.planning.estimate import Estimate
 from orchestrator.planning.plan import Plan
-from orchestrator.running.search import CellSearch, Exploration
+from orchestrator.running.search import CellSearch, SweepSearch
 from orchestrator.worker.tasks import TrialTask
-from orchestrator.workspace.outages import patiently
+from orchestrator.workspace.outages import retry_on_outage
 from orchestrator.workspace.records import TrialEntry
 from orchestrator.workspace.tasks import Status
 
@@ -33,9 +33,11 @@ class Queue:
 
     def ended(self, task: TrialTask) -> None:
         whole = self._shared_out.pop(task.trial.key, None)
-        if whole and task.patiently(task.trial.state).status == Status.FINISHED:
+        if whole and task.retry_on_outage(task.trial.state).status == Status.FINISHED:
             passes = {each.name: each.passes for each in task.entry.analyses}
-            names = sorted(task.patiently(whole.missing_analyses), key=lambda name: -passes[name])
+            names = sorted(
+                task.retry_on_outage(whole.missing_analyses), key=lambda name: -passes[name]
+            )
             self._tasks.extend(map(whole.limited_to, names))
 
 
@@ -47,14 +49,14 @@ class SearchSchedule:
 
     def __init__(
         self,
-        exploration: Exploration,
+        sweep_search: SweepSearch,
         task_for: Callable[[TrialEntry], TrialTask],
         on_change: Callable[[Plan], None],
         estimate: Estimate,
         storage_wait_seconds: float,
     ) -> None:
         self._wait = storage_wait_seconds
-        self._exploration = exploration
+        self._exploration = sweep_search
         self._task_for = task_for
         self._on_change = on_change
         self._estimate = estimate
@@ -62,7 +64,7 @@ class SearchSchedule:
         self._confirming: Queue | None = None
 
     def next_task(self) -> TrialTask | None:
-        return patiently(self._exploration.workspace, self._wait, self._next_task)
+        return retry_on_outage(self._exploration.workspace, self._wait, self._next_task)
 
     def _next_task(self) -> TrialTask | None:
         for cell in self._exploration.cells:
@@ -84,7 +86,7 @@ class SearchSchedule:
     def ended(self, task: TrialTask) -> None:
         if task.trial.key in self._running:
             cell, number = self._running.pop(task.trial.key)
-            task.patiently(lambda: cell.ended(number))
-            self._on_change(task.patiently(self._exploration.plan))
+            task.retry_on_outage(lambda: cell.ended(number))
+            self._on_change(task.retry_on_outage(self._exploration.plan))
         elif self._confirming:
             self._confirming.ended(task)

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.comparison.summary import Majority, has_learnt
 from orchestrator.keys import key_of
-from orchestrator.planning.plan import Foreseen, Plan, Planner
+from orchestrator.planning.plan import ExpectedTrial, Plan, Planner
 from orchestrator.storage import Location
 from orchestrator.sweeps.layers import Config
 from orchestrator.sweeps.search import Search
@@ -119,15 +119,15 @@ class CellSearch:
         for point in (*self._search.baselines, *self._best()):
             yield from (TrialSpec.from_config(config | point) for config in self._configs)
 
-    def remaining_work(self) -> Iterator[Foreseen]:
+    def remaining_work(self) -> Iterator[ExpectedTrial]:
         """Yield the expected work of each trial that is still to be drawn or confirmed."""
         if self.over or not (key := self._typical.key):
             return
         epochs, analyses = self._typical.config["train.epochs"], self._typical.analyses
         scored = Work(epochs, analyses[0].passes)
-        yield from [Foreseen(key, scored)] * (self._settings.trials - len(self._drawn))
+        yield from [ExpectedTrial(key, scored)] * (self._settings.trials - len(self._drawn))
         whole = Work(epochs, sum(each.passes for each in analyses))
-        yield from [Foreseen(key, whole)] * (self._search.confirmed * (len(self._configs) - 1))
+        yield from [ExpectedTrial(key, whole)] * (self._search.confirmed * (len(self._configs) - 1))
 
     def record(self) -> SearchRecord:
         axes = (axis for axis in self._planner.sweep.axes if axis not in self._search.ranges)
@@ -199,7 +199,7 @@ def _read(journal: Location) -> list[Draw]:
     return []
 
 
-class Exploration:
+class SweepSearch:
     """All of a sweep's searches, resumed from the workspace."""
 
     def __init__(self, planner: Planner, search: Search) -> None:
@@ -218,4 +218,4 @@ class Exploration:
         plan = self._planner.plan(finalists, explored)
         remaining = [each for cell in self.cells for each in cell.remaining_work()]
         run = plan.run.model_copy(update={"searches": tuple(c.record() for c in self.cells)})
-        return replace(plan, run=run, foreseen=tuple(remaining))
+        return replace(plan, run=run, expected=tuple(remaining))

@@ -13,7 +13,12 @@ import numpy as np
 
 from orchestrator import __version__
 from orchestrator.comparison.design import is_numeric, main_axis
-from orchestrator.comparison.metrics import TEST_F1, Metric, first_of_each_kind, main_metrics
+from orchestrator.comparison.metrics import (
+    TEST_F1,
+    first_of_each_kind,
+    main_metrics,
+    slice_of,
+)
 from orchestrator.comparison.summary import Summary
 from orchestrator.keys import key_of
 from orchestrator.reporting.labels import Labels
@@ -172,7 +177,7 @@ def _trial(trial: TrialSnapshot) -> RunData:
 def _artifacts(state: TrialState) -> Iterator[Artifact]:
     """Yield all files but the weights. Figures go in no folder, or MLflow cannot compare them."""
     results, errors = state.results, state.errors
-    for name, task in state.trial.steps.items():
+    for name, task in state.trial.tasks.items():
         names = ["result.json", *results[name]["files"]] if name in results else []
         if name == TRAINING or name in errors:
             names.append(task.log.name)
@@ -243,7 +248,7 @@ def _means(seeds: list[TrialSnapshot]) -> tuple[dict[str, float], dict[str, floa
     not_learnt = sum(seed.tags.get("xstance.learnt") == "no" for seed in seeds)
     (metrics if not_learnt else usual)["not_learnt"] = not_learnt
     for name, values in samples.items():
-        if name in headlines or not Metric.named(name).slice:
+        if name in headlines or not slice_of(name):
             metrics[name] = float(np.mean(values))
             if len(values) > 1:
                 metrics[f"{name}.sd"] = float(np.std(values, ddof=1))

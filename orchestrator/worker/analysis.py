@@ -26,12 +26,12 @@ def analyse(task: TrialTask, name: str) -> bool:
     """Run the analysis unless it has finished, and return whether it is finished now."""
     entry = next(entry for entry in task.entry.analyses if entry.name == name)
     folder = task.trial.folder.analysis(entry)
-    task.patiently((task.trial.folder.location / "analyses").make_folder)
+    task.retry_on_outage((task.trial.folder.location / "analyses").make_folder)
     return attempt_task(task, folder, entry.passes, folder.result, partial(_analyse, entry))
 
 
 def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
-    folder, output = attempt.task.trial.folder, attempt.step
+    folder, output = attempt.task.trial.folder, attempt.folder
     output.reopen()
     analysis = (ANALYSES | {Scores.name: Scores})[entry.analysis](**entry.settings)
     dataset, extra = attempt.dataset(), entry.extra
@@ -73,7 +73,7 @@ def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
                 write(temporary)
                 files[prefix + name] = temporary.stat().st_size
         attempt.confirm_lock()
-        output.finish(result | {"files": files} | attempt.circumstances())
+        output.finish(result | {"files": files} | attempt.metadata())
         attempt.confirm_lock()
         output.folder.drop_attempts(but=prefix)
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from orchestrator.planning.resources import gpu_refusal
+from orchestrator.planning.slots import gpu_refusal
 from orchestrator.process import output_to
 from orchestrator.provenance import software
 from orchestrator.storage import LockLostError
@@ -32,7 +32,7 @@ from workloads.text.examples import Dataset
 @dataclass
 class Attempt:
     task: TrialTask
-    step: TaskFolder
+    folder: TaskFolder
     device: torch.device
     passes: int
     confirm_lock: Callable[[], None]
@@ -53,7 +53,7 @@ class Attempt:
             self.confirm_lock()
             write()
 
-        self.task.patiently(write_if_ours)
+        self.task.retry_on_outage(write_if_ours)
 
     def progress(self, passes: int) -> None:
         """Count work that is done, log any new fallbacks, and report progress now and then."""
@@ -62,11 +62,11 @@ class Attempt:
         news, self._fallbacks_logged = fallbacks[self._fallbacks_logged :], len(fallbacks)
         for fallback in news:
             log(fallback)
-        if news or time.monotonic() - self._reported >= 2 * self.step.folder.poll_seconds:
-            self.step.report(min(self._done / max(self.passes, 1), 1.0), fallbacks)
+        if news or time.monotonic() - self._reported >= 2 * self.task.workspace.root.poll_seconds:
+            self.folder.report(min(self._done / max(self.passes, 1), 1.0), fallbacks)
             self._reported = time.monotonic()
 
-    def circumstances(self, *, graphed: bool = False) -> dict[str, Any]:
+    def metadata(self, *, graphed: bool = False) -> dict[str, Any]:
         """Return what every result records of when, where and how it was made."""
         task, device, model = self.task, self.device, self.model
         assert task.entry.data
@@ -124,7 +124,7 @@ def attempt_task(
 
     while True:
         try:
-            return task.patiently(once)
+            return task.retry_on_outage(once)
         except LockLostError:  # the lock's new holder may do the work, or may die too
             continue
         except GpuError as error:
@@ -134,7 +134,7 @@ def attempt_task(
 def _try(work: Callable[[Attempt], None], attempt: Attempt) -> str | None:
     """Do the work, and return why it failed, or None if it succeeded."""
     task, device = attempt.task, device_name(attempt.device)
-    attempt.step.report(0.0)
+    attempt.folder.report(0.0)
     log(f"{task.entry.name} on {socket.gethostname()}: {device}, {task.threads} thread(s)")
     try:
         work(attempt)

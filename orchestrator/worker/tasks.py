@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from orchestrator.storage import locate
 from orchestrator.workspace import Workspace
-from orchestrator.workspace.outages import Result, patiently
+from orchestrator.workspace.outages import Result, retry_on_outage
 from orchestrator.workspace.records import SCORES, TrialEntry
 from orchestrator.workspace.trials import TRAINING, Trial
 from workloads.training.metrics import epoch_rank
@@ -65,7 +65,7 @@ class TrialTask(BaseModel, frozen=True):
         return [name for name, state in states.items() if not (state.result or state.error)]
 
     def is_busy(self) -> bool:
-        return self.patiently(lambda: self.trial.folder.busy)
+        return self.retry_on_outage(lambda: self.trial.folder.busy)
 
     def covers(self, name: str) -> bool:
         return self.only is None or name in (TRAINING, SCORES, *self.only)
@@ -73,8 +73,8 @@ class TrialTask(BaseModel, frozen=True):
     def limited_to(self, *analyses: str) -> "TrialTask":
         return self.model_copy(update={"only": analyses})
 
-    def patiently(self, action: Callable[[], Result]) -> Result:
-        return patiently(self.workspace, self.storage_wait_seconds, action)
+    def retry_on_outage(self, action: Callable[[], Result]) -> Result:
+        return retry_on_outage(self.workspace, self.storage_wait_seconds, action)
 
 
 class Schedule(Protocol):

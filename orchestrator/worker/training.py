@@ -33,7 +33,7 @@ def train(
     attempt_task(
         task, folder.training, task.entry.passes, done, partial(_train, on_epoch, should_stop)
     )
-    if trained := task.patiently(task.trial.state).trained:
+    if trained := task.retry_on_outage(task.trial.state).trained:
         folder.checkpoints.drop()
     return trained
 
@@ -73,7 +73,7 @@ def _train(on_epoch: Callable[[Epoch], None], should_stop: ShouldStop, attempt: 
         "parameters": model.parameter_counts(),
         "inputs": {"pretrained.digest": pretrained.digest, "encoder.revision": pretrained.revision},
     }
-    result |= attempt.circumstances(graphed=trainer.stepper.graphed)
+    result |= attempt.metadata(graphed=trainer.stepper.graphed)
 
     def save(saved: Path) -> None:
         save_classifier(model, saved)

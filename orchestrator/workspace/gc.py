@@ -30,7 +30,7 @@ class Usage(NamedTuple):
 
 
 @dataclass
-class Clearance:
+class Cleanup:
     """What will be freed, and why the rest is kept."""
 
     bytes: int = 0
@@ -77,33 +77,33 @@ class Inventory:
             sweeps[name] = {"trials": len(started), **total(started)}
         return Usage(sweeps, total(list(trials)) | others)
 
-    def clearance(
+    def cleanup(
         self,
         weights: Sequence[str],
         checkpoints: Sequence[str],
         profile: str | None,
         *,
         cache: bool,
-    ) -> Clearance:
+    ) -> Cleanup:
         """Decide what to free. Nothing is removed yet, so a wrong name costs nothing."""
         weights, checkpoints = list(map(self._name, weights)), list(map(self._name, checkpoints))
         if profile and not self._trials.keys() & {*weights, *checkpoints}:
             raise InputError("--profile needs a sweep, named with --weights or --checkpoints")
         for name in self._trials if weights or checkpoints else ():
             self._workspace.latest_of(name)  # a damaged record would hide what its sweep needs
-        clearance = Clearance()
+        cleanup = Cleanup()
         for folder, shared in self._chosen(weights, profile):
-            if folder.model.exists() and self._may_go(folder, shared, clearance, finished=True):
-                clearance.add(folder.model, partial(_unless_busy, folder, folder.drop_model))
+            if folder.model.exists() and self._may_go(folder, shared, cleanup, finished=True):
+                cleanup.add(folder.model, partial(_unless_busy, folder, folder.drop_model))
         for folder, shared in self._chosen(checkpoints, profile):
             saved = folder.checkpoints
-            if saved.folder.exists() and self._may_go(folder, shared, clearance, finished=False):
-                clearance.add(saved.folder, partial(_unless_busy, folder, saved.drop))
+            if saved.folder.exists() and self._may_go(folder, shared, cleanup, finished=False):
+                cleanup.add(saved.folder, partial(_unless_busy, folder, saved.drop))
         if cache:
-            self._add_copies(clearance)
-        return clearance
+            self._add_copies(cleanup)
+        return cleanup
 
-    def _add_copies(self, clearance: Clearance) -> None:
+    def _add_copies(self, cleanup: Cleanup) -> None:
         workspace, root = self._workspace, self._workspace.root
         folders = map(workspace.trial_folder, workspace.started_keys())
         if busy := sum(root.each(lambda folder: folder.busy, folders)):
@@ -114,10 +114,10 @@ class Inventory:
         for folder in (OnDisk(workspace.cache_folder), root / "encoders", root / "inputs"):
             for copy in (folder / name for name in folder.names() if _COPY.fullmatch(name)):
                 if "." in copy.name:
-                    clearance.bytes += copy.size() or 0
-                    clearance.add(copy, copy.remove_file)
+                    cleanup.bytes += copy.size() or 0
+                    cleanup.add(copy, copy.remove_file)
                 else:
-                    clearance.add(copy, copy.remove_folder)
+                    cleanup.add(copy, copy.remove_folder)
 
     def _name(self, given: str) -> str:
         """Return the name of a sweep given by its name or file. A trial's key stays as it is."""
@@ -143,18 +143,18 @@ class Inventory:
             )
 
     def _may_go(
-        self, folder: TrialFolder, shared: list[str], clearance: Clearance, *, finished: bool
+        self, folder: TrialFolder, shared: list[str], cleanup: Cleanup, *, finished: bool
     ) -> bool:
         """Return whether the trial's files may be freed, and if not, count the reason."""
         key = folder.location.name
         in_sweeps = (own[key] for own in self._trials.values() if key in own)
         if folder.busy:
-            clearance.kept["busy"] += 1
+            cleanup.kept["busy"] += 1
         elif shared:
-            clearance.kept["shared"] += 1
-            clearance.shared_with.update(shared)
+            cleanup.kept["shared"] += 1
+            cleanup.shared_with.update(shared)
         elif finished and not all(trial.state().complete for trial in in_sweeps):
-            clearance.kept["unanalysed"] += 1
+            cleanup.kept["unanalysed"] += 1
         else:
             return True
         return False

@@ -18,7 +18,7 @@ _SECONDS_OF_A_RECOVERY = 600  # a failure after this long a run counts as a new 
 _STORAGE_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE, errno.EROFS}
 
 
-def patiently(workspace: Workspace, seconds: float, action: Callable[[], Result]) -> Result:
+def retry_on_outage(workspace: Workspace, seconds: float, action: Callable[[], Result]) -> Result:
     """Do the action, and retry it for up to `seconds` while the storage is what makes it fail."""
     deadline = None
     while True:

@@ -191,7 +191,7 @@ class Trial:
         return self.folder.location.name
 
     @property
-    def steps(self) -> dict[str, TaskFolder]:
+    def tasks(self) -> dict[str, TaskFolder]:
         """The folders of its training and analyses, in the order in which they run."""
         analyses = {entry.name: self.folder.analysis(entry) for entry in self.entry.analyses}
         return {TRAINING: self.folder.training, **analyses}
@@ -224,7 +224,7 @@ class TrialState:
     """A snapshot of a trial's files."""
 
     trial: Trial
-    steps: dict[str, TaskState]
+    tasks: dict[str, TaskState]
     history: list[dict[str, Any]]
     lacks_weights: bool = False
     """It was trained, but its weights are damaged, or were freed and an analysis needs them."""
@@ -233,43 +233,43 @@ class TrialState:
 
     def outline(self) -> "TrialState":
         """Return a copy without the results, which is small enough to keep thousands of."""
-        return TrialState(self.trial, {k: TaskState(v.status) for k, v in self.steps.items()}, [])
+        return TrialState(self.trial, {k: TaskState(v.status) for k, v in self.tasks.items()}, [])
 
     @property
     def trained(self) -> bool:
-        return self.steps[TRAINING].status == Status.FINISHED
+        return self.tasks[TRAINING].status == Status.FINISHED
 
     @property
     def status(self) -> Status:
         """A trial is finished once it is trained and scored, whatever its other analyses do."""
-        return self.steps[SCORES if self.trained else TRAINING].status
+        return self.tasks[SCORES if self.trained else TRAINING].status
 
     @property
     def complete(self) -> bool:
         """Whether running the sweep again would leave it alone."""
-        return all(task.status in (Status.FINISHED, Status.STOPPED) for task in self.steps.values())
+        return all(task.status in (Status.FINISHED, Status.STOPPED) for task in self.tasks.values())
 
     @property
     def ended(self) -> bool:
         """Whether nothing more will happen to it unless it is run again."""
-        over = (task.status in (Status.FINISHED, Status.FAILED) for task in self.steps.values())
+        over = (task.status in (Status.FINISHED, Status.FAILED) for task in self.tasks.values())
         return self.status in (Status.FAILED, Status.STOPPED) or all(over)
 
     @property
     def untouched(self) -> bool:
-        return self.steps[TRAINING].status == Status.PLANNED and not self.history
+        return self.tasks[TRAINING].status == Status.PLANNED and not self.history
 
     @property
     def running(self) -> str | None:
-        return next((n for n, task in self.steps.items() if task.status == Status.RUNNING), None)
+        return next((n for n, task in self.tasks.items() if task.status == Status.RUNNING), None)
 
     @property
     def errors(self) -> dict[str, str]:
-        return {name: task.error for name, task in self.steps.items() if task.error}
+        return {name: task.error for name, task in self.tasks.items() if task.error}
 
     @property
     def results(self) -> dict[str, dict[str, Any]]:
-        return {name: task.result for name, task in self.steps.items() if task.result}
+        return {name: task.result for name, task in self.tasks.items() if task.result}
 
     @cached_property
     def metrics(self) -> dict[str, float]:
@@ -280,23 +280,23 @@ class TrialState:
     def config(self) -> dict[str, Any]:
         return self.trial.entry.config
 
-    def step_of(self, metric: str) -> str:
+    def task_of(self, metric: str) -> str:
         return next(name for name, result in self.results.items() if metric in result["metrics"])
 
     def file(self, task: str, name: str) -> Location | None:
         """Return a finished task's file, whichever attempt wrote it."""
         paths = self.results.get(task, {}).get("files", ())
         found = (path for path in paths if path.rpartition("/")[2] == name)
-        return next((self.trial.steps[task].folder / path for path in found), None)
+        return next((self.trial.tasks[task].folder / path for path in found), None)
 
     @property
     def work_left(self) -> Work:
         epochs, analyses = self.config["train.epochs"], self.trial.entry.analyses
-        training = self.steps[TRAINING]
+        training = self.tasks[TRAINING]
         interrupted = training.status in (Status.PLANNED, Status.FAILED)
         kept = (self.resumes_after or 0) if interrupted else len(self.history)
         done = max(epochs * training.share_done, kept)
-        passes = sum(each.passes * (1 - self.steps[each.name].share_done) for each in analyses)
+        passes = sum(each.passes * (1 - self.tasks[each.name].share_done) for each in analyses)
         return Work(epochs - done, passes)
 
 

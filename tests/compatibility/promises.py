@@ -12,7 +12,7 @@ import xstance as api
 from orchestrator.cli import app
 from orchestrator.comparison.summary import Summary
 from orchestrator.planning.plan import Planner
-from orchestrator.running.search import Exploration
+from orchestrator.running.search import SweepSearch
 from orchestrator.sweeps import load_sweep
 from orchestrator.sweeps.layers import as_list
 from orchestrator.sweeps.schema import sweep_schema
@@ -44,7 +44,7 @@ def plan_of(folder, line):
         Workspace.open(folder / "runs"),
     )
     planner = Planner(sweep, workspace, DataStore(folder, download=False))
-    plan = Exploration(planner, sweep.search).plan() if sweep.search else planner.plan(sweep.specs)
+    plan = SweepSearch(planner, sweep.search).plan() if sweep.search else planner.plan(sweep.specs)
     return workspace, plan
 
 

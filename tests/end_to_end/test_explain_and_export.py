@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import xstance as api
-from orchestrator.reporting import explanations as shown
+from orchestrator.reporting import pages as shown
 from orchestrator.workspace.trained import Trained
 from tests.support.commands import environment, xstance
 from tests.support.tables import WAYS

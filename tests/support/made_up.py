@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn.metrics import f1_score
 
-from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
 from orchestrator.keys import canonical, key_of
 from orchestrator.workspace import Workspace, data
@@ -48,7 +48,7 @@ class MadeUp:
         )
         self.workspace.record(self.run)
         self.summary = Summary.read(self.workspace, self.run)
-        self.evidence = Evidence(self.workspace)
+        self.reader = TableReader(self.workspace)
 
     def _trial(self, given, results):
         dataset = _dataset(given["data.name"], **self._options)
@@ -92,7 +92,7 @@ class MadeUp:
         tables = {"predictions": pa.concat_tables(predictions), "highlights": pa.table(highlights)}
         tables |= {"examples": pa.concat_tables(examples)} if examples else {}
 
-        task = trial.steps["scores"]
+        task = trial.tasks["scores"]
         task.folder.path.mkdir(parents=True)
         for name, table in tables.items():
             pq.write_table(table, task.folder.path / f"{name}.parquet")

@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 from workloads.attributions.base import generators
 from workloads.attributions.gradients import GradientMethod
-from workloads.hardware.transfer import to_device
+from workloads.hardware.devices import to_device
 from workloads.models.base import PASSES_PER_GRADIENT, Classifier
 from workloads.text.batching import Batch, Part, Rows, Tokens
 from workloads.text.examples import Split

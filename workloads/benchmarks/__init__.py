@@ -4,7 +4,7 @@ from workloads.benchmarks.analyses import analyses
 from workloads.benchmarks.attributions import attributions
 from workloads.benchmarks.encoder_step import encoder_step, maw_prior, priors
 from workloads.benchmarks.lstm_epoch import lstm_epoch
-from workloads.benchmarks.results import Benchmark
+from workloads.benchmarks.timing import Benchmark
 from workloads.benchmarks.trials import shared_gpu, trial
 
 BENCHMARKS: dict[str, Benchmark] = {

@@ -6,7 +6,7 @@ import sys
 from functools import partial
 
 from workloads.benchmarks import BENCHMARKS
-from workloads.benchmarks.results import document
+from workloads.benchmarks.timing import document
 from workloads.errors import InputError
 
 parser = argparse.ArgumentParser(prog="python -m workloads.benchmarks", description=__doc__)

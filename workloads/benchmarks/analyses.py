@@ -13,8 +13,8 @@ from workloads.analyses.context import Context
 from workloads.analyses.erasure import Erasure
 from workloads.analyses.permutation import Permutation
 from workloads.attributions.controls import Random
-from workloads.benchmarks.results import OURS, Comparison, Say, compare
 from workloads.benchmarks.synthetic import SST, lstm_trainer, made_up
+from workloads.benchmarks.timing import OURS, Comparison, Say, compare
 from workloads.hardware.devices import best_device
 from workloads.models.lstm.classifier import LstmClassifier
 from workloads.text.batching import Batch, Rows

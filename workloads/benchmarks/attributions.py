@@ -10,8 +10,8 @@ from torch import Tensor
 from workloads.analyses.faithfulness import MASKED_PERCENTAGES, class_when_masked
 from workloads.attributions.paths import IntegratedGradients
 from workloads.benchmarks.baselines import BERT_BASE, MINILM_L6, Baselines, Padded, pad
-from workloads.benchmarks.results import OURS, Comparison, Contender, Say, compare
 from workloads.benchmarks.synthetic import BATCH_SIZE
+from workloads.benchmarks.timing import OURS, Comparison, Contender, Say, compare
 from workloads.errors import InputError
 from workloads.hardware.devices import Precision, best_device
 

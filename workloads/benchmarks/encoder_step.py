@@ -20,7 +20,8 @@ from workloads.benchmarks.baselines import (
     PlainClassifier,
     pad,
 )
-from workloads.benchmarks.results import (
+from workloads.benchmarks.synthetic import ANNOTATED, BATCH_SIZE
+from workloads.benchmarks.timing import (
     OURS,
     Comparison,
     Contender,
@@ -29,7 +30,6 @@ from workloads.benchmarks.results import (
     path_notes,
     seconds_of,
 )
-from workloads.benchmarks.synthetic import ANNOTATED, BATCH_SIZE
 from workloads.hardware.cuda_graphs import Recorder
 from workloads.hardware.devices import best_device, best_precision, mixed_precision
 from workloads.models.cpu_kernels import use_cpu_kernels

@@ -10,12 +10,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from workloads.benchmarks.baselines import pad
-from workloads.benchmarks.results import OURS, Comparison, Contender, Say, compare, path_notes
 from workloads.benchmarks.synthetic import IMDB, SST, Shape, lstm_trainer, made_up
+from workloads.benchmarks.timing import OURS, Comparison, Contender, Say, compare, path_notes
 from workloads.hardware.devices import best_device, flushing_denormals
 from workloads.text.batching import Batch
 from workloads.text.examples import Dataset
-from workloads.training.checkpoints import EpochSoFar
+from workloads.training.checkpoints import EpochProgress
 
 _STEPS = {SST: 199, IMDB: 24}  # all of SST's epoch, and about as many words of IMDB's
 _LOOP = "a loop over nn.LSTMCell, plain Adam"
@@ -40,7 +40,7 @@ def _compare_on(shape: Shape, steps: int, repeats: int | None, say: Say) -> Comp
     )
     looping = partial(_train, loop, _adam(loop.parameters()))
     contenders: dict[str, Contender] = {
-        OURS: lambda: sum(islice(trainer.steps(1, EpochSoFar()), steps)),
+        OURS: lambda: sum(islice(trainer.steps(1, EpochProgress()), steps)),
         _LOOP: partial(looping, batches),
         "nn.LSTM, not orthogonal, with xstance's optimiser": partial(
             flushing_denormals()(_train), builtin, _adam(builtin.parameters(), fused=True), batches

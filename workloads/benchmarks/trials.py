@@ -14,7 +14,8 @@ from workloads.analyses.context import Context
 from workloads.analyses.scores import Scores
 from workloads.benchmarks.baselines import BERT_BASE
 from workloads.benchmarks.encoder_step import LAMBDA
-from workloads.benchmarks.results import (
+from workloads.benchmarks.synthetic import SST, Shape, lstm_trainer, made_up, made_up_vast
+from workloads.benchmarks.timing import (
     OURS,
     Comparison,
     Say,
@@ -23,7 +24,6 @@ from workloads.benchmarks.results import (
     seconds_of,
     time_in_turns,
 )
-from workloads.benchmarks.synthetic import SST, Shape, lstm_trainer, made_up, made_up_vast
 from workloads.errors import InputError
 from workloads.hardware.devices import best_device, occupy, peak_memory_bytes
 from workloads.models import save_classifier

@@ -12,7 +12,7 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 from workloads.datasets.archives import files_holding, is_archive
-from workloads.errors import NotAtHandError
+from workloads.errors import NotDownloadedError
 
 Observer = Callable[[str, int, int | None], None]
 """Called with a file's name, the bytes received so far, and its size if the server gave it."""
@@ -66,7 +66,7 @@ def download_missing(
         except (OSError, HTTPException) as error:
             missing = (each for each in files if not each.find(folder))
             urls = "".join(f"\n  {f.url}{'' if f.required else '  (optional)'}" for f in missing)
-            raise NotAtHandError(
+            raise NotDownloadedError(
                 f"{folder} lacks files, and downloading {file.name} failed: {error}.\n"
                 "Run the command again to resume, or put these files in that folder yourself "
                 f"(--data-dir names the folder above it):{urls}"

@@ -14,9 +14,9 @@ from workloads.datasets import DATASETS, DataSettings
 from workloads.datasets.files.labels import check_topics
 from workloads.datasets.files.records import Remarks, RowError, as_label, is_number, means_no_value
 from workloads.datasets.files.table import Table
-from workloads.datasets.overlaps import Signed, leaked_rows, unseen
+from workloads.datasets.overlaps import HashedSplit, leaked_rows, unseen
 from workloads.datasets.store import DataStore
-from workloads.errors import InputError, NotAtHandError, brief, unknown
+from workloads.errors import InputError, NotDownloadedError, brief, unknown
 from workloads.files import absolute
 from workloads.settings import refuse_unknown_keys
 from workloads.text.examples import LEAK, Dataset, Split
@@ -79,10 +79,10 @@ class ExtraTest(NamedTuple):
 
 
 def without_leaks(
-    name: str, rows: Split, seen: Sequence[Signed], *, keep: bool = False
+    name: str, rows: Split, seen: Sequence[HashedSplit], *, keep: bool = False
 ) -> tuple[Split, list[str]]:
     """Drop the rows that are in `seen`, unless `keep`. Return the rest, and notes on any leak."""
-    what, signed = f"rows of {SECTION}.{name}", Signed.of(rows)
+    what, signed = f"rows of {SECTION}.{name}", HashedSplit.of(rows)
     if keep:
         count = leaked_rows(signed, seen).sum()
         note = f"Warning: {LEAK}: {count:,} of {len(rows):,} {what} are in train or dev too."
@@ -109,7 +109,7 @@ class ExtraTests:
         for test in filter(None, tests):
             try:
                 rows, warnings = test.read(store)
-            except NotAtHandError as error:
+            except NotDownloadedError as error:
                 if store.may_download:
                     raise
                 self.notes.append(f"The extra test set {test.name} is left out, because {error}.")
@@ -130,7 +130,7 @@ class ExtraTests:
         fraction is scored on the same rows.
         """
         if settings not in self.fitted:
-            signed, tests = list(map(Signed.of, seen() if self._read else ())), {}
+            signed, tests = list(map(HashedSplit.of, seen() if self._read else ())), {}
             for test, rows in self._read:
                 own, keep = test.fitted(rows, dataset), test.source.keep_leaked
                 tests[test.name], notes = without_leaks(test.name, own, signed, keep=keep)

@@ -32,7 +32,7 @@ def some_ids(split: Split, rows: Indices) -> str:
 
 
 @dataclass(frozen=True)
-class Signed:
+class HashedSplit:
     """A split with a hash of each row."""
 
     split: Split
@@ -56,7 +56,7 @@ class Signed:
         return np.flatnonzero(duplicated), np.flatnonzero(_seen_before(self.inputs) & ~duplicated)
 
 
-def leaks(splits: Mapping[str, Signed]) -> Iterator[tuple[int, str]]:
+def leaks(splits: Mapping[str, HashedSplit]) -> Iterator[tuple[int, str]]:
     """For each two splits that share texts, yield the later one's count of them and a warning."""
     for (first_name, first), (name, later) in combinations(splits.items(), 2):
         if len(rows := np.flatnonzero(np.isin(later.texts, first.texts))):
@@ -69,7 +69,7 @@ def leaks(splits: Mapping[str, Signed]) -> Iterator[tuple[int, str]]:
 
 def without_leaks(dataset: Dataset, keep: bool) -> Dataset:
     """Leave out the dev rows that are trained on, and the test rows that are in train or dev."""
-    sides, notes = {name: Signed.of(split) for name, split in dataset.splits.items()}, []
+    sides, notes = {name: HashedSplit.of(split) for name, split in dataset.splits.items()}, []
     for name, earlier in () if keep else (("dev", ["train"]), ("test", ["train", "dev"])):
         seen, where = (sides[each] for each in earlier), " or ".join(earlier)
         sides[name], note = unseen(sides[name], seen, f"{name} rows", where, "data.keep_leaked")
@@ -80,8 +80,8 @@ def without_leaks(dataset: Dataset, keep: bool) -> Dataset:
 
 
 def unseen(
-    scored: Signed, seen: Iterable[Signed], what: str, where: str, setting: str
-) -> tuple[Signed, list[str]]:
+    scored: HashedSplit, seen: Iterable[HashedSplit], what: str, where: str, setting: str
+) -> tuple[HashedSplit, list[str]]:
     """Return the rows whose text and topic are not in `seen`, and a note if any were dropped."""
     leaked = leaked_rows(scored, seen)
     if not leaked.any():
@@ -97,7 +97,7 @@ def unseen(
     return scored.take(np.flatnonzero(~leaked)), [note]
 
 
-def leaked_rows(scored: Signed, seen: Iterable[Signed]) -> np.ndarray:
+def leaked_rows(scored: HashedSplit, seen: Iterable[HashedSplit]) -> np.ndarray:
     return np.isin(scored.inputs, np.concatenate([each.inputs for each in seen]))
 
 

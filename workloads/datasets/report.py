@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow.compute as pc
 import regex
 
-from workloads.datasets.files import settle
+from workloads.datasets.files import check_tables
 from workloads.datasets.files.labels import are_mostly_distinct
 from workloads.datasets.files.records import Remarks
 from workloads.datasets.files.settings import OwnFiles
 from workloads.datasets.files.table import Table
-from workloads.datasets.overlaps import Signed, leaks, some_ids
+from workloads.datasets.overlaps import HashedSplit, leaks, some_ids
 from workloads.datasets.wordlists import english_stopwords
 from workloads.text.examples import Example, Indices, Split
 from workloads.text.words import WORD_OR_MARK, splits_a_word, words_at, words_of
@@ -126,7 +126,7 @@ class DataReport:
         readers: Iterable[Reader],
         lists: WordLists = ENGLISH,
     ) -> Self:
-        report, signed = cls(name), {side: Signed.of(split) for side, split in splits.items()}
+        report, signed = cls(name), {side: HashedSplit.of(split) for side, split in splits.items()}
         for side, each in signed.items():
             report.splits[side] = _facts(each, lists)
             report._add(side, each.split, _problems(each))
@@ -144,7 +144,7 @@ class DataReport:
     ) -> Self:
         remarks = Remarks()
         table = Table.read(path, settings, remarks, labels="if any")
-        settle([table], remarks)
+        check_tables([table], remarks)
         report = cls.of(path.name, table.by_side() or {"all": table.examples}, [reader], lists)
         report.columns = table.columns
         report.warnings[:0] = remarks
@@ -195,7 +195,7 @@ class DataReport:
         self._add(side, annotated, found)
 
 
-def _facts(signed: Signed, lists: WordLists) -> SplitFacts:
+def _facts(signed: HashedSplit, lists: WordLists) -> SplitFacts:
     split, table = signed.split, signed.split.table
     texts = (text for chunk in table["text"].chunks for text in chunk.to_pylist())
     lengths = np.fromiter((len(text.split()) for text in texts), np.int64)
@@ -211,7 +211,7 @@ def _facts(signed: Signed, lists: WordLists) -> SplitFacts:
     )
 
 
-def _problems(signed: Signed) -> Iterator[tuple[str, Indices, str]]:
+def _problems(signed: HashedSplit) -> Iterator[tuple[str, Indices, str]]:
     split, (duplicates, conflicts) = signed.split, signed.repeats()
     same = "an earlier row's text" + " and topic" * split.paired
     label = ", and its label" * bool(split.table["label"][0].as_py())

@@ -7,8 +7,8 @@ from typing import Generic, TypeVar
 
 import torch
 
+from workloads.hardware.devices import Staged, Tree
 from workloads.hardware.torch_private import default_cuda_generator
-from workloads.hardware.transfer import Staged, Tree
 
 Outputs = TypeVar("Outputs")
 

@@ -46,7 +46,7 @@ class ListedCard(NamedTuple):
     exclusive: bool = False  # whether it admits one process at a time
 
 
-class Survey(NamedTuple):
+class GpuReport(NamedTuple):
     gpus: int = 0  # how many can be given to trials
     cards: tuple[Card, ...] = ()  # those on which a test computation worked
     problem: str | None = None  # why trials could not use them, and how to fix that
@@ -55,10 +55,10 @@ class Survey(NamedTuple):
     triton_problem: str | None = None
 
 
-def survey(declared: int | None = None) -> Survey:
+def check_gpus(declared: int | None = None) -> GpuReport:
     """Examine this machine's GPUs. `declared` is how many the Ray cluster says that it has."""
     if sys.platform == "darwin":
-        return Survey(notes=("On a Mac, trials train on the CPU: Apple's GPUs are not used.",))
+        return GpuReport(notes=("On a Mac, trials train on the CPU: Apple's GPUs are not used.",))
     listed, smi_error = _list_cards()
     if listed and (declared == 0 or (declared is None and _hidden_by(listed[0]))):
         why = (
@@ -66,26 +66,28 @@ def survey(declared: int | None = None) -> Survey:
             if declared == 0
             else f"{_hidden_by(listed[0])} hides it"
         )
-        return Survey(notes=(f"The {listed[0].name} is not used, because {why}.",))
+        return GpuReport(notes=(f"The {listed[0].name} is not used, because {why}.",))
     # Only this error proves that there is a card: machines without one give the others too.
     if "version mismatch" in smi_error and declared != 0 and not _hidden_by(ListedCard("")):
-        return Survey(declared or 1, problem=f"nvidia-smi says: {smi_error}. Restart the machine")
+        return GpuReport(
+            declared or 1, problem=f"nvidia-smi says: {smi_error}. Restart the machine"
+        )
     count = (torch.cuda.device_count() or len(listed)) if declared is None else declared
     if not count:
         note = "Trials train on the CPU. If there is a GPU, mend its driver, which says"
-        return Survey(notes=(f"{note}: {smi_error}",) if smi_error else ())
+        return GpuReport(notes=(f"{note}: {smi_error}",) if smi_error else ())
     cards, reason = _probe_in_another_process()
     if reason:
-        return Survey(count, problem=_diagnosis(reason, listed, smi_error))
+        return GpuReport(count, problem=_diagnosis(reason, listed, smi_error))
     if len(cards) < count:
         problem = f"Ray counts {count} GPUs, but torch finds {len(cards)}; lower Ray's --num-gpus"
-        return Survey(count, problem=problem)
+        return GpuReport(count, problem=problem)
     by_hip = torch.version.hip and "HIP_VISIBLE_DEVICES" in os.environ
     if count > 1 and by_hip and not ray_knows_amd():
         problem = "Ray would put every trial on the first of HIP_VISIBLE_DEVICES"
-        return Survey(count, problem=f"{problem}. Run: {_PIP} amdsmi")
+        return GpuReport(count, problem=f"{problem}. Run: {_PIP} amdsmi")
     exclusive = any(each.exclusive for each in listed)
-    return Survey(count, cards, exclusive=exclusive, triton_problem=triton_problem())
+    return GpuReport(count, cards, exclusive=exclusive, triton_problem=triton_problem())
 
 
 def ray_knows_amd() -> bool:

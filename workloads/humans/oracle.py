@@ -107,7 +107,7 @@ class Oracle:
         return cls(units, rationales, workers)
 
 
-def gathered(
+def group_judgements(
     judgements: Iterable[Judgement], labels: Iterable[str], remarks: Remarks
 ) -> list[Unit]:
     """Group judgements into units by their text, topic, gold label and split.

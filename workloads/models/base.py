@@ -246,7 +246,7 @@ class ModelSettings(Settings, ABC):
         """Return why the model cannot be trained on this data, or None if it can."""
         return None
 
-    def overruled(self) -> dict[str, str]:
+    def disabled_penalties(self) -> dict[str, str]:
         """Return the penalties that these settings turn off at any weight, each with a reason."""
         return {}
 

@@ -18,7 +18,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from workloads.hardware.transfer import to_device
+from workloads.hardware.devices import to_device
 from workloads.text.examples import Indices, Split
 
 _TOKEN_TYPES = (np.int32, np.int8, np.int8, np.uint8, np.int32, np.int32)

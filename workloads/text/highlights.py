@@ -58,7 +58,7 @@ def shaded(
     return words
 
 
-def to_the_end(text: str, words: Sequence[Word]) -> list[Word]:
+def with_unread_words(text: str, words: Sequence[Word]) -> list[Word]:
     """Replace the ellipsis with the words that the model did not read, unshaded."""
     read = {word.start: word for word in words}
     return [

@@ -37,7 +37,7 @@ class Balance(NamedTuple):
         return 2.0 ** round(math.log2(low)), 2.0 ** round(math.log2(high))
 
 
-class Scales:
+class GradientNorms:
     """Compares priors' gradient norms with the cross-entropy's, on one model's first batches."""
 
     def __init__(

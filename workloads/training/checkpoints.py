@@ -28,7 +28,7 @@ class Epoch(NamedTuple):
 
 
 @dataclass
-class EpochSoFar:
+class EpochProgress:
     steps: int = 0
     examples: int = 0
     seconds: float = 0.0
@@ -40,14 +40,14 @@ class TrainingState:
     model: nn.Module
     optimiser: torch.optim.Optimizer
     history: list[Epoch] = field(default_factory=list)
-    current: EpochSoFar = field(default_factory=EpochSoFar)
+    current: EpochProgress = field(default_factory=EpochProgress)
     kept_epoch: int = 0  # 0 is the model as it was built
     kept_weights: dict[str, Tensor] = field(default_factory=dict)
     kept_dev_probabilities: NDArray[np.float32] | None = None  # reused when dev is scored
 
     def record(self, epoch: Epoch, dev_probabilities: NDArray[np.float32], *, keep: bool) -> None:
         self.history.append(epoch)
-        self.current = EpochSoFar()
+        self.current = EpochProgress()
         if keep:
             self.kept_epoch = epoch.number
             self.kept_weights = self._copy_weights()
@@ -97,7 +97,7 @@ class TrainingState:
         dev = groups.pop("dev", None)
         self.kept_dev_probabilities = dev["probabilities"].numpy() if dev else None
         steps, examples, seconds = progress["current"]
-        self.current = EpochSoFar(steps, examples, seconds, groups.pop("losses", {}))
+        self.current = EpochProgress(steps, examples, seconds, groups.pop("losses", {}))
         moments = {int(number): tensors for number, tensors in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.history = [Epoch(*epoch) for epoch in progress["history"]]

@@ -20,7 +20,7 @@ from workloads.models.base import (
 from workloads.models.fast_paths import choose_path
 from workloads.text.batching import shuffled_batches, similar_length_batches
 from workloads.text.examples import Dataset, Indices
-from workloads.training.checkpoints import Epoch, EpochSoFar, TrainingState
+from workloads.training.checkpoints import Epoch, EpochProgress, TrainingState
 from workloads.training.metrics import Metrics, classification_metrics, cross_entropy, epoch_rank
 from workloads.training.objective import Objective
 from workloads.training.spec import TrialSpec
@@ -104,7 +104,7 @@ class Trainer:
         self.state.return_to_kept()
         return self.model.eval()
 
-    def steps(self, epoch: int, so_far: EpochSoFar) -> Iterator[int]:
+    def steps(self, epoch: int, so_far: EpochProgress) -> Iterator[int]:
         """Take an epoch's remaining steps, yielding each one's batch size."""
         self.model.train()
         rng = np.random.default_rng([self.spec.seed, epoch])

@@ -15,8 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from workloads.hardware.devices import CPU
-from workloads.hardware.transfer import Staged
+from workloads.hardware.devices import CPU, Staged
 from workloads.models.base import Classifier
 from workloads.penalties.base import PenaltySettings
 from workloads.text.batching import Batch, Rows

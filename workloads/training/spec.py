@@ -14,7 +14,7 @@ from workloads.errors import InputError, brief
 from workloads.files import absolute
 from workloads.models import MODEL_KINDS
 from workloads.models.base import ModelSettings
-from workloads.models.lstm.vectors import NAMED_VECTORS
+from workloads.models.lstm.vocabulary import NAMED_VECTORS
 from workloads.penalties import PENALTIES
 from workloads.penalties.base import PenaltySettings
 from workloads.penalties.prior import PriorSettings
@@ -82,9 +82,13 @@ class TrialSpec:
 
     @property
     def active_penalties(self) -> dict[str, PenaltySettings]:
-        overruled = self.model.overruled()
+        disabled_penalties = self.model.disabled_penalties()
         penalties = self.penalties.items()
-        return {name: each for name, each in penalties if each.is_active and name not in overruled}
+        return {
+            name: each
+            for name, each in penalties
+            if each.is_active and name not in disabled_penalties
+        }
 
     @property
     def trained_attribution(self) -> str | None:
@@ -127,7 +131,7 @@ class TrialSpec:
                 raise InputError(f"{penalty.dotted_keys(name)[0]} is above 0, but {reason}")
 
     def notes(self) -> Iterator[str]:
-        for name, reason in self.model.overruled().items():
+        for name, reason in self.model.disabled_penalties().items():
             if name in self.penalties and self.penalties[name].weight:
                 yield f"{reason}."
 

@@ -9,8 +9,7 @@ from torch import Tensor
 from workloads.errors import headline
 from workloads.hardware import cuda_graphs
 from workloads.hardware.cuda_graphs import Graph, capturable
-from workloads.hardware.devices import flushing_denormals, seed_generators
-from workloads.hardware.transfer import Staged
+from workloads.hardware.devices import Staged, flushing_denormals, seed_generators
 from workloads.models.fast_paths import Results, disagreement
 from workloads.text.examples import Indices
 from workloads.training.objective import Inputs, Losses, Objective

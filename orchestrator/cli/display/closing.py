@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import MOST_TRIALS_UNASKED, Summary
 from orchestrator.conventions import DEFAULT_WORKSPACE
 from orchestrator.reporting.answer import Answer
@@ -21,7 +21,7 @@ def describe(workspace: Workspace, summary: Summary) -> Iterator[Text]:
     sentences: list[str] = []
     if len(summary.run.keys_in_cells) <= MOST_TRIALS_UNASKED:
         try:
-            answer = Answer.of(summary, Evidence(workspace))
+            answer = Answer.of(summary, TableReader(workspace))
             sentences = list(answer.in_brief()) if answer else []
         except InputError as error:  # a missing verdict must not fail the sweep
             yield Text(f"There is no verdict: {error}", "yellow")

@@ -8,7 +8,7 @@ from rich.text import Text
 from orchestrator.planning.analyses import skip_notes
 from orchestrator.planning.estimate import Estimate, TotalCost
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.resources import Slots
+from orchestrator.planning.slots import Slots
 from orchestrator.reporting.wording import counted, duration
 
 _VERY_LONG_SECONDS = 12 * 3600

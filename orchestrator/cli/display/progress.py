@@ -81,7 +81,7 @@ class Progress:
             for entry in plan.run.trials:
                 if entry.stopped_after and entry.key in self._active:
                     self._active[entry.key] = self._workspace.trial(entry)
-            self._upcoming = [cost(plan.specs[like], work) for like, work in plan.foreseen]
+            self._upcoming = [cost(plan.specs[like], work) for like, work in plan.expected]
 
     def started(self, task: TrialTask) -> None:
         with self._lock:
@@ -135,7 +135,7 @@ class Progress:
 
     def _announce(self, before: TrialState, state: TrialState) -> None:
         name = state.trial.entry.name
-        for fallback in (each for task in state.steps.values() for each in task.fallbacks):
+        for fallback in (each for task in state.tasks.values() for each in task.fallbacks):
             if fallback not in self._fallbacks_said:
                 self._fallbacks_said.add(fallback)
                 self._console.print(Text(fallback, "yellow"))

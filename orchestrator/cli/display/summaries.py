@@ -10,11 +10,10 @@ from rich.table import Table
 from rich.text import Text
 
 from orchestrator.comparison.summary import Summary
-from orchestrator.reporting.caveats import on_learning
 from orchestrator.reporting.table import Table as AnyTable
 from orchestrator.reporting.table import seeds_done
-from orchestrator.reporting.wording import activity, counted, mean_and_sd, tally
-from orchestrator.workspace.gc import Clearance, Usage
+from orchestrator.reporting.wording import activity, counted, mean_and_sd, on_learning, tally
+from orchestrator.workspace.gc import Cleanup, Usage
 from orchestrator.workspace.records import SearchRecord
 from orchestrator.workspace.tasks import Status
 from orchestrator.workspace.trials import TrialState
@@ -155,7 +154,7 @@ def failure(state: TrialState, task: str) -> Text:
     return Text.assemble(
         ("failed", "bold red"),
         f"   {trial.entry.name}, in {task}: {state.errors[task]}\n",
-        f"         log: {trial.steps[task].log}",
+        f"         log: {trial.tasks[task].log}",
     )
 
 
@@ -171,11 +170,11 @@ def usage_tables(usage: Usage) -> Iterator[Table]:
     yield whole
 
 
-def outcome(clearance: Clearance, *, dry_run: bool) -> str:
+def outcome(cleanup: Cleanup, *, dry_run: bool) -> str:
     words = {
         "busy": "in use now",
-        "shared": f"also in {', '.join(sorted(clearance.shared_with))}",
+        "shared": f"also in {', '.join(sorted(cleanup.shared_with))}",
         "unanalysed": "needed by an analysis that is not done",
     }
-    kept = (f"Kept, as {words[why]}: {counted(n, 'trial')}." for why, n in clearance.kept.items())
-    return "\n".join([f"{'Would free' if dry_run else 'Freed'} {decimal(clearance.bytes)}.", *kept])
+    kept = (f"Kept, as {words[why]}: {counted(n, 'trial')}." for why, n in cleanup.kept.items())
+    return "\n".join([f"{'Would free' if dry_run else 'Freed'} {decimal(cleanup.bytes)}.", *kept])

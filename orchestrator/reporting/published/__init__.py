@@ -11,11 +11,10 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 
 from orchestrator.comparison.design import Design, values_of
-from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Metric, slice_of
+from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparison, Verdict, against_baseline, corrected
-from orchestrator.reporting.caveats import SOME_NOT_LEARNT
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.published.papers import (
     Case,
@@ -29,6 +28,7 @@ from orchestrator.reporting.published.papers import (
 )
 from orchestrator.reporting.table import ABSENT, Column, Entry, NumberFormat, Row, Table
 from orchestrator.reporting.verdicts import TEST_COLUMNS, comparison_entries
+from orchestrator.reporting.wording import SOME_NOT_LEARNT
 from orchestrator.workspace.records import Cell
 from orchestrator.workspace.tasks import Status
 from orchestrator.workspace.trials import TRAINING, TrialState
@@ -52,13 +52,15 @@ class _ClaimTest(NamedTuple):
     comparison: Comparison
 
 
-def tables(summary: Summary, evidence: Evidence) -> Iterator[Table]:
+def tables(summary: Summary, reader: TableReader) -> Iterator[Table]:
     for paper in papers():
-        yield from _claim_tables(paper, summary, evidence)
-        yield from filter(None, (_table(paper, each, summary, evidence) for each in paper.tables))
+        yield from _claim_tables(paper, summary, reader)
+        yield from filter(None, (_table(paper, each, summary, reader) for each in paper.tables))
 
 
-def _table(paper: Paper, printed: PaperTable, summary: Summary, evidence: Evidence) -> Table | None:
+def _table(
+    paper: Paper, printed: PaperTable, summary: Summary, reader: TableReader
+) -> Table | None:
     footnotes, blocks = Footnotes(), []
     for name in printed.rows:
         case, rows = paper.case(name.split(", ")), []
@@ -66,10 +68,10 @@ def _table(paper: Paper, printed: PaperTable, summary: Summary, evidence: Eviden
             continue
         for title, figures in printed.figures(name).items():
             quantity = printed.columns[title]
-            if not (ours := _ours(printed, quantity, figures[-1], trials, evidence)):
+            if not (ours := _ours(printed, quantity, figures[-1], trials, reader)):
                 continue
             state, metric = summary.states[next(iter(ours[0].trials))], quantity.rstrip("%")
-            task = state.step_of(metric) if metric in state.metrics else None
+            task = state.task_of(metric) if metric in state.metrics else None
             found = [d for d in differences(case, state, task) if d.startswith(printed.concerns)]
             remarks = [printed.remarks[name]] if name in printed.remarks else []
             remarks += [SOME_NOT_LEARNT] * bool(task and summary.not_learnt(ours[0].trials))
@@ -107,7 +109,7 @@ def _nearest(case: Case, summary: Summary) -> list[TrialState]:
 
 
 def _ours(
-    printed: PaperTable, name: str, theirs: str, trials: list[TrialState], evidence: Evidence
+    printed: PaperTable, name: str, theirs: str, trials: list[TrialState], reader: TableReader
 ) -> Row | None:
     """Return entries for our figure and for its difference from the published one."""
     each_seed = {s.trial.key: _in_papers_units(s, name, printed.quantity) for s in trials}
@@ -119,7 +121,7 @@ def _ours(
     elif len(values) > 1:
         value = variance(values.values()) / _VARIANCE_UNIT
         ours = Entry(fmt.number(value), {"": value}, values)
-    elif (fact := _statistic(evidence, trials[0], name)) is not None:
+    elif (fact := _statistic(reader, trials[0], name)) is not None:
         ours, value = Entry(fmt.number(fact), {"": fact}, {trials[0].trial.key: fact}), fact
     else:
         return None
@@ -141,7 +143,7 @@ def _in_papers_units(state: TrialState, name: str, quantity: str) -> float | Non
     return 100 * value if name.endswith("%") else value
 
 
-def _statistic(evidence: Evidence, state: TrialState, name: str) -> float | None:
+def _statistic(reader: TableReader, state: TrialState, name: str) -> float | None:
     """Return a statistic of the model or the data, which is the same for every seed."""
     data, vectors = state.trial.entry.data, state.trial.entry.pretrained
     counts = state.results.get(TRAINING, {}).get("parameters")
@@ -149,21 +151,21 @@ def _statistic(evidence: Evidence, state: TrialState, name: str) -> float | None
         case ["parameters", *parts] if counts:
             return sum(counts.get(part, 0) for part in parts or counts)
         case ["vocabulary"] if vectors:
-            with evidence.opened(vectors.digest) as file:
+            with reader.opened(vectors.digest) as file:
                 return file.metadata.num_rows
         case ["rows", split] if data:
             return data.sizes[split]
         case ["annotated", split] if data:
-            return 100 * len(evidence.split(data.digests[split]).annotated) / data.sizes[split]
+            return 100 * len(reader.split(data.digests[split]).annotated) / data.sizes[split]
         case ["topics", split, *tags] if data:
-            examples = evidence.split(data.digests[split])
+            examples = reader.split(data.digests[split])
             return len({each.topic for each in examples if set(tags) <= set(each.tags)})
         case ["positive", split] if data:
-            with evidence.opened(data.digests[split]) as file:
+            with reader.opened(data.digests[split]) as file:
                 labels = file.read(["label"])["label"]
             return 100 * pc.mean(pc.equal(labels, data.labels[-1])).as_py()
         case ["words", column] if data:
-            with evidence.opened(data.digests["train"]) as file:
+            with reader.opened(data.digests["train"]) as file:
                 texts = file.read_row_group(0, [column])[column].to_pylist()
             return fmean(count_words(text or "") for text in texts)
     return None
@@ -176,13 +178,13 @@ def _as_printed(figure: str | None) -> Entry:
     return Entry(fmt.number(float(figure)), {"": float(figure)})
 
 
-def _claim_tables(paper: Paper, summary: Summary, evidence: Evidence) -> Iterator[Table]:
+def _claim_tables(paper: Paper, summary: Summary, reader: TableReader) -> Iterator[Table]:
     """Test a paper's claims about the LSTM variants on our trials."""
     run = summary.run
     if _VARIANT not in run.axes or "vanilla" not in values_of(run, _VARIANT):
         return
     design = Design.of(run, _VARIANT, "vanilla")
-    tests = list(_test_claims(paper, design, summary, evidence))
+    tests = list(_test_claims(paper, design, summary, reader))
     if tests:
         comparisons = corrected([test.comparison for test in tests])
         tests = [t._replace(comparison=c) for t, c in zip(tests, comparisons, strict=True)]
@@ -192,7 +194,7 @@ def _claim_tables(paper: Paper, summary: Summary, evidence: Evidence) -> Iterato
 
 
 def _test_claims(
-    paper: Paper, design: Design, summary: Summary, evidence: Evidence
+    paper: Paper, design: Design, summary: Summary, reader: TableReader
 ) -> Iterator[_ClaimTest]:
     data_sets = [name for name, case in paper.cases.items() if "data.name" in case.where]
 
@@ -205,7 +207,7 @@ def _test_claims(
         cells = [cell for cell in group.cells if cell is group.baseline or case_of(claim, cell)]
         for name, better in claim.expects.items():
             metric, covered = Metric.of(summary.run, name, better), group._replace(cells=cells)
-            for cell, found in against_baseline(summary, evidence, covered, metric, claim.than):
+            for cell, found in against_baseline(summary, reader, covered, metric, claim.than):
                 if found and found.by_seed and (known := case_of(claim, cell)):
                     yield _ClaimTest(number, *known, found)
 
@@ -240,7 +242,7 @@ def _claims_in_full(paper: Paper, tests: list[_ClaimTest], summary: Summary) -> 
         setting, metric = f"{data}, {labels.setting(rest)}", test.metric
         row = [Entry(str(number)), Entry(setting), Entry(metric.title, {"": metric.name}), *figures]
         row.append(replace(verdict, text=_OUTCOMES[test.verdict]))
-        found = differences(case, state, state.step_of(metric.name))
+        found = differences(case, state, state.task_of(metric.name))
         remarks = [SOME_NOT_LEARNT] * bool(test.not_learnt)
         blocks.setdefault(number, []).append(footnotes.add(row, 1, found, remarks))
     columns = [

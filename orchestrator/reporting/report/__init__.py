@@ -11,18 +11,18 @@ from typing import Self, TypeVar
 
 from orchestrator import __version__
 from orchestrator.comparison.design import format_value
-from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.ratings import Results
+from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
-from orchestrator.reporting import choices, published, ratings
-from orchestrator.reporting.answer import Answer
+from orchestrator.reporting import published, ratings
+from orchestrator.reporting.answer import Answer, choice_table
 from orchestrator.reporting.labels import Labels
+from orchestrator.reporting.pages import template
 from orchestrator.reporting.report import heatmaps, latex, plain, results
 from orchestrator.reporting.report.figures import Figures, Picture
 from orchestrator.reporting.report.heatmaps import Heatmap
 from orchestrator.reporting.short_paths import without_folders
 from orchestrator.reporting.table import Entry, Table
-from orchestrator.reporting.templates import template
 from orchestrator.reporting.verdicts import METHOD, Verdicts
 from orchestrator.reporting.wording import listed, tally
 from orchestrator.workspace import Workspace, studies
@@ -61,12 +61,12 @@ class Report:
         baseline: str | None = None,
         examples: int = 3,
     ) -> Self:
-        evidence = Evidence(workspace)
-        answer = Answer.of(summary, evidence, by, baseline)
+        reader = TableReader(workspace)
+        answer = Answer.of(summary, reader, by, baseline)
         if baseline and not answer:
             raise InputError(f"{summary.run.title} has no axis that --baseline could be a value of")
-        figures = Figures(summary, evidence, answer)
-        shaded = list(heatmaps.chosen(summary, evidence, examples))
+        figures = Figures(summary, reader, answer)
+        shaded = list(heatmaps.chosen(summary, reader, examples))
         rated = map(Results.of, studies.rated_in(workspace, summary.run))
         tests = [Verdicts(each) for each in answer.everything] if answer else []
         sections = [
@@ -75,7 +75,7 @@ class Report:
             Section("Figures", pictures=list(figures.of_results())),
             Section("Heatmaps", remark=heatmaps.LEGEND, heatmaps=shaded),
             Section("Human ratings", tables=[t for each in rated for t in ratings.tables(each)]),
-            Section("Published beside ours", tables=list(published.tables(summary, evidence))),
+            Section("Published beside ours", tables=list(published.tables(summary, reader))),
             Section("Tests in full", remark=METHOD, tables=[t for v in tests for t in v.tables()]),
         ]
         taken: set[tuple[type, str]] = set()
@@ -143,7 +143,7 @@ def _verdicts(summary: Summary, answer: Answer | None, figures: Figures) -> Sect
     ]
     tables = [table for each in answer.everything for table in Verdicts(each).overview()]
     if answer.choices:
-        tables.append(choices.table(answer.choices, summary, Labels(summary.run)))
+        tables.append(choice_table(answer.choices, summary, Labels(summary.run)))
     return Section("Verdicts", statements, tables=tables, pictures=list(figures.of_choices()))
 
 
@@ -172,7 +172,7 @@ def _why_incomplete(state: TrialState) -> str:
         return "; ".join(f"{task} failed with {error}" for task, error in state.errors.items())
     if not state.trained:
         return "in training" if state.running else "not trained yet"
-    return f"no {listed([task for task in state.steps if task not in state.results])} yet"
+    return f"no {listed([task for task in state.tasks if task not in state.results])} yet"
 
 
 def _with_file_name(part: Part, taken: set[tuple[type, str]]) -> Part:

@@ -18,14 +18,14 @@ from matplotlib.ticker import MaxNLocator
 
 from orchestrator.comparison.choice import Choice
 from orchestrator.comparison.design import Design, Group, is_numeric
-from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import DEV_F1, Metric, first_of_each_kind, main_metrics
+from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Spread, Summary
 from orchestrator.comparison.verdicts import Verdict
 from orchestrator.reporting.answer import Answer
-from orchestrator.reporting.caveats import NOT_LEARNT, SOME_NOT_LEARNT
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.verdicts import format_for
+from orchestrator.reporting.wording import NOT_LEARNT, SOME_NOT_LEARNT
 from orchestrator.workspace.records import Cell
 from workloads.plotting import GREY, new_figure, series_style
 
@@ -47,8 +47,8 @@ class Picture:
 
 
 class Figures:
-    def __init__(self, summary: Summary, evidence: Evidence, answer: Answer | None) -> None:
-        self._summary, self._evidence, self._answer = summary, evidence, answer
+    def __init__(self, summary: Summary, reader: TableReader, answer: Answer | None) -> None:
+        self._summary, self._reader, self._answer = summary, reader, answer
         self._labels = Labels(summary.run)
 
     def of_choices(self) -> Iterable[Picture]:
@@ -156,7 +156,7 @@ class Figures:
     def _masking(self, cell: Cell) -> Picture | None:
         curves: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
         for state in self._summary.trials(cell):
-            table = self._evidence.table(state, "faithfulness", "faithfulness_curves")
+            table = self._reader.table(state, "faithfulness", "faithfulness_curves")
             for point in table.to_pylist() if table else ():
                 curves[point["method"]][point["masked_percent"]].append(point["macro_f1"])
         if not curves:

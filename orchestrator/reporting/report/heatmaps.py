@@ -16,7 +16,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
-from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.report.figures import missing_glyphs_ignored, saved
@@ -53,7 +53,7 @@ class Heatmap:
     shadings: list[Shading]
 
 
-def chosen(summary: Summary, evidence: Evidence, count: int) -> Iterator[Heatmap]:
+def chosen(summary: Summary, reader: TableReader, count: int) -> Iterator[Heatmap]:
     """Yield `count` heatmaps for each test set."""
     labels, by_test = Labels(summary.run), defaultdict(list)
     for cell in summary.run.distinct_cells:
@@ -61,8 +61,8 @@ def chosen(summary: Summary, evidence: Evidence, count: int) -> Iterator[Heatmap
         if (state := next(scored, None)) and (data := state.trial.entry.data):
             by_test[data.digests["test"]].append((labels.setting(cell.values) or "Model", state))
     for digest, models in by_test.items() if count else ():
-        split, shown = evidence.split(digest), models[:_MOST_SETTINGS]
-        highlights = [_highlights(evidence, state, count) for _, state in shown]
+        split, shown = reader.split(digest), models[:_MOST_SETTINGS]
+        highlights = [_highlights(reader, state, count) for _, state in shown]
         places = {id_: place for place, id_ in enumerate(split.column("id"))}
         name = shown[0][1].config["data.name"] or "example"
         data_set = labels.value("data.name", name)
@@ -74,9 +74,9 @@ def chosen(summary: Summary, evidence: Evidence, count: int) -> Iterator[Heatmap
             yield Heatmap(f"{name} {example.id}", title + some, _shadings(example, shown, rows))
 
 
-def _highlights(evidence: Evidence, state: TrialState, count: int) -> list[dict[str, Any]]:
-    table = evidence.table(state, SCORES, "highlights")
-    predictions = evidence.table(state, SCORES, "predictions", split="test")
+def _highlights(reader: TableReader, state: TrialState, count: int) -> list[dict[str, Any]]:
+    table = reader.table(state, SCORES, "highlights")
+    predictions = reader.table(state, SCORES, "predictions", split="test")
     assert table is not None
     assert predictions is not None
     predicted = dict(zip(predictions["id"].to_pylist(), predictions["predicted"], strict=True))

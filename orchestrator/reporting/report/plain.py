@@ -4,7 +4,7 @@ import re
 from csv import writer
 from io import StringIO
 
-from orchestrator.reporting.table import Entry, Row, Table, inert, trials_of
+from orchestrator.reporting.table import Entry, Row, Table, escape_formula, trials_of
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&$~#!]")
 
@@ -23,10 +23,12 @@ def csv(table: Table) -> str:
     ]
     text = StringIO()
     lines = writer(text)
-    lines.writerow(map(inert, [*header, "notes", "trials"]))
+    lines.writerow(map(escape_formula, [*header, "notes", "trials"]))
     for fields, row in zip(rows, table.rows, strict=True):
         values = (each.get(e) for each, own in zip(fields, suffixes, strict=True) for e in own)
-        lines.writerow([*map(inert, [*values, _notes(table, row)]), " ".join(trials_of(row))])
+        lines.writerow(
+            [*map(escape_formula, [*values, _notes(table, row)]), " ".join(trials_of(row))]
+        )
     return text.getvalue()
 
 

@@ -8,11 +8,10 @@ from orchestrator.comparison.metrics import Metric
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparison
 from orchestrator.reporting.answer import Answer
-from orchestrator.reporting.caveats import general_notes, marks_of
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.table import Column, Entry, NumberFormat, Row, Table, seeds_done
 from orchestrator.reporting.verdicts import MARKS, format_for, notes_on_marks
-from orchestrator.reporting.wording import listed
+from orchestrator.reporting.wording import general_notes, listed, marks_of
 from orchestrator.workspace.records import Cell
 
 _MOST_COLUMNS = 4  # as many as fit across a page

@@ -34,7 +34,7 @@ def compare(made, **options):
 
 
 def answer(made):
-    return Answer.of(made.summary, made.evidence)
+    return Answer.of(made.summary, made.reader)
 
 
 @pytest.fixture(scope="module")
@@ -60,9 +60,7 @@ def test_a_comparison_has_its_figures_and_a_corrected_p(made):
     assert (gain["baseline_mean"], gain["difference"]) == pytest.approx((0.8, 0.15))
     assert 0.1 < gain["interval"][0] < 0.15 < gain["interval"][1] < 0.2
     (group,) = Design.of(made.run, "prior.lambda").groups
-    alone = against_baseline(
-        made.summary, made.evidence, group, Metric.of(made.run, "test.accuracy")
-    )
+    alone = against_baseline(made.summary, made.reader, group, Metric.of(made.run, "test.accuracy"))
     assert 0 < gain["p"] == pytest.approx(2 * list(alone)[1][1].p), "the second least of three"
 
 
@@ -218,7 +216,7 @@ def test_priors_with_a_lambda_each_are_compared_but_not_on_other_tokens(tmp_path
     cells = tuple(cell for cell in made.run.cells if tuple(cell.values.values()) in wanted)
     summary = replace(made.summary, run=made.run.model_copy(update={"cells": cells}))
     found = Answer.of(
-        summary, made.evidence, "prior.loss", metrics=[Metric.of(made.run, "rationale_loss.maw")]
+        summary, made.reader, "prior.loss", metrics=[Metric.of(made.run, "rationale_loss.maw")]
     )
     assert [(e.baseline, e.candidate) for e in found.comparisons] == [(cells[1], cells[2])]
     assert [cell for _, cell in found.comparisons.incomparable] == [cells[3]]

@@ -33,7 +33,7 @@ SHARED = locate("/shared/runs")
 def pack(folder, argument, profile=None, *overrides):
     """Return the bundle, and the arguments of `load_sweep` as the job has them."""
     folder.mkdir()
-    bundle = submission.Parcel(folder, load_sweep(argument, profile, overrides), SHARED)
+    bundle = submission.JobBundle(folder, load_sweep(argument, profile, overrides), SHARED)
     name, *options = shlex.split(bundle.pack(argument, []).partition(" sweep ")[2])
     sets = [each.removeprefix("--set=") for each in options if each.startswith("--set=")]
     return bundle, (name, profile, sets)

@@ -8,7 +8,7 @@ from orchestrator.humans import crowd
 from workloads.datasets.files.records import Remarks
 from workloads.errors import InputError
 from workloads.humans.judgements import Judgement
-from workloads.humans.oracle import Oracle, gathered
+from workloads.humans.oracle import Oracle, group_judgements
 from workloads.text.examples import Example, Span, Split
 
 
@@ -56,7 +56,9 @@ def test_oracles_go_back_into_the_whole_data(tmp_path):
     )
     judgements = [judged("=Zoos", *each) for each in [("a", "CON"), ("b", "pro"), ("@c", "pro")]]
     remarks, out = Remarks(), tmp_path / "out.jsonl"
-    oracle = Oracle.of(gathered(data.matched(judgements, remarks), data.labels, remarks), remarks)
+    oracle = Oracle.of(
+        group_judgements(data.matched(judgements, remarks), data.labels, remarks), remarks
+    )
     crowd.write_oracle(oracle, data, out, remarks)
     assert list(map(json.loads, out.read_text().splitlines())) == [
         {

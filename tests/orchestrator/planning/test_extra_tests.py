@@ -5,8 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import f1_score
 
-from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
 from orchestrator.planning.reanalysis import plan_analyses, remember_added
 from orchestrator.reporting.answer import Answer
@@ -67,18 +67,18 @@ def test_a_set_is_added_to_trained_trials_kept_and_compared(tmp_path, other, sam
         assert state.metrics["extra.wrong.macro_f1"] == pytest.approx(f1)
 
     names = ["extra.wrong.macro_f1", "extra.wrong.erasure.right.attention"]
-    evidence, metrics = Evidence(workspace), [Metric.of(after.run, name) for name in names]
+    reader, metrics = TableReader(workspace), [Metric.of(after.run, name) for name in names]
     assert [each.title for each in metrics] == [
         "Macro-F1 (on wrong)",
         "Share erased to flip (right, attention on wrong)",
     ]
-    assert len(evidence.observed(state, metrics[0]).blocks.of_example) == 30
-    comparisons = Answer.of(after, evidence, metrics=metrics).comparisons
+    assert len(reader.observed(state, metrics[0]).blocks.of_example) == 30
+    comparisons = Answer.of(after, reader, metrics=metrics).comparisons
     assert [each.p is not None for each in comparisons] == [True, True]
 
     (tmp_path / "other.csv").rename(tmp_path / "gone.csv")
     again = recorded_sweep("lstm", after.run, ["conicity"], [])
-    steps = plan_analyses(again, after.run, workspace, store)[0].pending[0].steps
+    steps = plan_analyses(again, after.run, workspace, store)[0].pending[0].tasks
     assert "conicity-on-wrong" in steps
     (tmp_path / "gone.csv").rename(tmp_path / "other.csv")
     for each in (sweep, load_sweep("lstm", "quick", SETTINGS + other)):

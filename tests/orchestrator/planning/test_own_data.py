@@ -7,13 +7,13 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import f1_score
 
-from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import has_learnt
 from orchestrator.planning.estimate import Estimator
 from orchestrator.planning.plan import Planner
 from orchestrator.planning.reanalysis import plan_analyses, remember_added
-from orchestrator.planning.resources import this_machine
+from orchestrator.planning.slots import this_machine
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.report import results
 from orchestrator.reporting.verdicts import Verdicts
@@ -24,7 +24,7 @@ from tests.support.own_data import FILLER, LSTM, OwnSweep, cued_rows
 from tests.support.tables import save_lines
 from workloads.analyses import scores
 from workloads.datasets.store import DataStore
-from workloads.errors import InputError, NotAtHandError
+from workloads.errors import InputError, NotDownloadedError
 from workloads.text.batching import Part
 from workloads.text.examples import Example, Split
 from workloads.training.metrics import majority_scores, prefixed
@@ -57,12 +57,12 @@ def test_a_stray_prediction_adds_no_class_to_macro_f1(tmp_path, monkeypatch):
     sweep = OwnSweep(tmp_path, cued_rows(EVEN | {"spam": 2}))
     summary = sweep.run("train.epochs=1")
     state = only(summary)
-    table = Evidence(sweep.workspace).table(state, "scores", "predictions", split="test")
+    table = TableReader(sweep.workspace).table(state, "scores", "predictions", split="test")
     gold, predicted = table["label"].to_pylist(), table["predicted"].to_pylist()
     expected = f1_score(gold, predicted, labels=["pro", "con"], average="macro")
     assert state.metrics["test.macro_f1"] == pytest.approx(expected)
     assert expected > 0.98
-    observed = Evidence(sweep.workspace).observed(state, Metric.of(summary.run, "test.macro_f1"))
+    observed = TableReader(sweep.workspace).observed(state, Metric.of(summary.run, "test.macro_f1"))
     assert observed.statistic.value == pytest.approx(expected)
 
 
@@ -77,7 +77,7 @@ def test_models_of_one_class_are_marked_and_decide_nothing(tmp_path):
         assert trial["majority"]["test.macro_f1"] == pytest.approx(
             f1_score([1] * 9 + [0], [1] * 10, average="macro")
         )
-    answer = Answer.of(summary, Evidence(sweep.workspace))
+    answer = Answer.of(summary, TableReader(sweep.workspace))
     document = answer.document()
     assert document["choices"] == []
     assert {each["verdict"] for each in document["comparisons"]}.isdisjoint({"better", "worse"})
@@ -177,7 +177,7 @@ def test_leaks_that_are_kept_are_said_beside_every_verdict_and_table(tmp_path):
     rows = [row | {"split": "train"} for row in rows] + [row | {"split": "test"} for row in rows]
     sweep = OwnSweep(tmp_path, rows, grid={"train.epochs": [1, 2]})
     summary = sweep.run("data.keep_leaked=true")
-    answer = Answer.of(summary, Evidence(sweep.workspace))
+    answer = Answer.of(summary, TableReader(sweep.workspace))
     verdicts = Verdicts(answer.comparisons)
     tables = [*results.tables(summary, answer), *verdicts.overview(), *verdicts.tables()]
     for said in (" ".join(answer.document()["notes"]), *(table.notes[""] for table in tables)):
@@ -240,7 +240,7 @@ def test_data_that_cannot_be_had_leaves_out_its_own_trials_alone(tmp_path):
     found = plan("[tweets,sample]")  # nobody can download the first
     assert (found.left_out, len(found.pending), len(found.run.cells)) == (2, 2, 1)
     assert found.run.notes[-1].startswith("Some trials are left out, because")
-    with pytest.raises(NotAtHandError):
+    with pytest.raises(NotDownloadedError):
         plan("tweets")
 
 

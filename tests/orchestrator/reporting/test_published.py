@@ -12,7 +12,7 @@ from workloads.training.spec import trial_keys
 
 
 def tables(made):
-    return {table.name: table for table in published.tables(made.summary, made.evidence)}
+    return {table.name: table for table in published.tables(made.summary, made.reader)}
 
 
 def texts(table):

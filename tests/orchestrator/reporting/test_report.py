@@ -156,7 +156,7 @@ def test_settings_that_are_the_same_trials_are_shaded_once(tmp_path):
     cells = list(made.run.cells)
     cells[2] = cells[2].model_copy(update={"keys": cells[0].keys})
     summary = Summary.read(made.workspace, made.run.model_copy(update={"cells": tuple(cells)}))
-    (heatmap,) = heatmaps.chosen(summary, made.evidence, count=1)
+    (heatmap,) = heatmaps.chosen(summary, made.reader, count=1)
     assert [shading.title for shading in heatmap.shadings] == [
         "Oracle",
         "Gold oracle, λ = 0",

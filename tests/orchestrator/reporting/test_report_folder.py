@@ -51,7 +51,7 @@ def test_a_report_names_files_without_this_machines_folders(tmp_path):
     notes = (f"{home}/words.txt has 3 words.", "It is not in /srv/unpublished/data yet.")
     told = {"notes": notes, "overrides": (f"model.stopwords={home}/words.txt",)}
     made.workspace.record(made.run.model_copy(update=told))
-    failed = made.workspace.trial(made.run.trials[0]).steps["scores"]
+    failed = made.workspace.trial(made.run.trials[0]).tasks["scores"]
     failed.reopen()
     failed.fail(f"OSError: '{home}/words.txt'")
 

@@ -1,11 +1,11 @@
 import json
 import math
 
-from orchestrator.planning.resources import Node
+from orchestrator.planning.slots import Node
 from orchestrator.running.doctor import Diagnosis
-from workloads.hardware.gpus import Card, Survey
+from workloads.hardware.gpus import Card, GpuReport
 
-H100 = Survey(1, (Card("H100", 79 * 10**9, 80 * 10**9, True),))
+H100 = GpuReport(1, (Card("H100", 79 * 10**9, 80 * 10**9, True),))
 HEAD = Node(0, 0, 8e9, host="head", problem="it lacks torch")
 
 
@@ -14,7 +14,7 @@ def text(diagnosis):
 
 
 def test_each_node_is_told_what_it_will_use():
-    t4 = Survey(1, (Card("T4", 1, 1, False),), triton_problem="there is no C compiler")
+    t4 = GpuReport(1, (Card("T4", 1, 1, False),), triton_problem="there is no C compiler")
     nodes = [Node(16, 1, 64e9, H100, "a"), Node(4, 1, 16e9, t4, "b"), Node(8, 0, 1e9, host="c")]
     diagnosis = Diagnosis.of([HEAD, *nodes, Node(4, 1, math.inf)])
     assert not diagnosis.refused
@@ -37,7 +37,7 @@ def test_each_node_is_told_what_it_will_use():
 
 
 def test_it_refuses_what_a_sweep_would():
-    broken = Node(4, 1, 1e9, Survey(1, problem="no kernels"), "b")
+    broken = Node(4, 1, 1e9, GpuReport(1, problem="no kernels"), "b")
     diagnosis = Diagnosis.of([Node(16, 1, 64e9, H100, "a"), broken])
     assert diagnosis.refused
     assert [each["problems"] for each in diagnosis.document()["nodes"]] == [[], ["no kernels"]]

@@ -10,9 +10,9 @@ import yaml
 from orchestrator.engine.adaptive import stopping_epoch, suggest
 from orchestrator.planning.estimate import Estimate, TotalCost
 from orchestrator.planning.plan import Planner
-from orchestrator.planning.resources import Slots
+from orchestrator.planning.slots import Slots
 from orchestrator.running.schedules import SearchSchedule
-from orchestrator.running.search import Exploration
+from orchestrator.running.search import SweepSearch
 from orchestrator.sweeps import load_sweep
 from orchestrator.worker.tasks import StoppingRule
 from orchestrator.workspace import Workspace
@@ -44,17 +44,17 @@ def explore(sweep, root, *, slots, seed, epochs_allowed=math.inf):
     """Plays Tune: trials advance an epoch at a time, in a random order. Gives the last plan."""
     workspace, rng = Workspace.open(root), random.Random(seed)
     workspace.create()
-    exploration = Exploration(Planner(sweep, workspace, DataStore(root)), sweep.search)
+    sweep_search = SweepSearch(Planner(sweep, workspace, DataStore(root)), sweep.search)
     schedule = SearchSchedule(
-        exploration,
+        sweep_search,
         lambda entry: task_of(workspace, entry),
         lambda _: None,
         Estimate(Slots(1, 1, 0), TotalCost(), (), cost=lambda *_: 1),
         0,
     )
     running = []
-    while not exploration.over and (epochs_allowed := epochs_allowed - 1) >= 0:
-        while len(running) < slots and (task := schedule.next_task()) and not exploration.over:
+    while not sweep_search.over and (epochs_allowed := epochs_allowed - 1) >= 0:
+        while len(running) < slots and (task := schedule.next_task()) and not sweep_search.over:
             running.append(task)
         if not running:
             continue
@@ -68,7 +68,7 @@ def explore(sweep, root, *, slots, seed, epochs_allowed=math.inf):
                 folder.training.finish({"metrics": {}, "files": {}, "weights": {}})
             running.remove(task)
             schedule.ended(task)
-    return exploration.plan()
+    return sweep_search.plan()
 
 
 def test_neither_timing_nor_interruption_changes_a_search(load, tmp_path):

@@ -11,7 +11,7 @@ from tests.support.plans import make_plan
 from workloads.datasets.store import DataStore
 from workloads.models import MODEL_KINDS
 from workloads.text.rationales import DISTANCES
-from workloads.training.checkpoints import EpochSoFar
+from workloads.training.checkpoints import EpochProgress
 from workloads.training.loop import Trainer
 
 
@@ -53,7 +53,7 @@ def test_every_model_prior_and_loss_that_is_shipped_trains(encoder, sample):
     dataset = replace(sample, train=sample.train.take(range(6)), dev=sample.dev.take(range(3)))
     for spec in specs.values():
         small = replace(spec, train=spec.train.model_copy(update={"batch_size": 2, "warmup": 0.0}))
-        trainer, so_far = Trainer(small, dataset, torch.device("cpu")), EpochSoFar()
+        trainer, so_far = Trainer(small, dataset, torch.device("cpu")), EpochProgress()
         before = [weight.clone() for weight in trainer.model.parameters()]
         assert sum(islice(trainer.steps(1, so_far), 3)) == 6
         assert all(so_far.losses[name] > 0 for name in ("loss", *spec.active_penalties))

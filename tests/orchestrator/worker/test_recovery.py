@@ -50,9 +50,9 @@ def kill_after_epoch(task, number, checkpoint_seconds=0):
 
 
 def free(task, *names, profile=None):
-    clearance = Inventory(task.workspace).clearance(names, [], profile, cache=False)
-    clearance.carry_out()
-    return clearance
+    cleanup = Inventory(task.workspace).cleanup(names, [], profile, cache=False)
+    cleanup.carry_out()
+    return cleanup
 
 
 @pytest.mark.parametrize(

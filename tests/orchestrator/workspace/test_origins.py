@@ -60,7 +60,7 @@ def found(argument, root="runs"):
 
 def free(*names, cache=False):
     """Give the keys of the trials that still have weights."""
-    Inventory(Workspace.open("runs")).clearance(names, [], None, cache=cache).carry_out()
+    Inventory(Workspace.open("runs")).cleanup(names, [], None, cache=cache).carry_out()
     return {folder.parent.name for folder in Path("runs").glob("trials/*/model")}
 
 

@@ -8,10 +8,10 @@ from rich.console import Console
 
 from orchestrator import worker
 from orchestrator.cli.display.progress import Progress
-from orchestrator.comparison.evidence import Evidence
+from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
 from orchestrator.planning.estimate import Estimator
-from orchestrator.planning.resources import this_machine
+from orchestrator.planning.slots import this_machine
 from orchestrator.reporting.answer import Answer
 from orchestrator.sweeps import load_sweep
 from orchestrator.workspace import Workspace, data
@@ -48,7 +48,7 @@ def test_a_record_names_the_path_and_a_comparison_names_mixed_precisions(sweep):
     assert paths(task_of(workspace, first, fast_paths=False)) == [("plain", "float32")] * 2
 
     def notes():
-        answer = Answer.of(Summary.read(workspace, plan.run), Evidence(workspace))
+        answer = Answer.of(Summary.read(workspace, plan.run), TableReader(workspace))
         return [note for note in answer.document()["notes"] if "precision" in note]
 
     assert notes() == []

@@ -8,8 +8,8 @@ import pytest
 from workloads.datasets import DATASETS
 from workloads.datasets.download import RemoteFile, download_missing
 from workloads.datasets.store import DataStore
-from workloads.errors import InputError, NotAtHandError
-from workloads.models.lstm.vectors import NAMED_VECTORS, locate_vectors
+from workloads.errors import InputError, NotDownloadedError
+from workloads.models.lstm.vocabulary import NAMED_VECTORS, locate_vectors
 
 CONTENT = bytes(range(256)) * 1000
 
@@ -87,7 +87,7 @@ def test_a_wrong_file_never_takes_the_name(server, remote, tmp_path):
 def test_a_failure_says_which_files_to_put_where_and_leaves_the_users_alone(remote, tmp_path):
     (tmp_path / "mine.csv").write_text("edited")
     files = [remote("mine.csv"), remote("b.csv"), remote("absent.csv", required=False)]
-    with pytest.raises(NotAtHandError) as caught:
+    with pytest.raises(NotDownloadedError) as caught:
         download_missing(files, tmp_path)
     first, _, *listed = str(caught.value).splitlines()
     assert str(tmp_path) in first
@@ -98,7 +98,7 @@ def test_a_failure_says_which_files_to_put_where_and_leaves_the_users_alone(remo
 
 def test_vectors_that_cannot_be_had_say_how_to_go_without(remote, tmp_path, monkeypatch):
     monkeypatch.setitem(NAMED_VECTORS, "gone", remote("absent.vec"))
-    with pytest.raises(NotAtHandError, match=r"(?s)absent\.vec.*--set model\.vectors=null"):
+    with pytest.raises(NotDownloadedError, match=r"(?s)absent\.vec.*--set model\.vectors=null"):
         locate_vectors("gone", DataStore(tmp_path))
 
 

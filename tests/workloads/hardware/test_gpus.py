@@ -40,7 +40,7 @@ def torch_for_cuda(monkeypatch):
 
 @with_a_cpu_torch
 def test_a_machine_with_no_gpu_has_no_problem():
-    assert gpus.survey() == gpus.Survey()
+    assert gpus.check_gpus() == gpus.GpuReport()
 
 
 @with_a_cpu_torch
@@ -62,7 +62,7 @@ def test_a_machine_with_no_gpu_has_no_problem():
 )
 def test_a_torch_for_cpus_is_told_which_build_suits_the_card(tools, card, remedy):
     install_nvidia_smi(tools, card, count=2)
-    found = gpus.survey()
+    found = gpus.check_gpus()
     assert (found.gpus, found.cards) == (2, ())
     cause = f"torch {torch.__version__} is a build for CPUs"
     assert found.problem == f"torch cannot use the {card['name']}: {cause}. {remedy}"
@@ -80,19 +80,21 @@ def test_a_torch_for_cpus_is_told_which_build_suits_the_card(tools, card, remedy
 def test_a_torch_for_the_wrong_cuda(tools, torch_for_cuda, cuda, card, said):
     install_nvidia_smi(tools, card)
     torch_for_cuda(cuda, "torch's reason")
-    assert said in gpus.survey().problem
+    assert said in gpus.check_gpus().problem
 
 
 @with_a_cpu_torch
 def test_an_amd_card_wants_the_build_for_rocm(tools):
     install_rocm_smi(tools)
-    assert gpus.survey().problem.startswith("torch cannot use the AMD Instinct MI300X: torch 2.")
-    assert gpus.survey().problem.endswith(f"is not built for ROCm. Run: {INDEX}/rocm7.2")
+    assert gpus.check_gpus().problem.startswith(
+        "torch cannot use the AMD Instinct MI300X: torch 2."
+    )
+    assert gpus.check_gpus().problem.endswith(f"is not built for ROCm. Run: {INDEX}/rocm7.2")
 
 
 @with_a_cpu_torch
 def test_a_container_that_was_not_given_its_gpu():
-    assert "NVIDIA_VISIBLE_DEVICES=all" in gpus.survey(declared=1).problem
+    assert "NVIDIA_VISIBLE_DEVICES=all" in gpus.check_gpus(declared=1).problem
     with pytest.raises(GpuError, match="no driver lists one"), devices.occupy(1, gpu=True):
         pytest.fail("the work began")
 
@@ -100,20 +102,20 @@ def test_a_container_that_was_not_given_its_gpu():
 @with_a_cpu_torch
 def test_a_driver_that_does_not_answer_is_quoted(tools):
     install_script(tools / "nvidia-smi", "echo 'No devices were found'; exit 6")
-    assert gpus.survey().problem is None
-    assert gpus.survey().notes[0].endswith("which says: No devices were found")
+    assert gpus.check_gpus().problem is None
+    assert gpus.check_gpus().notes[0].endswith("which says: No devices were found")
     install_script(tools / "nvidia-smi", "echo 'Driver/library version mismatch'; exit 18")
-    assert gpus.survey().problem.endswith("version mismatch. Restart the machine")
+    assert gpus.check_gpus().problem.endswith("version mismatch. Restart the machine")
 
 
 @with_a_cpu_torch
 def test_a_gpu_that_is_hidden_or_uncounted_is_named_but_no_problem(tools, monkeypatch):
     install_nvidia_smi(tools, H100)
     monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "")
-    assert gpus.survey().problem
+    assert gpus.check_gpus().problem
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     for declared, why in ((None, "CUDA_VISIBLE_DEVICES hides it"), (0, "Ray does not count it")):
-        found = gpus.survey(declared)
+        found = gpus.check_gpus(declared)
         assert (found.gpus, found.problem) == (0, None)
         assert f"H100 80GB HBM3 is not used, because {why}" in found.notes[0]
 
@@ -123,14 +125,14 @@ def test_amd_cards_that_ray_could_not_tell_apart(monkeypatch):
     monkeypatch.setattr(gpus, "_probe_in_another_process", lambda: (cards, None))
     monkeypatch.setattr(torch.version, "hip", "7.2")
     monkeypatch.setattr(gpus, "ray_knows_amd", lambda: False)
-    assert gpus.survey(declared=2).problem is None
+    assert gpus.check_gpus(declared=2).problem is None
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "2,3")
-    assert gpus.survey(declared=2).problem.endswith(f"{PIP} amdsmi")
+    assert gpus.check_gpus(declared=2).problem.endswith(f"{PIP} amdsmi")
 
 
 def test_a_mac_trains_on_its_cpu_although_ray_counts_a_gpu(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
-    found = gpus.survey(declared=1)
+    found = gpus.check_gpus(declared=1)
     assert (found.gpus, found.problem) == (0, None)
     assert "train on the CPU" in found.notes[0]
 
@@ -139,9 +141,9 @@ def test_cards_that_work(tools, monkeypatch):
     card = gpus.Card("H100", 7, 8, True)
     monkeypatch.setattr(gpus, "_probe_in_another_process", lambda: ((card,), None))
     install_nvidia_smi(tools, H100 | {"compute_mode": "Exclusive_Process"})
-    assert gpus.survey(declared=1)[:3] == (1, (card,), None)
-    assert gpus.survey(declared=1).exclusive
-    assert gpus.survey(declared=2).problem.startswith("Ray counts 2 GPUs, but torch finds 1")
+    assert gpus.check_gpus(declared=1)[:3] == (1, (card,), None)
+    assert gpus.check_gpus(declared=1).exclusive
+    assert gpus.check_gpus(declared=2).problem.startswith("Ray counts 2 GPUs, but torch finds 1")
 
 
 def test_the_probe_runs_where_a_checkout_that_is_not_installed_can_be_imported():
@@ -173,7 +175,7 @@ def test_a_missing_compiler_is_found(tools):
 
 @pytest.mark.gpu
 def test_a_real_card_is_found_and_a_share_of_it_is_a_limit():
-    found = gpus.survey()
+    found = gpus.check_gpus()
     assert (found.problem, found.cards[0].name) == (None, torch.cuda.get_device_name(0))
     with devices.occupy(1, gpu=True, gpu_bytes=2**30), pytest.raises(torch.OutOfMemoryError):
         torch.empty(2**30, device="cuda")

@@ -8,7 +8,7 @@ from workloads.datasets.files.records import Remarks
 from workloads.datasets.files.settings import OwnFiles
 from workloads.errors import InputError
 from workloads.humans.judgements import JudgementFile
-from workloads.humans.oracle import Oracle, gathered
+from workloads.humans.oracle import Oracle, group_judgements
 from workloads.text.examples import Span
 
 TEXT = "Zoos are cruel, truly"
@@ -25,7 +25,7 @@ def combine(path, rows=None, **named):
         path.write_text("\n".join(map(json.dumps, rows)))
     remarks = Remarks()
     file = JudgementFile(path, OwnFiles(file=str(path)), named, remarks)
-    return Oracle.of(gathered(file, (), remarks), remarks), " ".join(remarks)
+    return Oracle.of(group_judgements(file, (), remarks), remarks), " ".join(remarks)
 
 
 def scores(oracle, unit=0):

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from huggingface_hub import constants
 
-from workloads.errors import InputError, NotAtHandError
+from workloads.errors import InputError, NotDownloadedError
 from workloads.models.transformer.hub import locate_encoder
 
 COMMIT = "c" * 40
@@ -86,7 +86,7 @@ def test_an_interrupted_download_is_resumed(hub, lost):
     hub.failing = lost
     with pytest.raises(InputError, match="Run the command again to resume"):
         locate_encoder("a/b")
-    with pytest.raises(NotAtHandError):
+    with pytest.raises(NotDownloadedError):
         locate_encoder("a/b", download=False)
     hub.failing = None
     folder = locate_encoder("a/b")

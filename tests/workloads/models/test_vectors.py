@@ -5,8 +5,8 @@ import torch
 
 from tests.support.published_files import write_files
 from workloads.datasets.store import DataStore
-from workloads.errors import InputError, NotAtHandError
-from workloads.models.lstm.vectors import VectorFile, locate_vectors, read_vectors
+from workloads.errors import InputError, NotDownloadedError
+from workloads.models.lstm.vocabulary import VectorFile, locate_vectors, read_vectors
 
 GLOVE = "zoos 1 2 3\n. . . 7 7 7\nabsent 0.5 0 0\nthe -1e-2 0 4\nzoos 9 9 9\n"
 FASTTEXT = "4 3\r\nzoos 1 2 3 \r\ncaf\xe9 7 7 7 \r\n\r\nthe -0.01 0 4 \r\n"
@@ -63,7 +63,7 @@ def test_a_name_is_not_taken_for_other_vectors_and_a_wrong_one_lists_the_right(t
     write_files(tmp_path / "vectors", {"glove.840B.300d.txt": GLOVE}, "zip")
     write_files(tmp_path / "vectors", {"glove.6B.50d.top.txt": GLOVE})
     assert locate_vectors("glove.6B.50d", store).path.name == "glove.6B.50d.top.txt"
-    with pytest.raises(NotAtHandError):
+    with pytest.raises(NotDownloadedError):
         locate_vectors("glove.6B.300d", store)
     with pytest.raises(InputError, match=r"not null, a file or .*fasttext\.simple\.300d"):
         locate_vectors("glove", store)

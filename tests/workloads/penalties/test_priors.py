@@ -15,7 +15,7 @@ from workloads.penalties.prior import PriorSettings
 from workloads.text.batching import Part
 from workloads.text.examples import Example, Span, Split
 from workloads.text.rationales import DISTANCES, Targets
-from workloads.training.balance import Balance, Scales
+from workloads.training.balance import Balance, GradientNorms
 from workloads.training.loop import Trainer
 from workloads.training.objective import Objective
 
@@ -203,7 +203,7 @@ def test_training_lowers_the_prior(make_spec, make_lstm_spec, sample, few, attri
 
 def test_at_the_balanced_weight_the_two_gradients_are_as_long(make_lstm_spec, sample):
     spec, settings = make_lstm_spec({"train.batch_size": 4}), prior(loss="kl", budget=9)
-    balance = Scales(spec, sample, CPU, None, batches=1000).balance(settings)
+    balance = GradientNorms(spec, sample, CPU, None, batches=1000).balance(settings)
     trainer = Trainer(spec, sample, CPU)
     objective = Objective(trainer.model, trainer.train_rows, {"prior": settings})
     weights, squares = list(trainer.model.parameters()), {"cross_entropy": 0, "prior": 0}

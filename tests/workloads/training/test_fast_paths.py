@@ -13,8 +13,7 @@ from tests.support.encoders import ARCHITECTURES, save_tiny_encoder
 from tests.support.simulated_gpu import simulate_gpu
 from workloads.attributions import METHODS
 from workloads.attributions.gradients import GradientMethod
-from workloads.hardware.devices import CPU, PLAIN, ComputePath, best_device, best_precision
-from workloads.hardware.transfer import Staged
+from workloads.hardware.devices import CPU, PLAIN, ComputePath, Staged, best_device, best_precision
 from workloads.models import save_classifier
 from workloads.models.fast_paths import choose_path, relative_error
 from workloads.models.lstm.classifier import KERNEL, LstmClassifier
@@ -24,7 +23,7 @@ from workloads.penalties.diversity import Conicity
 from workloads.penalties.prior import AttentionPrior
 from workloads.text.batching import Part, bucket
 from workloads.text.examples import Example, Split
-from workloads.training.checkpoints import EpochSoFar
+from workloads.training.checkpoints import EpochProgress
 from workloads.training.loop import Trainer
 from workloads.training.steps import Stepper
 
@@ -166,7 +165,7 @@ def trained(spec, dataset, device, *, graphs):
     # A graph holds the rate in float32, a difference that training in bfloat16 would magnify.
     trainer.stepper.step = lambda inputs, seed, rate: step(inputs, seed, float(np.float32(rate)))
     for epoch in range(1, spec.train.epochs + 1):
-        so_far = EpochSoFar()
+        so_far = EpochProgress()
         losses += [so_far.losses["loss"].item() for _ in trainer.steps(epoch, so_far)]
     moves = [a.detach() - b for a, b in zip(trainer.model.parameters(), before, strict=True)]
     return trainer, losses, moves
@@ -287,7 +286,7 @@ def test_a_prior_is_proved_on_the_first_batch_that_has_a_rationale(
     marked = short.train.annotated
     plain = np.setdiff1d(np.arange(len(short.train)), marked)
     trainer.batches = lambda _: [plain, plain, marked]
-    steps = trainer.steps(1, EpochSoFar())
+    steps = trainer.steps(1, EpochProgress())
     assert [len(trainer.model.fallbacks) for _ in steps] == [0, 0, 1]
 
 
@@ -301,7 +300,7 @@ def test_graphs_make_room_when_memory_runs_out(gpu, make_spec, short):
             raise torch.OutOfMemoryError
 
     trainer.model.head.register_forward_pre_hook(refuse)
-    assert list(trainer.steps(1, EpochSoFar())) == [4, 4, 12]
+    assert list(trainer.steps(1, EpochProgress())) == [4, 4, 12]
     assert trainer.stepper.graphed
     assert "without CUDA graphs, because a graph does not fit" in trainer.model.fallbacks[1]
 

@@ -15,7 +15,7 @@ from workloads.models.base import predict
 from workloads.models.transformer import FLASH
 from workloads.text.batching import shuffled_batches
 from workloads.text.examples import Span, Split
-from workloads.training.checkpoints import EpochSoFar
+from workloads.training.checkpoints import EpochProgress
 from workloads.training.dry_run import dry_run
 from workloads.training.loop import DivergedError, Trainer
 from workloads.training.metrics import macro_f1
@@ -120,7 +120,7 @@ def first_gradient(spec, dataset, fitting):
     trainer.state.optimiser.register_step_pre_hook(
         lambda *_: gradients.extend(w.grad for w in trainer.model.parameters())
     )
-    next(trainer.steps(1, EpochSoFar()))
+    next(trainer.steps(1, EpochProgress()))
     return gradients, trainer.model.tokens_at_once
 
 
@@ -140,12 +140,12 @@ def test_a_gpu_that_is_too_small_for_the_batch_trains_on(make_spec, sample):
     trainer = Trainer(spec, dataset, gpu, fast_paths=False)
     trainer.model.token_budget = {"cuda": 2**22}
     torch.cuda.reset_peak_memory_stats()
-    next(trainer.steps(1, EpochSoFar()))
+    next(trainer.steps(1, EpochProgress()))
     torch.cuda.empty_cache()
     share = torch.cuda.max_memory_allocated() / 2 / torch.cuda.mem_get_info()[1]
     torch.cuda.set_per_process_memory_fraction(share)
     try:
-        next(trainer.steps(2, EpochSoFar()))
+        next(trainer.steps(2, EpochProgress()))
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert trainer.model.tokens_at_once < 2**22
@@ -252,7 +252,7 @@ def test_the_next_batch_is_prepared_before_the_loss_is_read(make_spec, small):
     trainer, prepared = Trainer(make_spec(), small, CPU), []
     prepare = trainer.stepper.prepare
     trainer.stepper.prepare = lambda indices: prepared.append(indices) or prepare(indices)
-    assert [len(prepared) for _ in trainer.steps(1, EpochSoFar())] == [2, 3, 3]
+    assert [len(prepared) for _ in trainer.steps(1, EpochProgress())] == [2, 3, 3]
 
 
 @pytest.mark.gpu

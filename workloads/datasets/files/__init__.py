@@ -28,7 +28,7 @@ def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> D
         name: Table.read(local(path), settings, remarks) for name, path in settings.paths.items()
     }
     files = list(tables.values())
-    settle(files, remarks)
+    check_tables(files, remarks)
     if are_mostly_distinct(files) and settings.keep_labels is not True:
         raise InputError(
             f"{files[0].path}: most rows have a label of their own in "
@@ -61,7 +61,7 @@ def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> D
     return Dataset(labels, train, splits["dev"], splits["test"], tuple(notes))
 
 
-def settle(tables: Sequence[Table], remarks: Remarks) -> None:
+def check_tables(tables: Sequence[Table], remarks: Remarks) -> None:
     """Run the checks that need all the rows of a data set's files together."""
     check_labels(tables, remarks)
     check_topics(tables, remarks)

@@ -11,6 +11,7 @@ from itertools import islice
 from statistics import fmean
 from typing import Any
 
+from workloads.datasets.archives import DAMAGED
 from workloads.datasets.files.columns import recognised, resolve
 from workloads.datasets.files.decoding import TextFile
 from workloads.datasets.files.grids import (
@@ -31,7 +32,6 @@ from workloads.datasets.files.records import (
     is_blank,
 )
 from workloads.datasets.files.settings import OwnFiles
-from workloads.datasets.text_files import DAMAGED
 from workloads.errors import InputError
 
 _SEPARATORS = ",\t;|"

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
+from workloads.datasets.archives import DAMAGED
 from workloads.datasets.files.columns import recognised
 from workloads.datasets.files.decoding import TextFile, too_long
 from workloads.datasets.files.records import MAX_NESTING, MAX_ROW_CHARACTERS, Record
 from workloads.datasets.files.settings import OwnFiles
 from workloads.datasets.files.splitting import side_named
-from workloads.datasets.text_files import DAMAGED
 from workloads.errors import InputError, brief
 
 _CHUNK = 1 << 20

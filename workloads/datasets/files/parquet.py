@@ -8,11 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from workloads.datasets.archives import open_bytes
+from workloads.datasets.archives import DAMAGED, open_bytes
 from workloads.datasets.files.columns import usual_role
 from workloads.datasets.files.records import IncompleteError, Record, RowError, Unreadable
 from workloads.datasets.files.settings import OwnFiles
-from workloads.datasets.text_files import DAMAGED
 from workloads.errors import InputError
 
 _UNLABELLED = Unreadable(IncompleteError("the class is -1, which marks a row as unlabelled"))

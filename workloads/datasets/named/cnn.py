@@ -8,10 +8,9 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
-from workloads.datasets.archives import files_holding, open_member
+from workloads.datasets.archives import DAMAGED, files_holding, open_member
 from workloads.datasets.source import Located, RowFilter, Source, labels_of, read_published_splits
-from workloads.datasets.text_files import DAMAGED
-from workloads.errors import InputError, NotAtHandError, brief
+from workloads.errors import InputError, NotDownloadedError, brief
 from workloads.text.examples import Dataset, Example, Split
 
 _ENTITY = re.compile(r"@entity\d+")
@@ -20,7 +19,7 @@ _FILES = ("train.txt", "dev.txt", "test.txt")
 
 def _read(folder: Path) -> Dataset:
     if missing := [name for name in _FILES if not files_holding(folder, name)]:
-        raise NotAtHandError(
+        raise NotDownloadedError(
             f"the data set 'cnn' is no longer published, and {folder} lacks {', '.join(missing)}. "
             "Put a copy of Chen, Bolton and Manning's cnn.tar.gz there, packed or unpacked"
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 from workloads.datasets.files import read_own_files
 from workloads.datasets.files.settings import OwnFiles
 from workloads.datasets.source import RowFilter, Source
-from workloads.errors import InputError, NotAtHandError
+from workloads.errors import InputError, NotDownloadedError
 from workloads.text.examples import Dataset
 
 _TABLES = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx"}
@@ -28,7 +28,7 @@ def _read(folder: Path, *, access: str, shortest: int, longest: int) -> Dataset:
         if _TABLES.intersection(map(str.lower, path.suffixes))
     )
     if not files:
-        raise NotAtHandError(
+        raise NotDownloadedError(
             f"the data set '{folder.name}' cannot be downloaded. {access} Then save it as "
             f"{folder / folder.name}.csv, with the columns text, label and split"
         )

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from workloads.datasets.archives import open_member
+from workloads.datasets.archives import DAMAGED, open_member
 from workloads.datasets.download import RemoteFile
 from workloads.datasets.source import Located, RowFilter, Source, read_published_splits
-from workloads.datasets.text_files import DAMAGED
 from workloads.text.examples import Dataset, Example
 
 _LABELS = {"0": "negative", "1": "negative", "2": None, "3": "positive", "4": "positive"}

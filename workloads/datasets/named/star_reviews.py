@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from workloads.datasets.archives import open_member
+from workloads.datasets.archives import DAMAGED, open_member
 from workloads.datasets.download import RemoteFile
 from workloads.datasets.source import Located, RowFilter, Source, hold_out, known_labels, labels_of
-from workloads.datasets.text_files import DAMAGED
 from workloads.errors import brief
 from workloads.text.examples import Dataset, Example
 

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from workloads.datasets.archives import open_lines
 from workloads.datasets.download import RemoteFile
 from workloads.datasets.source import Source, Subset
-from workloads.datasets.text_files import open_lines
 from workloads.errors import InputError, brief
 from workloads.text.examples import (
     FEW_SHOT,

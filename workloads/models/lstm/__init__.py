@@ -17,8 +17,13 @@ from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 from workloads.models.base import ModelSettings, Pretrained
 from workloads.models.lstm.classifier import AttentionKind, LstmClassifier
-from workloads.models.lstm.vectors import MAX_WIDTH, VectorFile, locate_vectors, read_vectors
-from workloads.models.lstm.vocabulary import frequent_words
+from workloads.models.lstm.vocabulary import (
+    MAX_WIDTH,
+    VectorFile,
+    frequent_words,
+    locate_vectors,
+    read_vectors,
+)
 from workloads.text.examples import Dataset
 
 # The defaults are Table 8 of Bouwman et al. (2021). Other data sets take SST's, the common ones.
@@ -92,7 +97,7 @@ class LstmSettings(ModelSettings):
     def title(self) -> str:
         return "BiLSTM" if self.bidirectional else "LSTM"
 
-    def overruled(self) -> dict[str, str]:
+    def disabled_penalties(self) -> dict[str, str]:
         if self.variant == "diversity":
             return {}
         return {"diversity": "diversity.weight applies only where model.variant is diversity"}

@@ -15,8 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from workloads.hardware.devices import PLAIN, ComputePath
-from workloads.hardware.transfer import to_device
+from workloads.hardware.devices import PLAIN, ComputePath, to_device
 from workloads.models.base import Classifier, Output, Pooling, mask_logits
 from workloads.models.lstm.encoder import LstmEncoder, Spans
 from workloads.models.lstm.vocabulary import UNKNOWN_ID, WordTokenizer

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from workloads.errors import InputError, NotAtHandError, headline
+from workloads.errors import InputError, NotDownloadedError, headline
 from workloads.models.base import Pretrained
 
 # Weights in other formats are pickles, which can run code when they are read.
@@ -37,7 +37,7 @@ def locate_encoder(name: str, *, download: bool = True, code: bool = False) -> P
         if not (code and download and _has_own_code(folder)) or code_files(folder):
             return folder
     if not download:
-        raise NotAtHandError(f"the encoder '{name}' has not been downloaded yet")
+        raise NotDownloadedError(f"the encoder '{name}' has not been downloaded yet")
     return _require_complete(_download(name, [*_WANTED, "*.py"] if code else _WANTED), name)
 
 
@@ -98,7 +98,7 @@ def _download(name: str, patterns: list[str]) -> Path:
             "again to resume"
         )
         message = f"model.encoder: '{name}' is not a folder, and {why}, {or_else}"
-        raise NotAtHandError(message) from error
+        raise NotDownloadedError(message) from error
 
 
 def _require_complete(folder: Path, name: str) -> Path:

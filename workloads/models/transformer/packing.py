@@ -14,8 +14,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from workloads.hardware.devices import to_device
 from workloads.hardware.torch_private import flash_attention
-from workloads.hardware.transfer import to_device
 from workloads.models import cpu_kernels
 from workloads.text.examples import Indices
 

@@ -221,9 +221,9 @@ def test_erasers_layout_as_a_folder_an_archive_or_one_split(tmp_path):
     (tmp_path / "set/docs").mkdir(parents=True)
     for split in ("train", "val", "test"):
         (tmp_path / "set/docs" / split).write_text(f"in {split} .\nit is dull .\n")
-        evidence = {"docid": split, "start_token": 4, "end_token": 6, "text": "is dull"}
+        reader = {"docid": split, "start_token": 4, "end_token": 6, "text": "is dull"}
         row = {"annotation_id": split, "classification": "NEG", "query": "Is it good?"}
-        groups = [[evidence], [evidence | {"end_token": 4, "text": ""}]]
+        groups = [[reader], [reader | {"end_token": 4, "text": ""}]]
         save_lines(tmp_path / f"set/{split}.jsonl", [row | {"evidences": groups}])
     examples, remarks = read(tmp_path / "set")
     assert [e.text[slice(*e.rationale[0][:2])] for e in examples] == ["is dull"] * 3

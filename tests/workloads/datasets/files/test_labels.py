@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support.tables import save_lines
-from workloads.datasets.files import read_own_files, settle
+from workloads.datasets.files import check_tables, read_own_files
 from workloads.datasets.files.records import Remarks
 from workloads.datasets.files.settings import OwnFiles
 from workloads.datasets.files.table import Table
@@ -17,7 +17,7 @@ from workloads.errors import InputError
 def labels_in(path, **settings):
     remarks = Remarks()
     table = Table.read(path, OwnFiles(file=str(path), **settings), remarks)
-    settle([table], remarks)
+    check_tables([table], remarks)
     return table.examples.column("label")
 
 

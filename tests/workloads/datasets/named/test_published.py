@@ -10,7 +10,7 @@ from tests.support.published_files import FILES, write_files
 from workloads.cache import Cache
 from workloads.datasets import DATASETS, DataSettings
 from workloads.datasets.store import DataStore
-from workloads.errors import InputError, NotAtHandError
+from workloads.errors import InputError, NotDownloadedError
 from workloads.text.examples import Span
 from workloads.training.loop import Trainer
 from workloads.training.spec import TrialSpec
@@ -175,15 +175,17 @@ def test_files_may_lie_in_the_folder_itself_and_be_compressed(tmp_path, load):
 
 @pytest.mark.parametrize(("name", "access"), [("tweets", "on request"), ("diabetes", "PhysioNet")])
 def test_a_restricted_set_says_how_to_get_it(tmp_path, name, access):
-    with pytest.raises(NotAtHandError, match=f"{access}.*{name}.csv, with the columns text, label"):
+    with pytest.raises(
+        NotDownloadedError, match=f"{access}.*{name}.csv, with the columns text, label"
+    ):
         DataStore(tmp_path).load(DataSettings(name=name))
 
 
 def test_cnn_says_which_files_the_user_must_supply(tmp_path):
-    with pytest.raises(NotAtHandError, match=r"no longer published.* train\.txt.*cnn\.tar\.gz"):
+    with pytest.raises(NotDownloadedError, match=r"no longer published.* train\.txt.*cnn\.tar\.gz"):
         DataStore(tmp_path).load(DataSettings(name="cnn"))
     write_files(tmp_path / "cnn", {"train.txt": FILES["cnn"]["cnn/train.txt"]}, None)
-    with pytest.raises(NotAtHandError, match=r"lacks dev\.txt, test\.txt"):
+    with pytest.raises(NotDownloadedError, match=r"lacks dev\.txt, test\.txt"):
         DataStore(tmp_path).load(DataSettings(name="cnn"))
 
 

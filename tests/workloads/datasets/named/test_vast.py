@@ -5,7 +5,7 @@ from tests.support.vast_files import ANNOTATED, MAIN, TEXT, write_csv, write_vas
 from workloads.datasets import DataSettings
 from workloads.datasets.named.vast import align
 from workloads.datasets.store import DataStore
-from workloads.errors import InputError, NotAtHandError
+from workloads.errors import InputError, NotDownloadedError
 from workloads.text.examples import Span
 
 
@@ -111,7 +111,7 @@ def test_a_truncated_file_is_named(folder, name, keep, message):
 
 def test_a_missing_file_is_not_at_hand(folder):
     (folder / "vast_dev.csv").unlink()
-    with pytest.raises(NotAtHandError):
+    with pytest.raises(NotDownloadedError):
         load(folder)
 
 

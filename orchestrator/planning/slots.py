@@ -19,7 +19,7 @@ import torch
 
 from orchestrator.sweeps.resources import SMALLEST_SHARE, ResourceSettings
 from workloads.errors import GpuError, InputError, brief
-from workloads.hardware.gpus import Survey, survey
+from workloads.hardware.gpus import GpuReport, check_gpus
 
 AUTOSCALER = "XSTANCE_AUTOSCALER"
 _EXAMPLE_GROUP = "nodes=8,cpus=4,gpus=1"
@@ -34,18 +34,18 @@ class Node(NamedTuple):
     cores: int
     gpus: int
     memory_bytes: float
-    survey: Survey = Survey()  # of its GPUs, once they have been examined
+    gpu_report: GpuReport = GpuReport()  # of its GPUs, once they have been examined
     host: str = ""
     ray_id: str = ""
     problem: str | None = None  # why it could not be examined
 
-    def surveyed(self, survey: Survey) -> "Node":
-        return self._replace(gpus=survey.gpus, survey=survey)
+    def with_gpu_report(self, gpu_report: GpuReport) -> "Node":
+        return self._replace(gpus=gpu_report.gpus, gpu_report=gpu_report)
 
     @property
     def free_gpu_bytes(self) -> float:
         """The free memory of the node's fullest card."""
-        return min((card.free_bytes for card in self.survey.cards), default=_UNSEEN_CARD_BYTES)
+        return min((card.free_bytes for card in self.gpu_report.cards), default=_UNSEEN_CARD_BYTES)
 
 
 class Needs(NamedTuple):
@@ -79,10 +79,10 @@ def this_machine() -> Node:
     return Node(cores, gpus, min(memory, megabytes * 2**20 or memory), host=socket.gethostname())
 
 
-def this_machine_surveyed() -> Node:
+def this_machine_with_gpus() -> Node:
     """Describe this machine with the GPUs that its driver lists, usable or not. Takes seconds."""
-    found = survey() if _most_gpus() else Survey()
-    return this_machine().surveyed(found._replace(gpus=min(found.gpus, _most_gpus())))
+    found = check_gpus() if _most_gpus() else GpuReport()
+    return this_machine().with_gpu_report(found._replace(gpus=min(found.gpus, _most_gpus())))
 
 
 def autoscaled_nodes() -> list[Node]:
@@ -122,8 +122,8 @@ def usable(nodes: Sequence[Node], wanted: ResourceSettings) -> list[Node]:
     for node in (chosen := candidates(nodes, wanted)):
         if node.problem:
             raise InputError(node.problem)
-        if node.survey.problem and wanted.gpus != 0:
-            raise GpuError(gpu_refusal(node.host, node.survey.problem))
+        if node.gpu_report.problem and wanted.gpus != 0:
+            raise GpuError(gpu_refusal(node.host, node.gpu_report.problem))
     return chosen
 
 
@@ -175,7 +175,7 @@ def _on_one_card(nodes: Sequence[Node], threads: int, trials: int, needs: Needs)
     def fitting(node: Node) -> float:
         by_host = min(node.cores // threads, node.memory_bytes / max(needs.beside_a_gpu, 1))
         by_card = node.free_gpu_bytes / (needs.on_a_gpu + _CUDA_BYTES)
-        return 1 if node.survey.exclusive else min(by_host / node.gpus, by_card)
+        return 1 if node.gpu_report.exclusive else min(by_host / node.gpus, by_card)
 
     needed = math.ceil(trials / sum(node.gpus for node in nodes))
     return max(1, int(min(needed, 1 / SMALLEST_SHARE, *map(fitting, nodes))))

@@ -2,14 +2,7 @@ import numpy as np
 import pytest
 
 from orchestrator.planning.estimate import Estimator, makespan
-from orchestrator.planning.resources import (
-    Needs,
-    Node,
-    Slots,
-    allocate,
-    autoscaled_nodes,
-    this_machine,
-)
+from orchestrator.planning.slots import Needs, Node, Slots, allocate, autoscaled_nodes, this_machine
 from orchestrator.sweeps import load_sweep
 from orchestrator.sweeps.resources import ResourceSettings
 from orchestrator.workspace import Workspace
@@ -17,7 +10,7 @@ from tests.support.commands import write_sweep
 from tests.support.plans import make_plan
 from workloads.datasets.store import DataStore
 from workloads.errors import GpuError, InputError
-from workloads.hardware.gpus import Card, Survey
+from workloads.hardware.gpus import Card, GpuReport
 
 GB = 1e9
 
@@ -65,9 +58,9 @@ def test_the_last_task_decides_the_time_left():
     assert makespan([9, 1, 1, 1], slots=2) == 9
 
 
-def with_cards(cores, count, free_gb, memory_gb=128, **survey):
+def with_cards(cores, count, free_gb, memory_gb=128, **gpu_report):
     cards = (Card("card", int(free_gb * GB), int(free_gb * GB), True),) * count
-    return Node(cores, count, memory_gb * GB, Survey(count, cards, **survey), "host")
+    return Node(cores, count, memory_gb * GB, GpuReport(count, cards, **gpu_report), "host")
 
 
 @pytest.mark.parametrize(
@@ -106,7 +99,7 @@ def test_a_share_that_the_user_set_has_no_limit():
 
 
 def test_an_unusable_gpu_is_refused_unless_none_is_wanted():
-    nodes = [with_cards(4, 1, 80), Node(4, 1, 64 * GB, Survey(1, problem="no kernels"), "b")]
+    nodes = [with_cards(4, 1, 80), Node(4, 1, 64 * GB, GpuReport(1, problem="no kernels"), "b")]
     with pytest.raises(GpuError, match=r"on b, no kernels\n.*resources\.gpus=0"):
         allocate(nodes, ResourceSettings(), 9, Needs(GB))
     assert allocate(nodes, ResourceSettings(gpus=0), 9, Needs(GB)) == Slots(8, 1, 0)

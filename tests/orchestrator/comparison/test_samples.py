@@ -5,8 +5,8 @@ import json
 import pytest
 
 from orchestrator import worker
-from orchestrator.comparison.evidence import Evidence
 from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.samples import TableReader
 from orchestrator.sweeps import load_sweep
 from orchestrator.workspace import Workspace, data
 from tests.support.plans import make_plan, task_of
@@ -37,26 +37,26 @@ def trained(request, tmp_path_factory, single):
     task = task_of(workspace, plan.run.trials[0])
     assert worker.train(task, lambda _: None)
     assert all(worker.analyse(task, name) for name in task.missing_analyses())
-    return Evidence(workspace), task.trial.state(), plan.run
+    return TableReader(workspace), task.trial.state(), plan.run
 
 
 def test_every_metric_is_known_and_is_reproduced_from_the_examples(trained):
-    evidence, state, run = trained
+    reader, state, run = trained
     assert state.metrics.keys() & {"test.roc_auc", "dev.rationale_loss.maw"}
     for name, value in state.metrics.items():
         metric = Metric.of(run, name)
         if not name.endswith((".examples", ".undefined")):
             assert metric.family in run.catalog.metrics
-            observed = evidence.observed(state, metric)
+            observed = reader.observed(state, metric)
             assert (observed is None) == name.startswith("train.")
             assert not observed or observed.statistic.value == pytest.approx(value), name
 
 
 def test_highlights_are_of_the_texts_own_characters(trained):
-    evidence, state, _ = trained
-    test = evidence.split(state.trial.entry.data.digests["test"])
+    reader, state, _ = trained
+    test = reader.split(state.trial.entry.data.digests["test"])
     texts = dict(zip(test.column("id"), test.column("text"), strict=True))
-    rows = evidence.table(state, "scores", "highlights").to_pylist()
+    rows = reader.table(state, "scores", "highlights").to_pylist()
     assert len(rows) == 20
     for row in rows:
         words = [texts[row["id"]][a:b] for a, b in zip(row["starts"], row["ends"], strict=True)]

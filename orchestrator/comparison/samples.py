@@ -41,7 +41,7 @@ class TrialMetric(NamedTuple):
     examples: Hashable  # two trials can be compared only if this is equal
 
 
-class Evidence:
+class TableReader:
     """A cached reader of the Parquet tables in a workspace."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -77,13 +77,13 @@ class Evidence:
         if found := self.observed(state, metric):
             draws = Resampled.of(value, found.statistic, found.blocks)
             return TrialMetric(key, draws, (found.examples, _uniform_score(state, metric)))
-        of_training = state.step_of(metric.name) == TRAINING
+        of_training = state.task_of(metric.name) == TRAINING
         examples = None if of_training else _split_digest(state, metric)
         return TrialMetric(key, Resampled(value, np.zeros(DRAWS), clusters=1), examples)
 
     def observed(self, state: TrialState, metric: Metric) -> Sample | None:
         """Return a metric's sample, or None if it has no per-example values (such as seconds)."""
-        task = state.step_of(metric.name)
+        task = state.task_of(metric.name)
         if metric.split and metric.kind.about == "predictions":
             table = self.table(state, task, "predictions", split=metric.split)
         elif metric.family == "auc_tp":
@@ -162,7 +162,7 @@ def _uniform_score(state: TrialState, metric: Metric) -> str | None:
 
 def _split_digest(state: TrialState, metric: Metric) -> str:
     """Return the digest of the split that the metric was measured on."""
-    task, digests = state.step_of(metric.name), _data(state).digests
+    task, digests = state.task_of(metric.name), _data(state).digests
     for each in state.trial.entry.analyses:
         if each.name == task and each.extra:
             return each.extra.digest

@@ -1,13 +1,15 @@
-"""Show explanations in the terminal, or as one self-contained page without scripts."""
+"""Load the templates of our pages, and show explanations on a page or a terminal."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
+from typing import Any
 
+from jinja2 import Environment, StrictUndefined, Template
 from rich.text import Text
 
-from orchestrator.reporting.templates import template
 from orchestrator.reporting.wording import printable
 from workloads.attributions.explanations import Explanation
 from workloads.files import written
@@ -15,6 +17,14 @@ from workloads.files import written
 _STYLES = {0: "", 0.5: "black on #bfddf0", 1: "bold white on #0072b2"}
 _MOST_LABELS = 5
 _MOST_WORDS = 8
+
+
+def template(file: Traversable, **filters: Callable[[Any], str]) -> Template:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= filters
+    return environment.from_string(file.read_text("utf-8"))
 
 
 def legend(method: str) -> str:
