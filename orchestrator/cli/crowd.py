@@ -111,9 +111,8 @@ def oracle(
             remarks.add(into, f"no label was found; {advice}")
     with stderr().status("Combining the judgements…"):
         judgements = data.matched(source, remarks) if data else source
-        made = Oracle.of(
-            group_judgements(judgements, data.labels if data else (), remarks), remarks
-        )
+        units = group_judgements(judgements, data.labels if data else (), remarks)
+        made = Oracle.of(units, remarks)
         rows = crowd.write_oracle(made, data, out, remarks)
     qualities = [each.quality for each in made.workers if each.quality is not None]
     facts = {

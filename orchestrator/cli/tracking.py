@@ -10,11 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.terminal import (
-    fail,
-    stderr,
-    stdout,
-)
+from orchestrator.cli.terminal import fail, stderr, stdout
 from orchestrator.conventions import DEFAULT_WORKSPACE, UI_PORT
 from workloads.errors import InputError
 

@@ -95,14 +95,13 @@ class Difference:
         """Return the two-sided p-value for the hypothesis that the true difference is `null`."""
         tails = np.minimum((self.draws <= null).sum(1), (self.draws >= null).sum(1))
         counted = min(1.0, float(2 * (tails.max() + 1) / (self.draws.shape[1] + 1)))
-        return counted if tails.any() else min(counted, self._parametric_p(null))
-
-    def _parametric_p(self, null: float) -> float:
-        """Estimate a p below 2 / draws, which counting cannot give but Holm's correction needs."""
+        if tails.any():
+            return counted
+        # Estimate a p below 2 / draws, which counting cannot give but Holm's correction needs.
         gap, seeds = abs(self.value - null), len(self.by_seed)
         with np.errstate(divide="ignore"):
             t, z = gap / self.by_seed.std(ddof=1) * np.sqrt(seeds), gap / self.draws[0].std()
-        return float(2 * max(special.stdtr(seeds - 1, -t), special.ndtr(-z)))
+        return min(counted, float(2 * max(special.stdtr(seeds - 1, -t), special.ndtr(-z))))
 
 
 def holm(ps: Sequence[float]) -> list[float]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from orchestrator.comparison.design import LAMBDA, Group, against_least_lambda, values_of
+from orchestrator.comparison.design import LAMBDA, Design, Group, values_of
 from orchestrator.comparison.metrics import DEV_F1, Metric, usable_values
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
@@ -44,14 +44,24 @@ def choose_lambda(summary: Summary, reader: TableReader) -> Iterator[Choice]:
     """In each group, choose the λ of lowest held-out Ω whose dev F1 is not clearly worse.
 
     Ω is that of the method which the prior trains. Without held-out rationales, dev F1 decides.
+    A setting is eligible only if most of its trials have learnt.
     """
     run, dev_f1 = summary.run, Metric.of(summary.run, DEV_F1)
     if LAMBDA not in run.axes or len(values_of(run, LAMBDA)) < 2:
         return
-    for group in (each for each in against_least_lambda(run).groups if len(each.cells) > 1):
+    for group in (each for each in Design.against_least_lambda(run).groups if len(each.cells) > 1):
         tests = against_baseline(summary, reader, group, dev_f1)
         on_f1 = corrected([found for _, found in tests if found])
-        cells = sorted(_eligible(summary, group, on_f1), key=lambda cell: cell.values[LAMBDA])
+        cells = group.cells
+        # As soon as any λ can be tested, those with too few seeds for a test are left out.
+        if group.baseline and any(each.verdict != Verdict.TOO_FEW for each in on_f1):
+            passed = (each for each in on_f1 if each.verdict in (Verdict.BETTER, Verdict.UNCLEAR))
+            cells = [group.baseline, *(each.candidate for each in passed)]
+        cells = [
+            cell
+            for cell in sorted(cells, key=lambda cell: cell.values[LAMBDA])
+            if 2 * len(summary.not_learnt(cell.keys)) < len(summary.values(cell, DEV_F1))
+        ]
         final = all(len(summary.values(c, DEV_F1)) == len(c.keys) for c in group.cells)
         strongest = max(group.cells, key=lambda cell: cell.values[LAMBDA])
         method = summary.trials(strongest)[0].config["prior.attribution"]
@@ -62,15 +72,3 @@ def choose_lambda(summary: Summary, reader: TableReader) -> Iterator[Choice]:
                 chosen = min(scored, key=lambda each: each[0])[1]  # ties go to the smaller λ
                 yield Choice(group, chosen, criterion, on_f1, final)
                 break
-
-
-def _eligible(summary: Summary, group: Group, on_f1: list[Comparison]) -> Iterator[Cell]:
-    """Yield the settings whose dev F1 is not clearly worse, and most of whose trials learnt."""
-    cells = group.cells
-    # As soon as any λ can be tested, those with too few seeds for a test are left out.
-    if group.baseline and any(each.verdict != Verdict.TOO_FEW for each in on_f1):
-        passed = (each for each in on_f1 if each.verdict in (Verdict.BETTER, Verdict.UNCLEAR))
-        cells = [group.baseline, *(each.candidate for each in passed)]
-    for cell in cells:
-        if 2 * len(summary.not_learnt(cell.keys)) < len(summary.values(cell, DEV_F1)):
-            yield cell

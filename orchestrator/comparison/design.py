@@ -68,41 +68,37 @@ class Design:
             groups.append(Group(dict(others), found, members))
         return cls(by, varied, first, groups)
 
+    @classmethod
+    def against_least_lambda(cls, run: SweepRun) -> Self:
+        """Compare with the smallest λ or, in a search without λ = 0, each group's first point."""
+        least = min(values_of(run, LAMBDA))
+        return cls.of(run, LAMBDA, None if least and run.searches else format_value(least))
+
+    @classmethod
+    def gold_against_controls(cls, run: SweepRun) -> Iterator[Self]:
+        """Yield a design for human rationales against each control oracle that the sweep has."""
+        oracles = values_of(run, ORACLE) if ORACLE in run.axes and not run.searches else []
+        for control in ("shuffled", "uniform"):
+            if {"gold", control} <= set(oracles):
+                design = cls.of(run, ORACLE, control)
+                groups = []
+                for group in design.groups:
+                    cells = [c for c in group.cells if c.values[ORACLE] in (control, "gold")]
+                    groups.append(group._replace(cells=cells))
+                yield replace(design, groups=groups)
+
 
 def _has_a_lambda_for_each(run: SweepRun, axis: str) -> bool:
     """Return whether each value of the axis has one positive λ, and these are not all equal."""
     priors = [cell for cell in run.cells if axis != LAMBDA and cell.values.get(LAMBDA)]
     one_each = len({_values_except(cell, LAMBDA) for cell in priors}) == len(priors)
-    groups = (
-        {_values_except(cell, axis) for cell in priors},
-        {_values_except(cell, axis, LAMBDA) for cell in priors},
-    )
-    return one_each and len(groups[0]) > len(groups[1])
+    with_lambda = {_values_except(cell, axis) for cell in priors}
+    without_lambda = {_values_except(cell, axis, LAMBDA) for cell in priors}
+    return one_each and len(with_lambda) > len(without_lambda)
 
 
 def _values_except(cell: Cell, *axes: str) -> _Setting:
     return tuple(each for each in cell.values.items() if each[0] not in axes)
-
-
-def against_least_lambda(run: SweepRun) -> Design:
-    """Compare with the smallest λ or, in a search without λ = 0, with each group's first point."""
-    least = min(values_of(run, LAMBDA))
-    return Design.of(run, LAMBDA, None if least and run.searches else format_value(least))
-
-
-def gold_against_controls(run: SweepRun) -> Iterator[Design]:
-    """Yield a design for human rationales against each control oracle that the sweep has."""
-    oracles = values_of(run, ORACLE) if ORACLE in run.axes and not run.searches else []
-    for control in ("shuffled", "uniform"):
-        if {"gold", control} <= set(oracles):
-            design = Design.of(run, ORACLE, control)
-            groups = [
-                group._replace(
-                    cells=[c for c in group.cells if c.values[ORACLE] in (control, "gold")]
-                )
-                for group in design.groups
-            ]
-            yield replace(design, groups=groups)
 
 
 def main_axis(run: SweepRun) -> str | None:

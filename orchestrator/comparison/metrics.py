@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
 from orchestrator.comparison.summary import Summary
@@ -61,10 +62,6 @@ class Metric:
         )
 
     @property
-    def is_of_explanations(self) -> bool:
-        return self.kind.about in ("explanations", "rationales")
-
-    @property
     def qualifier(self) -> str:
         """The words that distinguish this metric within its family, such as `zero-shot, pro`."""
         split = None if (self.slice or self.extra) and self.split == "test" else self.split
@@ -88,15 +85,14 @@ def slice_of(name: str) -> str | None:
 
 def usable_values(summary: Summary, cell: Cell, metric: Metric) -> dict[str, float]:
     """Return the metric by trial key, ignoring the explanations of models that have not learnt."""
-    left_out = summary.not_learnt(cell.keys) if metric.is_of_explanations else ()
+    of_explanations = metric.kind.about in ("explanations", "rationales")
+    left_out = summary.not_learnt(cell.keys) if of_explanations else ()
     return {k: v for k, v in summary.values(cell, metric.name).items() if k not in left_out}
 
 
 def main_metrics(summary: Summary) -> list[Metric]:
     """Return the headline test metrics, except controls and those with no better direction."""
-    metrics = (
-        Metric.of(summary.run, name) for names in summary.headlines().values() for name in names
-    )
+    metrics = (Metric.of(summary.run, name) for name in chain(*summary.headlines().values()))
     return [m for m in metrics if m.kind.better and m.split != "dev" and not m.is_control]
 
 

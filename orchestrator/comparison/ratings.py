@@ -11,7 +11,7 @@ from scipy import stats
 
 from orchestrator.workspace.studies import Item, RatedStudy, Study
 from workloads.humans.quality import krippendorff_alpha
-from workloads.humans.questions import FORMS, NEITHER_IS_BETTER, YES, Kind
+from workloads.humans.questions import FORMS, NEITHER_IS_BETTER, YES
 
 Answered = Sequence[tuple[Item, dict[str, int]]]  # each answered item, with its answers by rater
 _FEWEST_PAIRS = 3
@@ -25,11 +25,6 @@ class Difference(NamedTuple):
     p: float | None = None
 
 
-class Correlation(NamedTuple):
-    r: float | None
-    items: int
-
-
 @dataclass(frozen=True)
 class Outcome:
     """The statistics of one question."""
@@ -37,7 +32,7 @@ class Outcome:
     means: list[float | None]  # for each trial
     difference: Difference | None
     alpha: float | None
-    correlations: dict[str, Correlation]  # with √Ω, by attribution method
+    correlations: dict[str, tuple[float | None, int]]  # r with √Ω and its items, by method
     items: int  # how many have an answer
     pairs: int | None  # how many examples the means are over, if two trials are compared
 
@@ -118,7 +113,11 @@ def _scores(study: Study, answered: Answered, *, paired: bool) -> list[dict[str,
     for item, answers in answered:
         for shown_at, trial in enumerate(item.trials):
             for rater, answer in answers.items():
-                given[trial][item.example, rater] = _score(study.kind, answer, shown_at)
+                if study.kind == "preference":  # from 0 to 1, where `neither` is 0.5
+                    score = 0.5 + (answer - NEITHER_IS_BETTER) * (shown_at - 0.5)
+                else:  # a quality from 0 to 2, or whether there is a fault
+                    score = (answer - 1) / 2 if study.kind == "quality" else float(answer == YES)
+                given[trial][item.example, rater] = score
     scores = []
     for own in given:
         by_example = defaultdict(list)
@@ -127,13 +126,6 @@ def _scores(study: Study, answered: Answered, *, paired: bool) -> list[dict[str,
                 by_example[example].append(score)
         scores.append({example: fmean(each) for example, each in by_example.items()})
     return scores
-
-
-def _score(kind: Kind, answer: int, shown_at: int) -> float:
-    """Score an answer from 0 to 2 for quality, and otherwise from 0 to 1 (`neither` is 0.5)."""
-    if kind == "preference":
-        return 0.5 + (answer - NEITHER_IS_BETTER) * (shown_at - 0.5)
-    return (answer - 1) / 2 if kind == "quality" else float(answer == YES)
 
 
 def _difference(first: Mapping[str, float], second: Mapping[str, float]) -> Difference | None:
@@ -146,14 +138,11 @@ def _difference(first: Mapping[str, float], second: Mapping[str, float]) -> Diff
     return Difference(fmean(gaps), (float(low), float(high)), float(test.pvalue))
 
 
-def _correlation(answered: Answered, method: str) -> Correlation:
-    pairs = [
-        (math.sqrt(i.omega[method]), fmean(each.values()))
-        for i, each in answered
-        if method in i.omega
-    ]
+def _correlation(answered: Answered, method: str) -> tuple[float | None, int]:
+    """Return Pearson's r between the items' √Ω and their mean ratings, and the number of items."""
+    losses = [math.sqrt(item.omega[method]) for item, _ in answered if method in item.omega]
+    ratings = [fmean(answers.values()) for item, answers in answered if method in item.omega]
     try:
-        r = correlation(*zip(*pairs, strict=True)) if len(pairs) >= _FEWEST_PAIRS else None
+        return correlation(losses, ratings) if len(losses) >= _FEWEST_PAIRS else None, len(losses)
     except StatisticsError:  # every rating is the same
-        r = None
-    return Correlation(r, len(pairs))
+        return None, len(losses)

@@ -76,7 +76,11 @@ class TableReader:
         key, value = state.trial.key, state.metrics[metric.name]
         if found := self.observed(state, metric):
             draws = Resampled.of(value, found.statistic, found.blocks)
-            return TrialMetric(key, draws, (found.examples, _uniform_score(state, metric)))
+            # The score of uniform attributions on the rationales identifies the tokenisation.
+            prefix = f"{EXTRA}.{metric.extra}." if metric.extra else ""
+            uniform = state.metrics.get(f"{prefix}{metric.family}.uniform")
+            tokens = f"{uniform:.6g}" if uniform and metric.kind.about == "rationales" else None
+            return TrialMetric(key, draws, (found.examples, tokens))
         of_training = state.task_of(metric.name) == TRAINING
         examples = None if of_training else _split_digest(state, metric)
         return TrialMetric(key, Resampled(value, np.zeros(DRAWS), clusters=1), examples)
@@ -151,13 +155,6 @@ def _statistic(
 
 def _class_indices(column: pa.ChunkedArray, labels: tuple[str, ...]) -> Indices:
     return pc.index_in(column, pa.array(labels)).to_numpy().astype(np.int64)
-
-
-def _uniform_score(state: TrialState, metric: Metric) -> str | None:
-    """Return uniform attributions' score on the rationales, which identifies the tokenisation."""
-    prefix = f"{EXTRA}.{metric.extra}." if metric.extra else ""
-    value = state.metrics.get(f"{prefix}{metric.family}.uniform")
-    return f"{value:.6g}" if value and metric.kind.about == "rationales" else None
 
 
 def _split_digest(state: TrialState, metric: Metric) -> str:

@@ -60,9 +60,8 @@ def f1(
     With `gold_classes`, a class that is only ever predicted does not count.
     """
     hits = _one_hot(gold, classes, gold == predicted)
-    occurrences = _one_hot(gold, classes) + _one_hot(
-        predicted, classes, np.isin(predicted, gold) if gold_classes else None
-    )
+    counted = np.isin(predicted, gold) if gold_classes else None
+    occurrences = _one_hot(gold, classes) + _one_hot(predicted, classes, counted)
 
     def of_sums(sums: Values) -> Values:
         hits, occurrences = sums[:, :classes], sums[:, classes:]
@@ -80,11 +79,9 @@ def roc_auc(positive: NDArray[np.bool_], scores: Values) -> Statistic:
         others = np.sort(scores[~own])
         beaten = sum(np.searchsorted(others, scores[own], side) for side in ("left", "right"))
         placements[own] = beaten / (2 * len(others))
-    halves = [
-        mean(np.where(positive, placements, np.nan)),
-        mean(np.where(positive, np.nan, 1 - placements)),
-    ]
-    both, area = weighted_sum(halves, [1, 1]), halves[0].value
+    of_positives = mean(np.where(positive, placements, np.nan))
+    of_negatives = mean(np.where(positive, np.nan, 1 - placements))
+    both, area = weighted_sum([of_positives, of_negatives], [1, 1]), of_positives.value
     return Statistic(both.terms, lambda sums: both.of_sums(sums) - area)
 
 

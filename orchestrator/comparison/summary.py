@@ -51,9 +51,8 @@ class Summary:
         return [key for key in keys if self.learnt(key) is False]
 
     def majority_of(self, cell: Cell, metric: str) -> float | None:
-        return next(
-            (m[metric] for m in map(self.majority.get, cell.keys) if m and metric in m), None
-        )
+        each_seed = (self.majority.get(key, {}) for key in cell.keys)
+        return next((scores[metric] for scores in each_seed if metric in scores), None)
 
     def counts(self) -> Counter[Status]:
         return Counter(state.status for state in self.states.values())
@@ -85,33 +84,28 @@ class Summary:
             "profile": self.run.profile,
             "notes": self.run.notes,
             "searches": [search.model_dump() for search in self.run.searches],
-            "trials": [
-                _trial(entry, self.states.get(entry.key or ""))
-                | {
-                    "learnt": self.learnt(entry.key) if entry.key else None,
-                    "majority": self.majority.get(entry.key or "", {}),
-                }
-                for entry in self.run.trials
-            ],
+            "trials": list(map(self._trial_document, self.run.trials)),
         }
 
-
-def _trial(entry: TrialEntry, state: TrialState | None) -> dict[str, Any]:
-    tasks, errors = (state.tasks, state.errors) if state else ({}, {})
-    messages = [error if task == TRAINING else f"{task}: {error}" for task, error in errors.items()]
-    return {
-        "key": entry.key,
-        "name": entry.name,
-        "status": state.status if state else Status.PLANNED,
-        "reused": entry.reused,
-        "path": str(state.trial.folder.location) if state else None,
-        "config": entry.config,
-        "sizes": entry.data.sizes if entry.data else None,
-        "metrics": state.metrics if state else {},
-        "analyses": {name: task.status for name, task in tasks.items() if name != TRAINING}
-        | dict.fromkeys(entry.skipped, "skipped"),
-        "error": "; ".join(messages) or None,
-    }
+    def _trial_document(self, entry: TrialEntry) -> dict[str, Any]:
+        state = self.states.get(entry.key or "")
+        tasks, errors = (state.tasks, state.errors) if state else ({}, {})
+        messages = [why if task == TRAINING else f"{task}: {why}" for task, why in errors.items()]
+        return {
+            "key": entry.key,
+            "name": entry.name,
+            "status": state.status if state else Status.PLANNED,
+            "reused": entry.reused,
+            "path": str(state.trial.folder.location) if state else None,
+            "config": entry.config,
+            "sizes": entry.data.sizes if entry.data else None,
+            "metrics": state.metrics if state else {},
+            "analyses": {name: task.status for name, task in tasks.items() if name != TRAINING}
+            | dict.fromkeys(entry.skipped, "skipped"),
+            "error": "; ".join(messages) or None,
+            "learnt": self.learnt(entry.key) if entry.key else None,
+            "majority": self.majority.get(entry.key or "", {}),
+        }
 
 
 class Majority:

@@ -10,12 +10,7 @@ from typing import Any
 
 import numpy as np
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna import distributions
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
@@ -58,9 +53,10 @@ def stopping_epoch(rule: StoppingRule, curve: Sequence[float]) -> int | None:
     return decisions.index(scheduler.STOP) + 1 if scheduler.STOP in decisions else None
 
 
-def _distribution(span: Range) -> BaseDistribution:
+def _distribution(span: Range) -> distributions.BaseDistribution:
     if span.choices is not None:
-        return CategoricalDistribution(span.choices)
+        return distributions.CategoricalDistribution(span.choices)
     if span.whole:
-        return IntDistribution(int(span.low), int(span.high), span.log, int(span.step or 1))
-    return FloatDistribution(span.low, span.high, span.log, span.step)
+        low, high, step = int(span.low), int(span.high), int(span.step or 1)
+        return distributions.IntDistribution(low, high, span.log, step)
+    return distributions.FloatDistribution(span.low, span.high, span.log, span.step)

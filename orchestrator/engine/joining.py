@@ -1,16 +1,13 @@
-"""Join a cluster, or say within seconds why that cannot work."""
+"""Prepare to join a cluster, or say within seconds why that cannot work."""
 
 import os
-import re
 import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from orchestrator.conventions import RAY_JOB_FOLDER
 from orchestrator.credentials import redacted
-from orchestrator.engine.environment import init_options
-from orchestrator.engine.ray_private import is_on_a_node, job_environment
-from orchestrator.provenance import copy_code
+from orchestrator.engine.ray_private import job_environment
 from orchestrator.storage import Location, OnDisk
 from workloads.errors import InputError
 
@@ -18,7 +15,6 @@ TOKEN_ADVICE = (
     "set RAY_AUTH_TOKEN to what `ray get-auth-token` prints on the head, "
     "or RAY_AUTH_MODE=disabled if the cluster has none"
 )
-_NOT_A_NODE = "this machine is not one of its nodes; run there, or use xstance submit"
 _CONNECT_SECONDS = 4
 _HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 
@@ -43,18 +39,6 @@ def check_before_planning(address: str | None, workspace: Location) -> None:
             "the workspace is in the job's working directory, which Ray deletes; "
             "give --workspace a shared folder's absolute path, or an s3:// address"
         )
-
-
-def join(address: str, scratch: Path) -> None:
-    """Connect, and send the nodes this code so that no result comes from another release."""
-    import ray
-
-    if address != "auto" and not is_on_a_node():
-        raise InputError(f"cannot join the Ray cluster at {address}: {_NOT_A_NODE}")
-    try:
-        ray.init(address=address, **init_options({}, py_modules=copy_code(scratch / "code")))
-    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-        raise InputError(f"cannot join the Ray cluster at {address}: {_explain(error)}") from error
 
 
 def require_a_head(address: str | None) -> None:
@@ -82,15 +66,3 @@ def require_a_head(address: str | None) -> None:
             f"cannot reach a Ray head at {shown}: {error.strerror or error}. Check the address, "
             "that the head is running, and that no firewall is between"
         ) from None
-
-
-def _explain(error: Exception) -> str:
-    text = redacted(str(error)).strip()
-    if len(versions := re.findall(r"Ray: (\S+)\s+Python: (\S+)", text)) == 2:
-        theirs, ours = (f"Ray {ray} and Python {python}" for ray, python in versions)
-        return f"it runs {theirs}, and this is {ours}; install the same here, or use xstance submit"
-    if re.search("token|authenticat", text, re.I):
-        return f"it refuses this token, or wants one; {TOKEN_ADVICE}"
-    if re.search("no node info", text, re.I):
-        return _NOT_A_NODE
-    return text.partition("\n")[0]

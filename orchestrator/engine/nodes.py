@@ -25,11 +25,9 @@ def available(examine: Literal["none", "workers", "all"]) -> list[Node]:
     present = Counter((node.cores, node.gpus) for node in nodes)
     asked = [node for node in nodes if examine == "all" or (examine == "workers" and node.cores)]
     for node, answer in _ask(asked, lambda node: (examine_node, node.gpus)):
-        nodes[nodes.index(node)] = (
-            node.with_gpu_report(answer)
-            if isinstance(answer, GpuReport)
-            else node._replace(problem=answer)
-        )
+        worked = isinstance(answer, GpuReport)
+        examined = node.with_gpu_report(answer) if worked else node._replace(problem=answer)
+        nodes[nodes.index(node)] = examined
     for node in autoscaled_nodes():
         present[node.cores, node.gpus] -= 1
         if present[node.cores, node.gpus] < 0:
@@ -42,11 +40,9 @@ def check(workspace: Location, in_slots: Sequence[Node]) -> None:
     probe, present = f"logs/probe-{uuid4().hex[:8]}", [node for node in in_slots if node.ray_id]
     try:
         with (workspace / probe / "lock").lock():
-            for _, problem in _ask(
-                present, lambda _: (workspace_problem, workspace.address, probe)
-            ):
-                if problem:
-                    raise InputError(problem)
+            answers = _ask(present, lambda _: (workspace_problem, workspace.address, probe))
+            if problem := next((answer for _, answer in answers if answer), None):
+                raise InputError(problem)
     finally:
         (workspace / probe).remove_folder()
 

@@ -55,9 +55,8 @@ class WholeData:
 
     @cached_property
     def labels(self) -> list[str]:
-        return sorted(
-            {label for split in self.splits.values() for label in split.column("label")} - {""}
-        )
+        labels = {label for split in self.splits.values() for label in split.column("label")}
+        return sorted(labels - {""})
 
     def matched(self, judgements: Iterable[Judgement], remarks: Remarks) -> Iterator[Judgement]:
         """Yield each judgement with the id, label and split of the row that it judges."""
@@ -68,7 +67,12 @@ class WholeData:
             if not (alike := rows.get((each.example.text, each.example.topic))):
                 remarks.add(each.where, f"no row of {self.name} has this text, so it is left out")
                 continue
-            (side, row), *others = _likeliest(alike, each)
+            # Of rows with this text and topic, take the best match by label, then split, then id.
+            label, by_fit = each.example.label.casefold(), defaultdict(list)
+            for side, row in alike:
+                fit = row.label.casefold() == label, side == each.side, row.id == each.example.id
+                by_fit[fit].append((side, row))
+            (side, row), *others = by_fit[max(by_fit)]
             if any((side, row.label) != (its_side, other.label) for its_side, other in others):
                 remarks.add(each.where, _AMBIGUOUS.format(self.name))
             example = each.example._replace(id=row.id, label=row.label or each.example.label)
@@ -79,20 +83,6 @@ class WholeData:
 
     def rows(self) -> Iterator[tuple[str, Example]]:
         return ((side, example) for side, split in self.splits.items() for example in split)
-
-
-def _likeliest(
-    alike: Sequence[tuple[str, Example]], judgement: Judgement
-) -> list[tuple[str, Example]]:
-    """Among rows of one text and topic, return the best matches by label, then split, then id."""
-    judged = judgement.example
-    label = judged.label.casefold()
-    shared = [
-        (row.label.casefold() == label, side == judgement.side, row.id == judged.id)
-        for side, row in alike
-    ]
-    most = max(shared)
-    return [row for row, own in zip(alike, shared, strict=True) if own == most]
 
 
 def collect(
@@ -146,11 +136,11 @@ def write_oracle(oracle: Oracle, into: WholeData | None, out: Path, remarks: Rem
             fields = {"id": id_, "split": side, "text": example.text, "topic": example.topic}
             fields |= {"label": example.label, "rationale": example.rationale}  # type: ignore[dict-item]
             print(json.dumps({k: v for k, v in fields.items() if v}, ensure_ascii=False), file=file)
-    disputed = (
-        (u.example.id, u.side, u.label, _votes(u.votes), u.example.topic, u.example.text)
-        for u in oracle.units
-        if u.disputed
-    )
+    disputed = []
+    for unit in (each for each in oracle.units if each.disputed):
+        votes = ", ".join(f"{label}: {count}" for label, count in sorted(unit.votes.items()))
+        example = unit.example
+        disputed.append((example.id, unit.side, unit.label, votes, example.topic, example.text))
     _write_csv(files["disputed"], ("id", "split", "label", "votes", "topic", "text"), disputed)
     _write_csv(files["workers"], ("worker", "judgements", "dropped", "quality"), oracle.workers)
     return len(rows)
@@ -174,16 +164,10 @@ def _distinct_ids(rows: Sequence[tuple[str, Example]]) -> list[str]:
     """Return unique ids: the rows' own, else those prefixed by the split, else row numbers."""
     own = [example.id for _, example in rows]
     with_sides = [f"{side}-{example.id}" for side, example in rows]
-    numbers = [str(number) for number in range(1, len(rows) + 1)]
-    return next(
-        ids
-        for ids in (own, with_sides, numbers)
-        if len(set(ids)) == len(rows) and (all(own) or ids is numbers)
-    )
-
-
-def _votes(votes: Mapping[str, int]) -> str:
-    return ", ".join(f"{label}: {count}" for label, count in sorted(votes.items()))
+    for ids in (own, with_sides):
+        if all(own) and len(set(ids)) == len(rows):
+            return ids
+    return [str(number) for number in range(1, len(rows) + 1)]
 
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -55,7 +55,10 @@ def draw(models: Sequence[Trained], kind: Kind, method: Method, size: int, seed:
     test, scored = _with_predictions(models, kind)
     right = [each.predicted == np.array(test.column("label"), object) for each in scored]
     pools = [~each for each in right] if kind == "errors" else [np.all(right, 0)] * len(right)
-    samples = [_sample(test, pool, size, seed, annotated_first=kind == "quality") for pool in pools]
+    order = np.random.default_rng(seed).permutation(len(test))
+    if kind == "quality":  # annotated examples first: only they have an Ω to correlate with
+        order = order[np.argsort(~np.isin(order, test.annotated), kind="stable")]
+    samples = [np.sort(order[pool[order]][:size]) for pool in pools]
     notes = []
     for each, rows in zip(scored, samples, strict=True):
         which = f"wrong by {each.trained.name}" if kind == "errors" else "right by every model"
@@ -72,15 +75,16 @@ def draw(models: Sequence[Trained], kind: Kind, method: Method, size: int, seed:
     rng = np.random.default_rng(int(key_of({"keys": keys, "kind": kind, "seed": seed}), 16))
     items = list(_paired(by_model, rng) if kind == "preference" else chain(*by_model))
     items = [items[place] for place in rng.permutation(len(items))]
-    id_ = key_of(
-        {"keys": keys, "kind": kind, "items": [(i.example, i.trials, s) for i, s in items]}
-    )
+    content = [(item.example, item.trials, shown) for item, shown in items]
+    names = tuple(each.state.trial.entry.name for each in scored)
+    if len(set(names)) < len(names):
+        names = tuple(f"{name} ({key[:6]})" for name, key in zip(names, keys, strict=True))
     study = Study(
-        id=id_[:12],
+        id=key_of({"keys": keys, "kind": kind, "items": content})[:12],
         kind=kind,
         method=method.name,
         keys=keys,
-        names=_names([each.state for each in scored]),
+        names=names,
         data=scored[0].state.config["data.name"],
         items=tuple(item for item, _ in items),
     )
@@ -120,15 +124,6 @@ def _with_predictions(models: Sequence[Trained], kind: Kind) -> tuple[Split, lis
     if len(digests) > 1:
         raise InputError("the two trials were scored on different test sets")
     return test, scored
-
-
-def _sample(
-    test: Split, pool: np.ndarray, size: int, seed: int, *, annotated_first: bool
-) -> Indices:
-    order = np.random.default_rng(seed).permutation(len(test))
-    if annotated_first:  # only annotated examples have an Ω to correlate with the ratings
-        order = order[np.argsort(~np.isin(order, test.annotated), kind="stable")]
-    return np.sort(order[pool[order]][:size])
 
 
 def _items(
@@ -172,10 +167,3 @@ def _paired(
         (item, shown), (second_item, second) = (other, one) if swap else (one, other)
         both = Item(example=item.example, trials=item.trials + second_item.trials)
         yield both, shown._replace(shadings=shown.shadings + second.shadings)
-
-
-def _names(states: Sequence[TrialState]) -> tuple[str, ...]:
-    """Return the trials' names, with the start of each key if the names are the same."""
-    names = tuple(state.trial.entry.name for state in states)
-    keyed = (f"{name} ({state.trial.key[:6]})" for name, state in zip(names, states, strict=True))
-    return names if len(set(names)) == len(names) else tuple(keyed)

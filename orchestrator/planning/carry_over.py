@@ -52,7 +52,8 @@ class CarryOver:
 
     def spec(self, spec: TrialSpec) -> TrialSpec:
         """Give the spec the stored trials' data and model, so that new seeds can join them."""
-        if not (_has_corrected_defaults(spec) and self._stored):
+        corrected = not spec.data.name or spec.data.fraction < 1 or spec.model.has_layers
+        if spec.data.name in LIKE_VAST or not (corrected and self._stored):
             return spec
         with suppress(InputError):  # the planner will hit the same error, and report it
             if (of_data := (spec.data, spec.given)) not in self._data:
@@ -126,10 +127,8 @@ class CarryOver:
         built = former.build(dataset, pretrained)
         splits = [*dataset.splits.values(), *self._extra_rows()]
         topics = {example.topic: example for split in splits for example in split if example.topic}
-        cutting = (each for each in readers(built) if each.part == "topic")
-        if "model.max_topic_tokens" not in spec.given and any(
-            _harms(reader, topics.values()) for reader in cutting
-        ):
+        harmed = (_harms(each, topics.values()) for each in readers(built) if each.part == "topic")
+        if "model.max_topic_tokens" not in spec.given and any(harmed):
             return model
         deletes = model.is_frozen and getattr(former, "stopwords", None) == "english"
         return model if deletes and _negation_tells_the_label(dataset.train) else former
@@ -144,10 +143,8 @@ def classes_stand(folder: TrialFolder, entry: AnalysisEntry, dataset: Dataset) -
     Only then is its macro-F1 already over the classes that the set has.
     """
     files = (folder.analysis(entry).result() or {}).get("files", ())
-    tables = (
-        name for name in files if name.endswith(("predictions.parquet", "faithfulness.parquet"))
-    )
-    if not (name := next(tables, None)):
+    endings = "predictions.parquet", "faithfulness.parquet"
+    if not (name := next((each for each in files if each.endswith(endings)), None)):
         return False
     table = pq.read_table(pa.BufferReader((folder.analysis(entry).folder / name).read_bytes()))
     for side, split in (("dev", dataset.dev), ("test", dataset.test)):
@@ -167,13 +164,6 @@ def unchecked_for_leaks(folder: TrialFolder, analyses: Iterable[AnalysisEntry]) 
     scored = (each for each in analyses if each.analysis == SCORES)
     results = ((each.extra, folder.analysis(each).result()) for each in scored if each.extra)
     return {extra for extra, result in results if result and "gold_classes" not in result}
-
-
-def _has_corrected_defaults(spec: TrialSpec) -> bool:
-    data = spec.data
-    return data.name not in LIKE_VAST and bool(
-        not data.name or data.fraction < 1 or spec.model.has_layers
-    )
 
 
 def _epoch_stands(folder: TrialFolder, former: TrainSettings, train: TrainSettings) -> bool:

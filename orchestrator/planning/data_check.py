@@ -5,7 +5,7 @@ Sweeps and models are imported lazily, so that checking a file does not load tor
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -28,10 +28,26 @@ def check(
     store: DataStore,
     lists: WordLists = ENGLISH,
 ) -> list[DataReport]:
-    if is_a_sweep(name, profile):
-        return list(_check_sweep(name, profile, sets, store, lists))
-    path, reader = Path(name).expanduser(), first_words(DEFAULT_TEXT_TOKENS)
-    return [DataReport.of_file(path, file_settings(path, sets), reader, lists)]
+    if not is_a_sweep(name, profile):
+        path, reader = Path(name).expanduser(), first_words(DEFAULT_TEXT_TOKENS)
+        return [DataReport.of_file(path, file_settings(path, sets), reader, lists)]
+    from orchestrator.sweeps import load_sweep
+    from workloads.models import truncation
+
+    specs, reports = load_sweep(name, profile, sets).specs, []
+    for settings in dict.fromkeys(spec.data.whole() for spec in specs):
+        dataset = store.load(settings.model_copy(update={"keep_leaked": True}))  # to count them
+        own = [spec for spec in specs if spec.data.whole() == settings]
+        for spec in own:
+            spec.check(dataset)
+        readers, notes = [], list(dataset.notes)
+        for model_settings in {spec.model.footprint(): spec.model for spec in own}.values():
+            model = model_settings.build(dataset, model_settings.pretrained(dataset, store))
+            readers += truncation.readers(model)
+            notes += model.notes()
+        reports.append(DataReport.of(settings.title, dataset.splits, readers, lists))
+        reports[-1].add_notes(notes)
+    return reports
 
 
 def is_a_sweep(name: str, profile: str | None) -> bool:
@@ -69,25 +85,3 @@ def document(reports: Sequence[DataReport]) -> dict[str, Any]:
         "warnings": [f"{c.name}: " * several + line for c in reports for line in c.warnings],
         "datasets": [asdict(each) for each in reports],
     }
-
-
-def _check_sweep(
-    name: str, profile: str | None, sets: Sequence[str], store: DataStore, lists: WordLists
-) -> Iterator[DataReport]:
-    from orchestrator.sweeps import load_sweep
-    from workloads.models import truncation
-
-    specs = load_sweep(name, profile, sets).specs
-    for settings in dict.fromkeys(spec.data.whole() for spec in specs):
-        dataset = store.load(settings.model_copy(update={"keep_leaked": True}))  # to count them
-        own = [spec for spec in specs if spec.data.whole() == settings]
-        for spec in own:
-            spec.check(dataset)
-        readers, notes = [], list(dataset.notes)
-        for model_settings in {spec.model.footprint(): spec.model for spec in own}.values():
-            model = model_settings.build(dataset, model_settings.pretrained(dataset, store))
-            readers += truncation.readers(model)
-            notes += model.notes()
-        report = DataReport.of(settings.title, dataset.splits, readers, lists)
-        report.add_notes(notes)
-        yield report

@@ -6,22 +6,21 @@ from functools import partial
 from typing import Any, Self
 
 from orchestrator.comparison.choice import Choice, choose_lambda
-from orchestrator.comparison.design import (
-    LAMBDA,
-    ORACLE,
-    Design,
-    against_least_lambda,
-    gold_against_controls,
-    main_axis,
-)
+from orchestrator.comparison.design import LAMBDA, ORACLE, Design, main_axis
 from orchestrator.comparison.metrics import DEV_F1, Metric, main_metrics, requested_metrics
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparisons, Verdict
 from orchestrator.reporting.labels import Labels
-from orchestrator.reporting.table import Column, Entry, NumberFormat, Table, seeds_done
-from orchestrator.reporting.verdicts import MARKS, Verdicts, format_for, notes_on_marks
-from orchestrator.reporting.wording import general_notes, marks_of
+from orchestrator.reporting.table import Column, Entry, NumberFormat, Table
+from orchestrator.reporting.verdicts import (
+    MARKS,
+    Verdicts,
+    format_for,
+    general_notes,
+    marks_of,
+    notes_on_marks,
+)
 from orchestrator.workspace import Workspace
 from workloads.errors import InputError, brief
 from workloads.registry import Better
@@ -47,12 +46,12 @@ class Answer:
         if not (axis := by or main_axis(run)):
             return None
         as_chosen = axis == LAMBDA and by is baseline is None
-        design = against_least_lambda(run) if as_chosen else Design.of(run, axis, baseline)
+        design = Design.against_least_lambda(run) if as_chosen else Design.of(run, axis, baseline)
         compare = partial(Comparisons.of, summary, reader, metrics=metrics or main_metrics(summary))
         over_lambda = axis == LAMBDA or (run.searches and LAMBDA in design.varied)
         chosen = list(choose_lambda(summary, reader)) if over_lambda else []
-        controls = [] if by or axis == ORACLE else list(map(compare, gold_against_controls(run)))
-        return cls(compare(design), chosen, controls)
+        controls = () if by or axis == ORACLE else Design.gold_against_controls(run)
+        return cls(compare(design), chosen, list(map(compare, controls)))
 
     @classmethod
     def asked_for(
@@ -149,16 +148,11 @@ def choice_table(choices: Sequence[Choice], summary: Summary, labels: Labels) ->
             chosen, f1 = cell is choice.chosen, summary.values(cell, dev_f1.name)
             verdict = choice.verdict(cell) or Verdict.UNCLEAR
             marks = {dev_f1: marks_of(summary, cell, MARKS.get(verdict, ""))}
-            row = [
-                *labels.entries(choice.group.others | choice.group.own(cell)),
-                seeds_done(len(f1), len(cell.keys)),
-                *(
-                    fmt.spread(summary.values(cell, each.name), marks.get(each, ""), chosen)
-                    for each, fmt in formats.items()
-                ),
-                Entry("chosen" * chosen, {"": chosen}, strong=True),
-            ]
-            rows.append(row)
+            row = labels.entries(choice.group.others | choice.group.own(cell))
+            row.append(Entry.seeds(len(f1), len(cell.keys)))
+            for each, fmt in formats.items():
+                row.append(fmt.spread(summary.values(cell, each.name), marks.get(each, ""), chosen))
+            rows.append([*row, Entry("chosen" * chosen, {"": chosen}, strong=True)])
         blocks.append(rows)
     group, titles = choices[0].group, {dev_f1: "Dev macro-F1"}
     for loss in losses:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.comparison.ratings import Results
-from orchestrator.reporting.table import ABSENT, Column, Entry, NumberFormat, Table, p_value
+from orchestrator.reporting.table import ABSENT, Column, Entry, NumberFormat, Table
 from orchestrator.reporting.wording import counted, listed
 
 _FORMAT = NumberFormat(digits=2)
@@ -62,11 +62,8 @@ def _means(results: Results) -> Table:
         test = [ABSENT] * 3
         if outcome.difference:
             mean, bounds, p = outcome.difference
-            test = [
-                Entry(_FORMAT.signed(mean), {"": mean}),
-                _FORMAT.interval(bounds),
-                p_value(p),
-            ]
+            difference = Entry(_FORMAT.signed(mean), {"": mean})
+            test = [difference, _FORMAT.interval(bounds), Entry.p_value(p)]
         test.append(_count(outcome.pairs if study.kind == "quality" else None))
         rows.append([_question(name), *means, *test, _number(outcome.alpha), _count(outcome.items)])
 

@@ -2,14 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress, groupby
+from itertools import compress, groupby, product
+from string import ascii_lowercase
 from typing import Any, NamedTuple, Self
 
 from orchestrator.comparison.summary import Spread
 
 _STARTS_A_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_LETTERS = [*ascii_lowercase, *map("".join, product(ascii_lowercase, repeat=2))]
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -20,6 +22,18 @@ class Entry:
     trials: Mapping[str, float | None] = field(default_factory=dict)  # each trial's value, by key
     marks: str = ""  # superscripts, which the table's notes explain
     strong: bool = False
+
+    @classmethod
+    def p_value(cls, p: float | None) -> "Entry":
+        if p is None:
+            return ABSENT
+        # Round down, so that 0.0496 is not shown as 0.050 beside a verdict.
+        return cls("< 0.001" if p < 0.001 else f"{math.floor(p * 1000 + 1e-9) / 1000:.3f}", {"": p})
+
+    @classmethod
+    def seeds(cls, done: int, planned: int) -> Self:
+        text = str(done) if done == planned else f"{done} of {planned}"
+        return cls(text, {"": done, "planned": planned})
 
 
 class Column(NamedTuple):
@@ -66,6 +80,33 @@ class Table:
         return spans if any(heading for heading, _ in spans) else []
 
 
+class Footnotes:
+    """A table's footnotes. A difference in every row is stated once, and the others get letters."""
+
+    def __init__(self) -> None:
+        self._rows: list[tuple[Row, int, Sequence[str]]] = []
+        self._remarks: set[str] = set()
+
+    def add(self, row: Row, column: int, found: Sequence[str], remarks: Sequence[str] = ()) -> Row:
+        self._rows.append((row, column, [*found, *remarks]))
+        self._remarks.update(remarks)
+        return row
+
+    def mark_rows(self, remark: str) -> dict[str, str]:
+        """Put the letters on the rows, and return the notes by mark."""
+        every = dict.fromkeys(each for *_, found in self._rows for each in found)
+        everywhere = (each for each in every if all(each in found for *_, found in self._rows))
+        common = [each for each in everywhere if each not in self._remarks]
+        letters = dict(zip((e for e in every if e not in common), _LETTERS, strict=False))
+        for row, column, found in self._rows:
+            marks = ",".join(sorted(letters[each] for each in found if each in letters))
+            row[column] = replace(row[column], marks=marks)
+        if common:
+            remark = f"{remark.strip()} Our setting differs: {'; '.join(common)}."
+        notes = {"": remark.strip()} | {mark: f"{text}." for text, mark in letters.items()}
+        return {mark: text for mark, text in notes.items() if text}
+
+
 def trials_of(row: Row) -> list[str]:
     return list(dict.fromkeys(key for entry in row for key in entry.trials))
 
@@ -106,18 +147,6 @@ class NumberFormat(NamedTuple):
             return ABSENT
         low, high = bounds
         return Entry(f"[{self.signed(low)}, {self.signed(high)}]", {"low": low, "high": high})
-
-
-def p_value(p: float | None) -> Entry:
-    if p is None:
-        return ABSENT
-    # Round down, so that 0.0496 is not shown as 0.050 beside a verdict.
-    return Entry("< 0.001" if p < 0.001 else f"{math.floor(p * 1000 + 1e-9) / 1000:.3f}", {"": p})
-
-
-def seeds_done(done: int, planned: int) -> Entry:
-    text = str(done) if done == planned else f"{done} of {planned}"
-    return Entry(text, {"": done, "planned": planned})
 
 
 def escape_formula(value: Any) -> Any:

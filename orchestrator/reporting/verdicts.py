@@ -10,17 +10,8 @@ from orchestrator.comparison.metrics import Metric, main_metrics
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparison, Comparisons, Verdict
 from orchestrator.reporting.labels import Labels
-from orchestrator.reporting.table import (
-    ABSENT,
-    Column,
-    Entry,
-    NumberFormat,
-    Row,
-    Table,
-    p_value,
-    seeds_done,
-)
-from orchestrator.reporting.wording import counted, general_notes, listed, marks_of, on_learning
+from orchestrator.reporting.table import ABSENT, Column, Entry, NumberFormat, Row, Table
+from orchestrator.reporting.wording import NOT_LEARNT, SOME_NOT_LEARNT, counted, listed, on_learning
 from orchestrator.workspace.records import Cell
 from orchestrator.workspace.trials import TRAINING
 
@@ -158,7 +149,7 @@ class Verdicts:
 
         def row(group: Group, cell: Cell, test: Comparison | None = None) -> Row:
             values = summary.values(cell, metric.name)
-            seeds = seeds_done(len(values), len(cell.keys))
+            seeds = Entry.seeds(len(values), len(cell.keys))
             if test and (pairs := len(test.by_seed)) != len(values):
                 fields = {**(seeds.fields or {}), "paired": pairs}
                 seeds = Entry(f"{seeds.text}, {pairs} paired", fields)
@@ -202,7 +193,7 @@ def comparison_entries(test: Comparison, fmt: NumberFormat) -> Row:
     """Return a comparison's entries for `TEST_COLUMNS`."""
     why = " that have learnt" if test.not_learnt and test.verdict == Verdict.TOO_FEW else ""
     verdict = Entry(test.verdict + why, strong=test.verdict in MARKS)
-    return [_difference(test, fmt), fmt.interval(test.interval), p_value(test.p), verdict]
+    return [_difference(test, fmt), fmt.interval(test.interval), Entry.p_value(test.p), verdict]
 
 
 def _difference(test: Comparison, fmt: NumberFormat) -> Entry:
@@ -232,3 +223,24 @@ def _short_list(metrics: Sequence[Metric]) -> str:
     if len(metrics) > 2:
         return f"{metrics[0].title} and {counted(len(metrics) - 1, 'other metric')}"
     return _metric_list(metrics)
+
+
+def marks_of(summary: Summary, cell: Cell, others: str = "") -> str:
+    """Return a setting's footnote marks: `others`, and ‡ if any of its trials has not learnt."""
+    return ",".join(filter(None, [others, NOT_LEARNT if summary.not_learnt(cell.keys) else ""]))
+
+
+def general_notes(
+    summary: Summary, labels: Labels, cells: Sequence[Cell], metrics: Sequence[Metric]
+) -> dict[str, str]:
+    """Return the footnotes, by mark, for a table of these settings and metrics."""
+    baselines = []
+    for metric in metrics:
+        values = sorted(filter(None, {summary.majority_of(cell, metric.name) for cell in cells}))
+        if values:
+            baselines.append(f"{metric.title} {' or '.join(map(NumberFormat().number, values))}")
+    general = [f"Majority baseline: {'; '.join(baselines)}."] * bool(baselines) + labels.leaks
+    notes = {"": " ".join(general)} if general else {}
+    if metrics and any(summary.not_learnt(cell.keys) for cell in cells):
+        notes[NOT_LEARNT] = f"{SOME_NOT_LEARNT}."
+    return notes

@@ -3,17 +3,10 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from orchestrator.comparison.summary import Spread, Summary
-from orchestrator.reporting.table import NumberFormat
-from orchestrator.workspace.records import Cell
 from orchestrator.workspace.tasks import Status
 from orchestrator.workspace.trials import TRAINING, TrialState
-
-if TYPE_CHECKING:  # `status` must not load the libraries that these import
-    from orchestrator.comparison.metrics import Metric
-    from orchestrator.reporting.labels import Labels
 
 NOT_LEARNT = "‡"
 SOME_NOT_LEARNT = "Includes trials that have not learnt, being no better than the majority baseline"
@@ -80,24 +73,3 @@ def on_learning(summary: Summary) -> Iterator[str]:
             "and supports no verdict on explanations. Try more epochs, another learning rate or "
             "a smaller penalty."
         )
-
-
-def marks_of(summary: Summary, cell: Cell, others: str = "") -> str:
-    """Return a setting's footnote marks: `others`, and ‡ if any of its trials has not learnt."""
-    return ",".join(filter(None, [others, NOT_LEARNT if summary.not_learnt(cell.keys) else ""]))
-
-
-def general_notes(
-    summary: Summary, labels: "Labels", cells: Sequence[Cell], metrics: Sequence["Metric"]
-) -> dict[str, str]:
-    """Return the footnotes, by mark, for a table of these settings and metrics."""
-    baselines = []
-    for metric in metrics:
-        values = sorted(filter(None, {summary.majority_of(cell, metric.name) for cell in cells}))
-        if values:
-            baselines.append(f"{metric.title} {' or '.join(map(NumberFormat().number, values))}")
-    general = [f"Majority baseline: {'; '.join(baselines)}."] * bool(baselines) + labels.leaks
-    notes = {"": " ".join(general)} if general else {}
-    if metrics and any(summary.not_learnt(cell.keys) for cell in cells):
-        notes[NOT_LEARNT] = f"{SOME_NOT_LEARNT}."
-    return notes

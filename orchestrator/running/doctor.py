@@ -29,17 +29,6 @@ class NodeReport:
         found = self.node.problem, self.node.gpu_report.problem
         return [problem for problem in found if problem and self.used]
 
-    @property
-    def device(self) -> str | None:
-        if self.problems or not self.used:
-            return None
-        return "cuda" if self.node.gpus else "cpu"
-
-    @property
-    def bfloat16(self) -> bool:
-        cards = self.node.gpu_report.cards
-        return bool(cards) and all(card.bfloat16 for card in cards)
-
     def notes(self) -> Iterator[str]:
         gpu_report = self.node.gpu_report
         yield from gpu_report.notes
@@ -49,32 +38,30 @@ class NodeReport:
             yield f"LSTMs take the plain path, which is slower, because {reason}."
 
     def document(self) -> dict[str, Any]:
-        node = self.node
+        node, device = self.node, "cuda" if self.node.gpus else "cpu"
         return {
             "host": node.host or None,
             "cpus": node.cores,
             "memory_bytes": int(node.memory_bytes) if node.memory_bytes < float("inf") else None,
             "gpus": node.gpus,
             "cards": [card._asdict() for card in node.gpu_report.cards],
-            "device": self.device,
+            "device": device if self.used and not self.problems else None,
             "problems": self.problems,
             "notes": list(self.notes()),
         }
 
     def lines(self) -> Iterator[Text]:
-        yield Text(self.node.host or "A node that the autoscaler may add, not examined", "bold")
-        facts = [("Has", each, "") for each in self._hardware()] + [("Trials", self._use(), "")]
+        node, memory = self.node, self.document()["memory_bytes"]
+        yield Text(node.host or "A node that the autoscaler may add, not examined", "bold")
+        parts = [counted(node.cores, "CPU"), counted(node.gpus, "GPU") if node.gpus else "no GPU"]
+        hardware = [", ".join(parts + ([f"{decimal(memory)} of memory"] if memory else []))]
+        for name, free_bytes, total_bytes, _ in node.gpu_report.cards:
+            hardware.append(f"{name}: {decimal(free_bytes)} of {decimal(total_bytes)} free")
+        facts = [("Has", each, "") for each in hardware] + [("Trials", self._use(), "")]
         facts += [("Problem", problem, "red") for problem in self.problems]
         facts += [("Note", note, "yellow") for note in self.notes()]
         for heading, fact, style in facts:
             yield Text.assemble((f"  {heading:<8}", "dim"), " ", (fact, style))
-
-    def _hardware(self) -> Iterator[str]:
-        node, memory = self.node, self.document()["memory_bytes"]
-        parts = [counted(node.cores, "CPU"), counted(node.gpus, "GPU") if node.gpus else "no GPU"]
-        yield ", ".join(parts + ([f"{decimal(memory)} of memory"] if memory else []))
-        for card in node.gpu_report.cards:
-            yield f"{card.name}: {decimal(card.free_bytes)} of {decimal(card.total_bytes)} free"
 
     def _use(self) -> str:
         if self.problems:
@@ -85,9 +72,8 @@ class NodeReport:
             return "on the CPU, in float32"
         if not self.node.gpu_report.cards:
             return "on the GPU"
-        transformers = (
-            "flash attention in bfloat16" if self.bfloat16 else "the plain path in float32"
-        )
+        bfloat16 = all(card.bfloat16 for card in self.node.gpu_report.cards)
+        transformers = "flash attention in bfloat16" if bfloat16 else "the plain path in float32"
         lstms = "the plain path" if self.node.gpu_report.triton_problem else "the Triton kernel"
         return f"on the GPU: transformers by {transformers}, and LSTMs by {lstms} in float32"
 

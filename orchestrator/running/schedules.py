@@ -35,10 +35,8 @@ class Queue:
         whole = self._shared_out.pop(task.trial.key, None)
         if whole and task.retry_on_outage(task.trial.state).status == Status.FINISHED:
             passes = {each.name: each.passes for each in task.entry.analyses}
-            names = sorted(
-                task.retry_on_outage(whole.missing_analyses), key=lambda name: -passes[name]
-            )
-            self._tasks.extend(map(whole.limited_to, names))
+            names = task.retry_on_outage(whole.missing_analyses)
+            self._tasks.extend(map(whole.limited_to, sorted(names, key=lambda name: -passes[name])))
 
 
 class SearchSchedule:
@@ -56,7 +54,7 @@ class SearchSchedule:
         storage_wait_seconds: float,
     ) -> None:
         self._wait = storage_wait_seconds
-        self._exploration = sweep_search
+        self._search = sweep_search
         self._task_for = task_for
         self._on_change = on_change
         self._estimate = estimate
@@ -64,20 +62,20 @@ class SearchSchedule:
         self._confirming: Queue | None = None
 
     def next_task(self) -> TrialTask | None:
-        return retry_on_outage(self._exploration.workspace, self._wait, self._next_task)
+        return retry_on_outage(self._search.workspace, self._wait, self._next_task)
 
     def _next_task(self) -> TrialTask | None:
-        for cell in self._exploration.cells:
+        for cell in self._search.cells:
             for number in cell.startable():
                 entry = cell.entry(number)
                 if entry.key not in self._running:  # two points may be one trial
-                    self._on_change(self._exploration.plan())
+                    self._on_change(self._search.plan())
                     self._running[str(entry.key)] = cell, number
                     rule = cell.stopping_rule(number)
                     return self._task_for(entry).model_copy(update={"stopping": rule})
-        if self._confirming is None and self._exploration.over:
-            self._on_change(plan := self._exploration.plan())
-            failed = {key for cell in self._exploration.cells for key in cell.failed}
+        if self._confirming is None and self._search.over:
+            self._on_change(plan := self._search.plan())
+            failed = {key for cell in self._search.cells for key in cell.failed}
             trials = (state.trial for state in self._estimate.longest_first(plan))
             entries = (trial.entry for trial in trials if trial.key not in failed)
             self._confirming = Queue(map(self._task_for, entries), self._estimate.slots.count)
@@ -87,6 +85,6 @@ class SearchSchedule:
         if task.trial.key in self._running:
             cell, number = self._running.pop(task.trial.key)
             task.retry_on_outage(lambda: cell.ended(number))
-            self._on_change(task.retry_on_outage(self._exploration.plan))
+            self._on_change(task.retry_on_outage(self._search.plan))
         elif self._confirming:
             self._confirming.ended(task)

@@ -71,10 +71,13 @@ class CellSearch:
                 point = suggest(self._search, number, self._past(number))
                 self._entry_at(point)  # check the point before it enters the journal
                 self._put(number, Draw(point=point))
-            if same := self._ended_duplicate(number):
-                self._put(number, same.model_copy(update={"point": self._draws[number].point}))
             if not self._has_ended(number):
-                yield number
+                key = self.entry(number).key
+                same_trial = (self._draws[n] for n in range(number) if self.entry(n).key == key)
+                if ended := next((draw for draw in same_trial if draw.curve), None):
+                    self._put(number, ended.model_copy(update={"point": self._draws[number].point}))
+                else:
+                    yield number
             number += 1
 
     def stopping_rule(self, number: int) -> StoppingRule:
@@ -179,14 +182,6 @@ class CellSearch:
     def _past(self, number: int) -> list[Draw]:
         known = self._draws[: max(number - self._settings.parallel + 1, 0)]
         return [draw for draw in known if draw.curve]
-
-    def _ended_duplicate(self, number: int) -> Draw | None:
-        """Return an ended earlier draw of the same trial, if this draw has not ended itself."""
-        if self._has_ended(number):
-            return None
-        key = self.entry(number).key
-        earlier = (self._draws[n] for n in range(number) if self.entry(n).key == key)
-        return next((draw for draw in earlier if draw.curve), None)
 
     def _put(self, number: int, draw: Draw) -> None:
         self._draws[number : number + 1] = [draw]

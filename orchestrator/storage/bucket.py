@@ -156,21 +156,19 @@ class InBucket(Location):
 
     @contextmanager
     def editing(self) -> Iterator[Path]:
-        with self._scratch() as path:
-            mirror = _Mirror(self, path)
+        with self._mirror() as (path, save):
             yield path
-            mirror.save()
+            save()
 
     @contextmanager
     def logging(self) -> Iterator[Path]:
-        with self._scratch() as path:
-            mirror = _Mirror(self, path)
+        with self._mirror() as (path, save):
             try:
-                with lease.repeating(mirror.save, _SECONDS_BETWEEN_SAVES):
+                with lease.repeating(save, _SECONDS_BETWEEN_SAVES):
                     yield path
             finally:
                 with suppress(OSError):
-                    mirror.save()
+                    save()
 
     def remove_file(self) -> None:
         with suppress(FileNotFoundError), self._store() as store:
@@ -212,26 +210,27 @@ class InBucket(Location):
         with TemporaryDirectory(prefix="xstance-") as folder:
             yield Path(folder, self.name)
 
+    @contextmanager
+    def _mirror(self) -> Iterator[tuple[Path, Callable[[], None]]]:
+        """Yield a copy on disk of the file or folder, and a function that uploads its changes."""
 
-class _Mirror:
-    """A copy on disk of a bucket's file or folder, whose changes can be uploaded."""
+        def save() -> None:
+            for path, stamp in _stamps(copy).items():
+                if saved.get(path) != stamp:
+                    (self / "/".join(path.relative_to(copy).parts)).copy_from(path)
+                    saved[path] = stamp
 
-    def __init__(self, original: InBucket, copy: Path) -> None:
-        self._original, self._copy = original, copy
-        with suppress(FileNotFoundError):
-            original.copy_to(copy)
-        self._saved = self._stamps()
+        with self._scratch() as copy:
+            with suppress(FileNotFoundError):
+                self.copy_to(copy)
+            saved = _stamps(copy)
+            yield copy, save
 
-    def save(self) -> None:
-        for path, stamp in self._stamps().items():
-            if self._saved.get(path) != stamp:
-                (self._original / "/".join(path.relative_to(self._copy).parts)).copy_from(path)
-                self._saved[path] = stamp
 
-    def _stamps(self) -> dict[Path, tuple[int, int]]:
-        """Return each file's size and time. Skip hidden ones: they are locks, or half written."""
-        paths = (path for path in (self._copy, *self._copy.rglob("[!.]*")) if path.is_file())
-        return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in paths}
+def _stamps(copy: Path) -> dict[Path, tuple[int, int]]:
+    """Return each file's size and time. Skip hidden ones: they are locks, or half written."""
+    paths = (path for path in (copy, *copy.rglob("[!.]*")) if path.is_file())
+    return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in paths}
 
 
 def _entry(found: fs.FileInfo) -> Entry:

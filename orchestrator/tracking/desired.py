@@ -13,12 +13,7 @@ import numpy as np
 
 from orchestrator import __version__
 from orchestrator.comparison.design import is_numeric, main_axis
-from orchestrator.comparison.metrics import (
-    TEST_F1,
-    first_of_each_kind,
-    main_metrics,
-    slice_of,
-)
+from orchestrator.comparison.metrics import TEST_F1, first_of_each_kind, main_metrics, slice_of
 from orchestrator.comparison.summary import Summary
 from orchestrator.keys import key_of
 from orchestrator.reporting.labels import Labels
@@ -31,17 +26,19 @@ from orchestrator.workspace.records import SweepRun
 from orchestrator.workspace.trials import TRAINING, TrialState
 from workloads.errors import headline
 
-# Each run is identified by one of these four tags, which also says what kind of run it is.
-KEY_TAG, MEAN_TAG = "xstance.key", "xstance.mean_of"
-SUMMARY_TAG, STUDY_TAG = "xstance.summary_of", "xstance.study"
-CONTENT_TAG = "xstance.content"  # a hash of what a run, or a whole experiment, was made from
-FILES_TAG = "xstance.files"  # how many files a summary's report has
-NOTE_TAG = "mlflow.note.content"
-
 _CURVES_TAG = "xstance.curves"  # a hash of a setting's curves
 _LONGEST_NOTE = 4000  # leaves room for the link, within MLflow's limit on a tag
 _MOST_METRICS_IN_CHARTS = 6
 _MOST_IN_AN_IMAGE_GRID = 50
+
+
+class Tag:
+    # Each run is identified by one of the first four, which also says what kind of run it is.
+    KEY, MEAN = "xstance.key", "xstance.mean_of"
+    SUMMARY, STUDY = "xstance.summary_of", "xstance.study"
+    CONTENT = "xstance.content"  # a hash of what a run, or a whole experiment, was made from
+    FILES = "xstance.files"  # how many files a summary's report has
+    NOTE = "mlflow.note.content"
 
 
 class Artifact(NamedTuple):
@@ -115,23 +112,23 @@ def desired_runs(
                     scored = [each.content for each in seeds if each.analyses]
                     content = key_of({"is": [status, len(cell.keys), looks, scored]})
                     build = partial(_setting, sweep, seeds, status, labels)
-                    settings[key] = DesiredRun((MEAN_TAG, key), content, build, grids[key])
+                    settings[key] = DesiredRun((Tag.MEAN, key), content, build, grids[key])
     yield from settings.values()
     for key, trial in trials.items():
         build, untouched = partial(_trial, trial), trial.state.untouched
-        yield DesiredRun((KEY_TAG, key), trial.content, build, grids[key], optional=untouched)
+        yield DesiredRun((Tag.KEY, key), trial.content, build, grids[key], optional=untouched)
 
     for snapshot in _latest_of_each_grid(snapshots) if summaries else ():
         sweep, rated = snapshot.sweep, studies.rated_in(workspace, snapshot.sweep)
         for each in rated:
-            yield DesiredRun((STUDY_TAG, each.study.id), each.content, partial(_study, each))
+            yield DesiredRun((Tag.STUDY, each.study.id), each.content, partial(_study, each))
         if sweep.cells:
             link, ratings = side_by_side(sweep), [each.content for each in rated]
             content = key_of({"is": [snapshot.content, __version__, link, *ratings]})
             with TemporaryDirectory(prefix="xstance-") as scratch:
                 folder = Path(scratch) if reports else None
                 build = partial(_summary, workspace, sweep, content, link, folder)
-                yield DesiredRun((SUMMARY_TAG, sweep.grid), content, build, has_report=reports)
+                yield DesiredRun((Tag.SUMMARY, sweep.grid), content, build, has_report=reports)
 
 
 def desired_views(snapshots: Sequence[Snapshot]) -> dict[str, str]:
@@ -228,7 +225,7 @@ def _setting(
         artifacts=figures,
         images=images if _has_image_grid(sweep) else {},
         fixed_tags={_CURVES_TAG: curves} if ended else {},
-        metrics_under={CONTENT_TAG: ("",)} if ended else {},
+        metrics_under={Tag.CONTENT: ("",)} if ended else {},
     )
 
 
@@ -265,7 +262,7 @@ def _study(rated: studies.RatedStudy) -> RunData:
         name=f"{study.kind} ratings of {' and '.join(study.names)}",
         params={"study.kind": study.kind, "study.method": study.method} | trials,
         metrics=Results.of(rated).metrics(),
-        fixed_tags={CONTENT_TAG: rated.content},
+        fixed_tags={Tag.CONTENT: rated.content},
     )
 
 
@@ -283,9 +280,9 @@ def _summary(
             artifacts.append(Artifact(subfolder, OnDisk(folder / name), len(data)))
     return RunData(
         name=f"summary of {sweep.long_title}",
-        tags=sweep_tags(sweep) | {FILES_TAG: str(len(artifacts)), NOTE_TAG: link + note},
+        tags=sweep_tags(sweep) | {Tag.FILES: str(len(artifacts)), Tag.NOTE: link + note},
         artifacts=artifacts,
-        fixed_tags={CONTENT_TAG: content, FILES_TAG: str(len(artifacts))},
+        fixed_tags={Tag.CONTENT: content, Tag.FILES: str(len(artifacts))},
     )
 
 

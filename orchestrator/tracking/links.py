@@ -1,7 +1,6 @@
 """Remembers where a sweep is in MLflow, so that commands can link to it without loading MLflow."""
 
 from contextlib import suppress
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from orchestrator.conventions import UI_HOST, UI_PORT
@@ -9,12 +8,6 @@ from orchestrator.storage import OnDisk
 from orchestrator.tracking import local_uri, mlflow_private
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
-
-
-class Link(NamedTuple):
-    address: str
-    is_served: bool  # by a team's server, so that `xstance ui` is not needed
-    is_own_database: bool
 
 
 def remember(workspace: Workspace, uri: str, sweep: str, experiment: str) -> None:
@@ -27,13 +20,17 @@ def remember(workspace: Workspace, uri: str, sweep: str, experiment: str) -> Non
         _file(workspace, sweep).write_json(known)
 
 
-def last_known(workspace: Workspace, run: SweepRun) -> Link | None:
-    """Return the link to the comparison, in the MLflow that this machine last wrote it to."""
+def directions(workspace: Workspace, run: SweepRun, ui_command: str) -> str:
+    """Say how to reach the comparison, in the MLflow that this machine last wrote it to."""
     if not (known := _file(workspace, run.name).read_json()):
-        return None
-    server = known["server"] or f"http://{UI_HOST}:{UI_PORT}"
-    address = f"{server}/{mlflow_private.saved_view_page(known['experiment'], run)}"
-    return Link(address, bool(known["server"]), known["own"])
+        return ui_command
+    page = mlflow_private.saved_view_page(known["experiment"], run)
+    if known["server"]:
+        return f"{known['server']}/{page}"
+    if not workspace.is_local:  # another machine's database has other run ids
+        return ui_command
+    database = "" if known["own"] else " with the same tracking URI"
+    return f"{ui_command}{database}, which serves http://{UI_HOST}:{UI_PORT}/{page}"
 
 
 def _file(workspace: Workspace, sweep: str) -> OnDisk:

@@ -83,10 +83,8 @@ def saved_view(
     ]
     for name in metrics:
         x, y = ({"key": key, "type": "METRIC"} for key in (f"setting.{main_axis}", name))
-        scatter, bars = (
-            {"type": "SCATTER", "xaxis": x, "yaxis": y},
-            {"type": "BAR", "metricKey": name},
-        )
+        scatter = {"type": "SCATTER", "xaxis": x, "yaxis": y}
+        bars = {"type": "BAR", "metricKey": name}
         charts.append((by_setting, scatter if main_axis in numeric_axes else bars))
     for name in ("epoch.dev.macro_f1", "epoch.train.loss"):
         line = {"type": "LINE", "metricKey": name, "xAxisKey": "step", "lineSmoothness": 0}

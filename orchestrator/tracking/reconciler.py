@@ -13,23 +13,13 @@ from PIL import Image
 
 from orchestrator.tracking import artifact_location, mlflow_private
 from orchestrator.tracking.address import experiment_name
-from orchestrator.tracking.desired import (
-    CONTENT_TAG,
-    FILES_TAG,
-    KEY_TAG,
-    MEAN_TAG,
-    NOTE_TAG,
-    STUDY_TAG,
-    SUMMARY_TAG,
-    DesiredRun,
-    RunData,
-)
+from orchestrator.tracking.desired import DesiredRun, RunData, Tag
 from orchestrator.tracking.snapshot import grid_tag
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
 
 _PARENT_TAG = "mlflow.parentRunId"
-_SETTING_TAG = "xstance.setting"  # of a trial: its parent's MEAN_TAG
+_SETTING_TAG = "xstance.setting"  # of a trial: its parent's Tag.MEAN
 _ADOPTED_TAG = "xstance.adopted"  # of a setting: the trials that it found have been nested under it
 _IMAGES_TAG = "xstance.images"
 _GRID_PREFIX = "xstance.grid."
@@ -64,21 +54,21 @@ class Reconciler:
         with lock():
             self._client, name = MlflowClient(uri), experiment_name(uri, sweep.name)
             if not (experiment := self._client.get_experiment_by_name(name)):
-                tags = {NOTE_TAG: sweep.description} | mlflow_private.TRAINING_EXPERIMENT
+                tags = {Tag.NOTE: sweep.description} | mlflow_private.TRAINING_EXPERIMENT
                 location = artifact_location(workspace, uri)
                 self.id = self._client.create_experiment(name, location, tags)
                 return
             self.id = experiment.experiment_id
             if experiment.lifecycle_stage == LifecycleStage.DELETED:
                 self._client.restore_experiment(self.id)
-                self._set_tag(CONTENT_TAG, _CHANGING)  # superseded runs came back too
+                self._set_tag(Tag.CONTENT, _CHANGING)  # superseded runs came back too
 
     def begin(self) -> str | None:
         """Start an update. Return the content that `finish` recorded, or "changing" since."""
         with self._lock():
             self._read_tags()
         self._overtaken = False
-        return self._tags.get(CONTENT_TAG)
+        return self._tags.get(Tag.CONTENT)
 
     def reconcile(self, tags: dict[str, str], runs: Iterable[DesiredRun], *, verify: bool) -> None:
         """Write the experiment's tags and runs that differ. `verify` checks artifacts too."""
@@ -88,10 +78,10 @@ class Reconciler:
             index = self._index = self._read_index() if self._index is None else self._index
         for desired in runs:
             run_id, held = index.get(desired.identity, ("", {}))
-            marks = {CONTENT_TAG: desired.content} | dict.fromkeys(desired.grids, "yes")
+            marks = {Tag.CONTENT: desired.content} | dict.fromkeys(desired.grids, "yes")
             current = marks.items() <= held.items()
             if current and desired.has_report:  # too slow to build just to compare its files
-                count = int(held[FILES_TAG])
+                count = int(held[Tag.FILES])
                 if count and (not verify or len(self._stored(run_id)) >= count):
                     continue
             elif (current and not verify) or (desired.optional and not run_id):
@@ -115,23 +105,23 @@ class Reconciler:
             running = list(self._search("attributes.status = 'RUNNING'"))
             at_work = set()
             for run in running:
-                if key := run.data.tags.get(KEY_TAG):
+                if key := run.data.tags.get(Tag.KEY):
                     folder = self._workspace.trial_folder(key)
                     if folder.busy or not folder.location.exists():
                         at_work |= {run.info.run_id, run.data.tags.get(_PARENT_TAG)}
             for run in running:
                 if _identity(run) and run.info.run_id not in at_work:
-                    self._client.set_tag(run.info.run_id, CONTENT_TAG, "abandoned")
+                    self._client.set_tag(run.info.run_id, Tag.CONTENT, "abandoned")
                     self._client.set_terminated(run.info.run_id, "KILLED")
             self._read_tags()
             if not self._overtaken:
-                self._set_tag(CONTENT_TAG, content)
+                self._set_tag(Tag.CONTENT, content)
         return not self._overtaken
 
     def side_by_side(self, sweep: SweepRun) -> str:
         """Return a Markdown link that compares the grid's settings, if they fit on a page."""
         with self._lock():
-            runs = self._search(f"tags.`{MEAN_TAG}` LIKE '%' AND tags.`{grid_tag(sweep)}` = 'yes'")
+            runs = self._search(f"tags.`{Tag.MEAN}` LIKE '%' AND tags.`{grid_tag(sweep)}` = 'yes'")
             ids = [run.info.run_id for run in islice(runs, _MOST_SIDE_BY_SIDE + 1)][::-1]
         link = f"[The settings side by side]({mlflow_private.compare_page(self.id, ids)}). "
         return link if 2 <= len(ids) <= _MOST_SIDE_BY_SIDE else ""
@@ -139,15 +129,15 @@ class Reconciler:
     def _write(self, desired: DesiredRun, data: RunData, *, lost_artifacts: bool) -> str:
         """Add whatever the run lacks. Its content comes last, so a write cut short is repeated."""
         self._read_tags()
-        self._set_tag(CONTENT_TAG, _CHANGING)
+        self._set_tag(Tag.CONTENT, _CHANGING)
         client, (kind, key) = self._client, desired.identity
         run, logged = self._open(desired, data)
         run_id, held = run.info.run_id, run.data
         tags = dict.fromkeys(desired.grids, "yes") | data.tags
         setting, nested_in = tags.get(_SETTING_TAG), held.tags.get(_SETTING_TAG)
-        if setting and setting != nested_in and (parent := self._find(MEAN_TAG, setting)):
+        if setting and setting != nested_in and (parent := self._find(Tag.MEAN, setting)):
             tags[_PARENT_TAG] = parent.info.run_id
-        if kind == MEAN_TAG and _ADOPTED_TAG not in held.tags:
+        if kind == Tag.MEAN and _ADOPTED_TAG not in held.tags:
             for trial in list(self._search(f"tags.`{_SETTING_TAG}` = '{key}'")):
                 client.set_tag(trial.info.run_id, _PARENT_TAG, run_id)
                 self._on_progress()
@@ -185,7 +175,7 @@ class Reconciler:
             client.update_run(run_id, data.status)
         else:
             client.set_terminated(run_id, data.status, _ms(data.ended))
-        client.set_tag(run_id, CONTENT_TAG, desired.content)
+        client.set_tag(run_id, Tag.CONTENT, desired.content)
         return run_id
 
     def _open(self, desired: DesiredRun, data: RunData) -> tuple[Run, dict[int, Metric]]:
@@ -194,7 +184,7 @@ class Reconciler:
         MLflow cannot take back a metric or an artifact, so a run that has a wrong one is replaced.
         The new run stays in its grids, and keeps the name, tags and notes that users gave it.
         """
-        tags = dict([desired.identity, (CONTENT_TAG, _CHANGING)])
+        tags = dict([desired.identity, (Tag.CONTENT, _CHANGING)])
         if run := self._find(*desired.identity):
             losses = self._client.get_metric_history(run.info.run_id, "epoch.train.loss")
             logged = {point.step: point for point in losses}
@@ -234,7 +224,7 @@ class Reconciler:
     def _read_tags(self) -> None:
         """Read the experiment's tags, and drop the index if another command has been writing."""
         known, self._tags = self._tags, self._client.get_experiment(self.id).tags
-        if self._tags.get(CONTENT_TAG) != known.get(CONTENT_TAG):
+        if self._tags.get(Tag.CONTENT) != known.get(Tag.CONTENT):
             self._index, self._overtaken = None, True
 
     def _set_tag(self, key: str, value: str) -> None:
@@ -267,7 +257,7 @@ class Reconciler:
 
 def _contradicts(run: Run, losses: dict[int, Metric], content: str, data: RunData) -> bool:
     """Return whether the run has a fixed tag, an image, a loss or a metric that it should not."""
-    held, tags = run.data.tags, data.tags | {CONTENT_TAG: content}
+    held, tags = run.data.tags, data.tags | {Tag.CONTENT: content}
     images = json.loads(held.get(_IMAGES_TAG, "{}"))
     changed = [tag for tag in data.metrics_under if held.get(tag, tags[tag]) != tags[tag]]
     prefixes = tuple(prefix for tag in changed for prefix in data.metrics_under[tag])
@@ -286,13 +276,13 @@ def _contradicts(run: Run, losses: dict[int, Metric], content: str, data: RunDat
 
 def _identity(run: Run) -> tuple[str, str] | None:
     """Return the tag and value that identify a run, or None if a user made it."""
-    kinds = (KEY_TAG, MEAN_TAG, SUMMARY_TAG, STUDY_TAG)
+    kinds = (Tag.KEY, Tag.MEAN, Tag.SUMMARY, Tag.STUDY)
     return next(((tag, run.data.tags[tag]) for tag in kinds if tag in run.data.tags), None)
 
 
 def _marks(tags: dict[str, str]) -> dict[str, str]:
     """Select the tags that show whether a run is up to date."""
-    return {k: v for k, v in tags.items() if k.startswith((CONTENT_TAG, FILES_TAG, _GRID_PREFIX))}
+    return {k: v for k, v in tags.items() if k.startswith((Tag.CONTENT, Tag.FILES, _GRID_PREFIX))}
 
 
 def _ms(seconds: float | None = None) -> int:

@@ -77,7 +77,8 @@ class Origins:
     def inherited(self, name: str) -> tuple[str, ...]:
         """Return the records from before the sweep's file was known, which may be another's."""
         history = self._history(name)
-        return history.inherited if history.origins else tuple(self._folder(name).names())
+        folder = self.root / f"sweeps/{name}"
+        return history.inherited if history.origins else tuple(folder.names())
 
     def find(self, argument: str, names: Sequence[str]) -> str:
         """Return the sweep that a user means by a name or a file. `names` has the latest last."""
@@ -150,9 +151,8 @@ class Origins:
         )
 
     def _histories(self, stem: str, names: Sequence[str]) -> dict[str, _History]:
-        return {
-            name: self._history(name) for name in names if stem in (name, _NUMBER.sub("", name))
-        }
+        alike = (name for name in names if stem in (name, _NUMBER.sub("", name)))
+        return {name: self._history(name) for name in alike}
 
     def _history(self, name: str) -> _History:
         try:
@@ -160,11 +160,8 @@ class Origins:
         except ValidationError:  # it is absent or damaged
             return _History()
 
-    def _folder(self, name: str) -> Location:
-        return self.root / f"sweeps/{name}"
-
     def _file(self, name: str) -> Location:
-        return self._folder(name) / "origin.json"
+        return self.root / f"sweeps/{name}/origin.json"
 
 
 def _common_ending(*paths: str) -> int:

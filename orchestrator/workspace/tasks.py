@@ -53,11 +53,8 @@ class TaskFolder:
     def unfinished_state(self, running: bool) -> TaskState:
         if running:
             progress = (self.folder / "progress.json").read_json() or {}
-            return TaskState(
-                Status.RUNNING,
-                share_done=progress.get("share_done", 0.0),
-                fallbacks=progress.get("fallbacks", ()),
-            )
+            share_done, fallbacks = progress.get("share_done", 0.0), progress.get("fallbacks", ())
+            return TaskState(Status.RUNNING, share_done=share_done, fallbacks=fallbacks)
         if failure := (self.folder / "failure.json").read_json():
             return TaskState(Status.FAILED, error=failure["error"])
         return TaskState(Status.PLANNED)

@@ -1,6 +1,7 @@
 """The stance model in two forms: xstance's, and the baseline that plain transformers gives."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,9 +17,11 @@ from workloads.hardware.devices import Precision, best_precision, mixed_precisio
 from workloads.models.fast_paths import choose_path
 from workloads.models.transformer import TransformerClassifier, TransformerSettings
 from workloads.text.batching import Batch, Part
+from workloads.text.rationales import Targets
 
 BERT_BASE = {"model_type": "bert"}
 MINILM_L6 = BERT_BASE | {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
+LAMBDA = 16384
 
 
 class Baselines:
@@ -96,3 +99,27 @@ class PlainClassifier(nn.Module):
         states, parts = output.last_hidden_state.float(), (inputs.text, inputs.topic)
         means = [(states * part[..., None]).sum(1) / part.sum(1, keepdim=True) for part in parts]
         return self.head(torch.cat(means, dim=1)), output.attentions
+
+
+def padded_step(
+    baselines: Baselines, model: PlainClassifier, length: int | None = None, *, prior: bool = True
+) -> Callable[[], Tensor]:
+    """Return the baseline's training step, without the update. It returns the loss."""
+    batch = baselines.batch
+    inputs = Padded.of(batch, length)
+    targets = Targets.of(baselines.rows).along(batch).to(batch.device).float()
+    oracle, gamma = (pad(batch, each, length) for each in targets)
+
+    def step() -> Tensor:
+        logits, layers = model(model.embed(inputs.ids), inputs, with_attention=prior)
+        loss = F.cross_entropy(logits, batch.labels)
+        if prior:
+            attention = sum(layer.float().mean(1) for layer in layers)  # [B, queries, keys]
+            maw = (attention * inputs.real[..., None]).sum(1) * inputs.text
+            errors = gamma * (maw / maw.sum(1, keepdim=True) - oracle).square()
+            loss = loss + LAMBDA * (errors.sum(1) / gamma.sum(1).clamp(min=1)).mean()
+        loss.backward()
+        model.zero_grad()
+        return loss.detach()
+
+    return step

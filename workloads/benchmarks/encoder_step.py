@@ -9,38 +9,21 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from workloads.benchmarks.baselines import (
-    BERT_BASE,
-    MINILM_L6,
-    Baselines,
-    Padded,
-    PlainClassifier,
-    pad,
-)
+from workloads.benchmarks import timing
+from workloads.benchmarks.baselines import BERT_BASE, LAMBDA, MINILM_L6, Baselines, padded_step
 from workloads.benchmarks.synthetic import ANNOTATED, BATCH_SIZE
-from workloads.benchmarks.timing import (
-    OURS,
-    Comparison,
-    Contender,
-    Say,
-    compare,
-    path_notes,
-    seconds_of,
-)
+from workloads.benchmarks.timing import OURS, Comparison, Contender, Say
 from workloads.hardware.cuda_graphs import Recorder
 from workloads.hardware.devices import best_device, best_precision, mixed_precision
 from workloads.models.cpu_kernels import use_cpu_kernels
 from workloads.penalties.base import PenaltySettings
 from workloads.penalties.prior import PriorSettings
-from workloads.text.rationales import Targets
 from workloads.training.objective import Objective
 from workloads.training.steps import stepper_for
 
 PADDED_LENGTH = 263  # 250 of text, 10 of topic and 3 special tokens
-LAMBDA = 16384
 PRIOR = PriorSettings.model_validate({"lambda": LAMBDA})
 
 _STEPS_OF_A_TRIAL = 20 * math.ceil(13_477 / BATCH_SIZE)
@@ -70,7 +53,7 @@ def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
         recorder.warm_up(dense)
         # A graph does not keep its inputs alive, so `dense` must outlive it.
         contenders["the same, as a CUDA graph"] = recorder.record(dense)[0]
-    comparison = compare(task, contenders, device, repeats, say)
+    comparison = timing.compare(task, contenders, device, repeats, say)
     seconds = median(comparison.seconds[OURS])
     # Each multiply-add of the matrix products is 2 operations forward and 4 backward.
     encoder = baselines.model.encoder
@@ -82,21 +65,14 @@ def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
         "reaches in one large matrix product.",
         f"20 epochs of VAST are {_STEPS_OF_A_TRIAL:,} such steps: "
         f"{_STEPS_OF_A_TRIAL * seconds / 60:,.1f} min, without the optimiser.",
-        *path_notes(ours.stepper),
+        *timing.path_notes(ours.stepper),
     )
     return [replace(comparison, notes=notes)]
 
 
-def maw_prior(repeats: int | None, say: Say) -> list[Comparison]:
-    """Time the MAW prior against none, in many rounds, since they differ by a few percent."""
-    return [_compare_priors((), repeats or 15, say)]
-
-
-def priors(repeats: int | None, say: Say) -> list[Comparison]:
-    return [_compare_priors(("rollout", "gi", "ig", "eg"), repeats, say)]
-
-
-def _compare_priors(others: Sequence[str], repeats: int | None, say: Say) -> Comparison:
+def priors(
+    repeats: int | None, say: Say, others: Sequence[str] = ("rollout", "gi", "ig", "eg")
+) -> list[Comparison]:
     """Time priors on MiniLM, where attention, and so a prior, weighs more than in BERT-base."""
     baselines = Baselines(MINILM_L6, device := best_device())
     contenders: dict[str, Contender] = {
@@ -110,7 +86,12 @@ def _compare_priors(others: Sequence[str], repeats: int | None, say: Say) -> Com
         f"MiniLM-L6 with the prior on MAW, forward and backward: {BATCH_SIZE} examples of VAST's "
         f"lengths, {ANNOTATED} annotated"
     )
-    return compare(task, contenders, device, repeats, say)
+    return [timing.compare(task, contenders, device, repeats, say)]
+
+
+def maw_prior(repeats: int | None, say: Say) -> list[Comparison]:
+    """Time the MAW prior against none, in many rounds, since they differ by a few percent."""
+    return priors(repeats or 15, say, others=())
 
 
 class PackedStep:
@@ -128,29 +109,6 @@ class PackedStep:
 class _NoUpdate(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         pass
-
-
-def padded_step(
-    baselines: Baselines, model: PlainClassifier, length: int | None = None, *, prior: bool = True
-) -> Contender:
-    batch = baselines.batch
-    inputs = Padded.of(batch, length)
-    targets = Targets.of(baselines.rows).along(batch).to(batch.device).float()
-    oracle, gamma = (pad(batch, each, length) for each in targets)
-
-    def step() -> Tensor:
-        logits, layers = model(model.embed(inputs.ids), inputs, with_attention=prior)
-        loss = F.cross_entropy(logits, batch.labels)
-        if prior:
-            attention = sum(layer.float().mean(1) for layer in layers)  # [B, queries, keys]
-            maw = (attention * inputs.real[..., None]).sum(1) * inputs.text
-            errors = gamma * (maw / maw.sum(1, keepdim=True) - oracle).square()
-            loss = loss + LAMBDA * (errors.sum(1) / gamma.sum(1).clamp(min=1)).mean()
-        loss.backward()
-        model.zero_grad()
-        return loss.detach()
-
-    return step
 
 
 def _dense_step(baselines: Baselines) -> Contender:
@@ -181,4 +139,4 @@ def _peak_rate(device: torch.device) -> float:
     layer = nn.Linear(size, size, device=device, dtype=getattr(torch, best_precision(device)))
     use_cpu_kernels(layer.requires_grad_(False))
     product = partial(layer, torch.randn_like(layer.weight))
-    return 2 * size**3 / min(seconds_of(product, device) for _ in range(5))
+    return 2 * size**3 / min(timing.seconds_of(product, device) for _ in range(5))

@@ -12,18 +12,10 @@ import torch
 
 from workloads.analyses.context import Context
 from workloads.analyses.scores import Scores
-from workloads.benchmarks.baselines import BERT_BASE
-from workloads.benchmarks.encoder_step import LAMBDA
+from workloads.benchmarks import timing
+from workloads.benchmarks.baselines import BERT_BASE, LAMBDA
 from workloads.benchmarks.synthetic import SST, Shape, lstm_trainer, made_up, made_up_vast
-from workloads.benchmarks.timing import (
-    OURS,
-    Comparison,
-    Say,
-    hardware,
-    path_notes,
-    seconds_of,
-    time_in_turns,
-)
+from workloads.benchmarks.timing import OURS, Comparison, Say
 from workloads.errors import InputError
 from workloads.hardware.devices import best_device, occupy, peak_memory_bytes
 from workloads.models import save_classifier
@@ -64,16 +56,16 @@ def first_papers_trial(
             training = sum(epoch.seconds for epoch in trainer.state.history)
             notes[:] = [
                 f"Loading and tokenising took {preparing:.1f} s, and the epochs {training:.1f} s.",
-                *path_notes(trainer.stepper),
+                *timing.path_notes(trainer.stepper),
             ]
 
-        seconds = [seconds_of(run, device) for _ in range(repeats)]
+        seconds = [timing.seconds_of(run, device) for _ in range(repeats)]
     task = (
         f"A trial with the prior, from loading its encoder to its scores: {epochs} epochs of "
         f"{len(dataset.train):,} examples of VAST's lengths, with checkpoints"
     )
     peak = {OURS: peak_memory_bytes(device)}
-    return Comparison(task, hardware(device), {OURS: seconds}, peak, tuple(notes))
+    return Comparison(task, timing.hardware(device), {OURS: seconds}, peak, tuple(notes))
 
 
 def lstms_side_by_side(
@@ -88,13 +80,13 @@ def lstms_side_by_side(
             OURS: lambda: list(workers.map(one, numbers)),
             "one after another": lambda: [workers.submit(one, each).result() for each in numbers],
         }
-        seconds = time_in_turns(contenders, device, repeats, say)
+        seconds = timing.time_in_turns(contenders, device, repeats, say)
     task = (
         f"{count} trials of the three LSTMs at once, each tokenised, trained and scored on "
         f"{shape.name.upper()}'s lengths"
     )
     peak = dict(zip(seconds, (sum(peaks), max(peaks)), strict=True))
-    return Comparison(task, hardware(device), seconds, peak)
+    return Comparison(task, timing.hardware(device), seconds, peak)
 
 
 def _lstm_trial(shape: Shape, gpu: bool, number: int) -> int:

@@ -82,16 +82,16 @@ def without_leaks(
     name: str, rows: Split, seen: Sequence[HashedSplit], *, keep: bool = False
 ) -> tuple[Split, list[str]]:
     """Drop the rows that are in `seen`, unless `keep`. Return the rest, and notes on any leak."""
-    what, signed = f"rows of {SECTION}.{name}", HashedSplit.of(rows)
+    what, hashed = f"rows of {SECTION}.{name}", HashedSplit.of(rows)
     if keep:
-        count = leaked_rows(signed, seen).sum()
+        count = leaked_rows(hashed, seen).sum()
         note = f"Warning: {LEAK}: {count:,} of {len(rows):,} {what} are in train or dev too."
         return rows, [note] if count else []
-    signed, notes = unseen(signed, seen, what, "train or dev", f"{SECTION}.{name}.keep_leaked")
-    if count := np.isin(signed.texts, np.concatenate([each.texts for each in seen])).sum():
-        share = f"{count:,} of {len(signed.split):,} {what}"
+    hashed, notes = unseen(hashed, seen, what, "train or dev", f"{SECTION}.{name}.keep_leaked")
+    if count := np.isin(hashed.texts, np.concatenate([each.texts for each in seen])).sum():
+        share = f"{count:,} of {len(hashed.split):,} {what}"
         notes.append(f"Warning: {LEAK}: {share} have a text of train or dev, on another topic.")
-    return signed.split, notes
+    return hashed.split, notes
 
 
 def is_about(name: str, note: str) -> bool:
@@ -130,10 +130,10 @@ class ExtraTests:
         fraction is scored on the same rows.
         """
         if settings not in self.fitted:
-            signed, tests = list(map(HashedSplit.of, seen() if self._read else ())), {}
+            hashed, tests = list(map(HashedSplit.of, seen() if self._read else ())), {}
             for test, rows in self._read:
                 own, keep = test.fitted(rows, dataset), test.source.keep_leaked
-                tests[test.name], notes = without_leaks(test.name, own, signed, keep=keep)
+                tests[test.name], notes = without_leaks(test.name, own, hashed, keep=keep)
                 self.notes += notes
             self.fitted[settings] = tests
         return self.fitted[settings]

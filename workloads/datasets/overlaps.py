@@ -42,9 +42,8 @@ class HashedSplit:
     @classmethod
     def of(cls, split: Split) -> Self:
         texts = text_hashes(split.table["text"])
-        return cls(
-            split, texts, texts ^ text_hashes(split.table["topic"], 1) if split.paired else texts
-        )
+        inputs = texts ^ text_hashes(split.table["topic"], 1) if split.paired else texts
+        return cls(split, texts, inputs)
 
     def take(self, rows: Indices) -> Self:
         return type(self)(self.split.take(rows), self.texts[rows], self.inputs[rows])

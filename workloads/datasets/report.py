@@ -52,26 +52,21 @@ def profile(split: Split, lists: WordLists) -> dict[str, float]:
     kinds = {"stopwords": set(lists.stopwords or english_stopwords()), **lists.lexicon}
     shares = defaultdict[str, list[float]](list)
     for example in split.take(split.annotated).sample(MOST_PROFILED, 0):
-        tokens, marked = _marked_words(example)
+        is_marked = np.zeros(len(example.text), np.bool_)
+        for start, end, _ in example.rationale or ():
+            is_marked[start:end] = True
+        before = [0, *is_marked.cumsum().tolist()]
+        tokens = [token.span() for token in WORD_OR_MARK.finditer(example.text)]
+        lasts = [end - 1 for start, end in tokens if before[end] > before[start]]
+        marked = words_at(example.text, lasts)  # each marked token's word; "" for punctuation
         if not marked:
             continue
-        shares["tokens"].append(len(marked) / tokens)
+        shares["tokens"].append(len(marked) / len(tokens))
         if example.topic:
             shares["topic"].append(not set(words_of(example.topic)).isdisjoint(marked))
         for name, words in kinds.items():
             shares[name].append(fmean(word in words for word in marked))
     return {name: fmean(each) for name, each in shares.items()}
-
-
-def _marked_words(example: Example) -> tuple[int, list[str]]:
-    """Return the text's token count, and the word of each marked token ("" for punctuation)."""
-    marked = np.zeros(len(example.text), np.bool_)
-    for start, end, _ in example.rationale or ():
-        marked[start:end] = True
-    before = [0, *marked.cumsum().tolist()]
-    places = [token.span() for token in WORD_OR_MARK.finditer(example.text)]
-    lasts = [end - 1 for start, end in places if before[end] > before[start]]
-    return len(places), words_at(example.text, lasts)
 
 
 class Reader(NamedTuple):
@@ -126,11 +121,11 @@ class DataReport:
         readers: Iterable[Reader],
         lists: WordLists = ENGLISH,
     ) -> Self:
-        report, signed = cls(name), {side: HashedSplit.of(split) for side, split in splits.items()}
-        for side, each in signed.items():
+        report, hashed = cls(name), {side: HashedSplit.of(split) for side, split in splits.items()}
+        for side, each in hashed.items():
             report.splits[side] = _facts(each, lists)
             report._add(side, each.split, _problems(each))
-        for count, warning in leaks(signed):
+        for count, warning in leaks(hashed):
             report.problems["leaked"] += count
             report.warnings.append(warning)
         for reader in readers:
@@ -195,15 +190,15 @@ class DataReport:
         self._add(side, annotated, found)
 
 
-def _facts(signed: HashedSplit, lists: WordLists) -> SplitFacts:
-    split, table = signed.split, signed.split.table
+def _facts(hashed: HashedSplit, lists: WordLists) -> SplitFacts:
+    split, table = hashed.split, hashed.split.table
     texts = (text for chunk in table["text"].chunks for text in chunk.to_pylist())
     lengths = np.fromiter((len(text.split()) for text in texts), np.int64)
     labels = table["label"].value_counts().to_pylist()
     return SplitFacts(
         rows=len(split),
         annotated=len(split.annotated),
-        texts=len(np.unique(signed.texts)),
+        texts=len(np.unique(hashed.texts)),
         topics=len(table["topic"].drop_null().unique()),
         labels=dict(sorted((each["values"], each["counts"]) for each in labels if each["values"])),
         words={name: round(np.quantile(lengths, q)) for name, q in _QUANTILES.items()},
@@ -211,8 +206,8 @@ def _facts(signed: HashedSplit, lists: WordLists) -> SplitFacts:
     )
 
 
-def _problems(signed: HashedSplit) -> Iterator[tuple[str, Indices, str]]:
-    split, (duplicates, conflicts) = signed.split, signed.repeats()
+def _problems(hashed: HashedSplit) -> Iterator[tuple[str, Indices, str]]:
+    split, (duplicates, conflicts) = hashed.split, hashed.repeats()
     same = "an earlier row's text" + " and topic" * split.paired
     label = ", and its label" * bool(split.table["label"][0].as_py())
     yield "duplicates", duplicates, f"rows are duplicates: they have {same}{label}"

@@ -87,10 +87,12 @@ class Oracle:
         usual = float(np.mean(list(quality.values()))) if quality else 1.0
         weights = np.array([max(quality.get(each.worker, usual), LEAST_WEIGHT) for _, each in kept])
         scores = np.split(weights @ marks, np.cumsum([len(each) + 1 for each in words]))
-        rationales = [
-            _spans(places, sums[:-1]) for places, sums in zip(words, scores, strict=False)
-        ]
-        for unit, rationale in zip(units, rationales, strict=True):
+        rationales = []
+        for unit, places, sums in zip(units, words, scores, strict=False):
+            marked = np.flatnonzero(sums[:-1] > 0)
+            spans = zip(places[marked].tolist(), sums[marked].tolist(), strict=True)
+            rationale = tuple(Span(start, end, float(f"{n:.6g}")) for (start, end), n in spans)
+            rationales.append(rationale)
             if not unit.label:
                 remarks.add(unit.where, _TIED)
             elif not rationale:
@@ -187,8 +189,3 @@ def _quality(
     for where in alone.values():
         remarks.add(where, "a worker shares no example with another, and gets the mean quality")
     return quality
-
-
-def _spans(places: np.ndarray, scores: np.ndarray) -> tuple[Span, ...]:
-    marked = zip(places[scores > 0].tolist(), scores[scores > 0].tolist(), strict=True)
-    return tuple(Span(start, end, float(f"{score:.6g}")) for (start, end), score in marked)

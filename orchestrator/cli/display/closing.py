@@ -41,13 +41,7 @@ def describe(workspace: Workspace, summary: Summary) -> Iterator[Text]:
 
 def mlflow_link(workspace: Workspace, run: SweepRun) -> str:
     """Return the sweep's address in MLflow, or the command that serves it."""
-    link, command = links.last_known(workspace, run), _command("ui", workspace, run)
-    if link and link.is_served:
-        return f"In MLflow: {link.address}"
-    if not (link and workspace.is_local):  # another machine's database has other run ids
-        return f"In MLflow: {command}"
-    database = "" if link.is_own_database else " with the same tracking URI"
-    return f"In MLflow: {command}{database}, which serves {link.address}"
+    return f"In MLflow: {links.directions(workspace, run, _command('ui', workspace, run))}"
 
 
 def _command(name: str, workspace: Workspace, run: SweepRun) -> str:

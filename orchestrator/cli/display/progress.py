@@ -74,7 +74,9 @@ class Progress:
         with self._lock:
             for state in plan.pending:
                 known = self._states.get(key := state.trial.key)
-                if not known or _is_confirmed_now(known, state):
+                # A search may ask for more epochs or analyses of a trial that it has tried.
+                more = known and known.trial.entry.analyses != state.trial.entry.analyses
+                if not known or more or known.status == Status.STOPPED:
                     self._states[key] = state.trial.state() if state.errors else state
                     self._specs[key] = plan.specs[key]
                     self._total[key] = self._left[key] = self._work_left(state)
@@ -178,12 +180,6 @@ class Progress:
         overall = _bar(sum(self._left.values()) + upcoming, sum(self._total.values()) + upcoming)
         grid.add_row(Text("sweep", "bold"), overall, self._overall())
         return Group("", grid)
-
-
-def _is_confirmed_now(known: TrialState, state: TrialState) -> bool:
-    """Return whether a search has asked for more epochs or analyses of a trial that it tried."""
-    more = known.trial.entry.analyses != state.trial.entry.analyses
-    return more or known.status == Status.STOPPED
 
 
 def _bar(left: float, total: float) -> ProgressBar:

@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from orchestrator.comparison.summary import Summary
+from orchestrator.reporting.table import Entry
 from orchestrator.reporting.table import Table as AnyTable
-from orchestrator.reporting.table import seeds_done
 from orchestrator.reporting.wording import activity, counted, mean_and_sd, on_learning, tally
 from orchestrator.workspace.gc import Cleanup, Usage
 from orchestrator.workspace.records import SearchRecord
@@ -49,7 +49,12 @@ def report(summary: Summary) -> Iterator[RenderableType]:
     """Yield the results, then the unfinished trials and the caveats."""
     for search in summary.run.searches:
         yield from ("", _search(search))
-    yield from _results(summary)
+    for analysis, metrics in summary.headlines().items() if summary.run.cells else ():
+        by_title, fit = defaultdict(list), len(metrics) <= _MOST_COLUMNS
+        for name in metrics:  # if they would not fit a terminal, each measure gets a table
+            by_title[analysis if fit else name.rpartition(".")[0] or name].append(name)
+        for title, own in by_title.items():
+            yield from ("", _results(summary, title, own))
     yield ""
     yield Text.assemble((summary.run.title, "bold"), f", {tally(summary)}")
     yield from _unfinished(summary)
@@ -81,21 +86,24 @@ def _search(search: SearchRecord) -> Table:
     return table
 
 
-def _results(summary: Summary) -> Iterator[RenderableType]:
-    """Tabulate each analysis's headline metrics, as mean ± SD over each setting's seeds."""
-    for title, metrics in _groups(summary.headlines() if summary.run.cells else {}):
-        headers = [_header(name, title) for name in metrics]
-        table = new_table(*summary.run.axes, "seeds", *headers, title=f"{title}, mean ± SD")
-        for cell in summary.run.cells:
-            spreads = [summary.spread(cell, metric) for metric in metrics]
-            done = max((spread.n for spread in spreads if spread), default=0)
-            seeds = seeds_done(done, len(cell.keys)).text
-            if count := len(summary.not_learnt(cell.keys)):
-                seeds += f" ({count} not learnt)"
-            table.add_row(*map(str, cell.values.values()), seeds, *map(mean_and_sd, spreads))
-        _add_majority_rows(table, summary, metrics)
-        yield ""
-        yield table
+def _results(summary: Summary, title: str, metrics: list[str]) -> Table:
+    """Tabulate the metrics as mean ± SD over each setting's seeds."""
+    table = new_table(*summary.run.axes, "seeds", title=f"{title}, mean ± SD")
+    for name in metrics:
+        if name.startswith(f"{title.replace('-', '_')}."):
+            name = name[len(title) :]
+        elif len(name) >= 20:  # break before the last part, to fit four columns in 80 characters
+            name = "\n.".join(name.rsplit(".", 1))
+        table.add_column(name, overflow="fold")
+    for cell in summary.run.cells:
+        spreads = [summary.spread(cell, metric) for metric in metrics]
+        done = max((spread.n for spread in spreads if spread), default=0)
+        seeds = Entry.seeds(done, len(cell.keys)).text
+        if count := len(summary.not_learnt(cell.keys)):
+            seeds += f" ({count} not learnt)"
+        table.add_row(*map(str, cell.values.values()), seeds, *map(mean_and_sd, spreads))
+    _add_majority_rows(table, summary, metrics)
+    return table
 
 
 def _add_majority_rows(table: Table, summary: Summary, metrics: list[str]) -> None:
@@ -112,25 +120,6 @@ def _add_majority_rows(table: Table, summary: Summary, metrics: list[str]) -> No
         setting = (str(value) * shown for value, shown in zip(first.values(), own, strict=True))
         figures = (f"{score:.3f}" if score else "" for score in scores)
         table.add_row(*setting, "majority", *figures, style="dim")
-
-
-def _groups(headlines: dict[str, list[str]]) -> Iterator[tuple[str, list[str]]]:
-    """Group metrics into tables by analysis, or by measure if they would not fit a terminal."""
-    for analysis, metrics in headlines.items():
-        if len(metrics) <= _MOST_COLUMNS:
-            yield analysis, metrics
-            continue
-        by_measure = defaultdict(list)
-        for name in metrics:
-            by_measure[name.rpartition(".")[0] or name].append(name)
-        yield from by_measure.items()
-
-
-def _header(metric: str, title: str) -> str:
-    if metric.startswith(f"{title.replace('-', '_')}."):
-        return metric[len(title) :]
-    # A long name breaks before its last part, which keeps four columns within 80 characters.
-    return metric if len(metric) < 20 else "\n.".join(metric.rsplit(".", 1))
 
 
 def _unfinished(summary: Summary) -> Iterator[Text]:

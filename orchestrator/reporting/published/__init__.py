@@ -16,17 +16,8 @@ from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparison, Verdict, against_baseline, corrected
 from orchestrator.reporting.labels import Labels
-from orchestrator.reporting.published.papers import (
-    Case,
-    Claim,
-    Footnotes,
-    Paper,
-    PaperTable,
-    differences,
-    distance,
-    papers,
-)
-from orchestrator.reporting.table import ABSENT, Column, Entry, NumberFormat, Row, Table
+from orchestrator.reporting.published.papers import Case, Claim, Paper, PaperTable, papers
+from orchestrator.reporting.table import ABSENT, Column, Entry, Footnotes, NumberFormat, Row, Table
 from orchestrator.reporting.verdicts import TEST_COLUMNS, comparison_entries
 from orchestrator.reporting.wording import SOME_NOT_LEARNT
 from orchestrator.workspace.records import Cell
@@ -72,12 +63,15 @@ def _table(
                 continue
             state, metric = summary.states[next(iter(ours[0].trials))], quantity.rstrip("%")
             task = state.task_of(metric) if metric in state.metrics else None
-            found = [d for d in differences(case, state, task) if d.startswith(printed.concerns)]
+            found = [d for d in case.differences(state, task) if d.startswith(printed.concerns)]
             remarks = [printed.remarks[name]] if name in printed.remarks else []
             remarks += [SOME_NOT_LEARNT] * bool(task and summary.not_learnt(ours[0].trials))
-            theirs = [None] * (len(paper.sources) - len(figures)) + [*figures]
+            theirs = [ABSENT] * (len(paper.sources) - len(figures))
+            for figure in figures:
+                fmt = NumberFormat(digits=len(figure.partition(".")[2]))
+                theirs.append(Entry(fmt.number(float(figure)), {"": float(figure)}))
             seeds = Entry(str(len(ours[0].trials)) if task else "")
-            row = [Entry(name), Entry(title), *map(_as_printed, theirs), seeds, *ours]
+            row = [Entry(name), Entry(title), *theirs, seeds, *ours]
             rows.append(footnotes.add(row, -2, found, remarks))
         blocks += [rows] if rows else []
     covered = {case for rows in blocks for case in rows[0][0].text.split(", ")}
@@ -105,7 +99,7 @@ def _nearest(case: Case, summary: Summary) -> list[TrialState]:
         for cell in summary.run.cells
     )
     covering = (trials for trials in settings if trials and case.covers(trials[0].config))
-    return min(covering, key=lambda trials: (distance(case, trials[0]), -len(trials)), default=[])
+    return min(covering, key=lambda trials: (case.distance(trials[0]), -len(trials)), default=[])
 
 
 def _ours(
@@ -169,13 +163,6 @@ def _statistic(reader: TableReader, state: TrialState, name: str) -> float | Non
                 texts = file.read_row_group(0, [column])[column].to_pylist()
             return fmean(count_words(text or "") for text in texts)
     return None
-
-
-def _as_printed(figure: str | None) -> Entry:
-    if figure is None:
-        return ABSENT
-    fmt = NumberFormat(digits=len(figure.partition(".")[2]))
-    return Entry(fmt.number(float(figure)), {"": float(figure)})
 
 
 def _claim_tables(paper: Paper, summary: Summary, reader: TableReader) -> Iterator[Table]:
@@ -242,7 +229,7 @@ def _claims_in_full(paper: Paper, tests: list[_ClaimTest], summary: Summary) -> 
         setting, metric = f"{data}, {labels.setting(rest)}", test.metric
         row = [Entry(str(number)), Entry(setting), Entry(metric.title, {"": metric.name}), *figures]
         row.append(replace(verdict, text=_OUTCOMES[test.verdict]))
-        found = differences(case, state, state.task_of(metric.name))
+        found = case.differences(state, state.task_of(metric.name))
         remarks = [SOME_NOT_LEARNT] * bool(test.not_learnt)
         blocks.setdefault(number, []).append(footnotes.add(row, 1, found, remarks))
     columns = [

@@ -1,25 +1,20 @@
 """The papers' figures, read from the YAML files here, and how a trial's settings differ."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.resources import files
-from itertools import product
-from string import ascii_lowercase
 from typing import Any, Literal
 
 import yaml
 from pydantic import BaseModel
 
 from orchestrator.comparison.design import format_value
-from orchestrator.reporting.table import Row
 from orchestrator.workspace.trials import TrialState
 from workloads.registry import Better
 
 POSITIVE = "positive"
 _SIZE_TOLERANCE = 0.02
 _NUMBER = (int, float)
-_LETTERS = [*ascii_lowercase, *map("".join, product(ascii_lowercase, repeat=2))]
 _SAME_ENCODER = {"bert-base-uncased": "google-bert/bert-base-uncased"}
 
 
@@ -29,9 +24,6 @@ class Case(BaseModel, frozen=True, extra="forbid"):
     where: dict[str, Any] = {}  # the settings that a trial must have to match
     settings: dict[str, Any] = {}  # the paper's other settings; ours are flagged if they differ
 
-    def __or__(self, later: "Case") -> "Case":
-        return Case(where=self.where | later.where, settings=self.settings | later.settings)
-
     def covers(self, config: Mapping[str, Any]) -> bool:
         """Return whether a trial matches. A penalty that it does not name has a weight of 0."""
         return all(
@@ -40,6 +32,34 @@ class Case(BaseModel, frozen=True, extra="forbid"):
             else config.get(key, 0 if wanted == 0 else None) == wanted
             for key, wanted in self.where.items()
         )
+
+    def differences(self, state: TrialState, analysis: str | None = None) -> list[str]:
+        """Describe each setting of the training, or of `analysis`, that is not the paper's."""
+        data = state.trial.entry.data
+        assert data
+        ours: dict[str, Any] = state.config | {f"size.{side}": n for side, n in data.sizes.items()}
+        if result := state.results.get(analysis or ""):
+            used = result["metrics"].get(f"{analysis}.examples".replace("-", "_"))
+            ours |= {f"{analysis}.{k}": v for k, v in result.get("settings", {}).items()}
+            ours[f"{analysis}.examples"] = None if used == data.sizes["test"] else used
+        found = []
+        for key, theirs in self.settings.items():
+            matched_already = key in self.where and self.where[key] != POSITIVE
+            if key not in ours or matched_already:
+                continue
+            if key.startswith("size."):
+                if abs(ours[key] / theirs - 1) > _SIZE_TOLERANCE:
+                    found.append(f"{key} is {ours[key]:,}, not {theirs:,}")
+            elif _SAME_ENCODER.get(ours[key], ours[key]) != theirs:
+                wanted = "all" if theirs is None and key.endswith(".examples") else theirs
+                found.append(f"{key} is {format_value(ours[key])}, not {format_value(wanted)}")
+        return found
+
+    def distance(self, state: TrialState) -> tuple[int, float]:
+        """Return how many settings differ and, to break ties, their relative difference."""
+        pairs = ((state.config.get(key), theirs) for key, theirs in self.settings.items())
+        numbers = ((a, b) for a, b in pairs if isinstance(a, _NUMBER) and isinstance(b, _NUMBER))
+        return len(self.differences(state)), sum(abs(a - b) / (a + b) for a, b in numbers if a != b)
 
 
 class PaperTable(BaseModel, frozen=True, extra="forbid"):
@@ -78,10 +98,11 @@ class Paper(Case, frozen=True):
     claims: tuple[Claim, ...] = ()
 
     def case(self, names: Iterable[str]) -> Case:
-        combined = Case(where=self.where, settings=self.settings)
-        for name in names:
-            combined |= self.cases[name]
-        return combined
+        """Combine the paper's own settings with those of these cases. The later ones win."""
+        parts = [self, *(self.cases[name] for name in names)]
+        where = {key: value for part in parts for key, value in part.where.items()}
+        settings = {key: value for part in parts for key, value in part.settings.items()}
+        return Case(where=where, settings=settings)
 
 
 @cache
@@ -89,60 +110,3 @@ def papers() -> tuple[Paper, ...]:
     names = "attribution-priors", "lstm-diversity"
     texts = ((files(__package__) / f"{name}.yaml").read_text("utf-8") for name in names)
     return tuple(Paper(**yaml.safe_load(text)) for text in texts)
-
-
-def differences(case: Case, state: TrialState, analysis: str | None = None) -> list[str]:
-    """Describe each setting of the training, or of `analysis`, that differs from the paper's."""
-    data = state.trial.entry.data
-    assert data
-    ours: dict[str, Any] = state.config | {f"size.{split}": n for split, n in data.sizes.items()}
-    if result := state.results.get(analysis or ""):
-        used = result["metrics"].get(f"{analysis}.examples".replace("-", "_"))
-        ours |= {f"{analysis}.{name}": value for name, value in result.get("settings", {}).items()}
-        ours[f"{analysis}.examples"] = None if used == data.sizes["test"] else used
-    found = []
-    for key, theirs in case.settings.items():
-        matched_already = key in case.where and case.where[key] != POSITIVE
-        if key not in ours or matched_already:
-            continue
-        if key.startswith("size."):
-            if abs(ours[key] / theirs - 1) > _SIZE_TOLERANCE:
-                found.append(f"{key} is {ours[key]:,}, not {theirs:,}")
-        elif _SAME_ENCODER.get(ours[key], ours[key]) != theirs:
-            wanted = "all" if theirs is None and key.endswith(".examples") else format_value(theirs)
-            found.append(f"{key} is {format_value(ours[key])}, not {wanted}")
-    return found
-
-
-def distance(case: Case, state: TrialState) -> tuple[int, float]:
-    """Return the number of settings that differ and, to break ties, their relative difference."""
-    pairs = ((state.config.get(key), theirs) for key, theirs in case.settings.items())
-    numbers = ((a, b) for a, b in pairs if isinstance(a, _NUMBER) and isinstance(b, _NUMBER))
-    return len(differences(case, state)), sum(abs(a - b) / (a + b) for a, b in numbers if a != b)
-
-
-class Footnotes:
-    """A table's footnotes. A difference in every row is stated once, and the others get letters."""
-
-    def __init__(self) -> None:
-        self._rows: list[tuple[Row, int, Sequence[str]]] = []
-        self._remarks: set[str] = set()
-
-    def add(self, row: Row, column: int, found: Sequence[str], remarks: Sequence[str] = ()) -> Row:
-        self._rows.append((row, column, [*found, *remarks]))
-        self._remarks.update(remarks)
-        return row
-
-    def mark_rows(self, remark: str) -> dict[str, str]:
-        """Put the letters on the rows, and return the notes by mark."""
-        every = dict.fromkeys(each for *_, found in self._rows for each in found)
-        everywhere = (each for each in every if all(each in found for *_, found in self._rows))
-        common = [each for each in everywhere if each not in self._remarks]
-        letters = dict(zip((e for e in every if e not in common), _LETTERS, strict=False))
-        for row, column, found in self._rows:
-            marks = ",".join(sorted(letters[each] for each in found if each in letters))
-            row[column] = replace(row[column], marks=marks)
-        if common:
-            remark = f"{remark.strip()} Our setting differs: {'; '.join(common)}."
-        notes = {"": remark.strip()} | {mark: f"{text}." for text, mark in letters.items()}
-        return {mark: text for mark, text in notes.items() if text}

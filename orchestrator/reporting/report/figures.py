@@ -36,6 +36,7 @@ _TICK_GAP = 0.06  # inches
 Style = dict[str, Any]
 Samples = Mapping[float, Sequence[float]]  # each seed's value, by x
 _ERROR_BARS: Style = {"capsize": 2.5, "elinewidth": 1, "markersize": 6, "linewidth": 1.2}
+_SEED_DOTS: Style = {"alpha": 0.4, "markersize": 4}
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,11 @@ class Figures:
         for number, (name, points) in enumerate(series.items()):
             shift = (number - (len(series) - 1) / 2) * step
             samples = {places[x] + shift: each for x, each in points.items()}
-            _plot_points(axes, samples, name, series_style(number), joined=numeric)
+            style, line = series_style(number), "-" if numeric else ""
+            xs, means, sds = _spreads(samples)
+            axes.errorbar(xs, means, sds, label=name, linestyle=line, **_ERROR_BARS, **style)
+            for x, seeds in samples.items():
+                axes.plot([x] * len(seeds), seeds, ".", color=style["color"], **_SEED_DOTS)
             for x in (x for x in points if (name, x) in not_learnt):
                 point = places[x] + shift, float(np.mean(points[x]))
                 axes.annotate(NOT_LEARNT, point, (6, 3), textcoords="offset points")
@@ -232,14 +237,6 @@ def _slant_crowded_ticks(axes: Axes) -> None:
             name.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
         depth = max(name.get_window_extent().height for name in names) / figure.dpi
         figure.set_figheight(figure.get_figheight() + depth)
-
-
-def _plot_points(axes: Axes, samples: Samples, label: str, style: Style, joined: bool) -> None:
-    xs, means, sds = _spreads(samples)
-    line = "-" if joined else ""
-    axes.errorbar(xs, means, sds, label=label, linestyle=line, **_ERROR_BARS, **style)
-    for x, values in samples.items():
-        axes.plot([x] * len(values), values, ".", color=style["color"], alpha=0.4, markersize=4)
 
 
 def _plot_band(axes: Axes, samples: Samples, label: str, style: Style) -> None:

@@ -76,16 +76,16 @@ def _another_report(folder: Path, workspace: Workspace, run: SweepRun) -> str | 
     """Return the title of the report in the folder, if it is of another sweep or profile."""
     if not any((folder / name).exists() for name in OnDisk(folder / _MANIFEST).read_json() or ()):
         return None
-    owner = OnDisk(folder / _OWNER).read_json()
-    if (title := owner["title"] if owner else _title_of(folder / PAGE)) != run.title:
+    if owner := OnDisk(folder / _OWNER).read_json():
+        title = owner["title"]
+    else:
+        page = folder / PAGE
+        found = page.is_file() and _TITLE.search(page.read_text("utf-8", "replace"))
+        title = html.unescape(found[1]) if found else "an unknown sweep"
+    if title != run.title:
         return title
     # Another workspace may have a sweep of this name. One with the same settings is a rerun.
     if not owner or owner["grid"] == run.grid:
         return None
     record = workspace.record_file(run.name, datetime.fromisoformat(owner["started"]))
     return None if record.exists() else f"{title} in another workspace"
-
-
-def _title_of(page: Path) -> str:
-    found = page.is_file() and _TITLE.search(page.read_text("utf-8", "replace"))
-    return html.unescape(found[1]) if found else "an unknown sweep"

@@ -40,7 +40,8 @@ _ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0308\u030c]|[cC]\u0327|[aA]\u030
 
 
 def table(table: Table) -> str:
-    alignment = f"{{{''.join(map(_alignment, table.columns))}}}"
+    kinds = (r"p{0.28\textwidth}" if c.prose else "r" if c.numeric else "l" for c in table.columns)
+    alignment = f"{{{''.join(kinds)}}}"
     notes = (f"{_raised(mark)}{escaped(note)}" for mark, note in table.notes.items())
     caption = rf"\caption{{{' '.join([escaped(table.caption), *notes])}}}\label{{tab:{table.name}}}"
     head, body = [r"\toprule", *_head(table), r"\midrule"], [*_body(table), r"\bottomrule"]
@@ -88,10 +89,6 @@ def _character(character: str) -> str:
     # XeTeX and LuaTeX accept any character. pdfTeX would fail, so it gets the code point.
     either = rf"\ifdefined\Umathcode {character}\else{code}\fi{{}}"
     return either if character.isprintable() else code
-
-
-def _alignment(column: Column) -> str:
-    return "p{0.28\\textwidth}" if column.prose else "r" if column.numeric else "l"
 
 
 def _head(table: Table) -> Iterator[str]:

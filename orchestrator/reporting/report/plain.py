@@ -4,7 +4,7 @@ import re
 from csv import writer
 from io import StringIO
 
-from orchestrator.reporting.table import Entry, Row, Table, escape_formula, trials_of
+from orchestrator.reporting.table import Entry, Table, escape_formula, trials_of
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&$~#!]")
 
@@ -26,9 +26,11 @@ def csv(table: Table) -> str:
     lines.writerow(map(escape_formula, [*header, "notes", "trials"]))
     for fields, row in zip(rows, table.rows, strict=True):
         values = (each.get(e) for each, own in zip(fields, suffixes, strict=True) for e in own)
-        lines.writerow(
-            [*map(escape_formula, [*values, _notes(table, row)]), " ".join(trials_of(row))]
-        )
+        notes = [table.notes.get("", "")]
+        for column, entry in zip(table.columns, row, strict=True):
+            notes += (f"{column.name}: {table.notes[m]}" for m in entry.marks.split(",") if m)
+        cells = map(escape_formula, [*values, " ".join(notes).strip()])
+        lines.writerow([*cells, " ".join(trials_of(row))])
     return text.getvalue()
 
 
@@ -41,16 +43,6 @@ def markdown(table: Table) -> str:
     trials = (f"row {n}: {' '.join(trials_of(row))}" for n, row in enumerate(table.rows, 1))
     comment = "\n".join(["<!-- The trials of each", *trials, "-->\n"])
     return "\n\n".join([escaped(table.caption), grid, *notes, comment])
-
-
-def _notes(table: Table, row: Row) -> str:
-    marked = (
-        f"{column.name}: {table.notes[mark]}"
-        for column, entry in zip(table.columns, row, strict=True)
-        for mark in entry.marks.split(",")
-        if mark
-    )
-    return " ".join([table.notes.get("", ""), *marked]).strip()
 
 
 def _marked_up(entry: Entry) -> str:

@@ -9,31 +9,34 @@ from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparison
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.labels import Labels
-from orchestrator.reporting.table import Column, Entry, NumberFormat, Row, Table, seeds_done
-from orchestrator.reporting.verdicts import MARKS, format_for, notes_on_marks
-from orchestrator.reporting.wording import general_notes, listed, marks_of
+from orchestrator.reporting.table import Column, Entry, Row, Table
+from orchestrator.reporting.verdicts import (
+    MARKS,
+    format_for,
+    general_notes,
+    marks_of,
+    notes_on_marks,
+)
+from orchestrator.reporting.wording import listed
 from orchestrator.workspace.records import Cell
 
 _MOST_COLUMNS = 4  # as many as fit across a page
 
 
 def tables(summary: Summary, answer: Answer | None) -> Iterator[Table]:
+    """Yield a table for each analysis or, if it has many metrics, for each of its families."""
     everything = Group({}, None, list(summary.run.cells))
     groups = answer.comparisons.design.groups if answer else [everything]
-    for name, metrics in _by_table(summary) if summary.run.cells else ():
-        tests = [t for m in metrics for t in answer.comparisons.tables.get(m, ())] if answer else []
-        yield _table(summary, name, metrics, groups, tests)
-
-
-def _by_table(summary: Summary) -> Iterator[tuple[str, list[Metric]]]:
-    """Yield each table's name and metrics. An analysis with many gets a table for each family."""
-    for analysis, names in summary.headlines().items():
-        tables = defaultdict(list)
+    tested = answer.comparisons.tables if answer else {}
+    for analysis, names in summary.headlines().items() if summary.run.cells else ():
+        by_table = defaultdict(list)
         for metric in (Metric.of(summary.run, name) for name in names):
-            tables[analysis if len(names) <= _MOST_COLUMNS else metric.family].append(metric)
-        for name, metrics in tables.items():
-            for start in range(0, len(metrics), _MOST_COLUMNS):
-                yield name, metrics[start : start + _MOST_COLUMNS]
+            by_table[analysis if len(names) <= _MOST_COLUMNS else metric.family].append(metric)
+        for name, own in by_table.items():
+            for start in range(0, len(own), _MOST_COLUMNS):
+                metrics = own[start : start + _MOST_COLUMNS]
+                tests = [test for metric in metrics for test in tested.get(metric, ())]
+                yield _table(summary, name, metrics, groups, tests)
 
 
 def _table(
@@ -50,11 +53,16 @@ def _table(
             figures.append(fmt.spread(summary.values(cell, metric.name), mark))
         done = max(len(entry.trials) for entry in figures)
         setting = labels.entries(group.others | cell.values)
-        return [*setting, seeds_done(done, len(cell.keys)), *figures]
+        return [*setting, Entry.seeds(done, len(cell.keys)), *figures]
 
     others, _, (first, *_) = groups[0]
     columns = [*labels.columns(others | first.values), Column("seeds", "Seeds")]
-    columns += [_column(metric, fmt, metrics) for metric, fmt in formats.items()]
+    for metric, fmt in formats.items():
+        heading = f"{metric.kind.title}{metric.arrow}{fmt.unit}"
+        if metric.qualifier or sum(each.kind == metric.kind for each in metrics) > 1:
+            columns.append(Column(metric.name, metric.qualifier or "plain", heading))
+        else:
+            columns.append(Column(metric.name, heading))
     caption = listed(list(dict.fromkeys(m.kind.title for m in metrics)))
     caption += f"{labels.on_the_data}: mean ± SD over seeds"
     caption += " of the median over examples." if any(m.kind.is_median for m in metrics) else "."
@@ -62,10 +70,3 @@ def _table(
     notes = notes_on_marks(tests, labels)
     notes |= general_notes(summary, labels, summary.run.cells, metrics)
     return Table(name, caption, columns, rows, len(others), notes)
-
-
-def _column(metric: Metric, fmt: NumberFormat, beside: list[Metric]) -> Column:
-    heading = f"{metric.kind.title}{metric.arrow}{fmt.unit}"
-    if not metric.qualifier and sum(each.kind == metric.kind for each in beside) == 1:
-        return Column(metric.name, heading)
-    return Column(metric.name, metric.qualifier or "plain", heading)

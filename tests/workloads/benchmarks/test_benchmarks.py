@@ -6,8 +6,8 @@ import torch
 
 from tests.support.encoders import SIZES
 from workloads.benchmarks.attributions import Attributing
-from workloads.benchmarks.baselines import BERT_BASE, Baselines
-from workloads.benchmarks.encoder_step import PADDED_LENGTH, PRIOR, PackedStep, padded_step
+from workloads.benchmarks.baselines import BERT_BASE, Baselines, padded_step
+from workloads.benchmarks.encoder_step import PADDED_LENGTH, PRIOR, PackedStep
 from workloads.benchmarks.synthetic import ANNOTATED, IMDB, SST, made_up, made_up_vast
 from workloads.benchmarks.timing import OURS, Comparison, compare, document
 from workloads.benchmarks.trials import first_papers_trial, lstms_side_by_side, trial

@@ -6,7 +6,6 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any
 
-from workloads.datasets.files import columns
 from workloads.datasets.files.records import (
     Fields,
     Record,
@@ -61,10 +60,7 @@ def recognised(names: Iterable[object], settings: OwnFiles) -> int:
 
 
 def resolve(
-    names: Sequence[str],
-    ignored: Container[str],
-    settings: OwnFiles,
-    unread: Container[str] = (),
+    names: Sequence[str], ignored: Container[str], settings: OwnFiles, unread: Container[str] = ()
 ) -> dict[str, str]:
     """Return the column of each role that has one. A role's own name wins over its synonyms."""
     given: dict[str, list[str]] = {}
@@ -151,11 +147,11 @@ class Rows:
         """Say which columns are read and which are not, listing those with usual names first."""
         unread = sorted(
             (name for name in self.names if name.strip("′") and name not in self.columns.values()),
-            key=lambda name: not columns.usual_role(name),
+            key=lambda name: not usual_role(name),
         )
         named = [brief(name, 40) for name in unread[:_MOST_NAMED]]
         named += ["…"] * (len(unread) > _MOST_NAMED)
-        return columns.described(self.columns) + f"; not read: {', '.join(named)}" * bool(unread)
+        return described(self.columns) + f"; not read: {', '.join(named)}" * bool(unread)
 
     def _take(self, where: str, fields: Fields) -> dict[str, str]:
         found = self._columns_of(where, fields)
@@ -164,7 +160,7 @@ class Rows:
             raise InputError(f"{where}: {self.lacking('text')}")
         for role, name in found.items():
             if (earlier := self._taken.setdefault(role, name)) in self._ignored:
-                raise InputError(f"{where}: {columns._ambiguous(earlier, name, role)}")
+                raise InputError(f"{where}: {_ambiguous(earlier, name, role)}")
         return found
 
     def _columns_of(self, where: str, fields: Fields) -> dict[str, str]:
@@ -175,10 +171,8 @@ class Rows:
             for role in ("text", "topic", "label"):
                 if role in found and self._settings.mapped_columns[role] is None:
                     free = (name for name in names if name not in found.values())
-                    others = [name for name in free if columns.usual_role(name) == role]
-                    if others and self._holds_tokens_of_another(
-                        role, found[role], others, [*self._sample, fields]
-                    ):
+                    others = [name for name in free if usual_role(name) == role]
+                    if others and self._holds_tokens_of_another(role, found[role], others, fields):
                         self._ignored.add(found[role])
                         return self._columns_of(where, fields)
                     self._ignored.update(others)
@@ -187,7 +181,7 @@ class Rows:
         return found
 
     def _holds_tokens_of_another(
-        self, role: str, own: str, others: list[str], sample: list[Fields]
+        self, role: str, own: str, others: list[str], fields: Fields
     ) -> bool:
         """Whether the column chosen for a role only holds the tokens of one of the `others`.
 
@@ -195,6 +189,7 @@ class Rows:
         """
         if role not in ("text", "topic"):
             return False
+        sample = [*self._sample, fields]
         for other in (each for each in others if each not in self._ignored):
             pairs = [(row.get(own), row[other]) for row in sample if _is_prose(row.get(other))]
             tokens = [(listed_tokens(ours), theirs) for ours, theirs in pairs]
@@ -205,8 +200,8 @@ class Rows:
                     f"{brief(own)} looks like {brief(other)} with words taken out, so either "
                     "could be the text; name one with data.columns.text"
                 )
-            if role == "topic" and any(columns.plain(a) != columns.plain(b) for a, b in pairs):
-                raise RowError(columns._ambiguous(own, other, role))
+            if role == "topic" and any(plain(a) != plain(b) for a, b in pairs):
+                raise RowError(_ambiguous(own, other, role))
         return False
 
     def _holds_lists(self, name: str) -> bool:

@@ -33,12 +33,15 @@ class TextFile:
         """Check that the whole file decodes, and warn if its encoding is a guessed code page."""
         file = cls(path, encoding or _detected(path))
         if line := file._first_undecodable_line():
-            raise InputError(f"{path}, line {line}: this is not {file.encoding.upper()}; {_ADVICE}")
+            raise InputError(f"{file.where(line)}: this is not {file.encoding.upper()}; {_ADVICE}")
         is_a_guess = not (encoding or file.encoding.lower().startswith("utf"))
         if is_a_guess and (line := cls(path, "utf-8")._first_undecodable_line()):
             read_as = f"this is not UTF-8, so the file is read as {file.encoding} (data.encoding)"
-            remarks.add(f"{path}, line {line}", read_as)
+            remarks.add(file.where(line), read_as)
         return file
+
+    def where(self, line: int) -> str:
+        return f"{self.path}, line {line}"
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
@@ -52,7 +55,7 @@ class TextFile:
         with self.open() as text:
             for number, line in enumerate(iter(partial(text.readline, MAX_ROW_CHARACTERS), ""), 1):
                 if len(line) == MAX_ROW_CHARACTERS:
-                    raise too_long(f"{self.path}, line {number}")
+                    raise too_long(self.where(number))
                 yield number, line.removeprefix("\ufeff")  # concatenated files each have a BOM
 
     def _first_undecodable_line(self) -> int | None:
@@ -81,13 +84,10 @@ def _detected(path: Path) -> str:
     found = chardet.detect(sample, max_bytes=_SAMPLE, include_encodings=_ENCODINGS)
     name = found["encoding"] or "utf-8"
     is_unsure = found["confidence"] < _SURE and name != "Windows-1252"
-    if not name.lower().startswith("utf") and (is_unsure or _is_mostly_utf8(sample)):
-        return "utf-8"  # so that the file is refused at its first line that is not UTF-8
-    return name
-
-
-def _is_mostly_utf8(sample: bytes) -> bool:
-    """Whether it is damaged UTF-8. Read as a code page, all its accents would be garbled."""
+    if name.lower().startswith("utf"):
+        return name
+    # Read as a code page, damaged UTF-8 would have all its accents garbled.
     text = sample.decode("utf-8", "ignore")
     sound = len(text.encode())
-    return sound - len(text) > len(sample) - sound
+    is_mostly_utf8 = sound - len(text) > len(sample) - sound
+    return "utf-8" if is_unsure or is_mostly_utf8 else name  # UTF-8 refuses its first bad line

@@ -12,18 +12,9 @@ from statistics import fmean
 from typing import Any
 
 from workloads.datasets.archives import DAMAGED
+from workloads.datasets.files import grids
 from workloads.datasets.files.columns import recognised, resolve
 from workloads.datasets.files.decoding import TextFile
-from workloads.datasets.files.grids import (
-    SAMPLED_ROWS,
-    TOP_ROWS,
-    by_position,
-    has_a_repeated_value,
-    header_among,
-    lacks_a_header,
-    names_a_text_and_a_label,
-    under_header,
-)
 from workloads.datasets.files.records import (
     MAX_FIELD_CHARACTERS,
     Record,
@@ -48,37 +39,35 @@ def read_delimited(file: TextFile, settings: OwnFiles, remarks: Remarks) -> Iter
     """Find the file's layout, separator and header from its first lines, and read its records."""
     csv.field_size_limit(MAX_FIELD_CHARACTERS)
     filled = ((number, line[:_LONGEST_HEADER]) for number, line in file.lines() if line.strip())
-    if not (top := list(islice(filled, SAMPLED_ROWS))):
+    if not (top := list(islice(filled, grids.SAMPLED_ROWS))):
         return iter(())
     lines = [line for _, line in top]
-    separator = max(_SEPARATORS, key=lambda each: _fit(lines[:TOP_ROWS], each, settings))
+    separator = max(_SEPARATORS, key=lambda each: _fit(lines[: grids.TOP_ROWS], each, settings))
     rows = [_cells(line, separator) for line in lines]
-    place = header_among(rows, settings)
-    if not names_a_text_and_a_label(rows[place]) or settings.header is False:
+    place = grids.header_among(rows, settings)
+    if not grids.names_a_text_and_a_label(rows[place]) or settings.header is False:
         likeliest, grid = _most_regular(lines, separator)
         described = settings.by_position or settings.header is not None
-        if not (described or recognised(rows[0], settings)) and is_fasttext(lines):
-            return read_fasttext(file)
-        is_text = file.path.suffix.lower() == ".txt" and not _is_a_table(rows[:TOP_ROWS], settings)
+        if not (described or recognised(rows[0], settings)) and _is_fasttext(lines):
+            return _read_fasttext(file)
+        is_text = file.path.suffix.lower() == ".txt" and not _is_a_table(rows, settings)
         if is_text and not (described or _has_columns(grid, lines[0], likeliest)):
             texts = ((number, line) for number, line in file.lines() if line.strip())
-            return (Record(f"{file.path}, line {n}", {"text": line}) for n, line in texts)
-        if lacks_a_header(grid, settings, f"{file.path}, line {top[0][0]}"):
+            return (Record(file.where(n), {"text": line}) for n, line in texts)
+        if grids.lacks_a_header(grid, settings, file.where(top[0][0])):
             labels = _labels([str(n) for n in range(len(grid[0]))], grid, settings)
             padded = f'{likeliest} "' in lines[0]
             body = _Body(file, 0, likeliest, len(grid[0]), padded, labels, remarks)
-            return by_position(body.width, body.rows(), ragged=likeliest == "\t")
+            return grids.by_position(body.width, body.rows(), ragged=likeliest == "\t")
         if settings.by_position:
             separator, rows = likeliest, [_cells(line, likeliest) for line in lines]
-            place = header_among(rows, settings)
+            place = grids.header_among(rows, settings)
     (number, line), header = top[place], rows[place]
     if place:
-        remarks.add(
-            f"{file.path}, line {number}", "this is the header; the lines above are skipped"
-        )
+        remarks.add(file.where(number), "this is the header; the lines above are skipped")
     labels = _labels(header, rows[place + 1 :], settings)
     body = _Body(file, number, separator, len(header), f"{separator} " in line, labels, remarks)
-    return under_header(header, body.rows(), remarks, padded=body.padded)
+    return grids.under_header(header, body.rows(), remarks, padded=body.padded)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -87,20 +76,21 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _is_a_table(rows: list[list[str]], settings: OwnFiles) -> bool:
     """Whether a .txt file has a header. A line of text may just be a name, such as `Review`."""
+    rows = rows[: grids.TOP_ROWS]
     known = [recognised(row, settings) for row in rows]
     return max(known) > 1 or (known[0] > 0 and len(set(map(len, rows))) == 1)
 
 
 def _has_columns(grid: list[list[str]], first_line: str, separator: str) -> bool:
     """Whether lines with no header are rows of cells, rather than plain texts."""
-    labelled = f"{separator} " not in first_line and has_a_repeated_value(grid)
+    labelled = f"{separator} " not in first_line and grids.has_a_repeated_value(grid)
     return len(grid) > 1 and _regularity(grid) > 0.9 and (separator == "\t" or labelled)
 
 
 def _fit(lines: list[str], separator: str, settings: OwnFiles) -> tuple[int, int]:
     """Score a separator by the header's known names, and then by the rows of the same width."""
     rows = [_cells(line, separator) for line in lines]
-    header = rows[header_among(rows, settings)]
+    header = rows[grids.header_among(rows, settings)]
     alike = sum(len(row) == len(header) > 1 for row in rows)
     return recognised(header, settings), alike
 
@@ -149,7 +139,7 @@ class _Body:
     def rows(self) -> Iterator[tuple[str, list[str]]]:
         if self.separator == "\t" and self._quotes_are_text():
             for number, line in self._lines():
-                yield self._where(number), line.rstrip("\n").split(self.separator)
+                yield self.file.where(number), line.rstrip("\n").split(self.separator)
             return
         lines = self._lines()
         while True:
@@ -166,7 +156,7 @@ class _Body:
                 yield line[1]
 
         for cells in csv.reader(take(), **self._rules):
-            where = self._where(self._taken[0][0])
+            where = self.file.where(self._taken[0][0])
             if len(self._taken) > 1:
                 if len(cells) != self.width and self._lenient_row(self._taken[0][1]):
                     raise csv.Error("a quote is not closed")
@@ -213,7 +203,7 @@ class _Body:
     def _irregular_row(self, error: csv.Error) -> tuple[str, list[str]]:
         """Parse the current row's first line alone, and put back those that its quote took in."""
         (number, line), *swallowed = self._taken
-        where, cells = self._where(number), self._lenient_row(line)
+        where, cells = self.file.where(number), self._lenient_row(line)
         if "limit" in str(error) and (not cells or len(line) > MAX_FIELD_CHARACTERS):
             raise InputError(
                 f"{where}: a field may have at most {MAX_FIELD_CHARACTERS:,} characters"
@@ -254,9 +244,6 @@ class _Body:
     def _lines(self) -> Iterator[tuple[int, str]]:
         return islice(self.file.lines(), self.header_line, None)
 
-    def _where(self, number: int) -> str:
-        return f"{self.file.path}, line {number}"
-
 
 @cache
 def _lenient_cells(separator: str) -> list[re.Pattern[str]]:
@@ -266,18 +253,16 @@ def _lenient_cells(separator: str) -> list[re.Pattern[str]]:
     return [re.compile(rf'"({inside})" *{end}|([^{end}]*){end}') for inside in insides]
 
 
-def is_fasttext(lines: Sequence[str]) -> bool:
+def _is_fasttext(lines: Sequence[str]) -> bool:
     labelled = [bool(_FASTTEXT_LINE.search(line)) for line in lines]
     return labelled[0] or 2 * sum(labelled) > len(lines)
 
 
-def read_fasttext(file: TextFile) -> Iterator[Record]:
+def _read_fasttext(file: TextFile) -> Iterator[Record]:
     """Read a text on each line, with its label as a word such as `__label__spam`."""
     for number, line in file.lines():
         if line.strip():
             parts = _FASTTEXT_LABEL.split(line)
             labels = list(dict.fromkeys(parts[1::2]))
             label = labels[0] if len(labels) == 1 else labels or None
-            yield Record(
-                f"{file.path}, line {number}", {"text": "".join(parts[::2]), "label": label}
-            )
+            yield Record(file.where(number), {"text": "".join(parts[::2]), "label": label})

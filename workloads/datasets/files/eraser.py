@@ -121,13 +121,13 @@ def _row(annotation: dict[str, Any], texts: dict[str, str], remark: Remark) -> d
 
 
 def _span(
-    reader: dict[str, Any], tokens: list[tuple[int, int]], text: str, remark: Remark
+    evidence: dict[str, Any], tokens: list[tuple[int, int]], text: str, remark: Remark
 ) -> list[int]:
     """Return an evidence's span by its token indices, as ERASER does, whatever text it quotes."""
-    first, end = reader["start_token"], reader["end_token"]
+    first, end = evidence["start_token"], evidence["end_token"]
     if not 0 <= first < end <= len(tokens):
         raise RowError(f"tokens {first} to {end} are not within the document's {len(tokens):,}")
-    start, stop, quoted = tokens[first][0], tokens[end - 1][1], reader.get("text")
+    start, stop, quoted = tokens[first][0], tokens[end - 1][1], evidence.get("text")
     if isinstance(quoted, str) and not quotes(text[start:stop], quoted):
         remark(MISALIGNED)
     return [start, stop]

@@ -9,15 +9,8 @@ from typing import Any
 from zipfile import ZipFile
 
 from workloads.datasets.archives import open_bytes
+from workloads.datasets.files import grids
 from workloads.datasets.files.columns import plain, recognised
-from workloads.datasets.files.grids import (
-    SAMPLED_ROWS,
-    TOP_ROWS,
-    by_position,
-    header_among,
-    lacks_a_header,
-    under_header,
-)
 from workloads.datasets.files.records import Record, Remarks, is_blank
 from workloads.datasets.files.settings import OwnFiles
 from workloads.datasets.files.splitting import side_named
@@ -82,23 +75,23 @@ def _chosen(sheets: list[Any], path: Path, settings: OwnFiles, remarks: Remarks)
 
 
 def _records(sheet: Any, path: Path, settings: OwnFiles, remarks: Remarks) -> Iterator[Record]:
-    if not (top := _top(sheet, SAMPLED_ROWS)):
+    if not (top := _top(sheet, grids.SAMPLED_ROWS)):
         return
     grid, name = [cells for _, cells in top], f"{path}, sheet {brief(sheet.title)}, row"
-    if lacks_a_header(grid, settings, f"{name} {top[0][0]}"):
+    if grids.lacks_a_header(grid, settings, f"{name} {top[0][0]}"):
         width = max(map(len, grid))
         body = ((f"{name} {number}", cells[:width]) for number, cells in _rows(sheet))
-        yield from by_position(width, body, ragged=True)
+        yield from grids.by_position(width, body, ragged=True)
         return
-    first, header = top[place := header_among(grid, settings)]
+    first, header = top[place := grids.header_among(grid, settings)]
     if place:
         remarks.add(f"{name} {first}", "this is the header; the rows above are skipped")
     rows = islice(_rows(sheet), first, None)  # a cell with no header is a note in the margin
     body = ((f"{name} {number}", cells[: len(header)]) for number, cells in rows)
-    yield from under_header(header, body, remarks)
+    yield from grids.under_header(header, body, remarks)
 
 
-def _top(sheet: Any, count: int = TOP_ROWS) -> list[tuple[int, list[Any]]]:
+def _top(sheet: Any, count: int = grids.TOP_ROWS) -> list[tuple[int, list[Any]]]:
     return list(islice((row for row in _rows(sheet) if not all(map(is_blank, row[1]))), count))
 
 

@@ -69,7 +69,11 @@ class JsonValues:
             except RecursionError:
                 raise _too_deep(where) from None
             except ValueError as error:
-                if _may_be_cut(error, len(self._buffer)):
+                # The error may only mean that the buffer ends inside the value.
+                near_the_end = len(self._buffer) - len("-Infinity") - 3
+                if isinstance(error, json.JSONDecodeError) and (
+                    error.msg.startswith("Unterminated") or error.pos > near_the_end
+                ):
                     if len(self._buffer) - self._position > MAX_ROW_CHARACTERS:
                         raise too_long(where) from None
                     if self._read_more():
@@ -91,13 +95,6 @@ class JsonValues:
         more = self._text.read(max(_CHUNK, len(rest) // 2))
         self._buffer, self._position = rest + more, 0
         return bool(more)
-
-
-def _may_be_cut(error: ValueError, length: int) -> bool:
-    """Whether the error may only mean that the buffer ends inside the value."""
-    return isinstance(error, json.JSONDecodeError) and (
-        error.msg.startswith("Unterminated") or error.pos > length - len("-Infinity") - 3
-    )
 
 
 def _depth(value: Any) -> int:

@@ -61,12 +61,10 @@ def _respell(tables: Sequence[Table], remarks: Remarks) -> None:
     """Give labels that differ only in how they are typed their commonest spelling."""
     counts, settings = _counts(tables), tables[0].settings
     usual: dict[str, str] = {}
-    respelt = {
-        label: usual.setdefault(
-            label.casefold() if settings.keeps(label) else bare_label(label), label
-        )
-        for label in sorted(counts, key=lambda label: (-counts[label], len(label), label))
-    }
+    respelt = {}
+    for label in sorted(counts, key=lambda label: (-counts[label], len(label), label)):
+        folded = label.casefold() if settings.keeps(label) else bare_label(label)
+        respelt[label] = usual.setdefault(folded, label)
     for table in tables:
         changed = [label for label in table.first_with if respelt.get(label, label) != label]
         for label in changed:
@@ -162,10 +160,8 @@ def _misspellings(counts: Counter[str]) -> Suspects:
     first: dict[str | float, str] = {}
     words: list[str] = []
     for label, count in counts.most_common():
-        key = (
-            float(label) if is_number(label) else re.sub(r"[?!\s]", "", bare_label(label)) or label
-        )
-        other = first.setdefault(key, label)
+        folded = re.sub(r"[?!\s]", "", bare_label(label)) or label
+        other = first.setdefault(float(label) if is_number(label) else folded, label)
         if label.isalpha() and len(label) > 4 and len(counts) <= _MOST_COMPARED:
             common = (w for w in words if w[0] == label[0] and counts[w] >= 10 * count)
             other = next(iter(get_close_matches(label, list(common), 1, 0.85)), other)

@@ -182,10 +182,8 @@ def parse_list(cell: str) -> Any:
 
 
 def _numbers(cell: str) -> list[float]:
-    return [
-        float(each)
-        for each in re.split(r"[\s,;]+", cell.removeprefix("[").removesuffix("]").strip())
-    ]
+    inside = cell.removeprefix("[").removesuffix("]").strip()
+    return list(map(float, re.split(r"[\s,;]+", inside)))
 
 
 def _as_numpy_prints(cell: str) -> Any:
