@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, StrictUndefined, Template
 from rich.text import Text
 
 from orchestrator.reporting.wording import printable
-from workloads.attributions.explanations import Explanation
 from workloads.files import written
+
+if TYPE_CHECKING:  # a report must not load torch
+    from workloads.attributions.explanations import Explanation
 
 _STYLES = {0: "", 0.5: "black on #bfddf0", 1: "bold white on #0072b2"}
 _MOST_LABELS = 5
@@ -35,7 +37,7 @@ def legend(method: str) -> str:
     )
 
 
-def for_the_terminal(explanation: Explanation, *, numbered: bool) -> Text:
+def for_the_terminal(explanation: "Explanation", *, numbered: bool) -> Text:
     """Shade the text, and list the highest scores too, since a pipe or file loses the shading."""
     example, shown = explanation.example, Text()
     shown.append(printable(f"{example.id}: " * numbered + explanation.predicted), "bold")
@@ -51,7 +53,7 @@ def for_the_terminal(explanation: Explanation, *, numbered: bool) -> Text:
     return shown.append("\n" + printable(f"Highest scores: {scores}") + "\n")
 
 
-def write_page(path: Path, name: str, method: str, explanations: Sequence[Explanation]) -> None:
+def write_page(path: Path, name: str, method: str, explanations: Sequence["Explanation"]) -> None:
     here = files(__package__)
     page = template(here / "explanations.html", likeliest=_top_labels).stream(
         name=name,
@@ -72,6 +74,6 @@ def is_page_of(path: Path, name: str) -> bool:
         return False
 
 
-def _top_labels(explanation: Explanation) -> str:
+def _top_labels(explanation: "Explanation") -> str:
     ranked = sorted(explanation.probabilities.items(), key=lambda each: -each[1])
     return ", ".join(f"{label} {probability:.2f}" for label, probability in ranked[:_MOST_LABELS])
