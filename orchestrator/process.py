@@ -56,4 +56,9 @@ def _flush() -> None:
 def collect_garbage_rarely() -> None:
     """Collect less often: our libraries make a million lasting objects, slow to scan each time."""
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collection)
+
+
+def _skip_the_last_collection() -> None:
+    """Exit sooner, unless Triton is loaded: it reports whatever is not freed as a leak."""
+    (gc.unfreeze if "triton" in sys.modules else gc.freeze)()
