@@ -2,6 +2,7 @@
 
 DEFAULT_WORKSPACE = "runs"
 WORKSPACE_VARIABLE = "XSTANCE_WORKSPACE"
+FOLDER_VARIABLE = "XSTANCE_SWEEP_FOLDER"  # what the paths of a sweep from Python are relative to
 UI_HOST, UI_PORT = "127.0.0.1", 5000
 RAY_JOB_FOLDER = "runtime_resources"  # Ray unpacks a job's working directory under it
 

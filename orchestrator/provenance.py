@@ -13,13 +13,14 @@ from orchestrator import __version__
 
 COMMIT_VARIABLE = "XSTANCE_COMMIT"  # for code that was sent to a cluster without its checkout
 _LIBRARIES = ("torch", "transformers", "tokenizers", "numpy", "scikit-learn", "ray")
-_PACKAGES = ("orchestrator", "workloads", "search_spaces")
+_PACKAGES = ("orchestrator", "workloads", "search_spaces", "xstance")
 _SHIPPED = (
     "orchestrator/**/*.py",
     "orchestrator/reporting/explanations.html",
     "orchestrator/reporting/published/*.yaml",
     "orchestrator/reporting/report/page.*",
     "workloads/**/*.py",
+    "xstance/*.py",
     "workloads/datasets/named/sample/*.jsonl",
 )
 

@@ -8,6 +8,7 @@ from tests.support.commands import write_sweep, xstance
 from tests.support.encoders import save_tiny_encoder
 from workloads.datasets import DataSettings
 from workloads.datasets.store import DataStore
+from workloads.plugins import registration
 from workloads.text.examples import Dataset, Split
 from workloads.training.spec import TrialSpec
 
@@ -20,6 +21,14 @@ if not torch.cuda.is_available():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def _own_plugins_only(monkeypatch, tmp_path_factory):
+    """Keep the notes of trust out of the user's home, and one test's plug-ins out of the next."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+    yield
+    registration.load()
 
 
 def _existing(path, variable):
@@ -126,6 +135,7 @@ def swept(tmp_path_factory, encoder):
     write_sweep(
         folder / "first.yaml",
         encoder,
+        epochs=6,  # with fewer, some of its trials have not learnt
         description="Two settings, two seeds.",
         grid={"prior.lambda": [0, 4096]},
         seeds=[0, 1],

@@ -1,5 +1,4 @@
 import re
-import runpy
 import shlex
 from pathlib import Path
 
@@ -10,11 +9,10 @@ from orchestrator.cli import app
 from orchestrator.sweeps import load_sweep
 from orchestrator.sweeps.resources import ResourceSettings
 from orchestrator.sweeps.search import SearchSettings
-from tests.support.known_model import known_data, known_model
 from workloads.analyses import ANALYSES
-from workloads.analyses.context import Context
-from workloads.attributions import METHODS
 from workloads.datasets.files.columns import USUAL_NAMES
+from workloads.plugins import registration
+from workloads.plugins.standalone import check_alone
 from workloads.training.spec import trial_keys
 
 ROOT = Path(__file__).parents[1]
@@ -48,15 +46,23 @@ def test_every_setting_of_an_analysis_is_documented_and_no_other():
     assert documented == {key for name, each in ANALYSES.items() for key in each.dotted_keys(name)}
 
 
-def test_the_examples_of_extending_work(tmp_path, monkeypatch):
-    blocks = re.findall(r"```python\n(.+?)```", (ROOT / "docs" / "extending.md").read_text(), re.S)
-    (tmp_path / "examples.py").write_text("\n".join(blocks))
-    examples = runpy.run_path(tmp_path / "examples.py")
-    monkeypatch.setitem(METHODS, "norm", examples["StateNorm"])
-    context = Context(known_model(focus=30), known_data())
-    metrics = ANALYSES["faithfulness"](methods=["norm"]).run(context).metrics
-    assert metrics["auc_tp.norm"] < metrics["auc_tp.random"]
-    assert examples["Focus"]().run(context).metrics["focus.class_yes.maw"] == pytest.approx(1)
+def test_the_plugins_in_the_docs_work(tmp_path):
+    for page in ("README.md", "docs/plugins.md"):
+        blocks = re.findall(r"```python\n(.+?)```", (ROOT / page).read_text(), re.S)
+        (tmp_path / "idea.py").write_text("\n".join(each for each in blocks if "@xstance" in each))
+        functions = registration.load([str(tmp_path / "idea.py")], tmp_path).functions.values()
+        assert functions
+        for function in [
+            each.declaration for each in functions if each.declaration.kind != "dataset"
+        ]:
+            check_alone(function, {})
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("examples/*.yaml")), ids=lambda file: file.stem)
+def test_the_examples_sweeps_load(file):
+    for profile in (None, "quick"):
+        sweep = load_sweep(str(file), profile)
+        assert sweep.plugins.used_by(*sweep.analyses, *sweep.specs[-1].active_penalties.values())
 
 
 def test_the_example_sweep_loads(tmp_path):

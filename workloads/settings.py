@@ -22,9 +22,7 @@ class Settings(BaseModel):
 
     @classmethod
     def dotted_keys(cls, section: str) -> list[str]:
-        """List the keys that a sweep may set. A field with `repr=False` is filled in by xstance."""
-        fields = cls.model_fields.items()
-        return [f"{section}.{field.alias or name}" for name, field in fields if field.repr]
+        return [f"{section}.{field.alias or name}" for name, field in cls.model_fields.items()]
 
     @classmethod
     def from_config(cls, section: str, config: Mapping[str, Any]) -> Self:

@@ -91,7 +91,7 @@ def fetch(
 
 def _fetch(name: str, data_dir: Path) -> None:
     """Download a data set or word vectors, and read them once to check them."""
-    from workloads.datasets import DATASETS, DataSettings
+    from workloads.datasets import DataSettings
     from workloads.datasets.store import DataStore
     from workloads.models.lstm.vocabulary import NAMED_VECTORS, locate_vectors, read_vectors
 
@@ -102,10 +102,11 @@ def _fetch(name: str, data_dir: Path) -> None:
             width = read_vectors(file, []).shape[1]
             stdout().print(f"{name} is ready in {file.path}: {width} wide.")
             return
-        dataset = store.load(DataSettings(name=name))
+        dataset = store.load(settings := DataSettings(name=name))
     sizes = ", ".join(f"{len(rows):,} {split}" for split, rows in dataset.splits.items())
     place = f" in {store.folder(name)}" if store.folder(name).exists() else ""
-    stdout().print(f"{name} is ready{place}: {sizes}.\nCredit: {DATASETS[name].credit}.")
+    credit = f"\nCredit: {settings.published.credit}." if settings.published else ""
+    stdout().print(f"{name} is ready{place}: {sizes}.{credit}")
     for note in dataset.notes:
         stdout().print(note, style="yellow")
 
@@ -118,4 +119,6 @@ def _named_in(sweep: str, profile: str | None, overrides: list[str]) -> dict[str
     configs = [spec.to_config() for spec in chosen.specs]
     configs += [each.source.to_config("data") for each in chosen.extra_tests.values() if each]
     keys = "data.name", "model.vectors", "model.encoder", "model.trust_remote_code"
-    return {key: sorted({each[key] for each in configs if each.get(key)}) for key in keys}
+    named = {key: {each[key] for each in configs if each.get(key)} for key in keys}
+    named["data.name"] -= chosen.plugins.functions.keys()  # a function has nothing to fetch
+    return {key: sorted(names) for key, names in named.items()}

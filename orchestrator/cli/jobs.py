@@ -43,6 +43,7 @@ def submit(
         from orchestrator.engine import submission
         from orchestrator.engine.jobs_api import Jobs
         from orchestrator.sweeps import load_sweep
+        from orchestrator.workspace import plugins
 
         workspace = submission.lasting_workspace(root)
         submission.refuse_credentials(tracking_uri)
@@ -59,6 +60,8 @@ def submit(
         job = package.job_name()
         jobs.submit(job, command, package.runtime_env(), sweep=title, workspace=workspace.address)
 
+    if sweep.plugins.functions:
+        plugins.trust(workspace, sweep.plugins)
     console.print(f"Submitted {job}.")
     if not detach:
         _follow(jobs, jobs.find(job), as_json=as_json)

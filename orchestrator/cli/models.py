@@ -29,6 +29,9 @@ def explain(
         typer.Option("--set", metavar="KEY=VALUE", help="How to read the file: data.sheet=Posts."),
     ] = None,
     method: Annotated[str, typer.Option(help="Such as maw, gi, ig or occlusion.")] = "maw",
+    plugin_files: Annotated[
+        list[Path] | None, typer.Option("--plugin", help="A file with a method of your own.")
+    ] = None,
     html: Annotated[Path | None, typer.Option(help="Write a page, and print no text.")] = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -44,10 +47,9 @@ def explain(
     with stderr().status("Loading the model…"):
         from orchestrator.reporting import pages as shown
         from orchestrator.workspace.trained import Trained
-        from workloads.attributions import method_named
 
-        chosen = method_named(method)
         trained = Trained.find(trial, root, trust_remote_code=trust_remote_code)
+        chosen = trained.method(method, plugin_files or [])
     if html and not (overwrite or shown.is_page_of(html, trained.name)):
         options.refuse_to_overwrite([html], "--html")
     if examples.paired and not trained.model.paired:
@@ -84,6 +86,8 @@ def export(
         trained = Trained.find(trial, root, trust_remote_code=trust_remote_code)
         exports.export(trained, out)
     stdout().print(f"{trained.name} is in {out}, for xstance explain and mlflow.pyfunc.load_model.")
+    if (out / "plugins").exists():
+        stdout().print(f"It includes the source of your plug-ins, in {out / 'plugins'}.")
 
 
 def _examples(text: str | None, topic: str | None, file: Path | None, sets: list[str]) -> "Split":

@@ -120,7 +120,11 @@ LatestSweep = Annotated[
     ),
 ]
 TrustRemoteCode = Annotated[
-    bool, typer.Option("--trust-remote-code", help="Run the code that an encoder came with.")
+    bool,
+    typer.Option(
+        "--trust-remote-code",
+        help="Run the code that an encoder, a workspace or an export came with.",
+    ),
 ]
 Data = Annotated[str, typer.Argument(metavar="SWEEP|FILE", help="A sweep, or one data file.")]
 Seed = Annotated[int, typer.Option(min=0, help="Of the sample.")]

@@ -1,5 +1,8 @@
 """Commands that help to prepare a sweep: `list`, `schema`, `suggest`, `doctor` and `bench`."""
 
+import os
+import shlex
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,8 +11,25 @@ from orchestrator.cli import options
 from orchestrator.cli.options import DEFAULT_DATA_DIR
 from orchestrator.cli.terminal import data_store, print_json, stderr, stdout
 from orchestrator.conventions import BAD_INPUT
-from search_spaces import shipped_sweeps
+from search_spaces import shipped_sweeps, starter_files
 from workloads.errors import InputError, unknown
+
+
+def init(folder: Annotated[Path, typer.Argument(help="Where to write the study.")]) -> None:
+    """Write a working study to start from: a sweep file, your plug-ins and a test of them."""
+    files = {folder / file.name: file for file in starter_files()}
+    if existing := [str(path) for path in files if os.path.lexists(path)]:
+        raise InputError(f"{', '.join(existing)} would be overwritten; name another folder")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, file in files.items():
+            path.write_bytes(file.read_bytes())
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written: {error.strerror}") from None
+    stdout().print(f"Wrote {', '.join(map(str, files))}.")
+    stdout().print(
+        f"Edit idea.py, and run: xstance sweep {shlex.quote(str(folder / 'study.yaml'))}"
+    )
 
 
 def list_() -> None:
@@ -33,10 +53,17 @@ def list_() -> None:
         stdout().print()
 
 
-def schema() -> None:
+def schema(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[SWEEP]", help="To add its plug-ins' keys.")
+    ] = None,
+) -> None:
     """Print the JSON Schema of sweep files, for an editor."""
+    from orchestrator.sweeps import load_plugins
+    from orchestrator.sweeps.layers import SweepFile, command_line_layer
     from orchestrator.sweeps.schema import sweep_schema
 
+    load_plugins(SweepFile.read(name).layers if name else [command_line_layer([])])
     print_json(sweep_schema())
 
 
@@ -90,7 +117,7 @@ def bench(
         str,
         typer.Argument(
             help="encoder-step, lstm-epoch, analyses, attributions, maw-prior, priors, "
-            "sweep-overhead or sweep; and with a GPU, trial or shared-gpu."
+            "plugin-penalty, sweep-overhead or sweep; and with a GPU, trial or shared-gpu."
         ),
     ] = "encoder-step",
     repeats: Annotated[

@@ -45,11 +45,11 @@ def export(
         from orchestrator.humans import rating_page
         from orchestrator.workspace import Workspace, studies
         from orchestrator.workspace.trained import Trained
-        from workloads.attributions import method_named
         from workloads.files import written
 
-        chosen, workspace = method_named(method), Workspace.open_used(root)
+        workspace = Workspace.open_used(root)
         models = [Trained.find(each, root, trust_remote_code=trust_remote_code) for each in trials]
+        chosen = models[0].method(method)
         study, shown, notes = rating_page.draw(
             models, kind, chosen, size or FORMS[kind].examples, seed
         )

@@ -3,6 +3,7 @@
 import shlex
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -29,12 +30,19 @@ def sweep(
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Start a very long CPU sweep without asking.")
     ] = False,
+    debug: Annotated[
+        bool,
+        typer.Option("--debug", help="Run one trial in this process, where breakpoint() works."),
+    ] = False,
     as_json: options.Json = False,
     root: options.Workspace = DEFAULT_WORKSPACE,
     data_dir: options.DataDir = DEFAULT_DATA_DIR,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
     """Train and analyse whichever of a sweep's trials the workspace still lacks."""
+    if debug:
+        _debug(name, profile, overrides or [], root, data_dir, as_json=as_json)
+        return
     console = stderr()
     with console.status("Planning…"):
         from orchestrator.cli.display import plans
@@ -116,7 +124,14 @@ def analyze(
         check_before_planning(address, workspace.root)
         check_tracking_uri(tracking_uri)
         run = workspace.latest_run(name, profile)
-        sweep = recorded_sweep(name, run, analyses or [], overrides or [])
+        sweep = recorded_sweep(
+            name,
+            run,
+            analyses or [],
+            overrides or [],
+            workspace.root,
+            trust_remote_code=trust_remote_code,
+        )
         if not trust_remote_code and any(spec.model.runs_remote_code for spec in sweep.specs):
             raise InputError(UNTRUSTED)  # the workspace may come from somebody else
     cache = Cache(workspace.cache_folder, defer=dry_run)
@@ -134,6 +149,30 @@ def analyze(
             remember_added(plan, workspace)
             _run(runner, estimate)
     _conclude(runner.plan, workspace, dry_run=dry_run, as_json=as_json)
+
+
+def _debug(
+    name: str,
+    profile: str | None,
+    overrides: list[str],
+    root: str,
+    data_dir: Path,
+    *,
+    as_json: bool,
+) -> None:
+    """Draw no spinner here, since one would write over the debugger's prompt."""
+    from orchestrator.planning.plan import Planner
+    from orchestrator.running.debug import debug_trial
+    from orchestrator.sweeps import load_sweep
+    from orchestrator.workspace import Workspace
+
+    sys.breakpointhook = sys.__breakpointhook__
+    chosen = load_sweep(name, profile, overrides)
+    with data_store(data_dir) as store:
+        plan = Planner(chosen, Workspace.open(root), store).plan(chosen.specs)
+    trial = debug_trial(plan, stderr().print)
+    if as_json:
+        print_json({"sweep": chosen.name, "profile": profile, "trials": [trial]})
 
 
 def _run(runner: "Runner", estimate: "Estimate") -> None:

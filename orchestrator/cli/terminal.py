@@ -5,7 +5,8 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextvars import ContextVar
 from functools import cache, wraps
 from pathlib import Path
 from types import FrameType
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from workloads.datasets.store import DataStore
 
 _WIDTH_IN_A_PIPE = 160
+_json_output: ContextVar[TextIO | None] = ContextVar("json_output", default=None)
 
 
 @cache
@@ -50,7 +52,19 @@ def _console(file: TextIO) -> Console:
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
+    print(json.dumps(document, indent=2, allow_nan=False), file=_json_output.get())
+
+
+@contextmanager
+def _only_json() -> Iterator[None]:
+    """Send whatever else is printed, as by a plug-in, to standard error."""
+    stdout()  # so that the console keeps the real stream
+    token = _json_output.set(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _json_output.reset(token)
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -77,7 +91,8 @@ def exit_codes(command: Callable[..., None]) -> Callable[..., None]:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, interrupt)
         try:
-            command(**arguments)
+            with _only_json() if arguments.get("as_json") else nullcontext():
+                command(**arguments)
         except BaseException as error:
             if received:  # a library may have wrapped the interrupt in an error of its own
                 raise typer.Exit(128 + received[0]) from None

@@ -15,11 +15,11 @@ from rich.filesize import decimal
 from orchestrator.credentials import has_credentials
 from orchestrator.engine.ray_private import JOB_SETUP_HOOK_VARIABLE, JOB_STOP_SECONDS_VARIABLE
 from orchestrator.provenance import COMMIT_VARIABLE, commit, copy_code
-from orchestrator.storage import Location, locate
+from orchestrator.storage import Location, OnDisk, locate
 from orchestrator.sweeps import Sweep
 from orchestrator.sweeps.layers import SweepFile, portable
 from orchestrator.tracking.address import check_host
-from orchestrator.workspace import Workspace
+from orchestrator.workspace import Workspace, plugins
 from orchestrator.workspace.origins import SUBMITTED_FILE_VARIABLE
 from orchestrator.workspace.tasks import intact
 from workloads.datasets.extra import names_a_file
@@ -85,7 +85,10 @@ class JobBundle:
             return self._places.get(path, path)
 
         self._job_folder.mkdir()
-        text, overrides = portable(SweepFile.read(argument), sweep.profile, sweep.overrides, place)
+        own = sweep.plugins  # beside the sweep file, where they are found by their modules' names
+        plugins.write_files(OnDisk(self._job_folder), own.copy(own.functions))
+        file = SweepFile.read(argument)
+        text, overrides = portable(file, sweep.profile, sweep.overrides, place, own.source.entries)
         (self._job_folder / name).write_text(text, encoding="utf-8")
         arguments = [f"./{name}", f"--workspace={self.workspace.address}", *options]
         arguments += [f"--profile={sweep.profile}"] if sweep.profile else []

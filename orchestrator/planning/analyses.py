@@ -11,6 +11,7 @@ from orchestrator.workspace.records import AnalysisEntry, ExtraEntry, TrialEntry
 from orchestrator.workspace.trials import TrialFolder
 from workloads.analyses.base import Analysis
 from workloads.analyses.scores import Scores
+from workloads.plugins import registration
 from workloads.text.examples import Dataset, Split
 from workloads.training.spec import TrialSpec
 
@@ -54,8 +55,9 @@ def choose(
             settings=analysis.model_dump(),
             passes=analysis.passes(data),
             extra=extra,
+            code=registration.active().used_by(analysis),
         )
-        gold_classes = (extra or not spec.data.name) and analysis.lacks_a_class(data)
+        gold_classes = (extra or not spec.data.published) and analysis.lacks_a_class(data)
         if gold_classes and not classes_stand(folder, entry, data):
             entry = entry.model_copy(update={"key": key_of(identity | {"classes": "gold"})})
         entries.append(entry)
@@ -69,7 +71,11 @@ def with_added(entry: TrialEntry, folder: TrialFolder, named: Container[str]) ->
     """
     assert entry.data
     listed = {each.name for each in entry.analyses}
-    added = [each for each in folder.added(entry.data.digests["test"]) if each.name not in listed]
+    added = [
+        each
+        for each in folder.added(entry.data.digests["test"])
+        if each.name not in listed and is_current(each)
+    ]
     tests = {name: each for name, each in extra_tests_of(added).items() if name not in named}
     current = (None, *tests.values(), *extra_tests_of(entry.analyses).values())
     done = (
@@ -78,6 +84,11 @@ def with_added(entry: TrialEntry, folder: TrialFolder, named: Container[str]) ->
         if each.extra in current and folder.training.result() and folder.analysis(each).result()
     )
     return entry.model_copy(update={"analyses": (*entry.analyses, *done)})
+
+
+def is_current(analysis: AnalysisEntry) -> bool:
+    """Return whether none of the plug-ins that it called has been edited since."""
+    return not registration.active().has_changed(analysis.code)
 
 
 def extra_tests_of(analyses: Iterable[AnalysisEntry]) -> dict[str, ExtraEntry]:

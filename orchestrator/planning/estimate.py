@@ -13,6 +13,7 @@ from orchestrator.workspace import Workspace
 from orchestrator.workspace.trials import TrialState, Work
 from workloads.hardware.devices import occupy
 from workloads.models import load_classifier
+from workloads.plugins.check import check_components
 from workloads.training.dry_run import DryRun, dry_run
 from workloads.training.spec import TrialSpec
 
@@ -107,6 +108,10 @@ class Estimator:
         else:
             with workspace.trial_folder(key).kept_model().reading() as saved:
                 model = load_classifier(saved, trust_remote_code=spec.model.runs_remote_code)
+        if (sweep := self._plan.sweep).plugins.functions:
+            penalties = (p for each in specs.values() for p in each.active_penalties.values())
+            analyses = (a for a in sweep.analyses if not a.why_not_applicable(spec.model, dataset))
+            check_components([*penalties, *analyses], model, dataset)
         return dry_run(list(specs.values()), model, dataset)
 
     def _cost(self, spec: TrialSpec, work: Work) -> float:

@@ -13,7 +13,7 @@ from orchestrator.planning.analyses import choose, with_added
 from orchestrator.planning.carry_over import CarryOver, unchecked_for_leaks
 from orchestrator.planning.catalog import catalog
 from orchestrator.sweeps import Sweep
-from orchestrator.workspace import Workspace
+from orchestrator.workspace import Workspace, plugins
 from orchestrator.workspace.data import describe, load_split
 from orchestrator.workspace.records import Cell, PretrainedEntry, SweepRun, TrialEntry
 from orchestrator.workspace.trials import TrialState, Work
@@ -23,6 +23,7 @@ from workloads.datasets.overlaps import HashedSplit
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError, NotDownloadedError
 from workloads.models.base import Pretrained
+from workloads.plugins import registration
 from workloads.text.examples import Dataset, Split
 from workloads.training.loop import passes_per_epoch
 from workloads.training.spec import TrialSpec
@@ -47,6 +48,7 @@ class Plan:
     extra_tests: dict[DataSettings, dict[str, Split]]
     expected: tuple[ExpectedTrial, ...] = ()
     left_out: int = 0  # the number of trials whose files were unavailable
+    changes: tuple[str, ...] = ()  # to plug-ins, for which some of the work is done again
 
     @property
     def splits(self) -> Iterator[Split]:
@@ -69,7 +71,9 @@ class Planner:
         self.workspace = workspace
         self._store = store
         self._started = datetime.now(UTC)
-        self._catalog = catalog()
+        self._previous = next(workspace.runs(sweep.name), None)
+        # The last run may describe plug-ins whose results `xstance analyze` added.
+        self._catalog = self._previous.catalog | catalog() if self._previous else catalog()
         self._absent: list[str] = []
         self._looked_for: set[Hashable] = set()
         self._unavailable: set[DataSettings] = set()
@@ -122,10 +126,22 @@ class Planner:
             notes=tuple(dict.fromkeys([*self._notes(left_out), *self._leak_notes(states)])),
             overrides=sweep.overrides,
             options=sweep.options,
+            plugins=plugins.describe(sweep.plugins),
+            own_penalties=tuple(
+                name for name in sweep.plugins.functions if name in sweep.penalties
+            ),
             catalog=self._catalog,
         )
         inputs = self._datasets, self._pretrained, self._specs
-        return Plan(sweep, run, *inputs, pending, self._extra.fitted, left_out=left_out)
+        return Plan(
+            sweep,
+            run,
+            *inputs,
+            pending,
+            self._extra.fitted,
+            left_out=left_out,
+            changes=changed_code(self._previous, pending),
+        )
 
     def entry(self, spec: TrialSpec, *, analysed: bool = True) -> TrialEntry:
         """Describe a trial and its scoring, plus analyses and extra tests if `analysed`."""
@@ -164,6 +180,7 @@ class Planner:
             analyses=chosen.entries,
             skipped=chosen.skipped,
             passes=spec.train.epochs * passes_per_epoch(dataset),
+            code=self.sweep.plugins.used_by(*spec.active_penalties.values()),
         )
 
     def former_key(self, spec: TrialSpec) -> str | None:
@@ -233,6 +250,22 @@ class Planner:
         for reason in self._absent:
             outcome = "Some trials are left out" if left_out else "Keys are unknown"
             yield f"{outcome}, because {reason.rstrip('.')}."
+
+
+def changed_code(previous: SweepRun | None, pending: Iterable[TrialState]) -> tuple[str, ...]:
+    """Name the plug-ins that the pending trials call, and whose code is not the last run's."""
+    then = versions_in(previous.trials if previous else ())
+    now, active = versions_in(state.trial.entry for state in pending), registration.active()
+    return tuple(
+        f"{active.functions[name].declaration.file.name}: {name} changed, so its work is redone."
+        for name in active.has_changed(then)
+        if now.get(name) == active.versions[name]
+    )
+
+
+def versions_in(entries: Iterable[TrialEntry]) -> dict[str, str]:
+    codes = (code for entry in entries for code in (entry.code, *(a.code for a in entry.analyses)))
+    return {name: version for code in codes for name, version in code.items()}
 
 
 def _digests(dataset: Dataset, pretrained: Pretrained) -> dict[str, Any]:

@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from functools import cache, partial
 from itertools import chain
 
-from orchestrator.planning.analyses import choose, extra_tests_of
+from orchestrator.planning.analyses import choose, extra_tests_of, is_current
 from orchestrator.planning.carry_over import unchecked_for_leaks
 from orchestrator.planning.catalog import catalog
-from orchestrator.planning.plan import Plan
+from orchestrator.planning.plan import Plan, changed_code
 from orchestrator.sweeps import Sweep
 from orchestrator.sweeps.layers import as_list
-from orchestrator.workspace import Workspace, data
+from orchestrator.workspace import Workspace, data, plugins
 from orchestrator.workspace.records import DataEntry, ExtraEntry, SweepRun
 from workloads.datasets import DataSettings
 from workloads.datasets.extra import ExtraTests, is_about, without_leaks
@@ -47,8 +47,8 @@ def plan_analyses(
     @cache
     def without_its_leaks(test: ExtraEntry, settings: DataSettings) -> Split:
         rows = data.load_split(workspace, test.digest, store.cache)
-        signed = list(map(HashedSplit.of, seen(described[settings])))
-        rows, checked[test.name] = without_leaks(test.name, rows, signed)
+        hashed = list(map(HashedSplit.of, seen(described[settings])))
+        rows, checked[test.name] = without_leaks(test.name, rows, hashed)
         return rows
 
     for entry, spec in zip(run.trials, sweep.specs, strict=True):
@@ -83,7 +83,7 @@ def plan_analyses(
             each
             for each in entry.analyses
             if each.analysis in own or folder.analysis(each).result()
-            if each.extra in (None, *extra_tests_of(asked.entries).values())
+            if is_current(each) and each.extra in (None, *extra_tests_of(asked.entries).values())
         )
         merged = {each.name: each for each in (*earlier, *asked.entries)}
         changes = {
@@ -101,9 +101,23 @@ def plan_analyses(
     kept_notes = (note for note in run.notes if not any(is_about(name, note) for name in read))
     notes = tuple(dict.fromkeys(chain(kept_notes, extra.notes, *checked.values())))
     changes = {"started": datetime.now(UTC), "trials": tuple(entries), "notes": notes}
-    again = run.model_copy(update=changes | {"catalog": run.catalog | catalog()})
+    again = run.model_copy(
+        update=changes
+        | {
+            "catalog": run.catalog | catalog(),
+            "plugins": plugins.describe(sweep.plugins) or run.plugins,
+        }
+    )
     left_out = len(in_cells) - len(pending) - len(done)
-    return Plan(sweep, again, datasets, {}, specs, tuple(pending), new_rows), left_out
+    edited = sweep.plugins.has_changed(
+        {k: v for entry in run.trials for k, v in entry.code.items()}
+    )
+    stale = (
+        f"{name} changed after these trials were trained; xstance sweep trains them again."
+        for name in edited
+    )
+    said = *changed_code(run, pending), *stale
+    return Plan(sweep, again, datasets, {}, specs, tuple(pending), new_rows, changes=said), left_out
 
 
 def remember_added(plan: Plan, workspace: Workspace) -> None:

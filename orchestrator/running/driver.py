@@ -20,7 +20,7 @@ from orchestrator.running.schedules import Queue, SearchSchedule
 from orchestrator.running.search import SweepSearch
 from orchestrator.storage import Location
 from orchestrator.worker.tasks import TrialTask
-from orchestrator.workspace import Workspace, data
+from orchestrator.workspace import Workspace, data, plugins
 from orchestrator.workspace.outages import retry_on_outage
 from orchestrator.workspace.records import TrialEntry
 from workloads.files import is_address
@@ -100,6 +100,8 @@ class Runner:
             data.store(self.workspace, splits.values(), starts)
             if plan.has_work and workers_lack_encoders:
                 data.store_encoders(self.workspace, starts)
+            if plan.sweep.plugins.functions and not self._stored:
+                plugins.store(self.workspace.root, plan.sweep.plugins)
             self._stored |= {*splits, *plan.pretrained}
             return self.workspace.record(plan.run)
 
@@ -145,6 +147,7 @@ class Runner:
         return TrialTask(
             root=self.workspace.root.address,
             entry=entry,
+            plugins=plugins.describe(self.plan.sweep.plugins),
             threads=slots.threads,
             gpus=slots.gpus,
             gpu_bytes=slots.gpu_bytes,

@@ -6,17 +6,19 @@ from functools import cached_property
 from typing import Any
 
 from orchestrator.sweeps.grid import Grid
-from orchestrator.sweeps.layers import SweepFile, as_list, command_line_layer
+from orchestrator.sweeps.layers import Layer, SweepFile, as_list, command_line_layer
 from orchestrator.sweeps.resources import ResourceSettings
 from orchestrator.sweeps.search import Search, SearchSettings
 from orchestrator.workspace.origins import Origin
 from workloads.analyses import ANALYSES
 from workloads.analyses.base import Analysis
 from workloads.analyses.scores import Scores
-from workloads.attributions import METHODS, method_settings
 from workloads.datasets import extra
 from workloads.datasets.extra import ExtraTest
-from workloads.errors import InputError, unknown
+from workloads.errors import InputError, brief, unknown
+from workloads.files import absolute
+from workloads.plugins import registration
+from workloads.plugins.registration import Plugins
 from workloads.settings import Settings, refuse_unknown_keys
 from workloads.training.spec import TrialSpec, trial_keys
 
@@ -39,12 +41,12 @@ class Sweep:
     has_cases: bool = False
     excluded: int = 0
     search: Search | None = None
+    plugins: Plugins = field(default_factory=registration.active, compare=False)
     origin: Origin | None = field(default=None, compare=False)  # None for a recorded sweep
 
     @cached_property
     def scores(self) -> Analysis:
-        scores = Scores(method_settings=method_settings(self.options))
-        return scores.for_priors_on(_trained_attributions(self.specs))
+        return Scores().for_priors_on(_trained_attributions(self.specs))
 
     @cached_property
     def penalties(self) -> set[str]:
@@ -57,14 +59,19 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
     if profile is not None and profile not in file.profiles:
         raise InputError(f"{sweep}: {unknown('profile', profile, file.profiles)}")
     command_line = command_line_layer(overrides)
+    layers = *file.layers, *([file.profiles[profile]] if profile else []), command_line
+    plugins = load_plugins(layers)
     grid_keys = {"seeds", "exclude", "cases", *trial_keys(), *SearchSettings.dotted_keys("search")}
-    for layer in (*file.layers, *file.profiles.values(), command_line):
+    # Another profile may use plug-ins that this one does not load.
+    others = (each for each in file.profiles.values() if "plugins" not in each.settings)
+    for layer in (*layers, *others):
         refuse_unknown_options(layer.settings, also=grid_keys, origin=layer.origin)
 
     grid = Grid()
-    for layer in (*file.layers, *([file.profiles[profile]] if profile else []), command_line):
+    for layer in layers:
         grid.apply(layer)
     with grid.naming_origins(fallback=sweep):
+        plugins.configure(grid.options)
         trials, excluded = grid.expand()
         specs, search = tuple(spec for _, spec in trials), grid.search([c for c, _ in trials])
         if search:
@@ -84,33 +91,46 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
             excluded=excluded,
             search=search,
             overrides=tuple(overrides),
-            options={key: value for key, value in grid.options.items() if key not in grid_keys},
+            options={
+                key: value
+                for key, value in grid.options.items()
+                if key not in {*grid_keys, "plugins"}
+            },
             analyses=chosen_analyses(grid.options, specs),
             extra_tests=extra.from_config(grid.options),
             resources=ResourceSettings.from_config("resources", grid.options),
         )
 
 
+def load_plugins(layers: Sequence[Layer]) -> Plugins:
+    """Import the installed plug-ins, and those of the last layer that lists any."""
+    layer = next((each for each in reversed(layers) if "plugins" in each.settings), layers[0])
+    names = as_list(layer.settings.get("plugins"))
+    for name in names:
+        if not (isinstance(name, str) and name.strip(".")):
+            raise InputError(
+                f"{layer.origin}: plugins should list files or modules, not {brief(name)}"
+            )
+    files = (absolute("plugins", n, layer.folder) if n.endswith(".py") else n for n in names)
+    return registration.load([*registration.installed(), *files], layer.folder)
+
+
 def option_sections() -> dict[str, type[Settings]]:
     """Return the sections whose settings hold for the whole sweep, and cannot be axes."""
-    return {"resources": ResourceSettings, **METHODS, **ANALYSES}
+    return {"resources": ResourceSettings, **registration.active().sections(), **ANALYSES}
 
 
 def refuse_unknown_options(keys: Iterable[str], also: Iterable[str] = (), origin: str = "") -> None:
     """Refuse keys that are not sweep-wide. Extra test sets validate their own keys."""
     sections = option_sections().items()
     known = {key for name, section in sections for key in section.dotted_keys(name)}
-    known |= {"analyses", *also, f"{extra.SECTION}.NAME"}
+    known |= {"analyses", "plugins", *also, f"{extra.SECTION}.NAME"}
     refuse_unknown_keys((key for key in keys if not extra.is_setting(key)), known, origin)
 
 
 def chosen_analyses(options: Mapping[str, Any], specs: Sequence[TrialSpec]) -> tuple[Analysis, ...]:
     """Return the analyses that the options list. Validate the settings of the others too."""
-    shared = {"method_settings": method_settings(options)}
-    configured = {
-        name: each.from_config(name, options).model_copy(update=shared)
-        for name, each in ANALYSES.items()
-    }
+    configured = {name: each.from_config(name, options) for name, each in ANALYSES.items()}
     names = list(map(str, as_list(options.get("analyses"))))
     for name in names:
         if name not in configured:

@@ -1,11 +1,13 @@
 """Read a sweep file, its profiles and `--set` as layers of dotted keys, and write them back."""
 
 import json
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from orchestrator.conventions import FOLDER_VARIABLE
 from orchestrator.sweeps.yaml_reader import parse_yaml
 from orchestrator.workspace.origins import Origin
 from search_spaces import shipped_sweeps
@@ -17,7 +19,7 @@ from workloads.training.spec import may_be_a_path
 Config = dict[str, Any]
 """Settings, by their dotted keys."""
 
-_SWEEP_WIDE = ("exclude", "seeds", "analyses", "extra_tests", "resources", "search")
+_SWEEP_WIDE = ("plugins", "exclude", "seeds", "analyses", "extra_tests", "resources", "search")
 _SECTIONS = ("description", "defaults", "grid", "ranges", "cases", "profiles", *_SWEEP_WIDE)
 Place = Callable[[str, str, Path], str]
 """Maps a key, its path and the folder that the path is relative to, to the new path."""
@@ -57,7 +59,11 @@ class SweepFile:
 
         def layer(part: str, settings: Any) -> Layer:
             origin = f"{where}, {part}" if part else where
-            return Layer(origin, path.parent, flatten(settings, origin))
+            return Layer(
+                origin,
+                Path(os.environ.get(FOLDER_VARIABLE) or path.parent),
+                flatten(settings, origin),
+            )
 
         top_level = {name: document[name] for name in _SWEEP_WIDE if document.get(name) is not None}
         defaults = layer("", _mapping(document.get("defaults"), f"{where}, defaults") | top_level)
@@ -144,9 +150,16 @@ def _find(sweep: str) -> Path:
 
 
 def portable(
-    file: SweepFile, profile: str | None, overrides: Sequence[str], place: Place
+    file: SweepFile,
+    profile: str | None,
+    overrides: Sequence[str],
+    place: Place,
+    plugins: Sequence[str] = (),
 ) -> tuple[str, list[str]]:
-    """Return the file's text, without comments or other profiles, and the `--set` values."""
+    """Return the file's text, without comments or other profiles, and the `--set` values.
+
+    `plugins` are the modules to list in place of the file's own.
+    """
 
     def moved(layer: Layer) -> dict[str, Any]:
         def move(key: str, value: Any) -> Any:
@@ -163,10 +176,11 @@ def portable(
             is_a_path = may_be_a_path(key, value) or names_a_file(key, value)
             return place(key, value, layer.folder) if is_a_path else value
 
-        return {key: move(key, value) for key, value in layer.settings.items()}
+        return {key: move(key, value) for key, value in layer.settings.items() if key != "plugins"}
 
     document = {
         "description": file.description,
+        **({"plugins": list(plugins)} if plugins else {}),
         "defaults": moved(file.defaults),
         "grid": moved(file.grid),
         "ranges": moved(file.ranges),

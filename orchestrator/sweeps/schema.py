@@ -14,7 +14,7 @@ from orchestrator.sweeps import option_sections
 from orchestrator.sweeps.search import Range, SearchSettings
 from workloads.analyses import ANALYSES
 from workloads.datasets import DATASETS, extra
-from workloads.models import MODEL_KINDS
+from workloads.models import DEFAULT_KIND, MODEL_KINDS
 from workloads.penalties.prior import trainable_methods
 from workloads.settings import Seed, Settings
 from workloads.training.spec import sections_of
@@ -25,12 +25,13 @@ Schema = dict[str, Any]
 def sweep_schema() -> Schema:
     trial = _by_key(each for kind in MODEL_KINDS.values() for each in sections_of(kind).items())
     trial["data.name"] = {"enum": [*DATASETS, None]}
-    trial["model.kind"] = {"enum": list(MODEL_KINDS), "default": "transformer"}
-    trial["prior.attribution"] = {"enum": list(trainable_methods()), "default": "maw"}
+    trial["model.kind"] = {"enum": list(MODEL_KINDS), "default": DEFAULT_KIND}
+    trial["prior.attribution"] |= {"enum": list(trainable_methods())}
     values = {key: _reference(key) for key in trial}
     parts = {
         "seeds": _optional(_one_or_many(_reference("seed"))),
         "analyses": _optional(_one_or_many({"enum": list(ANALYSES)})),
+        "plugins": _optional(_one_or_many({"type": "string"})),
         "exclude": {"type": ["array", "null"], "items": _reference("rule")},
         "cases": {"type": ["array", "null"], "items": _reference("case")},
         extra.SECTION: {"type": ["object", "null"], "additionalProperties": _extra_test(values)},

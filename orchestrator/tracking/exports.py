@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 
 from orchestrator import __version__, tracking
 from orchestrator.reporting.short_paths import ShortPaths
+from orchestrator.workspace import plugins
 from orchestrator.workspace.trained import Trained
 from workloads.errors import InputError
 from workloads.models import save_classifier
@@ -42,6 +43,11 @@ def export(trained: Trained, out: Path) -> None:
                 shortened = paths.in_settings(json.loads(file.read_text()))
                 file.write_text(json.dumps(shortened, indent=2))
             (folder / "trial.json").write_text(json.dumps(record_in_full, indent=2))
+            with_methods = (
+                e for e in trained.plugin_entries() if "attribution" in e.kinds.values()
+            )
+            if entry := next(with_methods, None):
+                plugins.export(trained.root, entry, folder)
             folder.rename(out.resolve())
     except (OSError, SafetensorError) as error:
         reason = getattr(error, "strerror", error)

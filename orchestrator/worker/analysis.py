@@ -15,6 +15,8 @@ from orchestrator.workspace.records import AnalysisEntry, task_name
 from workloads.analyses import ANALYSES
 from workloads.analyses.context import Context
 from workloads.analyses.scores import Scores
+from workloads.datasets import DATASETS
+from workloads.datasets.source import Source
 from workloads.models import load_classifier
 from workloads.models.fast_paths import choose_path
 from workloads.training.checkpoints import load_dev_probabilities
@@ -33,6 +35,7 @@ def analyse(task: TrialTask, name: str) -> bool:
 def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
     folder, output = attempt.task.trial.folder, attempt.folder
     output.reopen()
+    attempt.load_plugins(entry.code)
     analysis = (ANALYSES | {Scores.name: Scores})[entry.analysis](**entry.settings)
     dataset, extra = attempt.dataset(), entry.extra
     if extra:
@@ -41,7 +44,9 @@ def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
         trusted = attempt.task.entry.config.get("model.trust_remote_code", False)
         model = load_classifier(saved, trust_remote_code=trusted).to(attempt.device)
         dev_probabilities = load_dev_probabilities(saved)
-    users_rows = bool(extra) or attempt.task.entry.config["data.name"] is None
+    users_rows = bool(extra) or not isinstance(
+        DATASETS.get(attempt.task.entry.config["data.name"]), Source
+    )
     attempt.model, gold_classes = model, users_rows and analysis.lacks_a_class(dataset)
     if attempt.task.fast_paths and model.fast_paths():
         rows = model.tokenise(dataset.dev.sample(_EXAMPLES_TO_CHECK, 0))

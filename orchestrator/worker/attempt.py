@@ -3,9 +3,10 @@
 import gc
 import os
 import socket
+import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -19,10 +20,10 @@ from orchestrator.process import output_to
 from orchestrator.provenance import software
 from orchestrator.storage import LockLostError
 from orchestrator.worker.tasks import TrialTask
-from orchestrator.workspace import data
+from orchestrator.workspace import data, plugins
 from orchestrator.workspace.outages import storage_trouble
 from orchestrator.workspace.tasks import TaskFolder
-from workloads.errors import GpuError, StorageError, headline
+from workloads.errors import GpuError, InputError, StorageError, headline
 from workloads.hardware.devices import device_name, occupy, peak_memory_bytes
 from workloads.hardware.gpus import VISIBILITY
 from workloads.models.base import Classifier
@@ -41,6 +42,18 @@ class Attempt:
     _done: int = 0
     _reported: float = field(default_factory=time.monotonic)
     _started: float = field(default_factory=time.time)
+
+    def load_plugins(self, planned: Mapping[str, str]) -> None:
+        """Import the workspace's copy, and refuse it unless it is the code that the key names."""
+        if not self.task.plugins:
+            return
+        sys.breakpointhook = lambda *_, **__: None  # nobody is there to answer it
+        loaded = plugins.load_stored(self.task.workspace.root, self.task.plugins)
+        if differing := loaded.has_changed(planned):
+            raise InputError(
+                f"the plug-in {differing[0]} is not the same here as where the sweep was planned: "
+                "a constant, file or variable that it reads depends on the machine or on chance"
+            )
 
     def dataset(self) -> Dataset:
         assert self.task.entry.data
@@ -81,6 +94,7 @@ class Attempt:
             "fallbacks": model.fallbacks,
             "provenance": {
                 **software(),
+                **({"code.plugins": task.plugins.digest} if task.plugins else {}),
                 "device.host": socket.gethostname(),
                 "device.name": device_name(device),
                 "device.path": path,

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from orchestrator.storage import locate
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.outages import Result, retry_on_outage
-from orchestrator.workspace.records import SCORES, TrialEntry
+from orchestrator.workspace.records import SCORES, PluginsEntry, TrialEntry
 from orchestrator.workspace.trials import TRAINING, Trial
 from workloads.training.metrics import epoch_rank
 
@@ -39,6 +39,7 @@ class TrialTask(BaseModel, frozen=True):
 
     root: str  # the workspace's address
     entry: TrialEntry
+    plugins: PluginsEntry | None = None
     threads: int
     gpus: float
     gpu_bytes: int | None = None

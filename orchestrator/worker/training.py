@@ -40,6 +40,7 @@ def train(
 
 def _train(on_epoch: Callable[[Epoch], None], should_stop: ShouldStop, attempt: Attempt) -> None:
     task = attempt.task
+    attempt.load_plugins(task.entry.code)
     folder, spec = task.trial.folder, TrialSpec.from_config(task.entry.config)
     assert task.entry.pretrained
     pretrained = data.load_pretrained(task.workspace, task.entry.pretrained)

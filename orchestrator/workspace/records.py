@@ -40,6 +40,15 @@ class ExtraEntry(Record, frozen=True):
     digest: str
 
 
+class PluginsEntry(Record, frozen=True):
+    """The user's own code, of which the workspace has a copy under `plugins/DIGEST`."""
+
+    digest: str = Field(pattern="^[0-9a-f]+$")
+    modules: tuple[str, ...]
+    kinds: dict[str, str]  # by the name of each function
+    settings: dict[str, Any]  # of its methods and data sets
+
+
 def task_name(analysis: str, extra_test: str | None) -> str:
     return f"{analysis}-on-{extra_test}" if extra_test else analysis
 
@@ -50,6 +59,7 @@ class AnalysisEntry(Record, frozen=True):
     settings: dict[str, Any]
     passes: int  # how much work it is, in forward passes of one example
     extra: ExtraEntry | None = None  # in place of the test set
+    code: dict[str, str] = {}  # the version of each plug-in that it calls
 
     @property
     def analysis(self) -> str:
@@ -74,6 +84,7 @@ class TrialEntry(Record, frozen=True):
     passes: int = 0  # for training alone
     reused: bool = False
     stopped_after: int | None = None  # the epoch at which a search stopped it
+    code: dict[str, str] = {}  # the version of each plug-in that its training calls
 
 
 class Cell(Record, frozen=True):
@@ -114,6 +125,8 @@ class SweepRun(Record, frozen=True):
     searches: tuple[SearchRecord, ...] = ()
     overrides: tuple[str, ...] = ()  # each `--set`
     options: dict[str, Any] = {}  # the analyses, their settings and the resources
+    plugins: PluginsEntry | None = None
+    own_penalties: tuple[str, ...] = ()  # the plug-ins among those that its trials list
     catalog: Catalog = Field(default_factory=catalog_of_the_first_release)
 
     @property

@@ -1,20 +1,24 @@
 """Load one trained model, from a workspace or from an exported folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string import hexdigits
 from typing import Self
 
-from orchestrator.workspace import Workspace, data
+from orchestrator.storage import Location, locate
+from orchestrator.workspace import Workspace, data, plugins
+from orchestrator.workspace.records import PluginsEntry
 from orchestrator.workspace.trials import Trial, TrialState
+from workloads.attributions import METHODS, method_named
 from workloads.attributions.base import Method
 from workloads.attributions.explanations import Explanation, explain
 from workloads.errors import InputError, brief, headline
 from workloads.hardware.devices import best_device
 from workloads.models import load_classifier
 from workloads.models.base import Classifier
+from workloads.plugins import registration
 from workloads.text.examples import Split
 
 _DESCRIPTION = "model.json"
@@ -25,13 +29,21 @@ class Trained:
     name: str
     model: Classifier
     origin: tuple[Workspace, TrialState] | None  # None for an export
+    root: Location  # of the workspace or the export
+    trust_remote_code: bool
 
     @classmethod
     def find(cls, trial: str, root: str, *, trust_remote_code: bool = False) -> Self:
         """Load a model by its key, a unique prefix of that, its trial's folder or an export."""
         path = Path(trial).expanduser()
         if os.path.isfile(path / _DESCRIPTION):  # noqa: PTH113 (pathlib raises on a long name)
-            return cls(path.resolve().name, _load(path, trust_remote_code), None)
+            return cls(
+                path.resolve().name,
+                _load(path, trust_remote_code),
+                None,
+                locate(path),
+                trust_remote_code,
+            )
         if not set(trial) <= set(hexdigits) and path.parent.name != "trials":
             raise InputError(
                 f"{trial} is not a key, and is not an exported folder: it has no {_DESCRIPTION}"
@@ -47,18 +59,52 @@ class Trained:
                 "a run of its sweep with a new analysis trains it again"
             )
         with folder.kept_model().reading() as saved:
-            return cls(name, _load(saved, trust_remote_code), (workspace, state))
+            return cls(
+                name,
+                _load(saved, trust_remote_code),
+                (workspace, state),
+                workspace.root,
+                trust_remote_code,
+            )
 
     def explain(self, examples: Split, method: Method) -> Iterator[Explanation]:
         return explain(self.model.to(best_device()), examples, method, self.training_rows(method))
 
+    def method(self, name: str, files: Sequence[Path] = ()) -> Method:
+        """Find a method: built in, installed, in the given `files`, or of the trial's sweeps."""
+        if name in METHODS and name not in registration.active().functions:
+            return method_named(name)
+        names = [*registration.installed(), *(str(file.absolute()) for file in files)]
+        entry = next((e for e in self.plugin_entries() if e.kinds.get(name) == "attribution"), None)
+        if entry and not files and (self.trust_remote_code or plugins.is_trusted(self.root, entry)):
+            plugins.load_recorded(self.root, entry)
+        elif name not in registration.load(names, Path.cwd()).functions and entry:
+            raise plugins.untrusted(self.root, entry, name)
+        return method_named(name)
+
+    def plugin_entries(self) -> Iterator[PluginsEntry]:
+        """Yield the plug-ins of each run that had the trial, the latest first."""
+        if not self.origin:
+            exported = (self.root / plugins.EXPORTED).read_json()
+            yield from [PluginsEntry(**exported)] if exported else []
+            return
+        workspace, state = self.origin
+        for run in (
+            run for name in reversed(workspace.sweep_names()) for run in workspace.runs(name)
+        ):
+            if run.plugins and any(entry.key == state.trial.key for entry in run.trials):
+                yield run.plugins
+
     def training_rows(self, method: Method) -> Split | None:
         """Return the training split, if the method needs it and a workspace has it."""
-        if not (self.origin and method.needs_training_rows):
-            return None
+        return self.split("train") if self.origin and method.needs_training_rows else None
+
+    def split(self, name: str) -> Split:
+        if not self.origin:
+            raise InputError(f"{self.name} is an export, which has no {name} rows")
         workspace, state = self.origin
         assert state.trial.entry.data
-        return data.load(workspace, state.trial.entry.data).train
+        return data.load_split(workspace, state.trial.entry.data.digests[name])
 
 
 def _by_prefix(workspace: Workspace, prefix: str) -> Trial:

@@ -138,8 +138,8 @@ class TrialFolder:
                 flush_to_disk(path)
             with (folder / _WEIGHTS).open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
-        confirm_lock()  # an upload takes long enough to lose it
-        self._set_aside_analyses_unless_of(digest)
+        confirm_lock()  # the lock may expire during the upload
+        self._set_aside_stale_analyses(digest)
         self.write_history(epochs)
         result = result | {"weights": weights, "files": {self._history.name: self._history.size()}}
         self._spare_record.write_json({"result": result, "history": epochs})
@@ -168,7 +168,7 @@ class TrialFolder:
     def _spare_record(self) -> Location:
         return self.model / "training.json"
 
-    def _set_aside_analyses_unless_of(self, digest: str) -> None:
+    def _set_aside_stale_analyses(self, digest: str) -> None:
         """Set aside analyses of other weights. Retraining on other hardware may change them."""
         analyses = self.location / "analyses"
         if (analyses / "weights.json").read_json() == digest:

@@ -132,3 +132,19 @@ def test_a_node_that_cannot_see_the_storage_is_named(cluster, laptop):
     assert f"the node {keyless.name} cannot use the workspace" in refused
     assert "set AWS_ACCESS_KEY_ID" in refused
     keyless.process.kill()
+
+
+def test_a_users_plugins_reach_nodes_that_share_no_folder(laptop, tmp_path):
+    laptop("init", "study")
+    idea = tmp_path / "study/idea.py"
+    idea.write_text(
+        idea.read_text().replace("** power", "** power * SCALE") + "from mine import SCALE\n"
+    )
+    (tmp_path / "study/mine.py").write_text("SCALE = 1\n")
+    small = "--set=seeds=0", "--set=faithfulness.examples=10", "--set=resources.gpus=0"
+    laptop("submit", "study/study.yaml", *small)
+    plain, sharpened = laptop("status", "--json").trials
+    assert sharpened["metrics"]["focus"] > plain["metrics"]["focus"]
+    assert "auc_tp.norm" in sharpened["metrics"]
+    asked = "--text=Zoos help", "--topic=zoos", "--method=norm", "--json"
+    assert json.loads(laptop("explain", plain["key"], *asked).stdout)["method"] == "norm"

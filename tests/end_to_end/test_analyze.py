@@ -66,7 +66,8 @@ def test_what_was_added_stays_in_status_and_in_the_next_sweep(commands):
     for command in ("status", "sweep"):
         again = xstance(sweep.folder, command, "s.yaml", "--json")
         assert [t["metrics"] for t in again.trials] == [t["metrics"] for t in analyze.trials]
-        assert not any("raylet" in title for title in again.titles)
+        assert sweep.started_ray
+        assert not again.started_ray
 
 
 @pytest.mark.slow

@@ -62,7 +62,10 @@ def test_seeds_nest_under_a_run_with_their_mean_sd_and_n(swept, mlflow_runs):
         )
         curve = client.get_metric_history(run.info.run_id, "epoch.train.loss")
         last = mean(each.data.metrics["epoch.train.loss"] for each in seeds)
-        assert ([point.step for point in curve], curve[-1].value) == ([1, 2], pytest.approx(last))
+        assert ([point.step for point in curve], curve[-1].value) == (
+            [*range(1, 7)],
+            pytest.approx(last),
+        )
         assert "faithfulness.png" in {each.path for each in client.list_artifacts(run.info.run_id)}
 
 
@@ -92,7 +95,7 @@ def test_a_sweep_from_python_adds_a_seed_to_its_setting(swept, tmp_path, monkeyp
     run = client.get_run(parent)
     assert (run.info.lifecycle_stage, run.data.metrics["n"]) == ("active", 3)
     assert run.data.metrics["test.macro_f1"] == pytest.approx(mean(scores))
-    assert len(client.get_metric_history(parent, "epoch.train.loss")) == 2
+    assert len(client.get_metric_history(parent, "epoch.train.loss")) == 6
     assert len(every_run(client, "xstance.mean_of")) == 2
     assert len(every_run(client, "xstance.summary_of")) == 1
 

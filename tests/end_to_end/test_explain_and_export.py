@@ -55,7 +55,8 @@ def test_a_file_is_explained_as_the_trial_predicted_it_with_no_ray(
     for each, expected in zip(found, saved_probabilities, strict=True):
         assert list(each["probabilities"].values()) == pytest.approx(expected, abs=1e-5)
     assert (tmp_path / "page.html").read_text().count("<figure") == len(found)
-    assert not any("raylet" in title for title in done.titles)
+    assert swept.started_ray
+    assert not done.started_ray
 
 
 def test_a_page_replaces_only_the_same_models_unless_told_to(swept, trial, tmp_path):

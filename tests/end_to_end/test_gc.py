@@ -76,5 +76,6 @@ def test_gc_frees_weights_only_when_told_and_the_results_stay(swept, copy, tmp_p
     }
     again = xstance(tmp_path, "sweep", swept.folder / "first.yaml", "--json")
     assert figures(again.trials) == figures(swept.trials)
-    assert not any("raylet" in title for title in again.titles)
+    assert swept.started_ray
+    assert not again.started_ray
     assert "freed" in xstance(tmp_path, "analyze", "first", "conicity", expected=2).stderr

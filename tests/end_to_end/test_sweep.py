@@ -147,7 +147,7 @@ def test_mlflow_has_a_run_for_each_trial(swept, mlflow_runs):
         assert run.data.metrics.items() >= trial["metrics"].items()
         assert run.data.metrics["setting.prior.lambda"] == config["prior.lambda"]
         curve = client.get_metric_history(run.info.run_id, "epoch.dev.macro_f1")
-        assert [point.step for point in curve] == [1, 2]
+        assert [point.step for point in curve] == [1, 2, 3, 4, 5, 6]
         for tag in (
             "code.version",
             "data.train.digest",
@@ -176,6 +176,7 @@ def test_sweeps_share_trials_and_add_only_what_they_lack(swept, encoder, mlflow_
     write_sweep(
         swept.folder / "second.yaml",
         encoder,
+        epochs=6,
         grid={"prior.weights": ["tfidf"], "prior.lambda": [0, 64]},
         analyses=["faithfulness"],
     )

@@ -18,11 +18,11 @@ XSTANCE = str(Path(sys.executable).with_name("xstance"))
 TIMEOUT_SECONDS = 600
 
 
-def write_sweep(path, encoder, **sections):
+def write_sweep(path, encoder, epochs=2, **sections):
     defaults = {
         "data": {"name": "sample"},
         "model": {"encoder": str(encoder)},
-        "train": {"epochs": 2, "learning_rate": 3e-3},
+        "train": {"epochs": epochs, "learning_rate": 3e-3},
     }
     path.write_text(yaml.safe_dump({"defaults": defaults, **sections}, sort_keys=False))
     return path

@@ -8,7 +8,7 @@ import yaml
 from orchestrator import worker
 from orchestrator.comparison.summary import Summary
 from orchestrator.sweeps import load_sweep
-from orchestrator.workspace import Workspace, data
+from orchestrator.workspace import Workspace, data, plugins
 from tests.support.plans import make_plan, task_of
 from tests.support.tables import save_lines
 from workloads.datasets.store import DataStore
@@ -45,8 +45,11 @@ class OwnSweep:
     def carry_out(self, plan):
         self.workspace.create()
         data.store(self.workspace, plan.splits, plan.pretrained.values())
+        if plan.run.plugins:
+            plugins.store(self.workspace.root, plan.sweep.plugins)
         self._record = self.workspace.record(plan.run)
-        for task in (task_of(self.workspace, state.trial.entry) for state in plan.pending):
+        for state in plan.pending:
+            task = task_of(self.workspace, state.trial.entry, plugins=plan.run.plugins)
             assert worker.train(task)
             assert all(worker.analyse(task, name) for name in task.missing_analyses())
         return Summary.read(self.workspace, plan.run)

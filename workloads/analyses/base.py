@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt
 
 from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure, by_example, slices, summarise
-from workloads.attributions import METHODS, MethodNames, MethodSettings
+from workloads.attributions import METHODS, MethodNames
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
 from workloads.attributions.controls import Random
@@ -48,12 +48,6 @@ class Analysis(Settings, ABC):
     """Raise it when the same settings would give other results."""
     metrics: ClassVar[dict[str, MetricKind]]
     """The families of metrics that it gives, by the start of their names."""
-
-    method_settings: MethodSettings = Field({}, repr=False, exclude_if=lambda given: not given)
-
-    def identity(self) -> dict[str, Any]:
-        """Leave out the methods' settings: a subclass adds those of the methods that it runs."""
-        return self.model_dump(exclude_defaults=True, exclude={"method_settings"})
 
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
         """Return why the analysis does not apply to this model and data, or None if it does."""
@@ -139,10 +133,7 @@ class AttributionAnalysis(ExampleAnalysis):
     @property
     def chosen(self) -> list[Method]:
         return [
-            METHODS[name](
-                **self.method_settings.get(name, {}),
-                **{field: getattr(self, field) for field in METHODS[name].set_by_caller},
-            )
+            METHODS[name](**{field: getattr(self, field) for field in METHODS[name].set_by_caller})
             for name in dict.fromkeys([*self.methods, *self.controls])
         ]
 
@@ -154,7 +145,9 @@ class AttributionAnalysis(ExampleAnalysis):
     def identity(self) -> dict[str, Any]:
         """Add each method's identity, so that a setting counts only if a method reads it."""
         identity = super().identity()
-        for passed_on in ("steps", "lime_samples", "hold_attention"):
+        for passed_on in {name for each in METHODS.values() for name in each.set_by_caller} - {
+            "seed"
+        }:
             identity.pop(passed_on, None)
         methods = {each.name: [each.version, each.identity()] for each in self.chosen}
         return identity | {"methods": methods}

@@ -43,11 +43,7 @@ class Scores(Analysis):
         return self.model_validate(dict(self) | {"methods": [*self.methods, *attributions]})
 
     def identity(self) -> dict[str, Any]:
-        settings = {
-            name: each for name, each in self.method_settings.items() if name in self.methods
-        }
-        versions = raised_versions([MeanAttention.name, *self.methods])
-        return super().identity() | versions | ({"method_settings": settings} if settings else {})
+        return super().identity() | raised_versions([MeanAttention.name, *self.methods])
 
     def lacks_a_class(self, dataset: Dataset) -> bool:
         fewest = min(split.fewest_classes for split in self._splits(dataset).values())
@@ -81,7 +77,7 @@ class Scores(Analysis):
 
     def _on_dev(self, dataset: Dataset) -> Iterator[tuple[Method, Split]]:
         if self.dev and (annotated := dataset.dev_rationales):
-            for method in (method_named(name, self.method_settings) for name in self.methods):
+            for method in map(method_named, self.methods):
                 yield (
                     method,
                     annotated.sample(EXAMPLES_FOR_COSTLY_METHODS if method.costly else None, 0),

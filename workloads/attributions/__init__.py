@@ -1,7 +1,7 @@
 """The attribution methods, by the name that an analysis lists them under."""
 
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+from collections.abc import Iterable
+from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
@@ -31,26 +31,15 @@ METHODS = Registry[type[Method]](
     ],
 )
 
-MethodSettings = dict[str, dict[str, Any]]
-"""The methods' own settings that are not at their defaults, by method."""
 
-
-def method_named(name: str, settings: MethodSettings | None = None) -> Method:
+def method_named(name: str) -> Method:
     try:
-        (name,) = _known([name])
+        return METHODS[_known([name])[0]]()
     except ValueError as error:
         raise InputError(str(error)) from None
-    return METHODS[name](**(settings or {}).get(name, {}))
 
 
-def method_settings(config: Mapping[str, Any]) -> MethodSettings:
-    """Read and check the keys such as `norm.order`, which set a method wherever it is used."""
-    methods = {name: each.from_config(name, config) for name, each in METHODS.items()}
-    given = {name: each.model_dump(exclude_defaults=True) for name, each in methods.items()}
-    return {name: settings for name, settings in given.items() if settings}
-
-
-def raised_versions(names: Iterable[str]) -> dict[str, dict[str, int]]:
+def raised_versions(names: Iterable[str]) -> dict[str, dict[str, int | str]]:
     """Return the methods' versions for a key. A first version is left out, as defaults are."""
     versions = {name: METHODS[name].version for name in sorted(names) if METHODS[name].version != 1}
     return {"versions": versions} if versions else {}

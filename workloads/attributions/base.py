@@ -14,13 +14,13 @@ from workloads.text.examples import Split
 
 
 class Method(Settings, ABC):
-    """A subclass's fields are its settings, with keys such as `norm.order` in a sweep file."""
+    """A subclass's fields are its settings. They keep their defaults unless `set_by_caller`."""
 
     name: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]] = ()
     label: ClassVar[str]  # in figures
     abbreviation: ClassVar[str | None] = None  # in tables, if it is not the name
-    version: ClassVar[int] = 1
+    version: ClassVar[int | str] = 1
     """Raise it when the same settings would give other scores."""
     family: ClassVar[str | None] = None
     """Shared by methods that move together, so that a prior on one is judged by another family."""
@@ -30,11 +30,6 @@ class Method(Settings, ABC):
     needs_training_rows: ClassVar[bool] = False
     set_by_caller: ClassVar[tuple[str, ...]] = ()
     """The fields that each analysis or prior sets for itself, as in `faithfulness.steps`."""
-
-    @classmethod
-    def dotted_keys(cls, section: str) -> list[str]:
-        keys = super().dotted_keys(section)
-        return [key for key in keys if key.partition(".")[2] not in cls.set_by_caller]
 
     @property
     @abstractmethod

@@ -2,7 +2,7 @@
 
 from workloads.benchmarks.analyses import analyses
 from workloads.benchmarks.attributions import attributions
-from workloads.benchmarks.encoder_step import encoder_step, maw_prior, priors
+from workloads.benchmarks.encoder_step import encoder_step, maw_prior, plugin_penalty, priors
 from workloads.benchmarks.lstm_epoch import lstm_epoch
 from workloads.benchmarks.timing import Benchmark
 from workloads.benchmarks.trials import shared_gpu, trial
@@ -15,5 +15,6 @@ BENCHMARKS: dict[str, Benchmark] = {
     "analyses": analyses,
     "maw-prior": maw_prior,
     "priors": priors,
+    "plugin-penalty": plugin_penalty,
     "attributions": attributions,
 }

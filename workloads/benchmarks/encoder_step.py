@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -18,8 +20,10 @@ from workloads.benchmarks.timing import OURS, Comparison, Contender, Say
 from workloads.hardware.cuda_graphs import Recorder
 from workloads.hardware.devices import best_device, best_precision, mixed_precision
 from workloads.models.cpu_kernels import use_cpu_kernels
+from workloads.penalties import PENALTIES
 from workloads.penalties.base import PenaltySettings
 from workloads.penalties.prior import PriorSettings
+from workloads.plugins import registration
 from workloads.training.objective import Objective
 from workloads.training.steps import stepper_for
 
@@ -27,6 +31,18 @@ PADDED_LENGTH = 263  # 250 of text, 10 of topic and 3 special tokens
 PRIOR = PriorSettings.model_validate({"lambda": LAMBDA})
 
 _STEPS_OF_A_TRIAL = 20 * math.ceil(13_477 / BATCH_SIZE)
+_PLUGINS = """
+from workloads.plugins import penalty
+
+@penalty
+def sharp(view):
+    return view.attribution("maw").square().sum(1)
+
+@penalty
+def entropy(view):
+    maps = (view.attention(layer).mean(1) for layer in range(view.layers))
+    return sum((each * each.clamp(min=1e-12).log()).sum((1, 2)) for each in maps)
+"""
 
 
 def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
@@ -92,6 +108,27 @@ def priors(
 def maw_prior(repeats: int | None, say: Say) -> list[Comparison]:
     """Time the MAW prior against none, in many rounds, since they differ by a few percent."""
     return priors(repeats or 15, say, others=())
+
+
+def plugin_penalty(repeats: int | None, say: Say) -> list[Comparison]:
+    """Time plug-ins on every example's attention against no penalty, on MiniLM."""
+    baselines = Baselines(MINILM_L6, device := best_device())
+    with TemporaryDirectory() as folder:
+        Path(folder, "timed.py").write_text(_PLUGINS)
+        registration.load([f"{folder}/timed.py"])
+    steps = {
+        name: PackedStep(baselines, **{name: PENALTIES[name](weight=1)})
+        for name in ("sharp", "entropy")
+    }
+    contenders: dict[str, Contender] = {
+        OURS: steps["sharp"],
+        "with no penalty": PackedStep(baselines),
+        "with one on every layer's whole maps": steps["entropy"],
+    }
+    task = (
+        f"MiniLM-L6 with a plug-in on MAW, forward and backward: {BATCH_SIZE} VAST-length examples"
+    )
+    return [timing.compare(task, contenders, device, repeats or 15, say)]
 
 
 class PackedStep:

@@ -19,11 +19,12 @@ from workloads.datasets.named import (
     star_reviews,
     vast,
 )
+from workloads.datasets.source import FunctionSource, Source
 from workloads.errors import unknown
 from workloads.registry import Registry
 from workloads.settings import Probability, Seed
 
-DATASETS = Registry(
+DATASETS = Registry[Source | FunctionSource](
     "data set",
     [
         *(vast.SOURCE, sst.SOURCE, imdb.SOURCE, star_reviews.YELP, star_reviews.AMAZON),
@@ -32,8 +33,7 @@ DATASETS = Registry(
     ],
 )
 
-LIKE_VAST = ("vast", "sample")
-"""The data on which the habits of the experiments on VAST are the defaults."""
+LIKE_VAST = [name for name, each in DATASETS.items() if isinstance(each, Source) and each.like_vast]
 
 _SETS_OF_FILES = (["file"], ["train", "test"], ["train", "dev", "test"])
 
@@ -57,7 +57,7 @@ class DataSettings(OwnFiles):
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         given = {f"data.{name}" for name in self.identity()}
-        if self.name and (idle := sorted(given.intersection(OwnFiles.dotted_keys("data")))):
+        if idle := sorted(given.intersection(self._idle_keys("data"))):
             raise ValueError(f"{idle[0]} is for your own files; give either data.name or those")
         if not self.name and list(self.paths) not in _SETS_OF_FILES:
             raise ValueError(
@@ -68,8 +68,19 @@ class DataSettings(OwnFiles):
         return self
 
     def to_config(self, section: str) -> dict[str, Any]:
-        idle = OwnFiles.dotted_keys(section) if self.name else ()
+        idle = self._idle_keys(section)
         return {key: each for key, each in super().to_config(section).items() if key not in idle}
+
+    def _idle_keys(self, section: str) -> list[str]:
+        if self.published:
+            return OwnFiles.dotted_keys(section)
+        return [f"{section}.{name}" for name in ("file", "train", "dev", "test") if self.name]
+
+    @property
+    def published(self) -> Source | None:
+        """The built-in data set that it names. Any other data is the user's own."""
+        source = DATASETS.get(self.name or "")
+        return source if isinstance(source, Source) else None
 
     @property
     def title(self) -> str:

@@ -29,9 +29,20 @@ class Source:
     read: Callable[[Path], Dataset]
     files: tuple[RemoteFile, ...] = ()
     shared_folder: str | None = None  # its folder's name, if that is not the data set's
+    like_vast: bool = False  # whether it defaults to the settings of the paper on VAST
     sizes: tuple[int, int, int] = (0, 0, 0)  # the paper's split sizes, to detect a partial copy
     published_subset: Callable[[Path, float], Subset | None] = lambda _folder, _fraction: None
     """Returns the publisher's reduced training set for a fraction, if the folder has one."""
+
+
+@dataclass(frozen=True)
+class FunctionSource:
+    """A user's function that returns tables. They are read and checked as users' files are."""
+
+    name: str
+    write: Callable[[Path], dict[str, str]]
+    """Writes the tables into a folder, and returns the `data` settings that name the files."""
+    label = None
 
 
 Located = tuple[str, Example]

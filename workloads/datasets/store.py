@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from workloads.datasets.download import Observer, RemoteFile, download_missing, 
 from workloads.datasets.files import read_own_files
 from workloads.datasets.files.eraser import files_read_with
 from workloads.datasets.overlaps import without_leaks
-from workloads.datasets.source import hold_out, labels_of
+from workloads.datasets.source import FunctionSource, hold_out, labels_of
 from workloads.errors import InputError, NotDownloadedError
 from workloads.files import is_address
 from workloads.text.examples import Dataset, Split
@@ -44,7 +45,7 @@ class DataStore:
         self._wholes: dict[DataSettings, Dataset] = {}
 
     def folder(self, name: str) -> Path:
-        return self.root / (DATASETS[name].shared_folder or name)
+        return self.root / (getattr(DATASETS[name], "shared_folder", None) or name)
 
     def local(self, path: str) -> Path:
         if not is_address(path):
@@ -54,10 +55,11 @@ class DataStore:
         return self._copy_of(path)
 
     def load(self, settings: DataSettings) -> Dataset:
-        if settings.name:
-            folder = self.folder(settings.name)
-            self.fetch(DATASETS[settings.name].files, folder, f"the data set '{settings.name}'")
-        if self.cache is None or settings.name == "sample":
+        if source := settings.published:
+            folder = self.folder(source.name)
+            self.fetch(source.files, folder, f"the data set '{source.name}'")
+        is_a_function = settings.name and not source  # which may return other rows each time
+        if self.cache is None or settings.name == "sample" or is_a_function:
             return self._reduced(settings)
         paths = map(self.local, settings.paths.values())
         own = [file for path in paths for file in files_read_with(path)]
@@ -87,9 +89,9 @@ class DataStore:
         if not settings.keeps_annotated:
             rows = round(fraction * len(whole.train))
             return sample_training(whole, rows, seed, f"data.fraction {fraction:g}")
-        if settings.name and settings.seed is None:
-            folder = self.folder(settings.name)
-            if published := DATASETS[settings.name].published_subset(folder, fraction):
+        if (source := settings.published) and settings.seed is None:
+            folder = self.folder(source.name)
+            if published := source.published_subset(folder, fraction):
                 return replace(whole, train=published.train, notes=whole.notes + published.notes)
         return sample_unannotated(whole, fraction, seed)
 
@@ -102,13 +104,22 @@ class DataStore:
             self._as_read[files] = self._read(files)
         if settings not in self._wholes:
             dataset, keep = self._as_read[files], settings.keep_leaked
-            self._wholes[settings] = dataset if settings.name else without_leaks(dataset, keep)
+            self._wholes[settings] = dataset if settings.published else without_leaks(dataset, keep)
         return self._wholes[settings]
 
     def _read(self, settings: DataSettings) -> Dataset:
         if settings.name is None:
             return read_own_files(settings, self.local)
         source = DATASETS[settings.name]
+        if isinstance(source, FunctionSource):
+            with TemporaryDirectory() as folder:
+                files = settings.model_copy(update=source.write(Path(folder)))
+                try:
+                    dataset = read_own_files(files)
+                except InputError as error:
+                    raise InputError(str(error).replace(f"{folder}/", f"{source.name}: ")) from None
+            notes = [note.replace(f"{folder}/", "") for note in dataset.notes]
+            return replace(dataset, notes=tuple(f"{source.name}: {note}" for note in notes))
         dataset = source.read(self.folder(settings.name))
         notes = list(dataset.notes)
         short = [

@@ -22,6 +22,7 @@ UNTRUSTED = "the model's encoder comes with code of its own; --trust-remote-code
 MODEL_KINDS = Registry[type[ModelSettings]](
     "model.kind", [TransformerSettings, BertJointSettings, TgaSettings, LstmSettings]
 )
+DEFAULT_KIND = TransformerSettings.name
 
 
 def save_classifier(model: Classifier, folder: Path) -> None:

@@ -31,6 +31,11 @@ class Output(NamedTuple):
     logits: Tensor  # [B, classes]
     states: Tensor  # [T, width], the last hidden states
     attention_by_layer: list[Tensor]  # [T] each, received by a token; may be 0 if not asked for
+    attention_maps: Sequence[Sequence[Tensor] | Tensor] = ()
+    """By layer and by example asked for: [heads, queries, keys], perhaps padded.
+
+    A transformer keeps them only if they have a gradient, since autograd then holds them anyway.
+    """
 
     @property
     def attention(self) -> Tensor:
@@ -183,9 +188,13 @@ class Classifier(nn.Module, ABC):
     @abstractmethod
     def spell(self, token_ids: Sequence[int]) -> list[str]: ...
 
-    @abstractmethod
     def embed(self, batch: Batch) -> Tensor:
         """Return the word embeddings, [T, width], which gradient attributions differentiate by."""
+        return self.look_up(batch) if batch.embeddings is None else batch.embeddings
+
+    @abstractmethod
+    def look_up(self, batch: Batch) -> Tensor:
+        """Return the tokens' rows of the embedding table."""
 
     def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> Any:
         """Build, on the host, the index tensors that `forward` needs besides the batch's own."""
@@ -227,6 +236,8 @@ class Classifier(nn.Module, ABC):
 class ModelSettings(Settings, ABC):
     name: ClassVar[str]
     label: ClassVar[str]  # in reports
+    version: ClassVar[int] = 1
+    """Raise it when the same settings would train another model of this kind."""
 
     kind: str
     max_text_tokens: int | None

@@ -73,6 +73,7 @@ class Batch:
     owners: Tensor  # [T], the example that each token belongs to
     positions: Tensor  # [T], from 0 in each example
     features: Tensor | None = None  # [B, width], from a frozen encoder; None once tokens change
+    embeddings: Tensor | None = None  # [T, width], in place of the tokens' own
     host_tokens: tuple[NDArray[Any], NDArray[Any]] | None = None  # see `keeping_host_tokens`
     most_candidates: int = 0  # an upper bound on any example's number of candidates
     fillers: int = 0  # how many of the last examples are only padding; see `filled`
@@ -93,7 +94,7 @@ class Batch:
         return self.with_ids(self.token_ids.masked_fill(hidden, mask_id))
 
     def with_ids(self, token_ids: Tensor) -> Self:
-        return replace(self, token_ids=token_ids, features=None, host_tokens=None)
+        return replace(self, token_ids=token_ids, features=None, embeddings=None, host_tokens=None)
 
     def keeping_host_tokens(self) -> Self:
         """Keep a CPU batch's ids and parts, so that `ids_and_parts` never waits for a GPU."""

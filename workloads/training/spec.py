@@ -12,7 +12,7 @@ from workloads.datasets.files.settings import OwnFiles
 from workloads.datasets.wordlists import NAMED_STOPWORDS
 from workloads.errors import InputError, brief
 from workloads.files import absolute
-from workloads.models import MODEL_KINDS
+from workloads.models import DEFAULT_KIND, MODEL_KINDS
 from workloads.models.base import ModelSettings
 from workloads.models.lstm.vocabulary import NAMED_VECTORS
 from workloads.penalties import PENALTIES
@@ -51,8 +51,11 @@ class TrialSpec:
         model = _model_kind(config)
         _refuse_other_keys(config, model)
         data = DataSettings.from_config("data", config)
-        given, defaults = frozenset(config), model.defaults(config, data.name)
-        config = defaults | ({} if data.name else {"train.ties": "dev_loss"}) | dict(config)
+        given, defaults = (
+            frozenset(config),
+            model.defaults(config, data.name if data.published else None),
+        )
+        config = defaults | ({} if data.published else {"train.ties": "dev_loss"}) | dict(config)
         seed = config.get("seed", 0)
         if type(seed) is not int or not 0 <= seed < 2**32:
             raise InputError(f"seeds should be whole numbers from 0 to 2³² − 1, not {brief(seed)}")
@@ -101,12 +104,12 @@ class TrialSpec:
 
     def fitted_to(self, dataset: Dataset) -> Self:
         penalties = {name: each.fitted_to(dataset) for name, each in self.penalties.items()}
-        train = self.train.fitted_to(dataset, own_data=self.data.name is None)
+        train = self.train.fitted_to(dataset, own_data=not self.data.published)
         return replace(self, penalties=penalties, train=train)
 
     def needs_gold_classes(self, dataset: Dataset) -> bool:
         """Return whether dev lacks a class, which the F1 that picks an epoch must ignore."""
-        return self.data.name is None and dataset.dev.classes < len(dataset.labels)
+        return not self.data.published and dataset.dev.classes < len(dataset.labels)
 
     def identity(self, dataset: Dataset) -> dict[str, Any]:
         """Return what decides the trained model, apart from its data and pretrained files."""
@@ -115,6 +118,7 @@ class TrialSpec:
             "model": self.model.identity(dataset),
             "train": self.fitted_to(dataset).train.identity(),
             "seed": self.seed,
+            **({} if self.model.version == 1 else {"model_version": self.model.version}),
             **({"classes": "gold"} if self.needs_gold_classes(dataset) else {}),
             **{name: each.identity() for name, each in self.penalties_in_effect(dataset).items()},
         }
@@ -185,13 +189,13 @@ def check_value(key: str, value: Any) -> None:
 
 
 def _model_kind(config: Mapping[str, Any]) -> type[ModelSettings]:
-    return MODEL_KINDS.named(config.get("model.kind", "transformer"))
+    return MODEL_KINDS.named(config.get("model.kind", DEFAULT_KIND))
 
 
 def _refuse_other_keys(config: Mapping[str, Any], model: type[ModelSettings]) -> None:
     for key in sorted(config.keys() & _foreign_to(model)):
         owner = next(name for name, each in MODEL_KINDS.items() if key in _keys_of(each))
-        kind = config.get("model.kind", "transformer")
+        kind = config.get("model.kind", DEFAULT_KIND)
         raise InputError(f"{key} is a setting of the {owner}, but model.kind is {kind}")
     refuse_unknown_keys(config, ["seed", *_keys_of(model)])
 

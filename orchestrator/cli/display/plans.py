@@ -55,7 +55,7 @@ def _outline(
     ]
     for heading, fact in facts:
         yield Text.assemble((f"  {heading:<9}", "dim"), " ", fact)
-    for note in dict.fromkeys([*notes, *skip_notes(run.trials)]):
+    for note in dict.fromkeys([*plan.changes, *notes, *skip_notes(run.trials)]):
         yield Text(note, "yellow")
 
 

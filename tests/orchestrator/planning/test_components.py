@@ -17,6 +17,7 @@ from workloads.analyses.measures import Measure
 from workloads.attributions import METHODS
 from workloads.attributions.base import Method
 from workloads.errors import InputError
+from workloads.models.lstm import LstmSettings
 from workloads.penalties import PENALTIES
 from workloads.penalties.diversity import DiversitySettings
 from workloads.registry import Better, MetricKind
@@ -58,18 +59,17 @@ def sweep(tmp_path, monkeypatch):
     return OwnSweep(tmp_path, cued_rows({"pro": 40, "con": 40}), seeds=0)
 
 
-def test_reports_know_a_new_metric_and_method_after_they_are_gone(sweep):
+def test_reports_know_a_new_metric_and_method_after_they_are_gone(sweep, monkeypatch):
     summary = sweep.run(
         "train.epochs=1", "analyses=[length,faithfulness]", "faithfulness.methods=position"
     )
-    del METHODS["position"], ANALYSES["length"]
+    monkeypatch.undo()
     recorded = type(summary).read(sweep.workspace, sweep.workspace.latest_run("s"))
     found = {each.name: (each.title, each.kind.better) for each in main_metrics(recorded)}
     assert found["length"] == ("Tokens", Better.LOWER)
     assert found["auc_tp.position"] == ("AUC-TP (POS)", Better.LOWER)
     (state,) = recorded.states.values()
     assert state.metrics["length"] == (5**2 + 6**2) / 2  # the median of 12 examples
-    METHODS["position"], ANALYSES["length"] = Position, Length
 
 
 def test_a_methods_settings_are_its_own(sweep):
@@ -77,21 +77,9 @@ def test_a_methods_settings_are_its_own(sweep):
         plan = sweep.plan("analyses=faithfulness", *settings)
         return plan.run.trials[0].analyses[-1].key
 
-    used = "faithfulness.methods=position"
-    changes = [
-        (),
-        ("faithfulness.examples=5",),
-        ("faithfulness.examples=6",),
-        ("position.examples=5",),
-    ]
-    assert len({key(used, *each) for each in changes}) == len(changes)
-    assert key("position.examples=5") == key()
-    analysis = (
-        sweep.plan(used, "analyses=faithfulness", "position.examples=3").run.trials[0].analyses[-1]
-    )
-    assert ANALYSES["faithfulness"](**analysis.settings).chosen[0].examples == 3
-    with pytest.raises(InputError, match=r"position\.examples should be a valid integer"):
-        key("position.examples=few")
+    changes = [(), ("faithfulness.examples=5",), ("faithfulness.examples=6",)]
+    assert len({key("faithfulness.methods=position", *each) for each in changes}) == len(changes)
+    assert ANALYSES["faithfulness"](methods="position", examples=5).chosen[0].examples == 1
 
 
 def test_a_penalty_is_only_in_the_sweeps_that_name_it(sweep):
@@ -108,8 +96,14 @@ def test_a_penalty_is_only_in_the_sweeps_that_name_it(sweep):
 
 def test_the_schema_has_what_is_registered_when_it_is_asked_for(sweep):
     keys = sweep_schema()["definitions"]["layer"]["properties"].keys()
-    assert {"spread.margin", "position.examples", "length.seed"} <= keys
-    assert not {"length.method_settings", "ig.steps"} & keys
+    assert {"spread.margin", "length.seed"} <= keys
+
+
+@pytest.mark.parametrize("component", [LstmSettings, Spread])
+def test_raising_a_version_changes_the_trials_key(sweep, monkeypatch, component):
+    before = sweep.plan("spread.weight=1").run.trials[0].key
+    monkeypatch.setattr(component, "version", 2)
+    assert sweep.plan("spread.weight=1").run.trials[0].key != before
 
 
 def test_a_name_is_registered_once():

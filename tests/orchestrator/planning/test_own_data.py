@@ -48,7 +48,7 @@ def test_the_epoch_is_chosen_by_f1_and_then_by_loss(tmp_path):
 
 
 def test_a_stray_prediction_adds_no_class_to_macro_f1(tmp_path, monkeypatch):
-    def one_mistake(model, rows, _tick):
+    def one_mistake(model, rows, _progress):
         predicted = rows.labels.copy()
         predicted[0] = model.labels.index("spam")
         return np.eye(3, dtype=np.float32)[predicted]

@@ -47,10 +47,10 @@ def values(findings):
 
 def test_awkward_examples_give_a_value_or_are_counted(any_model, sample, name):
     dataset = replace(sample, test=Split.of(AWKWARD))
-    analysis, ticks = configured(name, methods=list(METHODS)), []
-    findings = analysis.run(Context(any_model, dataset, ticks.append))
+    analysis, reported = configured(name, methods=list(METHODS)), []
+    findings = analysis.run(Context(any_model, dataset, reported.append))
     json.dumps(findings.metrics, allow_nan=False)
-    assert sum(ticks) == analysis.passes(dataset)
+    assert sum(reported) == analysis.passes(dataset)
     assert set(findings.headline) <= findings.metrics.keys() | {"agreement.pearson.uniform"}
     for metric, rows in findings.tables["examples"].to_pandas().groupby("metric"):
         assert findings.metrics.get(f"{metric}.undefined", 0) == rows.value.isna().sum()

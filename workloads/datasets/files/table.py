@@ -1,7 +1,7 @@
 """Read one of a user's files into examples, recording what had to be decided on the way."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -193,6 +193,15 @@ class Table:
             )
         self._ids.add(id_)
         return id_
+
+
+def from_texts(texts: str | Sequence[str], topics: str | Sequence[str] | None) -> Split:
+    """Make a split of one text or several. One topic can serve them all."""
+    texts = [texts] if isinstance(texts, str) else list(texts)
+    each = [topics] * len(texts) if topics is None or isinstance(topics, str) else list(topics)
+    if not texts or len(each) != len(texts):
+        raise InputError(f"there are {len(texts):,} texts and {len(each):,} topics")
+    return unlabelled(zip(texts, each, strict=True))
 
 
 def unlabelled(rows: Iterable[tuple[Any, Any]]) -> Split:

@@ -234,5 +234,6 @@ SOURCE = Source(
     credit="Allaway and McKeown 2020; rationales: Jayaram and Allaway 2021 and their crowd workers",
     read=_read,
     files=tuple(_FILES.values()),
+    like_vast=True,
     published_subset=_published_subset,
 )

@@ -96,7 +96,7 @@ class LstmClassifier(Classifier):
     def spell(self, token_ids: Sequence[int]) -> list[str]:
         return [self.tokenizer.words[token_id] for token_id in token_ids]
 
-    def embed(self, batch: Batch) -> Tensor:
+    def look_up(self, batch: Batch) -> Tensor:
         return self.embedding(batch.token_ids + batch.segments * len(self.tokenizer.words))
 
     def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> dict[str, Spans] | None:

@@ -188,7 +188,7 @@ class TransformerClassifier(Classifier):
     def spell(self, token_ids: Sequence[int]) -> list[str]:
         return [self.tokenizer.backend.id_to_token(token_id) or "" for token_id in token_ids]
 
-    def embed(self, batch: Batch) -> Tensor:
+    def look_up(self, batch: Batch) -> Tensor:
         return self.encoder.embed(batch.token_ids)
 
     def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> Layout | None:
@@ -214,7 +214,7 @@ class TransformerClassifier(Classifier):
         packing = self.packing(batch.lengths, attention_for, hold=hold_attention, layout=prepared)
         states = self._encode(batch, packing, embeddings)[-1]
         logits = mask_logits(self.decide(self.features(batch, states)), batch.candidates)
-        return Output(logits, states, packing.attention_by_layer())
+        return Output(logits, states, packing.attention_by_layer(), packing.by_head)
 
     def packing(self, lengths: Sequence[int], watched: Sequence[int] = (), **how: Any) -> Packing:
         return Packing(lengths, self.device, watched, flash=self.path.kernel == FLASH, **how)

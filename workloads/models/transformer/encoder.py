@@ -147,7 +147,7 @@ class PaddedEncoder(Encoder):
         packing: Packing,
         every_layer: bool = False,
     ) -> list[Tensor]:
-        lengths, states, maps = packing.lengths, {}, {}
+        lengths, states, maps, by_head = packing.lengths, {}, {}, {}
         columns = [x.split(lengths) for x in (embeddings, segments, torch.ones_like(segments))]
         # Group the examples by powers of two in length, so that padding never doubles one.
         order = sorted(range(len(lengths)), key=lengths.__getitem__)
@@ -167,6 +167,8 @@ class PaddedEncoder(Encoder):
                 states[example] = [layer[row, :n] for layer in layers]
                 if packing.wants_map(example):
                     maps[example] = [layer[row, :n, :n] for layer in softmaxes.maps]
+                    by_head[example] = [layer[row] for layer in softmaxes.by_head]
+        packing.by_head += zip(*(by_head[example] for example in packing.watched), strict=True)
         for layer in zip(*maps.values(), strict=True):
             packing.record(dict(zip(maps, layer, strict=True)))
         in_order = (states[example] for example in range(len(lengths)))
@@ -181,6 +183,7 @@ class _SoftmaxRecorder(TorchFunctionMode):
         self._length, self._keep, self._hold = length, keep, hold
         self.count = 0
         self.maps: list[Tensor] = []  # [examples, queries, keys] for each layer
+        self.by_head: list[Tensor] = []  # the same before the mean over heads, if autograd keeps it
 
     def __torch_function__(
         self,
@@ -198,6 +201,7 @@ class _SoftmaxRecorder(TorchFunctionMode):
         if self._keep:
             wide = torch.promote_types(weights.dtype, torch.float32)
             self.maps.append(weights.mean(1, dtype=wide))
+            self.by_head += [weights] if weights.requires_grad else []
         return weights
 
 

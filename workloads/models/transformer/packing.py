@@ -101,6 +101,9 @@ class Packing:
     flash: bool = False
     layout: Layout | None = None  # built on first use, if it is not given
     maps: list[list[Tensor]] = field(default_factory=list)  # [queries, keys], by layer and example
+    by_head: list[Sequence[Tensor] | Tensor] = field(
+        default_factory=list
+    )  # see `Output.attention_maps`
     _received: list[Tensor] = field(default_factory=list)  # [T] for each layer so far
 
     def __post_init__(self) -> None:
@@ -140,7 +143,7 @@ class Packing:
     def attend_one_by_one(
         self, q: Tensor, k: Tensor, v: Tensor, options: AttentionOptions
     ) -> Tensor:
-        outputs, received, scale = [], [], options.scale
+        outputs, received, by_head, scale = [], [], [], options.scale
         examples = zip(*(x.split(self.lengths) for x in (q, k, v)), strict=True)
         for number, example in enumerate(examples):
             q, k, v = (x.transpose(0, 1).unsqueeze(0) for x in example)  # [1, heads, n, width]
@@ -150,12 +153,15 @@ class Packing:
                 output = cpu_kernels.dropout(weights, options.dropout) @ v
             else:
                 output = F.scaled_dot_product_attention(q, k, v, options.band(q), scale=scale)
+            if watched and weights.requires_grad:
+                by_head.append(weights.squeeze(0))
             # Unlike a mean, a sum allocates no new attention map in the backward pass.
             totals = weights.flatten(0, 2).sum(0) if watched else q.new_zeros(q.size(2))
             received.append(totals / (q.size(1) * q.size(2)))
             outputs.append(output.squeeze(0).transpose(0, 1))
         if self.watched:
             self._received.append(torch.cat(received))
+            self.by_head.append(by_head)
         return torch.cat(outputs)
 
     def attend_padded(self, q: Tensor, k: Tensor, v: Tensor, options: AttentionOptions) -> Tensor:
@@ -186,7 +192,9 @@ class Packing:
         scores = options.scores(grid.pad(q), grid.pad(k))
         # Mask with a finite value, since −∞ would make an unused row NaN.
         scores = scores.masked_fill(~grid.real[:, None, None, :], torch.finfo(scores.dtype).min)
-        weights = scores.softmax(-1, dtype=torch.float32).mean(1)  # [watched, queries, keys]
+        by_head = scores.softmax(-1, dtype=torch.float32)
+        self.by_head.append(by_head if by_head.requires_grad else [])
+        weights = by_head.mean(1)  # [watched, queries, keys]
         queries = grid.real.unsqueeze(2)
         received = (weights * queries).sum(1) / queries.sum(1).clamp(min=1)
         self._received.append(

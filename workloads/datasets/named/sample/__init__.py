@@ -20,4 +20,6 @@ def _read(_folder: Path) -> Dataset:
     return replace(read_own_files(OwnFiles(train=train, dev=dev, test=test)), notes=(_NOTE,))
 
 
-SOURCE = Source("sample", None, "model-written and model-labelled; ships with xstance", _read)
+SOURCE = Source(
+    "sample", None, "model-written and model-labelled; ships with xstance", _read, like_vast=True
+)

@@ -1,0 +1,114 @@
+"""Show heatmaps and verdicts in a notebook. Styles are inline, since some drop style sheets."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape
+from itertools import groupby, islice
+from typing import Any
+
+import pyarrow as pa
+
+from workloads.errors import InputError
+from workloads.plugins.tables import is_table
+from xstance.reading import Place, compare
+
+_SHADES = {0.5: "#cfe3f5", 1: "#7fb2e0"}
+_VERDICTS = {"better": "#1a7f37", "worse": "#c62828"}
+_CELL = "padding:.25em .8em;text-align:left;white-space:nowrap"
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A notebook shows its HTML, and a terminal its text."""
+
+    html: str
+    text: str
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def show(what: pa.Table | Place, *, limit: int = 20, **options: Any) -> Shown:
+    """Show a table from `explain`, `attributions` or `compare`; or compare a sweep with `options`.
+
+    At most `limit` heatmaps are drawn.
+    """
+    table = pa.table(what) if is_table(what) else compare(what, **options)
+    if "verdict" in table.column_names:
+        return _verdicts(table)
+    if not {"words", "word"} & set(table.column_names):
+        raise InputError("show takes a sweep, or a table from explain, attributions or compare")
+    texts = _texts(table)
+    parts = [_heatmap(each) for each in islice(texts, limit)]
+    if rest := sum(1 for _ in texts):
+        note = f"{rest:,} more are not shown; raise limit to see them."
+        parts.append(Shown(f"<p>{note}</p>", note))
+    return Shown("".join(each.html for each in parts), "\n\n".join(each.text for each in parts))
+
+
+def _texts(table: pa.Table) -> Iterator[dict[str, Any]]:
+    if "words" in table.column_names:
+        yield from table.to_pylist()
+        return
+    for _, group in groupby(table.to_pylist(), lambda row: (row["id"], row["method"])):
+        words = [row | {"text": row["word"]} for row in group]
+        yield words[0] | {"words": words}
+
+
+def _heatmap(row: dict[str, Any]) -> Shown:
+    caption = [f"Predicted: {row['predicted']}"]
+    caption += [f"{name}: {row[name]}" for name in ("label", "topic", "method") if row.get(name)]
+    if any(word.get("rationale") for word in row["words"]):
+        caption.append("the rationale is underlined")
+    if row.get("truncated"):
+        caption.append("the model reads no further")
+    html, text, end = [], [], row["words"][0]["start"] if row["words"] else 0
+    for word in row["words"]:
+        space, end = " " * (word["start"] > end), word["end"]
+        style = f"background:{_SHADES[word['level']]};color:#000;" if word["level"] else ""
+        style += "text-decoration:underline;" if word.get("rationale") else ""
+        tag = f'<span style="{style}" title="{word["score"]:.3f}">'
+        html.append(f"{space}{tag}{escape(word['text'])}</span>")
+        text.append(space + (f"[{word['text']}]" if word["level"] else word["text"]))
+    heading = "; ".join(caption)
+    # The class keeps MathJax from reading the text between two dollar signs as mathematics.
+    page = (
+        f'<div class="tex2jax_ignore mathjax_ignore" style="margin:.8em 0;line-height:1.7">'
+        f'<div style="opacity:.7;font-size:90%">{escape(heading)}</div>'
+        f'<div dir="auto">{"".join(html)}</div></div>'
+    )
+    return Shown(page, f"{heading}\n{''.join(text)}")
+
+
+def _verdicts(table: pa.Table) -> Shown:
+    axes = table.column_names[: table.column_names.index("metric")]
+    header = [
+        *axes,
+        "metric",
+        "baseline",
+        "candidate",
+        "seeds",
+        "difference [95% interval]",
+        "p",
+        "verdict",
+    ]
+    rows = []
+    for each in table.to_pylist():
+        difference = "" if each["difference"] is None else f"{each['difference']:+.3g}"
+        difference += " [{:+.3g}, {:+.3g}]".format(*each["interval"]) if each["interval"] else ""
+        plain = (str(each[name]) for name in header[:-3])
+        rows.append(
+            [*plain, difference, "" if each["p"] is None else f"{each['p']:.2g}", each["verdict"]]
+        )
+    lines = ["".join(f'<th style="{_CELL}">{escape(name)}</th>' for name in header)]
+    for *cells, verdict in rows:
+        look = f"color:{_VERDICTS[verdict]};font-weight:bold" if verdict in _VERDICTS else ""
+        tags = (f'<td style="{_CELL}">{escape(cell)}</td>' for cell in cells)
+        lines.append(f'{"".join(tags)}<td style="{_CELL};{look}">{escape(verdict)}</td>')
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    text = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
+    body = "".join(f"<tr>{line}</tr>" for line in lines)
+    return Shown(f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>', "\n".join(text))

@@ -1,0 +1,118 @@
+"""Use a trained model, or try a plug-in, in the caller's process. Each call loads torch."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from workloads.plugins import DECLARED, declaration_of
+from xstance.reading import Place, workspace_root
+
+if TYPE_CHECKING:
+    from orchestrator.workspace.trained import Trained
+    from workloads.attributions.base import Method
+    from workloads.plugins.viewer import Viewer
+
+MethodArgument = str | Callable[..., Any]
+"""A method's name, or a function with `xstance.attribution` on it."""
+
+
+def explain(
+    trial: Place,
+    texts: str | Sequence[str],
+    topics: str | Sequence[str] | None = None,
+    *,
+    method: MethodArgument = "maw",
+    workspace: Place | None = None,
+    trust_remote_code: bool = False,
+) -> pa.Table:
+    """Return a row for each text, as `xstance explain --json` does. One topic can serve all."""
+    from workloads.datasets.files.table import from_texts
+
+    examples, trained = from_texts(texts, topics), _find(trial, workspace, trust_remote_code)
+    found = trained.explain(examples, _method(trained, method))
+    return pa.Table.from_pylist([each.document() for each in found])
+
+
+def attributions(
+    trial: Place,
+    method: MethodArgument = "maw",
+    *,
+    examples: int | None = None,
+    workspace: Place | None = None,
+    trust_remote_code: bool = False,
+) -> pa.Table:
+    """Return a row for each word of the test set, with its span, its score and its rationale.
+
+    `examples` draws a sample, as a costly method does by default.
+    """
+    from workloads.analyses.base import EXAMPLES_FOR_COSTLY_METHODS
+
+    trained = _find(trial, workspace, trust_remote_code)
+    chosen = _method(trained, method)
+    size = examples or (EXAMPLES_FOR_COSTLY_METHODS if chosen.costly else None)
+    rows = []
+    for found in trained.explain(trained.split("test").sample(size, 0), chosen):
+        example = found.example
+        shared = {"label": example.label, "predicted": found.predicted, "method": chosen.name}
+        for word in found.document()["words"]:
+            spans = (
+                s
+                for s in example.rationale or ()
+                if s.start < word["end"] and word["start"] < s.end
+            )
+            marked = (
+                None if example.rationale is None else max((s.score for s in spans), default=0.0)
+            )
+            rows.append(
+                {"id": example.id, "word": word.pop("text"), **word, "rationale": marked, **shared}
+            )
+    table = pa.Table.from_pylist(rows)
+    place = table.column_names.index("rationale")
+    return table.set_column(place, "rationale", table["rationale"].cast(pa.float64()))
+
+
+def load(
+    trial: Place, *, workspace: Place | None = None, trust_remote_code: bool = False
+) -> "Viewer":
+    """Return a trial's model as a torch module, whose `view(texts)` is what a plug-in sees."""
+    from workloads.plugins.viewer import Viewer
+
+    trained = _find(trial, workspace, trust_remote_code)
+
+    def prepared(name: str) -> "Method":
+        method = _method(trained, name)
+        if not method.needs_training_rows:
+            return method
+        return method.prepared(trained.model, trained.split("train"))
+
+    return Viewer(trained.model, prepared)
+
+
+def check(function: Callable[..., Any], **settings: Any) -> None:
+    """Try a plug-in on a tiny transformer and a tiny LSTM. A mistake raises `InputError`."""
+    from workloads.plugins.standalone import check_alone
+
+    check_alone(declaration_of(function), settings)
+
+
+def _find(trial: Place, workspace: Place | None, trust_remote_code: bool) -> "Trained":
+    from orchestrator.workspace.trained import Trained
+
+    root = workspace_root(workspace)
+    return Trained.find(str(trial), root, trust_remote_code=trust_remote_code)
+
+
+def _method(trained: "Trained", method: MethodArgument) -> "Method":
+    """Look a name up among this process's decorated functions, and then in the trial's sweep."""
+    from workloads.attributions import method_named
+    from workloads.plugins import registration
+
+    if isinstance(method, str):
+        own = [each for each in DECLARED if each.kind == "attribution" and each.name == method]
+        if not own:
+            return trained.method(method)
+        method = own[-1].function
+    if (declaration := declaration_of(method)).kind != "attribution":
+        raise declaration.error("is not an attribution method")
+    return method_named(registration.adopt(declaration).name)
