@@ -22,7 +22,8 @@ class Settings(BaseModel):
 
     @classmethod
     def dotted_keys(cls, section: str) -> list[str]:
-        return [f"{section}.{field.alias or name}" for name, field in cls.model_fields.items()]
+        fields = ((name, field) for name, field in cls.model_fields.items() if not field.exclude)
+        return [f"{section}.{field.alias or name}" for name, field in fields]
 
     @classmethod
     def from_config(cls, section: str, config: Mapping[str, Any]) -> Self:

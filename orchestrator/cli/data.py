@@ -63,7 +63,7 @@ def fetch(
     """Download and verify what is missing, so that sweeps then need no internet."""
     from workloads.datasets import DATASETS
     from workloads.models.lstm.vocabulary import NAMED_VECTORS
-    from workloads.models.transformer.hub import locate_encoder
+    from workloads.models.transformer.hub import locate_files
 
     if not (sweep or (names and not profile and not overrides)):
         raise InputError("name data sets or word vectors; or a sweep, with --sweep")
@@ -81,8 +81,8 @@ def fetch(
             missing.append(str(error))
     for name in filterfalse(is_address, needed["model.encoder"]):
         try:
-            folder = locate_encoder(name, code=bool(needed["model.trust_remote_code"]))
-            stdout().print(f"{name} is ready in {folder}.")
+            files = locate_files(name, code=bool(needed["model.trust_remote_code"]))
+            stdout().print(f"{name} is ready in {files[-1].parent}.")
         except NotDownloadedError as error:
             missing.append(str(error))
     if missing:

@@ -14,13 +14,14 @@ if TYPE_CHECKING:
     from workloads.text.examples import Split
 
 
-TrialArgument = Annotated[
-    str, typer.Argument(metavar="TRIAL", help="A key, its first characters, or an exported folder.")
-]
-
-
 def explain(
-    trial: TrialArgument,
+    trial: Annotated[
+        str,
+        typer.Argument(
+            metavar="TRIAL|MODEL",
+            help="A key, its first characters, an export, or a classifier's name or folder.",
+        ),
+    ],
     text: Annotated[str | None, typer.Option(help="One text.")] = None,
     topic: Annotated[str | None, typer.Option(help="Of the text, or of every row.")] = None,
     file: Annotated[Path | None, typer.Option(help="A table, or a text on each line.")] = None,
@@ -52,7 +53,7 @@ def explain(
         chosen = trained.method(method, plugin_files or [])
     if html and not (overwrite or shown.is_page_of(html, trained.name)):
         options.refuse_to_overwrite([html], "--html")
-    if examples.paired and not trained.model.paired:
+    if examples.paired and trained.model.paired is False:
         stderr().print("The model was trained without topics, so it reads none.", style="yellow")
     found = trained.explain(examples, chosen)
     if not (html or as_json):
@@ -71,7 +72,7 @@ def explain(
 
 
 def export(
-    trial: TrialArgument,
+    trial: Annotated[str, typer.Argument(metavar="TRIAL", help="A key, or its first characters.")],
     out: Annotated[Path, typer.Option(help="A folder that is new or empty.")],
     trust_remote_code: options.TrustRemoteCode = False,
     root: options.Workspace = DEFAULT_WORKSPACE,

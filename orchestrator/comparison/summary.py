@@ -150,9 +150,9 @@ class Majority:
 
 def has_learnt(state: TrialState, majority: dict[str, float]) -> bool | None:
     """Return whether the trial beats the majority baseline and chance on dev; None if unscored."""
-    if "dev.macro_f1" not in majority:
+    if "test.macro_f1" not in majority:
         return None
-    side = "dev" if majority["dev.accuracy"] < 1 else "test"  # nothing beats a one-class dev set
+    side = "dev" if majority.get("dev.accuracy", 1) < 1 else "test"  # dev may have just one class
     f1, accuracy = (state.metrics[f"{side}.{name}"] for name in ("macro_f1", "accuracy"))
     floor, share = majority[f"{side}.macro_f1"], majority[f"{side}.accuracy"]
     # The baseline's macro-F1 is 2s / (1 + s) / classes, and guesses can expect up to 1 / classes.

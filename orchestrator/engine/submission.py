@@ -26,7 +26,7 @@ from workloads.datasets.extra import names_a_file
 from workloads.datasets.files import eraser
 from workloads.errors import InputError
 from workloads.files import absolute, is_address
-from workloads.models.transformer.hub import encoder_files, locate_encoder
+from workloads.models.transformer.hub import locate_files
 from workloads.training.spec import anchored, may_be_a_path
 
 MOST_BYTES = 90 * 2**20  # Ray's Jobs API takes 100 MiB
@@ -141,7 +141,7 @@ class JobBundle:
                 f"{key}: {path} needs the documents beside it; pack its folder as an archive, "
                 "and give that as data.file"
             )
-        files = encoder_files(locate_encoder(str(path))) if is_encoder else [path]
+        files = locate_files(str(path)) if is_encoder else [path]
         size = sum(file.stat().st_size for file in files)
         if size > self._bytes_left and not is_address(self.workspace.address):
             self.notes.append(

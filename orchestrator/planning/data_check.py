@@ -42,10 +42,12 @@ def check(
             spec.check(dataset)
         readers, notes = [], list(dataset.notes)
         for model_settings in {spec.model.footprint(): spec.model for spec in own}.values():
-            model = model_settings.build(dataset, model_settings.pretrained(dataset, store))
+            start = model_settings.pretrained(dataset, store)
+            model = model_settings.build_for_planning(dataset, start)
             readers += truncation.readers(model)
             notes += model.notes()
-        reports.append(DataReport.of(settings.title, dataset.splits, readers, lists))
+        splits = {"test": dataset.test} if settings.is_for_testing_only else dataset.splits
+        reports.append(DataReport.of(settings.title, splits, readers, lists))
         reports[-1].add_notes(notes)
     return reports
 

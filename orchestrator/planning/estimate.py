@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.slots import Needs, Node, Slots, allocate
-from orchestrator.workspace import Workspace
+from orchestrator.workspace import Workspace, data
 from orchestrator.workspace.trials import TrialState, Work
 from workloads.hardware.devices import occupy
 from workloads.models import load_classifier
@@ -80,9 +80,9 @@ class Estimator:
         runs = [(self._dry_run_of(s), s, plan.datasets[s.data]) for s in plan.specs.values()]
         # A search may draw a larger model than any that has had a dry run.
         unknown = search and any(key.startswith("model.") for key in search.ranges)
-        on_a_gpu = (dry.gpu_memory_bytes(spec, data) for dry, spec, data in runs)
+        on_a_gpu = (dry.gpu_memory_bytes(spec, rows) for dry, spec, rows in runs)
         return Needs(
-            _PROCESS_BYTES + max(dry.memory_bytes(spec, data) for dry, spec, data in runs),
+            _PROCESS_BYTES + max(dry.memory_bytes(spec, rows) for dry, spec, rows in runs),
             _PROCESS_BYTES_BESIDE_A_GPU + max(dry.checkpoint_bytes for dry, _, _ in runs),
             math.inf if unknown else max(on_a_gpu),
         )
@@ -91,7 +91,7 @@ class Estimator:
         plan = self._plan
         left = [*((state.trial.key, state.work_left) for state in plan.pending), *plan.expected]
         trained = [self._dry_run_of(plan.specs[key]) for key, work in left if work.epochs]
-        weights = sum(each.weight_bytes for each in trained)
+        weights = sum(each.saved_bytes for each in trained)
         largest = heapq.nlargest(slots.count, (each.checkpoint_bytes for each in trained))
         checkpoints = _CHECKPOINTS_AT_ONCE * sum(largest)
         if slots.gpus:
@@ -103,14 +103,20 @@ class Estimator:
     def _dry_run(self, specs: dict[str, TrialSpec], workspace: Workspace) -> DryRun:
         key, spec = next(iter(specs.items()))
         dataset, start = self._plan.datasets[spec.data], self._plan.pretrained.get(spec.footprint())
+        if not start and spec.model.keeps_base:
+            entry = next(each for each in self._plan.run.trials if each.key == key)
+            start = data.load_pretrained(workspace, entry.pretrained) if entry.pretrained else None
         if start:
-            model = spec.model.build(dataset, start)
+            model = spec.model.build_for_planning(dataset, start)
         else:
             with workspace.trial_folder(key).kept_model().reading() as saved:
                 model = load_classifier(saved, trust_remote_code=spec.model.runs_remote_code)
-        if (sweep := self._plan.sweep).plugins.functions:
+        sweep = self._plan.sweep
+        analyses = [a for a in sweep.analyses if not a.why_not_applicable(spec.model, dataset)]
+        for analysis in analyses:
+            analysis.check(model)
+        if sweep.plugins.functions:
             penalties = (p for each in specs.values() for p in each.active_penalties.values())
-            analyses = (a for a in sweep.analyses if not a.why_not_applicable(spec.model, dataset))
             check_components([*penalties, *analyses], model, dataset)
         return dry_run(list(specs.values()), model, dataset)
 

@@ -163,7 +163,7 @@ class Planner:
         if (former := self.former_key(spec)) and self._carry_over.stands(former, spec, dataset):
             key = former
         self._specs.setdefault(key, spec)
-        analyses = self.sweep.scores, *(self.sweep.analyses if analysed else ())
+        analyses = self.sweep.scores_of(spec), *(self.sweep.analyses if analysed else ())
         folder = self.workspace.trial_folder(key)
         chosen = choose(analyses, folder, spec, dataset, extra if analysed else {})
         return TrialEntry(
@@ -179,6 +179,7 @@ class Planner:
             ),
             analyses=chosen.entries,
             skipped=chosen.skipped,
+            given=spec.model.is_given,
             passes=spec.train.epochs * passes_per_epoch(dataset),
             code=self.sweep.plugins.used_by(*spec.active_penalties.values()),
         )

@@ -16,7 +16,7 @@ class Labels:
         self._catalog = run.catalog
         self._names |= run.catalog.labels
         transformers = (t for t in run.trials if t.config["model.kind"] == "transformer")
-        if not any(trial.config["train.epochs"] for trial in transformers):
+        if not any(trial.config["train.epochs"] or trial.given for trial in transformers):
             self._names["model.kind"] = self._names["model.kind"] | {"transformer": "Untuned"}
         data = {trial.config["data.name"] for trial in run.trials}
         name = self._names["data.name"].get(data.pop()) if len(data) == 1 else None

@@ -98,6 +98,11 @@ class Runner:
             splits = {each.digest: each for each in plan.splits if each.digest not in self._stored}
             starts = [each for key, each in plan.pretrained.items() if key not in self._stored]
             data.store(self.workspace, splits.values(), starts)
+            adapted = {spec.footprint() for spec in plan.specs.values() if spec.model.keeps_base}
+            bases = (
+                plan.pretrained[key] for key in adapted & plan.pretrained.keys() - self._stored
+            )
+            data.store_encoders(self.workspace, (b for b in bases if not b.revision), data.BASES)
             if plan.has_work and workers_lack_encoders:
                 data.store_encoders(self.workspace, starts)
             if plan.sweep.plugins.functions and not self._stored:

@@ -48,6 +48,9 @@ class Sweep:
     def scores(self) -> Analysis:
         return Scores().for_priors_on(_trained_attributions(self.specs))
 
+    def scores_of(self, spec: TrialSpec) -> Analysis:
+        return Scores(dev=False) if spec.data.is_for_testing_only else self.scores
+
     @cached_property
     def penalties(self) -> set[str]:
         """The penalties that any trial names. All trials list them, to be comparable."""

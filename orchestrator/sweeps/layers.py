@@ -21,6 +21,7 @@ Config = dict[str, Any]
 
 _SWEEP_WIDE = ("plugins", "exclude", "seeds", "analyses", "extra_tests", "resources", "search")
 _SECTIONS = ("description", "defaults", "grid", "ranges", "cases", "profiles", *_SWEEP_WIDE)
+_MAPS = ("model.labels", "model.answers")
 Place = Callable[[str, str, Path], str]
 """Maps a key, its path and the folder that the path is relative to, to the new path."""
 
@@ -62,7 +63,7 @@ class SweepFile:
             return Layer(
                 origin,
                 Path(os.environ.get(FOLDER_VARIABLE) or path.parent),
-                flatten(settings, origin),
+                _with_maps_joined(flatten(settings, origin)),
             )
 
         top_level = {name: document[name] for name in _SWEEP_WIDE if document.get(name) is not None}
@@ -97,7 +98,7 @@ def command_line_layer(assignments: Sequence[str]) -> Layer:
             raise InputError(f"--set {brief(assignment)} should look like KEY=VALUE")
         origin = f"--set {key.strip()}"
         settings |= flatten({key.strip(): parse_yaml(value, origin, key.strip())}, origin)
-    return Layer("--set", Path.cwd(), settings)
+    return Layer("--set", Path.cwd(), _with_maps_joined(settings))
 
 
 def is_range(value: Any) -> bool:
@@ -117,14 +118,24 @@ def flatten(settings: Any, origin: str) -> dict[str, Any]:
         if not mapping and prefix.count(".") > 1 and not prefix.endswith(("labels.", "columns.")):
             raise InputError(f"{origin}: the range of {prefix.rstrip('.')} is empty")
         for name, value in mapping.items():
-            if f"{prefix}{name}" == "search.baseline" and isinstance(value, Mapping):
-                yield "search.baseline", flatten(value, origin)
+            key = f"{prefix}{name}"
+            if key == "search.baseline" and isinstance(value, Mapping):
+                yield key, flatten(value, origin)
+            elif key in _MAPS:
+                yield (
+                    key,
+                    list(map(_one_text, value)) if isinstance(value, list) else _one_text(value),
+                )
+            elif key == "lora.modules" and isinstance(value, list):
+                # Outside the grid, a list of layers is one value, as it is in peft.
+                is_an_axis = origin.endswith(", grid") or any(isinstance(e, list) for e in value)
+                yield key, list(map(_one_text, value)) if is_an_axis else _one_text(value)
             elif isinstance(value, Mapping) and (
                 str(name).endswith("labels") or not is_range(value)
             ):
-                yield from walk(value, f"{prefix}{name}.")
+                yield from walk(value, f"{key}.")
             else:
-                yield f"{prefix}{name}", value
+                yield key, value
 
     flat: dict[str, Any] = {}
     for key, value in walk(_mapping(settings, origin), ""):
@@ -132,6 +143,21 @@ def flatten(settings: Any, origin: str) -> dict[str, Any]:
             raise InputError(f"{origin}: {key} is given twice")
         flat[key] = value
     return flat
+
+
+def _with_maps_joined(flat: Config) -> Config:
+    """Gather keys such as `model.labels.LABEL_0` into the one setting that they are part of."""
+    for name in _MAPS:
+        if parts := [key for key in flat if key.startswith(f"{name}.")]:
+            flat[name] = _one_text({key.removeprefix(f"{name}."): flat.pop(key) for key in parts})
+    return flat
+
+
+def _one_text(value: Any) -> Any:
+    """Write a map or a list as text, so that the grid takes it for neither a range nor an axis."""
+    if isinstance(value, Mapping):
+        return json.dumps(dict(sorted(value.items())), ensure_ascii=False)
+    return ",".join(map(str, value)) if isinstance(value, list) else value
 
 
 def _mapping(value: Any, origin: str) -> dict[Any, Any]:
@@ -163,8 +189,8 @@ def portable(
 
     def moved(layer: Layer) -> dict[str, Any]:
         def move(key: str, value: Any) -> Any:
-            if isinstance(value, list):
-                return [move(key, each) for each in value]
+            if isinstance(value, list):  # which, for layers, is by now an axis
+                return [[each] if key == "lora.modules" else move(key, each) for each in value]
             if is_range(value):
                 return {name: move(key, each) for name, each in value.items()}
             if key == "cases" and isinstance(value, Mapping):

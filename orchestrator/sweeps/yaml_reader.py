@@ -13,7 +13,8 @@ MAX_CHARACTERS = 1_000_000
 MAX_VALUES = 200_000  # with aliases expanded
 MAX_DEPTH = 20
 
-_LABEL = re.compile(r"(^|\.)extra_tests\.[^.]+\.labels\.")  # matches a dotted key
+_LABEL = re.compile(r"(^|\.)(extra_tests\.[^.]+\.labels|model\.answers)\.")  # matches a dotted key
+_LABEL_OR_NULL = re.compile(r"(^|\.)model\.labels\.")
 _LABEL_SETTINGS = {"missing_labels": {"null"}, "keep_labels": {"bool"}}
 """The other settings that take labels, each with the YAML types that it also accepts."""
 _TEXT, _MERGE = "tag:yaml.org,2002:str", "tag:yaml.org,2002:merge"
@@ -41,8 +42,9 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.valu
 
 def parse_yaml(text: str, where: str, key: str = "") -> Any:
     """Parse a document; or, given a dotted `key`, the value of that setting."""
-    if _LABEL.search(key) and not text.lstrip().startswith(("'", '"')):
-        return text.strip()  # a label such as `#1` or `@user` would not survive YAML
+    is_text = _LABEL.search(key) or (key == "model.prompt" and "{text}" in text)
+    if is_text and not text.lstrip().startswith(("'", '"', '["')):
+        return text.strip()  # a label such as `#1`, or `Review: {text}`, would not survive YAML
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{where}: more than the limit of {MAX_CHARACTERS:,} characters")
     try:
@@ -80,7 +82,7 @@ def _as_typed(node: yaml.Node, key: str) -> yaml.Node:
     if isinstance(node, yaml.SequenceNode):
         items = [_as_typed(item, key) for item in node.value]
         return yaml.SequenceNode(node.tag, items, node.start_mark, node.end_mark)
-    meant = _LABEL_SETTINGS.get(key.rpartition(".")[2])
+    meant = {"null"} if _LABEL_OR_NULL.search(key) else _LABEL_SETTINGS.get(key.rpartition(".")[2])
     is_label = _LABEL.search(key) or (meant and node.tag.rpartition(":")[2] not in meant)
     return _retagged(node) if is_label else node
 

@@ -20,8 +20,8 @@ from workloads.models import save_classifier
 def export(trained: Trained, out: Path) -> None:
     """Write the folder atomically, so that it appears whole or not at all."""
     if trained.origin is None:
-        raise InputError(f"{trained.name} is an export already; copy the folder")
-    state = trained.origin[1]
+        raise InputError(f"{trained.name} is not a trial of the workspace; copy its folder")
+    workspace, state = trained.origin
     record = {"xstance": __version__, "key": state.trial.key, "name": state.trial.entry.name}
     paths = ShortPaths(state.config)
     record_in_full = record | {"config": paths.in_settings(state.config), "metrics": state.metrics}
@@ -42,12 +42,13 @@ def export(trained: Trained, out: Path) -> None:
             for file in filter(Path.exists, (folder / "model.json", folder / "config.json")):
                 shortened = paths.in_settings(json.loads(file.read_text()))
                 file.write_text(json.dumps(shortened, indent=2))
+            trained.model.export(folder)
             (folder / "trial.json").write_text(json.dumps(record_in_full, indent=2))
             with_methods = (
                 e for e in trained.plugin_entries() if "attribution" in e.kinds.values()
             )
             if entry := next(with_methods, None):
-                plugins.export(trained.root, entry, folder)
+                plugins.export(workspace.root, entry, folder)
             folder.rename(out.resolve())
     except (OSError, SafetensorError) as error:
         reason = getattr(error, "strerror", error)

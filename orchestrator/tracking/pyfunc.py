@@ -13,8 +13,8 @@ from mlflow.types.schema import Array, Object, Property
 from orchestrator.provenance import copy_code
 
 _LIBRARIES = (
-    *("huggingface-hub", "numpy", "pandas", "platformdirs", "pyarrow", "pydantic", "regex"),
-    *("safetensors", "tokenizers", "torch", "transformers"),
+    *("huggingface-hub", "numpy", "pandas", "peft", "platformdirs", "pyarrow", "pydantic"),
+    *("regex", "safetensors", "tokenizers", "torch", "transformers"),
 )
 _WORD = {"text": "string", "start": "long", "end": "long", "score": "double", "level": "double"}
 

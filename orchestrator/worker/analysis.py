@@ -42,7 +42,9 @@ def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
         dataset = replace(dataset, test=data.load_split(attempt.task.workspace, extra.digest))
     with folder.kept_model().reading() as saved:
         trusted = attempt.task.entry.config.get("model.trust_remote_code", False)
-        model = load_classifier(saved, trust_remote_code=trusted).to(attempt.device)
+        base = data.base_of(attempt.task.workspace, attempt.task.entry)
+        model = load_classifier(saved, trust_remote_code=trusted, base=base)
+        model = model.placed_on(attempt.device, fast=attempt.task.fast_paths)
         dev_probabilities = load_dev_probabilities(saved)
     users_rows = bool(extra) or not isinstance(
         DATASETS.get(attempt.task.entry.config["data.name"]), Source

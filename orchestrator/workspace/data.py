@@ -1,6 +1,6 @@
 """Store splits, word vectors and encoders by digest, so that workers need only the workspace."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import pyarrow as pa
@@ -8,12 +8,17 @@ import pyarrow.parquet as pq
 
 from orchestrator.storage import Location
 from orchestrator.workspace import Workspace
-from orchestrator.workspace.records import DataEntry, PretrainedEntry
+from orchestrator.workspace.records import DataEntry, PretrainedEntry, TrialEntry
 from orchestrator.workspace.tasks import intact
 from workloads.cache import Cache
 from workloads.datasets.store import split_identity
 from workloads.models.base import Pretrained
 from workloads.text.examples import Dataset, Split
+
+ENCODERS = "encoders"
+"""A cache, for nodes that may have neither the user's folders nor the internet."""
+BASES = "bases"
+"""The frozen weights under trials that store an adapter alone, unless the Hub has them."""
 
 _ROWS_AT_A_TIME = 16_384
 
@@ -39,15 +44,19 @@ def store(workspace: Workspace, splits: Iterable[Split], starts: Iterable[Pretra
                 pq.write_table(table, temporary, row_group_size=_ROWS_AT_A_TIME)
 
 
-def store_encoders(workspace: Workspace, starts: Iterable[Pretrained]) -> None:
-    """Copy encoders in, for nodes that may have neither the user's folders nor the internet."""
+def store_encoders(
+    workspace: Workspace, starts: Iterable[Pretrained], under: str = ENCODERS
+) -> None:
+    """Copy models' files in, under `ENCODERS` or `BASES`."""
     for start in starts:
-        if start.files and _stored_encoder(workspace, start.digest) is None:
-            (workspace.root / "encoders").make_folder()
-            folder, record = _encoder(workspace, start.digest)
+        stored = (_stored_files(workspace, each, start.digest) for each in {under, BASES})
+        if start.files and not any(stored):
+            (workspace.root / under).make_folder()
+            folder = workspace.root / f"{under}/{start.digest}"
             for file in start.files:
                 (folder / file.name).copy_from(file)
-            record.write_json({file.name: file.stat().st_size for file in start.files})
+            sizes = {file.name: file.stat().st_size for file in start.files}
+            (workspace.root / f"{under}/{start.digest}.json").write_json(sizes)
 
 
 def load(workspace: Workspace, entry: DataEntry, cache: Cache | None = None) -> Dataset:
@@ -64,18 +73,20 @@ def load_split(workspace: Workspace, digest: str, cache: Cache | None = None) ->
 
 def load_pretrained(workspace: Workspace, entry: PretrainedEntry) -> Pretrained:
     table = _read(workspace, entry.digest) if entry.stored else None
-    folder = _stored_encoder(workspace, entry.digest)
+    stored = (_stored_files(workspace, under, entry.digest) for under in (BASES, ENCODERS))
+    folder = next(filter(None, stored), None)
     files = tuple(folder.local_copy().iterdir()) if folder else ()
     return Pretrained(entry.digest, entry.revision, table, files)
 
 
-def _encoder(workspace: Workspace, digest: str) -> tuple[Location, Location]:
-    return workspace.root / f"encoders/{digest}", workspace.root / f"encoders/{digest}.json"
+def base_of(workspace: Workspace, trial: TrialEntry) -> Callable[[], Pretrained] | None:
+    """Return a function that finds the files that a trial started from."""
+    return partial(load_pretrained, workspace, trial.pretrained) if trial.pretrained else None
 
 
-def _stored_encoder(workspace: Workspace, digest: str) -> Location | None:
-    folder, record = _encoder(workspace, digest)
-    sizes = record.read_json()
+def _stored_files(workspace: Workspace, under: str, digest: str) -> Location | None:
+    folder = workspace.root / f"{under}/{digest}"
+    sizes = (workspace.root / f"{under}/{digest}.json").read_json()
     return folder if sizes and intact(folder.listed(), sizes) else None
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,12 +10,12 @@ from typing import Literal, NamedTuple
 
 from orchestrator.storage import Location, OnDisk
 from orchestrator.workspace import Workspace
-from orchestrator.workspace.trials import TrialFolder
+from orchestrator.workspace.trials import Trial, TrialFolder
 from workloads.errors import InputError, brief, unknown
 
 _SHORTEST_PREFIX = 4  # of a key
 _PARTS = {"model": "weights", "checkpoint": "checkpoints"}  # by their folder
-_FOLDERS = ("data", "encoders", "inputs", "cache", "logs", "sweeps", "reports", "mlflow")
+_FOLDERS = ("data", "bases", "encoders", "inputs", "cache", "logs", "sweeps", "reports", "mlflow")
 # The names of xstance's own cached copies. The same folders may hold a user's files too.
 _COPY = re.compile(r"(\.[0-9a-f]{8}\.)?([0-9a-f]{16}){1,4}(\.arrow|\.lock|\.json)?")
 
@@ -92,9 +92,13 @@ class Inventory:
         for name in self._trials if weights or checkpoints else ():
             self._workspace.latest_of(name)  # a damaged record would hide what its sweep needs
         cleanup = Cleanup()
+        freed = set()
         for folder, shared in self._chosen(weights, profile):
             if folder.model.exists() and self._may_go(folder, shared, cleanup, finished=True):
                 cleanup.add(folder.model, partial(_unless_busy, folder, folder.drop_model))
+                freed.add(folder.location.name)
+        if freed:
+            self._add_bases(cleanup, freed)
         for folder, shared in self._chosen(checkpoints, profile):
             saved = folder.checkpoints
             if saved.folder.exists() and self._may_go(folder, shared, cleanup, finished=False):
@@ -102,6 +106,24 @@ class Inventory:
         if cache:
             self._add_copies(cleanup)
         return cleanup
+
+    def _add_bases(self, cleanup: Cleanup, freed: Container[str]) -> None:
+        """Free the frozen weights that no trial needs once the adapters in `freed` are gone."""
+        bases, users = self._workspace.root / "bases", defaultdict(list)
+        for trial in (trial for own in self._trials.values() for trial in own.values()):
+            users[trial.entry.pretrained and trial.entry.pretrained.digest].append(trial)
+
+        def is_done_with(trial: Trial) -> bool:
+            return not (trial.folder.model.exists() or trial.folder.busy) and trial.state().complete
+
+        def remove(digest: str) -> None:
+            if all(map(is_done_with, users[digest])):
+                (bases / f"{digest}.json").remove_file()
+                (bases / digest).remove_folder()
+
+        for digest in users.keys() & bases.names():
+            if all(trial.key in freed or is_done_with(trial) for trial in users[digest]):
+                cleanup.add(bases / str(digest), partial(remove, str(digest)))
 
     def _add_copies(self, cleanup: Cleanup) -> None:
         workspace, root = self._workspace, self._workspace.root

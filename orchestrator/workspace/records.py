@@ -82,6 +82,7 @@ class TrialEntry(Record, frozen=True):
     analyses: tuple[AnalysisEntry, ...] = ()
     skipped: dict[str, str] = {}  # the reason, by analysis
     passes: int = 0  # for training alone
+    given: bool = False  # whether its model is used as it came, and so has no seeds
     reused: bool = False
     stopped_after: int | None = None  # the epoch at which a search stopped it
     code: dict[str, str] = {}  # the version of each plug-in that its training calls

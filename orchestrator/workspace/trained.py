@@ -1,7 +1,7 @@
-"""Load one trained model, from a workspace or from an exported folder."""
+"""Load one trained model, from a workspace, an exported folder or the Hugging Face Hub."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string import hexdigits
@@ -17,7 +17,9 @@ from workloads.attributions.explanations import Explanation, explain
 from workloads.errors import InputError, brief, headline
 from workloads.hardware.devices import best_device
 from workloads.models import load_classifier
-from workloads.models.base import Classifier
+from workloads.models.base import Classifier, Pretrained
+from workloads.models.transformer.finished import load_finished
+from workloads.models.transformer.hub import ADAPTER_CONFIG
 from workloads.plugins import registration
 from workloads.text.examples import Split
 
@@ -28,26 +30,28 @@ _DESCRIPTION = "model.json"
 class Trained:
     name: str
     model: Classifier
-    origin: tuple[Workspace, TrialState] | None  # None for an export
-    root: Location  # of the workspace or the export
+    origin: tuple[Workspace, TrialState] | None  # None for an export or a classifier
+    root: Location | None  # of the workspace or the export
     trust_remote_code: bool
 
     @classmethod
     def find(cls, trial: str, root: str, *, trust_remote_code: bool = False) -> Self:
-        """Load a model by its key, a unique prefix of that, its trial's folder or an export."""
+        """Load a trial by its key, a prefix of that or its folder; an export; or a classifier."""
         path = Path(trial).expanduser()
         if os.path.isfile(path / _DESCRIPTION):  # noqa: PTH113 (pathlib raises on a long name)
-            return cls(
-                path.resolve().name,
-                _load(path, trust_remote_code),
-                None,
-                locate(path),
-                trust_remote_code,
-            )
-        if not set(trial) <= set(hexdigits) and path.parent.name != "trials":
-            raise InputError(
-                f"{trial} is not a key, and is not an exported folder: it has no {_DESCRIPTION}"
-            )
+            model = _load(path, trust_remote_code)
+            return cls(path.resolve().name, model, None, locate(path), trust_remote_code)
+        has_config = any(map(os.path.isfile, (path / "config.json", path / ADAPTER_CONFIG)))
+        if has_config or not (set(trial) <= set(hexdigits) or path.parent.name == "trials"):
+            name = str(path) if has_config else trial
+            try:
+                model = load_finished(name, trust_remote_code=trust_remote_code)
+            except InputError as error:
+                reason = str(error).removeprefix("model.encoder: ")
+                reason = reason.replace("model.trust_remote_code: true", "--trust-remote-code")
+                other = f"{trial} is not a key or an exported folder. As a classifier, "
+                raise InputError(other * (not has_config) + reason) from None
+            return cls(path.name, model, None, None, trust_remote_code)
         workspace = Workspace.open_used(root)
         state = _by_prefix(workspace, path.name).state()
         folder, name = state.trial.folder, f"{state.trial.entry.name} ({state.trial.key})"
@@ -59,16 +63,12 @@ class Trained:
                 "a run of its sweep with a new analysis trains it again"
             )
         with folder.kept_model().reading() as saved:
-            return cls(
-                name,
-                _load(saved, trust_remote_code),
-                (workspace, state),
-                workspace.root,
-                trust_remote_code,
-            )
+            model = _load(saved, trust_remote_code, data.base_of(workspace, state.trial.entry))
+        return cls(name, model, (workspace, state), workspace.root, trust_remote_code)
 
     def explain(self, examples: Split, method: Method) -> Iterator[Explanation]:
-        return explain(self.model.to(best_device()), examples, method, self.training_rows(method))
+        model = self.model.placed_on(best_device())
+        return explain(model, examples, method, self.training_rows(method))
 
     def method(self, name: str, files: Sequence[Path] = ()) -> Method:
         """Find a method: built in, installed, in the given `files`, or of the trial's sweeps."""
@@ -76,16 +76,18 @@ class Trained:
             return method_named(name)
         names = [*registration.installed(), *(str(file.absolute()) for file in files)]
         entry = next((e for e in self.plugin_entries() if e.kinds.get(name) == "attribution"), None)
-        if entry and not files and (self.trust_remote_code or plugins.is_trusted(self.root, entry)):
+        if not (entry and self.root):
+            registration.load(names, Path.cwd())
+        elif not files and (self.trust_remote_code or plugins.is_trusted(self.root, entry)):
             plugins.load_recorded(self.root, entry)
-        elif name not in registration.load(names, Path.cwd()).functions and entry:
+        elif name not in registration.load(names, Path.cwd()).functions:
             raise plugins.untrusted(self.root, entry, name)
         return method_named(name)
 
     def plugin_entries(self) -> Iterator[PluginsEntry]:
         """Yield the plug-ins of each run that had the trial, the latest first."""
         if not self.origin:
-            exported = (self.root / plugins.EXPORTED).read_json()
+            exported = self.root and (self.root / plugins.EXPORTED).read_json()
             yield from [PluginsEntry(**exported)] if exported else []
             return
         workspace, state = self.origin
@@ -101,7 +103,7 @@ class Trained:
 
     def split(self, name: str) -> Split:
         if not self.origin:
-            raise InputError(f"{self.name} is an export, which has no {name} rows")
+            raise InputError(f"{self.name} is not in a workspace, so it has no {name} rows")
         workspace, state = self.origin
         assert state.trial.entry.data
         return data.load_split(workspace, state.trial.entry.data.digests[name])
@@ -123,9 +125,11 @@ def _by_prefix(workspace: Workspace, prefix: str) -> Trial:
     )
 
 
-def _load(folder: Path, trust_remote_code: bool) -> Classifier:
+def _load(
+    folder: Path, trust_remote_code: bool, base: Callable[[], Pretrained] | None = None
+) -> Classifier:
     try:
-        return load_classifier(folder, trust_remote_code=trust_remote_code)
+        return load_classifier(folder, trust_remote_code=trust_remote_code, base=base)
     except InputError:
         raise
     except Exception as error:  # each of its files fails in its own way

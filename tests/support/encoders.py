@@ -1,12 +1,20 @@
-"""Small encoders, made on the spot, so that tests download nothing; and what to expect of any."""
+"""Small transformers, made on the spot so that tests download nothing, and a reference."""
 
 import re
 import string
 from collections import Counter
 
 import torch
+from tokenizers import ByteLevelBPETokenizer, Tokenizer
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoConfig, AutoModel, BertTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    BertTokenizer,
+    PreTrainedTokenizerFast,
+)
 
 from workloads.text.batching import Part
 
@@ -69,3 +77,53 @@ def padded_eager(reference, head, batch):
         each[..., :n, :n].mean((0, 1, 2)) for each, n in zip(attention, batch.lengths, strict=True)
     ]
     return head(torch.cat(means, dim=1)), maw
+
+
+DECODERS = {
+    "llama": {"num_key_value_heads": 2},
+    "qwen2": {"num_key_value_heads": 1},
+    "qwen3": {"num_key_value_heads": 2, "head_dim": 8},
+    "gemma2": {"num_key_value_heads": 2, "head_dim": 8, "sliding_window": 24}
+    | {"attn_logit_softcapping": 1.5, "final_logit_softcapping": 2.0, "query_pre_attn_scalar": 8},
+    "gemma3_text": {"num_key_value_heads": 1, "head_dim": 8, "sliding_window": 24},
+    "gpt2": {},
+    "gpt_neo": {"attention_types": [[["global", "local"], 1]]},  # which has attention of its own
+}
+CHAT = (
+    "{% for message in messages %}<|start|>{{ message.role }}\n{{ message.content }}<|end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
+PROMPT = "Topic: {topic}\nText: {text}\nIs it for or against? Answer:"
+ANSWERS = {"pro": "yes", "con": "no", "neutral": "maybe"}
+
+
+def save_tiny_decoder(folder, dataset, architecture="llama", chat=False, **settings):
+    """A language model with random weights and a byte-level vocabulary of the data's words."""
+    backend = ByteLevelBPETokenizer()
+    texts = [f"{each.text} {each.topic} yes no maybe" for each in dataset.train]
+    backend.train_from_iterator(texts, 700, 2, False, ["<|end|>", "<|start|>"])
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=Tokenizer.from_str(backend.to_str()),
+        eos_token="<|end|>",
+        chat_template=CHAT if chat else None,
+        model_input_names=["input_ids", "attention_mask"],
+    )
+    tokenizer.save_pretrained(folder)
+    ids = {"pad_token_id": None, "bos_token_id": None, "eos_token_id": 0}
+    settings = SIZES | DECODERS[architecture] | ids | settings
+    config = AutoConfig.for_model(architecture, vocab_size=len(tokenizer), **settings)
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return folder
+
+
+def save_tiny_classifier(folder, dataset, architecture="bert", labels=None, **settings):
+    """A sequence classifier with random weights. Its labels are not in the data's order."""
+    if architecture in DECODERS:
+        save_tiny_decoder(folder, dataset, architecture, **settings)
+    else:
+        save_tiny_encoder(folder, dataset, architecture, **ARCHITECTURES[architecture] | settings)
+    names = dict(enumerate(labels or ["PRO", "Con", "neutral"]))
+    config = AutoConfig.from_pretrained(folder, id2label=names)
+    AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
+    return folder

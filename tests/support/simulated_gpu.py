@@ -47,7 +47,7 @@ def register_flash_attention():
     return library  # the operators last as long as it does
 
 
-def _examples(q, k, v, offsets, longest, rate, seed, scale, window_size_left=None, **_):
+def _examples(q, k, v, offsets, longest, rate, causal, seed, scale, window_size_left=None, **_):
     """Each example's place, and its q, k, v, weights and dropout mask, with the heads first."""
     assert q.dtype == k.dtype == v.dtype
     assert offsets.dtype == torch.int32
@@ -59,14 +59,16 @@ def _examples(q, k, v, offsets, longest, rate, seed, scale, window_size_left=Non
         scores, places = own[0] @ own[1].mT * scale, torch.arange(end - start)
         if window_size_left is not None:
             scores[:, (places[:, None] - places).abs() > window_size_left] = -torch.inf
+        if causal:
+            scores[:, places[:, None] < places] = -torch.inf
         kept = (torch.rand(scores.shape, generator=generator) >= rate) / (1 - rate)
         yield slice(start, end), *own, scores.softmax(-1), kept
 
 
-def _flash_forward(q, k, v, offsets, _, longest, __, rate, ___, ____, **options):
+def _flash_forward(q, k, v, offsets, _, longest, __, rate, causal, ___, **options):
     seed, output = torch.randint(2**31, ()) if rate else torch.tensor(0), torch.empty_like(q)
     with torch.autocast("cpu", enabled=False):
-        examples = _examples(q, k, v, offsets, longest, rate, seed, **options)
+        examples = _examples(q, k, v, offsets, longest, rate, causal, seed, **options)
         for place, _, _, values, weights, kept in examples:
             output[place] = (weights * kept @ values).transpose(0, 1)
     return output, torch.empty(0), seed, torch.empty(0), torch.empty(0)
@@ -74,7 +76,7 @@ def _flash_forward(q, k, v, offsets, _, longest, __, rate, ___, ____, **options)
 
 def _flash_backward(d_output, q, k, v, _, __, offsets, ___, longest, ____, rate, *rest, **options):
     gradients = [torch.empty_like(x) for x in (q, k, v)]
-    examples = _examples(q, k, v, offsets, longest, rate, rest[1], **options)
+    examples = _examples(q, k, v, offsets, longest, rate, *rest[:2], **options)
     for place, queries, keys, values, weights, kept in examples:
         incoming = d_output[place].transpose(0, 1).float()
         d_weights = incoming @ values.mT * kept

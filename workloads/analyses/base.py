@@ -15,7 +15,8 @@ from workloads.attributions import METHODS, MethodNames
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
 from workloads.attributions.controls import Random
-from workloads.models.base import ModelSettings, Pooling
+from workloads.errors import InputError
+from workloads.models.base import Classifier, ModelSettings, Pooling
 from workloads.registry import MetricKind
 from workloads.settings import Seed, Settings
 from workloads.text.batching import Rows
@@ -52,6 +53,9 @@ class Analysis(Settings, ABC):
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
         """Return why the analysis does not apply to this model and data, or None if it does."""
         return None
+
+    def check(self, model: Classifier) -> None:
+        """Refuse settings that cannot work on this model, which planning has built."""
 
     def for_priors_on(self, attributions: Set[str]) -> Self:
         """Adapt the analysis to a sweep whose priors train on these attribution methods."""
@@ -136,6 +140,11 @@ class AttributionAnalysis(ExampleAnalysis):
             METHODS[name](**{field: getattr(self, field) for field in METHODS[name].set_by_caller})
             for name in dict.fromkeys([*self.methods, *self.controls])
         ]
+
+    def check(self, model: Classifier) -> None:
+        for method in self.chosen:
+            if reason := method.why_not_applicable(model):
+                raise InputError(f"{self.name}.methods cannot have {method.name}: {reason}")
 
     @property
     def cap(self) -> int | None:

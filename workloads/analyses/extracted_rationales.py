@@ -175,4 +175,4 @@ class ExtractedRationales(ExampleAnalysis):
 @torch.no_grad()
 def _classify(model: Classifier, batch: Batch, kept: Tensor) -> Tensor:
     hidden = (batch.parts == Part.TEXT) & ~kept
-    return model(batch.masked(hidden, model.mask_id)).logits
+    return model(model.masked(batch, hidden)).logits

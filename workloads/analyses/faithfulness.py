@@ -118,7 +118,7 @@ def _probe(model: Classifier, batch: Batch, rankings: Tensor) -> tuple[Indices, 
     text = batch.parts == Part.TEXT
 
     def drop_without(deleted: Tensor) -> Tensor:
-        probabilities = model(batch.without(deleted)).logits.double().softmax(1)
+        probabilities = model(model.without(batch, deleted)).logits.double().softmax(1)
         return confidence - probabilities.gather(1, classes.unsqueeze(1)).squeeze(1)
 
     all_masked = class_when_masked(model, batch, rankings[0], 100)  # the same for every method
@@ -134,7 +134,7 @@ def _probe(model: Classifier, batch: Batch, rankings: Tensor) -> tuple[Indices, 
 
 def class_when_masked(model: Classifier, batch: Batch, scores: Tensor, percentage: int) -> Tensor:
     hidden = top_share(batch, scores, percentage, batch.parts != Part.SPECIAL)
-    return model(batch.masked(hidden, model.mask_id)).logits.argmax(1)
+    return model(model.masked(batch, hidden)).logits.argmax(1)
 
 
 def top_share(

@@ -34,5 +34,8 @@ class Rollout(Differentiable):
     passes: ClassVar[int] = 1
     family = "attention"
 
+    def why_not_applicable(self, model: Classifier) -> str | None:
+        return model.why_no_rollout()
+
     def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
         return model.rollout(batch)

@@ -36,6 +36,9 @@ class Method(Settings, ABC):
     def passes(self) -> int:
         """Roughly how many forward passes an example takes."""
 
+    def why_not_applicable(self, model: Classifier) -> str | None:
+        return None
+
     def prepared(self, model: Classifier, train: Split) -> Self:
         """Return the method with whatever it needs from the training rows, for reuse."""
         return self

@@ -55,7 +55,7 @@ def explain(
     """Explain each example. Labels are ignored, and so are topics if the model takes none."""
     examples = as_read_by(model, examples)
     if train is None and method.needs_training_rows:
-        raise InputError(f"{method.name} draws on the training data, which an export does not have")
+        raise InputError(f"{method.name} draws on the training data, which only a workspace has")
     return _explanations(model.eval(), examples, method.prepared(model, train or examples))
 
 
@@ -63,7 +63,9 @@ def as_read_by(model: Classifier, examples: Split) -> Split:
     """Require the topics that the model was trained with, or drop those that it was not."""
     if model.paired and not examples.paired:
         raise InputError("this model was trained on texts with a topic, so it needs one")
-    return examples if model.paired else examples.with_column("topic", pa.nulls(len(examples)))
+    if model.paired is False:
+        return examples.with_column("topic", pa.nulls(len(examples)))
+    return examples
 
 
 def _explanations(model: Classifier, examples: Split, method: Method) -> Iterator[Explanation]:

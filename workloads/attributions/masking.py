@@ -82,7 +82,7 @@ def _probabilities(
     for masks in torch.from_numpy(hidden).to(model.device).split(at_once):
         copies = batch.take(np.full(len(masks), example))
         ordinary = copies.parts != Part.SPECIAL
-        masked = copies.masked(ordinary.masked_scatter(ordinary, masks), model.mask_id)
+        masked = model.masked(copies, ordinary.masked_scatter(ordinary, masks))
         logits.append(model(masked).logits)
     probabilities = torch.cat(logits).double().softmax(1)  # single precision would saturate
     return probabilities[:, probabilities[0].argmax()].cpu().numpy()

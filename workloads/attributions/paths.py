@@ -59,7 +59,7 @@ class PathMethod(GradientMethod):
 
 
 class IntegratedGradients(PathMethod):
-    """Integrates from all-zero embeddings, by Gauss-Legendre quadrature."""
+    """Integrates from all-zero embeddings, by Gauss-Legendre quadrature. A prompt stays whole."""
 
     name = "ig"
     label = "integrated gradients"
@@ -67,8 +67,10 @@ class IntegratedGradients(PathMethod):
 
     def path(self, model: Classifier, batch: Batch) -> Iterator[Step]:
         embeddings = model.embed(batch)
+        fixed = (batch.parts == Part.SPECIAL).unsqueeze(1) & model.has_prompt
+        moving = embeddings.masked_fill(fixed, 0)
         for node, weight in zip(*np.polynomial.legendre.leggauss(self.steps), strict=True):
-            yield Step(embeddings * ((node + 1) / 2), embeddings * (weight / 2))
+            yield Step(embeddings.where(fixed, moving * ((node + 1) / 2)), moving * (weight / 2))
 
 
 class ExpectedGradients(PathMethod):

@@ -81,7 +81,7 @@ class Attributing:
         classes = []
         for percentage in MASKED_PERCENTAGES:
             hidden = ranks < ordinary.sum(1, keepdim=True) * percentage // 100
-            ids = self.inputs.ids.masked_fill(hidden, self.model.mask_id)
+            ids = self.inputs.ids.masked_fill(hidden, self.model.mask_id or 0)
             classes.append(self._logits(self.plain.embed(ids)).argmax(1))
         return torch.stack(classes)
 

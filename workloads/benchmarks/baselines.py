@@ -15,7 +15,8 @@ from torch.nn.utils.rnn import pad_sequence
 from workloads.benchmarks.synthetic import STANCES, stance_rows
 from workloads.hardware.devices import Precision, best_precision, mixed_precision
 from workloads.models.fast_paths import choose_path
-from workloads.models.transformer import TransformerClassifier, TransformerSettings
+from workloads.models.transformer.model import Assets
+from workloads.models.transformer.tuned import TransformerSettings
 from workloads.text.batching import Batch, Part
 from workloads.text.rationales import Targets
 
@@ -30,12 +31,11 @@ class Baselines:
     def __init__(self, config: dict[str, Any], device: torch.device) -> None:
         from transformers import AutoConfig, AutoModel
 
-        from workloads.models.transformer.encoder import PackedEncoder
-
         torch.manual_seed(0)
         self._original = AutoModel.from_config(AutoConfig.for_model(**config))
-        encoder, tokenizer = PackedEncoder(copy.deepcopy(self._original)), Tokenizer(WordPiece())
-        self.model = TransformerClassifier(TransformerSettings(), STANCES, encoder, tokenizer, 0)
+        self.model = TransformerSettings().assemble(
+            copy.deepcopy(self._original), Tokenizer(WordPiece()), STANCES, Assets(mask_id=0)
+        )
         self.model.to(device).train()
         self.rows = stance_rows(vocabulary=self._original.config.vocab_size)
         self.batch = self.rows.batch(np.arange(len(self.rows)), device)

@@ -35,7 +35,7 @@ DATASETS = Registry[Source | FunctionSource](
 
 LIKE_VAST = [name for name, each in DATASETS.items() if isinstance(each, Source) and each.like_vast]
 
-_SETS_OF_FILES = (["file"], ["train", "test"], ["train", "dev", "test"])
+_SETS_OF_FILES = (["file"], ["test"], ["train", "test"], ["train", "dev", "test"])
 
 
 class DataSettings(OwnFiles):
@@ -83,8 +83,12 @@ class DataSettings(OwnFiles):
         return source if isinstance(source, Source) else None
 
     @property
+    def is_for_testing_only(self) -> bool:
+        return list(self.paths) == ["test"]
+
+    @property
     def title(self) -> str:
-        name = self.name or Path(str(self.file or self.train)).name
+        name = self.name or Path(str(self.file or self.train or self.test)).name
         if self.rows:
             return f"{name}, {self.rows:,} rows"
         return name if self.fraction == 1 else f"{name} {self.fraction:.0%}"

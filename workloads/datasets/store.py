@@ -104,7 +104,8 @@ class DataStore:
             self._as_read[files] = self._read(files)
         if settings not in self._wholes:
             dataset, keep = self._as_read[files], settings.keep_leaked
-            self._wholes[settings] = dataset if settings.published else without_leaks(dataset, keep)
+            as_it_is = settings.published or settings.is_for_testing_only
+            self._wholes[settings] = dataset if as_it_is else without_leaks(dataset, keep)
         return self._wholes[settings]
 
     def _read(self, settings: DataSettings) -> Dataset:

@@ -19,6 +19,7 @@ def flash_attention(
     scale: float,
     dropout: float,
     reach: int | None,
+    causal: bool = False,
 ) -> Tensor:
     """Attend within each example of packed [T, heads, width], up to `reach` tokens either way.
 
@@ -27,11 +28,11 @@ def flash_attention(
     return torch.ops.aten._flash_attention_forward(
         *(q, k, v, offsets, offsets, longest, longest),
         dropout_p=dropout,
-        is_causal=False,
+        is_causal=causal,
         return_debug_mask=False,
         scale=scale,
         window_size_left=reach,
-        window_size_right=reach,
+        window_size_right=0 if causal and reach is not None else reach,
     )[0]
 
 

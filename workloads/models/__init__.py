@@ -2,25 +2,28 @@
 
 import json
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from safetensors.torch import load_model, save_model
+from safetensors.torch import load_file, load_model, save_file, save_model
 from torch import Tensor
 
 from workloads.errors import InputError, brief, of_a_later_release
-from workloads.models.base import Classifier, ModelSettings
+from workloads.models.base import Classifier, ModelSettings, Pretrained
 from workloads.models.lstm import LstmSettings
-from workloads.models.transformer import TransformerSettings
+from workloads.models.transformer.finished import ClassifierSettings
 from workloads.models.transformer.frozen import BertJointSettings
 from workloads.models.transformer.tga import TgaSettings
+from workloads.models.transformer.tuned import TransformerSettings
 from workloads.registry import Registry
 
 FORMAT = 1
 UNTRUSTED = "the model's encoder comes with code of its own; --trust-remote-code runs that"
 
 MODEL_KINDS = Registry[type[ModelSettings]](
-    "model.kind", [TransformerSettings, BertJointSettings, TgaSettings, LstmSettings]
+    "model.kind",
+    [TransformerSettings, ClassifierSettings, BertJointSettings, TgaSettings, LstmSettings],
 )
 DEFAULT_KIND = TransformerSettings.name
 
@@ -30,12 +33,16 @@ def save_classifier(model: Classifier, folder: Path) -> None:
     description = {
         "format": FORMAT,
         "settings": model.settings.model_dump(),
+        "others": model.settings.others_to_save(),
         "labels": model.labels,
     }
     (folder / "model.json").write_text(json.dumps(description, indent=2))
     model.save_assets(folder)
-    with model.register_state_dict_post_hook(_copy_views):
-        save_model(model, str(folder / "weights.safetensors"))
+    if (learnt := model.saved_weights()) is not None:
+        save_file(learnt, folder / "weights.safetensors")
+    else:
+        with model.register_state_dict_post_hook(_copy_views):
+            save_model(model, str(folder / "weights.safetensors"))
     with suppress(OSError):  # safetensors lets only the owner read; some disks have no modes
         shutil.copymode(folder / "model.json", folder / "weights.safetensors")
 
@@ -47,8 +54,10 @@ def _copy_views(_model: Classifier, state: dict[str, Tensor], *_: object) -> Non
             state[name] = tensor.clone()
 
 
-def load_classifier(folder: Path, *, trust_remote_code: bool = False) -> Classifier:
-    """The saved model, on the CPU and in evaluation mode."""
+def load_classifier(
+    folder: Path, *, trust_remote_code: bool = False, base: Callable[[], Pretrained] | None = None
+) -> Classifier:
+    """Return the saved model, on the CPU and in evaluation mode. `base` is as for `rebuild`."""
     description = json.loads((folder / "model.json").read_text())
     if description["format"] != FORMAT:
         raise InputError(of_a_later_release(folder, f"format {description['format']}"))
@@ -56,11 +65,15 @@ def load_classifier(folder: Path, *, trust_remote_code: bool = False) -> Classif
     if (kind := config["model.kind"]) not in MODEL_KINDS:
         raise InputError(of_a_later_release(folder, f"model.kind {brief(kind)}"))
     try:
-        settings = MODEL_KINDS[kind].from_config("model", config)
+        settings = MODEL_KINDS[kind].from_config("model", config | description.get("others", {}))
     except InputError as error:
         raise InputError(of_a_later_release(folder, str(error))) from None
     if settings.runs_remote_code and not trust_remote_code:
         raise InputError(UNTRUSTED)
-    model = settings.rebuild(folder, tuple(description["labels"]))
-    load_model(model, folder / "weights.safetensors")
+    model = settings.rebuild(folder, tuple(description["labels"]), base)
+    if (learnt := model.saved_weights()) is None:
+        load_model(model, folder / "weights.safetensors")
+    else:
+        saved = load_file(folder / "weights.safetensors")
+        model.load_state_dict({name: saved[name] for name in learnt}, strict=False)
     return model.eval()

@@ -1,10 +1,11 @@
 """The interface that every model gives the training loop, the penalties and the analyses."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -62,6 +63,15 @@ class Pretrained(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+class Scale(NamedTuple):
+    """How many times as large a model is as the miniature that stands in for it."""
+
+    weights: float = 1
+    learnt: float = 1  # the weights that are not frozen
+    arithmetic: float = 1
+    activations: float = 1
+
+
 class Tokenizer(Protocol):
     @property
     def limits(self) -> tuple[int | None, int | None]:
@@ -76,9 +86,11 @@ class Tokenizer(Protocol):
 class Classifier(nn.Module, ABC):
     settings: "ModelSettings"
     labels: tuple[str, ...]
-    paired: bool  # whether it was trained with topics
+    paired: bool | None  # whether it was trained with topics; None if that is not known
     tokenizer: Tokenizer
-    mask_id: int  # the token that replaces a masked one
+    mask_id: int | None  # the token that replaces a masked one; with none, that is deleted
+    has_prompt = False  # whether its special tokens are a prompt, which no method may change
+    scale = Scale()
     depth: int  # how many layers of attention it has
     token_budget: ClassVar[Mapping[str, int]]
     """The most tokens in one pass, by device type. It bounds memory at any batch size."""
@@ -90,6 +102,10 @@ class Classifier(nn.Module, ABC):
         self.path = PLAIN  # until `fast_paths.choose_path` has verified a faster one
         self.fallbacks: list[str] = []  # messages that say why a faster path is not in use
         self._halvings = 0  # how often running out of memory has halved the token budget
+
+    def placed_on(self, device: torch.device, *, fast: bool = True) -> Self:
+        """Move the model. If `fast`, weights that are frozen may be rounded to save memory."""
+        return self.to(device)
 
     def fast_paths(self) -> list[ComputePath]:
         """Return the compute paths that may work on the model's device, the fastest first."""
@@ -125,14 +141,25 @@ class Classifier(nn.Module, ABC):
                 if self.tokens_at_once <= 1:
                     raise
             # The traceback holds the failed pass's tensors until the except block has ended.
-            if not self._halvings:
+            remedy = self.save_memory()
+            if remedy or not self._halvings:
                 self.fallbacks.append(
-                    f"{self.settings.title} ran out of the GPU's memory, and goes on in smaller "
-                    "pieces; a larger resources.gpus gives it more of a shared card."
+                    f"{self.settings.title} ran out of the GPU's memory, and "
+                    f"{remedy or 'goes on in smaller pieces'}; a larger resources.gpus gives it "
+                    "more of a shared card."
                 )
-            self._halvings += 1
+            self._halvings += not remedy
             self.zero_grad()
             torch.cuda.empty_cache()
+
+    def save_memory(self) -> str | None:
+        """Take any remedy that is now better than smaller pieces, and say what it is."""
+        return None
+
+    @property
+    def longest(self) -> float:
+        """The most tokens that an input can have."""
+        return math.inf
 
     @property
     def device(self) -> torch.device:
@@ -196,6 +223,15 @@ class Classifier(nn.Module, ABC):
     def look_up(self, batch: Batch) -> Tensor:
         """Return the tokens' rows of the embedding table."""
 
+    def masked(self, batch: Batch, hidden: Tensor) -> Batch:
+        """Return the batch with some tokens hidden from the model."""
+        if self.mask_id is None:
+            return self.without(batch, hidden)
+        return batch.masked(hidden, self.mask_id)
+
+    def without(self, batch: Batch, deleted: Tensor) -> Batch:
+        return batch.without(deleted)
+
     def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> Any:
         """Build, on the host, the index tensors that `forward` needs besides the batch's own."""
         return None
@@ -220,6 +256,9 @@ class Classifier(nn.Module, ABC):
         """Return each layer's hidden states, [T, width], from the first layer to the last."""
         return [self(batch).states]
 
+    def why_no_rollout(self) -> str | None:
+        return None
+
     def rollout(self, batch: Batch) -> Tensor:
         """Return the attention that reaches each token through all the layers, [T]."""
         return self(batch, attention_for=range(len(batch))).attention
@@ -232,6 +271,13 @@ class Classifier(nn.Module, ABC):
     def save_assets(self, folder: Path) -> None:
         """Write whatever `ModelSettings.rebuild` needs."""
 
+    def saved_weights(self) -> dict[str, Tensor] | None:
+        """Return the weights that `rebuild` cannot find elsewhere, or None for all of them."""
+        return None
+
+    def export(self, folder: Path) -> None:
+        """Add to a saved model what it needs outside its workspace, or in other libraries."""
+
 
 class ModelSettings(Settings, ABC):
     name: ClassVar[str]
@@ -243,6 +289,7 @@ class ModelSettings(Settings, ABC):
     max_text_tokens: int | None
     has_layers: ClassVar[bool] = False  # whether it has several layers of attention
     is_frozen: ClassVar[bool] = False  # whether training leaves its hidden states unchanged
+    other_sections: ClassVar[Mapping[str, type[Settings]]] = {}  # that this kind reads, by name
 
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
@@ -252,6 +299,20 @@ class ModelSettings(Settings, ABC):
     @property
     def runs_remote_code(self) -> bool:
         return False
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the model is used just as it came, so that no seed has any effect on it."""
+        return False
+
+    @property
+    def keeps_base(self) -> bool:
+        """Whether the pretrained weights stay as they are, and so are not saved with a trial."""
+        return False
+
+    def others_to_save(self) -> dict[str, Any]:
+        """Return the settings of other sections that rebuilding the model takes."""
+        return {}
 
     def why_not_applicable(self, dataset: Dataset) -> str | None:
         """Return why the model cannot be trained on this data, or None if it can."""
@@ -281,9 +342,18 @@ class ModelSettings(Settings, ABC):
     def build(self, dataset: Dataset, pretrained: Pretrained | None = None) -> Classifier:
         """Return a model ready to be trained, initialised from torch's global generator."""
 
+    def build_for_planning(self, dataset: Dataset, pretrained: Pretrained) -> Classifier:
+        """Return the model, or a miniature of it, to check settings and estimate costs with."""
+        return self.build(dataset, pretrained)
+
     @abstractmethod
-    def rebuild(self, folder: Path, labels: tuple[str, ...]) -> Classifier:
-        """Return the model whose assets are in `folder`, ready for its weights to be loaded."""
+    def rebuild(
+        self, folder: Path, labels: tuple[str, ...], base: Callable[[], Pretrained] | None = None
+    ) -> Classifier:
+        """Return the model whose assets are in `folder`, ready for its weights to be loaded.
+
+        `base` finds the files that it was trained from, which it needs if it `keeps_base`.
+        """
 
     @abstractmethod
     def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:

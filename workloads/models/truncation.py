@@ -21,7 +21,8 @@ def readers(model: Classifier) -> list[Reader]:
         def reach(example: Example) -> int:
             tokens = tokenise(example)
             ends = tokens.ends[tokens.parts == part]
-            return int(ends.max()) if len(ends) == limit else len(getattr(example, name) or "")
+            is_full = len(ends) >= limit or (len(ends) and len(tokens.ids) >= model.longest)
+            return int(ends.max()) if is_full else len(getattr(example, name) or "")
 
         return Reader(f"model.max_{name}_tokens, {limit} for {model.settings.title}", reach, name)
 

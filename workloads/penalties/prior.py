@@ -141,6 +141,8 @@ class PriorSettings(PenaltySettings):
         return targets if self.budget is None else targets.first(self.budget, drawn)
 
     def build(self, model: Classifier, train: Rows) -> Penalty:
+        if reason := self.method.why_not_applicable(model):
+            raise InputError(f"prior.attribution cannot be {self.attribution}: {reason}")
         if not (targets := self.targets(train)).by_row:
             raise InputError(
                 "prior.lambda is above 0, but no training rationale marks a word of its text as "

@@ -13,7 +13,7 @@ from workloads.datasets import DataSettings
 from workloads.datasets.store import DataStore
 from workloads.models.base import Classifier
 from workloads.models.lstm import LstmSettings
-from workloads.models.transformer import TransformerSettings
+from workloads.models.transformer.tuned import TransformerSettings
 from workloads.plugins import Declaration, PluginError, registration
 from workloads.plugins.check import check
 from workloads.plugins.components import Call

@@ -169,6 +169,8 @@ class View:
                 raise InputError(f"keep should hold booleans, not {keep.dtype}")
             kept = self.unpad(keep | ~self.mask)
             batch, columns = batch.without(~kept), columns[kept]
+            if self.layers and not all(batch.lengths):
+                raise InputError("keep leaves no token at all, as this model has no special ones")
             oracle, packed = (None if each is None else each[kept] for each in (oracle, packed))
         batch = replace(batch, embeddings=packed, features=None)
         child = View(self._setup, batch, oracle, None, (columns, self._width))

@@ -145,14 +145,15 @@ class Batch:
         )
 
     def without(self, deleted: Tensor) -> Self:
-        """Return the batch with some tokens of its texts deleted."""
-        lost = self.sum_by_example(deleted.long()).cpu().numpy()
+        """Return the batch with some tokens of its texts or topics deleted."""
+        counted = torch.stack([deleted, deleted & (self.parts == Part.TEXT)], dim=1)
+        lost, lost_text = self.sum_by_example(counted.long()).cpu().numpy().T
         rest = self._with_tokens(~deleted, np.subtract(self.lengths, lost))
         text = rest.parts == Part.TEXT
         unread = rest.sum_by_example((rest.pooled & text).long()) == 0
         return replace(
             rest,
-            text_lengths=np.subtract(self.text_lengths, lost).tolist(),
+            text_lengths=np.subtract(self.text_lengths, lost_text).tolist(),
             pooled=rest.pooled | (text & unread[rest.owners]),  # as for a text of stopwords alone
         )
 

@@ -167,6 +167,11 @@ class Dataset:
     held_out: Split | None = None
     """Annotated rows taken out of training, to judge attributions without the test set."""
 
+    @classmethod
+    def for_testing(cls, labels: tuple[str, ...], rows: Split, notes: tuple[str, ...] = ()) -> Self:
+        """Wrap the rows of a model that is not trained. Methods that draw examples draw these."""
+        return cls(labels, rows, rows, rows, notes)
+
     @property
     def paired(self) -> bool:
         return self.train.paired

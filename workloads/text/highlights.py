@@ -37,9 +37,9 @@ def shaded(
     """Give each word the highest level of its tokens, and their share of the total score.
 
     With fewer tokens than its `limit`, the model read to the end, though maybe not every word.
-    Otherwise an ellipsis stands for the rest.
+    Otherwise an ellipsis stands for whatever follows the last token.
     """
-    read = max(ends) if len(ends) == limit else len(text)
+    read = max(ends, default=len(text)) if limit in (None, len(ends)) else len(text)
     cut = _SPELT.search(text, read)  # a tokenizer may drop marks and invisible characters
     level_at, score_at = np.zeros((2, len(text)))
     for start, end, level, score in zip(starts, ends, levels(scores), scores, strict=True):

@@ -35,6 +35,7 @@ class DryRun:
     update: float  # the optimiser's update, for a whole batch
     weight_bytes: int
     learnt_bytes: int  # of the weights that are not frozen
+    saved_bytes: int  # of the weights that a finished trial stores
     optimiser_bytes: int
     activation_bytes: float  # saved for the backward pass, per token, in float32
     lengths: tuple[float, int]  # the mean and the longest, in tokens
@@ -59,7 +60,8 @@ class DryRun:
         copies = 2 * self.learnt_bytes + self.optimiser_bytes  # gradients, in graphs and outside
         training = copies + _GRAPHS_SLACK * self._activations(spec, dataset, tokens)
         analysing = _SHARE_FOR_INPUT_GRADIENTS * self.activation_bytes * budget
-        return self.weight_bytes + max(training, analysing, _LEAST_GPU_BYTES)
+        weights = (self.weight_bytes + self.saved_bytes) / 2  # the others are frozen, in bfloat16
+        return weights + max(training, analysing, _LEAST_GPU_BYTES)
 
     def _activations(self, spec: TrialSpec, dataset: Dataset, tokens: float) -> float:
         penalties = sum(each.cost(dataset).activations for each in spec.active_penalties.values())
@@ -83,7 +85,8 @@ def dry_run(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) -> 
     # Time a few rows only, and scale their times to one example of the mean length.
     fitting = np.flatnonzero(sample.offsets[:-1] < model.token_budget["cpu"] * _SHARE_OF_BUDGET)
     few = model.tokenise(sample.examples.take(fitting[: specs[0].train.batch_size]))
-    scale = float(sample.lengths.mean() / few.offsets[-1])
+    larger = model.scale
+    scale = float(sample.lengths.mean() / few.offsets[-1]) * larger.arithmetic
     marked = few
     if "train" in targets:
         usable = list(targets["train"].by_row)[:1] or [0]
@@ -108,6 +111,9 @@ def dry_run(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) -> 
 
     weights = {weight.data_ptr(): weight for weight in model.parameters()}
     activations = sum(size for address, size in saved.items() if address not in weights)
+    weight_bytes = round(sum(weight.nbytes for weight in weights.values()) * larger.weights)
+    learnt_bytes = round(sum(w.nbytes for w in weights.values() if w.requires_grad) * larger.learnt)
+    moments = sum(t.nbytes for each in optimiser.state.values() for t in each.values())
     lost = (
         f"{len(ids):,} of {len(annotated[name]):,} {name} rationales mark nothing in the text as "
         f"it is cut, and count as unannotated (id {', '.join(ids[:5])}{', …' * (len(ids) > 5)})."
@@ -119,11 +125,12 @@ def dry_run(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) -> 
         preparing=preparing * scale,
         training=training * scale,
         evaluating=evaluating * scale,
-        update=_time(optimiser.step),
-        weight_bytes=sum(weight.nbytes for weight in weights.values()),
-        learnt_bytes=sum(weight.nbytes for weight in weights.values() if weight.requires_grad),
-        optimiser_bytes=sum(t.nbytes for each in optimiser.state.values() for t in each.values()),
-        activation_bytes=activations / rows.offsets[-1],
+        update=_time(optimiser.step) * larger.learnt,
+        weight_bytes=weight_bytes,
+        learnt_bytes=learnt_bytes,
+        saved_bytes=learnt_bytes if model.settings.keeps_base else weight_bytes,
+        optimiser_bytes=round(moments * larger.learnt),
+        activation_bytes=activations / rows.offsets[-1] * larger.activations,
         lengths=(sample.lengths.mean(), sample.lengths.max()),
         token_budget=model.token_budget,
         notes=(*model.notes(), *cuts, *lost),

@@ -52,7 +52,7 @@ class Trainer:
         self.spec = spec = spec.fitted_to(dataset)
         self._gold_classes = spec.needs_gold_classes(dataset)
         seed_generators(spec.seed, device)
-        self.model = spec.model.build(dataset, pretrained).to(device)
+        self.model = spec.model.build(dataset, pretrained).placed_on(device, fast=fast_paths)
         self.train_rows = self.model.tokenise(dataset.train)
         if fast_paths:
             first_batch = self.batches(np.random.default_rng([spec.seed, 1]))[0]

@@ -65,7 +65,7 @@ class TrainSettings(Settings):
             {"params": [w for w in learnt if w in exempt], "weight_decay": 0.0},
         ]
         return torch.optim.Adam(
-            [group for group in groups if group["params"]],
+            [group for group in groups if group["params"]] or groups,  # a given model learns none
             self.learning_rate,
             amsgrad=self.amsgrad,
             decoupled_weight_decay=decoupled,

@@ -127,6 +127,11 @@ class TrialSpec:
         return self.data, self.model.kind, self.model.footprint()
 
     def check(self, dataset: Dataset) -> None:
+        if self.data.is_for_testing_only and not self.model.is_given:
+            raise InputError(
+                "data.test alone has nothing to train on; add data.train, or give data.file to "
+                "have it split"
+            )
         self.fitted_to(dataset).train.check(dataset)
         if reason := self.model.why_not_applicable(dataset):
             raise InputError(reason)
@@ -141,7 +146,8 @@ class TrialSpec:
 
 
 def sections_of(model: type[ModelSettings]) -> dict[str, type[Settings]]:
-    return {"data": DataSettings, "model": model, **PENALTIES, "train": TrainSettings}
+    own = {"model": model, **model.other_sections}
+    return {"data": DataSettings, **own, **PENALTIES, "train": TrainSettings}
 
 
 def trial_keys() -> set[str]:
@@ -205,8 +211,13 @@ def _keys_of(model: type[ModelSettings]) -> list[str]:
 
 
 def _foreign_to(model: type[ModelSettings]) -> frozenset[str]:
-    of_models = (key for each in MODEL_KINDS.values() for key in _section_keys("model", each))
-    return frozenset(of_models).difference(_section_keys("model", model))
+    return frozenset().union(*map(_own_keys, MODEL_KINDS.values())) - _own_keys(model)
+
+
+@cache
+def _own_keys(model: type[ModelSettings]) -> frozenset[str]:
+    sections = {"model": model, **model.other_sections}.items()
+    return frozenset(key for name, each in sections for key in each.dotted_keys(name))
 
 
 @cache

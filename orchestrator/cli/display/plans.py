@@ -21,7 +21,9 @@ def is_very_long(estimate: Estimate) -> bool:
 
 def describe(plan: Plan, estimate: Estimate, sweep_argument: str) -> Iterator[Text]:
     sizes = (
-        f"{settings.title}: {len(data.train):,} train "
+        f"{settings.title}: {len(data.test):,} test ({len(data.test.annotated):,} annotated)"
+        if settings.is_for_testing_only
+        else f"{settings.title}: {len(data.train):,} train "
         f"({len(data.train.annotated):,} annotated), {len(data.dev):,} dev, {len(data.test):,} test"
         for settings, data in plan.datasets.items()
     )

@@ -6,7 +6,7 @@ from tests.support.tables import save_lines
 from workloads.datasets.report import DataReport
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
-from workloads.models.transformer import TransformerSettings
+from workloads.models.transformer.tuned import TransformerSettings
 
 LONG = "word " * 250 + "late words"
 ROWS = [

@@ -74,7 +74,7 @@ def test_states_are_computed_once_for_all_epochs_and_seeds(
         raise AssertionError("computed again")
 
     with monkeypatch.context() as patch:
-        patch.setattr("workloads.models.transformer.TransformerClassifier._encode", refuse)
+        patch.setattr("workloads.models.transformer.model.TransformerClassifier._encode", refuse)
         patch.setattr("workloads.models.transformer.tga.ward_centroids", refuse)
         assert [epoch.metrics for epoch in trainer_of(kind, dataset).epochs()] == curve
         assert [epoch.metrics for epoch in trainer_of(kind, dataset, seed=1).epochs()] != curve

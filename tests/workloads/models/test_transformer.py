@@ -12,7 +12,7 @@ from workloads.benchmarks.baselines import BERT_BASE, Baselines
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 from workloads.models import cpu_kernels, load_classifier, save_classifier
-from workloads.models.transformer.encoder import PaddedEncoder
+from workloads.models.transformer.backbone import PaddedBackbone
 from workloads.models.transformer.packing import Packing
 from workloads.text.examples import Example, Split
 
@@ -157,7 +157,7 @@ def _add_a_layer(folder):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (_truncate_weights, "does not load as an encoder"),
+        (_truncate_weights, "does not load as a backbone"),
         (_add_a_layer, "its weights lack 16 tensors"),
         (
             lambda f: (f / "model.safetensors").rename(f / "pytorch_model.bin"),
@@ -174,7 +174,7 @@ def test_a_damaged_encoder_is_refused(tmp_path, sample, make_spec, damage, messa
 
 def test_the_padded_route_gives_every_attribution_that_the_packed_one_does(model, sample):
     padded = copy.deepcopy(model)
-    padded.encoder = PaddedEncoder(padded.encoder.transformer)
+    padded.encoder = PaddedBackbone(padded.encoder.transformer)
     batch = model.tokenise(sample.dev).batch(np.arange(12), CPU)
     assert len({length.bit_length() for length in batch.lengths}) > 1
     for method in (MeanAttention(), Rollout(), Gradient(), Gradient(hold_attention=True)):

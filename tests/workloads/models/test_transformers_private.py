@@ -4,7 +4,7 @@ import pytest
 import torch
 from transformers import AttentionInterface, AutoConfig, AutoModel
 
-from tests.support.encoders import ARCHITECTURES, SIZES
+from tests.support.encoders import ARCHITECTURES, DECODERS, SIZES
 from workloads.models.transformer import transformers_private
 
 IDS = torch.arange(5, 45).unsqueeze(0)
@@ -40,3 +40,25 @@ def test_the_reach_and_the_window_are_those_of_the_models_own_local_attention():
     model.set_attn_implementation("noting_windows")
     model(IDS)
     assert windows == [None, seen_by_first_token]
+
+
+def test_gemma_gives_its_attention_function_the_cap_on_scores():
+    caps = []
+
+    def note_cap(_module, query, *_, **options):
+        caps.append(transformers_private.score_cap(options))
+        return query.transpose(1, 2), None
+
+    AttentionInterface.register("noting_caps", note_cap)
+    config = AutoConfig.for_model("gemma2", vocab_size=50, **SIZES | DECODERS["gemma2"])
+    AutoModel.from_config(config, attn_implementation="noting_caps")(IDS, use_cache=False)
+    assert caps == [1.5, 1.5]
+
+
+@pytest.mark.parametrize("architecture", ["bert", "albert"])
+def test_the_pooler_layers_give_the_models_own_pooler_output(architecture):
+    model = AutoModel.from_config(AutoConfig.for_model(architecture, vocab_size=50, **SIZES)).eval()
+    output = model(IDS)
+    pooler = torch.nn.Sequential(*transformers_private.pooler_layers(model))
+    pooled = pooler(output.last_hidden_state[:, :1]).flatten(1)
+    torch.testing.assert_close(pooled, output.pooler_output)

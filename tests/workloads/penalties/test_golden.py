@@ -8,8 +8,8 @@ import pytest
 from workloads.analyses.context import Context
 from workloads.analyses.rationale_loss import RationaleLoss
 from workloads.errors import InputError
-from workloads.models.transformer import TransformerClassifier
 from workloads.models.transformer.hub import locate_encoder
+from workloads.models.transformer.model import TransformerClassifier
 from workloads.training.spec import TrialSpec
 
 

@@ -17,7 +17,7 @@ from workloads.hardware.devices import CPU, PLAIN, ComputePath, Staged, best_dev
 from workloads.models import save_classifier
 from workloads.models.fast_paths import choose_path, relative_error
 from workloads.models.lstm.classifier import KERNEL, LstmClassifier
-from workloads.models.transformer import FLASH, TransformerClassifier
+from workloads.models.transformer.model import FLASH, TransformerClassifier
 from workloads.models.transformer.packing import Packing
 from workloads.penalties.diversity import Conicity
 from workloads.penalties.prior import AttentionPrior

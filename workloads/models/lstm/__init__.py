@@ -153,7 +153,7 @@ class LstmSettings(ModelSettings):
                 table.copy_(torch.tensor(vectors))
         return model
 
-    def rebuild(self, folder: Path, labels: tuple[str, ...]) -> LstmClassifier:
+    def rebuild(self, folder: Path, labels: tuple[str, ...], base: object = None) -> LstmClassifier:
         return LstmClassifier(self, labels, **json.loads((folder / "vocabulary.json").read_text()))
 
     def _vocabulary_table(self, dataset: Dataset, file: VectorFile | None) -> pa.Table:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,56 +11,16 @@ import torch
 
 from workloads.datasets import LIKE_VAST
 from workloads.models.base import Output, mask_logits
-from workloads.models.transformer import TransformerClassifier, TransformerSettings
-from workloads.models.transformer.subwords import ContentTokenizer
+from workloads.models.transformer.model import TransformerClassifier
+from workloads.models.transformer.templates import ContentTemplate, PairTemplate
+from workloads.models.transformer.tuned import StanceSettings
 from workloads.text.batching import Batch, Rows
 from workloads.text.examples import Dataset
 from workloads.text.words import NEGATIONS
 
 
-class BertJointSettings(TransformerSettings):
-    name = "bert-joint"
-    label = "BERT-joint"
-    is_frozen = True
-
-    kind: str = name
-    keep_negations: bool = False
-
-    @classmethod
-    def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
-        train_settings = {"train.batch_size": 64, "train.learning_rate": 1e-3}
-        # These models never see a stopword, and the English list has "not", "but" and "against".
-        every_word = {"model.stopwords": None, "model.keep_negations": True}
-        unlike_vast = {} if data_name in LIKE_VAST else every_word
-        return super().defaults(config, data_name) | train_settings | unlike_vast
-
-    def english_stopwords(self) -> list[str]:
-        kept = NEGATIONS if self.keep_negations else ()
-        return [word for word in super().english_stopwords() if word not in kept]
-
-    @property
-    def title(self) -> str:
-        return f"BERT-joint on {Path(self.encoder).name}"
-
-    @property
-    def classifier(self) -> type[TransformerClassifier]:
-        return FrozenClassifier
-
-    def why_no_attention(self) -> str | None:
-        return f"the encoder of {self.kind} is frozen and its attention is not learnt"
-
-    def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:
-        unused = {"encoder_dropout"} | (
-            {"keep_negations"} if self.stopwords != "english" else set()
-        )
-        return {k: v for k, v in super().identity(dataset).items() if k not in unused}
-
-    def footprint(self) -> Hashable:
-        return super().footprint(), self.keep_negations
-
-
 class FrozenClassifier(TransformerClassifier):
-    tokenizer_type = ContentTokenizer
+    tokenizer: PairTemplate
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -101,4 +61,45 @@ class FrozenClassifier(TransformerClassifier):
 
     def _identity(self) -> list[object]:
         """Return the features' cache key. It leaves out the seed, so trials share the cache."""
-        return [self.settings.kind, self.digest, self.tokenizer.identity(), self.path.precision]
+        model = self.settings.kind, self.assets.digest
+        return [*model, self.tokenizer.identity(), self.path.precision]
+
+
+class BertJointSettings(StanceSettings):
+    name = "bert-joint"
+    label = "BERT-joint"
+    is_frozen = True
+    other_sections: ClassVar = {}
+    model_type: ClassVar[type[TransformerClassifier]] = FrozenClassifier
+    template_type = ContentTemplate
+
+    kind: str = name
+    keep_negations: bool = False
+
+    @classmethod
+    def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
+        train_settings = {"train.batch_size": 64, "train.learning_rate": 1e-3}
+        # These models never see a stopword, and the English list has "not", "but" and "against".
+        every_word = {"model.stopwords": None, "model.keep_negations": True}
+        unlike_vast = {} if data_name in LIKE_VAST else every_word
+        return super().defaults(config, data_name) | train_settings | unlike_vast
+
+    def english_stopwords(self) -> list[str]:
+        kept = NEGATIONS if self.keep_negations else ()
+        return [word for word in super().english_stopwords() if word not in kept]
+
+    @property
+    def title(self) -> str:
+        return f"BERT-joint on {Path(self.encoder).name}"
+
+    def why_no_attention(self) -> str | None:
+        return f"the encoder of {self.kind} is frozen and its attention is not learnt"
+
+    def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:
+        unused = {"encoder_dropout"} | (
+            {"keep_negations"} if self.stopwords != "english" else set()
+        )
+        return {k: v for k, v in super().identity(dataset).items() if k not in unused}
+
+    def footprint(self) -> Hashable:
+        return super().footprint(), self.keep_negations

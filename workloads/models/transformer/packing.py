@@ -24,16 +24,20 @@ class AttentionOptions(NamedTuple):
     scale: float
     dropout: float
     window: int | None  # a query sees only the keys that are closer to it than this
+    causal: bool = False  # whether it sees no later key
+    cap: float | None = None  # scores are squashed by tanh to within this
 
     def band(self, q: Tensor) -> Tensor | None:
         """Return which keys each query sees, [queries, keys], or None if it sees them all."""
-        if self.window is None or q.size(-2) <= self.window:
+        window = min(self.window or q.size(-2), q.size(-2))
+        if window == q.size(-2) and not self.causal:
             return None
-        places = torch.arange(q.size(-2), device=q.device)
-        return (places[:, None] - places).abs() < self.window
+        everything = torch.ones(q.size(-2), q.size(-2), dtype=torch.bool, device=q.device)
+        return everything.triu(1 - window).tril(0 if self.causal else window - 1)
 
     def scores(self, q: Tensor, k: Tensor) -> Tensor:
         scores, band = q * self.scale @ k.mT, self.band(q)
+        scores = (scores / self.cap).tanh() * self.cap if self.cap else scores
         return scores if band is None else scores.masked_fill(~band, -torch.inf)
 
 
@@ -99,19 +103,22 @@ class Packing:
     hold: bool = False  # whether to stop gradients at the attention weights
     keep_maps: bool = False
     flash: bool = False
+    causal: bool = False
     layout: Layout | None = None  # built on first use, if it is not given
     maps: list[list[Tensor]] = field(default_factory=list)  # [queries, keys], by layer and example
-    by_head: list[Sequence[Tensor] | Tensor] = field(
-        default_factory=list
-    )  # see `Output.attention_maps`
+    by_head: list[Sequence[Tensor] | Tensor] = field(default_factory=list)  # `attention_maps`
     _received: list[Tensor] = field(default_factory=list)  # [T] for each layer so far
 
     def __post_init__(self) -> None:
         self.lengths, self.watched = list(self.lengths), list(self.watched)
 
     def attention_by_layer(self) -> list[Tensor]:
-        """Return [T] a layer: the mean over heads and queries, before dropout; 0 if unwatched."""
-        return self._received or [torch.zeros(sum(self.lengths), device=self.device)]
+        """Return [T] a layer: the mean over heads and queries, before dropout; 0 if unwatched.
+
+        Under a causal mask that mean would mostly measure how early a token is. So there it is the
+        last query's row alone, less the first token, on which decoders park unused attention.
+        """
+        return list(self._received) or [torch.zeros(sum(self.lengths), device=self.device)]
 
     def wants_map(self, example: int) -> bool:
         return self.keep_maps or example in self.watched
@@ -121,7 +128,9 @@ class Packing:
         if self.keep_maps:
             self.maps.append([maps[example] for example in range(len(self.lengths))])
         received = (
-            maps[example].mean(0) if example in self.watched else torch.zeros(n, device=self.device)
+            (_last_row(maps[example]) if self.causal else maps[example].mean(0))
+            if example in self.watched
+            else torch.zeros(n, device=self.device)
             for example, n in enumerate(self.lengths)
         )
         self._received.append(torch.cat(list(received)))
@@ -148,16 +157,20 @@ class Packing:
         for number, example in enumerate(examples):
             q, k, v = (x.transpose(0, 1).unsqueeze(0) for x in example)  # [1, heads, n, width]
             watched = number in self.watched
-            if watched or options.dropout:  # torch has no fused attention with dropout for a CPU
+            # On a CPU, torch's fused attention has no dropout.
+            if watched or options.dropout or options.cap:
                 weights = options.scores(q, k).softmax(-1)
                 output = cpu_kernels.dropout(weights, options.dropout) @ v
             else:
                 output = F.scaled_dot_product_attention(q, k, v, options.band(q), scale=scale)
             if watched and weights.requires_grad:
                 by_head.append(weights.squeeze(0))
-            # Unlike a mean, a sum allocates no new attention map in the backward pass.
-            totals = weights.flatten(0, 2).sum(0) if watched else q.new_zeros(q.size(2))
-            received.append(totals / (q.size(1) * q.size(2)))
+            if watched and self.causal:
+                received.append(_last_row(weights[0]).mean(0))
+            elif self.watched:
+                # Unlike a mean, a sum allocates no new attention map in the backward pass.
+                totals = weights.flatten(0, 2).sum(0) if watched else q.new_zeros(q.size(2))
+                received.append(totals / (q.size(1) * q.size(2)))
             outputs.append(output.squeeze(0).transpose(0, 1))
         if self.watched:
             self._received.append(torch.cat(received))
@@ -171,7 +184,12 @@ class Packing:
         keys = grid.real[:, None, None, :]
         if (band := options.band(q)) is not None:
             keys = keys & (band | ~keys.mT)  # so that every padding query still has some key
-        output = F.scaled_dot_product_attention(q, k, v, keys, options.dropout, scale=options.scale)
+        if options.cap:
+            weights = options.scores(q, k).masked_fill(~keys, -torch.inf).softmax(-1)
+            output = F.dropout(weights, options.dropout).to(v.dtype) @ v
+        else:
+            rate, scale = options.dropout, options.scale
+            output = F.scaled_dot_product_attention(q, k, v, keys, rate, scale=scale)
         return output.transpose(1, 2).flatten(0, 1).index_select(0, self._layout.places)
 
     def attend_by_flash(self, q: Tensor, k: Tensor, v: Tensor, options: AttentionOptions) -> Tensor:
@@ -181,7 +199,11 @@ class Packing:
         reach = None if options.window is None else options.window - 1
         q, k = q.to(v.dtype), k.to(v.dtype)
         return flash_attention(
-            q, k, v, offsets, longest, scale=options.scale, dropout=options.dropout, reach=reach
+            *(q, k, v, offsets, longest),
+            scale=options.scale,
+            dropout=options.dropout,
+            reach=reach,
+            causal=options.causal,
         )
 
     def _record_watched(self, q: Tensor, k: Tensor, options: AttentionOptions) -> None:
@@ -196,6 +218,9 @@ class Packing:
         self.by_head.append(by_head if by_head.requires_grad else [])
         weights = by_head.mean(1)  # [watched, queries, keys]
         queries = grid.real.unsqueeze(2)
+        if self.causal:
+            queries = queries & ~F.pad(queries[:, 1:], (0, 0, 0, 1))  # the last real one
+            weights = F.pad(weights[..., 1:], (1, 0))
         received = (weights * queries).sum(1) / queries.sum(1).clamp(min=1)
         self._received.append(
             received.new_zeros(len(q)).index_add(0, grid.cells.flatten(), received.flatten())
@@ -204,3 +229,8 @@ class Packing:
     @cached_property
     def _layout(self) -> Layout:
         return self.layout or to_device(Layout.of(self.lengths, self.watched), self.device)
+
+
+def _last_row(weights: Tensor) -> Tensor:
+    """Take the last query of [..., queries, keys], with 0 for the first key."""
+    return F.pad(weights[..., -1, 1:], (1, 0))

@@ -19,7 +19,6 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from workloads.hardware.devices import mixed_precision
-from workloads.models.transformer import TransformerClassifier
 from workloads.models.transformer.frozen import BertJointSettings, FrozenClassifier
 from workloads.settings import Probability
 from workloads.text.batching import Batch, Part, Rows
@@ -29,36 +28,8 @@ MAX_CLUSTERED = 20_000  # examples; Ward's method keeps the distance of every pa
 _MAX_TOPIC_STATES = 64  # unless max_topic_tokens is set; this many are cached per example
 
 
-class TgaSettings(BertJointSettings):
-    name = "tga-net"
-    label = "TGA Net"
-    kind: str = name
-    dropout: Probability = 0.35
-    hidden_size: int = Field(401, gt=0, le=65536)
-    clusters: int = Field(197, gt=0, le=MAX_CLUSTERED)
-
-    @classmethod
-    def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
-        return super().defaults(config, data_name) | {"train.epochs": 50}
-
-    def topic_limit(self, room: int) -> int:
-        return super().topic_limit(min(room, _MAX_TOPIC_STATES))
-
-    @property
-    def title(self) -> str:
-        return f"TGA Net on {Path(self.encoder).name}"
-
-    @property
-    def classifier(self) -> type[TransformerClassifier]:
-        return TgaClassifier
-
-    def why_not_applicable(self, dataset: Dataset) -> str | None:
-        reason = "model.kind: tga-net attends over an example's topic, but the data has no topics"
-        return None if dataset.paired else reason
-
-
 class TgaClassifier(FrozenClassifier):
-    settings: TgaSettings
+    settings: "TgaSettings"
     idf: Tensor  # [vocabulary]; 0 for a token that no training text has
     centroids: Tensor  # [clusters, 2 · width]
 
@@ -132,6 +103,32 @@ class TgaClassifier(FrozenClassifier):
 
     def _identity(self) -> list[object]:
         return [*super()._identity(), hashlib.sha256(self.idf.cpu().numpy().data).hexdigest()]
+
+
+class TgaSettings(BertJointSettings):
+    name = "tga-net"
+    label = "TGA Net"
+    model_type = TgaClassifier
+
+    kind: str = name
+    dropout: Probability = 0.35
+    hidden_size: int = Field(401, gt=0, le=65536)
+    clusters: int = Field(197, gt=0, le=MAX_CLUSTERED)
+
+    @classmethod
+    def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
+        return super().defaults(config, data_name) | {"train.epochs": 50}
+
+    def topic_limit(self, room: int) -> int:
+        return super().topic_limit(min(room, _MAX_TOPIC_STATES))
+
+    @property
+    def title(self) -> str:
+        return f"TGA Net on {Path(self.encoder).name}"
+
+    def why_not_applicable(self, dataset: Dataset) -> str | None:
+        reason = "model.kind: tga-net attends over an example's topic, but the data has no topics"
+        return None if dataset.paired else reason
 
 
 def ward_centroids(vectors: NDArray[np.float32], count: int) -> NDArray[np.float32]:

@@ -1,26 +1,21 @@
-"""Load a Hugging Face transformer, and run it on examples laid end to end.
+"""The backbone: a Hugging Face encoder or decoder, run on examples that are laid end to end.
 
-It runs packed if its architecture allows that, and padded if not. Code that comes with its files
-runs only if the user trusts it.
+It runs packed if its architecture allows that, and padded if not.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.overrides import TorchFunctionMode
-from transformers import AttentionInterface, AutoConfig, AutoModel, AutoTokenizer
-from transformers.utils import logging
+from transformers import AttentionInterface
 
-from workloads.errors import InputError
 from workloads.models.cpu_kernels import use_cpu_kernels
 from workloads.models.transformer import transformers_private
 from workloads.models.transformer.packing import AttentionOptions, Packing
@@ -28,23 +23,34 @@ from workloads.models.transformer.packing import AttentionOptions, Packing
 IMPLEMENTATION = "xstance_packed"
 
 
-class Encoder(nn.Module, ABC):
+class Backbone(nn.Module, ABC):
     packed: bool
     implementation: str  # of attention, by transformers' name for it
 
-    def __init__(self, transformer: Any) -> None:
+    def __init__(self, transformer: Any, *, causal: bool = False) -> None:
         super().__init__()
-        self.transformer = transformer
-        self.width: int = transformer.config.hidden_size
-        self.depth: int = transformer.config.num_hidden_layers
-        self.has_segments = getattr(transformer.config, "type_vocab_size", 0) > 1
+        self.transformer, self.causal = transformer, causal
+        self.config = transformer.config.get_text_config()
+        self.width: int = self.config.hidden_size
+        self.depth: int = self.config.num_hidden_layers
+        self.has_segments = getattr(self.config, "type_vocab_size", 0) > 1
         self.first_position = transformers_private.first_position(transformer)
         transformer.set_attn_implementation(self.implementation)
         use_cpu_kernels(transformer)
 
     @property
     def longest(self) -> int:
-        return self.transformer.config.max_position_embeddings - self.first_position
+        return self.config.max_position_embeddings - self.first_position
+
+    @property
+    def has_flash(self) -> bool:
+        """Whether flash attention can compute its scores. It cannot cap them, as Gemma 2 does."""
+        return self.packed and not getattr(self.config, "attn_logit_softcapping", None)
+
+    def checkpoint_activations(self) -> None:
+        model = self.transformer  # transformers has renamed the method
+        enable = getattr(model, "activation_checkpointing_enable", None)
+        (enable or model.gradient_checkpointing_enable)({"use_reentrant": False})
 
     def embed(self, token_ids: Tensor) -> Tensor:
         return self.transformer.get_input_embeddings()(token_ids)
@@ -69,25 +75,44 @@ class Encoder(nn.Module, ABC):
         window = transformers_private.local_reach(self.transformer)
         lengths = [min(length, self.longest) for length in (max(140, window + 12), 9, 12)]
         positions = torch.cat([torch.arange(length) for length in lengths])
-        token_ids = 5 + positions % (self.transformer.config.vocab_size - 5)  # no padding token
+        token_ids = 5 + positions % (self.config.vocab_size - 5)  # no padding token
         self.eval()
         self.transformer.set_attn_implementation("eager")
         alone = [
             self.transformer(ids[None]).last_hidden_state[0] for ids in token_ids.split(lengths)
         ]
         self.transformer.set_attn_implementation(self.implementation)
-        packing = Packing(lengths, self.transformer.device, [0])
+        packing = Packing(lengths, self.transformer.device, [0], causal=self.causal)
         (together,) = self(self.embed(token_ids), torch.zeros_like(token_ids), positions, packing)
         attended = bool(packing.attention_by_layer()[0].any())
         return attended and torch.allclose(together, torch.cat(alone), rtol=1e-3, atol=1e-3)
 
     def _states(self, every_layer: bool, segments: Tensor, **inputs: Any) -> list[Tensor]:
         inputs |= {"token_type_ids": segments} if self.has_segments else {}
+        inputs |= {"use_cache": False} if self.causal else {}
         output = self.transformer(**inputs, output_hidden_states=every_layer)
         return [*(output.hidden_states[:-1] if every_layer else ()), output.last_hidden_state]
 
 
-class PackedEncoder(Encoder):
+def verified_backbone(transformer: Any) -> Backbone:
+    """Wrap the transformer as packed if that gives the right states, and else as padded."""
+    causal = _is_causal(transformer)
+    with suppress(TypeError, ValueError, RuntimeError, KeyError):  # it may reject our arguments
+        if (packed := PackedBackbone(transformer, causal=causal)).matches_reference():
+            return packed
+    if not (padded := PaddedBackbone(transformer, causal=causal)).matches_reference():
+        raise ValueError("padding changes its hidden states")
+    return padded
+
+
+@torch.no_grad()
+def _is_causal(transformer: Any) -> bool:
+    """Test whether a state ignores the later tokens. No setting says so for every architecture."""
+    states = transformer.eval()(torch.tensor([[5, 6, 7], [5, 6, 8]])).last_hidden_state
+    return torch.allclose(states[0, :2], states[1, :2], rtol=1e-6, atol=1e-7)
+
+
+class PackedBackbone(Backbone):
     """Runs the whole batch as one sequence, with the attention function in `packing`."""
 
     packed = True
@@ -125,15 +150,17 @@ def _packed_attention(
 ) -> tuple[Tensor, None]:
     """Attend as transformers expects: [1, heads, T, width] in, [1, T, heads, width] out."""
     q, k, v = (x.squeeze(0).transpose(0, 1) for x in (query, key, value))
-    window = transformers_private.layer_window(extra)
-    options = AttentionOptions(scaling or q.size(-1) ** -0.5, dropout, window)
+    if (group := q.size(1) // k.size(1)) > 1:  # several heads share each key and value
+        k, v = (x.unsqueeze(2).expand(-1, -1, group, -1).flatten(1, 2) for x in (k, v))
+    window, cap = transformers_private.layer_window(extra), transformers_private.score_cap(extra)
+    options = AttentionOptions(scaling or q.size(-1) ** -0.5, dropout, window, packing.causal, cap)
     return packing.attend(q, k, v, options).unsqueeze(0), None
 
 
 AttentionInterface.register(IMPLEMENTATION, _packed_attention)
 
 
-class PaddedEncoder(Encoder):
+class PaddedBackbone(Backbone):
     """Runs padded batches, for architectures with their own attention, such as DeBERTa."""
 
     packed = False
@@ -203,74 +230,3 @@ class _SoftmaxRecorder(TorchFunctionMode):
             self.maps.append(weights.mean(1, dtype=wide))
             self.by_head += [weights] if weights.requires_grad else []
         return weights
-
-
-def load_pretrained(
-    folder: Path, name: str, dropout: float | None, *, trusted: bool
-) -> tuple[Encoder, Tokenizer, int]:
-    """Return the encoder, its tokenizer and the id of its mask token."""
-    try:
-        with _quietly():
-            encoder = _load_encoder(folder, dropout, trusted)
-            tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=trusted)
-            backend = tokenizer.backend_tokenizer
-    except Exception as error:  # each file format and architecture fails in its own way
-        reason = str(error).strip().partition("\n")[0]
-        if "trust_remote_code" in str(error) and not trusted:
-            reason = "it comes with code of its own; model.trust_remote_code: true runs that"
-        raise InputError(
-            f"model.encoder: '{name}' does not load as an encoder: {reason}"
-        ) from error
-    if tokenizer.mask_token_id is None:
-        raise InputError(f"model.encoder: the tokenizer of '{name}' has no mask token")
-    return encoder, backend, tokenizer.mask_token_id
-
-
-def load_architecture(folder: Path, *, packed: bool, trusted: bool) -> Encoder:
-    """Build the encoder that the folder's config.json describes, with random weights."""
-    with _quietly():
-        config = AutoConfig.from_pretrained(folder, trust_remote_code=trusted)
-        transformer = AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=trusted)
-        return PackedEncoder(transformer) if packed else PaddedEncoder(transformer)
-
-
-def _load_encoder(folder: Path, dropout: float | None, trusted: bool) -> Encoder:
-    """Load the weights, and wrap them as packed if that gives the right states, else as padded."""
-    config = AutoConfig.from_pretrained(folder, trust_remote_code=trusted)
-    if getattr(config, "is_encoder_decoder", False):
-        raise ValueError("it has a decoder too")
-    if dropout is not None:
-        for name, value in config.to_dict().items():  # each architecture has its own names
-            if "dropout" in name and type(value) in (int, float):
-                setattr(config, name, dropout)
-    transformer, report = AutoModel.from_pretrained(
-        folder,
-        config=config,
-        dtype=torch.float32,
-        use_safetensors=True,
-        use_kernels=False,  # otherwise transformers may fetch code from the Hub and run it
-        trust_remote_code=trusted,
-        output_loading_info=True,
-    )
-    # Transformers fills missing weights at random, which is harmless only in the unused pooler.
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
-        raise ValueError(f"its weights lack {len(missing)} tensors, such as {missing[0]}")
-    with suppress(TypeError, ValueError, RuntimeError, KeyError):  # it may reject our arguments
-        if (packed := PackedEncoder(transformer)).matches_reference():
-            return packed
-    if not (padded := PaddedEncoder(transformer)).matches_reference():
-        raise ValueError("padding changes its hidden states")
-    return padded
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()

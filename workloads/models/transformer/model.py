@@ -1,0 +1,231 @@
+"""A transformer classifier, made of a template, a backbone and a head."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import torch
+from pydantic import BaseModel
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from workloads.errors import InputError
+from workloads.hardware.devices import PLAIN, ComputePath, best_precision, mixed_precision
+from workloads.models.base import Classifier, Output, mask_logits
+from workloads.models.transformer.heads import Head, Position
+from workloads.models.transformer.lora import store_in_bfloat16
+from workloads.models.transformer.packing import Layout, Packing
+from workloads.models.transformer.templates import Frame, Template
+from workloads.text.batching import Batch, bucket
+
+if TYPE_CHECKING:
+    from workloads.models.transformer.backbone import Backbone
+    from workloads.models.transformer.settings import BackboneSettings
+
+FLASH = "flash attention"
+ASSETS = "encoder.json"
+_TOKENS_BEFORE_RECOMPUTING = 1024  # smaller pieces would leave a GPU idle
+
+
+class Assets(BaseModel, frozen=True):
+    """What was found out from a model's files and the data, and is saved with the model."""
+
+    digest: str = ""  # of the files
+    revision: str | None = None
+    packed: bool = True
+    causal: bool = False
+    paired: bool = True
+    mask_id: int | None = None
+    stopwords: list[str] = []
+    own_words: list[str] = []  # the same, if they are from a user's file and so in the digest
+    frame: Frame | None = None  # a decoder's
+    answers: list[int] = []  # the token of each label, for a prompt
+    # The rest are a finished classifier's.
+    reads: Position = "last"
+    classes: list[list[int]] = []  # its outputs that stand for each label
+    segments: bool = True  # whether its tokenizer tells it which text a token is from
+    longest: int | None = None
+    blank_id: int | None = None  # stands for an input with no token at all
+
+
+class TransformerClassifier(Classifier):
+    token_budget: ClassVar = {"cpu": 2048, "cuda": 16384}
+    buckets_per_octave = 8
+    settings: "BackboneSettings"
+    tokenizer: Template
+
+    def __init__(
+        self,
+        settings: "BackboneSettings",
+        labels: tuple[str, ...],
+        template: Template,
+        backbone: "Backbone",
+        head: Head,
+        assets: Assets,
+    ) -> None:
+        super().__init__()
+        self.settings, self.labels, self.assets = settings, labels, assets
+        self.tokenizer, self.encoder, self.head = template, backbone, head
+        self.paired, self.mask_id, self.depth = assets.paired, assets.mask_id, backbone.depth
+        self.has_prompt = assets.frame is not None
+        self.recomputes = False
+        self.files: Sequence[Path] = ()  # that it was loaded from
+        self.copied: Mapping[str, bytes] = {}  # those of them that are saved with it, by name
+
+    @property
+    def longest(self) -> int:
+        return self.assets.longest or self.encoder.longest
+
+    def notes(self) -> Iterator[str]:
+        if not self.encoder.packed:
+            yield (
+                f"{self.settings.title} has attention of its own kind, so it runs on padded "
+                "batches, which is slower."
+            )
+        if self.mask_id is None:
+            yield f"{self.settings.title} has no mask token, so a masked word is deleted."
+        if self.assets.answers:
+            words = (self.tokenizer.backend.decode([each]) for each in self.assets.answers)
+            pairs = (
+                f"{word!r} for {label}" for word, label in zip(words, self.labels, strict=True)
+            )
+            yield f"{self.settings.title} answers with the token {', '.join(pairs)}."
+
+    def why_no_rollout(self) -> str | None:
+        reason = f"{self.settings.title} is a decoder, whose rollout is nearly all on one token"
+        return reason if self.encoder.causal else None
+
+    def placed_on(self, device: torch.device, *, fast: bool = True) -> Self:
+        if fast and self.settings.keeps_base and best_precision(device) == "bfloat16":
+            store_in_bfloat16(self.encoder)
+        return self.to(device)
+
+    def fast_paths(self) -> list[ComputePath]:
+        if best_precision(self.device) == "float32":
+            return []
+        return [ComputePath("bfloat16", FLASH)] * self.encoder.has_flash + [ComputePath("bfloat16")]
+
+    def save_memory(self) -> str | None:
+        can = self.encoder.transformer.supports_gradient_checkpointing and self.training
+        if self.recomputes or not can or self.tokens_at_once > _TOKENS_BEFORE_RECOMPUTING:
+            return None
+        self.recomputes = True
+        self.encoder.checkpoint_activations()
+        return "recomputes its activations in the backward pass"
+
+    @contextmanager
+    def twice_differentiable(self) -> Iterator[None]:
+        with self.on_path(PLAIN), sdpa_kernel(SDPBackend.MATH):
+            yield
+
+    def spell(self, token_ids: Sequence[int]) -> list[str]:
+        return [self.tokenizer.backend.id_to_token(token_id) or "" for token_id in token_ids]
+
+    def look_up(self, batch: Batch) -> Tensor:
+        return self.encoder.embed(batch.token_ids)
+
+    def without(self, batch: Batch, deleted: Tensor) -> Batch:
+        """Leave one token in an example that would have none, as GPT-2's classifier allows."""
+        if self.assets.blank_id is None:
+            return batch.without(deleted)
+        emptied = batch.sum_by_example((~deleted).long()) == 0
+        spared = emptied[batch.owners] & (batch.positions == 0)
+        return batch.masked(spared, self.assets.blank_id).without(deleted & ~spared)
+
+    def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> Layout | None:
+        if not self.path.kernel and (self.device.type == "cpu" or not self.encoder.packed):
+            return None
+        if not batch.fillers:
+            return Layout.of(batch.lengths, attention_for)
+        # Each shape needs its own graph, so use the length limit, halved while the batch fits.
+        limit = self.tokenizer.max_text_tokens + self.tokenizer.non_text_tokens(self.assets.paired)
+        width = math.ceil(limit / 2 ** math.floor(math.log2(limit / max(batch.lengths))))
+        slots = bucket(max(len(attention_for), 2), 1) if attention_for else 0
+        return Layout.of(batch.lengths, attention_for, width, slots)
+
+    def forward(
+        self,
+        batch: Batch,
+        *,
+        embeddings: Tensor | None = None,
+        attention_for: Sequence[int] = (),
+        hold_attention: bool = False,
+        prepared: Layout | None = None,
+    ) -> Output:
+        packing = self.packing(batch.lengths, attention_for, hold=hold_attention, layout=prepared)
+        states = self._encode(batch, packing, embeddings)[-1]
+        logits = mask_logits(self.decide(self.features(batch, states)), batch.candidates)
+        return Output(logits, states, packing.attention_by_layer(), list(packing.by_head))
+
+    def packing(self, lengths: Sequence[int], watched: Sequence[int] = (), **how: Any) -> Packing:
+        flash, causal = self.path.kernel == FLASH, self.encoder.causal
+        return Packing(lengths, self.device, watched, flash=flash, causal=causal, **how)
+
+    def states(self, batch: Batch) -> Tensor:
+        return self._encode(batch, self.packing(batch.lengths))[-1]
+
+    def features(self, batch: Batch, states: Tensor) -> Tensor:
+        """Pool the last hidden states into the input of `decide`, [B, ·]."""
+        return self.head.pool(batch, states)
+
+    def decide(self, features: Tensor) -> Tensor:
+        return self.head(features)
+
+    def layers(self, batch: Batch) -> list[Tensor]:
+        return self._encode(batch, self.packing(batch.lengths), every_layer=True)
+
+    def rollout(self, batch: Batch) -> Tensor:
+        if reason := self.why_no_rollout():
+            raise InputError(f"rollout does not apply: {reason}")
+        packing = self.packing(batch.lengths, keep_maps=True)
+        self._encode(batch, packing)
+        reaching = list(self.head.shares(batch).to(packing.maps[0][0].dtype).split(batch.lengths))
+        for maps in reversed(packing.maps):
+            reaching = [(row @ map_ + row) / 2 for row, map_ in zip(reaching, maps, strict=True)]
+        return torch.cat(reaching)
+
+    def _encode(
+        self,
+        batch: Batch,
+        packing: Packing,
+        embeddings: Tensor | None = None,
+        *,
+        every_layer: bool = False,
+    ) -> list[Tensor]:
+        if embeddings is None:
+            embeddings = self.embed(batch)
+        if self.settings.keeps_base and torch.is_grad_enabled() and not embeddings.requires_grad:
+            # Without this, layers below the first adapter would keep no attention maps.
+            embeddings = embeddings.detach().requires_grad_()
+        segments = batch.segments if self.assets.segments else torch.zeros_like(batch.segments)
+        with mixed_precision(self.device, self.path.precision):
+            layers = self.encoder(embeddings, segments, batch.positions, packing, every_layer)
+        return [states.to(embeddings.dtype) for states in layers]
+
+    def saved_weights(self) -> dict[str, Tensor] | None:
+        if not self.settings.keeps_base:
+            return None
+        learnt_head = self.settings.learns_its_head
+        return {
+            name: weights.detach()
+            for name, weights in self.named_parameters()
+            if ".lora_" in name or (learnt_head and name.startswith("head."))
+        }
+
+    def save_assets(self, folder: Path) -> None:
+        (folder / ASSETS).write_text(self.assets.model_dump_json(exclude_defaults=True))
+        if self.settings.keeps_base:
+            return
+        config = json.loads(self.encoder.transformer.config.to_json_string())
+        (folder / "config.json").write_text(json.dumps(config, indent=2))
+        for name, content in self.copied.items():
+            (folder / name).write_bytes(content)
+        self.tokenizer.backend.save(str(folder / "tokenizer.json"))
+
+    def export(self, folder: Path) -> None:
+        from workloads.models.transformer.exporting import export
+
+        export(self, folder)
