@@ -19,6 +19,7 @@ _SHIPPED = (
     "orchestrator/reporting/explanations.html",
     "orchestrator/reporting/published/*.yaml",
     "orchestrator/reporting/report/page.*",
+    "orchestrator/reporting/report/references.yaml",
     "workloads/**/*.py",
     "xstance/*.py",
     "workloads/datasets/named/sample/*.jsonl",

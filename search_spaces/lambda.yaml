@@ -16,6 +16,7 @@ exclude:
   - {prior.lambda: 16384, data.fraction: 1.0}
   - {prior.lambda: 65536, data.fraction: 0.1}
 
+question: {by: prior.lambda, metric: rationale_loss.maw, guard: {test.macro_f1: 0.01}}
 seeds: [0, 1, 2]
 analyses: [rationale-loss, faithfulness]
 

@@ -10,6 +10,7 @@ grid:
   data.name: [sst, imdb, yelp, amazon, 20news, snli, qqp, babi1, babi2, babi3, cnn]
   model.variant: [vanilla, diversity, orthogonal]
 
+question: {by: model.variant, metric: conicity, guard: {test.accuracy: 0.01}}
 seeds: [0, 1, 2]
 analyses: [conicity, erasure, permutation, agreement, extracted-rationales, part-of-speech]
 

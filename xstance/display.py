@@ -13,7 +13,12 @@ from workloads.plugins.tables import is_table
 from xstance.reading import Place, compare
 
 _SHADES = {0.5: "#cfe3f5", 1: "#7fb2e0"}
-_VERDICTS = {"better": "#1a7f37", "worse": "#c62828"}
+_VERDICTS = {
+    "better": "#1a7f37",
+    "worse": "#c62828",
+    "equivalent": "#0072b2",
+    "no worse": "#0072b2",
+}
 _CELL = "padding:.25em .8em;text-align:left;white-space:nowrap"
 
 

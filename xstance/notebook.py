@@ -120,7 +120,7 @@ class Module:
             )
         scope = getattr(function, "__globals__", None) or vars(sys.modules[function.__module__])
         if isinstance(definition, ast.FunctionDef):
-            scope = scope | inspect.getclosurevars(function).nonlocals
+            scope = scope | dict(inspect.getclosurevars(function).nonlocals)
             self._fix_signature(definition, function)
             kept = () if is_plain else definition.decorator_list
             definition.decorator_list = [each for each in kept if not _is_ours(each, scope)]

@@ -7,10 +7,12 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from orchestrator.comparison.methods import BY_METHOD
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
 from orchestrator.conventions import DEFAULT_WORKSPACE, WORKSPACE_VARIABLE
-from orchestrator.reporting.answer import Answer
+from orchestrator.reporting.answer import Answer, direction
+from orchestrator.reporting.rankings import Rankings
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SCORES
 from workloads.errors import InputError, unknown
@@ -50,8 +52,13 @@ def compare(
     """Return a row for each comparison that `xstance compare --json` prints."""
     typed = baseline if isinstance(baseline, str | None) else as_yaml(baseline)
     names = [metrics] if isinstance(metrics, str) else list(metrics)
-    answer = Answer.asked_for(*_read(sweep, profile, workspace), by, typed, names, better)
-    records = json.loads(json.dumps(answer.comparisons.records()))
+    opened, summary = _read(sweep, profile, workspace)
+    if by == BY_METHOD:
+        reader = TableReader(opened)
+        records = Rankings.asked_for(summary, reader, names, typed, direction(better)).records()
+    else:
+        records = Answer.asked_for(opened, summary, by, typed, names, better).comparisons.records()
+    records = json.loads(json.dumps(records))
     return _table([each.pop("cell") | each for each in records], always=_COMPARISON_COLUMNS)
 
 

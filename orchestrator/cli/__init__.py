@@ -43,7 +43,7 @@ def _add_group(name: str, description: str, *commands: Callable[..., None]) -> N
     app.add_typer(_add(typer.Typer(help=description, no_args_is_help=True), *commands), name=name)
 
 
-_add(app, prepare.init, sweep.sweep, jobs.submit, prepare.suggest, sweep.analyze)
+_add(app, prepare.init, sweep.sweep, sweep.audit, jobs.submit, prepare.suggest, sweep.analyze)
 _add(app, results.compare, results.report, models.explain, models.export)
 _add(app, prepare.list_, prepare.schema, workspace.status, tracking.ui, tracking.sync)
 _add(app, workspace.gc, prepare.doctor, prepare.bench)

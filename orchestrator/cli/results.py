@@ -1,7 +1,7 @@
 """`xstance compare` and `xstance report`: a sweep's verdicts, in the terminal or as files."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -9,9 +9,17 @@ from orchestrator.cli import options
 from orchestrator.cli.terminal import print_json, stderr, stdout
 from orchestrator.conventions import DEFAULT_WORKSPACE
 
+if TYPE_CHECKING:
+    from orchestrator.workspace import Workspace
+    from orchestrator.workspace.records import SweepRun
+
 AxisOption = Annotated[
     str | None,
-    typer.Option("--by", metavar="KEY", help="The axis to compare. Default: λ, or the last."),
+    typer.Option(
+        "--by",
+        metavar="KEY",
+        help="The axis to compare, or 'method'. Default: the question's, λ, or the last.",
+    ),
 ]
 BaselineOption = Annotated[
     str | None, typer.Option(metavar="VALUE", help="Of that axis. Default: its first.")
@@ -36,31 +44,34 @@ def compare(
 ) -> None:
     """Test each value of an axis against a baseline, across seeds and test examples."""
     from orchestrator.cli.display import closing, summaries
+    from orchestrator.comparison.methods import BY_METHOD
+    from orchestrator.comparison.samples import TableReader
     from orchestrator.comparison.summary import Summary
-    from orchestrator.reporting.answer import Answer, choice_table
-    from orchestrator.reporting.labels import Labels
-    from orchestrator.reporting.verdicts import METHOD, Verdicts
+    from orchestrator.reporting.answer import Answer, direction
+    from orchestrator.reporting.rankings import Rankings
+    from orchestrator.reporting.verdicts import METHOD
     from orchestrator.workspace import Workspace
 
-    workspace = Workspace.open_used(root)
+    workspace, metrics = Workspace.open_used(root), metrics or []
     summary = Summary.read(workspace, workspace.latest_run(name, profile))
-    answer = Answer.asked_for(workspace, summary, by, baseline, metrics or [], better)
+    found: Answer | Rankings
+    if by == BY_METHOD:
+        reader = TableReader(workspace)
+        found = Rankings.asked_for(summary, reader, metrics, baseline, direction(better))
+    else:
+        found = Answer.asked_for(workspace, summary, by, baseline, metrics, better)
     if as_json:
-        print_json(answer.document())
+        print_json(found.document())
         return
-    verdicts, console = Verdicts(answer.comparisons), stdout()
-    tables = [table for each in answer.everything for table in Verdicts(each).tables()]
-    if answer.choices and not metrics:
-        tables.append(choice_table(answer.choices, summary, Labels(summary.run)))
-    for table in tables:
+    console = stdout()
+    for table in found.tables():
         console.print(summaries.for_the_terminal(table))
         for mark, note in table.notes.items():
             console.print(f"{mark} {note}".strip(), style="dim")
         console.print()
-    on_choices = () if metrics else answer.on_choices()
-    for line in [*verdicts.sentences(), *answer.on_controls(), *on_choices]:
+    for line in found.sentences():
         console.print(line)
-    for line in verdicts.caveats():
+    for line in found.caveats():
         console.print(line, style="yellow")
     console.print(METHOD, style="dim")
     console.print(closing.mlflow_link(workspace, summary.run))
@@ -84,15 +95,31 @@ def report(
     root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
     """Write one HTML page, and its tables and figures in formats for a paper."""
+    from orchestrator.workspace import Workspace
+
+    workspace = Workspace.open_used(root)
+    run = workspace.latest_run(name, profile)
+    page = write_report(workspace, run, out, by, baseline, examples, overwrite=overwrite)
+    stdout().print(f"The report is {page.absolute().as_uri()}")
+    stdout().print(f"Its tables (CSV, Markdown, LaTeX) and figures (PDF) are in {page.parent}")
+
+
+def write_report(
+    workspace: "Workspace",
+    run: "SweepRun",
+    out: Path | None = None,
+    by: str | None = None,
+    baseline: str | None = None,
+    examples: int = 3,
+    *,
+    overwrite: bool = False,
+) -> Path:
     with stderr().status("Writing the report…"):
         from orchestrator.comparison.summary import Summary
         from orchestrator.reporting.report import Report
         from orchestrator.reporting.report.folder import ReportFolder
         from orchestrator.reporting.short_paths import ShortPaths
-        from orchestrator.workspace import Workspace
 
-        workspace = Workspace.open_used(root)
-        run = workspace.latest_run(name, profile)
         folder = ReportFolder.at(out, workspace, run, overwrite=overwrite)
         paths = ShortPaths.of_run(run)
         summary = Summary.read(workspace, paths.in_run(run))
@@ -100,5 +127,4 @@ def report(
         page = folder.write(made.files())
     for line in made.missing:
         stderr().print(f"Missing: {line}", style="yellow")
-    stdout().print(f"The report is {page.absolute().as_uri()}")
-    stdout().print(f"Its tables (CSV, Markdown, LaTeX) and figures (PDF) are in {page.parent}")
+    return page

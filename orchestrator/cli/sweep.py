@@ -1,15 +1,17 @@
-"""`xstance sweep` and `xstance analyze`: plan the missing work, run it, and show the results."""
+"""`xstance sweep`, `audit` and `analyze`: plan the missing work, run it, and show the results."""
 
+import json
 import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.options import DEFAULT_DATA_DIR
+from orchestrator.cli.results import write_report
 from orchestrator.cli.terminal import data_store, print_json, stderr, stdout
 from orchestrator.conventions import DEFAULT_WORKSPACE, FAILED
 from workloads.errors import InputError
@@ -43,20 +45,69 @@ def sweep(
     if debug:
         _debug(name, profile, overrides or [], root, data_dir, as_json=as_json)
         return
-    console = stderr()
+    where = _Where(root, data_dir, address, tracking_uri)
+    plan, workspace = _carry_out(name, profile, overrides or [], where, dry_run=dry_run, yes=yes)
+    _conclude(plan, workspace, dry_run=dry_run, as_json=as_json)
+
+
+def audit(
+    models: Annotated[
+        list[str],
+        typer.Argument(metavar="MODEL...", help="A classifier's name on the Hub, or its folder."),
+    ],
+    data: Annotated[
+        str, typer.Option(metavar="FILE|NAME", help="Labelled rows, or a data set's name.")
+    ],
+    overrides: options.Overrides = None,
+    address: options.Address = None,
+    dry_run: options.DryRun = False,
+    as_json: options.Json = False,
+    root: options.Workspace = DEFAULT_WORKSPACE,
+    data_dir: options.DataDir = DEFAULT_DATA_DIR,
+    tracking_uri: options.TrackingUri = None,
+) -> None:
+    """Score finished classifiers, and find the attribution method that explains each best."""
+    from workloads.datasets import DATASETS
+
+    is_a_name = data in DATASETS or (data.isidentifier() and not Path(data).exists())
+    given = {"model.encoder": models, "data.name" if is_a_name else "data.test": data}
+    sets = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in given.items()]
+    where = _Where(root, data_dir, address, tracking_uri)
+    plan, workspace = _carry_out("audit", None, [*sets, *(overrides or [])], where, dry_run=dry_run)
+    _conclude(plan, workspace, dry_run=dry_run, as_json=as_json, with_report=True)
+
+
+class _Where(NamedTuple):
+    root: str
+    data_dir: Path
+    address: str | None
+    tracking_uri: str | None
+
+
+def _carry_out(
+    name: str,
+    profile: str | None,
+    overrides: list[str],
+    where: _Where,
+    *,
+    dry_run: bool,
+    yes: bool = False,
+) -> tuple["Plan", "Workspace"]:
+    console, (root, data_dir, address, tracking_uri) = stderr(), where
     with console.status("Planning…"):
         from orchestrator.cli.display import plans
         from orchestrator.engine.joining import check_before_planning
         from orchestrator.planning.plan import Planner
         from orchestrator.running.driver import Runner
         from orchestrator.running.search import SweepSearch
+        from orchestrator.running.seeds import AutoSeeds
         from orchestrator.sweeps import load_sweep
         from orchestrator.tracking.address import check_tracking_uri
         from orchestrator.workspace import Workspace
         from orchestrator.workspace.outages import retry_on_outage
         from workloads.cache import Cache
 
-        chosen = load_sweep(name, profile, overrides or [])
+        chosen = load_sweep(name, profile, overrides)
         workspace, address = Workspace.open(root), None if dry_run else address
         check_before_planning(address, workspace.root)
         check_tracking_uri(tracking_uri)
@@ -68,10 +119,11 @@ def sweep(
         data_store(data_dir, download=not dry_run, cache=cache) as store,
     ):
         planner = Planner(chosen, workspace, store)
-        sweep_search = SweepSearch(planner, chosen.search) if chosen.search else None
-        plan = sweep_search.plan() if sweep_search else planner.plan(chosen.specs)
+        search = SweepSearch(planner, chosen.search) if chosen.search else None
+        replanner = AutoSeeds(planner) if chosen.adds_seeds else search
+        plan = replanner.plan() if replanner else planner.plan(chosen.specs)
 
-    with Runner(plan, workspace, console, address, tracking_uri, sweep_search) as runner:
+    with Runner(plan, workspace, console, address, tracking_uri, replanner) as runner:
         estimate = runner.estimate()
         for line in plans.describe(plan, estimate, shlex.quote(name)):
             console.print(line)
@@ -81,7 +133,7 @@ def sweep(
             workspace.create()
             retry_on_outage(workspace, chosen.resources.storage_wait_seconds, cache.flush)
             _run(runner, estimate)
-    _conclude(runner.plan, workspace, dry_run=dry_run, as_json=as_json)
+    return runner.plan, workspace
 
 
 def analyze(
@@ -185,7 +237,9 @@ def _run(runner: "Runner", estimate: "Estimate") -> None:
         raise
 
 
-def _conclude(plan: "Plan", workspace: "Workspace", *, dry_run: bool, as_json: bool) -> None:
+def _conclude(
+    plan: "Plan", workspace: "Workspace", *, dry_run: bool, as_json: bool, with_report: bool = False
+) -> None:
     """Show the results, and exit with 1 if any of the plan's work is still not done."""
     from orchestrator.cli.display import closing, summaries
     from orchestrator.comparison.summary import Summary
@@ -195,6 +249,8 @@ def _conclude(plan: "Plan", workspace: "Workspace", *, dry_run: bool, as_json: b
         output = stderr() if as_json else stdout()
         for part in [*summaries.report(summary), *closing.describe(workspace, summary)]:
             output.print(part)
+        if with_report and summary.headlines():
+            output.print(f"The report is {write_report(workspace, plan.run).absolute().as_uri()}")
     if as_json:
         print_json(summary.document())
     asked_for = () if dry_run else (state.trial for state in plan.pending)

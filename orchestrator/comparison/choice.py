@@ -8,8 +8,9 @@ from typing import Any
 from orchestrator.comparison.design import LAMBDA, Design, Group, values_of
 from orchestrator.comparison.metrics import DEV_F1, Metric, usable_values
 from orchestrator.comparison.samples import TableReader
+from orchestrator.comparison.significance import Verdict
 from orchestrator.comparison.summary import Summary
-from orchestrator.comparison.verdicts import Comparison, Verdict, against_baseline, corrected
+from orchestrator.comparison.verdicts import Comparison, against_baseline
 from orchestrator.workspace.records import Cell
 
 
@@ -50,8 +51,8 @@ def choose_lambda(summary: Summary, reader: TableReader) -> Iterator[Choice]:
     if LAMBDA not in run.axes or len(values_of(run, LAMBDA)) < 2:
         return
     for group in (each for each in Design.against_least_lambda(run).groups if len(each.cells) > 1):
-        tests = against_baseline(summary, reader, group, dev_f1)
-        on_f1 = corrected([found for _, found in tests if found])
+        tests = against_baseline(summary, reader, group, dev_f1, null=0)
+        on_f1 = [found for _, found in tests if found]
         cells = group.cells
         # As soon as any λ can be tested, those with too few seeds for a test are left out.
         if group.baseline and any(each.verdict != Verdict.TOO_FEW for each in on_f1):
@@ -60,9 +61,10 @@ def choose_lambda(summary: Summary, reader: TableReader) -> Iterator[Choice]:
         cells = [
             cell
             for cell in sorted(cells, key=lambda cell: cell.values[LAMBDA])
-            if 2 * len(summary.not_learnt(cell.keys)) < len(summary.values(cell, DEV_F1))
+            if 2 * len(summary.not_learnt(cell.keys))
+            < len(summary.values(cell, DEV_F1)) * cell.folds
         ]
-        final = all(len(summary.values(c, DEV_F1)) == len(c.keys) for c in group.cells)
+        final = all(len(summary.values(c, DEV_F1)) == c.seeds for c in group.cells)
         strongest = max(group.cells, key=lambda cell: cell.values[LAMBDA])
         method = summary.trials(strongest)[0].config["prior.attribution"]
         held_out_loss = Metric.of(run, f"dev.rationale_loss.{method}")

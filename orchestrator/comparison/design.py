@@ -69,6 +69,10 @@ class Design:
         return cls(by, varied, first, groups)
 
     @classmethod
+    def by_default(cls, run: SweepRun, by: str) -> Self:
+        return cls.against_least_lambda(run) if by == LAMBDA else cls.of(run, by)
+
+    @classmethod
     def against_least_lambda(cls, run: SweepRun) -> Self:
         """Compare with the smallest λ or, in a search without λ = 0, each group's first point."""
         least = min(values_of(run, LAMBDA))
@@ -102,7 +106,9 @@ def _values_except(cell: Cell, *axes: str) -> _Setting:
 
 
 def main_axis(run: SweepRun) -> str | None:
-    """Return the default axis to compare: λ, else the last non-data axis, else a data axis."""
+    """Return the default axis: the question's, else λ, else the last, with data axes last."""
+    if run.question:
+        return run.question.by
     axes = [a for a in run.axes if a not in _DATA_SET_KEYS and len(values_of(run, a)) > 1]
     ranked = sorted(axes, key=lambda axis: (axis == LAMBDA, not axis.startswith("data.")))
     return next(reversed(ranked), None)

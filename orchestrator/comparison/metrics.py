@@ -86,14 +86,20 @@ def slice_of(name: str) -> str | None:
 def usable_values(summary: Summary, cell: Cell, metric: Metric) -> dict[str, float]:
     """Return the metric by trial key, ignoring the explanations of models that have not learnt."""
     of_explanations = metric.kind.about in ("explanations", "rationales")
-    left_out = summary.not_learnt(cell.keys) if of_explanations else ()
-    return {k: v for k, v in summary.values(cell, metric.name).items() if k not in left_out}
+    return {
+        key: value
+        for key, value in summary.values(cell, metric.name).items()
+        if not (of_explanations and summary.not_learnt(cell.folds_of(key)))
+    }
 
 
 def main_metrics(summary: Summary) -> list[Metric]:
-    """Return the headline test metrics, except controls and those with no better direction."""
-    metrics = (Metric.of(summary.run, name) for name in chain(*summary.headlines().values()))
-    return [m for m in metrics if m.kind.better and m.split != "dev" and not m.is_control]
+    """Return the question's metrics, then the headline test metrics that have a direction."""
+    run = summary.run
+    asked = [Metric.of(run, name) for name in run.question.metrics] if run.question else []
+    metrics = (Metric.of(run, name) for name in chain(*summary.headlines().values()))
+    others = [m for m in metrics if m.kind.better and m.split != "dev" and not m.is_control]
+    return list(dict.fromkeys([*asked, *others])) if others else []
 
 
 def first_of_each_kind(metrics: list[Metric]) -> list[Metric]:
@@ -108,7 +114,7 @@ def requested_metrics(summary: Summary, names: list[str], better: Better | None)
     if not names:
         if better:
             raise InputError("--better needs a --metric")
-        return main_metrics(summary)
+        return []
     recorded = {name for state in summary.states.values() for name in state.metrics}
     known = {name for name in recorded if not name.endswith((".examples", ".undefined"))}
     metrics = [Metric.of(summary.run, name, better) for name in dict.fromkeys(names)]

@@ -35,12 +35,6 @@ class Sample(NamedTuple):
     examples: tuple[str, int]  # identifies them: the split's digest, and a hash of their rows
 
 
-class TrialMetric(NamedTuple):
-    trial: str
-    draws: Resampled
-    examples: Hashable  # two trials can be compared only if this is equal
-
-
 class TableReader:
     """A cached reader of the Parquet tables in a workspace."""
 
@@ -72,18 +66,19 @@ class TableReader:
                 self._splits[digest] = Split(file.read(), digest)
         return self._splits[digest]
 
-    def resample(self, state: TrialState, metric: Metric) -> TrialMetric:
-        key, value = state.trial.key, state.metrics[metric.name]
+    def resample(self, state: TrialState, metric: Metric) -> tuple[Resampled, Hashable]:
+        """Return the metric's draws, and an id of the examples that it was measured on."""
+        value = state.metrics[metric.name]
         if found := self.observed(state, metric):
             draws = Resampled.of(value, found.statistic, found.blocks)
             # The score of uniform attributions on the rationales identifies the tokenisation.
             prefix = f"{EXTRA}.{metric.extra}." if metric.extra else ""
             uniform = state.metrics.get(f"{prefix}{metric.family}.uniform")
             tokens = f"{uniform:.6g}" if uniform and metric.kind.about == "rationales" else None
-            return TrialMetric(key, draws, (found.examples, tokens))
+            return draws, (found.examples, tokens)
         of_training = state.task_of(metric.name) == TRAINING
         examples = None if of_training else _split_digest(state, metric)
-        return TrialMetric(key, Resampled(value, np.zeros(DRAWS), clusters=1), examples)
+        return Resampled(value, np.zeros(DRAWS), clusters=1), examples
 
     def observed(self, state: TrialState, metric: Metric) -> Sample | None:
         """Return a metric's sample, or None if it has no per-example values (such as seconds)."""

@@ -51,8 +51,11 @@ class Summary:
         return [key for key in keys if self.learnt(key) is False]
 
     def majority_of(self, cell: Cell, metric: str) -> float | None:
-        each_seed = (self.majority.get(key, {}) for key in cell.keys)
-        return next((scores[metric] for scores in each_seed if metric in scores), None)
+        for first in cell.keys[:: cell.folds]:
+            folds = [self.majority.get(key, {}) for key in cell.folds_of(first)]
+            if all(metric in scores for scores in folds):
+                return fmean(scores[metric] for scores in folds)
+        return None
 
     def counts(self) -> Counter[Status]:
         return Counter(state.status for state in self.states.values())
@@ -71,9 +74,16 @@ class Summary:
         return [self.states[key] for key in cell.keys]
 
     def values(self, cell: Cell, metric: str) -> dict[str, float]:
-        """Return the metric by trial key, for the setting's trials that have it."""
-        each_seed = {key: self.states[key].metrics for key in cell.keys}
-        return {key: metrics[metric] for key, metrics in each_seed.items() if metric in metrics}
+        """Return the metric for each seed that has it, by the key of the seed's trial.
+
+        With cross-validation it is the mean over all the folds, by the key of the first.
+        """
+        found = {}
+        for key in cell.keys[:: cell.folds]:
+            folds = [self.states[fold].metrics for fold in cell.folds_of(key)]
+            if all(metric in metrics for metrics in folds):
+                found[key] = fmean(metrics[metric] for metrics in folds)
+        return found
 
     def spread(self, cell: Cell, metric: str) -> Spread | None:
         return Spread.of(self.values(cell, metric).values())

@@ -1,60 +1,102 @@
 """Test each setting against its baseline on each metric, and give a verdict."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from statistics import fmean
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from orchestrator.comparison.bootstrap import ALPHA, FEWEST_SEEDS, Difference, holm
+from orchestrator.comparison.bootstrap import Resampled
 from orchestrator.comparison.design import Design, Group
 from orchestrator.comparison.metrics import Metric, usable_values
-from orchestrator.comparison.samples import TableReader, TrialMetric
+from orchestrator.comparison.samples import TableReader
+from orchestrator.comparison.significance import Difference, Needs, Rule, Verdict
 from orchestrator.comparison.summary import Spread, Summary
-from orchestrator.workspace.records import Cell
+from orchestrator.workspace.records import FEWEST_SEEDS, Cell
 from workloads.registry import Better
 
 
-class Verdict(StrEnum):
-    BETTER = "better"
-    WORSE = "worse"
-    UNCLEAR = "no clear difference"
-    TOO_FEW = "too few seeds"
+class Seed(NamedTuple):
+    """One seed's metric: a trial's, or the mean over its folds."""
+
+    trial: str  # the key, of the first fold if there are several
+    draws: Resampled
+    examples: Hashable  # two seeds can be compared only if this is equal
 
 
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """The result of one test, whether between two settings or between two methods."""
+
     metric: Metric
-    group: Group
-    baseline: Cell
-    candidate: Cell
     by_seed: dict[tuple[str, str], float]  # the difference, by the keys of each pair of trials
-    interval: tuple[float, float] | None = None
-    p: float | None = None
-    null: float = 0  # the difference that p tests against
-    not_learnt: int = 0  # how many of the two settings' trials have not learnt
-    none_learnt: bool = False  # if so, neither setting's predictions count as better
+    rule: Rule
+    test: Difference | None  # None if there are too few seeds
+    planned: int  # how many seeds it takes at least
+    not_learnt: int = 0  # how many of its trials have not learnt
+    none_learnt: bool = False  # if so, neither side's predictions count as better
 
     @property
     def difference(self) -> float | None:
         return fmean(self.by_seed.values()) if self.by_seed else None
 
     @property
+    def has_seeds(self) -> bool:
+        """Whether its models were trained, so that other seeds would give others."""
+        return self.planned > 1
+
+    @cached_property
+    def p(self) -> float | None:
+        return self.test.p(self.rule) if self.test else None
+
+    @property
     def verdict(self) -> Verdict:
-        if self.p is None or self.difference is None:
-            return Verdict.TOO_FEW
-        if self.p >= ALPHA or self.none_learnt:
-            return Verdict.UNCLEAR
-        rose, should_rise = self.difference > self.null, self.metric.kind.better == Better.HIGHER
-        return Verdict.BETTER if rose == should_rise else Verdict.WORSE
+        return Verdict.UNCLEAR if self.test and self.none_learnt else self._judged[0]
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return self._judged[1]
+
+    @cached_property
+    def needs(self) -> Needs | None:
+        if self.verdict.is_decided:
+            return None
+        if self.none_learnt or (self.not_learnt and not self.by_seed):
+            return Needs(None, None)
+        if not self.test:
+            return Needs(self.planned - len(self.by_seed), None)
+        return self.test.needs(self.rule, has_seeds=self.has_seeds)
+
+    @cached_property
+    def _judged(self) -> tuple[Verdict, tuple[float, float] | None]:
+        return self.test.judged(self.rule) if self.test else (Verdict.TOO_FEW, None)
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "seeds": len(self.by_seed),
+            "difference": self.difference,
+            "interval": self.interval,
+            "p": self.p,
+            "verdict": self.verdict,
+            "margin": self.rule.margin,
+            "needs": self.needs and self.needs._asdict(),
+            "not_learnt": self.not_learnt,
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Outcome):
+    group: Group
+    baseline: Cell
+    candidate: Cell
 
 
 @dataclass(frozen=True)
 class Comparisons:
     summary: Summary
     design: Design
-    tables: dict[Metric, list[Comparison]]  # each p is corrected within its table
+    tables: dict[Metric, list[Comparison]]
     incomparable: list[tuple[Metric, Cell]]  # measured on other examples than their baseline
 
     @classmethod
@@ -70,11 +112,29 @@ class Comparisons:
                         tables[metric].append(found)
                     else:
                         incomparable.append((metric, cell))
-        kept = {metric: corrected(table) for metric, table in tables.items() if table}
-        return cls(summary, design, kept, incomparable)
+        return cls(
+            summary, design, {m: table for m, table in tables.items() if table}, incomparable
+        )
 
     def __iter__(self) -> Iterator[Comparison]:
         return (each for table in self.tables.values() for each in table)
+
+    def role_of(self, comparison: Comparison) -> str:
+        """Return `question`, `guard` or `explored`."""
+        question, name = self.summary.run.question, comparison.metric.name
+        if not (question and self._is_as_asked):
+            return "explored"
+        if name == question.metric:
+            return "question"
+        return "guard" if name in question.guard else "explored"
+
+    @cached_property
+    def _is_as_asked(self) -> bool:
+        """Whether the axis and its baseline are the question's."""
+        run, design = self.summary.run, self.design
+        if not run.question or run.question.by != design.by:
+            return False
+        return design.baseline == Design.by_default(run, design.by).baseline
 
     def records(self) -> list[dict[str, Any]]:
         return [self._record(each) for each in self]
@@ -86,57 +146,103 @@ class Comparisons:
             "better": each.metric.kind.better,
             "cell": each.group.others,
             **{side: cell.values[self.design.by] for side, cell in sides.items()},
-            "seeds": len(each.by_seed),
-            "seeds_planned": len(each.candidate.keys),
-            "difference": each.difference,
-            "interval": each.interval,
-            "p": each.p,
-            "verdict": each.verdict,
-            "not_learnt": each.not_learnt,
+            **each.record(),
+            "seeds_planned": each.candidate.seeds,
+            "role": self.role_of(each),
             "majority": self.summary.majority_of(each.baseline, each.metric.name),
         }
         for side, cell in sides.items():
-            values = self.summary.values(cell, each.metric.name)
-            mean, sd, _ = Spread.of(values.values()) or (None, None, 0)
-            record |= {f"{side}_mean": mean, f"{side}_sd": sd, f"{side}_trials": list(values)}
+            record |= described(side, self.summary.values(cell, each.metric.name))
             record[f"{side}_settings"] = each.group.own(cell)
         return record
 
 
+def described(side: str, values: dict[str, float]) -> dict[str, Any]:
+    mean, sd, _ = Spread.of(values.values()) or (None, None, 0)
+    return {f"{side}_mean": mean, f"{side}_sd": sd, f"{side}_trials": list(values)}
+
+
 def against_baseline(
-    summary: Summary, reader: TableReader, group: Group, metric: Metric, null: float = 0
+    summary: Summary,
+    reader: TableReader,
+    group: Group,
+    metric: Metric,
+    null: float | None = None,
+    only: Cell | None = None,
 ) -> Iterator[tuple[Cell, Comparison | None]]:
-    """Yield each candidate's uncorrected test, or None if it was measured on other examples."""
+    """Yield each candidate's test, or None if it was measured on other examples.
 
-    def by_seed(cell: Cell) -> dict[int, TrialMetric]:
-        states = (summary.states[key] for key in usable_values(summary, cell, metric))
-        return {state.config["seed"]: reader.resample(state, metric) for state in states}
-
-    if not group.baseline or _will_never_have(summary, group.baseline, metric):
+    A `null` replaces the question's margins. `only` is tested in place of the group's candidates.
+    """
+    if not (baseline := group.baseline) or _will_never_have(summary, baseline, metric):
         return
-    old = by_seed(group.baseline)
-    for cell in group.candidates:
-        if cell.keys == group.baseline.keys or _will_never_have(summary, cell, metric):
+    others = [cell for cell in group.cells if cell.keys[0] != baseline.keys[0]]
+    rule = rule_for(metric, len({cell.keys[0] for cell in others}))
+    if null is not None:
+        rule = rule._replace(null=null)
+    elif (question := summary.run.question) and question.by not in group.others:
+        margin = question.margin if metric.name == question.metric else None
+        guard = question.guard.get(metric.name)
+        rule = rule._replace(
+            margin=margin if guard is None else guard, is_a_guard=guard is not None
+        )
+    old = seeds_of(summary, reader, baseline, metric)
+    for cell in [only] if only else others:
+        if _will_never_have(summary, cell, metric):
             continue
-        new = by_seed(cell)
+        new = seeds_of(summary, reader, cell, metric)
         if len({each.examples for each in [*old.values(), *new.values()]}) > 1:
             yield cell, None
             continue
-        pairs = [(old[seed], new[seed]) for seed in sorted(old.keys() & new.keys())]
-        gaps = {(a.trial, b.trial): b.draws.value - a.draws.value for a, b in pairs}
-        found = Comparison(metric, group, group.baseline, cell, gaps, null=null)
-        if not_learnt := summary.not_learnt([*group.baseline.keys, *cell.keys]):
-            void = metric.kind.about == "predictions" and set(not_learnt).issuperset(chain(*gaps))
-            found = replace(found, not_learnt=len(not_learnt), none_learnt=void)
-        if len(pairs) >= FEWEST_SEEDS:
-            test = Difference.of([a.draws for a, _ in pairs], [b.draws for _, b in pairs])
-            found = replace(found, interval=test.interval, p=test.p(null))
-        yield cell, found
+        found = tested(summary, metric, rule, (baseline, cell), old, new)
+        yield cell, Comparison(**found, group=group, baseline=baseline, candidate=cell)
 
 
-def corrected(table: Sequence[Comparison]) -> list[Comparison]:
-    ps = iter(holm([each.p for each in table if each.p is not None]))
-    return [each if each.p is None else replace(each, p=next(ps)) for each in table]
+def rule_for(metric: Metric, candidates: int) -> Rule:
+    return Rule(metric.kind.better == Better.HIGHER, max(candidates, 1))
+
+
+def seeds_of(summary: Summary, reader: TableReader, cell: Cell, metric: Metric) -> dict[int, Seed]:
+    found = {}
+    for key in usable_values(summary, cell, metric):
+        folds = [reader.resample(summary.states[each], metric) for each in cell.folds_of(key)]
+        draws, examples = zip(*folds, strict=True)
+        found[summary.states[key].config["seed"]] = Seed(key, Resampled.mean(draws), examples)
+    return found
+
+
+def tested(
+    summary: Summary,
+    metric: Metric,
+    rule: Rule,
+    cells: Sequence[Cell],
+    old: dict[int, Seed],
+    new: dict[int, Seed],
+) -> dict[str, Any]:
+    """Test the seeds that both sides have, and return the fields of an `Outcome`."""
+    pairs = [(old[seed], new[seed]) for seed in sorted(old.keys() & new.keys())]
+    question, keys = summary.run.question, [key for cell in cells for key in cell.keys]
+    planned, is_enough = FEWEST_SEEDS, len(pairs) >= FEWEST_SEEDS
+    if all(summary.states[key].trial.entry.given for key in keys):
+        pairs, planned, is_enough = pairs[:1], 1, bool(pairs)
+        rule = rule._replace(one_look=True)
+    elif question and question.seeds and question.in_advance:
+        all_done = all(len(summary.values(c, metric.name)) == question.seeds for c in cells)
+        planned, is_enough = question.seeds, is_enough and all_done
+        rule = rule._replace(one_look=True)
+    gaps = {(a.trial, b.trial): b.draws.value - a.draws.value for a, b in pairs}
+    failed = set(summary.not_learnt(keys))
+    void = metric.kind.about == "predictions" and failed.issuperset(chain(*gaps))
+    sides = [a.draws for a, _ in pairs], [b.draws for _, b in pairs]
+    return {
+        "metric": metric,
+        "by_seed": gaps,
+        "rule": rule,
+        "test": Difference.of(*sides) if is_enough else None,
+        "planned": planned,
+        "not_learnt": len(failed),
+        "none_learnt": bool(failed) and void,
+    }
 
 
 def _will_never_have(summary: Summary, cell: Cell, metric: Metric) -> bool:

@@ -48,7 +48,9 @@ class WholeData:
             return cls(name, table.by_side() or {"": table.examples})
         from orchestrator.sweeps import load_sweep
 
-        settings, *others = {spec.data.whole() for spec in load_sweep(name, profile, sets).specs}
+        settings, *others = {
+            spec.data.whole().unfolded() for spec in load_sweep(name, profile, sets).specs
+        }
         if others:
             raise InputError(f"{name} has several data sets; choose one with --set data.name=NAME")
         return cls(name, store.load(settings.model_copy(update={"keep_leaked": True})).splits)

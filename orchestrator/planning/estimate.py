@@ -64,9 +64,8 @@ class Estimator:
     def estimate(self, nodes: Sequence[Node]) -> Estimate:
         plan, search = self._plan, self._plan.sweep.search
         trials, needs = search.most_at_once if search else len(plan.run.trials), self._needs()
-        slots = allocate(
-            nodes, plan.sweep.resources, trials, needs, None if search else len(plan.pending)
-        )
+        pending = None if search or plan.sweep.adds_seeds else len(plan.pending)
+        slots = allocate(nodes, plan.sweep.resources, trials, needs, pending)
         total = self._total(slots, needs) if plan.has_work else TotalCost()
         notes = [note for each in self._by_shape.values() for note in each.notes]
         notes += [f"{node.host}: {note}" for node in nodes for note in node.gpu_report.notes]
@@ -145,4 +144,4 @@ def makespan(costs: Sequence[float], slots: int) -> float:
 
 
 def _shape(spec: TrialSpec) -> Hashable:
-    return spec.model.kind, spec.model.footprint(), spec.data.whole()
+    return spec.model.kind, spec.model.footprint(), spec.data.whole().unfolded()

@@ -12,6 +12,7 @@ from orchestrator.keys import canonical, key_of
 from orchestrator.planning.analyses import choose, with_added
 from orchestrator.planning.carry_over import CarryOver, unchecked_for_leaks
 from orchestrator.planning.catalog import catalog
+from orchestrator.planning.question import with_question
 from orchestrator.sweeps import Sweep
 from orchestrator.workspace import Workspace, plugins
 from orchestrator.workspace.data import describe, load_split
@@ -83,7 +84,7 @@ class Planner:
         self._carry_over = CarryOver(workspace, store, lambda: self._extra.rows)
         self._specs: dict[str, TrialSpec] = {}
         self._reused: dict[str, bool] = {}
-        self._complete: dict[Hashable, TrialState] = {}  # a search plans again at every draw
+        self._complete: dict[Hashable, TrialState] = {}  # for sweeps that plan again as they go
 
     def plan(self, specs: Sequence[TrialSpec], explored: Sequence[TrialEntry] = ()) -> Plan:
         """Plan `specs`, and the trials that a search `explored`, which are in no cell."""
@@ -106,6 +107,10 @@ class Planner:
             raise NotDownloadedError(self._absent[0])
         for entry in explored:
             entries.setdefault(str(entry.key), entry)
+        settings = tuple(_cell(sweep, values, [*keys], entries) for values, keys in cells.items())
+        for cell in (each for each in settings if each.folds > 1):
+            shared = {"setting": entries[cell.keys[0]].setting}
+            entries |= {key: entries[key].model_copy(update=shared) for key in cell.keys}
         keyed = [entry for entry in entries.values() if entry.key]
         states = self.workspace.root.each(self._state, keyed)
         for state in states:
@@ -118,10 +123,7 @@ class Planner:
             description=sweep.description,
             started=self._started,
             axes=sweep.axes,
-            cells=tuple(
-                Cell(values=dict(zip(sweep.axes, values, strict=True)), keys=tuple(keys))
-                for values, keys in cells.items()
-            ),
+            cells=settings,
             trials=tuple(entries.values()),
             notes=tuple(dict.fromkeys([*self._notes(left_out), *self._leak_notes(states)])),
             overrides=sweep.overrides,
@@ -135,7 +137,7 @@ class Planner:
         inputs = self._datasets, self._pretrained, self._specs
         return Plan(
             sweep,
-            run,
+            with_question(sweep, run, self.workspace),
             *inputs,
             pending,
             self._extra.fitted,
@@ -204,7 +206,7 @@ class Planner:
             return known
         folder = self.workspace.trial(entry).folder
         state = self.workspace.trial(with_added(entry, folder, self.sweep.extra_tests)).state()
-        if state.complete and self.sweep.search:
+        if state.complete and (self.sweep.search or self.sweep.adds_seeds):
             self._complete[wanted] = state
         return state
 
@@ -269,6 +271,15 @@ def versions_in(entries: Iterable[TrialEntry]) -> dict[str, str]:
     return {name: version for code in codes for name, version in code.items()}
 
 
+def _cell(
+    sweep: Sweep, values: tuple[Any, ...], keys: list[str], entries: dict[str, TrialEntry]
+) -> Cell:
+    folds = len({entries[key].config.get("data.fold") for key in keys})
+    if len(keys) % folds:
+        raise InputError("data.folds needs every seed on the same folds; a rule leaves some out")
+    return Cell(values=dict(zip(sweep.axes, values, strict=True)), keys=tuple(keys), folds=folds)
+
+
 def _digests(dataset: Dataset, pretrained: Pretrained) -> dict[str, Any]:
     """Return the labels and the digests of everything that a trial is trained from."""
     digests = {"train": dataset.train.digest, "dev": dataset.dev.digest}
@@ -277,7 +288,8 @@ def _digests(dataset: Dataset, pretrained: Pretrained) -> dict[str, Any]:
 
 def _readable_name(sweep: Sweep, config: dict[str, Any]) -> str:
     """Name a trial by what sets it apart in its sweep, as in `cpu lambda=16384 seed=0`."""
-    keys = [key for key in (*sweep.axes, *sweep.overridden, "seed") if key in config]
+    named = dict.fromkeys([*sweep.axes, *sweep.overridden, "data.fold", "seed"])
+    keys = [key for key in named if key in config]
     endings = [key.rpartition(".")[2] for key in keys]
     parts = [sweep.profile] if sweep.profile else []
     for key, ending in zip(keys, endings, strict=True):

@@ -9,9 +9,11 @@ from orchestrator.comparison.choice import Choice, choose_lambda
 from orchestrator.comparison.design import LAMBDA, ORACLE, Design, main_axis
 from orchestrator.comparison.metrics import DEV_F1, Metric, main_metrics, requested_metrics
 from orchestrator.comparison.samples import TableReader
+from orchestrator.comparison.significance import Verdict
 from orchestrator.comparison.summary import Summary
-from orchestrator.comparison.verdicts import Comparisons, Verdict
+from orchestrator.comparison.verdicts import Comparisons
 from orchestrator.reporting.labels import Labels
+from orchestrator.reporting.question import question_in_words
 from orchestrator.reporting.table import Column, Entry, NumberFormat, Table
 from orchestrator.reporting.verdicts import (
     MARKS,
@@ -22,6 +24,7 @@ from orchestrator.reporting.verdicts import (
     notes_on_marks,
 )
 from orchestrator.workspace import Workspace
+from orchestrator.workspace.records import Cell
 from workloads.errors import InputError, brief
 from workloads.registry import Better
 
@@ -31,6 +34,7 @@ class Answer:
     comparisons: Comparisons
     choices: list[Choice]
     controls: list[Comparisons]  # gold rationales against each control, unless `by` is given
+    has_own_metrics: bool = False  # which the user named, and who then wants nothing else shown
 
     @classmethod
     def of(
@@ -45,13 +49,13 @@ class Answer:
         run = summary.run
         if not (axis := by or main_axis(run)):
             return None
-        as_chosen = axis == LAMBDA and by is baseline is None
-        design = Design.against_least_lambda(run) if as_chosen else Design.of(run, axis, baseline)
+        unasked = by is baseline is None
+        design = Design.by_default(run, axis) if unasked else Design.of(run, axis, baseline)
         compare = partial(Comparisons.of, summary, reader, metrics=metrics or main_metrics(summary))
         over_lambda = axis == LAMBDA or (run.searches and LAMBDA in design.varied)
         chosen = list(choose_lambda(summary, reader)) if over_lambda else []
         controls = () if by or axis == ORACLE else Design.gold_against_controls(run)
-        return cls(compare(design), chosen, list(map(compare, controls)))
+        return cls(compare(design), chosen, list(map(compare, controls)), bool(metrics))
 
     @classmethod
     def asked_for(
@@ -65,9 +69,7 @@ class Answer:
     ) -> Self:
         """Run the comparisons that a user's options ask for, or raise if there are none."""
         run = summary.run
-        if better and better not in tuple(Better):
-            raise InputError(f"better must be 'higher' or 'lower', not {brief(better)}")
-        wanted = requested_metrics(summary, metrics, Better(better) if better else None)
+        wanted = requested_metrics(summary, metrics, direction(better))
         if not (answer := cls.of(summary, TableReader(workspace), by, baseline, wanted)):
             raise InputError(f"{run.title} has no axis whose values can be compared")
         if answer.comparisons.incomparable and not answer.comparisons.tables:
@@ -81,6 +83,24 @@ class Answer:
     def everything(self) -> list[Comparisons]:
         return [self.comparisons, *self.controls]
 
+    def tables(self) -> Iterator[Table]:
+        yield from (table for each in self.everything for table in Verdicts(each).tables())
+        if self.choices and not self.has_own_metrics:
+            summary = self.comparisons.summary
+            yield choice_table(self.choices, summary, Labels(summary.run))
+
+    def sentences(self) -> Iterator[str]:
+        """Yield every verdict, and end with the question's."""
+        asked = self.on_the_question()
+        explored = Verdicts(self.comparisons).sentences()
+        yield from (f"Explored: {each}" if asked else each for each in explored)
+        yield from self.on_controls()
+        yield from () if self.has_own_metrics else self.on_choices()
+        yield from asked
+
+    def caveats(self) -> Iterator[str]:
+        return Verdicts(self.comparisons).caveats()
+
     def on_choices(self) -> Iterator[str]:
         labels = Labels(self.comparisons.summary.run)
         return (choice_sentence(choice, labels) for choice in self.choices)
@@ -88,17 +108,25 @@ class Answer:
     def on_controls(self) -> Iterator[str]:
         return (sentence for each in self.controls for sentence in Verdicts(each).sentences())
 
-    def in_brief(self) -> Iterator[str]:
-        """Yield a sentence for each chosen λ and its verdict or, with no λ, for every verdict."""
+    def on_the_question(self) -> list[str]:
+        """Return the question and its answers. Where dev chose a λ, only that λ answers it."""
         verdicts = Verdicts(self.comparisons)
-        for choice, sentence in zip(self.choices, self.on_choices(), strict=True):
-            yield sentence
-            group = choice.group
-            cells = group.candidates if choice.chosen is group.baseline else [choice.chosen]
-            yield from filter(None, map(verdicts.sentence, cells))
-        if not self.choices:
-            yield from verdicts.sentences()
+        if not (answers := list(filter(None, map(verdicts.answer, self._leading())))):
+            return []
+        return [question_in_words(self.comparisons.summary.run), *answers]
+
+    def in_brief(self) -> Iterator[str]:
+        """Yield each chosen λ, then the verdicts of those or, with no λ, of every setting."""
+        yield from self.on_choices()
+        yield from (asked := self.on_the_question())
+        sentences = filter(None, map(Verdicts(self.comparisons).sentence, self._leading()))
+        yield from (f"Explored: {each}" if asked else each for each in sentences)
         yield from self.on_controls()
+
+    def _leading(self) -> Iterator[Cell]:
+        for group in self.comparisons.design.groups:
+            chosen = [c.chosen for c in self.choices if c.group.others == group.others]
+            yield from [cell for cell in group.candidates if cell in chosen] or group.candidates
 
     def document(self) -> dict[str, Any]:
         run = self.comparisons.summary.run
@@ -106,11 +134,18 @@ class Answer:
             "sweep": run.name,
             "profile": run.profile,
             "by": self.comparisons.design.by,
+            "question": run.question and run.question.model_dump(mode="json"),
             "comparisons": self.comparisons.records(),
             "controls": [record for each in self.controls for record in each.records()],
             "choices": [choice.record() for choice in self.choices],
-            "notes": list(Verdicts(self.comparisons).caveats()),
+            "notes": list(self.caveats()),
         }
+
+
+def direction(better: str | None) -> Better | None:
+    if better and better not in tuple(Better):
+        raise InputError(f"better must be 'higher' or 'lower', not {brief(better)}")
+    return Better(better) if better else None
 
 
 def choice_sentence(choice: Choice, labels: Labels) -> str:
@@ -149,7 +184,7 @@ def choice_table(choices: Sequence[Choice], summary: Summary, labels: Labels) ->
             verdict = choice.verdict(cell) or Verdict.UNCLEAR
             marks = {dev_f1: marks_of(summary, cell, MARKS.get(verdict, ""))}
             row = labels.entries(choice.group.others | choice.group.own(cell))
-            row.append(Entry.seeds(len(f1), len(cell.keys)))
+            row.append(Entry.seeds(len(f1), cell.seeds))
             for each, fmt in formats.items():
                 row.append(fmt.spread(summary.values(cell, each.name), marks.get(each, ""), chosen))
             rows.append([*row, Entry("chosen" * chosen, {"": chosen}, strong=True)])

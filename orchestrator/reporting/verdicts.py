@@ -4,20 +4,28 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from orchestrator.comparison.bootstrap import ALPHA, DRAWS, FEWEST_SEEDS
+from orchestrator.comparison.bootstrap import DRAWS
 from orchestrator.comparison.design import Group
 from orchestrator.comparison.metrics import Metric, main_metrics
+from orchestrator.comparison.significance import ALPHA, Verdict
 from orchestrator.comparison.summary import Summary
-from orchestrator.comparison.verdicts import Comparison, Comparisons, Verdict
+from orchestrator.comparison.verdicts import Comparison, Comparisons, Outcome
 from orchestrator.reporting.labels import Labels
+from orchestrator.reporting.question import advice, needs_entry
 from orchestrator.reporting.table import ABSENT, Column, Entry, NumberFormat, Row, Table
 from orchestrator.reporting.wording import NOT_LEARNT, SOME_NOT_LEARNT, counted, listed, on_learning
 from orchestrator.workspace.records import Cell
 from orchestrator.workspace.trials import TRAINING
 
 METHOD = (
-    f"Intervals and p come from {DRAWS:,} draws of seeds and of test texts together, widened for "
-    f"few seeds. Only p is Holm-corrected, within each metric; a verdict needs p < {ALPHA}."
+    f"Intervals cover the noise of the seeds (Student's t) and of the test texts ({DRAWS:,} "
+    "draws). They and p allow for the other candidates of a block and, unless the seeds were fixed "
+    f"beforehand, for a look after every seed. Better and worse need p < {ALPHA}. Equivalent and "
+    "no worse need the 90% interval, which is then the one shown, to respect the margin."
+)
+NO_SEEDS = (
+    "A model that is given has no seeds, so the intervals are over the test examples alone. They "
+    "leave out how much the same training would differ if it were run again."
 )
 MARKS = {Verdict.BETTER: "*", Verdict.WORSE: "†"}
 TEST_COLUMNS = [
@@ -25,8 +33,9 @@ TEST_COLUMNS = [
     Column("interval", "95% interval"),
     Column("p", "p"),
     Column("verdict", "Verdict", numeric=False),
+    Column("needs", "Needs", numeric=False),
 ]
-_BASELINE_ENTRIES = [Entry("", {})] * 3 + [Entry("baseline")]
+_BASELINE_ENTRIES = [Entry("", {})] * 3 + [Entry("baseline"), Entry("", {})]
 _MOST_CANDIDATES = 6
 
 
@@ -40,31 +49,73 @@ class Verdicts:
         for group in self._design.groups:
             yield from filter(None, map(self.sentence, group.candidates))
 
-    def sentence(self, candidate: Cell) -> str | None:
-        if not (found := [each for each in self._comparisons if each.candidate is candidate]):
+    def answer(self, candidate: Cell) -> str | None:
+        """Return the verdicts on the question's metric and its guards, with their figures."""
+        if not (found := self._tests(candidate, explored=False)):
             return None
-        pair = f"{self._name(candidate)} against {self._name(found[0].baseline)}"
-        opening = f"{pair}{self._labels.within(found[0].group)}"
+        if untested := self._untested(found):
+            return untested
+        clauses = []
+        for each in found:
+            fmt = format_for(self._summary, [each.metric], each.group)
+            clause = f"{each.verdict} on {each.metric.title}{figures_of(each, fmt)}"
+            clauses.append(", and ".join(filter(None, [clause, self._advice(each)])))
+        return f"{self._opening(found)}: {'; '.join(clauses)}."
+
+    def sentence(self, candidate: Cell) -> str | None:
+        """Return the verdicts on the metrics that the question, if there is one, leaves out."""
+        if not (found := self._tests(candidate, explored=True)):
+            return None
+        asked = self._tests(candidate, explored=False)
+        if untested := self._untested(found):
+            return None if asked and self._untested(asked) else untested
         by_verdict = {v: [each.metric for each in found if each.verdict == v] for v in Verdict}
-        untested = all(each.none_learnt or each.verdict == Verdict.TOO_FEW for each in found)
-        if untested and any(each.none_learnt and each.by_seed for each in found):
-            return f"{opening}: no verdict, as no trial of either has learnt."
-        if len(by_verdict[Verdict.TOO_FEW]) == len(found):
-            seeds = max(len(each.by_seed) for each in found)
-            return f"{opening}: too few seeds for a verdict ({seeds}, and it takes {FEWEST_SEEDS})."
         clauses = [
             f"{verdict} on {_metric_list(metrics) if verdict in MARKS else _short_list(metrics)}"
             for verdict, metrics in by_verdict.items()
             if metrics
         ]
-        count = found[0].not_learnt
+        first = None if asked else next((each for each in found if each.needs), None)
+        next_step = f" For {first.metric.title}, {self._advice(first)}." if first else ""
+        return f"{self._opening(found)}: {'; '.join(clauses)}.{next_step}"
+
+    def _tests(self, candidate: Cell, *, explored: bool) -> list[Comparison]:
+        own = (each for each in self._comparisons if each.candidate is candidate)
+        return [each for each in own if (self._comparisons.role_of(each) == "explored") == explored]
+
+    def _advice(self, test: Comparison) -> str | None:
+        return advice(test, self._summary, [test.baseline, test.candidate])
+
+    def _pair(self, test: Comparison) -> str:
+        pair = f"{self._name(test.candidate)} against {self._name(test.baseline)}"
+        return f"{pair}{self._labels.within(test.group)}"
+
+    def _opening(self, tests: list[Comparison]) -> str:
+        count = tests[0].not_learnt
         marked = f" ({counted(count, 'trial')} of the two did not learn)" if count else ""
-        return f"{opening}{marked}: {'; '.join(clauses)}."
+        return f"{self._pair(tests[0])}{marked}"
+
+    def _untested(self, tests: list[Comparison]) -> str | None:
+        """Return the sentence for tests none of which could give a verdict."""
+        if not all(each.none_learnt or each.verdict == Verdict.TOO_FEW for each in tests):
+            return None
+        if any(each.none_learnt and each.by_seed for each in tests):
+            return f"{self._pair(tests[0])}: no verdict, as no trial of either has learnt."
+        seeds, needed = max(len(each.by_seed) for each in tests), tests[0].planned
+        return (
+            f"{self._pair(tests[0])}: too few seeds for a verdict ({seeds}, and it takes {needed})."
+        )
 
     def caveats(self) -> Iterator[str]:
         """Yield notes on what was not compared, and on what weakens the verdicts."""
         if not self._summary.headlines():
             yield "No trial has been scored yet."
+        elif question := self._summary.run.question:
+            for name in question.metrics:
+                if not any(name in state.metrics for state in self._summary.states.values()):
+                    yield f"No trial has {name}, which the question asks about."
+        if all(entry.given for entry in self._summary.run.trials):
+            yield NO_SEEDS
         incomparable = defaultdict(list)
         for metric, cell in self._comparisons.incomparable:
             incomparable[self._labels.setting(cell.values)].append(metric)
@@ -140,8 +191,11 @@ class Verdicts:
                 | general_notes(self._summary, self._labels, group.cells, []),
             )
 
-    def tables(self) -> Iterator[Table]:
-        return map(self._table, self._comparisons.tables)
+    def tables(self, *, explored: bool | None = None) -> Iterator[Table]:
+        """Yield a table for each metric: all of them, the question's, or the others."""
+        for metric, tests in self._comparisons.tables.items():
+            if explored in (None, self._comparisons.role_of(tests[0]) == "explored"):
+                yield self._table(metric)
 
     def _table(self, metric: Metric) -> Table:
         summary, labels, tests = self._summary, self._labels, self._comparisons.tables[metric]
@@ -149,7 +203,7 @@ class Verdicts:
 
         def row(group: Group, cell: Cell, test: Comparison | None = None) -> Row:
             values = summary.values(cell, metric.name)
-            seeds = Entry.seeds(len(values), len(cell.keys))
+            seeds = Entry.seeds(len(values), cell.seeds)
             if test and (pairs := len(test.by_seed)) != len(values):
                 fields = {**(seeds.fields or {}), "paired": pairs}
                 seeds = Entry(f"{seeds.text}, {pairs} paired", fields)
@@ -166,9 +220,12 @@ class Verdicts:
         columns = labels.columns((*others, *self._design.varied))
         columns += [Column("seeds", "Seeds"), Column(metric.name, "Mean ± SD"), *TEST_COLUMNS]
         caption = f"{metric.title}{fmt.unit}{labels.on_the_data}; {metric.kind.better} is better."
+        if (margin := tests[0].rule.margin) is not None:
+            caption += f" The margin is {margin:g}."
         tested = [cell for each in tests for cell in each.group.cells]
         notes = general_notes(summary, labels, tested, [metric])
-        return Table(f"test {metric.name}", caption, columns, blocks, len(others), notes)
+        table = Table(f"test {metric.name}", caption, columns, blocks, len(others), notes)
+        return without_idle_needs(table)
 
     def _name(self, cell: Cell) -> str:
         return self._labels.setting({key: cell.values[key] for key in self._design.varied})
@@ -184,19 +241,34 @@ def format_for(summary: Summary, metrics: list[Metric], group: Group | None = No
 def notes_on_marks(tests: Sequence[Comparison], labels: Labels) -> dict[str, str]:
     baselines = {labels.setting(each.group.own(each.baseline)) for each in tests}
     baseline = baselines.pop() if len(baselines) == 1 else "the first of its block"
-    rest = f"than {baseline} (multi-bootstrap, Holm-corrected p < {ALPHA})."
+    rest = f"than {baseline} (corrected p < {ALPHA}, over seeds and test texts)."
     verdicts = {each.verdict for each in tests}
     return {mark: f"{v.capitalize()} {rest}" for v, mark in MARKS.items() if v in verdicts}
 
 
-def comparison_entries(test: Comparison, fmt: NumberFormat) -> Row:
+def without_idle_needs(table: Table) -> Table:
+    """Drop the last column if every test is decided."""
+    if any(row[-1].text for row in table.rows):
+        return table
+    blocks = [[row[:-1] for row in block] for block in table.blocks]
+    return replace(table, columns=table.columns[:-1], blocks=blocks)
+
+
+def figures_of(test: Outcome, fmt: NumberFormat) -> str:
+    if test.interval is None or test.difference is None:
+        return ""
+    return f", {fmt.signed(test.difference)} {fmt.interval(test.interval).text}{fmt.unit}"
+
+
+def comparison_entries(test: Outcome, fmt: NumberFormat) -> Row:
     """Return a comparison's entries for `TEST_COLUMNS`."""
     why = " that have learnt" if test.not_learnt and test.verdict == Verdict.TOO_FEW else ""
-    verdict = Entry(test.verdict + why, strong=test.verdict in MARKS)
-    return [_difference(test, fmt), fmt.interval(test.interval), Entry.p_value(test.p), verdict]
+    verdict = Entry(test.verdict + why, strong=test.verdict.is_decided)
+    figures = _difference(test, fmt), fmt.interval(test.interval), Entry.p_value(test.p)
+    return [*figures, verdict, needs_entry(test)]
 
 
-def _difference(test: Comparison, fmt: NumberFormat) -> Entry:
+def _difference(test: Outcome, fmt: NumberFormat) -> Entry:
     if test.difference is None:
         return ABSENT
     trials = dict.fromkeys(key for old, new in test.by_seed for key in (new, old))

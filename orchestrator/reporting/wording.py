@@ -66,10 +66,12 @@ def tally(summary: Summary) -> str:
 def on_learning(summary: Summary) -> Iterator[str]:
     if keys := summary.not_learnt(summary.run.keys_in_cells):
         names = sorted(summary.states[key].trial.entry.name for key in keys)
+        advice = "Try more epochs, another learning rate or a smaller penalty."
+        if all(summary.states[key].trial.entry.given for key in keys):
+            advice = "Check that the model's labels, or its prompt, suit this data."
         yield (
             f"Not learnt, as no better on dev than the majority baseline or guessing: "
             f"{len(keys):,} of {counted(len(summary.run.keys_in_cells), 'trial')} "
             f"({'; '.join(names[:3])}{'; …' * (len(names) > 3)}). Such a trial is never chosen, "
-            "and supports no verdict on explanations. Try more epochs, another learning rate or "
-            "a smaller penalty."
+            f"and supports no verdict on explanations. {advice}"
         )

@@ -16,8 +16,9 @@ from orchestrator.planning.estimate import Estimate, Estimator
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.slots import Slots, this_machine, this_machine_with_gpus, usable
 from orchestrator.process import output_to
-from orchestrator.running.schedules import Queue, SearchSchedule
+from orchestrator.running.schedules import Queue, SearchSchedule, SeedSchedule
 from orchestrator.running.search import SweepSearch
+from orchestrator.running.seeds import AutoSeeds
 from orchestrator.storage import Location
 from orchestrator.worker.tasks import TrialTask
 from orchestrator.workspace import Workspace, data, plugins
@@ -36,12 +37,12 @@ class ProgressDisplay(Protocol):
 class Runner:
     """Use it in a `with` block: Ray is started when it is first needed, and stopped at the end."""
 
-    plan: Plan  # a search replaces it as it goes
+    plan: Plan  # a search, or `seeds: auto`, replaces it as it goes
     workspace: Workspace
     console: Console
     address: str | None = None
     tracking_uri: str | None = None
-    sweep_search: SweepSearch | None = None
+    replanner: SweepSearch | AutoSeeds | None = None
     _ray: ExitStack = field(default_factory=ExitStack)
     _stored: set[Hashable] = field(default_factory=set)
     _logging: ExitStack = field(default_factory=ExitStack)
@@ -124,23 +125,26 @@ class Runner:
         self, estimate: Estimate, display: AbstractContextManager[ProgressDisplay]
     ) -> None:
         for state in self.plan.pending:
-            for name in state.errors:
-                state.trial.tasks[name].forget_failure()
+            state.forget_failures()
             if state.trained:  # its worker may have died before deleting them
                 state.trial.folder.checkpoints.drop()
         slots, task_for = estimate.slots, partial(self._task, estimate.slots)
         with display as progress, self._ray:
             progress.follow(self.plan)
-            if self.sweep_search and not self.sweep_search.over:
 
-                def on_change(plan: Plan) -> None:
-                    self._record(plan)
-                    progress.follow(plan)
+            def on_change(plan: Plan) -> None:
+                self._record(plan)
+                progress.follow(plan)
 
-                schedule = SearchSchedule(
-                    self.sweep_search, task_for, on_change, estimate, self._storage_wait
+            if isinstance(self.replanner, AutoSeeds):
+                seeds = SeedSchedule(self.replanner, self.plan, task_for, on_change, estimate)
+                self._cluster.train(seeds, slots, progress.started)
+                return
+            if self.replanner and not self.replanner.over:
+                draws = SearchSchedule(
+                    self.replanner, task_for, on_change, estimate, self._storage_wait
                 )
-                self._cluster.train(schedule, slots, progress.started)
+                self._cluster.train(draws, slots, progress.started)
                 return
             pending = estimate.longest_first(self.plan)
             if trained := [task_for(state.trial.entry) for state in pending if state.trained]:

@@ -1,4 +1,4 @@
-"""Decide which task runs next: from a queue for a grid, or from a search's draws."""
+"""Decide which task runs next: from a queue, a search's draws, or a question's seeds."""
 
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from orchestrator.planning.estimate import Estimate
 from orchestrator.planning.plan import Plan
 from orchestrator.running.search import CellSearch, SweepSearch
+from orchestrator.running.seeds import AutoSeeds
 from orchestrator.worker.tasks import TrialTask
 from orchestrator.workspace.outages import retry_on_outage
 from orchestrator.workspace.records import TrialEntry
@@ -23,6 +24,9 @@ class Queue:
         last = max(len(whole) - slots, 0) if slots > 1 else len(whole)
         self._tasks = deque([*whole[:last], *(task.limited_to() for task in whole[last:])])
         self._shared_out = {task.trial.key: task for task in whole[last:]}
+
+    def add(self, tasks: Iterable[TrialTask]) -> None:
+        self._tasks.extend(tasks)
 
     def next_task(self) -> TrialTask | None:
         for _ in range(len(self._tasks)):
@@ -88,3 +92,39 @@ class SearchSchedule:
             self._on_change(task.retry_on_outage(self._search.plan))
         elif self._confirming:
             self._confirming.ended(task)
+
+
+class SeedSchedule:
+    """Gives out a plan's trials, and more seeds of a comparison as soon as it asks for them."""
+
+    def __init__(
+        self,
+        auto_seeds: AutoSeeds,
+        plan: Plan,
+        task_for: Callable[[TrialEntry], TrialTask],
+        on_change: Callable[[Plan], None],
+        estimate: Estimate,
+    ) -> None:
+        self._auto_seeds = auto_seeds
+        self._task_for = task_for
+        self._on_change = on_change
+        self._estimate = estimate
+        self._queue = Queue(())
+        self._planned: frozenset[str] = frozenset()
+        self._take_up(plan)
+
+    def next_task(self) -> TrialTask | None:
+        return self._queue.next_task()
+
+    def ended(self, task: TrialTask) -> None:
+        plan = task.retry_on_outage(self._auto_seeds.plan)
+        if plan.run.keys_in_cells != self._planned:
+            self._take_up(plan)
+            self._on_change(plan)
+
+    def _take_up(self, plan: Plan) -> None:
+        new = [s for s in self._estimate.longest_first(plan) if s.trial.key not in self._planned]
+        for state in new:
+            state.forget_failures()
+        self._queue.add(self._task_for(state.trial.entry) for state in new)
+        self._planned = plan.run.keys_in_cells

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from orchestrator.sweeps.grid import Grid
+from orchestrator.sweeps.grid import MAX_TRIALS, Grid
 from orchestrator.sweeps.layers import Layer, SweepFile, as_list, command_line_layer
+from orchestrator.sweeps.question import AUTO, QuestionSettings, first_seeds, question_in
 from orchestrator.sweeps.resources import ResourceSettings
 from orchestrator.sweeps.search import Search, SearchSettings
 from orchestrator.workspace.origins import Origin
+from orchestrator.workspace.records import FEWEST_SEEDS
 from workloads.analyses import ANALYSES
 from workloads.analyses.base import Analysis
 from workloads.analyses.scores import Scores
@@ -41,6 +43,10 @@ class Sweep:
     has_cases: bool = False
     excluded: int = 0
     search: Search | None = None
+    question: QuestionSettings | None = None
+    question_is_optional: bool = False
+    """Whether it is the file's own, which a profile or `--set` may have left without its axis."""
+    adds_seeds: bool = False  # until the question is decided; `specs` has the first few
     plugins: Plugins = field(default_factory=registration.active, compare=False)
     origin: Origin | None = field(default=None, compare=False)  # None for a recorded sweep
 
@@ -49,7 +55,10 @@ class Sweep:
         return Scores().for_priors_on(_trained_attributions(self.specs))
 
     def scores_of(self, spec: TrialSpec) -> Analysis:
-        return Scores(dev=False) if spec.data.is_for_testing_only else self.scores
+        if not spec.model.is_given:
+            return self.scores
+        own = {"mistakes": True, "dev": not spec.data.is_for_testing_only}
+        return self.scores.model_copy(update=own)
 
     @cached_property
     def penalties(self) -> set[str]:
@@ -65,6 +74,7 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
     layers = *file.layers, *([file.profiles[profile]] if profile else []), command_line
     plugins = load_plugins(layers)
     grid_keys = {"seeds", "exclude", "cases", *trial_keys(), *SearchSettings.dotted_keys("search")}
+    grid_keys |= (question_keys := {"question", *QuestionSettings.dotted_keys("question")})
     # Another profile may use plug-ins that this one does not load.
     others = (each for each in file.profiles.values() if "plugins" not in each.settings)
     for layer in (*layers, *others):
@@ -75,7 +85,19 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
         grid.apply(layer)
     with grid.naming_origins(fallback=sweep):
         plugins.configure(grid.options)
-        trials, excluded = grid.expand()
+        question = question_in(layers)
+        fixed = list(range(question.seeds)) if question and question.seeds else 0
+        seeds = grid.options.get("seeds", fixed)
+        trials, excluded = grid.expand(first_seeds(seeds, question))
+        if (
+            question
+            and seeds == AUTO
+            and len(trials) // FEWEST_SEEDS * question.max_seeds > MAX_TRIALS
+        ):
+            raise InputError(
+                f"question.max_seeds allows more than the limit of {MAX_TRIALS:,} trials"
+            )
+        changed = {key for layer in layers[len(file.layers) :] for key in layer.settings}
         specs, search = tuple(spec for _, spec in trials), grid.search([c for c, _ in trials])
         if search:
             specs = tuple(spec for cell in search.cells for spec in search.extremes(cell[0]))
@@ -93,6 +115,9 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
             has_cases=any(case.axes for case in grid.cases),
             excluded=excluded,
             search=search,
+            question=question,
+            question_is_optional=bool(changed) and seeds != AUTO and not changed & question_keys,
+            adds_seeds=seeds == AUTO,
             overrides=tuple(overrides),
             options={
                 key: value

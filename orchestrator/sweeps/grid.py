@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from orchestrator.keys import canonical
 from orchestrator.sweeps.layers import Config, Layer, as_list, flatten, is_range
+from orchestrator.sweeps.question import AUTO
 from orchestrator.sweeps.search import Search, SearchSettings
 from workloads.datasets import extra
 from workloads.errors import InputError, brief
@@ -122,9 +123,9 @@ class Grid:
             self.cases.append(case)
             self.origins |= dict.fromkeys(case.settings, case.origin)
 
-    def expand(self) -> tuple[list[tuple[Config, TrialSpec]], int]:
+    def expand(self, seeds: list[Any]) -> tuple[list[tuple[Config, TrialSpec]], int]:
         """Return the config and spec of each point that is kept, and the number excluded."""
-        configs = _without_other_kinds(self._points())
+        configs = _without_other_kinds(self._points(seeds))
         points = [(config, TrialSpec.from_config(config)) for config in configs]
         self._check_rules()
         kept = [(config, spec) for config, spec in points if not self._excludes(config, spec)]
@@ -138,6 +139,10 @@ class Grid:
                 SearchSettings.from_config("search", self.options)
                 raise InputError(f"{given[0]} is set, but no setting has a range to search")
             return None
+        if self.options.get("seeds") == AUTO:
+            raise InputError("seeds is auto, which a search cannot have; list its seeds")
+        if "data.folds" in self.ranges or any(each.get("data.folds") for each in configs):
+            raise InputError("data.folds is set, but a search judges each point by one trial")
         cells, axes = defaultdict(list), self.axes
         for config in configs:
             cells[repr([config.get(axis) for axis in axes])].append(config)
@@ -178,8 +183,8 @@ class Grid:
         else:
             self.fixed[key] = anchored(key, value, layer.folder)
 
-    def _points(self) -> list[Config]:
-        axes = {"seeds": as_list(self.options.get("seeds", 0)), **self.lists}
+    def _points(self, seeds: list[Any]) -> list[Config]:
+        axes = {"seeds": seeds, **self.lists}
         for key, values in axes.items():
             if not values:
                 raise InputError(f"{key} is an empty list, so the grid has no trials")
@@ -191,10 +196,14 @@ class Grid:
             self.fixed | dict(zip(["seed", *self.lists], point, strict=True))
             for point in itertools.product(*axes.values())
         ]
-        for case in self.cases:
-            applied = (each for config in configs for each in case.applied_to(config))
-            if len(configs := list(itertools.islice(applied, MAX_TRIALS + 1))) > MAX_TRIALS:
-                raise InputError(f"cases take the grid past the limit of {MAX_TRIALS:,} trials")
+        steps = [
+            *(("cases take", case.applied_to) for case in self.cases),
+            ("data.folds takes", _folds),
+        ]
+        for cause, expand in steps:
+            expanded = (each for config in configs for each in expand(config))
+            if len(configs := list(itertools.islice(expanded, MAX_TRIALS + 1))) > MAX_TRIALS:
+                raise InputError(f"{cause} the grid past the limit of {MAX_TRIALS:,} trials")
         return configs
 
     def _check_rules(self) -> None:
@@ -203,6 +212,8 @@ class Grid:
             for key in rule.values:
                 if key in self.ranges:
                     raise InputError(f"{rule.section} names {key}, which has a range")
+                if key == "seed" and self.options.get("seeds") == AUTO:
+                    raise InputError(f"{rule.section} names a seed, but seeds is auto")
                 if rule.section == "cases" and key not in (*self.origins, "seed"):
                     raise InputError(f"cases: 'if' names {key}, which the sweep does not set")
         if ranged := [key for case in self.cases for key in case.settings if key in self.ranges]:
@@ -211,6 +222,15 @@ class Grid:
     def _excludes(self, given: Config, spec: TrialSpec) -> bool:
         resolved = canonical(spec.to_config(PENALTIES)) if self.exclusions else {}
         return any(rule.matches(resolved, resolved | given) for rule in self.exclusions)
+
+
+def _folds(config: Config) -> Iterator[Config]:
+    """Yield a config for each fold of a cross-validation, unless it names one fold."""
+    if (folds := config.get("data.folds")) is None or config.get("data.fold"):
+        yield config
+        return
+    check_value("data.folds", folds)
+    yield from (config | {"data.fold": fold} for fold in range(1, folds + 1))
 
 
 def _without_other_kinds(configs: list[Config]) -> list[Config]:

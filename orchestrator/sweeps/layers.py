@@ -19,9 +19,12 @@ from workloads.training.spec import may_be_a_path
 Config = dict[str, Any]
 """Settings, by their dotted keys."""
 
-_SWEEP_WIDE = ("plugins", "exclude", "seeds", "analyses", "extra_tests", "resources", "search")
+_SWEEP_WIDE = (
+    *("plugins", "question", "exclude", "seeds"),
+    *("analyses", "extra_tests", "resources", "search"),
+)
 _SECTIONS = ("description", "defaults", "grid", "ranges", "cases", "profiles", *_SWEEP_WIDE)
-_MAPS = ("model.labels", "model.answers")
+_MAPS = ("model.labels", "model.answers", "question.guard")
 Place = Callable[[str, str, Path], str]
 """Maps a key, its path and the folder that the path is relative to, to the new path."""
 

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from orchestrator.sweeps import option_sections
+from orchestrator.sweeps.question import AUTO, QuestionSettings
 from orchestrator.sweeps.search import Range, SearchSettings
 from workloads.analyses import ANALYSES
 from workloads.datasets import DATASETS, extra
@@ -29,7 +30,7 @@ def sweep_schema() -> Schema:
     trial["prior.attribution"] |= {"enum": list(trainable_methods())}
     values = {key: _reference(key) for key in trial}
     parts = {
-        "seeds": _optional(_one_or_many(_reference("seed"))),
+        "seeds": _optional(_any_of(_one_or_many(_reference("seed")), {"const": AUTO})),
         "analyses": _optional(_one_or_many({"enum": list(ANALYSES)})),
         "plugins": _optional(_one_or_many({"type": "string"})),
         "exclude": {"type": ["array", "null"], "items": _reference("rule")},
@@ -37,8 +38,11 @@ def sweep_schema() -> Schema:
         extra.SECTION: {"type": ["object", "null"], "additionalProperties": _extra_test(values)},
     }
     sweep_wide = _by_key([*option_sections().items(), ("search", SearchSettings)])
+    question = _by_key([("question", QuestionSettings)])
+    parts["question"] = _optional(_mapping(question)["properties"]["question"])
     layer = _mapping(
         {key: _any_of(_one_or_many(value), _reference("range")) for key, value in values.items()}
+        | question
         | parts
         | sweep_wide
     )

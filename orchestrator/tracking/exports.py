@@ -15,6 +15,7 @@ from orchestrator.workspace import plugins
 from orchestrator.workspace.trained import Trained
 from workloads.errors import InputError
 from workloads.models import save_classifier
+from workloads.models.transformer.exporting import add_to_export
 
 
 def export(trained: Trained, out: Path) -> None:
@@ -42,7 +43,7 @@ def export(trained: Trained, out: Path) -> None:
             for file in filter(Path.exists, (folder / "model.json", folder / "config.json")):
                 shortened = paths.in_settings(json.loads(file.read_text()))
                 file.write_text(json.dumps(shortened, indent=2))
-            trained.model.export(folder)
+            add_to_export(trained.model, folder)
             (folder / "trial.json").write_text(json.dumps(record_in_full, indent=2))
             with_methods = (
                 e for e in trained.plugin_entries() if "attribution" in e.kinds.values()

@@ -13,6 +13,8 @@ SCORES = "scores"
 """The analysis that every trial has. A trial is finished once it is trained and scored."""
 EXTRA = "extra"
 """The prefix of an extra test set's metrics."""
+FEWEST_SEEDS = 3
+"""What a verdict on trained models takes."""
 
 
 class Record(BaseModel, frozen=True):
@@ -92,7 +94,36 @@ class Cell(Record, frozen=True):
     """One setting of the axes, and its trial for each seed. Cells may share trials."""
 
     values: dict[str, Any]
-    keys: tuple[str, ...]
+    keys: tuple[str, ...]  # by seed, and within a seed by fold
+    folds: int = 1
+
+    @property
+    def seeds(self) -> int:
+        return len(self.keys) // self.folds
+
+    def first(self, seeds: int) -> "Cell":
+        return self.model_copy(update={"keys": self.keys[: seeds * self.folds]})
+
+    def folds_of(self, first: str) -> tuple[str, ...]:
+        """Return the keys of one seed's trials, given the first."""
+        return self.keys[self.keys.index(first) :][: self.folds] if self.folds > 1 else (first,)
+
+
+class Question(Record, frozen=True):
+    """What a sweep sets out to decide. Every other comparison of it is only explored."""
+
+    by: str
+    metric: str
+    margin: float | None = None
+    guard: dict[str, float] = {}  # the margin of each metric that must not get worse
+    seeds: int | None = None  # if their number was fixed
+    max_seeds: int | None = None  # if they are added until it is decided
+    stated: datetime
+    in_advance: bool  # whether no candidate had a result when it was first recorded
+
+    @property
+    def metrics(self) -> list[str]:
+        return [self.metric, *self.guard]
 
 
 class Draw(Record, frozen=True):
@@ -124,6 +155,7 @@ class SweepRun(Record, frozen=True):
     trials: tuple[TrialEntry, ...]
     notes: tuple[str, ...]
     searches: tuple[SearchRecord, ...] = ()
+    question: Question | None = None
     overrides: tuple[str, ...] = ()  # each `--set`
     options: dict[str, Any] = {}  # the analyses, their settings and the resources
     plugins: PluginsEntry | None = None

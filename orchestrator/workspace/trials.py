@@ -280,6 +280,17 @@ class TrialState:
     def config(self) -> dict[str, Any]:
         return self.trial.entry.config
 
+    @property
+    def seconds(self) -> float:
+        """How long its finished tasks took."""
+        spans = {name: each["ended"] - each["started"] for name, each in self.results.items()}
+        trained = max(spans.pop(TRAINING, 0), self.metrics.get("train.seconds", 0))  # if resumed
+        return trained + sum(spans.values())
+
+    def forget_failures(self) -> None:
+        for name in self.errors:
+            self.trial.tasks[name].forget_failure()
+
     def task_of(self, metric: str) -> str:
         return next(name for name, result in self.results.items() if metric in result["metrics"])
 

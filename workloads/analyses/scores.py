@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import Field
 
 from workloads.analyses.base import EXAMPLES_FOR_COSTLY_METHODS, Analysis, Findings
@@ -16,6 +17,7 @@ from workloads.analyses.rationale_loss import losses
 from workloads.attributions import MethodNames, method_named, raised_versions
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
+from workloads.attributions.gradients import GradientTimesInput
 from workloads.models.base import predict
 from workloads.registry import Better, MetricKind
 from workloads.text.batching import Part
@@ -37,6 +39,7 @@ class Scores(Analysis):
     }
 
     dev: bool = True
+    mistakes: bool = False  # whether to keep attributions of the most confident ones
     methods: MethodNames = Field(["maw"])  # λ is chosen by their rationale loss on dev
 
     def for_priors_on(self, attributions: Set[str]) -> Self:
@@ -56,7 +59,10 @@ class Scores(Analysis):
     def run(self, context: Context) -> Findings:
         context = replace(context, folder=None)  # no analysis wants attributions of these examples
         metrics, predictions = _predictions(context, self._splits(context.dataset))
-        tables, examples = {"predictions": predictions, "highlights": _highlights(context)}, []
+        shown = _highlights(context, _highlighted(context.dataset.test))
+        tables, examples = {"predictions": predictions, "highlights": shown}, []
+        if self.mistakes and (wrong := _confident_mistakes(context.dataset.test, predictions)):
+            tables["mistakes"] = _highlights(context, wrong, GradientTimesInput())
         for method, annotated in self._on_dev(context.dataset):
             rows = context.model.tokenise(annotated)
             loss, _ = losses(context, rows, Targets.of(rows), method)
@@ -117,9 +123,16 @@ def _highlighted(test: Split) -> Split:
     return test.take(np.random.default_rng(0).permutation(pool)[:_HIGHLIGHTED])
 
 
-def _highlights(context: Context) -> pa.Table:
+def _confident_mistakes(test: Split, predictions: pa.Table) -> Split:
+    rows = predictions.filter(pc.equal(predictions["split"], "test"))
+    wrong = np.flatnonzero(pc.not_equal(rows["label"], rows["predicted"]).to_numpy())
+    confidence = pc.list_flatten(rows["probabilities"]).to_numpy().reshape(len(rows), -1).max(1)
+    return test.take(wrong[np.argsort(-confidence[wrong], kind="stable")][:_HIGHLIGHTED])
+
+
+def _highlights(context: Context, examples: Split, *others: Method) -> pa.Table:
     """Tabulate each text token's offsets, attention and oracle, for a report's heatmaps."""
-    rows = context.model.tokenise(_highlighted(context.dataset.test))
+    rows = context.model.tokenise(examples)
     targets = Targets.of(rows).by_row
     oracles = [
         targets[row].oracle[rows[row].parts == Part.TEXT] if row in targets else None
@@ -131,5 +144,6 @@ def _highlights(context: Context) -> pa.Table:
         "ends": rows.of_text(rows.tokens.ends),
         "attention": rows.of_text(context.attributions(MeanAttention(), rows)),
         "oracle": pa.array(oracles, pa.list_(pa.float64())),
+        **{each.name: rows.of_text(context.attributions(each, rows)) for each in others},
     }
     return pa.table(columns)

@@ -46,6 +46,8 @@ class DataSettings(OwnFiles):
     seed: Seed | None = None
     rationale_holdout: Probability = 0.0
     keep_leaked: bool = False
+    folds: int | None = Field(None, ge=2, le=100, title="Folds")
+    fold: PositiveInt | None = Field(None, title="Fold")  # the one that is the test set
 
     @field_validator("name")
     @classmethod
@@ -65,10 +67,14 @@ class DataSettings(OwnFiles):
             )
         if self.rows and self.fraction < 1:
             raise ValueError("give either data.rows or data.fraction; set data.fraction to 1")
+        if self.fold and self.fold > (self.folds or 0):
+            raise ValueError(f"data.fold is {self.fold}, so data.folds must be at least that")
+        if self.folds and self.is_for_testing_only:
+            raise ValueError("data.folds needs rows to train on; give them as data.file")
         return self
 
     def to_config(self, section: str) -> dict[str, Any]:
-        idle = self._idle_keys(section)
+        idle = self._idle_keys(section) + [f"{section}.folds", f"{section}.fold"] * (not self.folds)
         return {key: each for key, each in super().to_config(section).items() if key not in idle}
 
     def _idle_keys(self, section: str) -> list[str]:
@@ -89,6 +95,7 @@ class DataSettings(OwnFiles):
     @property
     def title(self) -> str:
         name = self.name or Path(str(self.file or self.train or self.test)).name
+        name += f", fold {self.fold} of {self.folds}" if self.fold else ""
         if self.rows:
             return f"{name}, {self.rows:,} rows"
         return name if self.fraction == 1 else f"{name} {self.fraction:.0%}"
@@ -103,3 +110,6 @@ class DataSettings(OwnFiles):
         reducing = "fraction", "rows", "keep_annotated", "seed", "rationale_holdout"
         fields = type(self).model_fields
         return self.model_copy(update={name: fields[name].default for name in reducing})
+
+    def unfolded(self) -> Self:
+        return self.model_copy(update={"folds": None, "fold": None})

@@ -16,6 +16,7 @@ from workloads.datasets import DATASETS, DataSettings
 from workloads.datasets.download import Observer, RemoteFile, download_missing, ignore_progress
 from workloads.datasets.files import read_own_files
 from workloads.datasets.files.eraser import files_read_with
+from workloads.datasets.folds import fold_of
 from workloads.datasets.overlaps import without_leaks
 from workloads.datasets.source import FunctionSource, hold_out, labels_of
 from workloads.errors import InputError, NotDownloadedError
@@ -89,7 +90,7 @@ class DataStore:
         if not settings.keeps_annotated:
             rows = round(fraction * len(whole.train))
             return sample_training(whole, rows, seed, f"data.fraction {fraction:g}")
-        if (source := settings.published) and settings.seed is None:
+        if (source := settings.published) and settings.seed is None and not settings.folds:
             folder = self.folder(source.name)
             if published := source.published_subset(folder, fraction):
                 return replace(whole, train=published.train, notes=whole.notes + published.notes)
@@ -100,6 +101,9 @@ class DataStore:
 
         A publisher's splits stay as they are, so that results are comparable with the papers'.
         """
+        if settings.fold:
+            every_row = settings.unfolded().model_copy(update={"split_by": "auto"})
+            return fold_of(self._whole(every_row), settings)
         if (files := settings.model_copy(update={"keep_leaked": False})) not in self._as_read:
             self._as_read[files] = self._read(files)
         if settings not in self._wholes:

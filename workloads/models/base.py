@@ -275,9 +275,6 @@ class Classifier(nn.Module, ABC):
         """Return the weights that `rebuild` cannot find elsewhere, or None for all of them."""
         return None
 
-    def export(self, folder: Path) -> None:
-        """Add to a saved model what it needs outside its workspace, or in other libraries."""
-
 
 class ModelSettings(Settings, ABC):
     name: ClassVar[str]

@@ -5,32 +5,40 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from orchestrator.comparison.design import main_axis
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import MOST_TRIALS_UNASKED, Summary
 from orchestrator.conventions import DEFAULT_WORKSPACE
 from orchestrator.reporting.answer import Answer
+from orchestrator.reporting.rankings import Rankings
+from orchestrator.reporting.verdicts import NO_SEEDS
 from orchestrator.tracking import links
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
 from workloads.errors import InputError
 
-_MOST_SENTENCES = 12
+_MOST_SENTENCES = 16
 
 
 def describe(workspace: Workspace, summary: Summary) -> Iterator[Text]:
     sentences: list[str] = []
     if len(summary.run.keys_in_cells) <= MOST_TRIALS_UNASKED:
         try:
-            answer = Answer.of(summary, TableReader(workspace))
+            answer = Answer.of(summary, reader := TableReader(workspace))
             sentences = list(answer.in_brief()) if answer else []
+            if rankings := Rankings.of_given_models(summary, reader):
+                sentences += rankings.sentences()
         except InputError as error:  # a missing verdict must not fail the sweep
             yield Text(f"There is no verdict: {error}", "yellow")
     if len(sentences) > _MOST_SENTENCES:
         sentences[_MOST_SENTENCES:] = [f"… and {len(sentences) - _MOST_SENTENCES:,} more."]
     yield from (Text(line, "bold") for line in ["", *sentences, ""] if sentences)
+    if sentences and all(entry.given for entry in summary.run.trials):
+        yield Text(NO_SEEDS, "yellow")
     yield Text(f"Results are in {workspace.root}.")
-    for purpose, command in (("The tests in full", "compare"), ("Tables and figures", "report")):
-        yield Text(f"{purpose}: {_command(command, workspace, summary.run)}")
+    by_method = "" if main_axis(summary.run) else " --by method"
+    yield Text(f"The tests in full: {_command('compare', workspace, summary.run)}{by_method}")
+    yield Text(f"Tables and figures: {_command('report', workspace, summary.run)}")
     scores = {key: state.metrics.get("dev.macro_f1") for key, state in summary.states.items()}
     if scored := {key: score for key, score in scores.items() if score and summary.learnt(key)}:
         best = max(scored, key=scored.__getitem__)[:10]

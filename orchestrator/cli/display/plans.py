@@ -9,6 +9,7 @@ from orchestrator.planning.analyses import skip_notes
 from orchestrator.planning.estimate import Estimate, TotalCost
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.slots import Slots
+from orchestrator.reporting.question import question_in_words
 from orchestrator.reporting.wording import counted, duration
 
 _VERY_LONG_SECONDS = 12 * 3600
@@ -28,6 +29,7 @@ def describe(plan: Plan, estimate: Estimate, sweep_argument: str) -> Iterator[Te
         for settings, data in plan.datasets.items()
     )
     facts = [("Trials", _trials(plan)), ("Grid", _grid(plan))]
+    facts += [("Question", question_in_words(plan.run))] if plan.run.question else []
     facts += [*(("Search", s) for s in _search(plan)), *(("Data", s) for s in dict.fromkeys(sizes))]
     notes = [*plan.run.notes, *estimate.notes]
     if again := sum(state.lacks_weights for state in plan.pending):
@@ -65,7 +67,8 @@ def _trials(plan: Plan) -> str:
     trials = len(plan.run.trials)
     to_analyse = sum(state.trained for state in plan.pending)
     to_train = len(plan.pending) - to_analyse + sum(not entry.key for entry in plan.run.trials)
-    text = f"{trials:,}: {trials - to_train - to_analyse:,} already done, {to_train:,} to train"
+    verb = "score" if all(entry.given for entry in plan.run.trials) else "train"
+    text = f"{trials:,}: {trials - to_train - to_analyse:,} already done, {to_train:,} to {verb}"
     if resumed := sum(state.resumes_after is not None for state in plan.pending):
         text += f" ({resumed:,} from a checkpoint)"
     if to_analyse:
@@ -73,6 +76,8 @@ def _trials(plan: Plan) -> str:
     search = plan.sweep.search
     if search and not all(each.over for each in plan.run.searches):
         text += f"; and up to {search.most_trials - trials:,} more that the search chooses"
+    if plan.pending and (question := plan.run.question) and question.max_seeds:
+        text += f"; then more, up to {question.max_seeds} seeds, where the question is undecided"
     return text
 
 
@@ -80,15 +85,16 @@ def _grid(plan: Plan) -> str:
     sweep, search = plan.sweep, plan.sweep.search
     points = [each.cell for each in plan.run.searches] or [each.values for each in plan.run.cells]
     axes = {axis: [values[axis] for values in points] for axis in points[0]}
-    axes["seeds"] = (
-        [c["seed"] for c in search.cells[0]] if search else [s.seed for s in sweep.specs]
-    )
+    configs = search.cells[0] if search else [trial.config for trial in plan.run.trials]
+    if folds := [config["data.fold"] for config in configs if "data.fold" in config]:
+        axes["data.fold"] = folds
+    axes["seeds"] = [config["seed"] for config in configs]
     text = " × ".join(f"{axis} {_listed(values)}" for axis, values in axes.items())
     if sweep.has_cases:
         text += ", as the cases have it"
     if sweep.excluded:
         text += f"; {counted(sweep.excluded, 'trial')} left out by exclude"
-    if not search and (shared := len(sweep.specs) - len(plan.run.trials)):
+    if not search and (shared := len(sweep.specs) - len(plan.run.trials)) > 0:
         text += f"; {counted(shared, 'point')} the same trial as another"
     return text
 

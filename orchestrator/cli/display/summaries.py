@@ -98,7 +98,7 @@ def _results(summary: Summary, title: str, metrics: list[str]) -> Table:
     for cell in summary.run.cells:
         spreads = [summary.spread(cell, metric) for metric in metrics]
         done = max((spread.n for spread in spreads if spread), default=0)
-        seeds = Entry.seeds(done, len(cell.keys)).text
+        seeds = Entry.seeds(done, cell.seeds).text
         if count := len(summary.not_learnt(cell.keys)):
             seeds += f" ({count} not learnt)"
         table.add_row(*map(str, cell.values.values()), seeds, *map(mean_and_sd, spreads))

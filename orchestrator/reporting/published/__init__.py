@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from orchestrator.comparison.design import Design, values_of
 from orchestrator.comparison.metrics import Metric, slice_of
 from orchestrator.comparison.samples import TableReader
+from orchestrator.comparison.significance import Verdict
 from orchestrator.comparison.summary import Summary
-from orchestrator.comparison.verdicts import Comparison, Verdict, against_baseline, corrected
+from orchestrator.comparison.verdicts import Comparison, against_baseline
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.published.papers import Case, Claim, Paper, PaperTable, papers
 from orchestrator.reporting.table import ABSENT, Column, Entry, Footnotes, NumberFormat, Row, Table
@@ -173,8 +174,6 @@ def _claim_tables(paper: Paper, summary: Summary, reader: TableReader) -> Iterat
     design = Design.of(run, _VARIANT, "vanilla")
     tests = list(_test_claims(paper, design, summary, reader))
     if tests:
-        comparisons = corrected([test.comparison for test in tests])
-        tests = [t._replace(comparison=c) for t, c in zip(tests, comparisons, strict=True)]
         in_full = _claims_in_full(paper, tests, summary)
         yield _claims_overview(paper, tests, is_as_published=not in_full.notes)
         yield in_full
@@ -191,10 +190,10 @@ def _test_claims(
         return next((c for c in cases if c[1].covers(summary.trials(cell)[0].config)), None)
 
     for (number, claim), group in product(enumerate(paper.claims, 1), design.groups):
-        cells = [cell for cell in group.cells if cell is group.baseline or case_of(claim, cell)]
-        for name, better in claim.expects.items():
-            metric, covered = Metric.of(summary.run, name, better), group._replace(cells=cells)
-            for cell, found in against_baseline(summary, reader, covered, metric, claim.than):
+        is_covered = any(case_of(claim, cell) for cell in group.candidates)
+        for name, better in claim.expects.items() if is_covered else ():
+            metric = Metric.of(summary.run, name, better)
+            for cell, found in against_baseline(summary, reader, group, metric, claim.than):
                 if found and found.by_seed and (known := case_of(claim, cell)):
                     yield _ClaimTest(number, *known, found)
 
@@ -225,7 +224,7 @@ def _claims_in_full(paper: Paper, tests: list[_ClaimTest], summary: Summary) -> 
     for number, data, case, test in tests:
         state = summary.states[next(iter(test.by_seed))[1]]
         rest = {key: value for key, value in test.candidate.values.items() if key != "data.name"}
-        *figures, verdict = comparison_entries(test, NumberFormat())
+        *figures, verdict, _ = comparison_entries(test, NumberFormat())
         setting, metric = f"{data}, {labels.setting(rest)}", test.metric
         row = [Entry(str(number)), Entry(setting), Entry(metric.title, {"": metric.name}), *figures]
         row.append(replace(verdict, text=_OUTCOMES[test.verdict]))
@@ -236,12 +235,11 @@ def _claims_in_full(paper: Paper, tests: list[_ClaimTest], summary: Summary) -> 
         Column("claim", "Claim"),
         Column("setting", "Setting", numeric=False),
         Column("metric", "Metric", numeric=False),
-        *TEST_COLUMNS,
+        *TEST_COLUMNS[:-1],
     ]
     caption = (
-        "The tests of those claims: differences from Vanilla, with p Holm-corrected over the "
-        "whole table, which is stricter than the verdicts' correction for one metric. Claim 1 is "
-        "tested against its margin, and the others against 0."
+        "The tests of those claims: differences from Vanilla, by the same rule as the verdicts. "
+        "Claim 1 is tested against its margin, and the others against 0."
     )
     notes = footnotes.mark_rows("")
     return Table(f"{paper.name} table 4 tests", caption, columns, list(blocks.values()), 1, notes)

@@ -11,6 +11,7 @@ from typing import Self, TypeVar
 
 from orchestrator import __version__
 from orchestrator.comparison.design import format_value
+from orchestrator.comparison.methods import BY_METHOD
 from orchestrator.comparison.ratings import Results
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
@@ -18,9 +19,12 @@ from orchestrator.reporting import published, ratings
 from orchestrator.reporting.answer import Answer, choice_table
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.pages import template
+from orchestrator.reporting.question import when_asked
+from orchestrator.reporting.rankings import Rankings
 from orchestrator.reporting.report import heatmaps, latex, plain, results
 from orchestrator.reporting.report.figures import Figures, Picture
 from orchestrator.reporting.report.heatmaps import Heatmap
+from orchestrator.reporting.report.write_up import WriteUp
 from orchestrator.reporting.short_paths import without_folders
 from orchestrator.reporting.table import Entry, Table
 from orchestrator.reporting.verdicts import METHOD, Verdicts
@@ -31,6 +35,10 @@ from workloads.errors import InputError
 
 PAGE = "report.html"
 _MOST_MISSING = 40
+_EXPLORED = (
+    "The question did not ask about these other metrics. Each has its own 5% chance of a false "
+    "verdict, so take a finding here as the question for another sweep."
+)
 _TABLE_FORMATS = {"csv": plain.csv, "md": plain.markdown, "tex": latex.table}
 
 Part = TypeVar("Part", Table, Picture, Heatmap)
@@ -51,6 +59,7 @@ class Report:
     summary: Summary
     missing: list[str]
     sections: list[Section]  # the verdicts first
+    write_up: WriteUp
 
     @classmethod
     def of(
@@ -62,21 +71,29 @@ class Report:
         examples: int = 3,
     ) -> Self:
         reader = TableReader(workspace)
+        rankings = Rankings.of_given_models(summary, reader)
+        if by == BY_METHOD:
+            rankings, by, baseline = Rankings.asked_for(summary, reader, [], baseline), None, None
         answer = Answer.of(summary, reader, by, baseline)
         if baseline and not answer:
             raise InputError(f"{summary.run.title} has no axis that --baseline could be a value of")
         figures = Figures(summary, reader, answer)
         shaded = list(heatmaps.chosen(summary, reader, examples))
+        mistakes = list(heatmaps.mistakes(summary, reader, examples))
         rated = map(Results.of, studies.rated_in(workspace, summary.run))
-        tests = [Verdicts(each) for each in answer.everything] if answer else []
+        tests = (
+            [Verdicts(each).tables(explored=True) for each in answer.everything] if answer else []
+        )
+        tests += [rankings.tables()] if rankings else []
         sections = [
-            _verdicts(summary, answer, figures),
+            *_verdicts(summary, answer, figures, rankings),
             Section("Results", tables=list(results.tables(summary, answer))),
             Section("Figures", pictures=list(figures.of_results())),
+            Section("Confident mistakes", remark=heatmaps.OF_MISTAKES, heatmaps=mistakes),
             Section("Heatmaps", remark=heatmaps.LEGEND, heatmaps=shaded),
             Section("Human ratings", tables=[t for each in rated for t in ratings.tables(each)]),
             Section("Published beside ours", tables=list(published.tables(summary, reader))),
-            Section("Tests in full", remark=METHOD, tables=[t for v in tests for t in v.tables()]),
+            Section("Tests in full", remark=METHOD, tables=[*chain(*tests)]),
         ]
         taken: set[tuple[type, str]] = set()
         for each in sections:
@@ -84,7 +101,7 @@ class Report:
             each.pictures = [_with_file_name(picture, taken) for picture in each.pictures]
             each.heatmaps = [_with_file_name(heatmap, taken) for heatmap in each.heatmaps]
         kept = [s for s in sections if s.statements or s.tables or s.pictures or s.heatmaps]
-        return cls(summary, list(_missing(summary)), kept)
+        return cls(summary, list(_missing(summary)), kept, WriteUp.of(summary, answer, rankings))
 
     def files(self) -> dict[str, bytes]:
         """Return each file's content, by its path in the report's folder."""
@@ -100,6 +117,8 @@ class Report:
                 files[f"figures/{picture.name}.png"] = picture.png
             for heatmap in section.heatmaps:
                 files[f"heatmaps/{heatmap.name}.pdf"] = heatmaps.as_pdf(heatmap)
+        files["methods.tex"] = self.write_up.latex().encode()
+        files["references.bib"] = self.write_up.bibtex().encode()
         return files | {PAGE: self._page().encode()}
 
     def _page(self) -> str:
@@ -131,20 +150,32 @@ class Report:
         )
 
 
-def _verdicts(summary: Summary, answer: Answer | None, figures: Figures) -> Section:
-    if not answer:
-        return Section("Verdicts", ["None: the sweep has no settings to compare on one test set."])
-    verdicts = Verdicts(answer.comparisons)
-    statements = [
-        *answer.on_choices(),
-        *verdicts.sentences(),
-        *answer.on_controls(),
-        *verdicts.caveats(),
-    ]
-    tables = [table for each in answer.everything for table in Verdicts(each).overview()]
-    if answer.choices:
-        tables.append(choice_table(answer.choices, summary, Labels(summary.run)))
-    return Section("Verdicts", statements, tables=tables, pictures=list(figures.of_choices()))
+def _verdicts(
+    summary: Summary, answer: Answer | None, figures: Figures, rankings: Rankings | None
+) -> Iterator[Section]:
+    """Yield the answer to the question, if there is one, apart from what was only explored."""
+    if not (answer or rankings):
+        yield Section("Verdicts", ["None: the sweep has no settings to compare on one test set."])
+    if answer:
+        verdicts, asked = Verdicts(answer.comparisons), answer.on_the_question()
+        choices = Section("Verdicts", [*answer.on_choices()], pictures=[*figures.of_choices()])
+        others = [*verdicts.sentences(), *answer.on_controls()]
+        overviews = [table for each in answer.everything for table in Verdicts(each).overview()]
+        if answer.choices:
+            choices.tables = [choice_table(answer.choices, summary, Labels(summary.run))]
+        if asked:
+            question = f"{asked[0]} {when_asked(summary.run)}"
+            statements = [question, *choices.statements, *asked[1:], *answer.caveats()]
+            tables = [*verdicts.tables(explored=False), *choices.tables]
+            yield Section("The question", statements, METHOD, tables, choices.pictures)
+            yield Section("Explored", others, _EXPLORED, overviews)
+        else:
+            statements = [*choices.statements, *others, *answer.caveats()]
+            yield replace(choices, statements=statements, tables=[*overviews, *choices.tables])
+    if rankings:
+        yield Section(
+            "Attribution methods", [*rankings.sentences(), *([] if answer else rankings.caveats())]
+        )
 
 
 def _missing(summary: Summary) -> Iterator[str]:
@@ -153,13 +184,13 @@ def _missing(summary: Summary) -> Iterator[str]:
         yield "the search is not over, so its best points are not known"
     labels, lines = Labels(summary.run), []
     for cell in summary.run.cells:
-        seeds = defaultdict(list)
+        seeds = defaultdict[str, dict[str, None]](dict)
         for state in summary.trials(cell):
             if not state.complete:
-                seeds[_why_incomplete(state)].append(str(state.config["seed"]))
+                seeds[_why_incomplete(state)][str(state.config["seed"])] = None
         setting = f"{labels.setting(cell.values)}, " if cell.values else ""
         lines += [
-            f"{setting}seed{'s' * (len(each) > 1)} {listed(each)}: {reason}"
+            f"{setting}seed{'s' * (len(each) > 1)} {listed([*each])}: {reason}"
             for reason, each in seeds.items()
         ]
     yield from lines[:_MOST_MISSING]

@@ -20,8 +20,8 @@ from orchestrator.comparison.choice import Choice
 from orchestrator.comparison.design import Design, Group, is_numeric
 from orchestrator.comparison.metrics import DEV_F1, Metric, first_of_each_kind, main_metrics
 from orchestrator.comparison.samples import TableReader
+from orchestrator.comparison.significance import Verdict
 from orchestrator.comparison.summary import Spread, Summary
-from orchestrator.comparison.verdicts import Verdict
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.verdicts import format_for

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,10 @@ LEGEND = (
     "Dark words are clearly among the top eighth of a text's tokens by attention (for a "
     "transformer, MAW), and light ones are near that limit. Each setting is shown by its first "
     "seed. The examples are a random draw, of those with a rationale if any has one."
+)
+OF_MISTAKES = (
+    "The test examples on which each model is wrong and most sure of itself, shaded by attention "
+    "(MAW) and by gradient × input (GI). Dark words are clearly among a text's top eighth."
 )
 _MOST_SETTINGS = 16
 
@@ -69,28 +73,62 @@ def chosen(summary: Summary, reader: TableReader, count: int) -> Iterator[Heatma
         some = f" The first {len(shown)} of {len(models)} settings." * (len(shown) < len(models))
         for rows in zip(*highlights, strict=True):
             (example,) = split.take([places[rows[0]["id"]]])
-            topic = f" Topic: {example.topic.rstrip('.')}." if example.topic else ""
-            title = f"{data_set} {example.id}.{topic} Label: {example.label}."
+            title = f"{data_set} {_title(example)}"
             yield Heatmap(f"{name} {example.id}", title + some, _shadings(example, shown, rows))
 
 
-def _highlights(reader: TableReader, state: TrialState, count: int) -> list[dict[str, Any]]:
-    table = reader.table(state, SCORES, "highlights")
+def mistakes(summary: Summary, reader: TableReader, count: int) -> Iterator[Heatmap]:
+    """Yield heatmaps of each given model's `count` most confident mistakes."""
+    labels = Labels(summary.run)
+    for cell in summary.run.distinct_cells:
+        state, setting = summary.trials(cell)[0], labels.setting(cell.values) or "The model"
+        if not (state.file(SCORES, "mistakes.parquet") and (data := state.trial.entry.data)):
+            continue
+        split = reader.split(data.digests["test"])
+        for row in _highlights(reader, state, count, "mistakes"):
+            (example,) = split.take([split.column("id").index(row["id"])])
+            said = f"{setting} says {row['predicted']}, with p = {row['confidence']:.3f}."
+            columns = {"Oracle": "oracle", "MAW": "attention", "GI": "gi"}
+            shadings = [
+                Shading(title, "", state.trial.key, _words_of(example, row, column, state))
+                for title, column in columns.items()
+                if row[column]
+            ]
+            yield Heatmap(f"mistake {example.id}", f"Row {_title(example)} {said}", shadings)
+
+
+def _title(example: Example) -> str:
+    topic = f" Topic: {example.topic.rstrip('.')}." if example.topic else ""
+    return f"{example.id}.{topic} Label: {example.label}."
+
+
+def _highlights(
+    reader: TableReader, state: TrialState, count: int, name: str = "highlights"
+) -> list[dict[str, Any]]:
+    table = reader.table(state, SCORES, name)
     predictions = reader.table(state, SCORES, "predictions", split="test")
     assert table is not None
     assert predictions is not None
-    predicted = dict(zip(predictions["id"].to_pylist(), predictions["predicted"], strict=True))
-    return [row | {"predicted": predicted[row["id"]].as_py()} for row in table[:count].to_pylist()]
+    ids, rows = predictions["id"].to_pylist(), table[:count].to_pylist()
+    for row in rows:
+        (own,) = predictions.slice(ids.index(row["id"]), 1).to_pylist()
+        row |= {"predicted": own["predicted"], "confidence": max(own["probabilities"])}
+    return rows
+
+
+def _words_of(example: Example, row: dict[str, Any], column: str, state: TrialState) -> list[Word]:
+    limit = state.config["model.max_text_tokens"]
+    return shaded(example.text, row["starts"], row["ends"], np.array(row[column]), limit)
 
 
 def _shadings(
     example: Example, models: Sequence[tuple[str, TrialState]], rows: Sequence[dict[str, Any]]
 ) -> list[Shading]:
-    def words(row: dict[str, Any], column: str, state: TrialState) -> list[Word]:
-        limit = state.config["model.max_text_tokens"]
-        return shaded(example.text, row["starts"], row["ends"], np.array(row[column]), limit)
-
-    shadings, each_model = [], list(zip(models, rows, strict=True))
+    words, shadings, each_model = (
+        partial(_words_of, example),
+        [],
+        list(zip(models, rows, strict=True)),
+    )
     (_, state), fullest = max(each_model, key=lambda each: len(each[1]["oracle"] or ()))
     if fullest["oracle"]:
         shadings.append(Shading("Oracle", "", None, words(fullest, "oracle", state)))

@@ -53,7 +53,7 @@ def _table(
             figures.append(fmt.spread(summary.values(cell, metric.name), mark))
         done = max(len(entry.trials) for entry in figures)
         setting = labels.entries(group.others | cell.values)
-        return [*setting, Entry.seeds(done, len(cell.keys)), *figures]
+        return [*setting, Entry.seeds(done, cell.seeds), *figures]
 
     others, _, (first, *_) = groups[0]
     columns = [*labels.columns(others | first.values), Column("seeds", "Seeds")]

@@ -4,8 +4,7 @@ from scipy import stats
 from sklearn import metrics
 
 from orchestrator.comparison import statistics
-from orchestrator.comparison.bootstrap import DRAWS, Clusters, Difference, Resampled, holm
-from tests.orchestrator.comparison.simulation import WORLDS
+from orchestrator.comparison.bootstrap import Clusters, Resampled
 
 
 def of_means(samples, texts=None):
@@ -55,25 +54,6 @@ def test_the_two_approximate_statistics_vary_as_scipys_bootstrap_finds():
         assert ours.shifts.std() == pytest.approx(theirs.standard_error, rel=0.1)
 
 
-def test_where_only_seeds_vary_it_is_the_paired_t_test():
-    old, new = [0.61, 0.64, 0.60, 0.66], [0.63, 0.69, 0.61, 0.69]
-    ours = Difference.of(*([Resampled(v, np.zeros(DRAWS), 1) for v in each] for each in (old, new)))
-    theirs = stats.ttest_rel(new, old)
-    assert ours.p() == pytest.approx(theirs.pvalue, abs=5e-4)
-    assert ours.interval == pytest.approx(theirs.confidence_interval(), abs=1e-4)
-
-
-def test_where_only_examples_vary_it_is_the_paired_bootstrap():
-    rng = np.random.default_rng(0)
-    old = rng.normal(size=800)
-    new = old + rng.normal(0.03, 0.5, 800)
-    ours = Difference.of(of_means([old] * 3), of_means([new] * 3))
-    theirs = stats.bootstrap(
-        (new, old), lambda a, b: np.mean(a - b), paired=True, method="percentile", rng=rng
-    )
-    assert ours.interval == pytest.approx(theirs.confidence_interval, abs=2e-3)
-
-
 @pytest.mark.parametrize("texts", [50, 3000])
 def test_copies_of_a_text_add_no_certainty(texts):
     values = np.random.default_rng(0).normal(size=texts)
@@ -83,19 +63,8 @@ def test_copies_of_a_text_add_no_certainty(texts):
     assert once.shifts.std() == pytest.approx(stats.sem(values), rel=0.05)
 
 
-def test_p_goes_below_what_the_draws_can_count():
-    old, new = [0.6] * 5, [0.9, 0.901, 0.899, 0.902, 0.9]
-    ours = Difference.of(*([Resampled(v, np.zeros(DRAWS), 1) for v in each] for each in (old, new)))
-    assert ours.p() == pytest.approx(stats.ttest_rel(new, old).pvalue, rel=1e-6, abs=0)
-
-
-def test_holm_on_known_values():
-    assert holm([0.03, 0.01, 0.04, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
-    assert holm([0.6, 0.7]) == [1, 1]
-    assert holm([]) == []
-
-
-@pytest.mark.parametrize("seeds", [3, 5])
-def test_widening_keeps_false_differences_near_five_percent(seeds):
-    plain, widened = WORLDS["Macro-F1, mostly seeds"].rates(seeds, 150, 300)
-    assert widened < 0.085 < plain
+def test_folds_are_averaged_as_independent_test_sets():
+    folds = np.random.default_rng(0).normal(size=(4, 200))
+    mean = Resampled.mean(of_means(folds))
+    assert (mean.value, mean.examples) == pytest.approx((folds.mean(), 800))
+    assert mean.shifts.std() == pytest.approx(stats.sem(folds.ravel()), rel=0.05)

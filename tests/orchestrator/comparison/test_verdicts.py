@@ -7,8 +7,8 @@ import pytest
 import xstance as api
 from orchestrator.comparison.design import Design, main_axis
 from orchestrator.comparison.metrics import Metric
-from orchestrator.comparison.verdicts import against_baseline
 from orchestrator.reporting.answer import Answer
+from orchestrator.reporting.rankings import Rankings
 from orchestrator.workspace.records import SearchRecord
 from tests.support.made_up import MadeUp
 from workloads.errors import InputError
@@ -59,9 +59,17 @@ def test_a_comparison_has_its_figures_and_a_corrected_p(made):
     assert (gain["baseline"], gain["seeds"], gain["seeds_planned"]) == (0, 3, 3)
     assert (gain["baseline_mean"], gain["difference"]) == pytest.approx((0.8, 0.15))
     assert 0.1 < gain["interval"][0] < 0.15 < gain["interval"][1] < 0.2
-    (group,) = Design.of(made.run, "prior.lambda").groups
-    alone = against_baseline(made.summary, made.reader, group, Metric.of(made.run, "test.accuracy"))
-    assert 0 < gain["p"] == pytest.approx(2 * list(alone)[1][1].p), "the second least of three"
+
+
+def test_only_the_candidates_of_its_own_cell_count_against_a_comparison(tmp_path):
+    def p(folder, lambdas, data_sets):
+        grid = {"data.name": data_sets, "prior.lambda": lambdas}
+        made = MadeUp(tmp_path / folder, grid, lambda config: BY_LAMBDA[config["prior.lambda"]])
+        return compare(made, metrics="test.accuracy")[0]["p"]
+
+    alone = p("alone", [0, 100], ["sst"])
+    assert 0 < alone == p("cells", [0, 100], ["sst", "imdb", "yelp"])
+    assert p("candidates", [0, 100, 10], ["sst"]) == pytest.approx(2 * alone, rel=1e-3)
 
 
 @pytest.mark.parametrize("baseline", [100, "100", "1e2"])
@@ -266,3 +274,64 @@ def test_an_axis_of_numbers_and_words_is_a_column_of_text(tmp_path):
     assert set(layers.to_pylist()) == {"last", "1", "2"}
     found = compare(made, baseline=1, metrics="test.macro_f1")
     assert [each["candidate"] for each in found] == ["last", "2"]
+
+
+QUESTION = {"by": "prior.lambda", "metric": "conicity", "margin": 0.05}
+
+
+def test_a_question_has_a_margin_and_guards_and_the_rest_is_explored(tmp_path):
+    made = by_lambda(tmp_path, question=QUESTION | {"guard": {"test.accuracy": 0.1}})
+    found = {(e["metric"], e["candidate"]): (e["role"], e["verdict"]) for e in compare(made)}
+    assert found["conicity", 10] == ("question", "better")
+    assert found["conicity", 1000] == ("question", "equivalent")
+    assert found["test.accuracy", 10] == found["test.accuracy", 100] == ("guard", "no worse")
+    assert found["test.accuracy", 1000] == ("guard", "worse")
+    assert found["test.macro_f1", 10] == ("explored", "no clear difference")
+    _, question, verdict, explored = answer(made).in_brief()
+    assert question.startswith("Does prior.lambda change Conicity by more than 0.05, without")
+    assert verdict.startswith("λ = 100 against λ = 0: worse on Conicity, +0.200 [+0.1")
+    assert explored == "Explored: λ = 100 against λ = 0: better on Macro-F1 (test)."
+    assert {each["role"] for each in compare(made, baseline=10)} == {"explored"}
+
+
+def test_seeds_fixed_beforehand_get_the_whole_error_rate_and_no_earlier_verdict(tmp_path):
+    def gain(folder, **question):
+        made = by_lambda(tmp_path / folder, question=QUESTION | question)
+        return compare(made, metrics="dev.accuracy")[1]
+
+    assert gain("free")["interval"][1] > gain("fixed", seeds=3)["interval"][1]
+    assert gain("free")["interval"] == gain("late", seeds=3, in_advance=False)["interval"]
+    early = gain("early", seeds=5)
+    assert (early["verdict"], early["needs"]) == ("too few seeds", {"seeds": 2, "examples": None})
+
+
+def test_an_undecided_comparison_says_what_would_settle_it(tmp_path):
+    def results(config):
+        lucky = [0, 1, -1][config["seed"] - bool(config["prior.lambda"])]
+        return {"conicity": 0.5 + 0.05 * lucky - 0.1 * config["prior.lambda"]}
+
+    made = MadeUp(tmp_path, {"prior.lambda": [0, 1]}, results, question=QUESTION)
+    seeds = compare(made)[0]["needs"]["seeds"]
+    assert 2 <= seeds <= 8
+    cost = f"about {seeds} more seeds ({seeds * 80 / 60:.0f} min of trials here) should settle it"
+    assert cost in answer(made).on_the_question()[1]
+
+
+def test_methods_are_tested_against_one_another_and_against_chance(tmp_path):
+    means = {"maw": 0.5, "gi": 0.3, "ig": 0.1, "random": 0.1}
+    made = MadeUp(tmp_path, {}, lambda _: {f"comprehensiveness.{k}": v for k, v in means.items()})
+    found = compare(made, by="method", metrics="comprehensiveness")
+    assert {(each["candidate"], each["baseline"]): each["verdict"] for each in found} == {
+        **{("maw", other): "better" for other in ("gi", "ig", "random")},
+        **{("gi", other): "better" for other in ("ig", "random")},
+        ("ig", "random"): "no clear difference",
+    }
+    against_gi = compare(made, by="method", baseline="gi")
+    assert [each["verdict"] for each in against_gi] == ["better", "worse", "worse"]
+    assert against_gi[0]["p"] == found[0]["p"]
+    assert list(Rankings.asked_for(made.summary, made.reader, [], None).sentences()) == [
+        "Comprehensiveness: MAW is the most faithful, clearly ahead of GI and IG; "
+        "IG is not clearly above chance."
+    ]
+    with pytest.raises(InputError, match="unknown family of metrics 'auc'"):
+        compare(made, by="method", metrics="auc")

@@ -11,6 +11,7 @@ from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 from workloads.hardware.devices import CPU
 from workloads.models import load_classifier, save_classifier
+from workloads.models.transformer.exporting import add_to_export
 from workloads.models.transformer.finished import load_finished, match_labels
 from workloads.text.batching import Part
 from workloads.text.examples import Split
@@ -191,7 +192,7 @@ def test_it_is_tuned_further_and_transformers_loads_the_result(tmp_path, sample,
     folder.rename(tmp_path / "gone")
     loaded = load_classifier(saved)
     torch.testing.assert_close(logits_of(loaded, examples), after)
-    loaded.export(saved)
+    add_to_export(loaded, saved)
     reference = AutoModelForSequenceClassification.from_pretrained(saved)
     expected = by_transformers(reference, saved, examples)[:, OURS]
     torch.testing.assert_close(after, expected, atol=1e-4, rtol=0)

@@ -20,6 +20,7 @@ from workloads.errors import InputError
 from workloads.hardware.devices import CPU
 from workloads.models import load_classifier, save_classifier
 from workloads.models.transformer import loading
+from workloads.models.transformer.exporting import add_to_export
 from workloads.models.transformer.lora import store_in_bfloat16
 from workloads.training.dry_run import dry_run
 from workloads.training.loop import Trainer
@@ -72,7 +73,7 @@ def test_the_adapter_alone_is_learnt_and_stored_and_peft_loads_it(kind, spec_of,
     assert {key.removeprefix("model/") for key in checkpointed if "model/" in key} == changed
 
     start = spec.model.pretrained(sample, DataStore())
-    load_classifier(saved, base=lambda: start).export(saved)
+    add_to_export(load_classifier(saved, base=lambda: start), saved)
     base = (tmp_path / "base").rename(tmp_path / "moved")
     ours = model(one := first_batch(model, sample, 1))
     torch.testing.assert_close(load_classifier(saved)(one).logits, ours.logits)

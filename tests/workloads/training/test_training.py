@@ -12,7 +12,7 @@ from tests.support.objectives import losses_of
 from workloads.hardware.devices import PLAIN, ComputePath
 from workloads.models import save_classifier
 from workloads.models.base import predict
-from workloads.models.transformer import FLASH
+from workloads.models.transformer.model import FLASH
 from workloads.text.batching import shuffled_batches
 from workloads.text.examples import Span, Split
 from workloads.training.checkpoints import EpochProgress

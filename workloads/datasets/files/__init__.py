@@ -49,20 +49,25 @@ def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> D
         sources |= dict.fromkeys(own, table)
     train = splits["train"]
     labels = labels_of(train, sources["train"].path)
-    seen = {topic.casefold() for topic in pc.unique(train.table["topic"]).to_pylist() if topic}
     for side in ("dev", "test"):
         split = splits[side]
         _check_against_train(split, sources[side], labels, train, sources["train"].path)
-        tags = [
-            [FEW_SHOT if topic.casefold() in seen else ZERO_SHOT] if topic else []
-            for topic in split.column("topic")
-        ]
-        splits[side] = split.with_column("tags", pa.array(tags))
+        splits[side] = tagged_by_shot(split, train)
         if absent := sorted({*labels} - {*pc.unique(split.table["label"]).to_pylist()}):
             notes.append(f"No {side} row has the label {brief(absent)}, so its scores omit that.")
     notes += dict.fromkeys(table.note for table in files)
     notes += (f"Warning: {warning}" for warning in remarks)
     return Dataset(labels, train, splits["dev"], splits["test"], tuple(notes))
+
+
+def tagged_by_shot(split: Split, train: Split) -> Split:
+    """Tag each row that has a topic by whether training has that topic."""
+    tags, shots = split.table["tags"].to_pylist(), {ZERO_SHOT, FEW_SHOT}
+    seen = {topic.casefold() for topic in pc.unique(train.table["topic"]).to_pylist() if topic}
+    for own, topic in zip(tags, split.column("topic"), strict=True):
+        own[:] = [tag for tag in own if tag not in shots]
+        own += [FEW_SHOT if topic.casefold() in seen else ZERO_SHOT] if topic else []
+    return split.with_column("tags", pa.array(tags))
 
 
 def check_tables(tables: Sequence[Table], remarks: Remarks) -> None:

@@ -6,28 +6,32 @@ from pathlib import Path
 from safetensors.torch import save
 from torch import Tensor
 
+from workloads.models.base import Classifier
 from workloads.models.transformer import hub
 from workloads.models.transformer.heads import LastTokenHead, OwnHead
 from workloads.models.transformer.loading import PEFT_PREFIX
 from workloads.models.transformer.model import TransformerClassifier
+from workloads.models.transformer.settings import BackboneSettings
 
 
-def export(model: TransformerClassifier, folder: Path) -> None:
+def add_to_export(model: Classifier, folder: Path) -> None:
     settings = model.settings
+    if not (isinstance(model, TransformerClassifier) and isinstance(settings, BackboneSettings)):
+        return
     if settings.keeps_base:
         # A model that is on the Hub is named. One from a folder must travel with the export.
         on_the_hub = model.assets.revision and not settings.trust_remote_code
         for path in hub.matching(model.files, *hub.TOKENIZER_FILES) if on_the_hub else model.files:
             shutil.copyfile(path, folder / path.name)
     if settings.adapters:
-        _write_adapter(model, folder)
+        _write_adapter(model, settings, folder)
     elif settings.task == "SEQ_CLS" and not settings.is_given:
         backbone = model.encoder.transformer.state_dict(prefix=_prefix(model))
         _write(backbone | _head_weights(model), folder / "model.safetensors")
 
 
-def _write_adapter(model: TransformerClassifier, folder: Path) -> None:
-    settings, transformer, prefix = model.settings, model.encoder.transformer, _prefix(model)
+def _write_adapter(model: TransformerClassifier, settings: BackboneSettings, folder: Path) -> None:
+    transformer, prefix = model.encoder.transformer, _prefix(model)
     assert settings.adapters
     adapters = {
         prefix + name.replace(".default.", "."): weights

@@ -14,7 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from workloads.errors import InputError
 from workloads.hardware.devices import PLAIN, ComputePath, best_precision, mixed_precision
-from workloads.models.base import Classifier, Output, mask_logits
+from workloads.models.base import Classifier, ModelSettings, Output, mask_logits
 from workloads.models.transformer.heads import Head, Position
 from workloads.models.transformer.lora import store_in_bfloat16
 from workloads.models.transformer.packing import Layout, Packing
@@ -23,7 +23,6 @@ from workloads.text.batching import Batch, bucket
 
 if TYPE_CHECKING:
     from workloads.models.transformer.backbone import Backbone
-    from workloads.models.transformer.settings import BackboneSettings
 
 FLASH = "flash attention"
 ASSETS = "encoder.json"
@@ -54,12 +53,11 @@ class Assets(BaseModel, frozen=True):
 class TransformerClassifier(Classifier):
     token_budget: ClassVar = {"cpu": 2048, "cuda": 16384}
     buckets_per_octave = 8
-    settings: "BackboneSettings"
     tokenizer: Template
 
     def __init__(
         self,
-        settings: "BackboneSettings",
+        settings: ModelSettings,
         labels: tuple[str, ...],
         template: Template,
         backbone: "Backbone",
@@ -71,6 +69,7 @@ class TransformerClassifier(Classifier):
         self.tokenizer, self.encoder, self.head = template, backbone, head
         self.paired, self.mask_id, self.depth = assets.paired, assets.mask_id, backbone.depth
         self.has_prompt = assets.frame is not None
+        self.learns_its_head = any(each.requires_grad for each in head.parameters())
         self.recomputes = False
         self.files: Sequence[Path] = ()  # that it was loaded from
         self.copied: Mapping[str, bytes] = {}  # those of them that are saved with it, by name
@@ -208,11 +207,10 @@ class TransformerClassifier(Classifier):
     def saved_weights(self) -> dict[str, Tensor] | None:
         if not self.settings.keeps_base:
             return None
-        learnt_head = self.settings.learns_its_head
         return {
             name: weights.detach()
             for name, weights in self.named_parameters()
-            if ".lora_" in name or (learnt_head and name.startswith("head."))
+            if ".lora_" in name or (self.learns_its_head and name.startswith("head."))
         }
 
     def save_assets(self, folder: Path) -> None:
@@ -224,8 +222,3 @@ class TransformerClassifier(Classifier):
         for name, content in self.copied.items():
             (folder / name).write_bytes(content)
         self.tokenizer.backend.save(str(folder / "tokenizer.json"))
-
-    def export(self, folder: Path) -> None:
-        from workloads.models.transformer.exporting import export
-
-        export(self, folder)

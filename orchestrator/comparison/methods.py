@@ -1,0 +1,126 @@
+"""Test attribution methods against one another and against chance, within the same trials."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, combinations
+from statistics import fmean
+from typing import Any, Self
+
+from orchestrator.comparison.metrics import Metric, usable_values
+from orchestrator.comparison.samples import TableReader
+from orchestrator.comparison.significance import Verdict
+from orchestrator.comparison.summary import Summary
+from orchestrator.comparison.verdicts import Outcome, described, rule_for, seeds_of, tested
+from orchestrator.workspace.records import Cell
+from workloads.errors import InputError, unknown
+from workloads.registry import Better
+
+BY_METHOD = "method"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodComparison(Outcome):
+    """`metric` is the candidate's."""
+
+    baseline: Metric
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The methods of one setting on one family of metrics, the best first."""
+
+    cell: Cell
+    family: str  # as --metric takes it
+    metrics: list[Metric]
+    tests: list[MethodComparison]
+
+    @classmethod
+    def of(
+        cls,
+        summary: Summary,
+        reader: TableReader,
+        cell: Cell,
+        metrics: Sequence[Metric],
+        baseline: str | None,
+    ) -> Self | None:
+        metrics = [each for each in metrics if summary.values(cell, each.name)]
+        pairs = [pair for pair in combinations(metrics, 2) if not pair[0].is_control]
+        if not pairs:
+            return None
+        # Every pair counts, so that choosing a baseline changes no verdict.
+        rule = rule_for(metrics[0], len(pairs))
+        if baseline:
+            pairs = [(b, a) if a.method == baseline else (a, b) for a, b in pairs]
+            pairs = [pair for pair in pairs if pair[1].method == baseline]
+        seeds = {each: seeds_of(summary, reader, cell, each) for each in metrics}
+        tests = [
+            MethodComparison(
+                **tested(summary, new, rule, [cell], seeds[old], seeds[new]), baseline=old
+            )
+            for new, old in pairs
+        ]
+
+        def mean(metric: Metric) -> float:
+            values = usable_values(summary, cell, metric) or summary.values(cell, metric.name)
+            return fmean(values.values())
+
+        ranked = sorted(metrics, key=mean, reverse=rule.higher_is_better)
+        return cls(cell, _family_of(metrics[0]), ranked, tests)
+
+    def test_of(self, first: Metric, second: Metric) -> MethodComparison | None:
+        return next((e for e in self.tests if {e.metric, e.baseline} == {first, second}), None)
+
+    def beats(self, first: Metric, second: Metric) -> bool:
+        test = self.test_of(first, second)
+        winning = Verdict.BETTER if test and test.metric == first else Verdict.WORSE
+        return bool(test and test.verdict == winning)
+
+    def records(self, summary: Summary) -> Iterator[dict[str, Any]]:
+        for each in self.tests:
+            yield {
+                "metric": self.family,
+                "better": each.metric.kind.better,
+                "cell": self.cell.values,
+                "baseline": each.baseline.method,
+                "candidate": each.metric.method,
+                **each.record(),
+                "seeds_planned": self.cell.seeds,
+                **described("baseline", summary.values(self.cell, each.baseline.name)),
+                **described("candidate", summary.values(self.cell, each.metric.name)),
+            }
+
+
+def rank_methods(
+    summary: Summary,
+    reader: TableReader,
+    families: Sequence[str] = (),
+    baseline: str | None = None,
+    better: Better | None = None,
+) -> list[Ranking]:
+    """Rank the methods of each setting, by default on every family of headline metrics."""
+    run, by_family = summary.run, defaultdict[str, list[Metric]](list)
+    headlines = dict.fromkeys(chain(*summary.headlines().values()))
+    others = (name for state in summary.states.values() for name in state.metrics if families)
+    for metric in (Metric.of(run, name, better) for name in headlines | dict.fromkeys(others)):
+        if metric.method in run.catalog.methods and metric.kind.about != "predictions":
+            by_family[_family_of(metric)].append(metric)
+    by_family = defaultdict(list, {k: v for k, v in by_family.items() if v[0].kind.better})
+    for family in families:
+        if family not in by_family:
+            whole = (name for name, own in by_family.items() if not own[0].slice)
+            raise InputError(f"with --by method, {unknown('family of metrics', family, whole)}")
+    chosen = [sorted(by_family[k], key=lambda m: m.is_control) for k in families or by_family]
+    if baseline and baseline not in (known := {str(m.method) for m in chain(*chosen)}):
+        raise InputError(f"--baseline: {unknown('method', baseline, known)}")
+    found = (
+        Ranking.of(summary, reader, c, each, baseline)
+        for c in run.distinct_cells
+        for each in chosen
+    )
+    return [each for each in found if each and each.tests]
+
+
+def _family_of(metric: Metric) -> str:
+    """Return the metric's name without its method, as in `auc_tp` or `auc_tp.wrong`."""
+    return metric.name.removesuffix(f".{metric.method}")

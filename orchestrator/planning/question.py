@@ -1,0 +1,99 @@
+"""Check that a sweep's trials can answer its question, and record when it was asked."""
+
+from collections.abc import Collection, Iterator
+
+from orchestrator.comparison.design import Design, values_of
+from orchestrator.comparison.metrics import Metric
+from orchestrator.sweeps import Sweep
+from orchestrator.sweeps.question import QuestionSettings
+from orchestrator.workspace import Workspace
+from orchestrator.workspace.records import Question, SweepRun
+from workloads.analyses import ANALYSES
+from workloads.analyses.base import AttributionAnalysis
+from workloads.errors import InputError, brief, unknown
+
+
+def with_question(sweep: Sweep, run: SweepRun, workspace: Workspace) -> SweepRun:
+    """Return the run with its question, or with a note on why it has none."""
+    if not (asked := sweep.question):
+        return run
+    metrics = [_metric(run, "question.metric", asked.metric)]
+    metrics += (_metric(run, "question.guard", name) for name in asked.guard)
+    if reason := next(_why_unanswerable(sweep, asked, run, metrics), None):
+        if not sweep.question_is_optional:
+            raise InputError(reason)
+        return _with_note(run, f"This run does not ask the sweep's question: {reason}.")
+    if asked.seeds and any(cell.seeds > asked.seeds for cell in run.cells):
+        note = (
+            f"There are more seeds than the {asked.seeds} that question.seeds fixed, so the "
+            "verdicts allow for repeated looks."
+        )
+        run, asked = _with_note(run, note), asked.model_copy(update={"seeds": None})
+    fields = asked.model_dump(exclude={"max_seeds"})
+    alike = (e for e in workspace.runs(run.name) if e.grid == run.grid)
+    earlier = next((each.question for each in alike), None)
+    if not (earlier and earlier.model_dump(include=set(fields)) == fields):
+        earlier = None
+    question = Question(
+        **fields,
+        max_seeds=asked.max_seeds if sweep.adds_seeds else None,
+        stated=earlier.stated if earlier else run.started,
+        in_advance=earlier.in_advance if earlier else not _has_results(run, asked.by),
+    )
+    if question.seeds and not question.in_advance:
+        run = _with_note(
+            run, "question.seeds came after some results, so the verdicts allow for repeated looks."
+        )
+    return run.model_copy(update={"question": question})
+
+
+def _metric(run: SweepRun, key: str, name: str) -> Metric:
+    metric = Metric.of(run, name)
+    if metric.family not in run.catalog.metrics:
+        known = (
+            f"test.{k}" if v.about == "predictions" else k for k, v in run.catalog.metrics.items()
+        )
+        raise InputError(f"{key}: {unknown('metric', name, known)}")
+    if metric.kind.about == "predictions" and not metric.split:
+        raise InputError(f"{key}: {brief(name)} needs its split, as in test.{name}")
+    if not metric.kind.better:
+        raise InputError(f"{key}: neither way is better for {brief(name)}")
+    return metric
+
+
+def _why_unanswerable(
+    sweep: Sweep, asked: QuestionSettings, run: SweepRun, metrics: Collection[Metric]
+) -> Iterator[str]:
+    if asked.by not in run.axes or (not sweep.search and len(values_of(run, asked.by)) < 2):
+        yield f"question.by is {asked.by}, which does not have two values to compare"
+    for metric in metrics:
+        if metric.extra and metric.extra not in sweep.extra_tests:
+            yield f"{metric.name} needs {metric.extra} under extra_tests"
+        owner = next(
+            (name for name, each in ANALYSES.items() if metric.family in each.metrics), None
+        )
+        if not owner or metric.split == "dev":
+            continue
+        analysis = next((each for each in sweep.analyses if each.name == owner), None)
+        if not analysis:
+            yield f"{metric.name} needs {owner} under analyses"
+            continue
+        methods = (
+            [e.name for e in analysis.chosen] if isinstance(analysis, AttributionAnalysis) else []
+        )
+        if methods and metric.method not in methods:
+            yield f"{metric.name} should end in one of {owner}.methods: {', '.join(methods)}"
+
+
+def _has_results(run: SweepRun, by: str) -> bool:
+    """Return whether any candidate is trained. A baseline alone shows no difference."""
+    reused = {entry.key for entry in run.trials if entry.reused}
+    if not run.cells:
+        return bool(reused)
+    groups = Design.by_default(run, by).groups
+    baselines = {key for each in groups if each.baseline for key in each.baseline.keys}
+    return bool(reused & run.keys_in_cells - baselines)
+
+
+def _with_note(run: SweepRun, note: str) -> SweepRun:
+    return run.model_copy(update={"notes": (*run.notes, note)})

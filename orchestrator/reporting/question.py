@@ -1,0 +1,73 @@
+"""Put a sweep's question into words, and say what would settle an undecided comparison."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.summary import Summary
+from orchestrator.comparison.verdicts import Outcome
+from orchestrator.reporting.table import Entry
+from orchestrator.reporting.wording import counted, duration, listed
+from orchestrator.workspace.records import Cell, SweepRun
+
+
+def question_in_words(run: SweepRun) -> str:
+    assert run.question
+    asked = run.question
+    margin = f" by more than {asked.margin:g}" if asked.margin else ""
+    guards = [f"{Metric.of(run, name).title} by {most:g}" for name, most in asked.guard.items()]
+    without = f", without hurting {listed(guards)} or more" if guards else ""
+    return f"Does {asked.by} change {Metric.of(run, asked.metric).title}{margin}{without}?"
+
+
+def when_asked(run: SweepRun) -> str:
+    assert run.question
+    order = "before any result" if run.question.in_advance else "after some of its results"
+    return f"It was recorded on {run.question.stated:%Y-%m-%d at %H:%M} UTC, {order}."
+
+
+def advice(test: Outcome, summary: Summary, cells: Sequence[Cell]) -> str | None:
+    """Say what would settle a test of these settings, or return None if it is decided."""
+    if not test.needs:
+        return None
+    seeds, examples = test.needs
+    if not (seeds or (test.test and not test.none_learnt)):
+        return "more seeds cannot settle this while the trials do not learn"
+    if seeds:
+        more = counted(seeds, "more seed") + _cost(summary, cells, seeds)
+        if not test.test:
+            return f"it takes {more}"
+        if not examples:
+            return f"about {more} should settle it"
+        rows = f"{examples:,} {_rows(test)}"
+        return f"about {more} will tell more, though a gap as small as this needs about {rows}"
+    assert test.test
+    opening = "more seeds cannot settle this: " if test.has_seeds else ""
+    if examples:
+        return (
+            f"{opening}{test.test.examples:,} {_rows(test)} limit it; about {examples:,} would do"
+        )
+    no_margin = "; a question with a margin could call the two equivalent" * (not test.rule.margin)
+    return f"{opening}any gap is too small to find{no_margin}"
+
+
+def needs_entry(test: Outcome) -> Entry:
+    if not test.needs:
+        return Entry("", {})
+    seeds, examples = test.needs
+    parts = [counted(seeds, "seed")] if seeds else []
+    parts += [f"{examples:,} rows"] if examples else []
+    return Entry(("+" if seeds else "") + ", ".join(parts), test.needs._asdict())
+
+
+def _rows(test: Outcome) -> str:
+    annotated = "annotated " * (test.metric.kind.about == "rationales")
+    return f"{annotated}{test.metric.split or 'test'} rows"
+
+
+def _cost(summary: Summary, cells: Sequence[Cell], seeds: int) -> str:
+    """Return the time of that many more seeds of each setting, one trial after another."""
+    each = [[s.seconds for s in summary.trials(cell) if s.complete] for cell in cells]
+    if not all(each):
+        return ""
+    return f" ({duration(seeds * cells[0].folds * sum(map(fmean, each)))} of trials here)"
