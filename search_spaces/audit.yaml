@@ -5,8 +5,8 @@ defaults:
   data: {name: sst}
   model: {kind: classifier}
   train: {epochs: 0}
-  faithfulness: {methods: [maw, gi, gradient], examples: 200}
-  plausibility: {methods: [maw, gi, gradient], examples: 200}
+  faithfulness: {examples: 200}
+  plausibility: {examples: 200}
 
 grid:
   model.encoder: [distilbert/distilbert-base-uncased-finetuned-sst-2-english]

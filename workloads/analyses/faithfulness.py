@@ -113,28 +113,45 @@ def _probe(model: Classifier, batch: Batch, rankings: Tensor) -> tuple[Indices, 
 
     The drops are comprehensiveness, then sufficiency.
     """
-    whole = model(batch).logits.double().softmax(1)
-    confidence, classes = whole.max(1)
-    text = batch.parts == Part.TEXT
+    perturbed, text = Perturbed(model, batch), batch.parts == Part.TEXT
+    confidence, classes = perturbed.logits(torch.zeros_like(text)).double().softmax(1).max(1)
 
     def drop_without(deleted: Tensor) -> Tensor:
-        probabilities = model(model.without(batch, deleted)).logits.double().softmax(1)
+        probabilities = perturbed.logits(deleted, delete=True).double().softmax(1)
         return confidence - probabilities.gather(1, classes.unsqueeze(1)).squeeze(1)
 
-    all_masked = class_when_masked(model, batch, rankings[0], 100)  # the same for every method
     predicted, drops = [], []
     for scores in rankings:
-        partly = [class_when_masked(model, batch, scores, p) for p in MASKED_PERCENTAGES[1:-1]]
-        predicted.append(torch.stack([classes, *partly, all_masked], dim=1))
+        predicted.append(perturbed.classes_along_the_curve(scores))
         tops = [top_share(batch, scores, p, text, round_up=True) for p in ERASER_PERCENTAGES]
         both = [torch.stack([drop_without(top), drop_without(text & ~top)]) for top in tops]
         drops.append(torch.stack(both).mean(0))
     return torch.stack(predicted).cpu().numpy(), torch.stack(drops, dim=1).cpu().numpy()
 
 
-def class_when_masked(model: Classifier, batch: Batch, scores: Tensor, percentage: int) -> Tensor:
-    hidden = top_share(batch, scores, percentage, batch.parts != Part.SPECIAL)
-    return model(model.masked(batch, hidden)).logits.argmax(1)
+class Perturbed:
+    """Classifies a batch with tokens hidden. Methods and levels often agree, so it remembers."""
+
+    def __init__(self, model: Classifier, batch: Batch) -> None:
+        self._model, self._batch = model, batch
+        self._known: dict[tuple[int, bool, bytes], Tensor] = {}
+
+    def logits(self, hidden: Tensor, *, delete: bool = False) -> Tensor:
+        model, batch = self._model, self._batch
+        delete |= model.mask_id is None
+        masks = np.split(hidden.cpu().numpy(), np.cumsum(batch.lengths)[:-1])
+        keys = [(n, delete and bool(mask.any()), mask.tobytes()) for n, mask in enumerate(masks)]
+        if new := [n for n, key in enumerate(keys) if key not in self._known]:
+            own = torch.from_numpy(np.concatenate([masks[n] for n in new])).to(batch.device)
+            changed = (model.without if delete else model.masked)(batch.take(np.array(new)), own)
+            self._known |= zip([keys[n] for n in new], model.logits(changed), strict=True)
+        return torch.stack([self._known[key] for key in keys])
+
+    def classes_along_the_curve(self, scores: Tensor) -> Tensor:
+        """Return the predicted classes, [B, masked percentages]."""
+        ordinary = self._batch.parts != Part.SPECIAL
+        levels = (top_share(self._batch, scores, each, ordinary) for each in MASKED_PERCENTAGES)
+        return torch.stack([self.logits(hidden).argmax(1) for hidden in levels], dim=1)
 
 
 def top_share(

@@ -83,7 +83,7 @@ def _probabilities(
         copies = batch.take(np.full(len(masks), example))
         ordinary = copies.parts != Part.SPECIAL
         masked = model.masked(copies, ordinary.masked_scatter(ordinary, masks))
-        logits.append(model(masked).logits)
+        logits.append(model.logits(masked))
     probabilities = torch.cat(logits).double().softmax(1)  # single precision would saturate
     return probabilities[:, probabilities[0].argmax()].cpu().numpy()
 

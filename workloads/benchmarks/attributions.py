@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from workloads.analyses.faithfulness import MASKED_PERCENTAGES, class_when_masked
+from workloads.analyses.faithfulness import MASKED_PERCENTAGES, Perturbed
 from workloads.attributions.paths import IntegratedGradients
 from workloads.benchmarks.baselines import BERT_BASE, MINILM_L6, Baselines, Padded, pad
 from workloads.benchmarks.synthetic import BATCH_SIZE
@@ -71,8 +71,7 @@ class Attributing:
         classes = []
         for batch in self.model.batches(self.rows):
             scores = self.scores[torch.from_numpy(self.rows.places(batch.indices))]
-            levels = [class_when_masked(self.model, batch, scores, p) for p in MASKED_PERCENTAGES]
-            classes.append(torch.stack(levels))
+            classes.append(Perturbed(self.model, batch).classes_along_the_curve(scores).T)
         return torch.cat(classes, dim=1)
 
     def masked_plainly(self) -> Tensor:

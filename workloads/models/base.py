@@ -252,6 +252,11 @@ class Classifier(nn.Module, ABC):
         `prepared` is the result of `prepare`, on the device; it is built here if not given.
         """
 
+    @torch.no_grad()
+    def logits(self, batch: Batch) -> Tensor:
+        """Return the logits alone, for which a model may be able to skip some work."""
+        return self(batch).logits
+
     def layers(self, batch: Batch) -> list[Tensor]:
         """Return each layer's hidden states, [T, width], from the first layer to the last."""
         return [self(batch).states]
@@ -378,6 +383,6 @@ def predict(
     model.eval()
     probabilities = []
     for batch in model.batches(rows):
-        probabilities.append(model(batch).logits.softmax(1))
+        probabilities.append(model.logits(batch).softmax(1))
         progress(len(batch))
     return torch.cat(probabilities).cpu().numpy()

@@ -19,7 +19,7 @@ from tests.support.made_up import finish
 from tests.support.plans import task_of
 from workloads.datasets.store import DataStore
 
-GAPS = {8: 0, 9: -20, 10: -3, 11: 0}  # in SDs over seeds, by model.embedding_size
+GAPS = {8: 0, 9: -20, 10: -2, 11: 0}  # in SDs over seeds, by model.embedding_size
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def load(tmp_path):
 
 def results(config):
     size = config["model.embedding_size"]
-    luck = np.random.default_rng([size, config["seed"]]).normal()
+    luck = [0, 1, -1][(size + config["seed"]) % 3]
     return {"dev.rationale_loss.maw": 1 + 0.04 * (GAPS[size] + luck)}
 
 

@@ -7,6 +7,7 @@ import torch
 from orchestrator.sweeps import load_sweep
 from orchestrator.workspace import Workspace
 from search_spaces import shipped_sweeps
+from tests.support.encoders import save_tiny_decoder
 from tests.support.plans import make_plan
 from workloads.datasets.store import DataStore
 from workloads.models import MODEL_KINDS
@@ -28,7 +29,10 @@ def on_the_sample(name, profile, encoder):
     return replace(load_sweep(name, profile, sets), extra_tests={})
 
 
-@pytest.mark.parametrize("name", shipped_sweeps())
+ON_ENCODERS = [name for name in shipped_sweeps() if name not in ("audit", "decoders")]
+
+
+@pytest.mark.parametrize("name", ON_ENCODERS)
 def test_every_sweep_and_profile_is_planned(name, encoder, tmp_path):
     whole, workspace = load_sweep(name), Workspace.open(tmp_path)
     assert whole.description
@@ -43,11 +47,11 @@ def test_every_sweep_and_profile_is_planned(name, encoder, tmp_path):
 def test_every_model_prior_and_loss_that_is_shipped_trains(encoder, sample):
     telling = ("model.kind", "model.variant", "model.attention", "train.optimizer")
     specs = {}
-    for spec in (s for name in shipped_sweeps() for s in on_the_sample(name, None, encoder).specs):
+    for spec in (s for name in ON_ENCODERS for s in on_the_sample(name, None, encoder).specs):
         config, active = spec.to_config(), spec.penalties_in_effect(sample)
         prior = active.get("prior") and active["prior"].model_copy(update={"weight": 1})
         specs[*map(config.get, telling), prior, "diversity" in active] = spec
-    assert {kind for kind, *_ in specs} == MODEL_KINDS.keys()
+    assert {kind for kind, *_ in specs} == MODEL_KINDS.keys() - {"classifier"}
     assert len({(p.attribution, p.loss) for *_, p, _ in specs if p}) == 5 * len(DISTANCES)
 
     dataset = replace(sample, train=sample.train.take(range(6)), dev=sample.dev.take(range(3)))
@@ -59,6 +63,25 @@ def test_every_model_prior_and_loss_that_is_shipped_trains(encoder, sample):
         assert all(so_far.losses[name] > 0 for name in ("loss", *spec.active_penalties))
         assert all(weight.isfinite().all() for weight in trainer.model.parameters())
         assert not all(map(torch.equal, before, trainer.model.parameters()))
+
+
+@pytest.mark.parametrize("profile", [None, "cpu"])
+def test_the_decoders_sweep_has_a_prompt_alone_lora_and_a_prior(profile, sample, tmp_path):
+    decoder = save_tiny_decoder(tmp_path / "decoder", sample)
+    sets = ["data.name=sample", f"model.encoder={decoder}", "model.max_text_tokens=40"]
+    sweep = load_sweep("decoders", profile, sets)
+    run = make_plan(sweep, Workspace.open(tmp_path / "runs"), DataStore(tmp_path)).run
+    kinds = [(e.given, bool(e.config["prior.lambda"]), e.config["seed"]) for e in run.trials]
+    trained = [(False, prior, seed) for prior in (False, True) for seed in range(3)]
+    assert sorted(kinds) == [*trained, (True, False, 0)]
+    assert run.question.by == "prior.lambda"
+
+
+@pytest.mark.parametrize("name", ["lambda", "lstm"])
+def test_the_papers_sweeps_ask_a_question_under_every_profile(name, tmp_path):
+    for profile in (None, *load_sweep(name).profiles):
+        store = DataStore(tmp_path, download=False)
+        assert make_plan(load_sweep(name, profile), Workspace.open(tmp_path), store).run.question
 
 
 def test_the_lambda_sweep_is_table_10():

@@ -4,8 +4,8 @@ It runs packed if its architecture allows that, and padded if not.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import groupby
 from typing import Any
 
@@ -18,6 +18,7 @@ from transformers import AttentionInterface
 
 from workloads.models.cpu_kernels import use_cpu_kernels
 from workloads.models.transformer import transformers_private
+from workloads.models.transformer.lora import dense_layers
 from workloads.models.transformer.packing import AttentionOptions, Packing
 
 IMPLEMENTATION = "xstance_packed"
@@ -37,6 +38,31 @@ class Backbone(nn.Module, ABC):
         self.first_position = transformers_private.first_position(transformer)
         transformer.set_attn_implementation(self.implementation)
         use_cpu_kernels(transformer)
+        self._attention_calls: int | None = None  # in a pass, once one has been seen
+
+    @contextmanager
+    def only_states_at(self, places: Tensor, packing: Packing) -> Iterator[None]:
+        """Skip the other tokens in the dense layers after the last attention, which mix none."""
+        tokens, cut = sum(packing.lengths), set[nn.Module]()
+
+        def before(layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor | None:
+            if packing.calls != self._attention_calls or inputs[0].shape[:-1] != (1, tokens):
+                return None
+            cut.add(layer)
+            return inputs[0][:, places]
+
+        def after(layer: nn.Module, _: object, output: Tensor) -> Tensor | None:
+            if layer not in cut:
+                return None
+            cut.remove(layer)
+            return output.new_zeros(1, tokens, output.size(2)).index_copy_(1, places, output)
+
+        with ExitStack() as hooks:
+            for layer in dense_layers(self.transformer).values() if self.packed else ():
+                hooks.enter_context(layer.register_forward_pre_hook(before))
+                hooks.enter_context(layer.register_forward_hook(after))
+            yield
+        self._attention_calls = packing.calls
 
     @property
     def longest(self) -> int:

@@ -23,8 +23,12 @@ class Head(nn.Module):
         """Turn [T, width] into [B, ·]."""
         if self.reads == "mean":
             return batch.mean_by_example(states, torch.ones_like(batch.pooled))
+        return states.index_select(0, self.places(batch))
+
+    def places(self, batch: Batch) -> Tensor:
+        """Return the index of the one state that it reads of each example."""
         lengths = batch.sum_by_example(torch.ones_like(batch.owners))
-        return states.index_select(0, lengths.cumsum(0) - (1 if self.reads == "last" else lengths))
+        return lengths.cumsum(0) - (1 if self.reads == "last" else lengths)
 
     def shares(self, batch: Batch) -> Tensor:
         """Return each token's share in the pooling of an encoder's states, [T]."""
@@ -35,6 +39,8 @@ class Head(nn.Module):
 
 class MeansHead(nn.Sequential, Head):
     """Jayaram and Allaway's (2021): a small network on the means of the text and of the topic."""
+
+    reads = "mean"
 
     def __init__(self, width: int, hidden_size: int, classes: int, dropout: float) -> None:
         super().__init__(

@@ -159,6 +159,15 @@ class TransformerClassifier(Classifier):
         logits = mask_logits(self.decide(self.features(batch, states)), batch.candidates)
         return Output(logits, states, packing.attention_by_layer(), list(packing.by_head))
 
+    @torch.no_grad()
+    def logits(self, batch: Batch) -> Tensor:
+        if self.head.reads == "mean":
+            return super().logits(batch)
+        packing = self.packing(batch.lengths)
+        with self.encoder.only_states_at(self.head.places(batch), packing):
+            states = self._encode(batch, packing)[-1]
+        return mask_logits(self.decide(self.features(batch, states)), batch.candidates)
+
     def packing(self, lengths: Sequence[int], watched: Sequence[int] = (), **how: Any) -> Packing:
         flash, causal = self.path.kernel == FLASH, self.encoder.causal
         return Packing(lengths, self.device, watched, flash=flash, causal=causal, **how)

@@ -107,6 +107,7 @@ class Packing:
     layout: Layout | None = None  # built on first use, if it is not given
     maps: list[list[Tensor]] = field(default_factory=list)  # [queries, keys], by layer and example
     by_head: list[Sequence[Tensor] | Tensor] = field(default_factory=list)  # `attention_maps`
+    calls: int = 0  # of `attend`
     _received: list[Tensor] = field(default_factory=list)  # [T] for each layer so far
 
     def __post_init__(self) -> None:
@@ -137,6 +138,7 @@ class Packing:
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, options: AttentionOptions) -> Tensor:
         """Attend within each example. `q`, `k`, `v` and the result are [T, heads, width]."""
+        self.calls += 1
         if self.hold:
             q, k = q.detach(), k.detach()
         if self.keep_maps:
