@@ -42,7 +42,7 @@ def load(tmp_path):
 
 def results(config):
     size = config["model.embedding_size"]
-    luck = [0, 1, -1][(size + config["seed"]) % 3]
+    luck = [0, 1, -1][((size > 8) + config["seed"]) % 3]
     return {"dev.rationale_loss.maw": 1 + 0.04 * (GAPS[size] + luck)}
 
 

@@ -73,7 +73,7 @@ def test_the_decoders_sweep_has_a_prompt_alone_lora_and_a_prior(profile, sample,
     run = make_plan(sweep, Workspace.open(tmp_path / "runs"), DataStore(tmp_path)).run
     kinds = [(e.given, bool(e.config["prior.lambda"]), e.config["seed"]) for e in run.trials]
     trained = [(False, prior, seed) for prior in (False, True) for seed in range(3)]
-    assert sorted(kinds) == [*trained, (True, False, 0)]
+    assert sorted(kinds) == [*trained, *((True, False, seed) for seed in range(3))]
     assert run.question.by == "prior.lambda"
 
 
