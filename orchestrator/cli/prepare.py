@@ -117,7 +117,8 @@ def bench(
         str,
         typer.Argument(
             help="encoder-step, lstm-epoch, analyses, attributions, maw-prior, priors, "
-            "plugin-penalty, sweep-overhead or sweep; and with a GPU, trial or shared-gpu."
+            "plugin-penalty, lora-step, audit, sweep-overhead or sweep; and with a GPU, trial or "
+            "shared-gpu."
         ),
     ] = "encoder-step",
     repeats: Annotated[

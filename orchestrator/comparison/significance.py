@@ -21,6 +21,7 @@ from orchestrator.comparison.statistics import Values
 from orchestrator.workspace.records import FEWEST_SEEDS
 
 ALPHA = 0.05
+MOST_SEEDS_FORECAST = 1000
 
 # These four are set by tests/orchestrator/comparison/simulation.py.
 _FOR_TWO_TESTS = 1.6  # the price of taking the better of the paired test and Welch's
@@ -29,7 +30,6 @@ _DECAY = 1.2  # later looks get 1.2 / seeds ** 1.2 of it
 _FOR_EXAMPLES = 0.6
 
 _DRAWS_IN_A_TAIL = 25  # beyond these, a quantile is extended as the normal's
-_MOST_SEEDS_FORECAST = 1000
 _LEAST_P = 1e-16
 
 
@@ -145,6 +145,7 @@ class Difference:
             # At this gap the examples are too few, but the gap itself is not known well yet.
             if found := next((e for e in futures if e._is_limited_by_examples(rule)), None):
                 return Needs(found.seeds - self.seeds, self._examples_needed(rule))
+            return Needs(MOST_SEEDS_FORECAST, None)
         return Needs(None, self._examples_needed(rule))
 
     def _is_decided(self, rule: Rule) -> bool:
@@ -202,7 +203,7 @@ def _share_at(seeds: int) -> float:
 
 
 def _seeds_to_try(seeds: int) -> list[int]:
-    totals = np.geomspace(seeds + 1, max(_MOST_SEEDS_FORECAST, seeds + 1), 50)
+    totals = np.geomspace(seeds + 1, max(MOST_SEEDS_FORECAST, seeds + 1), 50)
     return np.unique(totals.round().astype(int)).tolist()
 
 

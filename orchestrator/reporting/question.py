@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.significance import MOST_SEEDS_FORECAST
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Outcome
 from orchestrator.reporting.table import Entry
@@ -33,6 +34,9 @@ def advice(test: Outcome, summary: Summary, cells: Sequence[Cell]) -> str | None
     seeds, examples = test.needs
     if not (seeds or (test.test and not test.none_learnt)):
         return "more seeds cannot settle this while the trials do not learn"
+    no_margin = "; a question with a margin could call the two equivalent" * (not test.rule.margin)
+    if seeds == MOST_SEEDS_FORECAST:
+        return f"a gap as small as this would take over {seeds:,} seeds{no_margin}"
     if seeds:
         more = counted(seeds, "more seed") + _cost(summary, cells, seeds)
         if not test.test:
@@ -47,7 +51,6 @@ def advice(test: Outcome, summary: Summary, cells: Sequence[Cell]) -> str | None
         return (
             f"{opening}{test.test.examples:,} {_rows(test)} limit it; about {examples:,} would do"
         )
-    no_margin = "; a question with a margin could call the two equivalent" * (not test.rule.margin)
     return f"{opening}any gap is too small to find{no_margin}"
 
 

@@ -2,7 +2,9 @@
 
 from workloads.benchmarks.analyses import analyses
 from workloads.benchmarks.attributions import attributions
+from workloads.benchmarks.audit import audit
 from workloads.benchmarks.encoder_step import encoder_step, maw_prior, plugin_penalty, priors
+from workloads.benchmarks.lora_step import lora_step
 from workloads.benchmarks.lstm_epoch import lstm_epoch
 from workloads.benchmarks.timing import Benchmark
 from workloads.benchmarks.trials import shared_gpu, trial
@@ -17,4 +19,6 @@ BENCHMARKS: dict[str, Benchmark] = {
     "priors": priors,
     "plugin-penalty": plugin_penalty,
     "attributions": attributions,
+    "lora-step": lora_step,
+    "audit": audit,
 }

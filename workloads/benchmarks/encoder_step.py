@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -19,11 +19,14 @@ from workloads.benchmarks.synthetic import ANNOTATED, BATCH_SIZE
 from workloads.benchmarks.timing import OURS, Comparison, Contender, Say
 from workloads.hardware.cuda_graphs import Recorder
 from workloads.hardware.devices import best_device, best_precision, mixed_precision
+from workloads.models.base import Classifier
 from workloads.models.cpu_kernels import use_cpu_kernels
 from workloads.penalties import PENALTIES
 from workloads.penalties.base import PenaltySettings
 from workloads.penalties.prior import PriorSettings
 from workloads.plugins import registration
+from workloads.text.batching import Rows
+from workloads.text.examples import Indices
 from workloads.training.objective import Objective
 from workloads.training.steps import stepper_for
 
@@ -55,7 +58,7 @@ def encoder_step(repeats: int | None, say: Say) -> list[Comparison]:
         f"BERT-base with the prior, forward and backward: {BATCH_SIZE} examples of "
         f"{np.mean(lengths):.0f} tokens on average, {ANNOTATED} annotated"
     )
-    ours, dense = PackedStep(baselines, prior=PRIOR), _dense_step(baselines)
+    ours, dense = PackedStep.of(baselines, prior=PRIOR), _dense_step(baselines)
     fixed_length = padded_step(baselines, eager, PADDED_LENGTH)
     contenders: dict[str, Contender] = {
         OURS: ours,
@@ -92,12 +95,12 @@ def priors(
     """Time priors on MiniLM, where attention, and so a prior, weighs more than in BERT-base."""
     baselines = Baselines(MINILM_L6, device := best_device())
     contenders: dict[str, Contender] = {
-        OURS: PackedStep(baselines, prior=PRIOR),
-        "with no prior": PackedStep(baselines),
+        OURS: PackedStep.of(baselines, prior=PRIOR),
+        "with no prior": PackedStep.of(baselines),
     }
     for name in others:
         prior = PRIOR.model_copy(update={"weight": 1, "attribution": name})
-        contenders[f"with one on {name}"] = PackedStep(baselines, prior=prior)
+        contenders[f"with one on {name}"] = PackedStep.of(baselines, prior=prior)
     task = (
         f"MiniLM-L6 with the prior on MAW, forward and backward: {BATCH_SIZE} examples of VAST's "
         f"lengths, {ANNOTATED} annotated"
@@ -117,12 +120,12 @@ def plugin_penalty(repeats: int | None, say: Say) -> list[Comparison]:
         Path(folder, "timed.py").write_text(_PLUGINS)
         registration.load([f"{folder}/timed.py"])
     steps = {
-        name: PackedStep(baselines, **{name: PENALTIES[name](weight=1)})
+        name: PackedStep.of(baselines, **{name: PENALTIES[name](weight=1)})
         for name in ("sharp", "entropy")
     }
     contenders: dict[str, Contender] = {
         OURS: steps["sharp"],
-        "with no penalty": PackedStep(baselines),
+        "with no penalty": PackedStep.of(baselines),
         "with one on every layer's whole maps": steps["entropy"],
     }
     task = (
@@ -134,10 +137,16 @@ def plugin_penalty(repeats: int | None, say: Say) -> list[Comparison]:
 class PackedStep:
     """A trial's step, on the host and the device, without the update. It returns the loss."""
 
-    def __init__(self, baselines: Baselines, **penalties: PenaltySettings) -> None:
-        self._indices = baselines.batch.indices
-        objective = Objective(baselines.model, baselines.rows, penalties)
-        self.stepper = stepper_for(objective, _NoUpdate(baselines.model.parameters(), {}))
+    def __init__(
+        self, model: Classifier, rows: Rows, indices: Indices, **penalties: PenaltySettings
+    ) -> None:
+        self._indices = indices
+        objective = Objective(model, rows, penalties)
+        self.stepper = stepper_for(objective, _NoUpdate(model.parameters(), {}))
+
+    @classmethod
+    def of(cls, baselines: Baselines, **penalties: PenaltySettings) -> Self:
+        return cls(baselines.model, baselines.rows, baselines.batch.indices, **penalties)
 
     def __call__(self) -> Tensor:
         return self.stepper.step(self.stepper.prepare(self._indices), seed=0, rate=0)["loss"]

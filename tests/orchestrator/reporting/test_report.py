@@ -187,3 +187,28 @@ def test_writing_again_replaces_the_report_and_nothing_else(tmp_path):
     with pytest.raises(InputError, match=r"mine\.csv is not from a report"):
         folder.write({"report.html": b"3", "tables/mine.csv": b"3"})
     assert (tmp_path / "report.html").read_text() == "2"
+
+
+def test_the_question_comes_before_what_was_explored_and_a_paragraph_for_a_paper_last(tmp_path):
+    question = {"by": "model.variant", "metric": "conicity", "guard": {"test.accuracy": 0.1}}
+    made = MadeUp(
+        tmp_path,
+        {"model.variant": ["vanilla", "diversity"]},
+        lambda config: {"conicity": 0.7 if config["model.variant"] == "vanilla" else 0.2},
+        fixed={"model.kind": "lstm", "data.name": "sst"},
+        question=question,
+    )
+    page = written(made, tmp_path / "report")
+    asked, _, rest = Page(page.read_text().partition("<main>")[2]).text.partition("Explored")
+    assert "before any result" in asked
+    assert "Diversity against Vanilla: better on Conicity, −0.500" in asked
+    assert "no worse on Accuracy (test)" in asked
+    assert "Macro-F1" not in asked
+    paragraph = rest.rpartition("For a paper's methods section")[2]
+    digest = made.run.trials[0].data.digests["test"][:12]
+    for fact in (digest, "3 seeds (0, 1, 2)", "a look after every seed", "4 min on a CPU"):
+        assert fact in paragraph
+    cited = re.findall(r"\\cite{(\w+)}", (page.parent / "methods.tex").read_text())
+    assert cited == re.findall(r"@\w+{(\w+),", (page.parent / "references.bib").read_text())
+    assert {"socher2013recursive", "mohankumar2020towards"} <= set(cited)
+    assert "jayaram2021human" not in cited

@@ -1,8 +1,10 @@
+import json
 import re
 
 import pytest
 
 from orchestrator.sweeps import load_sweep
+from orchestrator.sweeps.layers import SweepFile, portable
 from workloads.errors import InputError
 
 BASE = "defaults: {data: {name: sample}}\n"
@@ -239,3 +241,21 @@ def test_a_bad_file_gets_one_clear_line(load, text, message):
 def test_a_bad_command_line_gets_one_clear_line(arguments, message):
     with pytest.raises(InputError, match=re.escape(message)):
         load_sweep(*arguments)
+
+
+def test_maps_of_labels_and_lists_of_layers_are_one_value_each_on_a_cluster_too(tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "defaults:\n"
+        "  data: {name: sample}\n"
+        "  model: {prompt: '{topic} {text}', answers: {pro: yes, con: no, neutral: low}}\n"
+        "  lora: {rank: 2, modules: [q_proj, v_proj]}\n"
+    )
+    overrides = ["lora.modules=[[q_proj], [q_proj, k_proj]]"]
+    text, sets = portable(SweepFile.read(str(tmp_path / "s.yaml")), None, overrides, None)
+    (tmp_path / "sent.yaml").write_text(text)
+    (spec,) = load_sweep(str(tmp_path / "s.yaml")).specs
+    assert json.loads(spec.model.answers) == {"pro": "yes", "con": "no", "neutral": "low"}
+    assert load_sweep(str(tmp_path / "sent.yaml")).specs == (spec,)
+    both = load_sweep(str(tmp_path / "s.yaml"), None, overrides).specs
+    assert len(both) == 2
+    assert load_sweep(str(tmp_path / "sent.yaml"), None, sets).specs == both

@@ -6,8 +6,10 @@ import torch
 
 from tests.support.encoders import SIZES
 from workloads.benchmarks.attributions import Attributing
+from workloads.benchmarks.audit import Audits
 from workloads.benchmarks.baselines import BERT_BASE, Baselines, padded_step
 from workloads.benchmarks.encoder_step import PADDED_LENGTH, PRIOR, PackedStep
+from workloads.benchmarks.lora_step import SMOLLM2_135M, LoraSteps
 from workloads.benchmarks.synthetic import ANNOTATED, IMDB, SST, made_up, made_up_vast
 from workloads.benchmarks.timing import OURS, Comparison, compare, document
 from workloads.benchmarks.trials import first_papers_trial, lstms_side_by_side, trial
@@ -35,7 +37,7 @@ def test_the_made_up_data_has_the_real_lengths(baselines):
 
 
 def test_the_steps_have_the_same_loss(baselines):
-    with_prior, without = PackedStep(baselines, prior=PRIOR)(), PackedStep(baselines)()
+    with_prior, without = PackedStep.of(baselines, prior=PRIOR)(), PackedStep.of(baselines)()
     assert with_prior > 1.1 * without
     for length in (PADDED_LENGTH, None):
         torch.testing.assert_close(
@@ -52,6 +54,18 @@ def test_the_attributions_are_the_same(baselines):
     classes = ways.masked()
     assert not torch.equal(classes[0], classes[-1])
     assert torch.equal(classes, ways.masked_plainly())
+
+
+def test_the_lora_steps_have_the_same_loss():
+    steps = LoraSteps(SMOLLM2_135M | SIZES | {"num_key_value_heads": 2}, CPU)
+    torch.testing.assert_close(steps.ours(), steps.padded())
+
+
+def test_the_audits_give_the_same_metrics():
+    audits = Audits(SIZES | {"hidden_dim": 64, "initializer_range": 0.5}, CPU)
+    ours = audits.ours()
+    assert len(set(ours.values())) == 9
+    assert ours == pytest.approx(audits.plain(), abs=1e-4)
 
 
 def test_contenders_take_turns_after_a_warm_up_that_measures_their_memory():
