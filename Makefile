@@ -49,7 +49,7 @@ test-root: install
 test-faults: install
 	for round in $$(seq $(ROUNDS)); do $(BIN)/pytest -m 'not root' tests/end_to_end/test_faults.py || exit 1; done
 
-# Downloads 2.6 GB from the Hugging Face Hub.
+# Downloads 5 GB from the Hugging Face Hub.
 test-encoders: install
 	$(BIN)/pytest -m hub
 

@@ -7,6 +7,7 @@ from typer.main import get_command
 
 from orchestrator.cli import app
 from orchestrator.sweeps import load_sweep
+from orchestrator.sweeps.question import QuestionSettings
 from orchestrator.sweeps.resources import ResourceSettings
 from orchestrator.sweeps.search import SearchSettings
 from workloads.analyses import ANALYSES
@@ -29,7 +30,7 @@ def test_every_setting_is_documented_and_no_other():
     first_cells = " ".join(row[0] for row in table_rows(SETTINGS))
     documented = set(re.findall(r"`(\w+\.[\w.]+)`", first_cells))
     others = [*ResourceSettings.dotted_keys("resources"), *SearchSettings.dotted_keys("search")]
-    assert documented == {*trial_keys(), *others}
+    assert documented == {*trial_keys(), *others, *QuestionSettings.dotted_keys("question")}
 
 
 def test_every_setting_of_an_analysis_is_documented_and_no_other():
@@ -88,6 +89,13 @@ def test_the_page_on_own_data_has_a_sweep_that_loads_and_every_recognised_column
         role.strip("`"): " ".join(re.findall("`(.+?)`", names)) for role, names, _ in rows
     }
     assert documented | {"words": "tokens words"} == USUAL_NAMES
+
+
+@pytest.mark.parametrize(("page", "trials"), [("audit", 6), ("decoders", 2), ("comparing", 6)])
+def test_the_examples_of_models_and_of_a_question_load(page, trials, tmp_path):
+    text = (ROOT / "docs" / f"{page}.md").read_text()
+    (tmp_path / "s.yaml").write_text(re.search(r"```yaml\n(.+?)```", text, re.S)[1])
+    assert len(load_sweep(str(tmp_path / "s.yaml")).specs) == trials
 
 
 def test_the_example_search_loads(tmp_path):
