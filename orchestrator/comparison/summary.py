@@ -160,7 +160,7 @@ class Majority:
 
 def has_learnt(state: TrialState, majority: dict[str, float]) -> bool | None:
     """Return whether the trial beats the majority baseline and chance on dev; None if unscored."""
-    if "test.macro_f1" not in majority:
+    if not majority.keys() & {"dev.macro_f1", "test.macro_f1"}:
         return None
     side = "dev" if majority.get("dev.accuracy", 1) < 1 else "test"  # dev may have just one class
     f1, accuracy = (state.metrics[f"{side}.{name}"] for name in ("macro_f1", "accuracy"))

@@ -114,7 +114,7 @@ def test_an_export_works_with_no_workspace_and_through_mlflow(
     [
         ("ffffff", "no trial's key begins"),
         ("", "keys begin"),
-        ("no/such", "not an exported folder"),
+        ("/no/such", "not a key or an exported folder"),
     ],
 )
 def test_a_trial_that_is_not_there_is_refused(swept, name, message):

@@ -25,7 +25,7 @@ def check_runs(client, runs, swept, tmp_path):
         run = runs[trial["key"]]
         assert run.info.status == "FINISHED"
         assert run.data.metrics.items() >= trial["metrics"].items()
-        assert len(client.get_metric_history(run.info.run_id, "epoch.train.loss")) == 2
+        assert len(client.get_metric_history(run.info.run_id, "epoch.train.loss")) == 6
         figure = client.download_artifacts(run.info.run_id, "deletion.png", tmp_path)
         assert Path(figure).read_bytes().startswith(b"\x89PNG")
 

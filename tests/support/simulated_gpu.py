@@ -15,8 +15,9 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from torch.utils._pytree import tree_leaves
 
 from workloads.hardware import cuda_graphs
-from workloads.models import cpu_kernels, transformer
+from workloads.models import cpu_kernels
 from workloads.models.lstm.classifier import KERNEL, LstmClassifier
+from workloads.models.transformer import model as transformer
 from workloads.models.transformer.packing import Packing
 
 aten = torch.ops.aten

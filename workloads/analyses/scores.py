@@ -75,7 +75,7 @@ class Scores(Analysis):
         majority = Metrics()
         for name, split in self._splits(context.dataset).items():
             majority |= prefixed(name, majority_scores(split))
-        headline = ["dev.macro_f1", "test.macro_f1", *rest]
+        headline = [*["dev.macro_f1"] * self.dev, "test.macro_f1", *rest]
         return Findings(metrics, headline, tables, majority=majority)
 
     def _splits(self, dataset: Dataset) -> dict[str, Split]:

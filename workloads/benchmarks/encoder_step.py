@@ -116,22 +116,25 @@ def maw_prior(repeats: int | None, say: Say) -> list[Comparison]:
 def plugin_penalty(repeats: int | None, say: Say) -> list[Comparison]:
     """Time plug-ins on every example's attention against no penalty, on MiniLM."""
     baselines = Baselines(MINILM_L6, device := best_device())
-    with TemporaryDirectory() as folder:
-        Path(folder, "timed.py").write_text(_PLUGINS)
-        registration.load([f"{folder}/timed.py"])
-    steps = {
-        name: PackedStep.of(baselines, **{name: PENALTIES[name](weight=1)})
-        for name in ("sharp", "entropy")
-    }
-    contenders: dict[str, Contender] = {
-        OURS: steps["sharp"],
-        "with no penalty": PackedStep.of(baselines),
-        "with one on every layer's whole maps": steps["entropy"],
-    }
     task = (
         f"MiniLM-L6 with a plug-in on MAW, forward and backward: {BATCH_SIZE} VAST-length examples"
     )
-    return [timing.compare(task, contenders, device, repeats or 15, say)]
+    with TemporaryDirectory() as folder:
+        contenders = plugin_steps(baselines, Path(folder))
+        return [timing.compare(task, contenders, device, repeats or 15, say)]
+
+
+def plugin_steps(baselines: Baselines, folder: Path) -> dict[str, Contender]:
+    """Write the plug-ins into the folder, which must last as long as the steps."""
+    (folder / "timed.py").write_text(_PLUGINS)
+    registration.load([str(folder / "timed.py")])
+    return {
+        OURS: PackedStep.of(baselines, sharp=PENALTIES["sharp"](weight=1)),
+        "with no penalty": PackedStep.of(baselines),
+        "with one on every layer's whole maps": PackedStep.of(
+            baselines, entropy=PENALTIES["entropy"](weight=1)
+        ),
+    }
 
 
 class PackedStep:

@@ -69,7 +69,5 @@ def use_cpu_kernels(model: nn.Module) -> None:
 
 @cache
 def _mkl_is_slow() -> bool:
-    """Detect an AMD processor with AVX-512, which oneDNN uses there and MKL does not."""
-    is_wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    is_amd = "AMD" in device_name(torch.device("cpu"))
-    return is_wide and is_amd and torch.backends.mkldnn.is_available()
+    """Detect an AMD processor, where MKL avoids its widest instructions and oneDNN is faster."""
+    return torch.backends.mkldnn.is_available() and "AMD" in device_name(torch.device("cpu"))

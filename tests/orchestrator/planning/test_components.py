@@ -112,5 +112,6 @@ def test_a_name_is_registered_once():
 
 
 def test_the_first_releases_records_are_described_as_new_ones_are():
-    now = catalog()
-    assert now | catalog_of_the_first_release() == now
+    now, then = catalog(), catalog_of_the_first_release()
+    assert now | then.model_copy(update={"labels": {}}) == now
+    assert all(now.labels[key].items() >= each.items() for key, each in then.labels.items())

@@ -37,6 +37,9 @@ OTHER_VALUES = {
     "model.embedding_sd": [0.5],
     "model.freeze_embeddings": [True],
     "model.min_documents": [2],
+    "lora.rank": [0, 2],
+    "lora.alpha": [4, 9],
+    "lora.modules": ["query"],
     "prior.lambda": [0, 3],
     "prior.attribution": ["maw", "rollout", "gi", "ig", "eg"],
     "prior.layers": ["last"],
@@ -62,6 +65,11 @@ OTHER_VALUES = {
     "train.ties": ["first", "dev_loss"],
     "train.patience": [1],
 }
+OF_OTHER_MODELS = {
+    "model.labels": ({"model.kind": "classifier"}, {"a": "pro"}),
+    "model.prompt": ({}, "{text}"),
+    "model.answers": ({"model.prompt": "{text}"}, {"pro": "yes"}),
+}
 BY_THEIR_FILES = {"model.encoder", "model.vectors", "model.trust_remote_code", "model.kind"}
 
 
@@ -80,8 +88,14 @@ def few(sample):
 
 
 def test_every_setting_of_a_trial_is_tried():
-    untried = trial_keys() - OTHER_VALUES.keys() - BY_THEIR_FILES
+    untried = trial_keys() - OTHER_VALUES.keys() - OF_OTHER_MODELS.keys() - BY_THEIR_FILES
     assert {key for key in untried if not key.startswith("data.")} == set()
+
+
+@pytest.mark.parametrize("key", OF_OTHER_MODELS)
+def test_a_prompt_and_a_map_of_labels_are_in_the_key(key, few, make_spec):
+    others, value = OF_OTHER_MODELS[key]
+    assert make_spec(others).identity(few) != make_spec(others | {key: value}).identity(few)
 
 
 @pytest.mark.parametrize(

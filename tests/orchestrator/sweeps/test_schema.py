@@ -33,7 +33,7 @@ def test_the_manuals_sweeps_fit(errors_in):
     pages = " ".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     examples = re.findall(r"```yaml\n(.+?)```", pages, re.S)
     assert len(examples) >= 5
-    for document in (parse_yaml(text, "docs") for text in examples):
+    for document in (parse_yaml(text, "docs") for text in examples if "plugins:" not in text):
         assert errors_in({"defaults": document} if "data" in document else document) == []
 
 

@@ -8,7 +8,7 @@ from tests.support.encoders import SIZES
 from workloads.benchmarks.attributions import Attributing
 from workloads.benchmarks.audit import Audits
 from workloads.benchmarks.baselines import BERT_BASE, Baselines, padded_step
-from workloads.benchmarks.encoder_step import PADDED_LENGTH, PRIOR, PackedStep
+from workloads.benchmarks.encoder_step import PADDED_LENGTH, PRIOR, PackedStep, plugin_steps
 from workloads.benchmarks.lora_step import SMOLLM2_135M, LoraSteps
 from workloads.benchmarks.synthetic import ANNOTATED, IMDB, SST, made_up, made_up_vast
 from workloads.benchmarks.timing import OURS, Comparison, compare, document
@@ -54,6 +54,10 @@ def test_the_attributions_are_the_same(baselines):
     classes = ways.masked()
     assert not torch.equal(classes[0], classes[-1])
     assert torch.equal(classes, ways.masked_plainly())
+
+
+def test_each_plugin_that_is_timed_changes_the_loss(baselines, tmp_path):
+    assert len({float(step()) for step in plugin_steps(baselines, tmp_path).values()}) == 3
 
 
 def test_the_lora_steps_have_the_same_loss():

@@ -114,14 +114,15 @@ def test_no_method_changes_the_prompt_and_a_masked_word_is_deleted(chat, sample,
     batch = model.tokenise(sample.dev).batch(np.arange(1), CPU)
     prompt, seen = model.embed(batch)[batch.parts == Part.SPECIAL], []
 
-    def note(_model, arguments, options):
-        (given,), embeddings = arguments, options.get("embeddings")
-        embeddings = model.embed(given) if embeddings is None else embeddings
+    def noting(given, packing, embeddings=None):
         seen.append(given.lengths)
-        own = embeddings[given.parts == Part.SPECIAL]
+        own = (model.embed(given) if embeddings is None else embeddings)[
+            given.parts == Part.SPECIAL
+        ]
         assert torch.equal(own, prompt.repeat(len(given), 1))
+        return encode(given, packing, embeddings)
 
-    model.register_forward_pre_hook(note, with_kwargs=True)
+    encode, model._encode = model._encode, noting
     for method in (IntegratedGradients(steps=3), Occlusion()):
         scores = method.scores(model, batch)
         assert not scores[batch.parts == Part.SPECIAL].any()

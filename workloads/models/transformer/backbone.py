@@ -133,9 +133,14 @@ def verified_backbone(transformer: Any) -> Backbone:
 
 @torch.no_grad()
 def _is_causal(transformer: Any) -> bool:
-    """Test whether a state ignores the later tokens. No setting says so for every architecture."""
-    states = transformer.eval()(torch.tensor([[5, 6, 7], [5, 6, 8]])).last_hidden_state
-    return torch.allclose(states[0, :2], states[1, :2], rtol=1e-6, atol=1e-7)
+    """Test whether a state ignores the later tokens. No setting says so for every architecture.
+
+    Each input has a pass of its own, since rows of one product are not all rounded alike.
+    """
+    inputs = torch.tensor([[[5, 6, 7]], [[5, 6, 8]]])
+    first, second = (transformer.eval()(ids).last_hidden_state[0] for ids in inputs)
+    change = (first - second).norm(dim=1)
+    return bool(change[:2].max() <= 1e-5 * change[2])
 
 
 class PackedBackbone(Backbone):
