@@ -63,7 +63,7 @@ test-gpu:
 	$(PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch sees no GPU")'
 	status=0; \
 	$(PYTHON) -m pytest -m gpu $$(grep -rl --include='*.py' mark.gpu tests) || status=1; \
-	for name in encoder-step lstm-epoch trial shared-gpu analyses priors plugin-penalty attributions lora-step audit; do \
+	for name in encoder-step lstm-epoch trial shared-gpu analyses priors plugin-penalty attributions lora-step audit naopc; do \
 		$(PYTHON) -m workloads.benchmarks $$name || status=1; \
 	done; \
 	exit $$status

@@ -13,10 +13,11 @@ cases:
     then: {train.epochs: 0}
 
 seeds: [0, 1, 2]
-analyses: [rationale-loss, faithfulness]
+analyses: [naopc, rationale-loss, faithfulness]
 
 profiles:
   cpu:
+    naopc: {examples: 30, max_words: 8}
     data.fraction: 0.1
     model.encoder: sentence-transformers/all-MiniLM-L6-v2
     faithfulness.examples: 100

@@ -18,10 +18,11 @@ exclude:
   - {model.kind: transformer, data.name: babi1}
 
 seeds: [0, 1, 2]
-analyses: [rationale-loss, plausibility, conicity, faithfulness]
+analyses: [naopc, rationale-loss, plausibility, conicity, faithfulness]
 
 profiles:
   cpu:
+    naopc: {examples: 30, max_words: 8}
     faithfulness.examples: 100
     conicity.examples: 300
     cases:

@@ -22,11 +22,12 @@ exclude:
 
 question: {by: prior.lambda, metric: plausibility.average_precision.maw, guard: {test.macro_f1: 0.02}}
 seeds: [0, 1, 2]
-analyses: [plausibility, faithfulness]
+analyses: [naopc, plausibility, faithfulness]
 
 profiles:
   # A small decoder, on a tenth of the data and the start of each text.
   cpu:
+    naopc: {examples: 30, max_words: 8}
     data.fraction: 0.1
     model.encoder: HuggingFaceTB/SmolLM2-135M-Instruct
     model.max_text_tokens: 96

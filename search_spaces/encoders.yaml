@@ -22,10 +22,11 @@ grid:
   prior.lambda: [0, 16384, 49152]
 
 seeds: [0, 1, 2]
-analyses: [rationale-loss, plausibility, faithfulness]
+analyses: [naopc, rationale-loss, plausibility, faithfulness]
 
 profiles:
   cpu:
+    naopc: {examples: 30, max_words: 8}
     data.fraction: 0.1
     model.encoder: [sentence-transformers/all-MiniLM-L6-v2, intfloat/e5-small-v2]
     prior.lambda: [0, 16384]

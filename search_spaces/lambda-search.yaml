@@ -20,11 +20,12 @@ search:
   baseline: {prior.lambda: 0}
 
 seeds: [0, 1, 2]
-analyses: [rationale-loss, faithfulness]
+analyses: [naopc, rationale-loss, faithfulness]
 
 profiles:
   # Real data, at a size that a laptop can finish. Its baseline is that of `lambda --profile cpu`.
   cpu:
+    naopc: {examples: 30, max_words: 8}
     data.fraction: 0.1
     model.encoder: sentence-transformers/all-MiniLM-L6-v2
     train: {epochs: 3, learning_rate: 1e-4}
@@ -33,6 +34,7 @@ profiles:
 
   # A demonstration on the sample that ships with the package.
   quick:
+    naopc: {examples: 10, max_words: 6}
     data.name: sample
     model.encoder: sentence-transformers/all-MiniLM-L6-v2
     prior.lambda: {low: 64, high: 16384, log: true}

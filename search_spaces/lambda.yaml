@@ -18,11 +18,12 @@ exclude:
 
 question: {by: prior.lambda, metric: rationale_loss.maw, guard: {test.macro_f1: 0.01}}
 seeds: [0, 1, 2]
-analyses: [rationale-loss, faithfulness]
+analyses: [naopc, rationale-loss, faithfulness]
 
 profiles:
   # Real data, at a size that a laptop can finish.
   cpu:
+    naopc: {examples: 30, max_words: 8}
     data.fraction: 0.1
     model.encoder: sentence-transformers/all-MiniLM-L6-v2
     train.epochs: 3
@@ -31,6 +32,7 @@ profiles:
 
   # A demonstration on the sample that ships with the package.
   quick:
+    naopc: {examples: 10, max_words: 6}
     data.name: sample
     data.fraction: 1.0
     model.encoder: sentence-transformers/all-MiniLM-L6-v2

@@ -24,11 +24,12 @@ cases:
   - {if: {prior.attribution: [ig, eg], prior.loss: order}, then: {prior.lambda: [0, 0.03125]}}
 
 seeds: [0, 1, 2]
-analyses: [rationale-loss, plausibility, faithfulness]
+analyses: [naopc, rationale-loss, plausibility, faithfulness]
 
 profiles:
   # Every attribution with MSE, and every loss with MAW.
   cpu:
+    naopc: {examples: 30, max_words: 8}
     model.encoder: sentence-transformers/all-MiniLM-L6-v2
     prior.steps: 2
     train.epochs: 2

@@ -13,6 +13,7 @@ from workloads.plugins.tables import is_table
 from xstance.reading import Place, compare
 
 _SHADES = {0.5: "#cfe3f5", 1: "#7fb2e0"}
+_SHADES_AGAINST = {0.5: "#f7d9bf", 1: "#eea566"}
 _VERDICTS = {
     "better": "#1a7f37",
     "worse": "#c62828",
@@ -73,7 +74,8 @@ def _heatmap(row: dict[str, Any]) -> Shown:
     html, text, end = [], [], row["words"][0]["start"] if row["words"] else 0
     for word in row["words"]:
         space, end = " " * (word["start"] > end), word["end"]
-        style = f"background:{_SHADES[word['level']]};color:#000;" if word["level"] else ""
+        shades = _SHADES_AGAINST if word.get("against") else _SHADES
+        style = f"background:{shades[word['level']]};color:#000;" if word["level"] else ""
         style += "text-decoration:underline;" if word.get("rationale") else ""
         tag = f'<span style="{style}" title="{word["score"]:.3f}">'
         html.append(f"{space}{tag}{escape(word['text'])}</span>")

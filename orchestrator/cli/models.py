@@ -59,12 +59,12 @@ def explain(
     if not (html or as_json):
         for each in found:
             stdout().print(shown.for_the_terminal(each, numbered=file is not None))
-        stdout().print(shown.legend(chosen.label), style="dim")
+        stdout().print(shown.legend(chosen), style="dim")
         return
     with stderr().status(f"Explaining {len(examples):,} of your texts…"):
         everything = list(found)
     if html:
-        shown.write_page(html, trained.name, chosen.label, everything)
+        shown.write_page(html, trained.name, chosen, everything)
         stderr().print(f"Wrote {html}")
     if as_json:
         documents = [each.document() for each in everything]

@@ -117,8 +117,8 @@ def bench(
         str,
         typer.Argument(
             help="encoder-step, lstm-epoch, analyses, attributions, maw-prior, priors, "
-            "plugin-penalty, lora-step, audit, sweep-overhead or sweep; and with a GPU, trial or "
-            "shared-gpu."
+            "plugin-penalty, lora-step, audit, naopc, sweep-overhead or sweep; and with a GPU, "
+            "trial or shared-gpu."
         ),
     ] = "encoder-step",
     repeats: Annotated[

@@ -12,6 +12,8 @@ from workloads.registry import Better, MetricKind
 from workloads.text.examples import FEW_SHOT, PHENOMENA, ZERO_SHOT
 
 TEST_F1, DEV_F1 = "test.macro_f1", "dev.macro_f1"
+OF_FAITHFULNESS = ("auc_tp", "comprehensiveness", "sufficiency")
+CHANCE = "random"
 
 _TAGS = "|".join([ZERO_SHOT, FEW_SHOT, *(f"(?:not_)?{name}" for name in PHENOMENA)])
 _SLICE = re.compile(rf"(?<!\.f1)\.({_TAGS}|class_[^.]+|right|wrong)(?=\.|$)")
@@ -32,6 +34,7 @@ class Metric:
     kind: MetricKind
     method_label: str | None
     is_control: bool
+    less: str | None = None  # another metric of the same trial, which is subtracted from it
 
     @classmethod
     def of(cls, run: SweepRun, name: str, better: Better | None = None) -> Self:
@@ -62,6 +65,22 @@ class Metric:
         )
 
     @property
+    def across_models(self) -> Self:
+        """The metric on which models are compared.
+
+        A weaker model loses more under any masking, so faithfulness counts by its gap to chance.
+        """
+        if self.family not in OF_FAITHFULNESS or self.is_control or self.less or not self.method:
+            return self
+        kind = replace(self.kind, title=f"{self.kind.title} less {CHANCE}'s")
+        return replace(self, kind=kind, less=self.of_chance.name)
+
+    @property
+    def of_chance(self) -> Self:
+        name, whole = (e.removesuffix(str(self.method)) + CHANCE for e in (self.name, self.whole))
+        return replace(self, name=name, whole=whole, method=CHANCE, is_control=True, less=None)
+
+    @property
     def qualifier(self) -> str:
         """The words that distinguish this metric within its family, such as `zero-shot, pro`."""
         split = None if (self.slice or self.extra) and self.split == "test" else self.split
@@ -83,12 +102,20 @@ def slice_of(name: str) -> str | None:
     return found[1] if found else None
 
 
+def values_by_seed(summary: Summary, cell: Cell, metric: Metric) -> dict[str, float]:
+    values = summary.values(cell, metric.name)
+    if not metric.less:
+        return values
+    less = summary.values(cell, metric.less)
+    return {key: value - less[key] for key, value in values.items() if key in less}
+
+
 def usable_values(summary: Summary, cell: Cell, metric: Metric) -> dict[str, float]:
     """Return the metric by trial key, ignoring the explanations of models that have not learnt."""
     of_explanations = metric.kind.about in ("explanations", "rationales")
     return {
         key: value
-        for key, value in summary.values(cell, metric.name).items()
+        for key, value in values_by_seed(summary, cell, metric).items()
         if not (of_explanations and summary.not_learnt(cell.folds_of(key)))
     }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -68,6 +69,11 @@ class TableReader:
 
     def resample(self, state: TrialState, metric: Metric) -> tuple[Resampled, Hashable]:
         """Return the metric's draws, and an id of the examples that it was measured on."""
+        if metric.less:
+            own, examples = self.resample(state, replace(metric, less=None))
+            chance, _ = self.resample(state, metric.of_chance)
+            gap = own._replace(value=own.value - chance.value, shifts=own.shifts - chance.shifts)
+            return gap, examples
         value = state.metrics[metric.name]
         if found := self.observed(state, metric):
             draws = Resampled.of(value, found.statistic, found.blocks)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from orchestrator.comparison.bootstrap import Resampled
 from orchestrator.comparison.design import Design, Group
-from orchestrator.comparison.metrics import Metric, usable_values
+from orchestrator.comparison.metrics import Metric, usable_values, values_by_seed
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.significance import Difference, Needs, Rule, Verdict
 from orchestrator.comparison.summary import Spread, Summary
@@ -103,6 +103,7 @@ class Comparisons:
     def of(
         cls, summary: Summary, reader: TableReader, design: Design, metrics: Sequence[Metric]
     ) -> Self:
+        metrics = [each.across_models for each in metrics]
         tables: dict[Metric, list[Comparison]] = {metric: [] for metric in metrics}
         incomparable = []
         for group in design.groups:  # outermost, so that each trial's files are read once
@@ -143,6 +144,7 @@ class Comparisons:
         sides = {"baseline": each.baseline, "candidate": each.candidate}
         record = {
             "metric": each.metric.name,
+            "less": each.metric.less,
             "better": each.metric.kind.better,
             "cell": each.group.others,
             **{side: cell.values[self.design.by] for side, cell in sides.items()},
@@ -152,7 +154,7 @@ class Comparisons:
             "majority": self.summary.majority_of(each.baseline, each.metric.name),
         }
         for side, cell in sides.items():
-            record |= described(side, self.summary.values(cell, each.metric.name))
+            record |= described(side, values_by_seed(self.summary, cell, each.metric))
             record[f"{side}_settings"] = each.group.own(cell)
         return record
 
@@ -174,6 +176,7 @@ def against_baseline(
 
     A `null` replaces the question's margins. `only` is tested in place of the group's candidates.
     """
+    metric = metric.across_models
     if not (baseline := group.baseline) or _will_never_have(summary, baseline, metric):
         return
     others = [cell for cell in group.cells if cell.keys[0] != baseline.keys[0]]

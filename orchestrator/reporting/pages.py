@@ -14,9 +14,11 @@ from orchestrator.reporting.wording import printable
 from workloads.files import written
 
 if TYPE_CHECKING:  # a report must not load torch
+    from workloads.attributions.base import Method
     from workloads.attributions.explanations import Explanation
 
 _STYLES = {0: "", 0.5: "black on #bfddf0", 1: "bold white on #0072b2"}
+_STYLES_AGAINST = {0: "", 0.5: "black on #f7d9bf", 1: "bold white on #b34e00"}
 _MOST_LABELS = 5
 _MOST_WORDS = 8
 
@@ -29,11 +31,13 @@ def template(file: Traversable, **filters: Callable[[Any], str]) -> Template:
     return environment.from_string(file.read_text("utf-8"))
 
 
-def legend(method: str) -> str:
+def legend(method: "Method") -> str:
+    sign = "it does not say which label the word favours."
+    if method.is_signed:
+        sign = "blue words speak for the predicted label, and orange ones against it."
     return (
-        f"Dark words are clearly among the top eighth of a text's tokens by {method}, and light "
-        "ones are near that limit. A word's score is its share of the text's; it does not say "
-        "which label the word favours."
+        f"Dark words are clearly among the top eighth of a text's tokens by {method.label}, and "
+        f"light ones are near that limit. A word's score is its share of the text's; {sign}"
     )
 
 
@@ -45,15 +49,18 @@ def for_the_terminal(explanation: "Explanation", *, numbered: bool) -> Text:
     if example.topic:
         shown.append(printable(f"Topic: {example.topic}") + "\n")
     for word in explanation.words:
-        shown.append(word.space).append(printable(word.text), _STYLES[word.level])
+        style = (_STYLES_AGAINST if word.against else _STYLES)[word.level]
+        shown.append(word.space).append(printable(word.text), style)
     if explanation.truncated:
         shown.append(" (the model reads no further)", "dim")
     highest = sorted(explanation.words, key=lambda word: -word.score)[:_MOST_WORDS]
-    scores = "  ".join(f"{word.text} {word.score:.3f}" for word in highest if word.score)
+    scores = "  ".join(f"{e.text} {'−' * e.against}{e.score:.3f}" for e in highest if e.score)
     return shown.append("\n" + printable(f"Highest scores: {scores}") + "\n")
 
 
-def write_page(path: Path, name: str, method: str, explanations: Sequence["Explanation"]) -> None:
+def write_page(
+    path: Path, name: str, method: "Method", explanations: Sequence["Explanation"]
+) -> None:
     here = files(__package__)
     page = template(here / "explanations.html", likeliest=_top_labels).stream(
         name=name,

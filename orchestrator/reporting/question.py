@@ -18,7 +18,8 @@ def question_in_words(run: SweepRun) -> str:
     margin = f" by more than {asked.margin:g}" if asked.margin else ""
     guards = [f"{Metric.of(run, name).title} by {most:g}" for name, most in asked.guard.items()]
     without = f", without hurting {listed(guards)} or more" if guards else ""
-    return f"Does {asked.by} change {Metric.of(run, asked.metric).title}{margin}{without}?"
+    metric = Metric.of(run, asked.metric).across_models
+    return f"Does {asked.by} change {metric.title}{margin}{without}?"
 
 
 def when_asked(run: SweepRun) -> str:

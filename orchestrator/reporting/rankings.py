@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from orchestrator.comparison.methods import BY_METHOD, Ranking, rank_methods
-from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.metrics import OF_FAITHFULNESS, Metric
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.significance import Verdict
 from orchestrator.comparison.summary import Summary
@@ -22,8 +22,6 @@ from orchestrator.reporting.verdicts import (
 from orchestrator.reporting.wording import listed, on_learning
 from workloads.errors import InputError
 from workloads.registry import Better
-
-_OF_FAITHFULNESS = ("auc_tp", "comprehensiveness", "sufficiency")
 
 
 @dataclass(frozen=True)
@@ -140,7 +138,7 @@ def _title(metric: Metric) -> str:
 def _superlative(metric: Metric) -> str:
     if metric.kind.about == "rationales":
         return "most plausible"
-    return "most faithful" if metric.family in _OF_FAITHFULNESS else "best"
+    return "most faithful" if metric.family.removeprefix("naopc.") in OF_FAITHFULNESS else "best"
 
 
 def _names(metrics: list[Metric]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from orchestrator.comparison.bootstrap import DRAWS
 from orchestrator.comparison.design import Group
-from orchestrator.comparison.metrics import Metric, main_metrics
+from orchestrator.comparison.metrics import Metric, main_metrics, values_by_seed
 from orchestrator.comparison.significance import ALPHA, Verdict
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparison, Comparisons, Outcome
@@ -128,6 +128,11 @@ class Verdicts:
             if not group.baseline:
                 baseline = self._labels.setting({self._design.by: self._design.baseline})
                 yield f"Not compared{self._labels.within(group)}, as there is no {baseline}."
+        if any(metric.less for metric in self._comparisons.tables):
+            yield (
+                "A weaker model looks more faithful under any masking, so these verdicts on "
+                "faithfulness are on each method's gap to random scores in the same trial."
+            )
         yield from self._labels.leaks
         yield from on_learning(self._summary)
         yield from self._on_precision()
@@ -202,7 +207,7 @@ class Verdicts:
         fmt = format_for(summary, [metric])
 
         def row(group: Group, cell: Cell, test: Comparison | None = None) -> Row:
-            values = summary.values(cell, metric.name)
+            values = values_by_seed(summary, cell, metric)
             seeds = Entry.seeds(len(values), cell.seeds)
             if test and (pairs := len(test.by_seed)) != len(values):
                 fields = {**(seeds.fields or {}), "paired": pairs}

@@ -75,3 +75,15 @@ def on_learning(summary: Summary) -> Iterator[str]:
             f"({'; '.join(names[:3])}{'; …' * (len(names) > 3)}). Such a trial is never chosen, "
             f"and supports no verdict on explanations. {advice}"
         )
+    if accuracies := [
+        state.metrics["shortcut.accuracy"]
+        for state in summary.states.values()
+        if state.metrics.get("shortcut.precision.random.undefined")
+        and "shortcut.precision.random" not in state.metrics
+    ]:
+        yield (
+            f"The shortcut was not learnt by {counted(len(accuracies), 'trial')}, where it decides "
+            f"at most {max(accuracies):.0%} of the planted rows, which is under "
+            "shortcut.least_accuracy. No explanation is then known to be right, so their precision "
+            "and rank are undefined."
+        )

@@ -52,7 +52,8 @@ class Sweep:
 
     @cached_property
     def scores(self) -> Analysis:
-        return Scores().for_priors_on(_trained_attributions(self.specs))
+        masked = any(spec.train.masking for spec in self.specs)
+        return Scores(masked=masked).for_priors_on(_trained_attributions(self.specs))
 
     def scores_of(self, spec: TrialSpec) -> Analysis:
         if not spec.model.is_given:

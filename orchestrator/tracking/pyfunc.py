@@ -17,6 +17,7 @@ _LIBRARIES = (
     *("regex", "safetensors", "tokenizers", "torch", "transformers"),
 )
 _WORD = {"text": "string", "start": "long", "end": "long", "score": "double", "level": "double"}
+_WORD |= {"against": "boolean"}
 
 
 def save(folder: Path, labels: list[str], paired: bool) -> None:

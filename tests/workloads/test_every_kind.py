@@ -42,6 +42,8 @@ PENALTY_SETTINGS = {
     **{name: {"prior.lambda": 1, "prior.attribution": name} for name in trainable_methods()},
 }
 FEW = {"steps": 2, "lime_samples": 8, "shuffles": 2, "epochs": 1, "units": 4}
+FEW |= {"shapley_orders": 2, "max_words": 3, "least_accuracy": 0}
+LRP = {"lrp", "attnlrp"}
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +51,8 @@ def small(sample):
     def some(split):
         return split.take(split.annotated[:4])
 
-    return replace(sample, train=some(sample.train), dev=some(sample.train), test=some(sample.test))
+    train, test = some(sample.train), some(sample.test)
+    return replace(sample, train=train, dev=train, test=test, planted=test)
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +89,11 @@ def built(config, small):
     return model, model.fit(model.tokenise(small.train))
 
 
+def inapplicable_methods(kind):
+    rollout = {"rollout"} if kind in DECODERS else set()
+    return rollout | (LRP if kind in ("lstm", "tga-net", "padded decoder") else set())
+
+
 def test_the_matrix_has_every_kind_and_penalty():
     assert {each.get("model.kind", "transformer") for _, each in KINDS.values()} == set(MODEL_KINDS)
     assert {key.split(".")[0] for each in PENALTY_SETTINGS.values() for key in each} == {*PENALTIES}
@@ -109,8 +117,8 @@ def test_penalties_reach_the_weights(kind, config, built, small):
         gradients = torch.cat([w.grad.flatten() for w in model.parameters() if w.grad is not None])
         assert gradients.isfinite().all(), name
         assert gradients.any(), name
-    expected = {"rollout"} if kind in DECODERS else set()
-    assert refused == ({"maw", "rollout", "diversity"} if kind in FROZEN else expected)
+    frozen = {"maw", "rollout", "diversity"} if kind in FROZEN else set()
+    assert refused == frozen | inapplicable_methods(kind)
 
 
 def test_methods_score_every_text(kind, built, small):
@@ -123,7 +131,7 @@ def test_methods_score_every_text(kind, built, small):
         scores = Context(model, small).attributions(method, rows)
         assert (scores >= 0).all(), name
         assert all(each.any() for each in rows.of_text(scores)), name
-    assert refused == ({"rollout"} if kind in DECODERS else set())
+    assert refused == inapplicable_methods(kind)
 
 
 def test_analyses_give_their_headlines(kind, built, small):

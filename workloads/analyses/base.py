@@ -15,6 +15,7 @@ from workloads.attributions import METHODS, MethodNames
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
 from workloads.attributions.controls import Random
+from workloads.attributions.paths import Baseline
 from workloads.errors import InputError
 from workloads.models.base import Classifier, ModelSettings, Pooling
 from workloads.registry import MetricKind
@@ -84,6 +85,8 @@ class Measured:
 class ExampleAnalysis(Analysis):
     """Measures each example in a seeded test sample, then reports means and slices."""
 
+    has_slices: ClassVar[bool] = True
+
     examples: PositiveInt | None = None
     seed: Seed = 0
 
@@ -113,7 +116,8 @@ class ExampleAnalysis(Analysis):
         found = self.measure(context, rows)
         headline = [measure.metric() for measure in found.headline]
         subsets = slices(rows, context.predicted(rows), context.model.labels)
-        metrics, sliced = summarise(list(map(self._averaged, found.measures)), subsets, headline)
+        measures = list(map(self._averaged, found.measures))
+        metrics, sliced = summarise(measures, subsets if self.has_slices else {}, headline)
         stem = self.name.replace("-", "_")
         tables = {"examples": by_example(rows, found.measures), "slices": sliced, **found.tables}
         return Findings({f"{stem}.examples": len(rows), **metrics}, headline, tables, found.figures)
@@ -132,6 +136,8 @@ class AttributionAnalysis(ExampleAnalysis):
     methods: MethodNames
     steps: int = Field(50, gt=0, le=1000)
     lime_samples: int = Field(500, ge=2, le=100_000)
+    shapley_orders: int = Field(24, gt=0, le=10_000)
+    ig_baseline: Baseline = "zero"
     hold_attention: bool = False
 
     @property

@@ -39,14 +39,24 @@ class Context:
             yield batch
             self.progress(len(batch) * passes)
 
-    def attributions(self, method: Method, rows: Rows) -> NDArray[np.float32]:
+    def attributions(
+        self, method: Method, rows: Rows, *, signed: bool = False
+    ) -> NDArray[np.float32]:
         """Return the method's score for each token of the rows, from the cache if possible."""
+        signed &= method.is_signed
 
-        def make() -> pa.Table:
+        def computed() -> NDArray[np.float32]:
+            if method.is_signed and not signed:
+                return np.abs(self.attributions(method, rows, signed=True))
             scores = np.empty(rows.offsets[-1], np.float32)
             ready = method.prepared(self.model, self.dataset.train)
             for batch in self.batches(rows, method.passes):
-                scores[rows.places(batch.indices)] = ready.scores(self.model, batch).cpu().numpy()
+                found = ready.signed_scores(self.model, batch)
+                scores[rows.places(batch.indices)] = found.cpu().numpy()
+            return scores
+
+        def make() -> pa.Table:
+            scores = computed()
             if not np.isfinite(scores).all():
                 raise ArithmeticError(f"the method {method.name} gave scores that are not finite")
             words = pa.array(self.model.spell(rows.tokens.ids.tolist()), pa.string())
@@ -55,7 +65,7 @@ class Context:
             return pa.table({"id": rows.examples.table["id"], **lists})
 
         identity = [method.version, method.identity()]
-        table = self._cached(method.name, identity, rows, make, method.passes)
+        table = self._cached("signed." * signed + method.name, identity, rows, make, method.passes)
         return table["scores"].combine_chunks().flatten().to_numpy()
 
     def predicted(self, rows: Rows) -> Indices:

@@ -23,6 +23,7 @@ from workloads.registry import Better, MetricKind
 from workloads.text.batching import Part
 from workloads.text.examples import Dataset, Split
 from workloads.text.rationales import Targets
+from workloads.training.masking import predict_masked
 from workloads.training.metrics import Metrics, classification_metrics, majority_scores, prefixed
 
 _BY_SHOT = ["test.zero_shot.macro_f1", "test.few_shot.macro_f1"]
@@ -36,10 +37,12 @@ class Scores(Analysis):
         "accuracy": MetricKind("Accuracy", Better.HIGHER, "predictions"),
         "roc_auc": MetricKind("ROC-AUC", Better.HIGHER, "predictions"),
         "f1": MetricKind("F1", Better.HIGHER, "predictions"),
+        "masked_accuracy": MetricKind("Accuracy with all masked", None, "training"),
     }
 
     dev: bool = True
     mistakes: bool = False  # whether to keep attributions of the most confident ones
+    masked: bool = False  # whether to score the test set with all its tokens masked too
     methods: MethodNames = Field(["maw"])  # λ is chosen by their rationale loss on dev
 
     def for_priors_on(self, attributions: Set[str]) -> Self:
@@ -76,6 +79,12 @@ class Scores(Analysis):
         for name, split in self._splits(context.dataset).items():
             majority |= prefixed(name, majority_scores(split))
         headline = [*["dev.macro_f1"] * self.dev, "test.macro_f1", *rest]
+        if self.masked:
+            rows, name = context.model.tokenise(context.dataset.test), "test.masked_accuracy"
+            predicted = predict_masked(context.model, rows, wholly=True).argmax(1)
+            metrics[name] = float(np.mean(predicted == rows.labels))
+            majority[name] = majority["test.accuracy"]
+            headline = list(dict.fromkeys([*headline, "test.accuracy", name]))
         return Findings(metrics, headline, tables, majority=majority)
 
     def _splits(self, dataset: Dataset) -> dict[str, Split]:

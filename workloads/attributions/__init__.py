@@ -9,8 +9,9 @@ from workloads.attributions.attention import MeanAttention, Rollout
 from workloads.attributions.base import Method
 from workloads.attributions.controls import Random, Uniform
 from workloads.attributions.gradients import Gradient, GradientTimesInput, Saliency
-from workloads.attributions.masking import Lime, Occlusion
+from workloads.attributions.masking import Lime, Occlusion, Shapley
 from workloads.attributions.paths import ExpectedGradients, IntegratedGradients
+from workloads.attributions.relevance import AttnLrp, Lrp
 from workloads.errors import InputError, unknown
 from workloads.registry import Registry
 
@@ -26,6 +27,9 @@ METHODS = Registry[type[Method]](
         ExpectedGradients,
         Lime,
         Occlusion,
+        Shapley,
+        Lrp,
+        AttnLrp,
         Uniform,
         Random,
     ],

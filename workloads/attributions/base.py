@@ -25,6 +25,8 @@ class Method(Settings, ABC):
     family: ClassVar[str | None] = None
     """Shared by methods that move together, so that a prior on one is judged by another family."""
     is_control: ClassVar[bool] = False
+    is_signed: ClassVar[bool] = False
+    """Whether it tells evidence for the predicted class from evidence against it."""
     costly: ClassVar[bool] = False
     """Whether it takes so many passes that an analysis should sample its examples by default."""
     needs_training_rows: ClassVar[bool] = False
@@ -46,6 +48,10 @@ class Method(Settings, ABC):
     @abstractmethod
     def scores(self, model: Classifier, batch: Batch) -> Tensor:
         """Score each token, [T], in evaluation mode and independently of other examples."""
+
+    def signed_scores(self, model: Classifier, batch: Batch) -> Tensor:
+        """Return the scores before their absolute value is taken."""
+        return self.scores(model, batch)
 
 
 class Differentiable(Method):

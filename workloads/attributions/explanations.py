@@ -34,7 +34,8 @@ class Explanation:
     def document(self) -> dict[str, Any]:
         words = [
             {"text": text, "start": start, "end": start + len(text), "score": score, "level": level}
-            for text, _, level, start, score in self.words
+            | {"against": against}
+            for text, _, level, start, score, against in self.words
             if start is not None
         ]
         return {
@@ -54,6 +55,8 @@ def explain(
 ) -> Iterator[Explanation]:
     """Explain each example. Labels are ignored, and so are topics if the model takes none."""
     examples = as_read_by(model, examples)
+    if reason := method.why_not_applicable(model):
+        raise InputError(f"{method.name} does not apply: {reason}")
     if train is None and method.needs_training_rows:
         raise InputError(f"{method.name} draws on the training data, which only a workspace has")
     return _explanations(model.eval(), examples, method.prepared(model, train or examples))
@@ -74,7 +77,7 @@ def _explanations(model: Classifier, examples: Split, method: Method) -> Iterato
     for batch in model.batches(rows):
         with torch.no_grad():
             probabilities = model(batch).logits.double().softmax(1).tolist()
-        scores = method.scores(model, batch).cpu().double().numpy()
+        scores = method.signed_scores(model, batch).cpu().double().numpy()
         each = np.split(scores, np.cumsum(batch.lengths)[:-1])
         for index, of_labels, of_tokens in zip(batch.indices, probabilities, each, strict=True):
             example, in_text = next(remaining), rows[index].parts == Part.TEXT

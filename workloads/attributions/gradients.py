@@ -3,6 +3,7 @@
 Examples never see each other, so one backward pass of a sum over the batch serves them all.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -59,16 +60,30 @@ class Saliency(GradientMethod):
         return self.gradient(model, batch, model.embed(batch), classes).norm(dim=1)
 
 
-class Gradient(GradientMethod):
-    """|∇f · e|, of the predicted class: what Mohankumar et al. call the gradient."""
+class SignedGradientMethod(GradientMethod):
+    is_signed = True
+
+    @abstractmethod
+    def signed(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor: ...
+
+    def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
+        return self.signed(model, batch, classes).abs()
+
+    @torch.no_grad()
+    def signed_scores(self, model: Classifier, batch: Batch) -> Tensor:
+        return self.signed(model, batch)
+
+
+class Gradient(SignedGradientMethod):
+    """∇f · e, of the predicted class: what Mohankumar et al. call the gradient."""
 
     name = "gradient"
     label = "gradient"
     trains_priors = False
 
-    def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
+    def signed(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
         embeddings = model.embed(batch)
-        return (self.gradient(model, batch, embeddings, classes) * embeddings).sum(1).abs()
+        return (self.gradient(model, batch, embeddings, classes) * embeddings).sum(1)
 
 
 class GradientTimesInput(GradientMethod):

@@ -1,5 +1,6 @@
 """Methods that mask some of an example's tokens and watch the predicted class's probability."""
 
+from abc import abstractmethod
 from typing import ClassVar
 
 import numpy as np
@@ -15,30 +16,76 @@ _TYPICAL_TOKENS = 60
 _KERNEL_WIDTH = 0.25  # in cosine distance; LIME's own for text
 
 
-class Occlusion(Method):
+class MaskingMethod(Method):
+    costly = True
+    is_signed = True
+
+    @abstractmethod
+    def effects(self, model: Classifier, batch: Batch) -> list[NDArray[np.float64]]:
+        """Return, for each example, what each of its ordinary tokens adds to the probability."""
+
+    def signed_scores(self, model: Classifier, batch: Batch) -> Tensor:
+        ordinary = batch.parts != Part.SPECIAL
+        values = torch.from_numpy(np.concatenate(self.effects(model, batch)))
+        values = values.to(ordinary.device, torch.float32)
+        return values.new_zeros(len(ordinary)).masked_scatter(ordinary, values)
+
+    def scores(self, model: Classifier, batch: Batch) -> Tensor:
+        return self.signed_scores(model, batch).abs()
+
+
+class Occlusion(MaskingMethod):
     """How far the probability moves when one token is masked."""
 
     name = "occlusion"
     label = "occlusion"
     passes: ClassVar[int] = _TYPICAL_TOKENS
-    costly = True
 
-    def scores(self, model: Classifier, batch: Batch) -> Tensor:
+    def effects(self, model: Classifier, batch: Batch) -> list[NDArray[np.float64]]:
         effects = []
         for example, count in enumerate(_ordinary_counts(batch)):
             hidden = np.eye(count + 1, count, -1, dtype=np.bool_)
             probabilities = _probabilities(model, batch, example, hidden)
             effects.append(probabilities[0] - probabilities[1:])
-        return _as_scores(batch, effects)
+        return effects
 
 
-class Lime(Method):
+class Shapley(MaskingMethod):
+    """What unmasking a token adds, averaged over random orders, each also taken backwards."""
+
+    name = "shapley"
+    label = abbreviation = "Shapley"
+    set_by_caller = ("shapley_orders", "seed")
+
+    shapley_orders: int = 24
+    seed: int = 0
+
+    @property
+    def passes(self) -> int:
+        return self.shapley_orders * _TYPICAL_TOKENS
+
+    def effects(self, model: Classifier, batch: Batch) -> list[NDArray[np.float64]]:
+        effects, rngs = [np.zeros(0)], generators(batch, self.seed)
+        for example, (count, rng) in enumerate(zip(_ordinary_counts(batch), rngs, strict=True)):
+            if not count:
+                continue
+            drawn = np.array(
+                [rng.permutation(count) for _ in range((self.shapley_orders + 1) // 2)]
+            )
+            turns = np.concatenate([drawn, count - 1 - drawn])[: self.shapley_orders]
+            hidden = turns[:, None, :] < np.arange(count + 1)[:, None]  # [orders, steps, tokens]
+            masks, places = np.unique(np.concatenate(hidden), axis=0, return_inverse=True)
+            along = _probabilities(model, batch, example, masks)[places].reshape(len(turns), -1)
+            effects.append(np.take_along_axis(-np.diff(along), turns, 1).mean(0))
+        return effects
+
+
+class Lime(MaskingMethod):
     """The weights of a ridge regression of the probability on which tokens are left."""
 
     name = "lime"
     label = abbreviation = "LIME"
     set_by_caller = ("lime_samples", "seed")
-    costly = True
 
     lime_samples: int = 500
     seed: int = 0
@@ -47,10 +94,9 @@ class Lime(Method):
     def passes(self) -> int:
         return self.lime_samples
 
-    def scores(self, model: Classifier, batch: Batch) -> Tensor:
+    def effects(self, model: Classifier, batch: Batch) -> list[NDArray[np.float64]]:
         each = enumerate(zip(_ordinary_counts(batch), generators(batch, self.seed), strict=True))
-        weights = [self._weights(model, batch, example, *rest) for example, rest in each]
-        return _as_scores(batch, weights)
+        return [self._weights(model, batch, example, *rest) for example, rest in each]
 
     def _weights(
         self, model: Classifier, batch: Batch, example: int, count: int, rng: np.random.Generator
@@ -69,14 +115,19 @@ class Lime(Method):
         return Ridge().fit(1.0 - hidden, changes, sample_weight=closeness).coef_
 
 
-@torch.no_grad()
 def _probabilities(
     model: Classifier, batch: Batch, example: int, hidden: NDArray[np.bool_]
 ) -> NDArray[np.float64]:
-    """Return the probability, under each mask, of the class predicted under the first.
+    """Return the probability, under each mask, of the class predicted under the first."""
+    probabilities = under_masks(model, batch, example, hidden)
+    return probabilities[:, probabilities[0].argmax()]
 
-    `hidden` is [masks, ordinary tokens].
-    """
+
+@torch.no_grad()
+def under_masks(
+    model: Classifier, batch: Batch, example: int, hidden: NDArray[np.bool_]
+) -> NDArray[np.float64]:
+    """Return an example's class probabilities. `hidden` is [masks, its ordinary tokens]."""
     at_once = max(1, model.tokens_at_once // batch.lengths[example])
     logits = []
     for masks in torch.from_numpy(hidden).to(model.device).split(at_once):
@@ -84,15 +135,8 @@ def _probabilities(
         ordinary = copies.parts != Part.SPECIAL
         masked = model.masked(copies, ordinary.masked_scatter(ordinary, masks))
         logits.append(model.logits(masked))
-    probabilities = torch.cat(logits).double().softmax(1)  # single precision would saturate
-    return probabilities[:, probabilities[0].argmax()].cpu().numpy()
+    return torch.cat(logits).double().softmax(1).cpu().numpy()  # single precision would saturate
 
 
 def _ordinary_counts(batch: Batch) -> list[int]:
     return batch.sum_by_example((batch.parts != Part.SPECIAL).long()).tolist()
-
-
-def _as_scores(batch: Batch, effects: list[NDArray[np.float64]]) -> Tensor:
-    ordinary = batch.parts != Part.SPECIAL
-    values = torch.from_numpy(np.concatenate(effects)).to(ordinary.device, torch.float32)
-    return values.new_zeros(len(ordinary)).masked_scatter(ordinary, values.abs())

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,11 +11,13 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from workloads.attributions.base import generators
-from workloads.attributions.gradients import GradientMethod
+from workloads.attributions.gradients import SignedGradientMethod
 from workloads.hardware.devices import to_device
 from workloads.models.base import PASSES_PER_GRADIENT, Classifier
 from workloads.text.batching import Batch, Part, Rows, Tokens
 from workloads.text.examples import Split
+
+Baseline = Literal["zero", "mask"]
 
 _BACKGROUND = 256  # training examples that an analysis draws its baselines from
 
@@ -25,7 +27,7 @@ class Step(NamedTuple):
     stride: Tensor  # [T, width], the share of the way from the baseline that it stands for
 
 
-class PathMethod(GradientMethod):
+class PathMethod(SignedGradientMethod):
     costly = True
     set_by_caller: ClassVar[tuple[str, ...]] = ("hold_attention", "steps")
 
@@ -40,9 +42,6 @@ class PathMethod(GradientMethod):
 
     @abstractmethod
     def path(self, model: Classifier, batch: Batch) -> Iterator[Step]: ...
-
-    def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
-        return self.signed(model, batch, classes).abs()
 
     def signed(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
         classes = model(batch).logits.argmax(1) if classes is None else classes
@@ -59,18 +58,28 @@ class PathMethod(GradientMethod):
 
 
 class IntegratedGradients(PathMethod):
-    """Integrates from all-zero embeddings, by Gauss-Legendre quadrature. A prompt stays whole."""
+    """Integrates from a baseline, by Gauss-Legendre quadrature. A prompt stays whole."""
 
     name = "ig"
     label = "integrated gradients"
     abbreviation = "IG"
+    set_by_caller = ("hold_attention", "steps", "ig_baseline")
+
+    ig_baseline: Baseline = "zero"
+
+    def why_not_applicable(self, model: Classifier) -> str | None:
+        lacks_it = self.ig_baseline == "mask" and model.mask_id is None
+        return "its baseline is mask, and a decoder has no mask token" if lacks_it else None
 
     def path(self, model: Classifier, batch: Batch) -> Iterator[Step]:
-        embeddings = model.embed(batch)
-        fixed = (batch.parts == Part.SPECIAL).unsqueeze(1) & model.has_prompt
-        moving = embeddings.masked_fill(fixed, 0)
+        embeddings, special = model.embed(batch), batch.parts == Part.SPECIAL
+        if self.ig_baseline == "mask":
+            start = model.embed(model.masked(batch, ~special))
+        else:
+            start = embeddings * (special.unsqueeze(1) & model.has_prompt)
+        way = embeddings - start
         for node, weight in zip(*np.polynomial.legendre.leggauss(self.steps), strict=True):
-            yield Step(embeddings.where(fixed, moving * ((node + 1) / 2)), moving * (weight / 2))
+            yield Step(start + way * ((node + 1) / 2), way * (weight / 2))
 
 
 class ExpectedGradients(PathMethod):

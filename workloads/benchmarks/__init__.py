@@ -6,6 +6,7 @@ from workloads.benchmarks.audit import audit
 from workloads.benchmarks.encoder_step import encoder_step, maw_prior, plugin_penalty, priors
 from workloads.benchmarks.lora_step import lora_step
 from workloads.benchmarks.lstm_epoch import lstm_epoch
+from workloads.benchmarks.naopc import naopc
 from workloads.benchmarks.timing import Benchmark
 from workloads.benchmarks.trials import shared_gpu, trial
 
@@ -21,4 +22,5 @@ BENCHMARKS: dict[str, Benchmark] = {
     "attributions": attributions,
     "lora-step": lora_step,
     "audit": audit,
+    "naopc": naopc,
 }

@@ -19,6 +19,7 @@ from workloads.datasets.named import (
     star_reviews,
     vast,
 )
+from workloads.datasets.shortcuts import Kind
 from workloads.datasets.source import FunctionSource, Source
 from workloads.errors import unknown
 from workloads.registry import Registry
@@ -46,6 +47,7 @@ class DataSettings(OwnFiles):
     seed: Seed | None = None
     rationale_holdout: Probability = 0.0
     keep_leaked: bool = False
+    shortcut: Kind | None = Field(None, title="Shortcut")
     folds: int | None = Field(None, ge=2, le=100, title="Folds")
     fold: PositiveInt | None = Field(None, title="Fold")  # the one that is the test set
 
@@ -69,8 +71,9 @@ class DataSettings(OwnFiles):
             raise ValueError("give either data.rows or data.fraction; set data.fraction to 1")
         if self.fold and self.fold > (self.folds or 0):
             raise ValueError(f"data.fold is {self.fold}, so data.folds must be at least that")
-        if self.folds and self.is_for_testing_only:
-            raise ValueError("data.folds needs rows to train on; give them as data.file")
+        if (self.folds or self.shortcut) and self.is_for_testing_only:
+            key = "data.folds" if self.folds else "data.shortcut"
+            raise ValueError(f"{key} needs rows to train on; give them as data.file")
         return self
 
     def to_config(self, section: str) -> dict[str, Any]:
@@ -95,6 +98,7 @@ class DataSettings(OwnFiles):
     @property
     def title(self) -> str:
         name = self.name or Path(str(self.file or self.train or self.test)).name
+        name += f", {self.shortcut} shortcut" if self.shortcut else ""
         name += f", fold {self.fold} of {self.folds}" if self.fold else ""
         if self.rows:
             return f"{name}, {self.rows:,} rows"
@@ -107,7 +111,7 @@ class DataSettings(OwnFiles):
 
     def whole(self) -> Self:
         """The same data, not reduced."""
-        reducing = "fraction", "rows", "keep_annotated", "seed", "rationale_holdout"
+        reducing = "fraction", "rows", "keep_annotated", "seed", "rationale_holdout", "shortcut"
         fields = type(self).model_fields
         return self.model_copy(update={name: fields[name].default for name in reducing})
 

@@ -18,6 +18,7 @@ from workloads.datasets.files import read_own_files
 from workloads.datasets.files.eraser import files_read_with
 from workloads.datasets.folds import fold_of
 from workloads.datasets.overlaps import without_leaks
+from workloads.datasets.shortcuts import with_shortcut
 from workloads.datasets.source import FunctionSource, hold_out, labels_of
 from workloads.errors import InputError, NotDownloadedError
 from workloads.files import is_address
@@ -79,7 +80,11 @@ class DataStore:
 
     def _reduced(self, settings: DataSettings) -> Dataset:
         dataset, share = self._fraction(settings), settings.rationale_holdout
-        return hold_out_rationales(dataset, share) if share else dataset
+        dataset = hold_out_rationales(dataset, share) if share else dataset
+        if not settings.shortcut:
+            return dataset
+        whole = self._whole(settings.whole())
+        return with_shortcut(dataset, whole, settings.shortcut, settings.seed or 0)
 
     def _fraction(self, settings: DataSettings) -> Dataset:
         whole, fraction, seed = self._whole(settings.whole()), settings.fraction, settings.seed or 0

@@ -166,6 +166,8 @@ class Dataset:
     """Notes and warnings that a user should read before trusting results on this data."""
     held_out: Split | None = None
     """Annotated rows taken out of training, to judge attributions without the test set."""
+    planted: Split | None = None
+    """The test rows with a shortcut planted in each. Their rationales say where it is."""
 
     @classmethod
     def for_testing(cls, labels: tuple[str, ...], rows: Split, notes: tuple[str, ...] = ()) -> Self:
@@ -183,7 +185,8 @@ class Dataset:
     @property
     def splits(self) -> dict[str, Split]:
         splits = {"train": self.train, "dev": self.dev, "test": self.test}
-        return splits | ({"held_out": self.held_out} if self.held_out else {})
+        others = {"held_out": self.held_out, "planted": self.planted}
+        return splits | {name: each for name, each in others.items() if each}
 
     @property
     def dev_rationales(self) -> Split:

@@ -20,6 +20,7 @@ class Word(NamedTuple):
     level: float  # 0, 0.5 or 1
     start: int | None = None  # None for the ellipsis that stands for what the model did not read
     score: float = 0.0
+    against: bool = False  # whether a signed method counts it against the predicted class
 
 
 def levels(scores: Scores) -> Scores:
@@ -41,11 +42,12 @@ def shaded(
     """
     read = max(ends, default=len(text)) if limit in (None, len(ends)) else len(text)
     cut = _SPELT.search(text, read)  # a tokenizer may drop marks and invisible characters
-    level_at, score_at = np.zeros((2, len(text)))
-    for start, end, level, score in zip(starts, ends, levels(scores), scores, strict=True):
+    level_at, score_at, signed_at = np.zeros((3, len(text)))
+    for start, end, level, score in zip(starts, ends, levels(abs(scores)), scores, strict=True):
         start = end - len(text[start:end].lstrip())
         level_at[start:end] = level_at[start:end].clip(min=level)
-        score_at[start:end] += score / max(end - start, 1)
+        score_at[start:end] += abs(score) / max(end - start, 1)
+        signed_at[start:end] += score / max(end - start, 1)
     score_at /= score_at.sum() or 1
     words, position = list[Word](), 0
     for word in WORD_OR_MARK.finditer(text):
@@ -53,7 +55,9 @@ def shaded(
         if word.start() >= read and cut:
             return [*words, Word("…", space, 0)]
         level, score = float(level_at[place].max()), float(score_at[place].sum())
-        words.append(Word(word[0], space, level, word.start(), score))
+        words.append(
+            Word(word[0], space, level, word.start(), score, bool(signed_at[place].sum() < 0))
+        )
         position = word.end()
     return words
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from workloads.models.fast_paths import choose_path
 from workloads.text.batching import shuffled_batches, similar_length_batches
 from workloads.text.examples import Dataset, Indices
 from workloads.training.checkpoints import Epoch, EpochProgress, TrainingState
+from workloads.training.masking import predict_masked, randomly_masked
 from workloads.training.metrics import Metrics, classification_metrics, cross_entropy, epoch_rank
 from workloads.training.objective import Objective
 from workloads.training.spec import TrialSpec
@@ -61,7 +63,9 @@ class Trainer:
         self.dev_rows = self.model.with_features(self.model.tokenise(dataset.dev))
         balanced = spec.train.class_weights == "balanced"
         penalties = spec.penalties_in_effect(dataset)
-        self.objective = Objective(self.model, self.train_rows, penalties, balanced)
+        share = spec.train.masking
+        mask = partial(randomly_masked, self.model, share=share, seed=spec.seed) if share else None
+        self.objective = Objective(self.model, self.train_rows, penalties, balanced, mask)
         self.state = TrainingState(self.model, spec.train.optimiser_for(self.model))
         self.stepper = stepper_for(self.objective, self.state.optimiser, spec.train.clip_norm)
 
@@ -80,7 +84,8 @@ class Trainer:
         self, progress: OnProgress = no_progress, between_steps: Callable[[], None] = lambda: None
     ) -> Iterator[Epoch]:
         """Train the remaining epochs. The state can be saved at a yield, or between steps."""
-        state, selection = self.state, f"dev.{self.spec.train.select_by}"
+        state, train = self.state, self.spec.train
+        selection = f"dev.{'with_masked.' * bool(train.masking)}{train.select_by}"
         while not self.finished:
             number = len(state.history) + 1
             for examples in self.steps(number, state.current):
@@ -143,6 +148,12 @@ class Trainer:
         if self.spec.train.ties == "dev_loss":
             scores["loss"] = cross_entropy(gold, probabilities)
             names.append("loss")
+        if self.spec.train.masking:
+            masked = model.within_memory(lambda: predict_masked(model, self.dev_rows))
+            both = np.tile(gold, 2), np.concatenate([probabilities, masked])
+            of_both = classification_metrics(*both, model.labels, self._gold_classes)
+            names.append(name := f"with_masked.{names[0]}")
+            scores[name] = of_both[names[0]]
         return probabilities, {f"dev.{name}": scores[name] for name in names}
 
 

@@ -6,7 +6,7 @@ back, so the host does not wait for it and it can be recorded as a CUDA graph.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,7 @@ class Inputs:
     attention_for: list[int]
     for_model: Any
     for_penalties: dict[str, Any]
+    masked: Batch | None = None  # for the cross-entropy, in place of `batch`
 
 
 class Objective:
@@ -40,7 +41,9 @@ class Objective:
         rows: Rows,
         penalties: Mapping[str, PenaltySettings],
         balanced: bool = False,
+        mask: Callable[[Batch], Batch] | None = None,
     ) -> None:
+        self.mask = mask
         self.model = model
         self.rows = rows
         self.class_weights = None
@@ -54,7 +57,8 @@ class Objective:
     @property
     def capturable(self) -> bool:
         """Whether one CUDA graph of `compute` is valid for all inputs of the same shapes."""
-        return self.model.capturable and all(each.capturable for each in self.penalties.values())
+        penalties = (each.capturable for each in self.penalties.values())
+        return self.model.capturable and all(penalties) and not self.mask
 
     def prepare(self, indices: Indices, *, bucketed: bool = False) -> Staged[Inputs]:
         """Build the inputs of one pass. If `bucketed`, pad them to one of a few fixed shapes."""
@@ -63,14 +67,19 @@ class Objective:
             batch = batch.filled(self.model.buckets_per_octave)
         watched = sorted({i for each in penalties.values() for i in each.attention_for(batch)})
         for_penalties = {name: penalty.prepare(batch) for name, penalty in penalties.items()}
-        inputs = Inputs(batch, watched, self.model.prepare(batch, watched), for_penalties)
+        masked = self.mask(batch) if self.mask else None
+        inputs = Inputs(batch, watched, self.model.prepare(batch, watched), for_penalties, masked)
         return Staged(inputs, self.model.device)
 
     def compute(self, inputs: Inputs) -> Losses:
         batch = inputs.batch
-        output = self.model(batch, attention_for=inputs.attention_for, prepared=inputs.for_model)
+        if inputs.masked is None or self.penalties:  # a penalty always sees the whole text
+            output = self.model(
+                batch, attention_for=inputs.attention_for, prepared=inputs.for_model
+            )
+        logits = (output if inputs.masked is None else self.model(inputs.masked)).logits
         cross_entropy = batch.mean(
-            F.cross_entropy(output.logits, batch.labels, self.class_weights, reduction="none")
+            F.cross_entropy(logits, batch.labels, self.class_weights, reduction="none")
         )
         terms = {
             name: penalty.compute(batch, output, inputs.for_penalties[name])

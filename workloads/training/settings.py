@@ -28,6 +28,7 @@ class TrainSettings(Settings):
     select_by: Literal["macro_f1", "accuracy", "roc_auc", "auto"] = "macro_f1"
     ties: Literal["first", "dev_loss"] = "first"
     patience: PositiveInt | None = None
+    masking: float = Field(0.0, ge=0, le=1, title="Masked share")
 
     def fitted_to(self, dataset: Dataset, *, own_data: bool) -> Self:
         """Resolve each `auto`. Two classes and no topics get balanced weights and ROC-AUC."""

@@ -181,3 +181,38 @@ liaw2018tune:
   title: "Tune: A Research Platform for Distributed Model Selection and Training"
   journal: arXiv:1807.05118
   year: 2018
+edin2025normalized:
+  name: normalised AOPC
+  used_by: [naopc]
+  author: Edin, Joakim and Motzfeldt, Andreas Geert and Christensen, Casper L. and others
+  title: "Normalized AOPC: Fixing Misleading Faithfulness Metrics for Feature Attributions Explainability"
+  booktitle: Proceedings of ACL
+  year: 2025
+madsen2024faithfulness:
+  name: masked fine-tuning
+  used_by: [train.masking]
+  author: Madsen, Andreas and Reddy, Siva and Chandar, Sarath
+  title: Faithfulness Measurable Masked Language Models
+  booktitle: Proceedings of ICML
+  year: 2024
+bastings2022shortcuts:
+  name: planted shortcuts
+  used_by: [data.shortcut]
+  author: Bastings, Jasmijn and Ebert, Sebastian and Zablotskaia, Polina and Sandholm, Anders and Filippova, Katja
+  title: "``Will You Find These Shortcuts?'' A Protocol for Evaluating the Faithfulness of Input Salience Methods for Text Classification"
+  booktitle: Proceedings of EMNLP
+  year: 2022
+ali2022xai:
+  name: conservative relevance propagation
+  used_by: [method=lrp]
+  author: Ali, Ameen and Schnake, Thomas and Eberle, Oliver and others
+  title: "XAI for Transformers: Better Explanations through Conservative Propagation"
+  booktitle: Proceedings of ICML
+  year: 2022
+achtibat2024attnlrp:
+  name: AttnLRP
+  used_by: [method=attnlrp]
+  author: Achtibat, Reduan and Hatefi, Sayed Mohammad Vakilzadeh and Dreyer, Maximilian and others
+  title: "AttnLRP: Attention-Aware Layer-Wise Relevance Propagation for Transformers"
+  booktitle: Proceedings of ICML
+  year: 2024

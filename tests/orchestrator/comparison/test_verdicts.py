@@ -335,3 +335,16 @@ def test_methods_are_tested_against_one_another_and_against_chance(tmp_path):
     ]
     with pytest.raises(InputError, match="unknown family of metrics 'auc'"):
         compare(made, by="method", metrics="auc")
+
+
+def test_a_model_that_only_loses_more_under_any_masking_is_not_more_faithful(tmp_path):
+    def results(config):
+        maw, chance = {0: (0.3, 0.1), 1: (0.5, 0.3), 2: (0.3, 0.02)}[config["prior.lambda"]]
+        return {"comprehensiveness.maw": maw, "comprehensiveness.random": chance}
+
+    made = MadeUp(tmp_path, {"prior.lambda": [0, 1, 2]}, results)
+    weaker, better = compare(made, metrics="comprehensiveness.maw")
+    assert (weaker["verdict"], better["verdict"]) == ("no clear difference", "better")
+    assert (better["baseline_mean"], better["difference"]) == pytest.approx((0.2, 0.08))
+    assert better["less"] == "comprehensiveness.random"
+    assert "better on Comprehensiveness less random's (MAW)" in " ".join(answer(made).sentences())

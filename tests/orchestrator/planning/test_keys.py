@@ -64,6 +64,7 @@ OTHER_VALUES = {
     "train.select_by": ["accuracy", "macro_f1"],
     "train.ties": ["first", "dev_loss"],
     "train.patience": [1],
+    "train.masking": [0.5],
 }
 OF_OTHER_MODELS = {
     "model.labels": ({"model.kind": "classifier"}, {"a": "pro"}),

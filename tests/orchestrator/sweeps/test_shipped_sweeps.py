@@ -96,7 +96,7 @@ def test_the_lambda_sweep_is_table_10():
     assert values(small, *train_settings, "data.fraction") == {
         ("sentence-transformers/all-MiniLM-L6-v2", 3, 32, 1e-4, 0.1)
     }
-    assert small.analyses[1].examples == 300
+    assert small.analyses[-1].examples == 300
 
 
 def test_the_scarcity_sweep_is_table_3():

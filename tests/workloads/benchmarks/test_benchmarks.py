@@ -10,6 +10,7 @@ from workloads.benchmarks.audit import Audits
 from workloads.benchmarks.baselines import BERT_BASE, Baselines, padded_step
 from workloads.benchmarks.encoder_step import PADDED_LENGTH, PRIOR, PackedStep, plugin_steps
 from workloads.benchmarks.lora_step import SMOLLM2_135M, LoraSteps
+from workloads.benchmarks.naopc import Searches
 from workloads.benchmarks.synthetic import ANNOTATED, IMDB, SST, made_up, made_up_vast
 from workloads.benchmarks.timing import OURS, Comparison, compare, document
 from workloads.benchmarks.trials import first_papers_trial, lstms_side_by_side, trial
@@ -70,6 +71,11 @@ def test_the_audits_give_the_same_metrics():
     ours = audits.ours()
     assert len(set(ours.values())) == 9
     assert ours == pytest.approx(audits.plain(), abs=1e-4)
+
+
+def test_the_searches_find_the_same_limits():
+    searches = Searches(Audits(SIZES | {"hidden_dim": 64, "initializer_range": 0.5}, CPU, 2), 1)
+    np.testing.assert_allclose(searches.ours(), searches.plain(), atol=1e-4)
 
 
 def test_contenders_take_turns_after_a_warm_up_that_measures_their_memory():

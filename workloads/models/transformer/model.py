@@ -17,7 +17,7 @@ from workloads.hardware.devices import PLAIN, ComputePath, best_precision, mixed
 from workloads.models.base import Classifier, ModelSettings, Output, mask_logits
 from workloads.models.transformer.heads import Head, Position
 from workloads.models.transformer.lora import store_in_bfloat16
-from workloads.models.transformer.packing import Layout, Packing
+from workloads.models.transformer.packing import BeforeAttention, Layout, Packing
 from workloads.models.transformer.templates import Frame, Template
 from workloads.text.batching import Batch, bucket
 
@@ -71,6 +71,7 @@ class TransformerClassifier(Classifier):
         self.has_prompt = assets.frame is not None
         self.learns_its_head = any(each.requires_grad for each in head.parameters())
         self.recomputes = False
+        self.before_attention: BeforeAttention | None = None
         self.files: Sequence[Path] = ()  # that it was loaded from
         self.copied: Mapping[str, bytes] = {}  # those of them that are saved with it, by name
 
@@ -170,7 +171,15 @@ class TransformerClassifier(Classifier):
 
     def packing(self, lengths: Sequence[int], watched: Sequence[int] = (), **how: Any) -> Packing:
         flash, causal = self.path.kernel == FLASH, self.encoder.causal
-        return Packing(lengths, self.device, watched, flash=flash, causal=causal, **how)
+        return Packing(
+            lengths,
+            self.device,
+            watched,
+            flash=flash,
+            causal=causal,
+            before=self.before_attention,
+            **how,
+        )
 
     def states(self, batch: Batch) -> Tensor:
         return self._encode(batch, self.packing(batch.lengths))[-1]

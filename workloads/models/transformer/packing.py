@@ -4,7 +4,7 @@ The encoder sees one long sequence, so its dense layers never touch padding. Onl
 know where each example ends. The "watched" examples are those whose attention weights are wanted.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -93,6 +93,10 @@ class Layout:
         )
 
 
+BeforeAttention = Callable[[Tensor, Tensor, Tensor], Sequence[Tensor]]
+"""Replaces each layer's queries, keys and values."""
+
+
 @dataclass(eq=False)
 class Packing:
     """Computes attention in one forward pass, and records how much each token received."""
@@ -107,6 +111,7 @@ class Packing:
     layout: Layout | None = None  # built on first use, if it is not given
     maps: list[list[Tensor]] = field(default_factory=list)  # [queries, keys], by layer and example
     by_head: list[Sequence[Tensor] | Tensor] = field(default_factory=list)  # `attention_maps`
+    before: BeforeAttention | None = None
     calls: int = 0  # of `attend`
     _received: list[Tensor] = field(default_factory=list)  # [T] for each layer so far
 
@@ -139,6 +144,8 @@ class Packing:
     def attend(self, q: Tensor, k: Tensor, v: Tensor, options: AttentionOptions) -> Tensor:
         """Attend within each example. `q`, `k`, `v` and the result are [T, heads, width]."""
         self.calls += 1
+        if self.before:
+            q, k, v = self.before(q, k, v)
         if self.hold:
             q, k = q.detach(), k.detach()
         if self.keep_maps:

@@ -1,0 +1,84 @@
+from itertools import permutations
+
+import numpy as np
+import pytest
+import torch
+
+from workloads.analyses.context import Context
+from workloads.analyses.naopc import Falls, Naopc, beam_limits, exact_limits, words_of_tokens
+from workloads.text.batching import Part
+from workloads.text.examples import Dataset, Example, Split
+
+
+def falls_of(words, probability, asked=None):
+    def probabilities(sets):
+        if asked is not None:
+            asked.extend(map(bytes, sets))
+        return np.column_stack([first := probability(sets), 1 - first])
+
+    return Falls(words, probabilities)
+
+
+def at_random(words, seed, asked=None):
+    table = np.append(1, np.random.default_rng(seed).random(2**words - 1))
+    return falls_of(words, lambda sets: table[sets @ 2 ** np.arange(words)], asked)
+
+
+@pytest.mark.parametrize("words", [1, 2, 4, 6])
+def test_the_recursion_and_a_wide_beam_find_what_trying_every_order_does(words):
+    every = at_random(words, words).areas(list(permutations(range(words))))
+    assert exact_limits(at_random(words, words)) == pytest.approx((max(every), min(every)))
+    assert beam_limits(at_random(words, words), 20) == pytest.approx((max(every), min(every)))
+
+
+def test_a_narrow_beam_stays_within_the_limits_and_scores_no_set_twice():
+    (upper, lower), asked = exact_limits(at_random(10, 0)), []
+    high, low = beam_limits(at_random(10, 0, asked), 5)
+    assert lower <= low < lower + 0.05 < upper - 0.05 < high <= upper
+    assert len(set(asked)) == len(asked) < 5 * 10 * 11
+
+
+def test_for_an_additive_model_the_signed_order_is_the_best_and_the_unsigned_is_not():
+    weights = np.array([0.2, -0.15, 0.05, 0.1])
+    falls = falls_of(4, lambda sets: 0.8 - sets @ weights)
+    orders = [np.argsort(each).tolist() for each in (weights, abs(weights))]
+    upper, lower, signed, unsigned, sufficiency, _ = Naopc()._of_example(falls, orders)
+    assert (upper, lower) == pytest.approx(((0.2 + 0.3 + 0.35 + 0.2) / 4, -0.05 / 4))
+    assert (signed, sufficiency) == pytest.approx((1, 0))
+    assert unsigned < 0.9
+    assert np.isnan(Naopc()._of_example(falls_of(3, lambda s: 0.8 + 0 * s[:, 0]), [[0, 1, 2]])[2])
+
+
+def test_words_are_masked_whole_and_a_long_texts_neighbours_together(model):
+    text = "zq xxw, qq"
+    tokens = model.tokenise(Split.of([Example("1", text, "pro", "zoos")]))[0]
+    assert words_of_tokens(text, tokens, 24).tolist() == [0, 0, 1, 1, 1, 2, 3, 3]
+    assert words_of_tokens(text, tokens, 2).tolist() == [0, 0, 0, 0, 0, 1, 1, 1]
+
+
+@torch.no_grad()
+def test_a_models_limits_are_those_of_masking_in_every_order(any_model, sample):
+    rows = Split.of([Example("1", "the city needs trams", "pro", "trams")])
+    found = Naopc(methods=["occlusion"]).run(
+        Context(any_model, Dataset.for_testing(sample.labels, rows))
+    )
+    tokenised = any_model.tokenise(rows)
+    batch, words = (
+        tokenised.batch(np.arange(1), any_model.device),
+        torch.full((len(tokenised[0].ids),), -1),
+    )
+    words[batch.parts == Part.TEXT] = torch.tensor(
+        words_of_tokens("the city needs trams", tokenised[0], 9)
+    )
+    whole, predicted = any_model(batch).logits.softmax(1)[0].max(0)
+
+    def fall(masked):
+        hidden = torch.isin(words, torch.tensor(masked))
+        return float(
+            whole - any_model(any_model.masked(batch, hidden)).logits.softmax(1)[0, predicted]
+        )
+
+    areas = [np.mean([fall(order[: n + 1]) for n in range(4)]) for order in permutations(range(4))]
+    limits = found.metrics["naopc.upper"], found.metrics["naopc.lower"]
+    assert limits == pytest.approx((max(areas), min(areas)), abs=1e-6)
+    assert 0.8 < found.metrics["naopc.comprehensiveness.occlusion"] <= 1

@@ -1,0 +1,72 @@
+"""Measure whether a method ranks a planted shortcut first, in a model that has learnt it."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from workloads.analyses import figures
+from workloads.analyses.base import AttributionAnalysis, Measured
+from workloads.analyses.context import Context
+from workloads.analyses.measures import Measure
+from workloads.attributions import MethodNames
+from workloads.attributions.controls import Random
+from workloads.models.base import ModelSettings
+from workloads.registry import Better, MetricKind
+from workloads.text.batching import Rows
+from workloads.text.examples import Dataset, Split
+
+
+class Shortcut(AttributionAnalysis):
+    name = "shortcut"
+    metrics: ClassVar = {
+        "shortcut.accuracy": MetricKind("Use of the shortcut", Better.LOWER),
+        "shortcut.precision": MetricKind("Shortcut precision", Better.HIGHER),
+        "shortcut.rank": MetricKind("Shortcut rank", Better.LOWER),
+    }
+    has_slices = False  # its rows have other labels than the test set's
+
+    methods: MethodNames = Field(["maw", "gi", "saliency", "gradient"])
+    examples: PositiveInt | None = 500
+    least_accuracy: float = Field(0.95, ge=0, le=1)
+
+    def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
+        if dataset.planted and dataset.planted.table["id"].equals(dataset.test.table["id"]):
+            return None
+        return "this test set has no planted copy, which data.shortcut makes"
+
+    def population(self, dataset: Dataset) -> Split:
+        assert dataset.planted
+        return dataset.planted
+
+    def passes_per_example(self) -> int:
+        return sum(method.passes for method in self.chosen)
+
+    def measure(self, context: Context, rows: Rows) -> Measured:
+        follows = context.predicted(rows) == rows.labels
+        has_learnt = follows.mean() >= self.least_accuracy  # or else the answer is not known
+        starts, ends = rows.of_text(rows.tokens.starts), rows.of_text(rows.tokens.ends)
+        planted = {}
+        for row, example in enumerate(rows.examples):
+            marks = [(starts[row] < e.end) & (e.start < ends[row]) for e in example.rationale or ()]
+            if has_learnt and follows[row] and all(each.any() for each in marks):
+                planted[row] = np.any(marks, axis=0)
+        tie_breaks = rows.of_text(context.attributions(Random(seed=self.seed ^ 1), rows))
+
+        precisions, ranks = [], []
+        for method in self.chosen:
+            values = np.full((2, len(rows)), np.nan)
+            scores = (
+                rows.of_text(context.attributions(method, rows, signed=True)) if planted else []
+            )
+            for row, marked in planted.items():
+                places = np.flatnonzero(marked[np.lexsort((tie_breaks[row], -scores[row]))])
+                values[:, row] = np.mean(places < len(places)), places[-1] + 1
+            precisions.append(Measure("shortcut.precision", method.name, values[0]))
+            ranks.append(Measure("shortcut.rank", method.name, values[1]))
+        panels = {"Precision (higher is better)": precisions, "Rank (lower is better)": ranks}
+        title = (
+            f"Finding the shortcut, which decides {follows.mean():.1%} of {len(rows):,} examples"
+        )
+        measures = [Measure("shortcut.accuracy", None, follows.astype(float)), *precisions, *ranks]
+        return Measured(measures, measures, {"shortcut": figures.bars(title, panels)})

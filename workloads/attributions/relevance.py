@@ -1,0 +1,185 @@
+"""Layer-wise relevance propagation: gradient × input, with some factors held constant.
+
+`lrp` is CP-LRP (Ali et al. 2022), and `attnlrp` is AttnLRP (Achtibat et al. 2024). Each is a row
+of rules for one mechanism, which changes the backward pass of one model while it is in use.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from workloads.attributions.gradients import SignedGradientMethod
+from workloads.models.base import Classifier
+from workloads.models.transformer.model import TransformerClassifier
+from workloads.text.batching import Batch
+from workloads.text.examples import Example, Split
+
+
+class Rules(NamedTuple):
+    """The share of its gradient that each factor of a product keeps."""
+
+    query: float
+    key: float
+    value: float
+    gate: float  # of a gated MLP: the activation's own
+    gated: float  # and that of its product with the other branch
+
+
+_ACTIVATION_NAMES = ("GELU", "Gelu", "SiLU")  # in the names of torch's and transformers' classes
+_LOOSE_ACTIVATIONS = (torch.tanh, Tensor.tanh, F.relu)  # as heads call them
+_GATED_OUTPUTS = {"gate_proj": "down_proj", "gate_up_proj": "down_proj", "Wi": "Wo"}
+_NEAR_ZERO = 1e-6
+
+
+class Held:
+    """Holds factors constant. For a second derivative they must keep their graph to the weights.
+
+    So one ordinary pass records them, and a second takes them as its constants.
+    """
+
+    def __init__(self) -> None:
+        self.recording, self.tape = False, deque[Tensor]()
+
+    def __call__(self, factor: Tensor) -> Tensor:
+        if self.recording:
+            self.tape.append(factor)
+            return factor
+        return self.tape.popleft() if self.tape else factor.detach()
+
+    def scaled(self, values: Tensor, share: float) -> Tensor:
+        """Return the same values, with that share of their gradient."""
+        return values if share == 1 else share * values + (1 - share) * self(values)
+
+    def activation(self, function: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
+        safe = values.where(values.abs() > _NEAR_ZERO, _NEAR_ZERO)
+        return values * self(function(safe) / safe)
+
+
+class Relevance(SignedGradientMethod):
+    set_by_caller = ()
+    rules: ClassVar[Rules]
+
+    def training_cost(self, classes: int) -> tuple[float, float]:
+        return 15, 3
+
+    def why_not_applicable(self, model: Classifier) -> str | None:
+        if not isinstance(model, TransformerClassifier):
+            return "it has rules for transformers alone"
+        if not (model.encoder.packed and _is_linear_when_held(model)):
+            return f"{model.settings.title} has a layer for which there is no rule"
+        return None
+
+    def signed(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
+        assert isinstance(model, TransformerClassifier)
+        twice, held, embeddings = torch.is_grad_enabled(), Held(), model.embed(batch)
+        kernels = model.twice_differentiable() if twice else model.in_float32()
+        nudge = torch.zeros_like(embeddings, requires_grad=True)  # which the records do not see
+        with torch.enable_grad(), model.evaluating(), kernels, applied(model, self.rules, held):
+            if twice:
+                _record(model, batch, embeddings, held)
+            logits = model(batch, embeddings=embeddings + nudge).logits
+            chosen = logits.gather(1, (logits.argmax(1) if classes is None else classes)[:, None])
+            (gradient,) = torch.autograd.grad(chosen.sum(), nudge, create_graph=twice)
+        return (gradient * embeddings).sum(1)
+
+
+class Lrp(Relevance):
+    name = "lrp"
+    label = abbreviation = "LRP"
+    rules = Rules(query=0, key=0, value=1, gate=0, gated=1)
+
+
+class AttnLrp(Relevance):
+    name = "attnlrp"
+    label = abbreviation = "AttnLRP"
+    rules = Rules(query=1 / 4, key=1 / 4, value=1 / 2, gate=1, gated=1 / 2)
+
+
+@contextmanager
+def applied(model: TransformerClassifier, rules: Rules, held: Held) -> Iterator[None]:
+    """Apply the rules to this model alone, for the block. Its outputs stay as they are."""
+
+    def attention(*inputs: Tensor) -> list[Tensor]:
+        return list(map(held.scaled, inputs, rules[:3]))
+
+    def norm(layer: Any, inputs: tuple[Tensor], _: Tensor) -> Tensor:
+        (values,) = inputs
+        epsilon = getattr(layer, "eps", None) or getattr(layer, "variance_epsilon", 0)
+        if isinstance(layer, nn.LayerNorm):
+            values, gain, bias = values - values.mean(-1, keepdim=True), layer.weight, layer.bias
+        else:  # each family writes its gain in another way, but all give it for an input of ones
+            gain, bias = (
+                layer.forward(values.new_ones(values.size(-1))) * (1 + epsilon) ** 0.5,
+                None,
+            )
+        scaled = gain * values * held((values.square().mean(-1, keepdim=True) + epsilon).rsqrt())
+        return scaled if bias is None else scaled + bias
+
+    def activation(share: float, layer: nn.Module, inputs: tuple[Tensor], _: Tensor) -> Tensor:
+        return held.scaled(held.activation(layer.forward, *inputs), share)
+
+    def gated(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        return held.scaled(*inputs, rules.gated)
+
+    with ExitStack() as hooks:
+        for parent in model.modules():
+            layers = dict(parent.named_children())
+            output = next((layers[v] for k, v in _GATED_OUTPUTS.items() if k in layers), None)
+            if output:
+                hooks.enter_context(output.register_forward_pre_hook(gated))
+            for layer in layers.values():
+                kind = type(layer).__name__
+                if isinstance(layer, nn.LayerNorm) or kind.endswith("RMSNorm"):
+                    hooks.enter_context(layer.register_forward_hook(norm))
+                elif any(name in kind for name in _ACTIVATION_NAMES):
+                    hook = partial(activation, rules.gate if output else 1)
+                    hooks.enter_context(layer.register_forward_hook(hook))
+        hooks.enter_context(_LooseActivations(held))
+        hooks.callback(setattr, model, "before_attention", None)
+        model.before_attention = attention
+        yield
+
+
+class _LooseActivations(TorchFunctionMode):
+    """Applies the activations' rule to the plain functions in a head or a pooler."""
+
+    def __init__(self, held: Held) -> None:
+        super().__init__()
+        self._held = held
+
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _LOOSE_ACTIVATIONS:
+            return self._held.activation(lambda values: func(values, **kwargs or {}), args[0])
+        return func(*args, **kwargs or {})
+
+
+def _record(model: Classifier, batch: Batch, embeddings: Tensor, held: Held) -> None:
+    held.recording = True
+    model(batch, embeddings=embeddings)
+    held.recording = False
+
+
+@torch.no_grad()
+def _is_linear_when_held(model: TransformerClassifier) -> bool:
+    """Find a layer that the rules miss: with none, CP-LRP makes the model affine in its input."""
+    probe = Example(
+        "", "The film was not bad at all.", model.labels[0], "films" if model.paired else None
+    )
+    batch, held = model.tokenise(Split.of([probe])).batch(np.arange(1), model.device), Held()
+    embeddings, outputs = model.embed(batch), []
+    with model.evaluating(), model.in_float32(), applied(model, Lrp.rules, held):
+        for scale in (0, 1, 2):
+            _record(model, batch, embeddings, held)
+            outputs.append(model(batch, embeddings=scale * embeddings))
+    for low, middle, high in ([e.logits for e in outputs], [e.states for e in outputs]):
+        if (low + high - 2 * middle).norm() > 1e-3 * (high - low).norm() + 1e-5 * middle.norm():
+            return False
+    return True
