@@ -26,7 +26,7 @@ profiles:
     data.fraction: 0.1
     data.shortcut: single
     model.encoder: sentence-transformers/all-MiniLM-L6-v2
-    model.max_text_tokens: 56
+    model.max_text_tokens: 64
     model.vectors: null
     prior.lambda: [0, 4096]
     shortcut.examples: 60

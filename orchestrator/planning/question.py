@@ -77,12 +77,10 @@ def _why_unanswerable(
         analysis = next((each for each in sweep.analyses if each.name == owner), None)
         if not analysis:
             yield f"{metric.name} needs {owner} under analyses"
-            continue
-        methods = (
-            [e.name for e in analysis.chosen] if isinstance(analysis, AttributionAnalysis) else []
-        )
-        if methods and metric.method not in methods:
-            yield f"{metric.name} should end in one of {owner}.methods: {', '.join(methods)}"
+        elif isinstance(analysis, AttributionAnalysis):
+            methods = [each.name for each in analysis.chosen]
+            if metric.method not in methods and metric.family not in analysis.without_methods:
+                yield f"{metric.name} should end in one of {owner}.methods: {', '.join(methods)}"
 
 
 def _has_results(run: SweepRun, by: str) -> bool:

@@ -132,6 +132,8 @@ class AttributionAnalysis(ExampleAnalysis):
 
     controls: ClassVar[tuple[str, ...]] = ("random",)
     """Methods that always run, to show what chance achieves."""
+    without_methods: ClassVar[tuple[str, ...]] = ()
+    """Its metrics that are of the model, and so end in no method's name."""
 
     methods: MethodNames
     steps: int = Field(50, gt=0, le=1000)

@@ -39,6 +39,8 @@ class Naopc(AttributionAnalysis):
         "naopc.lower": MetricKind("Lowest AOPC"),
     }
 
+    without_methods = ("naopc.upper", "naopc.lower")
+
     methods: MethodNames = Field(["maw", "gi"])
     examples: PositiveInt | None = 100
     max_words: int = Field(24, ge=2, le=512)

@@ -1,8 +1,10 @@
 """Measure whether a method ranks a planted shortcut first, in a model that has learnt it."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
 from workloads.analyses import figures
@@ -24,6 +26,7 @@ class Shortcut(AttributionAnalysis):
         "shortcut.precision": MetricKind("Shortcut precision", Better.HIGHER),
         "shortcut.rank": MetricKind("Shortcut rank", Better.LOWER),
     }
+    without_methods = ("shortcut.accuracy",)
     has_slices = False  # its rows have other labels than the test set's
 
     methods: MethodNames = Field(["maw", "gi", "saliency", "gradient"])
@@ -43,14 +46,13 @@ class Shortcut(AttributionAnalysis):
         return sum(method.passes for method in self.chosen)
 
     def measure(self, context: Context, rows: Rows) -> Measured:
-        follows = context.predicted(rows) == rows.labels
-        has_learnt = follows.mean() >= self.least_accuracy  # or else the answer is not known
-        starts, ends = rows.of_text(rows.tokens.starts), rows.of_text(rows.tokens.ends)
-        planted = {}
-        for row, example in enumerate(rows.examples):
-            marks = [(starts[row] < e.end) & (e.start < ends[row]) for e in example.rationale or ()]
-            if has_learnt and follows[row] and all(each.any() for each in marks):
-                planted[row] = np.any(marks, axis=0)
+        planted = dict(_planted_tokens(rows))
+        follows = np.full(len(rows), np.nan)
+        follows[list(planted)] = (context.predicted(rows) == rows.labels)[list(planted)]
+        accuracy = np.nansum(follows) / max(len(planted), 1)
+        # The right answer is known only where the model uses the shortcut.
+        has_learnt = accuracy >= self.least_accuracy
+        planted = {row: marked for row, marked in planted.items() if has_learnt and follows[row]}
         tie_breaks = rows.of_text(context.attributions(Random(seed=self.seed ^ 1), rows))
 
         precisions, ranks = [], []
@@ -65,8 +67,15 @@ class Shortcut(AttributionAnalysis):
             precisions.append(Measure("shortcut.precision", method.name, values[0]))
             ranks.append(Measure("shortcut.rank", method.name, values[1]))
         panels = {"Precision (higher is better)": precisions, "Rank (lower is better)": ranks}
-        title = (
-            f"Finding the shortcut, which decides {follows.mean():.1%} of {len(rows):,} examples"
-        )
-        measures = [Measure("shortcut.accuracy", None, follows.astype(float)), *precisions, *ranks]
+        title = f"Finding the shortcut, which decides {accuracy:.1%} of {len(rows):,} examples"
+        measures = [Measure("shortcut.accuracy", None, follows), *precisions, *ranks]
         return Measured(measures, measures, {"shortcut": figures.bars(title, panels)})
+
+
+def _planted_tokens(rows: Rows) -> Iterator[tuple[int, NDArray[np.bool_]]]:
+    """Mark them among each text's tokens, unless the model's limit has cut a planted word off."""
+    starts, ends = rows.of_text(rows.tokens.starts), rows.of_text(rows.tokens.ends)
+    for row, example in enumerate(rows.examples):
+        marks = [(starts[row] < e.end) & (e.start < ends[row]) for e in example.rationale or ()]
+        if marks and all(each.any() for each in marks):
+            yield row, np.any(marks, axis=0)

@@ -125,7 +125,9 @@ def test_holding_attention_leaves_only_the_path_through_the_states(any_model, sa
 
 
 # The word saturates its cell, so the bare slope there is small. Captum checks saliency instead.
-@pytest.mark.parametrize("name", sorted(METHODS.keys() - {"random", "uniform", "saliency"}))
+@pytest.mark.parametrize(
+    "name", sorted(METHODS.keys() - {"random", "uniform", "saliency", "lrp", "attnlrp"})
+)
 def test_every_method_finds_the_word_that_the_known_model_reads(name):
     model, data = known_model(focus=6.0), known_data()
     batch = model.tokenise(data.test).batch(np.arange(10), model.device)
@@ -136,6 +138,8 @@ def test_every_method_finds_the_word_that_the_known_model_reads(name):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_scores_do_not_depend_on_the_batch(any_model, sample, name, monkeypatch):
+    if reason := METHODS[name]().why_not_applicable(any_model):
+        pytest.skip(reason)
     rows = any_model.tokenise(sample.dev)
 
     def scores_of(indices):

@@ -20,17 +20,21 @@ def test_a_word_takes_its_highest_token_and_their_sum_and_the_unread_rest_is_lef
     starts, ends = [0, 2, 7, *[10] * 13], [2, 7, 10, *[11] * 13]
     scores = np.array([0.5, 2.5, 1, *[0] * 13])
     assert shaded("unhappy me, and so on", starts, ends, scores, len(scores)) == [
-        ("unhappy", "", 1, 0, 0.75),
-        ("me", " ", 0.5, 8, 0.25),
-        (",", "", 0, 10, 0),
-        ("…", " ", 0, None, 0),
+        ("unhappy", "", 1, 0, 0.75, False),
+        ("me", " ", 0.5, 8, 0.25, False),
+        (",", "", 0, 10, 0, False),
+        ("…", " ", 0, None, 0, False),
     ]
 
 
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_explains_the_models_own_prediction(any_model, sample, name):
+    if reason := METHODS[name]().why_not_applicable(any_model):
+        pytest.skip(reason)
     examples = sample.test.take(range(2))
-    method = method_named(name).model_copy(update={"steps": 2, "lime_samples": 20})
+    method = method_named(name).model_copy(
+        update={"steps": 2, "lime_samples": 20, "shapley_orders": 2}
+    )
     found = [each.document() for each in explain(any_model, examples, method, sample.train)]
     expected = predict(any_model, any_model.tokenise(examples))
     for each, probabilities in zip(found, expected, strict=True):
