@@ -8,8 +8,8 @@ defaults:
     prompt: |-
       Topic: {topic}
       Comment: {text}
-      Is the comment for the topic, against it, or neutral? Answer in one word.
-    answers: {pro: For, con: Against, neutral: Neutral}
+      Is the comment in favour of the topic? Answer Yes, No or Neither.
+    answers: {pro: "Yes", con: "No", neutral: Neither}
   lora: {rank: 8}
   train: {batch_size: 16, learning_rate: 2e-4}
 
@@ -27,7 +27,7 @@ analyses: [naopc, plausibility, faithfulness]
 profiles:
   # A small decoder, on a tenth of the data and the start of each text.
   cpu:
-    naopc: {examples: 30, max_words: 8}
+    naopc: {examples: 10, max_words: 6}
     data.fraction: 0.1
     model.encoder: HuggingFaceTB/SmolLM2-135M-Instruct
     model.max_text_tokens: 96

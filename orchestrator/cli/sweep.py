@@ -69,7 +69,7 @@ def audit(
     """Score finished classifiers, and find the attribution method that explains each best."""
     from workloads.datasets import DATASETS
 
-    is_a_name = data in DATASETS or (data.isidentifier() and not Path(data).exists())
+    is_a_name = data in DATASETS or not (set(data) & set("./") or Path(data).exists())
     given = {"model.encoder": models, "data.name" if is_a_name else "data.test": data}
     sets = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in given.items()]
     where = _Where(root, data_dir, address, tracking_uri)

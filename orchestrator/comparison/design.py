@@ -48,6 +48,8 @@ class Design:
             raise InputError(f"{brief(by)} is not an axis of {run.title}. Its axes: {axes}")
         searched = [a for a in run.axes if run.searches and a not in run.searches[0].cell]
         varied = tuple(searched) if by in searched else (by,)
+        if searched and by not in searched and run.question and run.question.by == by:
+            varied, run = (by, *searched), _with_best_points_alone(run)  # each is tuned by itself
         values = values_of(run, by)
         matching = values if baseline is None else [v for v in values if _matches(v, baseline)]
         if baseline is not None and not matching:
@@ -90,6 +92,11 @@ class Design:
                     cells = [c for c in group.cells if c.values[ORACLE] in (control, "gold")]
                     groups.append(group._replace(cells=cells))
                 yield replace(design, groups=groups)
+
+
+def _with_best_points_alone(run: SweepRun) -> SweepRun:
+    best = [each.cell | each.confirmed[0] for each in run.searches if each.confirmed]
+    return run.model_copy(update={"cells": tuple(c for c in run.cells if c.values in best)})
 
 
 def _has_a_lambda_for_each(run: SweepRun, axis: str) -> bool:

@@ -53,7 +53,9 @@ class Ranking:
         if baseline:
             pairs = [(b, a) if a.method == baseline else (a, b) for a, b in pairs]
             pairs = [pair for pair in pairs if pair[1].method == baseline]
-        seeds = {each: seeds_of(summary, reader, cell, each) for each in metrics}
+        # A given model that fails on this data is a good reason for an audit.
+        trained = not summary.trials(cell)[0].trial.entry.given
+        seeds = {m: seeds_of(summary, reader, cell, m, learnt_only=trained) for m in metrics}
         tests = [
             MethodComparison(
                 **tested(summary, new, rule, [cell], seeds[old], seeds[new]), baseline=old
@@ -86,6 +88,7 @@ class Ranking:
                 "candidate": each.metric.method,
                 **each.record(),
                 "seeds_planned": self.cell.seeds,
+                "role": "explored",
                 **described("baseline", summary.values(self.cell, each.baseline.name)),
                 **described("candidate", summary.values(self.cell, each.metric.name)),
             }

@@ -55,6 +55,7 @@ class Rule(NamedTuple):
     margin: float | None = None  # the largest difference that does not matter
     is_a_guard: bool = False  # whether the question is only if the candidate is worse
     null: float = 0
+    counts_mistakes: bool = False  # if so, a rare one may be missing from the examples altogether
 
 
 class Needs(NamedTuple):
@@ -128,12 +129,16 @@ class Difference:
         if rule.margin is None or (verdict.is_decided and not rule.is_a_guard):
             return verdict, whole
         low, high = narrow = self.interval(rule, 2 * ALPHA)
+        if rule.counts_mistakes and self.examples:
+            unseen = -math.log(ALPHA / rule.candidates) / self.examples  # the rule of three
+            low, high = narrow = min(low, self.value - unseen), max(high, self.value + unseen)
         if not rule.is_a_guard:
             within = -rule.margin < low and high < rule.margin
             return (Verdict.EQUIVALENT, narrow) if within else (verdict, whole)
-        if (low if rule.higher_is_better else -high) > -rule.margin:
+        worst, best = (low, high) if rule.higher_is_better else (-high, -low)
+        if worst > -rule.margin:
             return Verdict.NO_WORSE, narrow
-        return verdict, whole
+        return Verdict.WORSE if best < -rule.margin else Verdict.UNCLEAR, narrow
 
     def needs(self, rule: Rule, *, has_seeds: bool = True) -> Needs:
         """Forecast what would settle a comparison that is undecided."""
@@ -162,7 +167,11 @@ class Difference:
         """Return how many would take half the variance that the gap can bear; seeds get half."""
         final = self._with_endless_seeds
         for times in (1.1**step for step in range(1, 100)) if self.examples else ():
-            if replace(final, shifts=final.shifts * math.sqrt(2 / times))._is_decided(rule):
+            shifts, examples = (
+                final.shifts * math.sqrt(2 / times),
+                math.ceil(self.examples * times / 2),
+            )
+            if replace(final, shifts=shifts, examples=examples)._is_decided(rule):
                 return int(float(f"{self.examples * times:.2g}"))
         return None
 

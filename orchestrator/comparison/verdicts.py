@@ -65,7 +65,7 @@ class Outcome:
         if self.none_learnt or (self.not_learnt and not self.by_seed):
             return Needs(None, None)
         if not self.test:
-            return Needs(self.planned - len(self.by_seed), None)
+            return Needs(max(self.planned - len(self.by_seed), 1), None)
         return self.test.needs(self.rule, has_seeds=self.has_seeds)
 
     @cached_property
@@ -202,12 +202,15 @@ def against_baseline(
 
 
 def rule_for(metric: Metric, candidates: int) -> Rule:
-    return Rule(metric.kind.better == Better.HIGHER, max(candidates, 1))
+    higher, counts = metric.kind.better == Better.HIGHER, metric.kind.about == "predictions"
+    return Rule(higher, max(candidates, 1), counts_mistakes=counts)
 
 
-def seeds_of(summary: Summary, reader: TableReader, cell: Cell, metric: Metric) -> dict[int, Seed]:
+def seeds_of(
+    summary: Summary, reader: TableReader, cell: Cell, metric: Metric, *, learnt_only: bool = True
+) -> dict[int, Seed]:
     found = {}
-    for key in usable_values(summary, cell, metric):
+    for key in (usable_values if learnt_only else values_by_seed)(summary, cell, metric):
         folds = [reader.resample(summary.states[each], metric) for each in cell.folds_of(key)]
         draws, examples = zip(*folds, strict=True)
         found[summary.states[key].config["seed"]] = Seed(key, Resampled.mean(draws), examples)

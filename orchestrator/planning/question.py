@@ -30,15 +30,17 @@ def with_question(sweep: Sweep, run: SweepRun, workspace: Workspace) -> SweepRun
         )
         run, asked = _with_note(run, note), asked.model_copy(update={"seeds": None})
     fields = asked.model_dump(exclude={"max_seeds"})
-    alike = (e for e in workspace.runs(run.name) if e.grid == run.grid)
-    earlier = next((each.question for each in alike), None)
-    if not (earlier and earlier.model_dump(include=set(fields)) == fields):
-        earlier = None
+    keys, planned_under_it, stated = {entry.key for entry in run.trials}, set(), run.started
+    for earlier in workspace.runs(run.name):
+        same = earlier.question and earlier.question.model_dump(include=set(fields)) == fields
+        if same and not keys.isdisjoint(entry.key for entry in earlier.trials):
+            planned_under_it |= {entry.key for entry in earlier.trials if not entry.reused}
+            stated = min(stated, earlier.started)
     question = Question(
         **fields,
         max_seeds=asked.max_seeds if sweep.adds_seeds else None,
-        stated=earlier.stated if earlier else run.started,
-        in_advance=earlier.in_advance if earlier else not _has_results(run, asked.by),
+        stated=stated,
+        in_advance=_trained_candidates(run, asked.by) <= planned_under_it,
     )
     if question.seeds and not question.in_advance:
         run = _with_note(
@@ -56,6 +58,9 @@ def _metric(run: SweepRun, key: str, name: str) -> Metric:
         raise InputError(f"{key}: {unknown('metric', name, known)}")
     if metric.kind.about == "predictions" and not metric.split:
         raise InputError(f"{key}: {brief(name)} needs its split, as in test.{name}")
+    if metric.kind.about == "predictions" and metric.method and metric.family != "f1":
+        example = f"{metric.split}.zero_shot.{metric.family}"
+        raise InputError(f"{key}: {brief(name)} is not a metric; a slice goes as in {example}")
     if not metric.kind.better:
         raise InputError(f"{key}: neither way is better for {brief(name)}")
     return metric
@@ -83,14 +88,11 @@ def _why_unanswerable(
                 yield f"{metric.name} should end in one of {owner}.methods: {', '.join(methods)}"
 
 
-def _has_results(run: SweepRun, by: str) -> bool:
-    """Return whether any candidate is trained. A baseline alone shows no difference."""
-    reused = {entry.key for entry in run.trials if entry.reused}
-    if not run.cells:
-        return bool(reused)
-    groups = Design.by_default(run, by).groups
+def _trained_candidates(run: SweepRun, by: str) -> set[str | None]:
+    """Return the keys of those that were there already. A baseline alone shows no difference."""
+    groups = Design.by_default(run, by).groups if run.cells else []
     baselines = {key for each in groups if each.baseline for key in each.baseline.keys}
-    return bool(reused & run.keys_in_cells - baselines)
+    return {entry.key for entry in run.trials if entry.reused} - baselines
 
 
 def _with_note(run: SweepRun, note: str) -> SweepRun:

@@ -15,10 +15,13 @@ from orchestrator.workspace.records import Cell, SweepRun
 def question_in_words(run: SweepRun) -> str:
     assert run.question
     asked = run.question
-    margin = f" by more than {asked.margin:g}" if asked.margin else ""
-    guards = [f"{Metric.of(run, name).title} by {most:g}" for name, most in asked.guard.items()]
-    without = f", without hurting {listed(guards)} or more" if guards else ""
     metric = Metric.of(run, asked.metric).across_models
+    margin = f" (or is it equivalent, within {asked.margin:g})" if asked.margin else ""
+    guards = [
+        f"{Metric.of(run, name).across_models.title} by {most:g}"
+        for name, most in asked.guard.items()
+    ]
+    without = f", without hurting {listed(guards)} or more" if guards else ""
     return f"Does {asked.by} change {metric.title}{margin}{without}?"
 
 
@@ -35,7 +38,8 @@ def advice(test: Outcome, summary: Summary, cells: Sequence[Cell]) -> str | None
     seeds, examples = test.needs
     if not (seeds or (test.test and not test.none_learnt)):
         return "more seeds cannot settle this while the trials do not learn"
-    no_margin = "; a question with a margin could call the two equivalent" * (not test.rule.margin)
+    could_have_one = len(cells) == 2 and test.rule.margin is None
+    no_margin = "; a question with a margin could call the two equivalent" * could_have_one
     if seeds == MOST_SEEDS_FORECAST:
         return f"a gap as small as this would take over {seeds:,} seeds{no_margin}"
     if seeds:
@@ -43,7 +47,7 @@ def advice(test: Outcome, summary: Summary, cells: Sequence[Cell]) -> str | None
         if not test.test:
             return f"it takes {more}"
         if not examples:
-            return f"about {more} should settle it"
+            return f"about {more} should settle it{_past_the_limit(test, summary.run)}"
         rows = f"{examples:,} {_rows(test)}"
         return f"about {more} will tell more, though a gap as small as this needs about {rows}"
     assert test.test
@@ -55,13 +59,20 @@ def advice(test: Outcome, summary: Summary, cells: Sequence[Cell]) -> str | None
     return f"{opening}any gap is too small to find{no_margin}"
 
 
+def _past_the_limit(test: Outcome, run: SweepRun) -> str:
+    if run.question and len(test.by_seed) == run.question.max_seeds:
+        return ", if question.max_seeds is raised"
+    return ", though beyond the number that was fixed" * test.rule.one_look
+
+
 def needs_entry(test: Outcome) -> Entry:
     if not test.needs:
         return Entry("", {})
     seeds, examples = test.needs
     parts = [counted(seeds, "seed")] if seeds else []
     parts += [f"{examples:,} rows"] if examples else []
-    return Entry(("+" if seeds else "") + ", ".join(parts), test.needs._asdict())
+    sign = "over " if seeds == MOST_SEEDS_FORECAST else "+" * bool(seeds)
+    return Entry(sign + ", ".join(parts), test.needs._asdict())
 
 
 def _rows(test: Outcome) -> str:

@@ -57,7 +57,7 @@ class Rankings:
     def document(self) -> dict[str, Any]:
         run = self.summary.run
         heading = {"sweep": run.name, "profile": run.profile, "by": BY_METHOD}
-        empty: dict[str, Any] = {"controls": [], "choices": []}
+        empty: dict[str, Any] = {"question": None, "controls": [], "choices": []}
         return heading | {"comparisons": self.records(), **empty, "notes": list(self.caveats())}
 
     def caveats(self) -> Iterator[str]:

@@ -20,8 +20,8 @@ from orchestrator.workspace.trials import TRAINING
 METHOD = (
     f"Intervals cover the noise of the seeds (Student's t) and of the test texts ({DRAWS:,} "
     "draws). They and p allow for the other candidates of a block and, unless the seeds were fixed "
-    f"beforehand, for a look after every seed. Better and worse need p < {ALPHA}. Equivalent and "
-    "no worse need the 90% interval, which is then the one shown, to respect the margin."
+    f"beforehand, for a look after every seed. Better and worse need p < {ALPHA}. Equivalent, and "
+    "any verdict on a guard, compare the 90% interval with the margin, and show that one."
 )
 NO_SEEDS = (
     "A model that is given has no seeds, so the intervals are over the test examples alone. They "
@@ -59,6 +59,10 @@ class Verdicts:
         for each in found:
             fmt = format_for(self._summary, [each.metric], each.group)
             clause = f"{each.verdict} on {each.metric.title}{figures_of(each, fmt)}"
+            if each.verdict in MARKS and max(map(abs, each.interval or ())) < (
+                each.rule.margin or 0
+            ):
+                clause += ", but by less than the margin"
             clauses.append(", and ".join(filter(None, [clause, self._advice(each)])))
         return f"{self._opening(found)}: {'; '.join(clauses)}."
 
@@ -229,6 +233,10 @@ class Verdicts:
             caption += f" The margin is {margin:g}."
         tested = [cell for each in tests for cell in each.group.cells]
         notes = general_notes(summary, labels, tested, [metric])
+        if tests[0].rule.is_a_guard:
+            columns = [
+                c._replace(title="90% interval") if c.name == "interval" else c for c in columns
+            ]
         table = Table(f"test {metric.name}", caption, columns, blocks, len(others), notes)
         return without_idle_needs(table)
 

@@ -66,15 +66,20 @@ def tally(summary: Summary) -> str:
 def on_learning(summary: Summary) -> Iterator[str]:
     if keys := summary.not_learnt(summary.run.keys_in_cells):
         names = sorted(summary.states[key].trial.entry.name for key in keys)
-        advice = "Try more epochs, another learning rate or a smaller penalty."
+        trials = counted(len(summary.run.keys_in_cells), "trial")
+        which = f"{len(keys):,} of {trials} ({'; '.join(names[:3])}{'; …' * (len(names) > 3)})"
         if all(summary.states[key].trial.entry.given for key in keys):
-            advice = "Check that the model's labels, or its prompt, suit this data."
-        yield (
-            f"Not learnt, as no better on dev than the majority baseline or guessing: "
-            f"{len(keys):,} of {counted(len(summary.run.keys_in_cells), 'trial')} "
-            f"({'; '.join(names[:3])}{'; …' * (len(names) > 3)}). Such a trial is never chosen, "
-            f"and supports no verdict on explanations. {advice}"
-        )
+            yield (
+                f"Not learnt, as no better than the majority baseline or guessing: {which}. Check "
+                "that its labels, or its prompt, suit this data. Its attribution methods are "
+                "ranked, but its explanations are compared with no other model's."
+            )
+        else:
+            yield (
+                f"Not learnt, as no better on dev than the majority baseline or guessing: {which}. "
+                "Such a trial is never chosen, and supports no verdict on explanations. Try more "
+                "epochs, another learning rate or a smaller penalty."
+            )
     if accuracies := [
         state.metrics["shortcut.accuracy"]
         for state in summary.states.values()

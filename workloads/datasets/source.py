@@ -95,12 +95,10 @@ class RowFilter:
                 self.wrong_length += 1
 
 
-def labels_of(train: Split, source: object) -> tuple[str, ...]:
+def labels_of(train: Split, source: object, rows: str = "training row") -> tuple[str, ...]:
     labels = tuple(sorted(pc.unique(train.table["label"]).to_pylist()))
     if len(labels) < 2:
-        raise InputError(
-            f"{source}: every training row has the label {brief(labels[0])}; two are needed"
-        )
+        raise InputError(f"{source}: every {rows} has the label {brief(labels[0])}; two are needed")
     return labels
 
 

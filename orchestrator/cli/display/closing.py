@@ -30,10 +30,11 @@ def describe(workspace: Workspace, summary: Summary) -> Iterator[Text]:
                 sentences += rankings.sentences()
         except InputError as error:  # a missing verdict must not fail the sweep
             yield Text(f"There is no verdict: {error}", "yellow")
-    if len(sentences) > _MOST_SENTENCES:
+    given = all(entry.given for entry in summary.run.trials)
+    if len(sentences) > _MOST_SENTENCES and not given:
         sentences[_MOST_SENTENCES:] = [f"… and {len(sentences) - _MOST_SENTENCES:,} more."]
     yield from (Text(line, "bold") for line in ["", *sentences, ""] if sentences)
-    if sentences and all(entry.given for entry in summary.run.trials):
+    if sentences and given:
         yield Text(NO_SEEDS, "yellow")
     yield Text(f"Results are in {workspace.root}.")
     by_method = "" if main_axis(summary.run) else " --by method"

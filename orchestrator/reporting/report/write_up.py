@@ -64,7 +64,13 @@ class WriteUp:
         tests: list[Outcome] = [*answer.comparisons] if answer else []
         tests += [test for each in rankings.rankings for test in each.tests] if rankings else []
         used = {*_components(summary), *["verdicts"] * bool(tests)}
-        sentences = [*_data(summary), *_seeds(summary), *_test(summary, tests), *_compute(summary)]
+        sentences = [
+            *_data(summary),
+            *_seeds(summary),
+            *_choices(summary, answer),
+            *_test(summary, tests),
+            *_compute(summary),
+        ]
         return cls(sentences, [work for work in _works() if used.intersection(work.used_by)])
 
     def text(self) -> str:
@@ -143,7 +149,19 @@ def _seeds(summary: Summary) -> Iterator[str]:
     if run.question:
         yield f"The question was: {question_in_words(run)} {when_asked(run)}"
         if run.question.max_seeds:
-            yield f"Seeds were added until it was decided, up to {run.question.max_seeds}."
+            yield f"Seeds were added to undecided comparisons, up to {run.question.max_seeds}."
+
+
+def _choices(summary: Summary, answer: Answer | None) -> Iterator[str]:
+    if answer and answer.choices:
+        rule = "lowest rationale loss among values whose macro-F1 was not clearly worse"
+        on_rationales = all(each.on_rationales for each in answer.choices)
+        yield f"λ was chosen on dev, for the {rule if on_rationales else 'highest macro-F1'}."
+    if count := len(summary.not_learnt(summary.run.keys_in_cells)):
+        yield (
+            f"Comparisons of explanations leave out the {counted(count, 'trial')} that did no "
+            "better than the majority baseline."
+        )
 
 
 def _test(summary: Summary, tests: list[Outcome]) -> Iterator[str]:
@@ -162,7 +180,7 @@ def _test(summary: Summary, tests: list[Outcome]) -> Iterator[str]:
             "The number of seeds was fixed beforehand."
             if all(each.rule.one_look for each in seeded)
             else "The level allows for a look after every seed: the seeds' margin takes 0.025 at "
-            "three seeds and 0.06 / n^1.2 at n, and the bootstrap 0.03."
+            "three seeds and 0.06 over the 1.2th power of n at n, and the bootstrap 0.03."
         )
     most = max(each.rule.candidates for each in tests)
     yield (
@@ -186,5 +204,6 @@ def _compute(summary: Summary) -> Iterator[str]:
     if done:
         times = [f"{duration(total)} on {device}" for device, total in seconds.items()]
         yield f"The {counted(len(done), 'trial')} took {listed(times)} in all, with their analyses."
+        versions["xstance"][__version__] = None  # which runs the tests
         software = [f"{name} {' or '.join(each)}" for name, each in versions.items() if each]
-        yield f"The software was {listed(software)}, and xstance {__version__} ran the tests."
+        yield f"The software was {listed(software)}."

@@ -5,7 +5,7 @@
 
 import sys
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -32,13 +32,15 @@ class Scores:
     spread: float = 1  # the candidate's SD
     correlation: float = 0  # between the two trials of a seed
     failures: float = 0  # the share of trials that fail to learn, and score 10 SD lower
+    only_the_candidate_fails: bool = False  # its other trials make up for that, on average
     of_examples: float = 0  # the SD that the draw of 400 test examples adds to the difference
 
     def study(self, rng, seeds=MOST_SEEDS):
         shared = rng.normal(size=seeds) * np.sqrt(self.correlation)
         old, new = shared + rng.normal(size=(2, seeds)) * np.sqrt(1 - self.correlation)
         new = new * self.spread + self.gap + rng.normal() * self.of_examples
-        old, new = np.array([old, new]) - 10 * (rng.random((2, seeds)) < self.failures)
+        losses = 10 * ((rng.random((2, seeds)) < self.failures) - self.failures)
+        old, new = old - losses[0] * (not self.only_the_candidate_fails), new - losses[1]
         shifts = self.of_examples * _normal(1000 if self.of_examples else 100)
         sides = (old, 0 * shifts), (new, shifts)
         return [[Resampled(value, own, 400, 400) for value in values] for values, own in sides]
@@ -118,7 +120,8 @@ EQUAL = {
     "A skewed mean of 43 rows, mostly texts": (World(0, 1, 0.1, "mean", 43, 1), 4000),
     "A median: seeds, texts and chance": (World(0.1, 0.4, 0.5, "median"), 500),
 }
-AT_THE_MARGIN = {
+_FRAGILE = Scores(failures=0.2, only_the_candidate_fails=True)
+OTHERS = {
     "`equivalent`, with the true gap at a margin of 3 SD": (
         *(Scores(gap=3), Rule(margin=3), [Verdict.EQUIVALENT]),
     ),
@@ -127,6 +130,13 @@ AT_THE_MARGIN = {
     ),
     "`no worse`, with the true loss at the margin": (
         *(Scores(gap=-3), Rule(margin=3, is_a_guard=True), [Verdict.NO_WORSE]),
+    ),
+    "A guard's `worse`, in the same studies": (
+        *(Scores(gap=-3), Rule(margin=3, is_a_guard=True), [Verdict.WORSE]),
+    ),
+    "Two humps in the candidate alone, and equal means": (_FRAGILE, Rule(), DIFFERENT),
+    "`no worse` for such a candidate, with its mean at the margin": (
+        *(replace(_FRAGILE, gap=-3), Rule(margin=3, is_a_guard=True), [Verdict.NO_WORSE]),
     ),
 }
 
@@ -138,7 +148,7 @@ def _row(name, rates):
 def errors():
     for name, (world, repeats) in EQUAL.items():
         _row(f"{name} | {repeats:,}", error_rates(world, repeats))
-    for name, (world, rule, wrong) in AT_THE_MARGIN.items():
+    for name, (world, rule, wrong) in OTHERS.items():
         _row(f"{name} | 10,000", error_rates(world, 10_000, rule, wrong))
 
 

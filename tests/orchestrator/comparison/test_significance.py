@@ -70,6 +70,7 @@ def test_interval_p_and_verdict_agree_whatever_the_order_of_the_seeds():
         (-0.1, Rule(margin=0.05, is_a_guard=True), "worse"),
         (-0.1, Rule(False, margin=0.05, is_a_guard=True), "no worse"),
         (0, Rule(margin=0.001, is_a_guard=True), "no clear difference"),
+        (-0.05, Rule(margin=0.05, is_a_guard=True), "no clear difference"),
     ],
 )
 def test_margins_and_guards(gap, rule, verdict):
@@ -109,3 +110,13 @@ def test_seeds_cannot_settle_what_the_examples_limit():
     assert seeds is None
     assert with_examples(examples).judged(Rule())[0] == Verdict.BETTER
     assert with_examples(examples / 4).judged(Rule())[0] == Verdict.UNCLEAR
+
+
+def test_the_same_answers_on_few_rows_do_not_show_a_tight_margin():
+    def difference(rows):
+        return Difference.of(*[[Resampled(1.0, np.zeros(DRAWS), rows, rows)] * 3] * 2)
+
+    rule = Rule(margin=0.01, is_a_guard=True, counts_mistakes=True)
+    verdicts = [difference(rows).judged(rule)[0] for rows in (100, 299, 300)]
+    assert verdicts == [Verdict.UNCLEAR, Verdict.UNCLEAR, Verdict.NO_WORSE]
+    assert difference(100).needs(rule) == (None, pytest.approx(600, rel=0.1))

@@ -288,7 +288,9 @@ def test_a_question_has_a_margin_and_guards_and_the_rest_is_explored(tmp_path):
     assert found["test.accuracy", 1000] == ("guard", "worse")
     assert found["test.macro_f1", 10] == ("explored", "no clear difference")
     _, question, verdict, explored = answer(made).in_brief()
-    assert question.startswith("Does prior.lambda change Conicity by more than 0.05, without")
+    assert question.startswith(
+        "Does prior.lambda change Conicity (or is it equivalent, within 0.05)"
+    )
     assert verdict.startswith("λ = 100 against λ = 0: worse on Conicity, +0.200 [+0.1")
     assert explored == "Explored: λ = 100 against λ = 0: better on Macro-F1 (test)."
     assert {each["role"] for each in compare(made, baseline=10)} == {"explored"}
@@ -348,3 +350,19 @@ def test_a_model_that_only_loses_more_under_any_masking_is_not_more_faithful(tmp
     assert (better["baseline_mean"], better["difference"]) == pytest.approx((0.2, 0.08))
     assert better["less"] == "comprehensiveness.random"
     assert "better on Comprehensiveness less random's (MAW)" in " ".join(answer(made).sentences())
+
+
+def test_a_question_about_a_search_compares_each_values_best_point(tmp_path):
+    grid = {"model.dropout": [0.1, 0.2], "train.epochs": [1, 2]}
+    question = {"by": "model.dropout", "metric": "test.macro_f1"}
+    made = MadeUp(tmp_path, grid, lambda _: {"test": 0.8}, question=question)
+    searches = tuple(
+        SearchRecord(
+            cell={"model.dropout": rate},
+            **{"metric": "", "planned": 2, "draws": (), "over": True},
+            confirmed=({"train.epochs": best}, {"train.epochs": 3 - best}),
+        )
+        for rate, best in ((0.1, 2), (0.2, 1))
+    )
+    (group,) = Design.of(made.run.model_copy(update={"searches": searches}), "model.dropout").groups
+    assert [tuple(cell.values.values()) for cell in group.cells] == [(0.1, 2), (0.2, 1)]

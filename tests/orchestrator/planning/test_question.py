@@ -34,6 +34,7 @@ def plan(tmp_path):
         ({"by": "train.epochs"}, {}, "train.epochs, which does not have two values"),
         ({"metric": "conicty"}, {}, "question.metric: unknown metric .*'conicity'"),
         ({"metric": "macro_f1"}, {}, "needs its split, as in test.macro_f1"),
+        ({"metric": "test.accuracy.few"}, {}, "a slice goes as in test.zero_shot.accuracy"),
         ({"metric": "erasure.attention"}, {}, "needs erasure under analyses"),
         ({"metric": "auc_tp.ig"}, {}, "one of faithfulness.methods: maw, gi, random"),
         ({"metric": "train.kept_epoch"}, {}, "neither way is better"),
@@ -80,7 +81,8 @@ def test_a_question_is_in_advance_only_if_it_came_before_a_candidates_result(pla
         training.folder.make_folder()
         training.finish({"metrics": {}, "files": {}, "weights": {}})
     workspace.record(first.run)
-    assert plan("seeds=[0, 1]").run.question == first.run.question
+    workspace.record(plan("question=null").run)
+    assert plan("seeds=[0, 1]", "train.batch_size=[32, 7]").run.question == first.run.question
     assert not plan(question={"margin": 0.1}).run.question.in_advance
 
 

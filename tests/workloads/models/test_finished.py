@@ -108,7 +108,8 @@ def test_other_models_are_refused_by_their_config(tmp_path, sample, changes, mes
         ("0 1", "0 1", {}, "the number 0 does not say"),
         ("a b c", "a b", {}, "'c' is not among"),
         ("a b", "a b c", {}, "none of the model's labels is the data's 'c'"),
-        ("a b", "a b", {"z": "a"}, "the model has no label 'z'"),
+        ("good bad", "good bad", {"godo": None}, "the model has no label 'godo'"),
+        ("a b", "a b", {"LABEL_0": "b"}, [[0], [1]]),
         ("a b", "a b", {"a": "z"}, "the data has no label 'z'"),
     ],
 )

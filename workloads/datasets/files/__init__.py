@@ -38,7 +38,9 @@ def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> D
     if list(tables) == ["test"]:
         rows = files[0].by_side().get("test", files[0].examples)
         warnings = (f"Warning: {warning}" for warning in remarks)
-        return Dataset.for_testing(labels_of(rows, files[0].path), rows, (files[0].note, *warnings))
+        return Dataset.for_testing(
+            labels_of(rows, files[0].path, "row"), rows, (files[0].note, *warnings)
+        )
     splits, sources, notes = dict[str, Split](), dict[str, Table](), []
     for name, table in tables.items():
         own = {name: table.examples}

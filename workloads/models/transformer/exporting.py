@@ -46,7 +46,9 @@ def _write_adapter(model: TransformerClassifier, settings: BackboneSettings, fol
         task_type="SEQ_CLS" if head else settings.task,
         modules_to_save=sorted({name.partition(".")[0] for name in head}) or None,
         fan_in_fan_out=transformer.peft_config["default"].fan_in_fan_out,
-        base_model_name_or_path=settings.encoder if model.assets.revision else settings.title,
+        base_model_name_or_path=settings.encoder
+        if model.assets.revision
+        else f"./{settings.title}",
         revision=model.assets.revision,
         inference_mode=True,
     )

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Hashable, Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -152,9 +153,11 @@ def match_labels(
         )
 
     ours = {label.casefold(): place for place, label in enumerate(labels)}
+    theirs = [name.casefold() for name in outputs]
     mapped = {name.casefold(): label for name, label in given.items()}
     for name, label in given.items():
-        if name.casefold() not in map(str.casefold, outputs):
+        # The map may serve other models too, so only what looks mistyped is refused.
+        if name.casefold() not in theirs and get_close_matches(name.casefold(), theirs):
             raise refuse(f"the model has no label {brief(name)}")
         if label is not None and label.casefold() not in ours:
             raise refuse(f"the data has no label {brief(label)}")

@@ -87,6 +87,11 @@ class TransformerClassifier(Classifier):
             )
         if self.mask_id is None:
             yield f"{self.settings.title} has no mask token, so a masked word is deleted."
+        if self.encoder.causal and not self.has_prompt:
+            yield (
+                f"{self.settings.title} parks spare attention on its first token, so maw leaves "
+                "that out, even where it is the text's first word."
+            )
         if self.assets.answers:
             words = (self.tokenizer.backend.decode([each]) for each in self.assets.answers)
             pairs = (
