@@ -23,7 +23,8 @@ def build(tmp_path, sample, make_spec):
     def make(architecture, kind="transformer"):
         changes = {"model.encoder": str(tmp_path), "model.kind": kind}
         if kind == "classifier":
-            save_tiny_classifier(tmp_path, sample, architecture, type_vocab_size=2)
+            segments = {"type_vocab_size": 2} if architecture == "roberta" else {}
+            save_tiny_classifier(tmp_path, sample, architecture, **segments)
         elif architecture in DECODERS:
             save_tiny_decoder(tmp_path, sample, architecture)
             changes |= {"model.prompt": PROMPT, "model.answers": ANSWERS}
