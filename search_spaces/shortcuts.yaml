@@ -4,7 +4,6 @@ description: Does a prior stop a model from learning a shortcut, or only teach i
 
 defaults:
   data: {name: vast}
-  model: {encoder: google-bert/bert-base-uncased}
   shortcut: {methods: [maw, gi, saliency, gradient, ig, occlusion], examples: 200}
 
 grid:
@@ -14,7 +13,7 @@ grid:
 
 cases:
   - if: {model.kind: transformer}
-    then: {train.epochs: 5, train.learning_rate: 2e-5}
+    then: {model.encoder: google-bert/bert-base-uncased, train.epochs: 5, train.learning_rate: 2e-5}
 
 question: {by: prior.lambda, metric: shortcut.accuracy, margin: 0.05}
 seeds: [0, 1, 2]
@@ -25,15 +24,17 @@ profiles:
   cpu:
     data.fraction: 0.1
     data.shortcut: single
-    model.encoder: sentence-transformers/all-MiniLM-L6-v2
     model.max_text_tokens: 64
-    model.vectors: null
     prior.lambda: [0, 4096]
     shortcut.examples: 60
     shortcut.steps: 8
     shortcut.methods: [maw, gi, saliency, gradient, ig]
     cases:
       - if: {model.kind: transformer}
-        then: {train.epochs: 1, train.batch_size: 16, train.learning_rate: 2e-4}
+        then:
+          model: {encoder: sentence-transformers/all-MiniLM-L6-v2}
+          train: {epochs: 1, batch_size: 16, learning_rate: 2e-4}
       - if: {model.kind: lstm}
-        then: {model.embedding_size: 64, model.hidden_size: 64, train.epochs: 8, train.learning_rate: 3e-3}
+        then:
+          model: {vectors: null, embedding_size: 64, hidden_size: 64}
+          train: {epochs: 8, learning_rate: 3e-3}
