@@ -6,9 +6,9 @@ example's is scaled between the least and the most that any order of its words g
 
 from collections.abc import Callable, Iterable, Sequence
 from heapq import nlargest
-from itertools import accumulate
+from itertools import accumulate, product
 from operator import or_
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,7 @@ from workloads.text.examples import Dataset, Indices
 from workloads.text.words import WORD_OR_MARK, count_words
 
 _LEAST_RANGE = 1e-4  # below this, no order is better than another
+_TRIED_FOR_EACH_KEPT = 2
 
 
 class Naopc(AttributionAnalysis):
@@ -92,7 +93,8 @@ class Naopc(AttributionAnalysis):
 
     def _search_passes(self, text: str) -> int:
         words = min(count_words(text), self.max_words)
-        return 2**words if words <= self.exact_words else min(self.beam * words**2, 2**words)
+        by_beam = 2 * _TRIED_FOR_EACH_KEPT * self.beam * words
+        return 2**words if words <= self.exact_words else min(by_beam, 2**words)
 
 
 def words_of_tokens(text: str, tokens: Tokens, most: int) -> Indices:
@@ -133,6 +135,10 @@ class Falls:
     def __getitem__(self, masked: int) -> float:
         return self._known[masked]
 
+    def odds(self, masked: int) -> float:
+        probability = min(max(self._whole - self[masked], 1e-12), 1 - 1e-12)
+        return probability / (1 - probability)
+
     def areas(self, orders: Sequence[Sequence[int]]) -> list[float]:
         paths = [list(accumulate((1 << word for word in order), or_)) for order in orders]
         self.learn(each for path in paths for each in path)
@@ -153,21 +159,50 @@ def exact_limits(falls: Falls) -> tuple[float, float]:
 
 def beam_limits(falls: Falls, width: int) -> tuple[float, float]:
     """Keep the best sets of each size, each with its best order. Both searches share a batch."""
-    beams = {1: {0: 0.0}, -1: {0: 0.0}}  # by sign: the signed sum of the falls, by set
+    falls.learn(1 << word for word in range(falls.words))
+    upward, downward = beams = _Beam(falls, width, 1), _Beam(falls, width, -1)
     for _ in range(falls.words):
-        reached = {sign: _extended(beam, falls.words) for sign, beam in beams.items()}
-        falls.learn([*reached[1], *reached[-1]])
-        for sign, sums in reached.items():
-            totals = ((masked, total + sign * falls[masked]) for masked, total in sums.items())
-            beams[sign] = dict(nlargest(width, totals, key=lambda each: each[1]))
-    (highest,), (lowest,) = beams[1].values(), beams[-1].values()
-    return highest / falls.words, -lowest / falls.words
+        tried = [beam.most_promising() for beam in beams]
+        falls.learn(step.after for steps in tried for step in steps)
+        for beam, steps in zip(beams, tried, strict=True):
+            beam.advance(steps)
+    return max(upward.sums.values()) / falls.words, -max(downward.sums.values()) / falls.words
 
 
-def _extended(beam: dict[int, float], words: int) -> dict[int, float]:
-    """Return the sets with one more word, each with the best sum that reaches it."""
-    reached: dict[int, float] = {}
-    for masked, total in beam.items():  # the best first
-        for word in (word for word in range(words) if not masked >> word & 1):
-            reached.setdefault(masked | 1 << word, total)
-    return reached
+class _Step(NamedTuple):
+    before: int
+    word: int
+
+    @property
+    def after(self) -> int:
+        return self.before | 1 << self.word
+
+
+class _Beam:
+    """A word moves the log-odds much as it last did, so most of a beam's steps need no pass."""
+
+    def __init__(self, falls: Falls, width: int, sign: int) -> None:
+        self.sums = {0: 0.0}  # of the falls times the sign, by set, the best first
+        self._falls, self._width, self._sign = falls, width, sign
+        self._effects = [self._effect(_Step(0, word)) for word in range(falls.words)]
+
+    def most_promising(self) -> list[_Step]:
+        steps: dict[int, _Step] = {}
+        for masked, word in product(self.sums, range(self._falls.words)):
+            if not masked >> word & 1:
+                steps.setdefault(masked | 1 << word, _Step(masked, word))
+
+        def forecast(step: _Step) -> float:
+            odds = self._falls.odds(step.before) * self._effects[step.word]
+            return self.sums[step.before] - self._sign * odds / (1 + odds)
+
+        return nlargest(_TRIED_FOR_EACH_KEPT * self._width, steps.values(), key=forecast)
+
+    def advance(self, steps: Sequence[_Step]) -> None:
+        for step in reversed(steps):
+            self._effects[step.word] = self._effect(step)
+        sums = ((e.after, self.sums[e.before] + self._sign * self._falls[e.after]) for e in steps)
+        self.sums = dict(nlargest(self._width, sums, key=lambda each: each[1]))
+
+    def _effect(self, step: _Step) -> float:
+        return self._falls.odds(step.after) / self._falls.odds(step.before)

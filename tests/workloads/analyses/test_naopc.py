@@ -3,6 +3,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 import torch
+from scipy.special import expit
 
 from workloads.analyses.context import Context
 from workloads.analyses.naopc import Falls, Naopc, beam_limits, exact_limits, words_of_tokens
@@ -31,11 +32,19 @@ def test_the_recursion_and_a_wide_beam_find_what_trying_every_order_does(words):
     assert beam_limits(at_random(words, words), 20) == pytest.approx((max(every), min(every)))
 
 
-def test_a_narrow_beam_stays_within_the_limits_and_scores_no_set_twice():
-    (upper, lower), asked = exact_limits(at_random(10, 0)), []
-    high, low = beam_limits(at_random(10, 0, asked), 5)
-    assert lower <= low < lower + 0.05 < upper - 0.05 < high <= upper
-    assert len(set(asked)) == len(asked) < 5 * 10 * 11
+@pytest.mark.parametrize("seed", range(5))
+def test_a_narrow_beam_comes_near_the_limits_from_few_sets_and_scores_none_twice(seed):
+    rng, asked = np.random.default_rng(seed), []
+    alone, pairs = rng.normal(size=12), rng.normal(0, 0.1, (12, 12))
+
+    def probability(sets):
+        return expit(3 - sets @ alone - ((sets @ pairs) * sets).sum(1))
+
+    upper, lower = exact_limits(falls_of(12, probability))
+    high, low = beam_limits(falls_of(12, probability, asked), 5)
+    assert lower <= low < lower + 0.02
+    assert upper - 0.02 < high <= upper
+    assert len(set(asked)) == len(asked) < 20 * 12
 
 
 def test_for_an_additive_model_the_signed_order_is_the_best_and_the_unsigned_is_not():
