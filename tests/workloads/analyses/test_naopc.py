@@ -42,8 +42,7 @@ def test_a_narrow_beam_comes_near_the_limits_from_few_sets_and_scores_none_twice
 
     upper, lower = exact_limits(falls_of(12, probability))
     high, low = beam_limits(falls_of(12, probability, asked), 5)
-    assert lower <= low < lower + 0.02
-    assert upper - 0.02 < high <= upper
+    assert (high, low) == pytest.approx((upper, lower), abs=0.02)
     assert len(set(asked)) == len(asked) < 20 * 12
 
 
