@@ -322,8 +322,8 @@ def general_notes(
     baselines = []
     for metric in metrics:
         values = sorted(filter(None, {summary.majority_of(cell, metric.name) for cell in cells}))
-        if values:
-            baselines.append(f"{metric.title} {' or '.join(map(NumberFormat().number, values))}")
+        if shown := list(map(NumberFormat().number, values)):
+            baselines.append(f"{metric.title} {' or '.join(dict.fromkeys(shown))}")
     general = [f"Majority baseline: {'; '.join(baselines)}."] * bool(baselines) + labels.leaks
     notes = {"": " ".join(general)} if general else {}
     if metrics and any(summary.not_learnt(cell.keys) for cell in cells):

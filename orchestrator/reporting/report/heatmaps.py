@@ -81,13 +81,14 @@ def mistakes(summary: Summary, reader: TableReader, count: int) -> Iterator[Heat
     """Yield heatmaps of each given model's `count` most confident mistakes."""
     labels = Labels(summary.run)
     for cell in summary.run.distinct_cells:
-        state, setting = summary.trials(cell)[0], labels.setting(cell.values) or "The model"
+        state, setting = summary.trials(cell)[0], labels.setting(cell.values)
         if not (state.file(SCORES, "mistakes.parquet") and (data := state.trial.entry.data)):
             continue
         split = reader.split(data.digests["test"])
         for row in _highlights(reader, state, count, "mistakes"):
             (example,) = split.take([split.column("id").index(row["id"])])
-            said = f"{setting} says {row['predicted']}, with p = {row['confidence']:.3f}."
+            said = f"Predicted: {row['predicted']}, with probability {row['confidence']:.3f}"
+            said += f" ({setting})." if setting else "."
             columns = {"Oracle": "oracle", "MAW": "attention", "GI": "gi"}
             shadings = [
                 Shading(title, "", state.trial.key, _words_of(example, row, column, state))

@@ -127,6 +127,7 @@ def _data_set(entry: TrialEntry, labels: Labels) -> str:
     files = (config.get(f"data.{name}") for name in ("file", "train", "test"))
     name = labels.value("data.name", config["data.name"] or next(filter(None, files), "own data"))
     name += f", fold {config['data.fold']}" if "data.fold" in config else ""
+    name += f", with the {kind} shortcut" if (kind := config.get("data.shortcut")) else ""
     sides = ["test"] if digests["train"] == digests["test"] else ["train", "dev", "test"]
     splits = (
         f"{side} {entry.data.sizes[side]:,} rows, {digests[side][:_DIGITS]}" for side in sides
@@ -203,7 +204,7 @@ def _compute(summary: Summary) -> Iterator[str]:
             versions.setdefault(name, {}).update({each[key]: None for each in facts if key in each})
     if done:
         times = [f"{duration(total)} on {device}" for device, total in seconds.items()]
-        yield f"The {counted(len(done), 'trial')} took {listed(times)} in all, with their analyses."
+        yield f"Running and analysing {counted(len(done), 'trial')} took {listed(times)} in all."
         versions["xstance"][__version__] = None  # which runs the tests
         software = [f"{name} {' or '.join(each)}" for name, each in versions.items() if each]
         yield f"The software was {listed(software)}."
