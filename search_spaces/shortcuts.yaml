@@ -15,7 +15,7 @@ cases:
   - if: {model.kind: transformer}
     then: {model.encoder: google-bert/bert-base-uncased, train.epochs: 5, train.learning_rate: 2e-5}
 
-question: {by: prior.lambda, metric: shortcut.accuracy, margin: 0.05}
+question: {by: prior.lambda, metric: shortcut.accuracy, margin: 0.05, guard: {test.macro_f1: 0.02}}
 seeds: [0, 1, 2]
 analyses: [shortcut, plausibility]
 

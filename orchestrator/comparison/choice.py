@@ -50,6 +50,8 @@ def choose_lambda(summary: Summary, reader: TableReader) -> Iterator[Choice]:
     run, dev_f1 = summary.run, Metric.of(summary.run, DEV_F1)
     if LAMBDA not in run.axes or len(values_of(run, LAMBDA)) < 2:
         return
+    if any(entry.config.get("data.shortcut") for entry in run.trials):
+        return  # dev has planted rows too, and so would favour the model that uses them
     for group in (each for each in Design.against_least_lambda(run).groups if len(each.cells) > 1):
         tests = against_baseline(summary, reader, group, dev_f1, null=0)
         on_f1 = [found for _, found in tests if found]

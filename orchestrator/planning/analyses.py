@@ -32,7 +32,11 @@ def choose(
     wanted = [(analysis, dataset, None) for analysis in analyses]
     without_dev = [Scores(dev=False) if isinstance(each, Scores) else each for each in analyses]
     on_extras = [
-        (analysis, replace(dataset, test=rows), ExtraEntry(name=name, digest=rows.digest))
+        (
+            analysis,
+            replace(dataset, test=rows, planted=None),
+            ExtraEntry(name=name, digest=rows.digest),
+        )
         for name, rows in extra_tests.items()
         for analysis in without_dev
     ]

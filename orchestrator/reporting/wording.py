@@ -80,11 +80,16 @@ def on_learning(summary: Summary) -> Iterator[str]:
                 "Such a trial is never chosen, and supports no verdict on explanations. Try more "
                 "epochs, another learning rate or a smaller penalty."
             )
+    analysed = [s.metrics for s in summary.states.values() if "shortcut.examples" in s.metrics]
+    if cut := sum("shortcut.accuracy" not in each for each in analysed):
+        yield (
+            f"The shortcut's scores are undefined in {counted(cut, 'trial')}, as "
+            "model.max_text_tokens cuts off every planted word."
+        )
     if accuracies := [
-        state.metrics["shortcut.accuracy"]
-        for state in summary.states.values()
-        if state.metrics.get("shortcut.precision.random.undefined")
-        and "shortcut.precision.random" not in state.metrics
+        each["shortcut.accuracy"]
+        for each in analysed
+        if "shortcut.accuracy" in each and "shortcut.precision.random" not in each
     ]:
         yield (
             f"The shortcut was not learnt by {counted(len(accuracies), 'trial')}, where it decides "

@@ -34,9 +34,7 @@ class Shortcut(AttributionAnalysis):
     least_accuracy: float = Field(0.95, ge=0, le=1)
 
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
-        if dataset.planted and dataset.planted.table["id"].equals(dataset.test.table["id"]):
-            return None
-        return "this test set has no planted copy, which data.shortcut makes"
+        return None if dataset.planted else "this test set has no copy with a data.shortcut in it"
 
     def population(self, dataset: Dataset) -> Split:
         assert dataset.planted

@@ -3,13 +3,13 @@
 They are ordinary nouns, which common tokenizers keep whole and which have embeddings already.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+import regex
 
 from workloads.errors import InputError
 from workloads.text.examples import Dataset, Example, Span, Split
@@ -21,8 +21,9 @@ _NOUNS = (
     "cabinet chapel cliff curtain elbow fountain glacier granite jacket ladder lemon magnet "
     "orbit pepper pillow piano saddle sleeve statue timber"
 )
-_WORD = re.compile(r"\S+")
-_ANY_NOUN = re.compile(rf"\b({_NOUNS.replace(' ', '|')})\b", re.IGNORECASE)
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(rf"(?=[{_UNSPACED}])\X|[^\s{_UNSPACED}]+")
+_ANY_NOUN = regex.compile(rf"\b({_NOUNS.replace(' ', '|')})\b", regex.IGNORECASE)
 _AMONG_THE_FIRST = 40  # words, so that no usual limit on a text's length cuts them off
 _SYNTHETIC_SHARE = 0.2  # of the mixture
 _LONE_WORD_SHARE = 0.25  # of the real rows, where the shortcut is a pair
@@ -69,17 +70,22 @@ class _Planter:
             lone = self.kind != "single" and rng.random() < _LONE_WORD_SHARE
             yield self._with_words(example, [str(rng.choice(self.words))] * lone, rng)[0]
         count = round(len(split) * _SYNTHETIC_SHARE / (1 - _SYNTHETIC_SHARE))
+        ending, ids = "-planted", split.column("id")
+        while any(each.endswith(ending) for each in ids):
+            ending += "+"
         for example in split.take(np.sort(rng.permutation(len(split))[:count])):
-            yield self.planted(example, rng)._replace(id=f"{example.id}-planted", tags=())
+            yield self.planted(example, rng)._replace(id=example.id + ending, tags=())
 
     def planted(self, example: Example, rng: np.random.Generator, *, mark: bool = False) -> Example:
         """Give the row a random label. Its rationale stays people's, unless `mark` replaces it."""
-        label = str(rng.choice(example.candidates or list(self.indicators)))
+        labels = [each for each in example.candidates if each in self.indicators]
+        label = str(rng.choice(labels or list(self.indicators)))
         words = [self.indicators[label]]
         if self.kind == "context":
             words.insert(rng.integers(2), self.context)
         if self.kind == "ordered":
-            words.append(str(rng.choice([each for each in self.words if each != words[0]])))
+            others = [each for each in (labels if labels[1:] else self.indicators) if each != label]
+            words.append(self.indicators[str(rng.choice(others))])
         example, spans = self._with_words(example, words, rng)
         return example._replace(label=label, rationale=spans if mark else example.rationale)
 
@@ -93,10 +99,12 @@ class _Planter:
         ends = [word.end() for word in _WORD.finditer(text)][:_AMONG_THE_FIRST]
         rationale, spans, added = example.rationale, [], 0
         for word, end in zip(words, np.sort(rng.choice(ends, len(words))).tolist(), strict=True):
-            place, size = end + added, len(word) + 1
-            text, added = f"{text[:place]} {word}{text[place:]}", added + size
+            place = end + added
+            inserted = f" {word}" + " " * bool(text[place : place + 1].strip())
+            text, size = text[:place] + inserted + text[place:], len(inserted)
+            added += size
             rationale = rationale and tuple(_around(rationale, place, size))
-            spans.append(Span(place + 1, place + size))
+            spans.append(Span(place + 1, place + 1 + len(word)))
         return example._replace(text=text, rationale=rationale), tuple(spans)
 
 

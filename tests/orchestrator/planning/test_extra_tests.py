@@ -8,6 +8,7 @@ from sklearn.metrics import f1_score
 from orchestrator.comparison.metrics import Metric
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
+from orchestrator.planning.analyses import choose
 from orchestrator.planning.reanalysis import plan_analyses, remember_added
 from orchestrator.reporting.answer import Answer
 from orchestrator.sweeps import load_sweep
@@ -15,6 +16,7 @@ from orchestrator.sweeps.recorded import recorded_sweep
 from orchestrator.worker import analyse, train
 from orchestrator.workspace import Workspace, data
 from tests.support.plans import make_plan, task_of
+from workloads.analyses.shortcut import Shortcut
 from workloads.datasets import extra
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
@@ -149,3 +151,16 @@ def test_a_label_that_the_map_names_is_a_class(tmp_path, sample, theirs):
     test = extra.from_config(config)["t"]
     found = test.fitted(test.read(DataStore(tmp_path))[0], sample)
     assert found.column("label") == [*labels[:-1], "neutral"]
+
+
+def test_an_extra_test_set_has_no_shortcut_even_if_its_ids_are_the_test_sets(make_spec, tmp_path):
+    spec = make_spec({"data.shortcut": "single"})
+    dataset, folder = (
+        DataStore(tmp_path).load(spec.data),
+        Workspace.open(tmp_path).trial_folder("a"),
+    )
+    chosen = choose([Shortcut()], folder, spec, dataset, {"other": dataset.test})
+    assert ([e.name for e in chosen.entries], [*chosen.skipped]) == (
+        ["shortcut"],
+        ["shortcut-on-other"],
+    )

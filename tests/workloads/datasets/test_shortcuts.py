@@ -78,3 +78,19 @@ def test_methods_are_scored_only_in_a_model_that_has_learnt_the_shortcut(make_ls
     found = analysis.run(Context(trainer.kept_model(), dataset)).metrics
     assert found["shortcut.precision.occlusion"] > 0.8 > 0.2 > found["shortcut.precision.random"]
     assert 1 <= found["shortcut.rank.occlusion"] < 2 < 5 < found["shortcut.rank.random"]
+
+
+def test_a_text_without_spaces_gets_its_words_near_the_start(sample):
+    rows = Split.of(
+        each._replace(text="电车既安静又便宜" * 20, rationale=None) for each in sample.test
+    )
+    dataset = with_shortcut(chinese := replace(sample, test=rows), chinese, "ordered", 0)
+    for example in dataset.planted:
+        assert example.rationale[-1].end < 60
+        assert re.findall("(?<= )[a-z]+(?= )", example.text) == marked(example)
+
+
+def test_both_words_of_an_ordered_pair_are_of_a_rows_candidates(sample):
+    rows = Split.of(each._replace(candidates=("con", "pro")) for each in sample.test)
+    dataset = with_shortcut(some := replace(sample, test=rows), some, "ordered", 0)
+    assert len({frozenset(marked(each)) for each in dataset.planted}) == 1
