@@ -80,6 +80,7 @@ def test_the_workspace_keeps_a_model_from_a_folder_until_its_weights_are_freed(a
     assert not list(tmp_path.glob("runs/bases/*/*.safetensors"))
 
 
+@pytest.mark.slow
 def test_seeds_are_added_on_every_fold_until_the_limit(encoder, tmp_path, mlflow_runs):
     sweep = {
         "defaults": {

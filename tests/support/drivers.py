@@ -19,7 +19,7 @@ def then_pretend(self, module, execute=SourceFileLoader.exec_module):
     execute(self, module)
     if module.__name__ == "workloads.hardware.gpus":
         card = module.Card("A pretend card", 16 * 10**9, 16 * 10**9, False)
-        module.survey = lambda declared: module.GpuReport(declared, (card,) * declared)
+        module.check_gpus = lambda declared: module.GpuReport(declared, (card,) * declared)
     if module.__name__ == "workloads.hardware.devices":
         occupy = module.occupy
         module.occupy = lambda threads, *_, **__: occupy(threads, gpu=False)
