@@ -30,6 +30,7 @@ def commands(tmp_path_factory):
     (folder / "vectors.txt").rename(folder / "away")
     (folder / "runs" / "cache").rename(folder / "old cache")
     small = ["--set", "agreement.lime_samples=20", "--set", "agreement.steps=3"]
+    small += ["--set", "naopc.max_words=4"]
     analyze = xstance(folder, "analyze", "s", "all", *small, "--json", XSTANCE_DATA="nowhere")
     (folder / "away").rename(folder / "vectors.txt")
     return sweep, analyze, before
@@ -48,12 +49,12 @@ def test_analyze_runs_everything_and_touches_nothing_else(commands, mlflow_runs)
     assert modification_times(sweep.folder / "runs" / "trials").items() >= before.items()
     client, runs = mlflow_runs(sweep.folder / "runs", "s")
     for earlier, trial in zip(sweep.trials, analyze.trials, strict=True):
-        assert list(trial["analyses"].values()) == ["finished"] * 10
+        assert list(trial["analyses"].values()) == ["finished"] * 11 + ["skipped"]
         assert trial["metrics"].items() > earlier["metrics"].items()
         run = runs[trial["key"]]
         assert run.info.status == "FINISHED"
         assert run.data.metrics.items() >= trial["metrics"].items()
-        for name in trial["analyses"].keys() - {"scores"}:
+        for name in trial["analyses"].keys() - {"scores", "shortcut"}:
             paths = {
                 f.path for at in (None, name) for f in client.list_artifacts(run.info.run_id, at)
             }

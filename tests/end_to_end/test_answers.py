@@ -30,11 +30,11 @@ def test_compare(swept):
     (found,) = json.loads(xstance(swept.folder, "compare", "first", *options, "--json").stdout)[
         "comparisons"
     ]
-    areas = [trial["metrics"]["auc_tp.maw"] for trial in swept.trials]
+    areas = [t["metrics"]["auc_tp.maw"] - t["metrics"]["auc_tp.random"] for t in swept.trials]
     assert found["difference"] == pytest.approx(mean(areas[1::2]) - mean(areas[::2]))
     assert (found["baseline"], found["candidate"], found["seeds"]) == (0, 4096, 2)
     shown = xstance(swept.folder, "compare", "first", *options).stdout
-    assert f"{mean(areas[1::2]):.3f} ± {stdev(areas[1::2]):.3f}" in shown
+    assert f"{mean(areas[1::2]):.3f} ± {stdev(areas[1::2]):.3f}" in shown.replace("−", "-")
     assert "prior.lambda" in xstance(swept.folder, "compare", "first", "--by=x", expected=2).stderr
 
 

@@ -37,7 +37,6 @@ def test_each_model_is_scored_as_it_is_and_its_methods_are_ranked(audited, mlflo
     assert json.loads(audited.stdout)["sweep"] == "audit"
     assert first["metrics"]["test.accuracy"] == pytest.approx(55 / 60)
     assert "encoder = second against encoder = first" in audited.stderr
-    assert not second["learnt"]
     assert audited.stderr.count("is the most faithful") == 6
     assert "has no seeds, so the intervals are over the test examples alone" in audited.stderr
     assert mlflow_runs(audited.folder / "runs", "audit")[1].keys() == {first["key"], second["key"]}

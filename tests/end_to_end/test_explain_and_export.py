@@ -76,7 +76,7 @@ def test_a_users_text_stays_text(swept, trial, tmp_path):
     (found,) = explain(model, unlabelled([(HOSTILE, HOSTILE)]), method_named("maw"))
     printed = shown.for_the_terminal(found, numbered=False).plain
     assert printed.count(HOSTILE.replace("\x1b", "�")) == 2
-    shown.write_page(tmp_path / "page.html", HOSTILE, "maw", [found])
+    shown.write_page(tmp_path / "page.html", HOSTILE, method_named("maw"), [found])
     assert "<script" not in (tmp_path / "page.html").read_text()
 
 

@@ -366,3 +366,13 @@ def test_a_question_about_a_search_compares_each_values_best_point(tmp_path):
     )
     (group,) = Design.of(made.run.model_copy(update={"searches": searches}), "model.dropout").groups
     assert [tuple(cell.values.values()) for cell in group.cells] == [(0.1, 2), (0.2, 1)]
+
+
+def test_a_given_models_methods_are_ranked_even_if_it_fails_on_the_data(tmp_path):
+    results = {"dev": 0.5, "sufficiency.maw": 0.1, "sufficiency.random": 0.4}
+    made = MadeUp(tmp_path, {}, lambda _: results, seeds=[0])
+    assert compare(made, by="method")[0]["verdict"] == "too few seeds"
+    given = tuple(each.model_copy(update={"given": True}) for each in made.run.trials)
+    made.workspace.record(made.run.model_copy(update={"trials": given}))
+    (found,) = compare(made, by="method")
+    assert (found["verdict"], found["not_learnt"]) == ("better", 1)

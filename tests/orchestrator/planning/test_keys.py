@@ -157,13 +157,13 @@ def test_and_in_the_key_of_any_analysis_that_runs_it(
     name, make_lstm, make_lstm_spec, few, monkeypatch, tmp_path
 ):
     type_, used = (ANALYSES | {"scores": Scores})[name], set()
-    quick = {"methods": ["gi", "ig"], "steps": 2, "epochs": 1}
+    quick = {"methods": ["gi", "ig"], "steps": 2, "epochs": 1, "least_accuracy": 0}
     analysis = type_(**{key: each for key, each in quick.items() if key in type_.model_fields})
-    dataset = replace(few, held_out=few.train.take(few.train.annotated[:2]))
+    dataset = replace(few, held_out=few.train.take(few.train.annotated[:2]), planted=few.train)
 
-    def spy(self, method, rows, attributions=Context.attributions):
+    def spy(self, method, rows, attributions=Context.attributions, **options):
         used.add(method.name)
-        return attributions(self, method, rows)
+        return attributions(self, method, rows, **options)
 
     def key():
         folder = Workspace.open(tmp_path).trial_folder("trial")

@@ -16,6 +16,7 @@ from workloads.attributions import METHODS
 from workloads.text.examples import Example, Span, Split
 
 SMALL = {"steps": 2, "lime_samples": 8, "epochs": 1, "training_examples": 32, "units": 4}
+SMALL |= {"shapley_orders": 2, "max_words": 4}
 AWKWARD = [
     Example("one token", "zoos", "pro", None, (Span(0, 4),)),
     Example("ties", "a a a a", "con", "a", (Span(0, 7),)),
@@ -29,7 +30,8 @@ def configured(name, **settings):
     return ANALYSES[name](**{k: v for k, v in (SMALL | settings).items() if k in fields})
 
 
-@pytest.fixture(params=ANALYSES)
+# Planted shortcuts need data of their own, and are tested beside it.
+@pytest.fixture(params=[name for name in ANALYSES if name != "shortcut"])
 def name(request, any_model, sample):
     if reason := configured(request.param).why_not_applicable(any_model.settings, sample):
         assert (any_model.settings.kind, request.param[:4]) in {
@@ -47,7 +49,8 @@ def values(findings):
 
 def test_awkward_examples_give_a_value_or_are_counted(any_model, sample, name):
     dataset = replace(sample, test=Split.of(AWKWARD))
-    analysis, reported = configured(name, methods=list(METHODS)), []
+    methods = [key for key, each in METHODS.items() if not each().why_not_applicable(any_model)]
+    analysis, reported = configured(name, methods=methods), []
     findings = analysis.run(Context(any_model, dataset, reported.append))
     json.dumps(findings.metrics, allow_nan=False)
     assert sum(reported) == analysis.passes(dataset)
