@@ -1,6 +1,9 @@
+import pytest
+
 from tests.support.commands import write_sweep, xstance
 
 
+@pytest.mark.slow
 def test_a_diverging_trial_fails_alone_and_is_named_with_its_log(tmp_path, encoder, mlflow_runs):
     write_sweep(tmp_path / "s.yaml", encoder, grid={"train.learning_rate": [1e30, 1e-3]})
     command = xstance(
