@@ -51,7 +51,7 @@ def test_the_link_opens_on_charts_that_need_no_setting_up(page, swept):
     axes = card(page, "Parallel Coordinates").locator(".dimension")
     expect(axes.first).to_contain_text("setting.prior.lambda")
     expect(axes).to_have_count(6)
-    assert {tuple(steps) for steps, _ in traces(page, "epoch.train.loss")} == {(1, 2)}
+    assert {tuple(steps) for steps, _ in traces(page, "epoch.train.loss")} == {(*range(1, 7),)}
     assert len({tuple(values) for _, values in traces(page, "epoch.train.loss")}) == 2
     expect(card(page, "faithfulness").locator("img:visible")).to_have_count(2 * 3)
 
