@@ -48,7 +48,7 @@ class Rankings:
     @classmethod
     def of_given_models(cls, summary: Summary, reader: TableReader) -> Self | None:
         """Rank the methods unasked if nothing was trained, since that is what an audit is for."""
-        given = all(entry.given for entry in summary.run.trials)
+        given = summary.run.all_given
         return cls(summary, found) if given and (found := rank_methods(summary, reader)) else None
 
     def records(self) -> list[dict[str, Any]]:
@@ -61,7 +61,7 @@ class Rankings:
         return heading | {"comparisons": self.records(), **empty, "notes": list(self.caveats())}
 
     def caveats(self) -> Iterator[str]:
-        if all(entry.given for entry in self.summary.run.trials):
+        if self.summary.run.all_given:
             yield NO_SEEDS
         yield from Labels(self.summary.run).leaks
         yield from on_learning(self.summary)

@@ -118,7 +118,7 @@ class Verdicts:
             for name in question.metrics:
                 if not any(name in state.metrics for state in self._summary.states.values()):
                     yield f"No trial has {name}, which the question asks about."
-        if all(entry.given for entry in self._summary.run.trials):
+        if self._summary.run.all_given:
             yield NO_SEEDS
         incomparable = defaultdict(list)
         for metric, cell in self._comparisons.incomparable:

@@ -167,6 +167,11 @@ class SweepRun(Record, frozen=True):
         return f"{self.name} ({self.profile})" if self.profile else self.name
 
     @property
+    def all_given(self) -> bool:
+        """Whether every trial scores a model as it was given, and none trains."""
+        return all(entry.given for entry in self.trials)
+
+    @property
     def changes(self) -> list[str]:
         return [each for each in self.overrides if not each.startswith("resources")]
 

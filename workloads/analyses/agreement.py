@@ -27,7 +27,7 @@ class Agreement(AttributionAnalysis):
     methods: MethodNames = Field(["gradient", "ig", "lime"])
 
     def passes_per_example(self) -> int:
-        return MeanAttention().passes + sum(method.passes for method in self.chosen)
+        return MeanAttention().passes + super().passes_per_example()
 
     def measure(self, context: Context, rows: Rows) -> Measured:
         attention = rows.of_text(context.attributions(MeanAttention(), rows))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
 from workloads.analyses.context import Context
@@ -148,6 +149,13 @@ class AttributionAnalysis(ExampleAnalysis):
             METHODS[name](**{field: getattr(self, field) for field in METHODS[name].set_by_caller})
             for name in dict.fromkeys([*self.methods, *self.controls])
         ]
+
+    def passes_per_example(self) -> int:
+        return sum(method.passes for method in self.chosen)
+
+    def tie_breaks(self, context: Context, rows: Rows) -> Sequence[NDArray[np.float32]]:
+        """Draw a number for each token of the text, with another seed than the random control's."""
+        return rows.of_text(context.attributions(Random(seed=self.seed ^ 1), rows))
 
     def check(self, model: Classifier) -> None:
         for method in self.chosen:

@@ -57,7 +57,7 @@ class Faithfulness(AttributionAnalysis):
     methods: MethodNames = Field(["maw", "gi", "random"])
 
     def passes_per_example(self) -> int:
-        return self._probing_passes + sum(method.passes for method in self.chosen)
+        return self._probing_passes + super().passes_per_example()
 
     def lacks_a_class(self, dataset: Dataset) -> bool:
         return dataset.test.sample(self.cap, self.seed).fewest_classes < len(dataset.labels)

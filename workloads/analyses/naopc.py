@@ -19,7 +19,6 @@ from workloads.analyses.base import AttributionAnalysis, Measured
 from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure, Values
 from workloads.attributions import MethodNames
-from workloads.attributions.controls import Random
 from workloads.attributions.masking import under_masks
 from workloads.models.base import Classifier
 from workloads.registry import Better, MetricKind
@@ -48,9 +47,6 @@ class Naopc(AttributionAnalysis):
     exact_words: int = Field(10, ge=0, le=16)
     beam: int = Field(5, gt=0, le=20_000)
 
-    def passes_per_example(self) -> int:
-        return sum(method.passes for method in self.chosen)
-
     def passes(self, dataset: Dataset) -> int:
         texts = dataset.test.sample(self.cap, self.seed).column("text")
         return super().passes(dataset) + sum(map(self._search_passes, texts))
@@ -58,7 +54,7 @@ class Naopc(AttributionAnalysis):
     def measure(self, context: Context, rows: Rows) -> Measured:
         signed = (context.attributions(each, rows, signed=True) for each in self.chosen)
         by_method = list(map(rows.of_text, signed))
-        tie_breaks = rows.of_text(context.attributions(Random(seed=self.seed ^ 1), rows))
+        tie_breaks = self.tie_breaks(context, rows)
         found = np.full((len(rows), 2 + 2 * len(by_method)), np.nan)
         for row, text in enumerate(rows.examples.column("text")):
             if len(words := words_of_tokens(text, rows[row], self.max_words)):

@@ -10,7 +10,6 @@ from workloads.analyses.base import Measured
 from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure
 from workloads.analyses.rationale_loss import AgainstRationales
-from workloads.attributions.controls import Random
 from workloads.registry import Better, MetricKind
 from workloads.text.batching import Part, Rows
 from workloads.text.rationales import Targets
@@ -35,8 +34,7 @@ class Plausibility(AgainstRationales):
         golds = {row: t.oracle[rows[row].parts == Part.TEXT] > 0 for row, t in targets.items()}
         k = round(np.mean([gold.sum() for gold in golds.values()])) if golds else 0
         # Break ties at random: by position, the uniform control would be one long span.
-        # The seed differs from the random control's.
-        tie_breaks = rows.of_text(context.attributions(Random(seed=self.seed ^ 1), rows))
+        tie_breaks = self.tie_breaks(context, rows)
 
         panels: dict[str, list[Measure]] = {name: [] for name in self.metrics}
         for method in self.chosen:

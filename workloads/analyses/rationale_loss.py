@@ -56,9 +56,6 @@ class AgainstRationales(AttributionAnalysis):
     def population(self, dataset: Dataset) -> Split:
         return dataset.test.take(dataset.test.annotated)
 
-    def passes_per_example(self) -> int:
-        return sum(method.passes for method in self.chosen)
-
 
 class RationaleLoss(AgainstRationales):
     name = "rationale-loss"

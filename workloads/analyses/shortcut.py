@@ -12,7 +12,6 @@ from workloads.analyses.base import AttributionAnalysis, Measured
 from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure
 from workloads.attributions import MethodNames
-from workloads.attributions.controls import Random
 from workloads.models.base import ModelSettings
 from workloads.registry import Better, MetricKind
 from workloads.text.batching import Rows
@@ -40,9 +39,6 @@ class Shortcut(AttributionAnalysis):
         assert dataset.planted
         return dataset.planted
 
-    def passes_per_example(self) -> int:
-        return sum(method.passes for method in self.chosen)
-
     def measure(self, context: Context, rows: Rows) -> Measured:
         planted = dict(_planted_tokens(rows))
         follows = np.full(len(rows), np.nan)
@@ -51,7 +47,7 @@ class Shortcut(AttributionAnalysis):
         # The right answer is known only where the model uses the shortcut.
         has_learnt = accuracy >= self.least_accuracy
         planted = {row: marked for row, marked in planted.items() if has_learnt and follows[row]}
-        tie_breaks = rows.of_text(context.attributions(Random(seed=self.seed ^ 1), rows))
+        tie_breaks = self.tie_breaks(context, rows)
 
         precisions, ranks = [], []
         for method in self.chosen:

@@ -18,7 +18,7 @@ def fold_of(whole: Dataset, settings: DataSettings) -> Dataset:
     assert settings.folds
     rows, unit = _pooled(whole), "topic" if settings.split_by == "topic" else "text"
     texts = text_hashes(rows.table["text"], settings.split_seed)
-    groups = text_hashes(rows.table[unit], settings.split_seed)
+    groups = texts if unit == "text" else text_hashes(rows.table[unit], settings.split_seed)
     if (distinct := len(np.unique(groups))) < settings.folds + 2:
         raise InputError(
             f"data.folds is {settings.folds}, too many for {distinct} distinct {unit}s"

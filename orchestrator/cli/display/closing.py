@@ -30,7 +30,7 @@ def describe(workspace: Workspace, summary: Summary) -> Iterator[Text]:
                 sentences += rankings.sentences()
         except InputError as error:  # a missing verdict must not fail the sweep
             yield Text(f"There is no verdict: {error}", "yellow")
-    given = all(entry.given for entry in summary.run.trials)
+    given = summary.run.all_given
     if len(sentences) > _MOST_SENTENCES and not given:
         sentences[_MOST_SENTENCES:] = [f"… and {len(sentences) - _MOST_SENTENCES:,} more."]
     yield from (Text(line, "bold") for line in ["", *sentences, ""] if sentences)

@@ -67,7 +67,7 @@ def _trials(plan: Plan) -> str:
     trials = len(plan.run.trials)
     to_analyse = sum(state.trained for state in plan.pending)
     to_train = len(plan.pending) - to_analyse + sum(not entry.key for entry in plan.run.trials)
-    verb = "score" if all(entry.given for entry in plan.run.trials) else "train"
+    verb = "score" if plan.run.all_given else "train"
     text = f"{trials:,}: {trials - to_train - to_analyse:,} already done, {to_train:,} to {verb}"
     if resumed := sum(state.resumes_after is not None for state in plan.pending):
         text += f" ({resumed:,} from a checkpoint)"

@@ -71,9 +71,11 @@ class Report:
         examples: int = 3,
     ) -> Self:
         reader = TableReader(workspace)
-        rankings = Rankings.of_given_models(summary, reader)
+        rankings: Rankings | None
         if by == BY_METHOD:
             rankings, by, baseline = Rankings.asked_for(summary, reader, [], baseline), None, None
+        else:
+            rankings = Rankings.of_given_models(summary, reader)
         answer = Answer.of(summary, reader, by, baseline)
         if baseline and not answer:
             raise InputError(f"{summary.run.title} has no axis that --baseline could be a value of")

@@ -137,7 +137,7 @@ def _data_set(entry: TrialEntry, labels: Labels) -> str:
 
 def _seeds(summary: Summary) -> Iterator[str]:
     run = summary.run
-    if all(entry.given for entry in run.trials):
+    if run.all_given:
         yield "The models were evaluated as they were given, with no training."
     elif counts := sorted({cell.seeds for cell in run.cells}):
         seeds = sorted({summary.states[key].config["seed"] for key in run.keys_in_cells})
