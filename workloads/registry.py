@@ -37,6 +37,9 @@ class Registry(dict[str, Component]):
         return self[name]
 
 
+Subject = Literal["predictions", "groups", "training", "explanations", "rationales"]
+
+
 class Better(StrEnum):
     HIGHER = "higher"
     LOWER = "lower"
@@ -48,5 +51,5 @@ class MetricKind:
 
     title: str
     better: Better | None = None
-    about: Literal["predictions", "training", "explanations", "rationales"] = "explanations"
+    about: Subject = "explanations"
     is_median: bool = False  # over the examples; otherwise it is their mean

@@ -33,7 +33,8 @@ class ServedModel:
         for label in self.model.labels:
             columns[f"probability.{label}"] = [each["probabilities"][label] for each in found]
         frame = pa.table(columns).to_pandas().set_index(model_input.index)
-        return frame.assign(words=[each["words"] for each in found])
+        parts = ["words", "topic_words"][: 1 + self.model.explains_topics]
+        return frame.assign(**{part: [each.get(part, []) for each in found] for part in parts})
 
 
 def _load_pyfunc(path: str) -> ServedModel:

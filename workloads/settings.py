@@ -1,14 +1,31 @@
 """The base class of all settings, which reads and writes them as dotted keys."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from workloads.errors import InputError, brief, unknown
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Probability = Annotated[float, Field(ge=0, lt=1)]
+
+
+def _as_json(given: Any) -> Any:
+    """Write a map in one way, as text, so that it can be hashed and be the value of an axis."""
+    try:
+        pairs = json.loads(given) if isinstance(given, str) else given
+    except ValueError:
+        pairs = given
+    if pairs is None:
+        return None
+    if not (isinstance(pairs, Mapping) and all(isinstance(e, str | None) for e in pairs.values())):
+        raise ValueError("it should map each label to a text, as in {pro: yes, con: no}")
+    return json.dumps(dict(sorted(pairs.items())), ensure_ascii=False) if pairs else None
+
+
+LabelMap = Annotated[str | None, BeforeValidator(_as_json, dict[str, Any] | str | None)]
 
 
 class Settings(BaseModel):

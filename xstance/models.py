@@ -31,7 +31,7 @@ def explain(
 
     examples, trained = from_texts(texts, topics), _find(trial, workspace, trust_remote_code)
     found = trained.explain(examples, _method(trained, method))
-    return pa.Table.from_pylist([each.document() for each in found])
+    return pa.Table.from_struct_array(pa.array([each.document() for each in found]))
 
 
 def attributions(
@@ -47,6 +47,7 @@ def attributions(
     `examples` draws a sample, as a costly method does by default.
     """
     from workloads.analyses.base import EXAMPLES_FOR_COSTLY_METHODS
+    from workloads.text.examples import by_part
 
     trained = _find(trial, workspace, trust_remote_code)
     chosen = _method(trained, method)
@@ -55,18 +56,15 @@ def attributions(
     for found in trained.explain(trained.split("test").sample(size, 0), chosen):
         example = found.example
         shared = {"label": example.label, "predicted": found.predicted, "method": chosen.name}
-        for word in found.document()["words"]:
-            spans = (
-                s
-                for s in example.rationale or ()
-                if s.start < word["end"] and word["start"] < s.end
-            )
-            marked = (
-                None if example.rationale is None else max((s.score for s in spans), default=0.0)
-            )
-            rows.append(
-                {"id": example.id, "word": word.pop("text"), **word, "rationale": marked, **shared}
-            )
+        document, by_parts = found.document(), by_part(example.text, example.rationale or ())
+        for part, key, spans in zip(
+            ("text", "topic"), ("words", "topic_words"), by_parts, strict=True
+        ):
+            for word in document.get(key, ()):
+                scores = (s.score for s in spans if s.start < word["end"] and word["start"] < s.end)
+                marked = None if example.rationale is None else max(scores, default=0.0)
+                word |= {"rationale": marked, **shared, "part": part}
+                rows.append({"id": example.id, "word": word.pop("text"), **word})
     table = pa.Table.from_pylist(rows)
     place = table.column_names.index("rationale")
     return table.set_column(place, "rationale", table["rationale"].cast(pa.float64()))

@@ -16,6 +16,7 @@ Judgements  {judgements:,}, of which {dropped:,} are dropped for their labels
 Workers     {workers:,} named, {weights}; see {files[workers]}
 Examples    {examples:,}: {with_gold:,} have a gold label, and any others take the commonest
 Disputed    {disputed:,}; see {files[disputed]}
+Agreement   {agreement}
 Wrote {rows:,} rows to {files[data]}, and {annotated:,} oracles. A sweep reads it as data.file."""
 
 
@@ -31,6 +32,9 @@ def collect(
     skipped: Annotated[
         list[str] | None, typer.Option("--skip-label", help="Neither sample nor offer this label.")
     ] = None,
+    mark_topics: Annotated[
+        bool, typer.Option("--mark-topics", help="Let workers highlight the second text too.")
+    ] = False,
     overwrite: options.Overwrite = False,
     profile: options.Profile = None,
     overrides: options.Overrides = None,
@@ -44,7 +48,9 @@ def collect(
     remarks = Remarks()
     with data_store(data_dir) as store:
         data = crowd.WholeData.named(name, profile, overrides or [], store, remarks)
-    count = crowd.collect(data, split, size, seed, labels or [], skipped or [], out)
+    count = crowd.collect(
+        data, split, size, seed, labels or [], skipped or [], out, mark_topics=mark_topics
+    )
     warn([*remarks, *[f"Only {count:,} distinct examples can be sampled."] * (count < size)])
     stdout().print(
         f"Wrote {count:,} tasks. In Label Studio, paste {out / 'config.xml'} into a project's "
@@ -65,6 +71,7 @@ def oracle(
     positions: Annotated[
         str | None, typer.Option(help="A column of marked words' positions, from 0.")
     ] = None,
+    topic_positions: Annotated[str | None, typer.Option(help="The same, in the topic.")] = None,
     overrides: Annotated[
         list[str] | None,
         typer.Option(
@@ -81,12 +88,13 @@ def oracle(
     data_dir: options.DataDir = DEFAULT_DATA_DIR,
 ) -> None:
     """Combine workers' labels and highlights into a data file with oracle scores."""
-    from orchestrator.cli.display.data_report import columns_read
+    from orchestrator.cli.display.data_report import agreement_in_words, columns_read
     from orchestrator.humans import crowd
     from orchestrator.planning.data_check import file_settings
     from workloads.datasets.files.records import Remarks
     from workloads.humans.judgements import JudgementFile
     from workloads.humans.oracle import Oracle, group_judgements
+    from workloads.text.annotators import Agreement
 
     inputs = file.resolve(), Path(into or "").resolve()
     if out.suffix.lower() != ".jsonl" or out.resolve() in inputs:
@@ -94,6 +102,7 @@ def oracle(
     files, remarks = crowd.oracle_files(out), Remarks()
     options.refuse_to_overwrite([] if overwrite else files.values())
     given = {"worker": worker, "choice": choice, "gold": gold, "positions": positions}
+    given["topic_positions"] = topic_positions
     named = {role: name for role, name in given.items() if name}
     source = JudgementFile(file, file_settings(file, overrides or []), named, remarks)
     if not into and (into_overrides or profile):
@@ -114,6 +123,7 @@ def oracle(
         units = group_judgements(judgements, data.labels if data else (), remarks)
         made = Oracle.of(units, remarks)
         rows = crowd.write_oracle(made, data, out, remarks)
+        agreement = Agreement.of(made.examples)
     qualities = [each.quality for each in made.workers if each.quality is not None]
     facts = {
         "judgements": sum(len(unit.judgements) for unit in made.units),
@@ -129,9 +139,14 @@ def oracle(
     if as_json:
         paths = {name: str(path) for name, path in files.items()}
         document = facts | {"quality": quality, "columns": source.columns, "files": paths}
+        document |= {
+            "agreement": agreement and agreement._asdict(),
+            "label_alpha": made.label_alpha,
+        }
         print_json(document | {"warnings": [*remarks]})
         return
     weights = "so all weigh the same" if quality is None else f"of mean quality {quality:.2f}"
     stdout().print(columns_read(source.columns))
-    stdout().print(_OUTCOME.format(**facts, weights=weights, files=files))
+    agreed = agreement_in_words(agreement, made.label_alpha)
+    stdout().print(_OUTCOME.format(**facts, weights=weights, files=files, agreement=agreed))
     warn(remarks)

@@ -95,11 +95,12 @@ def _examples(text: str | None, topic: str | None, file: Path | None, sets: list
     """Return the examples to explain. A given topic replaces those in the file."""
     from orchestrator.planning.data_check import file_settings
     from workloads.datasets.files.records import Remarks
+    from workloads.datasets.files.settings import RATIONALES
     from workloads.datasets.files.table import Table, unlabelled
 
     if file is None:
         return unlabelled([(text, topic)])
-    remarks, unread = Remarks(), {"rationale": False, "split": False}
+    remarks, unread = Remarks(), dict.fromkeys([*RATIONALES, "split"], False)
     settings = file_settings(file, sets).model_copy(update=unread)
     examples = Table.read(file, settings, remarks, labels="ignored").examples
     warn(remarks)

@@ -7,6 +7,7 @@ from typing import Self
 
 from orchestrator.comparison.summary import Summary
 from orchestrator.workspace.records import EXTRA, Cell, SweepRun
+from workloads.datasets.slices import SLICE, parsed
 from workloads.errors import InputError, brief, unknown
 from workloads.registry import Better, MetricKind
 from workloads.text.examples import FEW_SHOT, PHENOMENA, ZERO_SHOT
@@ -16,7 +17,7 @@ OF_FAITHFULNESS = ("auc_tp", "comprehensiveness", "sufficiency")
 CHANCE = "random"
 
 _TAGS = "|".join([ZERO_SHOT, FEW_SHOT, *(f"(?:not_)?{name}" for name in PHENOMENA)])
-_SLICE = re.compile(rf"(?<!\.f1)\.({_TAGS}|class_[^.]+|right|wrong)(?=\.|$)")
+_SLICE = re.compile(rf"(?<!\.f1)\.({_TAGS}|{SLICE}|class_[^.]+|right|wrong)(?=\.|$)")
 _SPELLINGS = {ZERO_SHOT: "zero-shot", FEW_SHOT: "few-shot"}
 
 
@@ -84,7 +85,8 @@ class Metric:
     def qualifier(self) -> str:
         """The words that distinguish this metric within its family, such as `zero-shot, pro`."""
         split = None if (self.slice or self.extra) and self.split == "test" else self.split
-        parts = (split, self.slice, self.method_label)
+        by_column = parsed(self.slice or "")
+        parts = (split, " = ".join(by_column) if by_column else self.slice, self.method_label)
         own = ", ".join(_SPELLINGS.get(part, part) for part in parts if part)
         return f"{own} on {self.extra}".lstrip() if self.extra else own
 

@@ -21,7 +21,7 @@ from workloads.files import written
 from workloads.humans import collection
 from workloads.humans.judgements import Judgement
 from workloads.humans.oracle import Oracle
-from workloads.text.examples import Example, Split
+from workloads.text.examples import Example, Rationale, Split, by_part
 
 _AMBIGUOUS = (
     "rows of {} with this text differ in label or split, and none has the judgement's id, so the "
@@ -95,11 +95,16 @@ def collect(
     labels: Sequence[str],
     skipped: Sequence[str],
     out: Path,
+    *,
+    mark_topics: bool = False,
 ) -> int:
     """Write Label Studio's two files, and return the number of tasks."""
     split = data.splits.get(side) or (data.splits.get("") if side == "train" else None)
     if split is None:
         raise InputError(f"{data.name} has no {side} split")
+    if mark_topics and not split.paired:
+        raise InputError(f"--mark-topics: no {side} row of {data.name} has a topic")
+    split = split.marking_topics(mark_topics)
     known = {label.casefold(): label for label in [*labels, *data.labels]}
     for label in skipped:
         if label.casefold() not in known:
@@ -115,7 +120,7 @@ def collect(
     with written(out / "tasks.json") as file:
         json.dump(tasks, file, ensure_ascii=False, indent=1)
     with written(out / "config.xml") as file:
-        file.write(collection.configuration(offered, paired=split.paired))
+        file.write(collection.configuration(offered, paired=split.paired, mark_topics=mark_topics))
     return len(tasks)
 
 
@@ -126,18 +131,17 @@ def oracle_files(out: Path) -> dict[str, Path]:
 
 def write_oracle(oracle: Oracle, into: WholeData | None, out: Path, remarks: Remarks) -> int:
     """Write the data file, the disputed examples and the workers. Return the number of rows."""
-    judged = [
-        (unit.side, unit.example._replace(label=unit.label, rationale=rationale or None))
-        for unit, rationale in zip(oracle.units, oracle.rationales, strict=True)
-    ]
+    judged = [(unit.side, each) for unit, each in zip(oracle.units, oracle.examples, strict=True)]
     rows = [row for row in (_merged(judged, into, remarks) if into else judged) if row[1].label]
     ids = _distinct_ids(rows)
     files = oracle_files(out)
     with written(files["data"]) as file:
         for id_, (side, example) in zip(ids, rows, strict=True):
             fields = {"id": id_, "split": side, "text": example.text, "topic": example.topic}
-            fields |= {"label": example.label, "rationale": example.rationale}  # type: ignore[dict-item]
-            print(json.dumps({k: v for k, v in fields.items() if v}, ensure_ascii=False), file=file)
+            people = [_marks(example, each) for each in example.annotations]
+            marks = _marks(example, example.rationale or ()) | {"worker_rationales": people}
+            row = fields | {"label": example.label} | marks
+            print(json.dumps({k: v for k, v in row.items() if v}, ensure_ascii=False), file=file)
     disputed = []
     for unit in (each for each in oracle.units if each.disputed):
         votes = ", ".join(f"{label}: {count}" for label, count in sorted(unit.votes.items()))
@@ -146,6 +150,12 @@ def write_oracle(oracle: Oracle, into: WholeData | None, out: Path, remarks: Rem
     _write_csv(files["disputed"], ("id", "split", "label", "votes", "topic", "text"), disputed)
     _write_csv(files["workers"], ("worker", "judgements", "dropped", "quality"), oracle.workers)
     return len(rows)
+
+
+def _marks(example: Example, rationale: Rationale) -> dict[str, Any]:
+    """Return the columns of a rationale, with positions counted within each part."""
+    parts = zip(("rationale", "topic_rationale"), by_part(example.text, rationale), strict=True)
+    return {column: spans for column, spans in parts if spans}
 
 
 def _merged(

@@ -21,7 +21,6 @@ from workloads.attributions import method_named
 from workloads.attributions.base import Method
 from workloads.errors import InputError
 from workloads.humans.questions import Form, Kind
-from workloads.text.batching import Part
 from workloads.text.examples import Indices, Split
 from workloads.text.highlights import with_unread_words
 from workloads.text.rationales import Targets
@@ -133,7 +132,7 @@ def _items(
     explanations = list(model.trained.explain(examples, method))
     omegas = _omegas(model.trained, examples, method) if with_omega else {}
     for row, example, explanation in zip(rows, examples, explanations, strict=True):
-        words = with_unread_words(example.text, explanation.words)
+        words = with_unread_words(explanation.example.passage, explanation.words)
         shading = [(word.space, word.text, word.level) for word in words]
         shown = Shown(example.topic, example.label, model.predicted[row], [shading])
         yield Item(example=example.id, trials=(place,), omega=omegas.get(example.id, {})), shown
@@ -151,7 +150,7 @@ def _omegas(trained: Trained, examples: Split, shown: Method) -> dict[str, dict[
         for batch in model.batches(rows):
             scores = ready.scores(model, batch).double()
             losses = targets.omega(batch, scores)
-            defined = batch.sum_by_example(scores * (batch.parts == Part.TEXT)) > 0
+            defined = batch.sum_by_example(scores * batch.in_passage) > 0
             for place in filter(defined.__getitem__, targets.annotated_in(batch)):
                 omegas.setdefault(ids[batch.indices[place]], {})[method.name] = float(losses[place])
     return omegas

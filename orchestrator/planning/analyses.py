@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from orchestrator.keys import key_of
-from orchestrator.planning.carry_over import classes_stand
+from orchestrator.planning.carry_over import as_keyed, classes_stand
 from orchestrator.workspace.records import AnalysisEntry, ExtraEntry, TrialEntry, task_name
 from orchestrator.workspace.trials import TrialFolder
 from workloads.analyses.base import Analysis
@@ -46,12 +46,13 @@ def choose(
         if reason := analysis.why_not_applicable(spec.model, data):
             skipped[name] = reason
             continue
+        test = as_keyed(data.test, spec, reads_rationales=bool(extra) or analysis.reads_rationales)
         identity = {
             "trial": folder.location.name,
             "analysis": name,
             "version": analysis.version,
             "settings": analysis.identity(),
-            "test": data.test.digest,
+            "test": test.digest,
         } | ({"held_out": data.held_out.digest} if data.held_out else {})
         entry = AnalysisEntry(
             name=name,
@@ -68,18 +69,19 @@ def choose(
     return Chosen(tuple(entries), skipped)
 
 
-def with_added(entry: TrialEntry, folder: TrialFolder, named: Container[str]) -> TrialEntry:
+def with_added(
+    entry: TrialEntry, folder: TrialFolder, named: Container[str], also_on: str
+) -> TrialEntry:
     """Add the finished analyses from `xstance analyze` that the entry does not already list.
 
     For an extra test set that the sweep has `named`, only results on the sweep's own rows count.
+    `also_on` is another digest that the same test rows may have had.
     """
     assert entry.data
     listed = {each.name for each in entry.analyses}
-    added = [
-        each
-        for each in folder.added(entry.data.digests["test"])
-        if each.name not in listed and is_current(each)
-    ]
+    digests = dict.fromkeys([also_on, entry.data.digests["test"]])
+    by_name = {each.name: each for digest in digests for each in folder.added(digest)}
+    added = [each for each in by_name.values() if each.name not in listed and is_current(each)]
     tests = {name: each for name, each in extra_tests_of(added).items() if name not in named}
     current = (None, *tests.values(), *extra_tests_of(entry.analyses).values())
     done = (

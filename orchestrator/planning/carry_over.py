@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +29,12 @@ from workloads.text.words import NEGATIONS, words_of
 from workloads.training.settings import TrainSettings
 from workloads.training.spec import TrialSpec
 
-_FORMER_MODEL = {"max_topic_tokens": 10, "stopwords": "english", "keep_negations": False}
+_FORMER_MODEL = {
+    "max_topic_tokens": 10,
+    "stopwords": "english",
+    "keep_negations": False,
+    "long_texts": "cut",
+}
 _SIGNIFICANT = 0.01
 _WORDS_OF_A_NAME = 3
 
@@ -108,7 +114,7 @@ class CarryOver:
         return data
 
     def _former_model(self, spec: TrialSpec) -> ModelSettings:
-        """Keep the old settings unless they harm a topic or delete informative negations."""
+        """Keep the old settings unless they cut a text, harm a topic or delete negations."""
         model, dataset = spec.model, self._store.load(spec.data)
         changed = type(model).model_fields.keys() & _FORMER_MODEL if model.has_layers else ()
         unset = (name for name in changed if f"model.{name}" not in spec.given)
@@ -130,11 +136,26 @@ class CarryOver:
         harmed = (_harms(each, topics.values()) for each in readers(built) if each.part == "topic")
         if "model.max_topic_tokens" not in spec.given and any(harmed):
             return model
+        cuts = (e.unread(row) for e in readers(built) if e.part == "text" for row in chain(*splits))
+        if "model.long_texts" not in spec.given and not spec.data.name and any(cuts):
+            self.notes.append(
+                f"This workspace's earlier trials cut the long texts of {spec.data.whole().title}, "
+                "and new ones read them whole. To reuse the old, set model.long_texts: cut."
+            )
+            return model
         deletes = model.is_frozen and getattr(former, "stopwords", None) == "english"
         return model if deletes and _negation_tells_the_label(dataset.train) else former
 
     def _has(self, side: str, split: Split) -> bool:
         return any(each.data and each.data.digests[side] == split.digest for each in self._stored)
+
+
+def as_keyed(split: Split, spec: TrialSpec, *, reads_rationales: bool) -> Split:
+    """Return a split as it enters a key. SST's rationales do only where they are used.
+
+    The first release read none, and so its trials and analyses on SST keep their keys.
+    """
+    return split.unannotated if spec.data.name == "sst" and not reads_rationales else split
 
 
 def classes_stand(folder: TrialFolder, entry: AnalysisEntry, dataset: Dataset) -> bool:

@@ -7,6 +7,7 @@ from workloads.analyses.scores import Scores
 from workloads.attributions import METHODS
 from workloads.datasets import DATASETS
 from workloads.models import MODEL_KINDS
+from workloads.text.annotators import PEOPLE
 from workloads.training.spec import TRAINING_METRICS, sections_of
 
 
@@ -22,7 +23,8 @@ def catalog() -> Catalog:
                 is_control=each.is_control,
             )
             for name, each in METHODS.items()
-        },
+        }
+        | {PEOPLE: MethodEntry(abbreviation=PEOPLE, family=PEOPLE, is_control=True)},
         titles={
             f"{section}.{field.alias or name}": field.title
             for section, settings in sections

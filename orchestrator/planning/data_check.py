@@ -1,4 +1,4 @@
-"""Build the reports of `xstance data check`, for one file or for all of a sweep's data.
+"""Build the reports of `xstance data check`, for a file, a named data set or all of a sweep's data.
 
 Sweeps and models are imported lazily, so that checking a file does not load torch.
 """
@@ -10,13 +10,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from workloads.datasets import DATASETS, DataSettings
 from workloads.datasets.files.settings import OwnFiles
-from workloads.datasets.report import ENGLISH, DataReport, WordLists, first_words
+from workloads.datasets.report import ENGLISH, DataReport, WordLists
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 from workloads.settings import refuse_unknown_keys
 
-DEFAULT_TEXT_TOKENS = 250
 _FILE_KEYS = {"data.file", "data.train", "data.dev", "data.test"}
 _SPLIT_KEYS = {"data.split_seed", "data.stratify", "data.dev_share", "data.test_share"}
 
@@ -28,9 +28,14 @@ def check(
     store: DataStore,
     lists: WordLists = ENGLISH,
 ) -> list[DataReport]:
+    if name in DATASETS and not (profile or sets or os.path.lexists(name)):
+        dataset = store.load(DataSettings(name=name))
+        report = DataReport.of(name, dataset.splits, [], lists)
+        report.add_notes(dataset.notes)
+        return [report]
     if not is_a_sweep(name, profile):
-        path, reader = Path(name).expanduser(), first_words(DEFAULT_TEXT_TOKENS)
-        return [DataReport.of_file(path, file_settings(path, sets), reader, lists)]
+        path = Path(name).expanduser()
+        return [DataReport.of_file(path, file_settings(path, sets), lists)]
     from orchestrator.sweeps import load_sweep
     from workloads.models import truncation
 

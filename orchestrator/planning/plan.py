@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from orchestrator.keys import canonical, key_of
 from orchestrator.planning.analyses import choose, with_added
-from orchestrator.planning.carry_over import CarryOver, unchecked_for_leaks
+from orchestrator.planning.carry_over import CarryOver, as_keyed, unchecked_for_leaks
 from orchestrator.planning.catalog import catalog
 from orchestrator.planning.question import with_question
 from orchestrator.sweeps import Sweep
@@ -160,7 +160,7 @@ class Planner:
         extra = self._extra.of(spec.data, dataset, partial(self._train_and_dev, spec))
         if pretrained is None:
             return TrialEntry(name=name, config=config, data=data)
-        identity, inputs = spec.identity(dataset), _digests(dataset, pretrained)
+        identity, inputs = spec.identity(dataset), _digests(spec, dataset, pretrained)
         key = key_of({"spec": identity, **inputs})
         if (former := self.former_key(spec)) and self._carry_over.stands(former, spec, dataset):
             key = former
@@ -193,7 +193,7 @@ class Planner:
         if not (dataset and pretrained):
             return None
         former = self._carry_over.with_former_selection(spec, dataset)
-        inputs = _digests(dataset, pretrained)
+        inputs = _digests(spec, dataset, pretrained)
         return key_of({"spec": former.identity(dataset), **inputs}) if former else None
 
     def _train_and_dev(self, spec: TrialSpec) -> list[Split]:
@@ -205,7 +205,10 @@ class Planner:
         if known := self._complete.get(wanted):
             return known
         folder = self.workspace.trial(entry).folder
-        state = self.workspace.trial(with_added(entry, folder, self.sweep.extra_tests)).state()
+        spec = self._specs[str(entry.key)]
+        plain = as_keyed(self._datasets[spec.data].test, spec, reads_rationales=False)
+        whole = with_added(entry, folder, self.sweep.extra_tests, plain.digest)
+        state = self.workspace.trial(whole).state()
         if state.complete and (self.sweep.search or self.sweep.adds_seeds):
             self._complete[wanted] = state
         return state
@@ -280,9 +283,13 @@ def _cell(
     return Cell(values=dict(zip(sweep.axes, values, strict=True)), keys=tuple(keys), folds=folds)
 
 
-def _digests(dataset: Dataset, pretrained: Pretrained) -> dict[str, Any]:
+def _digests(spec: TrialSpec, dataset: Dataset, pretrained: Pretrained) -> dict[str, Any]:
     """Return the labels and the digests of everything that a trial is trained from."""
-    digests = {"train": dataset.train.digest, "dev": dataset.dev.digest}
+    used = any(each.reads_rationales for each in spec.active_penalties.values())
+    digests = {
+        side: as_keyed(dataset.splits[side], spec, reads_rationales=used).digest
+        for side in ("train", "dev")
+    }
     return {"labels": dataset.labels, **digests, "pretrained": pretrained.digest}
 
 

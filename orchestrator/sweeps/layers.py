@@ -12,7 +12,7 @@ from orchestrator.sweeps.yaml_reader import parse_yaml
 from orchestrator.workspace.origins import Origin
 from search_spaces import shipped_sweeps
 from workloads.datasets.archives import read_text
-from workloads.datasets.extra import names_a_file
+from workloads.datasets.extra import is_setting, names_a_file
 from workloads.errors import InputError, brief, unknown
 from workloads.training.spec import may_be_a_path
 
@@ -24,7 +24,7 @@ _SWEEP_WIDE = (
     *("analyses", "extra_tests", "resources", "search"),
 )
 _SECTIONS = ("description", "defaults", "grid", "ranges", "cases", "profiles", *_SWEEP_WIDE)
-_MAPS = ("model.labels", "model.answers", "question.guard")
+_MAPS = ("data.labels", "model.labels", "model.answers", "question.guard")
 Place = Callable[[str, str, Path], str]
 """Maps a key, its path and the folder that the path is relative to, to the new path."""
 
@@ -129,8 +129,7 @@ def flatten(settings: Any, origin: str) -> dict[str, Any]:
                     key,
                     list(map(_one_text, value)) if isinstance(value, list) else _one_text(value),
                 )
-            elif key == "lora.modules" and isinstance(value, list):
-                # Outside the grid, a list of layers is one value, as it is in peft.
+            elif _takes_a_list(key) and isinstance(value, list):
                 is_an_axis = origin.endswith(", grid") or any(isinstance(e, list) for e in value)
                 yield key, list(map(_one_text, value)) if is_an_axis else _one_text(value)
             elif isinstance(value, Mapping) and (
@@ -146,6 +145,11 @@ def flatten(settings: Any, origin: str) -> dict[str, Any]:
             raise InputError(f"{origin}: {key} is given twice")
         flat[key] = value
     return flat
+
+
+def _takes_a_list(key: str) -> bool:
+    """Whether a list is one value of this setting, except in the grid."""
+    return key in ("lora.modules", "data.slices") or (is_setting(key) and key.endswith(".slices"))
 
 
 def _with_maps_joined(flat: Config) -> Config:
@@ -192,8 +196,8 @@ def portable(
 
     def moved(layer: Layer) -> dict[str, Any]:
         def move(key: str, value: Any) -> Any:
-            if isinstance(value, list):  # which, for layers, is by now an axis
-                return [[each] if key == "lora.modules" else move(key, each) for each in value]
+            if isinstance(value, list):  # which is by now an axis
+                return [[each] if _takes_a_list(key) else move(key, each) for each in value]
             if is_range(value):
                 return {name: move(key, each) for name, each in value.items()}
             if key == "cases" and isinstance(value, Mapping):

@@ -130,7 +130,7 @@ def test_methods_score_every_text(kind, built, small):
             continue
         scores = Context(model, small).attributions(method, rows)
         assert (scores >= 0).all(), name
-        assert all(each.any() for each in rows.of_text(scores)), name
+        assert all(each.any() for each in rows.of_passages(scores)), name
     assert refused == inapplicable_methods(kind)
 
 

@@ -2,6 +2,7 @@
 
 from workloads.analyses.agreement import Agreement
 from workloads.analyses.base import Analysis
+from workloads.analyses.bias import Bias
 from workloads.analyses.conicity import Conicity
 from workloads.analyses.erasure import Erasure
 from workloads.analyses.extracted_rationales import ExtractedRationales
@@ -28,5 +29,6 @@ ANALYSES = Registry[type[Analysis]](
         Agreement,
         ExtractedRationales,
         PartOfSpeech,
+        Bias,
     ],
 )

@@ -30,10 +30,10 @@ class Agreement(AttributionAnalysis):
         return MeanAttention().passes + super().passes_per_example()
 
     def measure(self, context: Context, rows: Rows) -> Measured:
-        attention = rows.of_text(context.attributions(MeanAttention(), rows))
+        attention = rows.of_passages(context.attributions(MeanAttention(), rows))
         correlations, divergences = [], []
         for method in self.chosen:
-            scores = rows.of_text(context.attributions(method, rows))
+            scores = rows.of_passages(context.attributions(method, rows))
             r, js = (np.array(list(map(f, attention, scores))) for f in (pearson, jensen_shannon))
             correlations.append(Measure("agreement.pearson", method.name, r))
             divergences.append(Measure("agreement.js", method.name, js))

@@ -52,6 +52,11 @@ class Analysis(Settings, ABC):
     metrics: ClassVar[dict[str, MetricKind]]
     """The families of metrics that it gives, by the start of their names."""
 
+    @property
+    def reads_rationales(self) -> bool:
+        """Whether its metrics on the test set depend on that set's rationales."""
+        return False
+
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
         """Return why the analysis does not apply to this model and data, or None if it does."""
         return None
@@ -154,8 +159,8 @@ class AttributionAnalysis(ExampleAnalysis):
         return sum(method.passes for method in self.chosen)
 
     def tie_breaks(self, context: Context, rows: Rows) -> Sequence[NDArray[np.float32]]:
-        """Draw a number for each token of the text, with another seed than the random control's."""
-        return rows.of_text(context.attributions(Random(seed=self.seed ^ 1), rows))
+        """Draw a number for each token of a passage, on another seed than the random control."""
+        return rows.of_passages(context.attributions(Random(seed=self.seed ^ 1), rows))
 
     def check(self, model: Classifier) -> None:
         for method in self.chosen:

@@ -34,7 +34,7 @@ _SURE, _DOUBT = 1.0, 0.1  # the logit beyond which a lenient loss penalises keep
 
 
 class Generator(nn.Module):
-    """A BiLSTM over the classifier's own embeddings. It sees the topic, and masks only the text."""
+    """A BiLSTM over the classifier's own embeddings. It sees the topic, and masks the passage."""
 
     def __init__(self, inputs: int, units: int, scale: float) -> None:
         super().__init__()
@@ -77,8 +77,8 @@ class ExtractedRationales(ExampleAnalysis):
 
     def measure(self, context: Context, rows: Rows) -> Measured:
         kept, predicted = self._extract(context, self._train(context), rows)
-        attention = rows.of_text(context.attributions(MeanAttention(), rows))
-        masks = rows.of_text(kept)
+        attention = rows.of_passages(context.attributions(MeanAttention(), rows))
+        masks = rows.of_passages(kept)
         lengths = [mask.mean() if len(mask) else np.nan for mask in masks]
         attended = [
             a @ m / a.sum() if a.any() else np.nan for a, m in zip(attention, masks, strict=True)
@@ -94,7 +94,9 @@ class ExtractedRationales(ExampleAnalysis):
         title = f"Extracted rationales, mean ± SE of {len(rows):,} test examples"
         table = {
             "id": rows.examples.table["id"],
-            "tokens": [context.model.spell(ids.tolist()) for ids in rows.of_text(rows.tokens.ids)],
+            "tokens": [
+                context.model.spell(ids.tolist()) for ids in rows.of_passages(rows.tokens.ids)
+            ],
             "kept": masks,
         }
         return Measured(
@@ -139,7 +141,7 @@ class ExtractedRationales(ExampleAnalysis):
         drives a new generator to keep everything or nothing. So a lenient loss caps the cross-
         entropy at that of a guess, and penalises confident logits.
         """
-        text = batch.parts == Part.TEXT
+        text = batch.in_passage
         logits = generator(batch, model.embed(batch))
         costs, likelihoods = [], []
         for draw in draws:
@@ -174,5 +176,5 @@ class ExtractedRationales(ExampleAnalysis):
 
 @torch.no_grad()
 def _classify(model: Classifier, batch: Batch, kept: Tensor) -> Tensor:
-    hidden = (batch.parts == Part.TEXT) & ~kept
+    hidden = batch.in_passage & ~kept
     return model(model.masked(batch, hidden)).logits

@@ -113,7 +113,7 @@ def _probe(model: Classifier, batch: Batch, rankings: Tensor) -> tuple[Indices, 
 
     The drops are comprehensiveness, then sufficiency.
     """
-    perturbed, text = Perturbed(model, batch), batch.parts == Part.TEXT
+    perturbed, text = Perturbed(model, batch), batch.in_passage
     confidence, classes = perturbed.logits(torch.zeros_like(text)).double().softmax(1).max(1)
 
     def drop_without(deleted: Tensor) -> Tensor:

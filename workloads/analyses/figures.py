@@ -8,6 +8,7 @@ import numpy as np
 from workloads.analyses.measures import Measure, Values
 from workloads.attributions import METHODS
 from workloads.plotting import BLUE, GREY, new_figure, series_style
+from workloads.text.annotators import PEOPLE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,6 +23,8 @@ def method_style(method: str | None) -> dict[str, Any]:
     controls = [name for name, each in METHODS.items() if each.is_control]
     if method in controls:
         return {"color": GREY, "marker": "+x"[controls.index(method) % 2], "linestyle": "--"}
+    if method == PEOPLE:
+        return {"color": "black", "marker": "*"}
     return series_style(list(METHODS).index(method) if method and method in METHODS else 0)
 
 

@@ -48,16 +48,16 @@ class Naopc(AttributionAnalysis):
     beam: int = Field(5, gt=0, le=20_000)
 
     def passes(self, dataset: Dataset) -> int:
-        texts = dataset.test.sample(self.cap, self.seed).column("text")
+        texts = (each.passage for each in dataset.test.sample(self.cap, self.seed))
         return super().passes(dataset) + sum(map(self._search_passes, texts))
 
     def measure(self, context: Context, rows: Rows) -> Measured:
         signed = (context.attributions(each, rows, signed=True) for each in self.chosen)
-        by_method = list(map(rows.of_text, signed))
+        by_method = list(map(rows.of_passages, signed))
         tie_breaks = self.tie_breaks(context, rows)
         found = np.full((len(rows), 2 + 2 * len(by_method)), np.nan)
-        for row, text in enumerate(rows.examples.column("text")):
-            if len(words := words_of_tokens(text, rows[row], self.max_words)):
+        for row, text in enumerate(each.passage for each in rows.examples):
+            if len(words := words_of_tokens(text, rows.located(row), self.max_words)):
                 batch = rows.batch(np.array([row]), context.model.device)
                 tie_break = tie_breaks[row][np.unique(words, return_index=True)[1]]
                 scores = (np.bincount(words, each[row]) for each in by_method)
@@ -94,9 +94,9 @@ class Naopc(AttributionAnalysis):
 
 
 def words_of_tokens(text: str, tokens: Tokens, most: int) -> Indices:
-    """Number each text token's word. A long text's neighbours are joined into `most` groups."""
+    """Number the word of each of a passage's tokens. Neighbours join into `most` groups."""
     starts = [word.start() for word in WORD_OR_MARK.finditer(text)]
-    own = np.searchsorted(starts, tokens.starts[tokens.parts == Part.TEXT], "right")
+    own = np.searchsorted(starts, tokens.starts, "right")
     distinct, words = np.unique(own, return_inverse=True)
     return words * most // len(distinct) if len(distinct) > most else words
 
@@ -112,8 +112,7 @@ class Falls:
 
     @classmethod
     def of(cls, model: Classifier, batch: Batch, words: Indices) -> "Falls":
-        parts = batch.ids_and_parts()[1]
-        in_text = parts[parts != Part.SPECIAL] == Part.TEXT
+        in_text = batch.in_passage[batch.parts != Part.SPECIAL].cpu().numpy()
 
         def probabilities(sets: NDArray[np.bool_]) -> Values:
             hidden = np.zeros((len(sets), len(in_text)), np.bool_)

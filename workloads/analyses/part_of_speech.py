@@ -48,12 +48,11 @@ class PartOfSpeech(ExampleAnalysis):
         return MeanAttention().passes
 
     def measure(self, context: Context, rows: Rows) -> Measured:
-        attention = rows.of_text(context.attributions(MeanAttention(), rows))
-        each = zip(rows.examples, rows.of_text(rows.tokens.starts), attention, strict=True)
+        attention = rows.of_passages(context.attributions(MeanAttention(), rows))
         shares = np.full((2, len(TAGS), len(rows)), np.nan)
-        for row, (example, starts, weights) in enumerate(each):
+        for row, (example, weights) in enumerate(zip(rows.examples, attention, strict=True)):
             if weights.any():
-                tags = tags_at(example.text, starts)
+                tags = tags_at(example.passage, rows.located(row).starts)
                 shares[0, :, row] = np.bincount(tags, weights, len(TAGS)) / weights.sum()
                 shares[1, :, row] = np.bincount(tags, minlength=len(TAGS)) / len(tags)
         attended, present = (

@@ -3,20 +3,25 @@
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from workloads.analyses import figures
 from workloads.analyses.base import Measured
 from workloads.analyses.context import Context
-from workloads.analyses.measures import Measure
+from workloads.analyses.measures import Measure, Values
 from workloads.analyses.rationale_loss import AgainstRationales
+from workloads.errors import InputError
+from workloads.models.base import Classifier
 from workloads.registry import Better, MetricKind
-from workloads.text.batching import Part, Rows
+from workloads.text.annotators import (
+    PEOPLE,
+    Marks,
+    average_precision,
+    each_against_the_others,
+    iou_f1,
+    token_f1,
+)
+from workloads.text.batching import Rows, Tokens
 from workloads.text.rationales import Targets
-
-Marks = NDArray[np.bool_]
-
-_HIT = 0.5  # the overlap, as intersection over union, at which two spans match
 
 
 class Plausibility(AgainstRationales):
@@ -29,56 +34,51 @@ class Plausibility(AgainstRationales):
         "plausibility.iou_f1": MetricKind("IOU-F1", Better.HIGHER, "rationales"),
     }
 
+    def check(self, model: Classifier) -> None:
+        if PEOPLE in self.methods:
+            raise InputError(f"plausibility.methods: {PEOPLE} means the annotators; rename yours")
+        super().check(model)
+
     def measure(self, context: Context, rows: Rows) -> Measured:
         targets = Targets.of(rows).by_row
-        golds = {row: t.oracle[rows[row].parts == Part.TEXT] > 0 for row, t in targets.items()}
+        golds = {row: t.oracle[rows.in_passage[rows.span(row)]] > 0 for row, t in targets.items()}
         k = round(np.mean([gold.sum() for gold in golds.values()])) if golds else 0
         # Break ties at random: by position, the uniform control would be one long span.
         tie_breaks = self.tie_breaks(context, rows)
 
-        panels: dict[str, list[Measure]] = {name: [] for name in self.metrics}
+        by_method = {}
         for method in self.chosen:
-            attributions = rows.of_text(context.attributions(method, rows))
-            values = np.full((len(panels), len(rows)), np.nan)
+            attributions = rows.of_passages(context.attributions(method, rows))
+            values = by_method[method.name] = np.full((len(self.metrics), len(rows)), np.nan)
             for row, gold in golds.items():
-                scores, tie_break = attributions[row], tie_breaks[row]
-                if not scores.any():
-                    continue
-                top = np.isin(np.arange(len(gold)), np.lexsort((tie_break, scores))[-k:])
-                values[:, row] = (
-                    average_precision(gold, scores),
-                    token_f1(gold, top),
-                    iou_f1(gold, top),
-                )
-            for name, each in zip(panels, values, strict=True):
-                panels[name].append(Measure(name, method.name, each))
+                if (scores := attributions[row]).any():
+                    top = np.isin(np.arange(len(gold)), np.lexsort((tie_breaks[row], scores))[-k:])
+                    values[:, row] = _scores(rows.located(row), gold, scores, top)
+        if not np.isnan(of_people := _of_people(rows)).all():
+            by_method[PEOPLE] = of_people
 
+        panels = {
+            family: [Measure(family, name, values[number]) for name, values in by_method.items()]
+            for number, family in enumerate(self.metrics)
+        }
         title = f"Agreement with the rationales, mean ± SE of {len(rows):,} examples; k = {k}"
         figure = figures.bars(title, {self.metrics[k].title: v for k, v in panels.items()})
         measures = [measure for each in panels.values() for measure in each]
         return Measured(measures, measures, {"plausibility": figure})
 
 
-def average_precision(gold: Marks, scores: NDArray[np.float32]) -> float:
-    """Average, over the gold tokens, the precision among tokens that score at least as high."""
-    everything, hits = np.sort(scores), np.sort(scores[gold])
-    as_high = [len(ranked) - np.searchsorted(ranked, hits) for ranked in (hits, everything)]
-    return float(np.mean(as_high[0] / as_high[1]))
+def _of_people(rows: Rows) -> Values:
+    """Score each annotator as a method, on the model's tokens. Return the means, [3, rows]."""
+    values = np.full((3, len(rows)), np.nan)
+    for row, example in enumerate(rows.examples):
+        tokens = rows.located(row)
+        pairs = each_against_the_others(example, tokens.starts, tokens.ends)
+        if scores := [_scores(tokens, gold, own, own) for gold, own in pairs]:
+            values[:, row] = np.mean(scores, 0)
+    return values
 
 
-def token_f1(gold: Marks, chosen: Marks) -> float:
-    return float(2 * (gold & chosen).sum() / (gold.sum() + chosen.sum()))
-
-
-def iou_f1(gold: Marks, chosen: Marks) -> float:
-    """Return the F1 over runs of marked tokens."""
-    truths, guesses = _runs(gold)[:, None], _runs(chosen)[None]
-    later, earlier = np.maximum(truths, guesses), np.minimum(truths, guesses)
-    matches = earlier[..., 1] - later[..., 0] >= _HIT * (later[..., 1] - earlier[..., 0])
-    precision, recall = matches.any(0).mean(), matches.any(1).mean()
-    return float(2 * precision * recall / (precision + recall)) if matches.any() else 0.0
-
-
-def _runs(marks: Marks) -> NDArray[np.int64]:
-    """Return the start and end of each run of marks, [runs, 2]."""
-    return np.flatnonzero(np.diff(marks, prepend=False, append=False)).reshape(-1, 2)
+def _scores(tokens: Tokens, gold: Marks, scores: Values | Marks, top: Marks) -> list[float]:
+    between_parts = np.flatnonzero(np.diff(tokens.parts)) + 1  # no span runs on into the topic
+    spans = (np.insert(each, between_parts, False) for each in (gold, top))
+    return [average_precision(gold, scores), token_f1(gold, top), iou_f1(*spans)]

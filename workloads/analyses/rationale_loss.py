@@ -19,7 +19,7 @@ from workloads.attributions import METHODS, MethodNames
 from workloads.attributions.base import Method
 from workloads.models.base import ModelSettings
 from workloads.registry import Better, MetricKind
-from workloads.text.batching import Part, Rows
+from workloads.text.batching import Rows
 from workloads.text.examples import Dataset, Split
 from workloads.text.rationales import Targets
 
@@ -38,6 +38,10 @@ class AgainstRationales(AttributionAnalysis):
     controls = ("uniform", "random")
 
     methods: MethodNames = Field(["maw", "gi"])
+
+    @property
+    def reads_rationales(self) -> bool:
+        return True
 
     def for_priors_on(self, attributions: Set[str]) -> Self:
         """Add a method of another family, since a prior is bound to improve its own method."""
@@ -78,12 +82,12 @@ def losses(
 ) -> tuple[Measure, list[dict[str, Any]]]:
     """Return each example's Ω, and a record of the values that it was computed from."""
     ids, omegas, records = rows.examples.column("id"), np.full(len(rows), np.nan), []
-    attributions = rows.of_text(context.attributions(method, rows))
+    attributions = rows.of_passages(context.attributions(method, rows))
     for row, (oracle, gamma) in targets.by_row.items():
         tokens, scores = rows[row], attributions[row]
         if not scores.any():
             continue
-        text = tokens.parts == Part.TEXT
+        text = rows.in_passage[rows.span(row)]
         scores /= scores.sum()
         omegas[row] = np.average((scores - oracle[text]) ** 2, weights=gamma[text])
         record = {

@@ -18,9 +18,9 @@ from workloads.attributions import MethodNames, method_named, raised_versions
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
 from workloads.attributions.gradients import GradientTimesInput
+from workloads.datasets.slices import parsed
 from workloads.models.base import predict
 from workloads.registry import Better, MetricKind
-from workloads.text.batching import Part
 from workloads.text.examples import Dataset, Split
 from workloads.text.rationales import Targets
 from workloads.training.masking import predict_masked
@@ -79,6 +79,7 @@ class Scores(Analysis):
         for name, split in self._splits(context.dataset).items():
             majority |= prefixed(name, majority_scores(split))
         headline = [*["dev.macro_f1"] * self.dev, "test.macro_f1", *rest]
+        headline += (f"test.{tag}.macro_f1" for tag in context.dataset.test.by_tag() if parsed(tag))
         if self.masked:
             rows, name = context.model.tokenise(context.dataset.test), "test.masked_accuracy"
             predicted = predict_masked(context.model, rows, wholly=True).argmax(1)
@@ -140,19 +141,20 @@ def _confident_mistakes(test: Split, predictions: pa.Table) -> Split:
 
 
 def _highlights(context: Context, examples: Split, *others: Method) -> pa.Table:
-    """Tabulate each text token's offsets, attention and oracle, for a report's heatmaps."""
+    """Tabulate each passage token's offsets, attention and oracle, for a report's heatmaps."""
     rows = context.model.tokenise(examples)
     targets = Targets.of(rows).by_row
     oracles = [
-        targets[row].oracle[rows[row].parts == Part.TEXT] if row in targets else None
+        targets[row].oracle[rows.in_passage[rows.span(row)]] if row in targets else None
         for row in range(len(rows))
     ]
+    located = list(map(rows.located, range(len(rows))))
     columns = {
         "id": rows.examples.table["id"],
-        "starts": rows.of_text(rows.tokens.starts),
-        "ends": rows.of_text(rows.tokens.ends),
-        "attention": rows.of_text(context.attributions(MeanAttention(), rows)),
+        "starts": [tokens.starts for tokens in located],
+        "ends": [tokens.ends for tokens in located],
+        "attention": rows.of_passages(context.attributions(MeanAttention(), rows)),
         "oracle": pa.array(oracles, pa.list_(pa.float64())),
-        **{each.name: rows.of_text(context.attributions(each, rows)) for each in others},
+        **{each.name: rows.of_passages(context.attributions(each, rows)) for each in others},
     }
     return pa.table(columns)

@@ -53,7 +53,7 @@ class Shortcut(AttributionAnalysis):
         for method in self.chosen:
             values = np.full((2, len(rows)), np.nan)
             scores = (
-                rows.of_text(context.attributions(method, rows, signed=True)) if planted else []
+                rows.of_passages(context.attributions(method, rows, signed=True)) if planted else []
             )
             for row, marked in planted.items():
                 places = np.flatnonzero(marked[np.lexsort((tie_breaks[row], -scores[row]))])
@@ -68,8 +68,8 @@ class Shortcut(AttributionAnalysis):
 
 def _planted_tokens(rows: Rows) -> Iterator[tuple[int, NDArray[np.bool_]]]:
     """Mark them among each text's tokens, unless the model's limit has cut a planted word off."""
-    starts, ends = rows.of_text(rows.tokens.starts), rows.of_text(rows.tokens.ends)
     for row, example in enumerate(rows.examples):
-        marks = [(starts[row] < e.end) & (e.start < ends[row]) for e in example.rationale or ()]
+        tokens = rows.located(row)
+        marks = [(tokens.starts < e.end) & (e.start < tokens.ends) for e in example.rationale or ()]
         if marks and all(each.any() for each in marks):
             yield row, np.any(marks, axis=0)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
-from workloads.attributions.attention import MeanAttention, Rollout
+from workloads.attributions.attention import MeanAttention, PooledAttention, Rollout
 from workloads.attributions.base import Method
 from workloads.attributions.controls import Random, Uniform
 from workloads.attributions.gradients import Gradient, GradientTimesInput, Saliency
@@ -20,6 +20,7 @@ METHODS = Registry[type[Method]](
     [
         MeanAttention,
         GradientTimesInput,
+        PooledAttention,
         Rollout,
         Saliency,
         Gradient,

@@ -1,4 +1,4 @@
-"""Attention as an explanation. An LSTM has one distribution, which both methods give."""
+"""Attention as an explanation. An LSTM has one distribution, which every method here gives."""
 
 from typing import ClassVar
 
@@ -24,6 +24,21 @@ class MeanAttention(Differentiable):
 
     def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
         return model(batch, attention_for=range(len(batch))).attention
+
+
+class PooledAttention(Differentiable):
+    """The last layer's attention from what the head reads, such as [CLS], averaged over heads."""
+
+    name = "pooled"
+    label = abbreviation = "pooled attention"
+    passes: ClassVar[int] = 1
+    family = "attention"
+
+    def training_cost(self, classes: int) -> tuple[float, float]:
+        return 0, 0
+
+    def attribute(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
+        return model.pooled_attention(batch)
 
 
 class Rollout(Differentiable):

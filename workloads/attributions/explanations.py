@@ -11,7 +11,6 @@ import torch
 from workloads.attributions.base import Method
 from workloads.errors import InputError
 from workloads.models.base import Classifier
-from workloads.text.batching import Part
 from workloads.text.examples import Example, Split
 from workloads.text.highlights import Word, shaded
 
@@ -21,7 +20,7 @@ class Explanation:
     example: Example
     probabilities: dict[str, float]
     method: str
-    words: list[Word]
+    words: list[Word]  # of the example's passage
 
     @property
     def predicted(self) -> str:
@@ -32,12 +31,15 @@ class Explanation:
         return self.words[-1].start is None
 
     def document(self) -> dict[str, Any]:
-        words = [
-            {"text": text, "start": start, "end": start + len(text), "score": score, "level": level}
-            | {"against": against}
-            for text, _, level, start, score, against in self.words
-            if start is not None
-        ]
+        parts: dict[str, list[dict[str, Any]]] = {"words": []}
+        for text, _, level, start, score, against in self.words:
+            if start is not None:
+                in_topic = start > len(self.example.text)
+                start -= in_topic * (len(self.example.text) + 1)
+                parts.setdefault("topic_words" if in_topic else "words", []).append(
+                    {"text": text, "start": start, "end": start + len(text)}
+                    | {"score": score, "level": level, "against": against}
+                )
         return {
             "id": self.example.id,
             "text": self.example.text,
@@ -45,7 +47,7 @@ class Explanation:
             "predicted": self.predicted,
             "probabilities": self.probabilities,
             "method": self.method,
-            "words": words,
+            **parts,
             "truncated": self.truncated,
         }
 
@@ -68,7 +70,7 @@ def as_read_by(model: Classifier, examples: Split) -> Split:
         raise InputError("this model was trained on texts with a topic, so it needs one")
     if model.paired is False:
         return examples.with_column("topic", pa.nulls(len(examples)))
-    return examples
+    return examples.marking_topics() if model.explains_topics else examples
 
 
 def _explanations(model: Classifier, examples: Split, method: Method) -> Iterator[Explanation]:
@@ -80,12 +82,10 @@ def _explanations(model: Classifier, examples: Split, method: Method) -> Iterato
         scores = method.signed_scores(model, batch).cpu().double().numpy()
         each = np.split(scores, np.cumsum(batch.lengths)[:-1])
         for index, of_labels, of_tokens in zip(batch.indices, probabilities, each, strict=True):
-            example, in_text = next(remaining), rows[index].parts == Part.TEXT
-            tokens = rows[index].select(in_text)
-            places = tokens.starts.tolist(), tokens.ends.tolist()
-            words = shaded(
-                example.text, *places, of_tokens[in_text], model.settings.max_text_tokens
-            )
+            example, tokens = next(remaining), rows.located(index)
+            places, own = (tokens.starts.tolist(), tokens.ends.tolist()), rows.span(index)
+            limit = model.tokenizer.limits[0] if example.passage == example.text else 0
+            words = shaded(example.passage, *places, of_tokens[rows.in_passage[own]], limit)
             yield Explanation(
                 example, dict(zip(model.labels, of_labels, strict=True)), method.name, words
             )

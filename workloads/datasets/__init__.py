@@ -9,7 +9,10 @@ from workloads.datasets.files.settings import OwnFiles
 from workloads.datasets.named import (
     babi,
     cnn,
+    esnli,
+    hatexplain,
     imdb,
+    movies,
     newsgroups,
     qqp,
     restricted,
@@ -17,13 +20,15 @@ from workloads.datasets.named import (
     snli,
     sst,
     star_reviews,
+    toxic_spans,
     vast,
 )
 from workloads.datasets.shortcuts import Kind
 from workloads.datasets.source import FunctionSource, Source
 from workloads.errors import unknown
 from workloads.registry import Registry
-from workloads.settings import Probability, Seed
+from workloads.settings import LabelMap, Probability, Seed
+from workloads.text.annotators import Merge
 
 DATASETS = Registry[Source | FunctionSource](
     "data set",
@@ -31,16 +36,22 @@ DATASETS = Registry[Source | FunctionSource](
         *(vast.SOURCE, sst.SOURCE, imdb.SOURCE, star_reviews.YELP, star_reviews.AMAZON),
         *(newsgroups.SOURCE, restricted.TWEETS, restricted.ANEMIA, restricted.DIABETES),
         *(snli.SOURCE, qqp.SOURCE, *map(babi.task, (1, 2, 3)), cnn.SOURCE, sample.SOURCE),
+        *(toxic_spans.SOURCE, hatexplain.SOURCE, esnli.SOURCE, movies.SOURCE),
     ],
 )
 
 LIKE_VAST = [name for name, each in DATASETS.items() if isinstance(each, Source) and each.like_vast]
+CUT_AS_PUBLISHED = [
+    name for name, each in DATASETS.items() if isinstance(each, Source) and each.cuts_long_texts
+]
 
 _SETS_OF_FILES = (["file"], ["test"], ["train", "test"], ["train", "dev", "test"])
 
 
 class DataSettings(OwnFiles):
     name: str | None = Field(None, title="Data")
+    labels: LabelMap = None
+    merge: Merge | None = Field(None, title="Merge")
     fraction: float = Field(1.0, gt=0, le=1)
     rows: PositiveInt | None = Field(None, title="Training rows")
     keep_annotated: bool | None = None

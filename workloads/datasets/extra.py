@@ -19,21 +19,24 @@ from workloads.datasets.store import DataStore
 from workloads.errors import InputError, NotDownloadedError, brief, unknown
 from workloads.files import absolute
 from workloads.settings import refuse_unknown_keys
+from workloads.text.annotators import remerged
 from workloads.text.examples import LEAK, Dataset, Split
 
 SECTION = "extra_tests"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 _READER = ("encoding", "sheet", "header", "offsets", "skip_incomplete", "missing_labels")
-_ADVICE = re.compile(rf" data\.(?=columns|keep_labels|{'|'.join(_READER)})")
+_ADVICE = re.compile(rf" data\.(?=columns|keep_labels|slices|{'|'.join(_READER)})")
 _COLUMNS = [f"columns.{role}" for role in DataSettings(name="sample").mapped_columns]
-AS_UNDER_DATA = ("name", "file", *_READER, "keep_labels", "keep_leaked", *_COLUMNS)
+_ROWS = ("keep_labels", "keep_leaked", "merge", "slices")
+AS_UNDER_DATA = ("name", "file", *_READER, *_ROWS, *_COLUMNS)
 
 
 class ExtraTest(NamedTuple):
     name: str
     source: DataSettings  # a named data set, or one file
     labels: dict[str, str]  # from this set's labels to the model's, where they differ
+    trained_on: str | None = None  # the named data set whose models it is for, if not for all
 
     def read(self, store: DataStore) -> tuple[Split, list[str]]:
         """Return the rows and notes on them. If the source has splits, only test is read."""
@@ -49,9 +52,10 @@ class ExtraTest(NamedTuple):
         try:
             table = Table.read(path, self.source, remarks)
             check_topics([table], remarks)
+            table.check_slices()
         except InputError as error:
             raise InputError(_ADVICE.sub(f" {SECTION}.{self.name}.", str(error))) from None
-        rows = table.by_side().get("test", table.examples)
+        rows = remerged(table.by_side().get("test", table.examples), self.source.merge)
         return rows, [table.note, *(f"Warning: {remark}" for remark in remarks)]
 
     def fitted(self, rows: Split, dataset: Dataset) -> Split:
@@ -132,6 +136,8 @@ class ExtraTests:
         if settings not in self.fitted:
             hashed, tests = list(map(HashedSplit.of, seen() if self._read else ())), {}
             for test, rows in self._read:
+                if test.trained_on not in (None, settings.name):
+                    continue
                 own, keep = test.fitted(rows, dataset), test.source.keep_leaked
                 tests[test.name], notes = without_leaks(test.name, own, hashed, keep=keep)
                 self.notes += notes
@@ -184,9 +190,10 @@ def _read(name: str, config: Mapping[str, Any]) -> ExtraTest | None:
     if short := config.get(where):
         own[f"{where}.file" if names_a_file(where, short) else f"{where}.name"] = short
     labels = {key: own.pop(key) for key in list(own) if key.startswith(f"{where}.labels.")}
-    refuse_unknown_keys(
-        own, (f"{where}.{setting}" for setting in (*AS_UNDER_DATA, "labels.THEIRS"))
-    )
+    known = *AS_UNDER_DATA, "labels.THEIRS", "trained_on"
+    refuse_unknown_keys(own, (f"{where}.{setting}" for setting in known))
+    if (trained_on := own.pop(f"{where}.trained_on", None)) not in (None, *DATASETS):
+        raise InputError(f"{where}.trained_on: {unknown('data set', trained_on, DATASETS)}")
     if bool(own.get(f"{where}.name")) == bool(own.get(f"{where}.file")):
         raise InputError(f"{where} needs either a file or the name of a data set")
     try:
@@ -195,4 +202,4 @@ def _read(name: str, config: Mapping[str, Any]) -> ExtraTest | None:
         raise InputError(f"{where}.labels: {error}") from None
     if own.get(f"{where}.file") and any(is_number(each) or means_no_value(each) for each in mapped):
         own.setdefault(f"{where}.keep_labels", True)  # the map says that these are classes
-    return ExtraTest(name, DataSettings.from_config(where, own), mapped)
+    return ExtraTest(name, DataSettings.from_config(where, own), mapped, trained_on)

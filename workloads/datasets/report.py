@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
-import regex
 
 from workloads.datasets.files import check_tables
 from workloads.datasets.files.labels import are_mostly_distinct
@@ -18,8 +17,10 @@ from workloads.datasets.files.records import Remarks
 from workloads.datasets.files.settings import OwnFiles
 from workloads.datasets.files.table import Table
 from workloads.datasets.overlaps import HashedSplit, leaks, some_ids
+from workloads.datasets.slices import parsed
 from workloads.datasets.wordlists import english_stopwords
-from workloads.text.examples import Example, Indices, Split
+from workloads.text.annotators import Agreement
+from workloads.text.examples import Example, Indices, Split, by_part
 from workloads.text.words import WORD_OR_MARK, splits_a_word, words_at, words_of
 
 MOST_PROFILED = 5_000
@@ -30,7 +31,6 @@ _PROBLEMS = (
     *("duplicates", "conflicts", "leaked", "truncated", "truncated_topics"),
     *("misaligned_rationales", "empty_rationales", "lost_rationales", "partly_lost_rationales"),
 )
-_BETWEEN_SPACES = regex.compile(r"\S+")
 
 
 @dataclass(frozen=True)
@@ -52,17 +52,17 @@ def profile(split: Split, lists: WordLists) -> dict[str, float]:
     kinds = {"stopwords": set(lists.stopwords or english_stopwords()), **lists.lexicon}
     shares = defaultdict[str, list[float]](list)
     for example in split.take(split.annotated).sample(MOST_PROFILED, 0):
-        is_marked = np.zeros(len(example.text), np.bool_)
+        is_marked = np.zeros(len(example.passage), np.bool_)
         for start, end, _ in example.rationale or ():
             is_marked[start:end] = True
         before = [0, *is_marked.cumsum().tolist()]
-        tokens = [token.span() for token in WORD_OR_MARK.finditer(example.text)]
+        tokens = [token.span() for token in WORD_OR_MARK.finditer(example.passage)]
         lasts = [end - 1 for start, end in tokens if before[end] > before[start]]
-        marked = words_at(example.text, lasts)  # each marked token's word; "" for punctuation
+        marked = words_at(example.passage, lasts)  # each marked token's word; "" for punctuation
         if not marked:
             continue
         shares["tokens"].append(len(marked) / len(tokens))
-        if example.topic:
+        if example.topic and not example.marks_topic:
             shares["topic"].append(not set(words_of(example.topic)).isdisjoint(marked))
         for name, words in kinds.items():
             shares[name].append(fmean(word in words for word in marked))
@@ -81,18 +81,6 @@ class Reader(NamedTuple):
         return len((getattr(example, self.part) or "")[self.reach(example) :].strip())
 
 
-def first_words(count: int) -> Reader:
-    """Return a reader of `count` words. No model with a limit of `count` tokens reads further."""
-
-    def reach(example: Example) -> int:
-        beyond = len(example.text) > 2 * count and next(
-            islice(_BETWEEN_SPACES.finditer(example.text), count, None), None
-        )
-        return beyond.start() if beyond else len(example.text)
-
-    return Reader(f"{count} words, the most that a transformer reads by default", reach)
-
-
 @dataclass
 class SplitFacts:
     rows: int
@@ -102,6 +90,8 @@ class SplitFacts:
     labels: dict[str, int]
     words: dict[str, int]  # quantiles of a text's length, in words between spaces
     marked: dict[str, float]  # the profile of its rationales
+    agreement: dict[str, Any] | None  # of its annotators, on a sample
+    slices: dict[str, int]
 
 
 @dataclass
@@ -134,13 +124,12 @@ class DataReport:
         return report
 
     @classmethod
-    def of_file(
-        cls, path: Path, settings: OwnFiles, reader: Reader, lists: WordLists = ENGLISH
-    ) -> Self:
+    def of_file(cls, path: Path, settings: OwnFiles, lists: WordLists = ENGLISH) -> Self:
         remarks = Remarks()
         table = Table.read(path, settings, remarks, labels="if any")
         check_tables([table], remarks)
-        report = cls.of(path.name, table.by_side() or {"all": table.examples}, [reader], lists)
+        table.check_slices()
+        report = cls.of(path.name, table.by_side() or {"all": table.examples}, [], lists)
         report.columns = table.columns
         report.warnings[:0] = remarks
         if table.lacks_labels:
@@ -195,6 +184,8 @@ def _facts(hashed: HashedSplit, lists: WordLists) -> SplitFacts:
     texts = (text for chunk in table["text"].chunks for text in chunk.to_pylist())
     lengths = np.fromiter((len(text.split()) for text in texts), np.int64)
     labels = table["label"].value_counts().to_pylist()
+    people = pc.list_value_length(table["annotations"]).fill_null(0).to_numpy()
+    agreement = Agreement.of(list(split.take(np.flatnonzero(people)).sample(MOST_PROFILED, 0)))
     return SplitFacts(
         rows=len(split),
         annotated=len(split.annotated),
@@ -203,6 +194,8 @@ def _facts(hashed: HashedSplit, lists: WordLists) -> SplitFacts:
         labels=dict(sorted((each["values"], each["counts"]) for each in labels if each["values"])),
         words={name: round(np.quantile(lengths, q)) for name, q in _QUANTILES.items()},
         marked=profile(split, lists),
+        agreement=agreement._asdict() if agreement else None,
+        slices={tag: len(rows) for tag, rows in split.by_tag().items() if parsed(tag)},
     )
 
 
@@ -224,11 +217,13 @@ def _problems(hashed: HashedSplit) -> Iterator[tuple[str, Indices, str]]:
 
 
 def _spans(split: Split) -> Iterator[tuple[int, str, int, int]]:
-    """Yield each span's row, text, start and end, several times faster than making examples."""
+    """Yield each span's row, passage, start and end, several times faster than making examples."""
     first = 0
     for batch in split.table.to_batches(_BATCH_ROWS):
         rows, spans = pc.list_parent_indices(batch["rationale"]), batch["rationale"].flatten()
         texts = batch["text"].to_pylist() if len(spans) else []
+        if len(spans) and split.marks_topics:
+            texts = [each.passage for each in Split(pa.table(batch))]
         ends = (spans.field(name).to_numpy().tolist() for name in ("start", "end"))
         for row, start, end in zip(rows.to_numpy().tolist(), *ends, strict=True):
             yield first + row, texts[row], start, end
@@ -236,10 +231,9 @@ def _spans(split: Split) -> Iterator[tuple[int, str, int, int]]:
 
 
 def _share_before(reach: int, example: Example) -> float:
-    """Return the share of the marked characters that lie before `reach`."""
-    marked = [
-        (start, start + len(example.text[start:end].rstrip()))
-        for start, end, _ in example.rationale or ()
-    ]
-    total = sum(end - start for start, end in marked)
-    return sum(max(min(end, reach) - start, 0) for start, end in marked) / total if total else 1.0
+    """Return the share of the marked characters that are left when the text is cut at `reach`."""
+    of_text, of_topic = by_part(example.text, example.rationale or ())
+    marked = [(start, start + len(example.text[start:end].rstrip())) for start, end, _ in of_text]
+    total = sum(end - start for start, end in marked) + sum(s.end - s.start for s in of_topic)
+    lost = sum(max(end - max(start, reach), 0) for start, end in marked)
+    return 1 - lost / total if total else 1.0

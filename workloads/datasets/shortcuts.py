@@ -105,7 +105,7 @@ class _Planter:
             added += size
             rationale = rationale and tuple(_around(rationale, place, size))
             spans.append(Span(place + 1, place + 1 + len(word)))
-        return example._replace(text=text, rationale=rationale), tuple(spans)
+        return example._replace(text=text, rationale=rationale, annotations=()), tuple(spans)
 
 
 def _around(spans: Sequence[Span], place: int, size: int) -> Iterator[Span]:

@@ -15,6 +15,8 @@ from workloads.errors import InputError, brief, unknown
 from workloads.text.examples import Dataset, Example, Split
 from workloads.text.words import count_words
 
+OFFENSIVE = "Its texts are offensive, and reports quote some of them."
+
 
 class Subset(NamedTuple):
     train: Split
@@ -30,6 +32,7 @@ class Source:
     files: tuple[RemoteFile, ...] = ()
     shared_folder: str | None = None  # its folder's name, if that is not the data set's
     like_vast: bool = False  # whether it defaults to the settings of the paper on VAST
+    cuts_long_texts: bool = True  # by default, as the papers that used it did
     sizes: tuple[int, int, int] = (0, 0, 0)  # the paper's split sizes, to detect a partial copy
     published_subset: Callable[[Path, float], Subset | None] = lambda _folder, _fraction: None
     """Returns the publisher's reduced training set for a fraction, if the folder has one."""

@@ -18,10 +18,13 @@ from workloads.datasets.files import read_own_files
 from workloads.datasets.files.eraser import files_read_with
 from workloads.datasets.folds import fold_of
 from workloads.datasets.overlaps import without_leaks
+from workloads.datasets.relabelling import relabelled
 from workloads.datasets.shortcuts import with_shortcut
+from workloads.datasets.slices import unsliced
 from workloads.datasets.source import FunctionSource, hold_out, labels_of
 from workloads.errors import InputError, NotDownloadedError
 from workloads.files import is_address
+from workloads.text.annotators import remerged
 from workloads.text.examples import Dataset, Split
 
 _PARTIAL_BELOW = 0.9  # a copy with less than this share of the paper's rows is called partial
@@ -80,6 +83,8 @@ class DataStore:
 
     def _reduced(self, settings: DataSettings) -> Dataset:
         dataset, share = self._fraction(settings), settings.rationale_holdout
+        # Train and dev enter a trial's key, so adding a slice must leave them as they are.
+        dataset = replace(dataset, train=unsliced(dataset.train), dev=unsliced(dataset.dev))
         dataset = hold_out_rationales(dataset, share) if share else dataset
         if not settings.shortcut:
             return dataset
@@ -95,7 +100,8 @@ class DataStore:
         if not settings.keeps_annotated:
             rows = round(fraction * len(whole.train))
             return sample_training(whole, rows, seed, f"data.fraction {fraction:g}")
-        if (source := settings.published) and settings.seed is None and not settings.folds:
+        as_published = settings.seed is None and not (settings.folds or settings.labels)
+        if (source := settings.published) and as_published:
             folder = self.folder(source.name)
             if published := source.published_subset(folder, fraction):
                 return replace(whole, train=published.train, notes=whole.notes + published.notes)
@@ -110,7 +116,8 @@ class DataStore:
             every_row = settings.unfolded().model_copy(update={"split_by": "auto"})
             return fold_of(self._whole(every_row), settings)
         if (files := settings.model_copy(update={"keep_leaked": False})) not in self._as_read:
-            self._as_read[files] = self._read(files)
+            dataset = self._read(files).changed(partial(remerged, merge=settings.merge))
+            self._as_read[files] = relabelled(dataset, settings.labels)
         if settings not in self._wholes:
             dataset, keep = self._as_read[files], settings.keep_leaked
             as_it_is = settings.published or settings.is_for_testing_only

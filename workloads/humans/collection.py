@@ -30,7 +30,7 @@ def tasks(split: Split, seed: int, skipped_labels: Collection[str]) -> Iterator[
     seen = set()
     for row in np.random.default_rng(seed).permutation(len(split)):
         (example,) = Split(split.table.slice(row, 1))
-        text, identity = example.text, (example.text, example.topic)
+        text, identity = example.passage, (example.text, example.topic)
         count = sum(has_a_letter(text[start:end]) for start, end in markable_words(text))
         if count and example.label not in skipped_labels and identity not in seen:
             seen.add(identity)
@@ -38,16 +38,18 @@ def tasks(split: Split, seed: int, skipped_labels: Collection[str]) -> Iterator[
             number = f"{least} to {most}" if least < most else most
             how_many = f"Mark {number} word{'s' * (most > 1)}."
             topic = {"topic": example.topic or ""} if split.paired else {}
-            yield {"data": {"example_id": example.id, "text": text, **topic, "how_many": how_many}}
+            shown = {"text": example.text, **topic, "how_many": how_many}
+            yield {"data": {"example_id": example.id, **shown}}
 
 
-def configuration(labels: Sequence[str], *, paired: bool) -> str:
+def configuration(labels: Sequence[str], *, paired: bool, mark_topics: bool = False) -> str:
     """Return Label Studio's XML. Its controls' names become the CSV columns that we read back."""
     view = Element("View")
     SubElement(view, "Style").text = ".htx-text, .lsf-htx-richtext { white-space: pre-wrap; }"
     if paired:
         SubElement(view, "Header", value="Topic")
-        SubElement(view, "Text", name="shown_topic", value="$topic")
+        topic = SubElement(view, "Text", name="shown_topic", value="$topic")
+        topic.attrib |= {"granularity": "word"} if mark_topics else {}
     SubElement(view, "Header", value="Text")
     SubElement(view, "Text", name="shown_text", value="$text", granularity="word")
     SubElement(view, "Header", value=f"1. Which label fits the text{', given its topic' * paired}?")
@@ -59,7 +61,10 @@ def configuration(labels: Sequence[str], *, paired: bool) -> str:
     SubElement(view, "Header", value="2. Which words are the most important for that label?")
     SubElement(view, "Text", name="shown_range", value="$how_many")
     SubElement(view, "Text", name="instruction", value=_INSTRUCTION)
-    marks = SubElement(view, "Labels", name="rationale", toName="shown_text", required="true")
-    SubElement(marks, "Label", value="important", background="#0072b2", selected="true")
+    required = {} if mark_topics else {"required": "true"}  # of two parts, one may have no marks
+    for name, part in [("rationale", "text"), ("topic_rationale", "topic")][: 1 + mark_topics]:
+        marks = SubElement(view, "Labels", {"name": name, "toName": f"shown_{part}"} | required)
+        label = "important" + f" in the {part}" * mark_topics
+        SubElement(marks, "Label", value=label, background="#0072b2", selected="true")
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode") + "\n"

@@ -17,12 +17,10 @@ from workloads.datasets.files.records import (
     as_label,
     as_name,
     as_text,
-    clean_text,
     means_no_value,
     text_and_words,
 )
 from workloads.datasets.files.settings import OwnFiles
-from workloads.datasets.files.spans import clean_with_spans
 from workloads.datasets.files.splitting import side_named
 from workloads.errors import InputError, brief
 from workloads.text.examples import Example
@@ -32,9 +30,9 @@ USUAL_NAMES = {
     "choice": "choice worker_label answer",
     "gold": "gold gold_label",
     "positions": "positions word_indices",
+    "topic_positions": "topic_positions",
 }
 _ESNLI_POSITIONS = {"premise": 1, "sentence1": 1, "hypothesis": 2, "sentence2": 2}
-_ESNLI_HIGHLIGHTS = ("sentence1highlighted", "sentence2highlighted")
 _PRODIGY_WORKERS = ("_annotator_id", "_session_id")
 _IDS = ("exampleid", "pairid", "taskid", "itemid")
 
@@ -76,21 +74,22 @@ class JudgementFile:
                 yield judgement
                 any_found = True
         self.columns = rows.columns
-        if plain(self.columns.get("positions")) in _ESNLI_HIGHLIGHTS:
-            self.remarks.add(
-                str(self.path), "a topic has no rationale, so its highlights are unread"
-            )
         if not any_found:
             raise InputError(" ".join([f"{self.path}: the file has no judgements.", *self.remarks]))
         among = f"among {brief(list(rows.names), 200)}"
         for role in self.named.keys() - self.columns.keys():
             wanted = brief(self.named[role])
-            raise InputError(f"{self.path}: there is no column {wanted} (--{role}) {among}")
+            raise InputError(f"{self.path}: there is no column {wanted} ({_option(role)}) {among}")
         for role, name in self.settings.mapped_columns.items():
             found = self.columns.keys() & ({"choice", "gold"} if role == "label" else {role})
             if name and not found:
                 raise InputError(f"{self.path}: {rows.lacking(role)}")
-        if not self.columns.keys() & {"rationale", "positions"}:
+        if not self.columns.keys() & {
+            "rationale",
+            "positions",
+            "topic_rationale",
+            "topic_positions",
+        }:
             raise InputError(f"{self.path}: {rows.lacking('rationale')}")
 
     def _judgement(self, where: str, fields: Fields, cells: Fields) -> Judgement:
@@ -100,13 +99,15 @@ class JudgementFile:
         if "positions" in cells:
             count = len(words if isinstance(words, list) else raw.split())
             cells["rationale"] = _mask(cells["positions"], count)
-        text, spans = clean_with_spans(raw, self._offsets.spans(where, cells, raw, words) or ())
-        topic = clean_text(as_text(cells.get("topic"), "topic"))
+        if "topic_positions" in cells:
+            count = len(as_text(cells.get("topic"), "topic").split())
+            cells["topic_rationale"] = _mask(cells["topic_positions"], count)
+        marked = self._offsets.marked(where, cells, raw, words)
         id_, worker, side = (as_name(cells.get(r), r) for r in ("id", "worker", "split"))
         if side and not side_named(side):
             raise RowError(f"the split is {brief(side)}, but should be train, dev or test")
         gold, choice = self._label(cells.get("gold")), self._label(cells.get("choice"))
-        example = Example(id_, text, gold, topic or None, spans)
+        example = marked._replace(id=id_, label=gold, rationale=marked.rationale or ())
         serial = str(fields.get("annotation_id"))[:18]
         return Judgement(
             where,
@@ -143,9 +144,11 @@ class JudgementFile:
         ids = (by_plain_name[name] for name in _IDS if name in by_plain_name)
         if id_ := next(ids, None):
             found["id"] = id_
-        sentence = _ESNLI_POSITIONS.get(plain(found.get("text")))
-        if positions := by_plain_name.get(f"sentence{sentence}highlighted"):
-            found["positions"] = positions
+        for part, role in (("text", "positions"), ("topic", "topic_positions")):
+            sentence = _ESNLI_POSITIONS.get(plain(found.get(part)))
+            wanted = part == "text" or self.settings.topic_rationale is None
+            if wanted and (positions := by_plain_name.get(f"sentence{sentence}highlighted")):
+                found[role] = positions
         return found | own
 
     def _column(self, role: str, names: Sequence[str]) -> str | None:
@@ -158,8 +161,12 @@ class JudgementFile:
         found = [name for name in found if plain(name) == role] or found
         if len(found) > 1:
             both = f"{brief(found[0])} and {brief(found[1])}"
-            raise RowError(f"{both} could both be the {role}; name one with --{role}")
+            raise RowError(f"{both} could both be the {role}; name one with {_option(role)}")
         return found[0] if found else None
+
+
+def _option(role: str) -> str:
+    return f"--{role.replace('_', '-')}"
 
 
 def _mask(cell: Any, words: int) -> list[int]:

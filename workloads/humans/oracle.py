@@ -15,7 +15,8 @@ from workloads.errors import InputError, brief
 from workloads.humans.collection import allowed_marks, has_a_letter
 from workloads.humans.judgements import Judgement
 from workloads.humans.quality import crowd_truth
-from workloads.text.examples import Example, Span
+from workloads.text.annotators import krippendorffs_alpha
+from workloads.text.examples import Example, Rationale, Span
 from workloads.text.words import markable_words
 
 LEAST_WEIGHT = 0.001  # so that workers count equally when all have a quality of 0
@@ -52,6 +53,12 @@ class Unit:
         return [j for j in self.judgements.values() if self.label and j.choice in ("", self.label)]
 
     @property
+    def annotations(self) -> tuple[Rationale, ...]:
+        """The marks of each worker who agrees with the label, if several marked something."""
+        marks = tuple(filter(None, (each.example.rationale for each in self.agreeing)))
+        return marks if len(marks) > 1 else ()
+
+    @property
     def disputed(self) -> bool:
         return 2 * len(self.agreeing) < len(self.judgements)
 
@@ -80,7 +87,8 @@ class Oracle:
                 f"{brief(list(unit.votes))}, and {gold}"
             )
         words = [
-            np.array(markable_words(unit.example.text), np.int32).reshape(-1, 2) for unit in units
+            np.array(markable_words(unit.example.passage), np.int32).reshape(-1, 2)
+            for unit in units
         ]
         marks = _matrix(units, words, remarks)
         quality = _quality(marks, kept, remarks)
@@ -108,6 +116,23 @@ class Oracle:
         ]
         return cls(units, rationales, workers)
 
+    @property
+    def examples(self) -> list[Example]:
+        """Each unit's example, with its label, its oracle and its workers' own marks."""
+        return [
+            unit.example._replace(
+                label=unit.label, rationale=rationale or None, annotations=unit.annotations
+            )
+            for unit, rationale in zip(self.units, self.rationales, strict=True)
+        ]
+
+    @property
+    def label_alpha(self) -> float | None:
+        """Krippendorff's α of the labels that the workers chose."""
+        labels = sorted({label for unit in self.units for label in unit.votes})
+        counts = [[unit.votes[label] for label in labels] for unit in self.units]
+        return krippendorffs_alpha(np.array(counts, np.int64))
+
 
 def group_judgements(
     judgements: Iterable[Judgement], labels: Iterable[str], remarks: Remarks
@@ -118,7 +143,9 @@ def group_judgements(
     """
     units, named = dict[tuple[str | None, ...], Unit](), set[bool]()
     spellings = {bare_label(label): label for label in labels}
+    marks_topics = False
     for number, each in enumerate(judgements):
+        marks_topics |= each.example.marks_topic
         named.add(bool(each.worker))
         if len(named) > 1:
             raise InputError(f"{each.where}: either every judgement names its worker, or none does")
@@ -137,6 +164,7 @@ def group_judgements(
         marks = unit.example._replace(rationale=each.example.rationale)  # shares the unit's text
         unit.judgements[each.worker or number] = each._replace(example=marks, choice=choice)
     for unit in units.values():
+        unit.example = unit.example._replace(marks_topic=marks_topics)
         if not (unit.example.label or unit.votes):
             raise InputError(
                 f"{unit.where}: the example has no label; name a column with --gold or --choice"
@@ -150,7 +178,7 @@ def _matrix(units: Sequence[Unit], words: Sequence[np.ndarray], remarks: Remarks
     for unit, places in zip(units, words, strict=True):
         starts, ends = places.T.tolist()
         ranged = any(each.has_a_range for each in unit.agreeing)
-        text = unit.example.text
+        text = unit.example.passage
         lettered = [has_a_letter(text[a:b]) for a, b in places.tolist()] if ranged else []
         least, most = allowed_marks(sum(lettered))
         for each in unit.agreeing:

@@ -35,6 +35,7 @@ def save_classifier(model: Classifier, folder: Path) -> None:
         "settings": model.settings.model_dump(),
         "others": model.settings.others_to_save(),
         "labels": model.labels,
+        "explains_topics": model.explains_topics,
     }
     (folder / "model.json").write_text(json.dumps(description, indent=2))
     model.save_assets(folder)
@@ -71,6 +72,7 @@ def load_classifier(
     if settings.runs_remote_code and not trust_remote_code:
         raise InputError(UNTRUSTED)
     model = settings.rebuild(folder, tuple(description["labels"]), base)
+    model.explains_topics = description.get("explains_topics", False)
     if (learnt := model.saved_weights()) is None:
         load_model(model, folder / "weights.safetensors")
     else:

@@ -33,10 +33,11 @@ class Output(NamedTuple):
     states: Tensor  # [T, width], the last hidden states
     attention_by_layer: list[Tensor]  # [T] each, received by a token; may be 0 if not asked for
     attention_maps: Sequence[Sequence[Tensor] | Tensor] = ()
-    """By layer and by example asked for: [heads, queries, keys], perhaps padded.
+    """What the model's `attention_maps` and `attention_by_head` read.
 
     A transformer keeps them only if they have a gradient, since autograd then holds them anyway.
     """
+    watched: Sequence[int] = ()  # the examples whose attention was asked for
 
     @property
     def attention(self) -> Tensor:
@@ -91,7 +92,10 @@ class Classifier(nn.Module, ABC):
     mask_id: int | None  # the token that replaces a masked one; with none, that is deleted
     has_prompt = False  # whether its special tokens are a prompt, which no method may change
     scale = Scale()
+    explains_topics = False  # whether its data's rationales cover them
+    attends_to_topics: ClassVar[bool] = True
     depth: int  # how many layers of attention it has
+    heads = 1  # in each of them
     token_budget: ClassVar[Mapping[str, int]]
     """The most tokens in one pass, by device type. It bounds memory at any batch size."""
     buckets_per_octave: ClassVar[int]
@@ -232,6 +236,10 @@ class Classifier(nn.Module, ABC):
     def without(self, batch: Batch, deleted: Tensor) -> Batch:
         return batch.without(deleted)
 
+    def fits(self, batch: Batch) -> bool:
+        """Whether each example is one input, with no text that has to be read in windows."""
+        return True
+
     def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> Any:
         """Build, on the host, the index tensors that `forward` needs besides the batch's own."""
         return None
@@ -267,6 +275,23 @@ class Classifier(nn.Module, ABC):
     def rollout(self, batch: Batch) -> Tensor:
         """Return the attention that reaches each token through all the layers, [T]."""
         return self(batch, attention_for=range(len(batch))).attention
+
+    def pooled_attention(self, batch: Batch) -> Tensor:
+        """Return the last layer's attention from the positions that the head reads, [T]."""
+        return self(batch, attention_for=range(len(batch))).attention_by_layer[-1]
+
+    def attention_maps(self, batch: Batch, output: Output, layer: int) -> list[Tensor]:
+        """Return each example's [heads, queries, keys], from a pass that watched them all."""
+        raise NotImplementedError
+
+    def attention_by_head(
+        self, batch: Batch, output: Output, layers: Sequence[int], *, pooled: bool
+    ) -> Tensor:
+        """Return what each token received in a training pass, [T, heads], as a mean over layers.
+
+        The queries are the positions that the head reads if `pooled`, and otherwise all of them.
+        """
+        return output.attention.unsqueeze(1)
 
     def poolings(self, batch: Batch) -> Iterator[Pooling]:
         """Yield a `Pooling` for each length. Call it only if `why_no_reweighting()` is None."""

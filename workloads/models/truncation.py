@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from workloads.datasets.report import Reader
+from workloads.hardware.devices import CPU
 from workloads.models.base import Classifier
 from workloads.text.batching import Part
 from workloads.text.examples import Dataset, Example, Split
@@ -37,6 +38,13 @@ def notes_on_cuts(model: Classifier, dataset: Dataset) -> Iterator[str]:
     rows = Split.of(example for split in splits for example in split.sample(_SAMPLE, 0))
     sampled = "sampled " * (len(rows) < sum(map(len, splits)))
     own = readers(model)
+    if model.tokenizer.limits[0] is None and model.settings.has_layers:
+        tokens = model.tokenise(rows)
+        if long := sum(not model.fits(tokens.batch(np.array([n]), CPU)) for n in range(len(rows))):
+            yield (
+                f"{long:,} of {len(rows):,} {sampled}texts do not fit {model.settings.title} at "
+                "once, and are read whole in overlapping windows (model.long_texts)."
+            )
     unread = np.array([[each.unread(example) for each in own] for example in rows])
     for each, lost in zip(own, unread.T, strict=True):
         if cut := np.count_nonzero(lost):

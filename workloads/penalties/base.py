@@ -49,6 +49,10 @@ class PenaltySettings(Settings, ABC):
         """Whether the penalty applies. If not, none of its settings affects a trial."""
         return self.weight > 0
 
+    @property
+    def reads_rationales(self) -> bool:
+        return False
+
     def identity(self) -> dict[str, Any]:
         return super().identity() | ({} if self.version == 1 else {"version": self.version})
 

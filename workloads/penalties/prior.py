@@ -1,12 +1,12 @@
 """The attribution prior: attributions should resemble the rationales of the annotated examples."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 from torch import Tensor
 
 from workloads.attributions import METHODS, raised_versions
@@ -22,12 +22,13 @@ from workloads.text.examples import Dataset
 from workloads.text.rationales import Loss, Oracle, Targets, Weights, rationale_loss
 
 ALL, LAST = "all", "last"
+_OF_ONE_PASS = ("maw", "pooled")  # the methods that the pass which predicts gives too
 
 _RANGE = re.compile(r"\s*([1-9][0-9]{0,2})\s*(?:-\s*([1-9][0-9]{0,2})\s*)?")
 
 
 def _canonical(given: Any) -> int | str:
-    """Normalise a set of layers to one spelling. A list would be taken for a sweep's axis."""
+    """Give a set of layers or heads one spelling. A list would be taken for a sweep's axis."""
     if given in (ALL, LAST):
         return given
     numbers = _numbers(str(given))
@@ -37,16 +38,16 @@ def _canonical(given: Any) -> int | str:
     return f"{numbers[0]}-{numbers[-1]}" if contiguous else ",".join(map(str, numbers))
 
 
-Layers = Annotated[int | str, BeforeValidator(_canonical)]
+Numbers = Annotated[int | str, BeforeValidator(_canonical)]
 
 
-def layer_indices(layers: int | str, depth: int) -> list[int]:
-    """Return the zero-based indices of `layers` in a model of this depth."""
-    if layers in (ALL, LAST):
-        return list(range(depth)) if layers == ALL else [depth - 1]
-    numbers = _numbers(str(layers))
-    if numbers[-1] > depth:
-        raise InputError(f"prior.layers names layer {numbers[-1]}, but the encoder has {depth}")
+def indices_of(chosen: int | str, count: int, noun: str) -> list[int]:
+    """Return the zero-based indices of the chosen layers or heads, of which there are `count`."""
+    if chosen in (ALL, LAST):
+        return list(range(count)) if chosen == ALL else [count - 1]
+    numbers = _numbers(str(chosen))
+    if numbers[-1] > count:
+        raise InputError(f"prior.{noun}s names {noun} {numbers[-1]}, but the encoder has {count}")
     return [number - 1 for number in numbers]
 
 
@@ -55,7 +56,7 @@ def _numbers(text: str) -> list[int]:
     for found in map(_RANGE.fullmatch, text.split(",")):
         if not found or not (span := range(int(found[1]), int(found[2] or found[1]) + 1)):
             raise ValueError(
-                f"{brief(text)} should be all, last, or layers counted from 1, as in 3 or 1,9-12"
+                f"{brief(text)} should be all, last, or numbers counted from 1, as in 3 or 1,9-12"
             )
         numbers.update(span)
     return sorted(numbers)
@@ -75,13 +76,20 @@ class PriorSettings(PenaltySettings):
 
     weight: float = Field(0.0, ge=0, alias="lambda", title="λ")
     attribution: str = "maw"
-    layers: Layers = ALL
+    layers: Numbers = ALL
+    heads: Numbers = ALL
+    each_head: bool = False
     steps: int = Field(5, gt=0, le=1000)
     loss: Loss = "mse"
     weights: Weights = "binary"
     oracle: Oracle = "gold"
     budget: int | None = Field(None, ge=0, title="Annotated examples")
     seed: Seed = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pooled_is_of_the_last_layer(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"layers": LAST} | given if given.get("attribution") == "pooled" else given
 
     @field_validator("attribution")
     @classmethod
@@ -99,6 +107,10 @@ class PriorSettings(PenaltySettings):
     def is_active(self) -> bool:
         return self.weight > 0 and self.budget != 0
 
+    @property
+    def reads_rationales(self) -> bool:
+        return True
+
     def identity(self) -> dict[str, Any]:
         return super().identity() | raised_versions([self.attribution])
 
@@ -108,9 +120,10 @@ class PriorSettings(PenaltySettings):
 
     def in_effect(self, model: ModelSettings, dataset: Dataset) -> Self:
         all_rationales = self.budget is None or self.budget >= len(dataset.train.annotated)
+        no_layers = self.attribution not in _OF_ONE_PASS or not model.has_layers
         unused = {
-            "attribution": self.attribution == "rollout" and not model.has_layers,
-            "layers": self.attribution != "maw" or not model.has_layers,
+            "attribution": self.attribution in ("rollout", "pooled") and not model.has_layers,
+            **dict.fromkeys(["layers", "heads", "each_head"], no_layers),
             "steps": "steps" not in self.method.set_by_caller,
             "weights": self.loss not in ("mse", "mae"),
             "budget": all_rationales,
@@ -143,14 +156,21 @@ class PriorSettings(PenaltySettings):
     def build(self, model: Classifier, train: Rows) -> Penalty:
         if reason := self.method.why_not_applicable(model):
             raise InputError(f"prior.attribution cannot be {self.attribution}: {reason}")
+        if self.method.family == "attention" and not model.attends_to_topics:
+            train = replace(train, examples=train.examples.marking_topics(False))
         if not (targets := self.targets(train)).by_row:
             raise InputError(
                 "prior.lambda is above 0, but no training rationale marks a word of its text as "
                 "the model reads it; is model.max_text_tokens too low?"
             )
-        if self.attribution == "maw":
-            return AttentionPrior(targets, self.loss, layer_indices(self.layers, model.depth))
-        return SecondPassPrior(targets, self.loss, model, train, self.method.for_training(train))
+        if self.attribution not in _OF_ONE_PASS:
+            method = self.method.for_training(train)
+            return SecondPassPrior(targets, self.loss, model, train, method)
+        layers = indices_of(self.layers, model.depth, "layer")
+        if self.attribution == "maw" and self.heads == ALL and not self.each_head:
+            return AttentionPrior(targets, self.loss, layers)
+        heads, pooled = indices_of(self.heads, model.heads, "head"), self.attribution == "pooled"
+        return HeadsPrior(targets, self.loss, layers, model, heads, pooled, self.each_head)
 
 
 @dataclass(frozen=True)
@@ -174,6 +194,27 @@ class AttentionPrior(Penalty):
             return output.logits.new_zeros(())
         attention = torch.stack([output.attention_by_layer[n] for n in self.layers]).mean(0)
         return batch.mean(rationale_loss(batch, attention, prepared, self.loss))
+
+
+@dataclass(frozen=True)
+class HeadsPrior(AttentionPrior):
+    """The prior on some heads, or on the pooled position's row, as Mathew et al. (2021) have it."""
+
+    capturable = False
+
+    model: Classifier
+    heads: list[int]
+    pooled: bool
+    each_head: bool  # whether each is held to the rationale by itself, and not just their mean
+
+    def compute(self, batch: Batch, output: Output, prepared: Tensor | None) -> Tensor:
+        if prepared is None:
+            return output.logits.new_zeros(())
+        by_head = self.model.attention_by_head(batch, output, self.layers, pooled=self.pooled)
+        chosen = by_head[:, self.heads]
+        attentions = chosen.unbind(1) if self.each_head else [chosen.mean(1)]
+        losses = [rationale_loss(batch, each, prepared, self.loss) for each in attentions]
+        return batch.mean(torch.stack(losses).mean(0))
 
 
 @dataclass(frozen=True)

@@ -113,6 +113,10 @@ class Plugin:
     def call(self) -> Call:
         return Call(self.function, self.function.arguments(self))  # type: ignore[arg-type]
 
+    @property
+    def reads_rationales(self) -> bool:
+        return self.call.uses("rationale", "annotated")
+
 
 class PluginPenaltySettings(Plugin, PenaltySettings):
     weight: float = Field(0.0, ge=0)
@@ -125,13 +129,13 @@ class PluginPenaltySettings(Plugin, PenaltySettings):
         return Cost(4 * passes * len(dataset.train), min(passes, 3))
 
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
-        if self.call.uses("rationale", "annotated") and not len(dataset.train.annotated):
+        if self.reads_rationales and not len(dataset.train.annotated):
             return "no training example has a rationale"
         return None
 
     def build(self, model: Classifier, train: Rows) -> "PluginPenalty":
         call = self.call
-        targets = Targets.of(train) if call.uses("rationale", "annotated") else None
+        targets = Targets.of(train) if self.reads_rationales else None
         return PluginPenalty(
             call,
             call.setup(model, training=True, train=train),
@@ -195,7 +199,7 @@ class PluginMetric(Plugin, ExampleAnalysis):
         return super().identity() | {"code": self.call.code()}
 
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
-        if self.call.uses("rationale", "annotated") and not len(dataset.test.annotated):
+        if self.reads_rationales and not len(dataset.test.annotated):
             return "no test example has a rationale"
         if self.function.uses("attention") and not (
             model.has_layers or self.function.uses("layers")

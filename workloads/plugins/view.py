@@ -17,7 +17,7 @@ from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Differentiable, Method
 from workloads.errors import InputError
 from workloads.models.base import Classifier, Output
-from workloads.text.batching import Batch, Part
+from workloads.text.batching import Batch
 
 _LEAST_WIDTH = 16  # so that `topk` and the like work on a batch of very short texts
 NO_ATTENTION_MAPS = (
@@ -78,8 +78,8 @@ class View:
 
     @cached_property
     def mask(self) -> Tensor:
-        """[examples, tokens]: true on the text's own tokens."""
-        return self.pad(self._batch.parts == Part.TEXT)
+        """[examples, tokens]: true on the text's tokens, and on a topic that rationales cover."""
+        return self.pad(self._batch.in_passage)
 
     @cached_property
     def present(self) -> Tensor:
@@ -129,7 +129,7 @@ class View:
         """[examples, tokens]: a method's scores, 0 outside `mask` and summing to 1 inside it."""
         if name not in self._attributions:
             scores = self._scores(self._setup.method(name))
-            self._attributions[name] = self.pad(self._batch.normalise_over_text(scores))
+            self._attributions[name] = self.pad(self._batch.normalised(scores))
         return self._attributions[name].clone()  # which the caller may change in place
 
     def attention(self, layer: int = -1) -> Tensor:
@@ -138,14 +138,8 @@ class View:
             raise InputError(NO_ATTENTION_MAPS)
         if not -self.layers <= layer < self.layers:
             raise InputError(f"there is no layer {layer}: they are 0 to {self.layers - 1}")
-        lengths, maps = self._batch.lengths, self._with_attention.attention_maps[layer]
-        spare = [self._width - length for length in lengths]
-        padded = torch.stack(
-            [
-                F.pad(maps[row][:, :n, :n], (0, spare[row], 0, spare[row]))
-                for row, n in enumerate(lengths)
-            ]
-        )
+        maps = self._setup.model.attention_maps(self._batch, self._with_attention, layer)
+        padded = torch.stack([F.pad(each, (0, self._width - each.size(2)) * 2) for each in maps])
         if self._columns is self._batch.positions:
             return padded
         # Tokens were removed, so the others move back to their own columns.

@@ -70,6 +70,7 @@ class Batch:
     segments: Tensor  # [T]
     parts: Tensor  # [T]
     pooled: Tensor  # [T]
+    in_passage: Tensor  # [T], whether rationales and explanations cover the token
     owners: Tensor  # [T], the example that each token belongs to
     positions: Tensor  # [T], from 0 in each example
     features: Tensor | None = None  # [B, width], from a frozen encoder; None once tokens change
@@ -125,6 +126,7 @@ class Batch:
             segments=F.pad(self.segments, (0, spare)),
             parts=F.pad(self.parts, (0, spare), value=Part.SPECIAL),
             pooled=F.pad(self.pooled, (0, spare)),
+            in_passage=F.pad(self.in_passage, (0, spare)),
             owners=owners,
             positions=positions,
             fillers=count,
@@ -135,11 +137,19 @@ class Batch:
         lengths = np.array(self.lengths)
         owners, positions = _layout(lengths[examples])
         places = (np.cumsum(lengths) - lengths)[examples][owners] + positions
+        return self.rearranged(examples, places, lengths[examples])
+
+    def rearranged(self, examples: Indices, places: Indices, lengths: Indices) -> Self:
+        """Return a batch whose examples are parts of these: `lengths` tokens of `places` each.
+
+        A part may leave out tokens of its example's text, but no others.
+        """
         chosen = torch.from_numpy(examples).to(self.device)
+        others = np.subtract(self.lengths, self.text_lengths)[examples]
         return replace(
-            self._with_tokens(torch.from_numpy(places).to(self.device), lengths[examples]),
+            self._with_tokens(torch.from_numpy(places).to(self.device), lengths),
             indices=self.indices[examples],
-            text_lengths=np.array(self.text_lengths)[examples].tolist(),
+            text_lengths=(lengths - others).tolist(),
             labels=self.labels[chosen],
             candidates=None if self.candidates is None else self.candidates[chosen],
         )
@@ -165,6 +175,7 @@ class Batch:
             segments=self.segments[which],
             parts=self.parts[which],
             pooled=self.pooled[which],
+            in_passage=self.in_passage[which],
             owners=owners,
             positions=positions,
         )
@@ -182,9 +193,9 @@ class Batch:
         weights = mask.to(values.dtype).unsqueeze(1)
         return self.sum_by_example(values * weights) / self.sum_by_example(weights).clamp(min=1)
 
-    def normalise_over_text(self, scores: Tensor) -> Tensor:
-        """Make each example's scores sum to 1 over its text. Scores that are all 0 stay 0."""
-        scores = scores * (self.parts == Part.TEXT)
+    def normalised(self, scores: Tensor) -> Tensor:
+        """Make each example's scores sum to 1 over its passage. Scores that are all 0 stay 0."""
+        scores = scores * self.in_passage
         totals = self.sum_by_example(scores)
         return scores / totals.where(totals > 0, 1).index_select(0, self.owners)
 
@@ -237,11 +248,27 @@ class Rows:
         owners, positions = _layout(self.lengths[indices])
         return self.offsets[indices][owners] + positions
 
-    def of_text(self, values: NDArray[Any]) -> list[NDArray[Any]]:
-        """Split an array with an entry for each token into each example's entries for its text."""
+    @cached_property
+    def in_passage(self) -> NDArray[np.bool_]:
+        """Whether each token is of its example's `passage`."""
+        inside = self.tokens.parts == Part.TEXT
+        if not self.examples.marks_topics:
+            return inside
+        marked = self.examples.table["marks_topic"].fill_null(False).to_numpy()
+        return inside | ((self.tokens.parts == Part.TOPIC) & marked.repeat(self.lengths))
+
+    def of_passages(self, values: NDArray[Any]) -> list[NDArray[Any]]:
+        """Split an array with an entry for each token into the entries of each passage."""
         wide = values.astype(np.float64) if values.dtype == np.float32 else values
-        text = self.tokens.parts == Part.TEXT
-        return [wide[span][text[span]] for span in map(self.span, range(len(self)))]
+        return [wide[span][self.in_passage[span]] for span in map(self.span, range(len(self)))]
+
+    def located(self, index: int) -> Tokens:
+        """Return the tokens of an example's passage, with their starts and ends in it."""
+        tokens = self[index].select(self.in_passage[self.span(index)])
+        if not (in_topic := tokens.parts == Part.TOPIC).any():
+            return tokens
+        shift = in_topic * np.int32(len(self.examples.table["text"][index].as_py()) + 1)
+        return tokens._replace(starts=tokens.starts + shift, ends=tokens.ends + shift)
 
     def batch(self, indices: Indices, device: torch.device) -> Batch:
         lengths = self.lengths[indices]
@@ -265,6 +292,7 @@ class Rows:
             segments=tensor(self.tokens.segments[places]),
             parts=tensor(parts),
             pooled=tensor(self.tokens.pooled[places], torch.bool),
+            in_passage=tensor(self.in_passage[places], torch.bool),
             owners=tensor(owners),
             positions=tensor(positions),
             features=None if features is None else tensor(features[indices], torch.float),

@@ -4,13 +4,14 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from workloads.cache import Cache
@@ -23,6 +24,11 @@ PHENOMENA = ("imp", "mlt", "mls", "qte", "sarc")
 
 _CHUNK_ROWS = 8192
 _SPAN = pa.struct({"start": pa.int32(), "end": pa.int32(), "score": pa.float64()})
+_OPTIONAL = {  # null stands for the default, and tables of the first release lack them
+    "marks_topic": pa.bool_(),
+    "annotations": pa.list_(pa.list_(_SPAN)),
+    "by_majority": pa.bool_(),
+}
 _SCHEMA = pa.schema(
     {
         "id": pa.string(),
@@ -33,6 +39,7 @@ _SCHEMA = pa.schema(
         "tags": pa.list_(pa.string()),
         "candidates": pa.list_(pa.string()),
     }
+    | _OPTIONAL
 )
 
 LEAK = "A leak between splits"
@@ -45,11 +52,14 @@ def without(phenomenon: str) -> str:
 
 
 class Span(NamedTuple):
-    """A half-open range of a text's code points, and how much it matters to the label."""
+    """A half-open range of a passage's code points, and how much it matters to the label."""
 
     start: int
     end: int
     score: float = 1.0
+
+
+Rationale = tuple[Span, ...]
 
 
 class Example(NamedTuple):
@@ -57,9 +67,37 @@ class Example(NamedTuple):
     text: str
     label: str
     topic: str | None = None  # any second text: a topic, a question, a hypothesis
-    rationale: tuple[Span, ...] | None = None  # empty if annotated with nothing marked
+    rationale: Rationale | None = None  # empty if annotated with nothing marked
     tags: tuple[str, ...] = ()
     candidates: tuple[str, ...] = ()  # the only labels that it could have; empty if any
+    marks_topic: bool = False  # whether its data's rationales cover topics too
+    annotations: tuple[Rationale, ...] = ()  # each person's own marks, if several marked it
+    by_majority: bool = False  # whether its rationale keeps only what most of them marked
+
+    @property
+    def passage(self) -> str:
+        """What rationales and explanations cover: the text, and on a new line any marked topic."""
+        return f"{self.text}\n{self.topic}" if self.marks_topic and self.topic else self.text
+
+
+def in_passage(text: str, of_text: Iterable[Span], of_topic: Iterable[Span]) -> Rationale:
+    """Join the spans of a text and of its topic, each counted from its own start."""
+    return *of_text, *_shifted(of_topic, len(text) + 1)
+
+
+def by_part(text: str, rationale: Rationale) -> tuple[Rationale, Rationale]:
+    """Undo `in_passage`."""
+    of_topic = (span for span in rationale if span.start > len(text))
+    of_text = tuple(span for span in rationale if span.start <= len(text))
+    return of_text, _shifted(of_topic, -len(text) - 1)
+
+
+def _shifted(spans: Iterable[Span], by: int) -> Rationale:
+    return tuple(Span(start + by, end + by, score) for start, end, score in spans)
+
+
+def _stored(spans: list[dict[str, Any]]) -> Rationale:
+    return tuple(Span(**span) for span in spans)
 
 
 @dataclass(frozen=True)
@@ -69,6 +107,11 @@ class Split:
     table: pa.Table
     stored_as: str | None = None  # its digest, if that is known already
     cache: Cache | None = field(default=None, compare=False)  # for tables derived from this split
+
+    def __post_init__(self) -> None:
+        for name in (each for each in _OPTIONAL if each not in self.table.column_names):
+            nulls = pa.nulls(len(self), _OPTIONAL[name])
+            object.__setattr__(self, "table", self.table.append_column(name, nulls))
 
     @classmethod
     def of(cls, examples: Iterable[Example]) -> Self:
@@ -84,9 +127,18 @@ class Split:
     def __iter__(self) -> Iterator[Example]:
         for chunk in self.table.to_batches(_CHUNK_ROWS):
             rows = zip(*(column.to_pylist() for column in chunk.columns), strict=True)
-            for id_, text, label, topic, spans, tags, candidates in rows:
-                rationale = None if spans is None else tuple(Span(**span) for span in spans)
-                yield Example(id_, text, label, topic, rationale, tuple(tags), tuple(candidates))
+            for *plain, spans, tags, candidates, marks_topic, annotations, by_majority in rows:
+                yield Example._make(
+                    (
+                        *plain,
+                        None if spans is None else _stored(spans),
+                        tuple(tags),
+                        tuple(candidates),
+                        bool(marks_topic),
+                        tuple(map(_stored, annotations or ())),
+                        bool(by_majority),
+                    )
+                )
 
     def once(self, identity: object, make: Callable[[], pa.Table]) -> pa.Table:
         """Return a table derived from these examples, cached so that other trials can reuse it."""
@@ -125,6 +177,18 @@ class Split:
     def paired(self) -> bool:
         """Whether examples have a second text."""
         return self.table["topic"].null_count < len(self)
+
+    @property
+    def marks_topics(self) -> bool:
+        return bool(pc.any(self.table["marks_topic"]).as_py())
+
+    def marking_topics(self, marked: bool = True) -> Self:
+        return self.with_column("marks_topic", pa.repeat(marked, len(self)))
+
+    @cached_property
+    def unannotated(self) -> Self:
+        """The same rows with no rationales."""
+        return self.with_column("rationale", pa.nulls(len(self)))
 
     @cached_property
     def classes(self) -> int:
@@ -191,3 +255,8 @@ class Dataset:
     @property
     def dev_rationales(self) -> Split:
         return self.held_out or self.dev.take(self.dev.annotated)
+
+    def changed(self, change: Callable[[Split], Split]) -> Self:
+        """Apply a function to every split."""
+        splits: dict[str, Any] = {name: change(each) for name, each in self.splits.items()}
+        return replace(self, **splits)

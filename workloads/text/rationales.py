@@ -1,7 +1,7 @@
 """Turn rationales into a target for each token, and measure attributions' distance from it.
 
 Each distance takes the attributions a, the oracle s and the weights γ, all [T] and 0 outside the
-texts. It returns a loss for each example, [B], which is 0 where the oracle and γ are all 0.
+passages. It returns a loss for each example, [B], which is 0 where the oracle and γ are all 0.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from workloads.text.batching import Batch, Part, Rows, Tokens
+from workloads.text.batching import Batch, Rows, Tokens
 from workloads.text.examples import Example, Indices
 from workloads.text.words import TopicTfidf
 
@@ -43,7 +43,7 @@ def kl_divergence(batch: Batch, shares: Tensor, oracle: Tensor, _gamma: Tensor) 
 def order_loss(batch: Batch, shares: Tensor, oracle: Tensor, _gamma: Tensor) -> Tensor:
     """Σ min(a / m − 1, 0)² over the rationale's tokens, where m is the largest a of the others."""
     marked = oracle > 0
-    others = shares * (~marked & (batch.parts == Part.TEXT))
+    others = shares * (~marked & batch.in_passage)
     largest = shares.new_zeros(len(batch)).scatter_reduce(0, batch.owners, others, "amax")
     bounds = largest.index_select(0, batch.owners)
     shortfalls = (shares - bounds).clamp(max=0) / bounds.clamp(min=_LEAST_SHARE)
@@ -64,7 +64,7 @@ DISTANCES: dict[Loss, Callable[[Batch, Tensor, Tensor, Tensor], Tensor]] = {
 
 
 class Target(NamedTuple):
-    """An example's oracle and γ, with an entry for each token that is 0 outside its text."""
+    """An example's oracle and γ, with an entry for each token that is 0 outside its passage."""
 
     oracle: NDArray[np.float64]  # sums to 1
     gamma: NDArray[np.float64]
@@ -84,18 +84,21 @@ class Targets:
         annotated = rows.examples.annotated
         by_row, lost = {}, []
         for index, example in zip(annotated, rows.examples.take(annotated), strict=True):
-            tokens = rows[index]
+            tokens = rows.located(index)
             scores, gamma = _span_scores(example, tokens), _has_letter(example, tokens)
             if oracle == "shuffled":
-                scores = _shuffled(scores, tokens, gamma > 0, seed)
+                rng = np.random.default_rng([seed, *rows[index].ids.tolist()])
+                scores = _shuffled(scores, gamma > 0, rng)
             elif oracle == "uniform":
-                scores = (tokens.parts == Part.TEXT) * scores.max(initial=0)
+                scores = np.full_like(scores, scores.max(initial=0))
             if tfidf and scores.any():
-                importance = _word_importance(example, tokens, tfidf)
+                importance = np.array(tfidf.scores(example, tokens.starts.tolist()))
                 scores = importance if oracle == "tfidf" else scores
                 gamma = gamma * importance if weights == "tfidf" else gamma
             if scores.any() and gamma.any():
-                by_row[int(index)] = Target(scores / scores.sum(), gamma)
+                both = np.zeros((2, rows.lengths[index]))
+                both[:, rows.in_passage[rows.span(index)]] = scores, gamma
+                by_row[int(index)] = Target(both[0] / both[0].sum(), both[1])
             else:
                 lost.append(example.id)
         return cls(by_row, lost)
@@ -122,13 +125,13 @@ class Targets:
 def rationale_loss(batch: Batch, attribution: Tensor, targets: Tensor, loss: Loss) -> Tensor:
     """Return each example's Ω, [B], against `Targets.along`; 0 if it is unannotated."""
     oracle, gamma = targets.to(attribution.dtype)
-    return DISTANCES[loss](batch, batch.normalise_over_text(attribution), oracle, gamma)
+    return DISTANCES[loss](batch, batch.normalised(attribution), oracle, gamma)
 
 
 def _span_scores(example: Example, tokens: Tokens) -> NDArray[np.float64]:
-    """Give each token of the text the largest score of the spans that it overlaps."""
+    """Give each token of the passage the largest score of the spans that it overlaps."""
     scores = np.zeros(len(tokens.ids))
-    spelt = (tokens.parts == Part.TEXT) & (tokens.starts < tokens.ends)  # a lone space has no width
+    spelt = tokens.starts < tokens.ends  # a lone space has no width
     for start, end, score in example.rationale or ():
         overlaps = spelt & (tokens.starts < end) & (start < tokens.ends)
         scores[overlaps] = scores[overlaps].clip(min=score)
@@ -136,24 +139,16 @@ def _span_scores(example: Example, tokens: Tokens) -> NDArray[np.float64]:
 
 
 def _shuffled(
-    scores: NDArray[np.float64], tokens: Tokens, is_word: NDArray[np.bool_], seed: int
+    scores: NDArray[np.float64], is_word: NDArray[np.bool_], rng: np.random.Generator
 ) -> NDArray[np.float64]:
     """Shuffle scores among words and among punctuation, so that γ weighs as much as before."""
-    rng, shuffled = np.random.default_rng([seed, *tokens.ids.tolist()]), scores.copy()
-    for among in (is_word, ~is_word & (tokens.parts == Part.TEXT)):
+    shuffled = scores.copy()
+    for among in (is_word, ~is_word):
         shuffled[among] = rng.permutation(scores[among])
     return shuffled
 
 
 def _has_letter(example: Example, tokens: Tokens) -> NDArray[np.float64]:
-    pieces = (
-        example.text[start:end] for start, end in zip(tokens.starts, tokens.ends, strict=True)
-    )
-    return (tokens.parts == Part.TEXT) * [float(any(map(str.isalpha, piece))) for piece in pieces]
-
-
-def _word_importance(example: Example, tokens: Tokens, tfidf: TopicTfidf) -> NDArray[np.float64]:
-    importance = np.zeros(len(tokens.ids))
-    in_text = tokens.parts == Part.TEXT
-    importance[in_text] = tfidf.scores(example.text, example.topic, tokens.starts[in_text].tolist())
-    return importance
+    passage = example.passage
+    pieces = (passage[start:end] for start, end in zip(tokens.starts, tokens.ends, strict=True))
+    return np.array([float(any(map(str.isalpha, piece))) for piece in pieces])

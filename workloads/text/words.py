@@ -8,7 +8,7 @@ from collections.abc import Container, Sequence
 
 import regex
 
-from workloads.text.examples import Split
+from workloads.text.examples import Example, Split
 
 # Chinese has no spaces, so each of its characters counts as a word.
 _WORD = regex.compile(r"[[\p{L}\p{M}\p{N}]--\p{Han}]+|\p{Han}", regex.V1)
@@ -74,15 +74,16 @@ class TopicTfidf:
 
         documents: defaultdict[str, set[str]] = defaultdict(set)
         for example in examples:
-            documents[example.topic or example.text].add(example.text)
+            documents[example.topic or example.text].add(example.passage)
         vectorizer = TfidfVectorizer(analyzer=lambda text: words_of(text) or [""])
         self._matrix = vectorizer.fit_transform("\n".join(texts) for texts in documents.values())
         self._columns = vectorizer.vocabulary_
         self._rows = {name: row for row, name in enumerate(documents)}
 
-    def scores(self, text: str, topic: str | None, starts: Sequence[int]) -> list[float]:
-        """Return the score of the word at each position of one of the examples' texts."""
-        row = self._matrix[self._rows[topic or text]]
+    def scores(self, example: Example, starts: Sequence[int]) -> list[float]:
+        """Return the score of the word at each position of one of the examples' passages."""
+        row = self._matrix[self._rows[example.topic or example.text]]
         by_column = dict(zip(row.indices, row.data, strict=True))
         by_column.pop(self._columns.get(""), None)  # "" stands for a text with no word
-        return [by_column.get(self._columns.get(word), 0.0) for word in words_at(text, starts)]
+        words = words_at(example.passage, starts)
+        return [by_column.get(self._columns.get(word), 0.0) for word in words]

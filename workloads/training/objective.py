@@ -63,7 +63,7 @@ class Objective:
     def prepare(self, indices: Indices, *, bucketed: bool = False) -> Staged[Inputs]:
         """Build the inputs of one pass. If `bucketed`, pad them to one of a few fixed shapes."""
         batch, penalties = self.rows.batch(indices, CPU), self.penalties
-        if bucketed:
+        if bucketed and self.model.fits(batch):
             batch = batch.filled(self.model.buckets_per_octave)
         watched = sorted({i for each in penalties.values() for i in each.attention_for(batch)})
         for_penalties = {name: penalty.prepare(batch) for name, penalty in penalties.items()}

@@ -11,6 +11,7 @@ from orchestrator.cli.display.summaries import new_table
 from orchestrator.reporting.wording import printable
 from workloads.datasets.files.columns import described
 from workloads.datasets.report import DataReport
+from workloads.text.annotators import Agreement
 
 _MOST_LABELS = 12
 _MARKED = {
@@ -20,10 +21,26 @@ _MARKED = {
     "positive": "marked words: positive",
     "negative": "marked words: negative",
 }
+_AGREEMENT = {
+    "rows": ("marked by several people", ","),
+    "alpha": ("their agreement: Krippendorff's α", ".3f"),
+    "average_precision": ("one against the others: AP", ".3f"),
+    "token_f1": ("one against the others: F1", ".3f"),
+}
 
 
 def columns_read(columns: Mapping[str, str]) -> str:
     return f"Columns: {described(columns)}."
+
+
+def agreement_in_words(agreement: Agreement | None, label_alpha: float | None) -> str:
+    parts = [] if label_alpha is None else [f"α {label_alpha:.2f} on labels"]
+    if agreement and agreement.alpha is not None:
+        parts.append(f"α {agreement.alpha:.2f} on the words of {agreement.rows:,} examples")
+    if agreement and agreement.token_f1 is not None:
+        scores = f"AP {agreement.average_precision:.2f} and F1 {agreement.token_f1:.2f}"
+        parts.append(f"one against the others, {scores}")
+    return "; ".join(parts) or "unknown, as it takes several workers' marks of one example"
 
 
 def describe(report: DataReport) -> Iterator[RenderableType]:
@@ -56,9 +73,16 @@ def _table(report: DataReport) -> Table:
         shares = [facts.marked.get(name) for facts in splits]
         if any(share is not None for share in shares):
             table.add_row(title, *("–" if share is None else f"{share:.1%}" for share in shares))
+    agreements = [facts.agreement or {} for facts in splits]
+    for name, (title, spec) in _AGREEMENT.items() if any(agreements) else ():
+        values = (each.get(name) for each in agreements)
+        table.add_row(title, *("–" if value is None else f"{value:{spec}}" for value in values))
     labels = sum((Counter(facts.labels) for facts in splits), Counter[str]())
     for label in sorted(label for label, _ in labels.most_common(_MOST_LABELS)):
         add_shares(f"label: {printable(label)[:60]}", [f.labels.get(label, 0) for f in splits])
     if len(labels) > _MOST_LABELS:
         table.add_row(f"and {len(labels) - _MOST_LABELS:,} rarer labels")
+    for tag in sorted({tag for facts in splits for tag in facts.slices}):
+        sizes = (facts.slices.get(tag) for facts in splits)
+        table.add_row(f"slice: {tag}", *("–" if size is None else f"{size:,}" for size in sizes))
     return table

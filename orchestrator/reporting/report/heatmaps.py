@@ -119,7 +119,8 @@ def _highlights(
 
 def _words_of(example: Example, row: dict[str, Any], column: str, state: TrialState) -> list[Word]:
     limit = state.config["model.max_text_tokens"]
-    return shaded(example.text, row["starts"], row["ends"], np.array(row[column]), limit)
+    limit = limit if example.passage == example.text else 0
+    return shaded(example.passage, row["starts"], row["ends"], np.array(row[column]), limit)
 
 
 def _shadings(

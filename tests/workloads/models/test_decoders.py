@@ -136,7 +136,7 @@ def test_a_random_models_attention_does_not_follow_position(architecture, tmp_pa
     folder = save_tiny_decoder(tmp_path, sample, architecture, initializer_range=0.02)
     model = build(folder, **{"model.prompt": None, "model.answers": None, "train.epochs": 1})
     batch = model.tokenise(sample.train).batch(np.arange(100), CPU)
-    scores = batch.normalise_over_text(MeanAttention().scores(model, batch))
+    scores = batch.normalised(MeanAttention().scores(model, batch))
     relative = (scores * torch.tensor(batch.text_lengths)[batch.owners])[batch.parts == Part.TEXT]
     assert abs(spearmanr(relative, batch.positions[batch.parts == Part.TEXT]).statistic) < 0.15
     assert 0.8 < relative.min() < relative.max() < 1.25

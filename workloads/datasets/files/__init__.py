@@ -29,6 +29,7 @@ def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> D
     }
     files = list(tables.values())
     check_tables(files, remarks)
+    files[-1].check_slices()
     if are_mostly_distinct(files) and settings.keep_labels is not True:
         raise InputError(
             f"{files[0].path}: most rows have a label of their own in "

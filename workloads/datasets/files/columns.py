@@ -25,6 +25,8 @@ USUAL_NAMES = {
     "topic": "topic target topic_str claim aspect question query hypothesis sentence2 question2 "
     "text_b",
     "rationale": "rationale rationales spans highlights mask rationale_mask word_scores weights",
+    "topic_rationale": "topic_rationale",
+    "worker_rationales": "worker_rationales",
     "id": "id uid guid idx new_id example_id",
     "split": "split set subset partition",
     "words": "tokens words",
@@ -143,15 +145,17 @@ class Rows:
         position = ", or give its position from 1 if the table has no header" * (role == "text")
         return f"there is no column '{role}' {among}; name it with data.columns.{role}{position}"
 
-    def description(self) -> str:
+    def description(self, sliced: Collection[str] = ()) -> str:
         """Say which columns are read and which are not, listing those with usual names first."""
+        read = {*self.columns.values(), *sliced}
         unread = sorted(
-            (name for name in self.names if name.strip("′") and name not in self.columns.values()),
+            (name for name in self.names if name.strip("′") and name not in read),
             key=lambda name: not usual_role(name),
         )
         named = [brief(name, 40) for name in unread[:_MOST_NAMED]]
         named += ["…"] * (len(unread) > _MOST_NAMED)
-        return described(self.columns) + f"; not read: {', '.join(named)}" * bool(unread)
+        slices = f"; sliced by {', '.join(map(brief, sliced))}" * bool(sliced)
+        return described(self.columns) + slices + f"; not read: {', '.join(named)}" * bool(unread)
 
     def _take(self, where: str, fields: Fields) -> dict[str, str]:
         found = self._columns_of(where, fields)

@@ -80,8 +80,11 @@ class Export:
 
     def _annotation_fields(self, annotation: Fields, data: Fields, role: str) -> Fields:
         """Return an annotation's spans, and its choices under `role` or the user's names."""
-        values = (result["value"] for result in annotation["result"] if "value" in result)
-        found: Fields = {"rationale": [v for v in values if "start" in v and "choices" not in v]}
+        found: Fields = {"rationale": []}
+        for result in annotation["result"]:
+            if "start" in (value := result.get("value", {})) and "choices" not in value:
+                part = "topic_rationale" if self._is_the_topic(result) else "rationale"
+                found.setdefault(part, []).append(value)
         answers = _answers(annotation)
         self._questions |= dict.fromkeys(answers)
         choices = [choice for own in answers.values() for choice in own]
@@ -99,6 +102,14 @@ class Export:
                 own = answers.get(question, [])
                 found[held or question] = own[0] if len(own) == 1 else own or None
         return found
+
+    def _is_the_topic(self, result: Fields) -> bool:
+        """Whether a span is in the topic, by the name of the element that was marked."""
+        element = plain(result.get("to_name", "")).removeprefix("shown")
+        text, topic = (self.named.get(role) for role in ("text", "topic"))
+        if text and element == plain(text):
+            return False
+        return bool(topic and element == plain(topic)) or usual_role(element) == "topic"
 
     @cached_property
     def _names(self) -> list[str]:

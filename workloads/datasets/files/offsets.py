@@ -9,11 +9,11 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from workloads.datasets.files.exports import is_from_doccano
-from workloads.datasets.files.records import Fields, Remarks, Row, RowError, parse_list
+from workloads.datasets.files.records import Fields, Remarks, Row, RowError, as_text, parse_list
 from workloads.datasets.files.settings import OwnFiles
-from workloads.datasets.files.spans import from_utf16, spans_of
+from workloads.datasets.files.spans import clean_with_spans, from_utf16, spans_of
 from workloads.errors import InputError
-from workloads.text.examples import Span
+from workloads.text.examples import Example, Span, in_passage
 from workloads.text.words import splits_a_word
 
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
@@ -42,8 +42,7 @@ class Offsets:
             yield from rest
             return
         for row in rest:
-            cells = row[2]
-            if cells.get("rationale") and self._unit is None and _readings(cells):
+            if self._unit is None and _ambiguous(row[2]):
                 ahead = [row, *islice(rest, _ROWS_AHEAD)]
                 self._detect_unit(ahead)
                 yield from ahead
@@ -51,9 +50,22 @@ class Offsets:
                 yield row
         self._refuse_cut_words()
 
-    def spans(self, where: str, cells: Fields, text: str, words: Any) -> list[Span] | None:
-        """Return a row's rationale. Refuse the file if most of its first spans cut words."""
-        if (value := cells.get("rationale")) is None:
+    def marked(self, where: str, cells: Fields, raw: str, words: Any) -> Example:
+        """Return an example of a row's cleaned text and topic, and its rationale over both."""
+        raw_topic = as_text(cells.get("topic"), "topic")
+        of_text = self._spans(where, cells.get("rationale"), raw, words)
+        try:
+            of_topic = self._spans(where, cells.get("topic_rationale"), raw_topic, None)
+        except RowError as error:
+            raise type(error)(f"in the topic's rationale, {error}") from None
+        text, in_text = clean_with_spans(raw, of_text or ())
+        topic, in_topic = clean_with_spans(raw_topic, of_topic or ())
+        rationale = None if of_text is of_topic is None else in_passage(text, in_text, in_topic)
+        return Example("", text, "", topic or None, rationale, marks_topic=bool(in_topic))
+
+    def _spans(self, where: str, value: Any, text: str, words: Any) -> list[Span] | None:
+        """Read one cell. Refuse the file if most of its first spans cut words."""
+        if value is None:
             return None
         remark = partial(self._remarks.add, where)
         spans = spans_of(
@@ -71,12 +83,12 @@ class Offsets:
         """Choose the unit by a vote, in which each row favours the one that cuts no word."""
         votes = Counter[str | None]()
         for _, _, cells in rows:
-            if readings := _readings(cells):
-                plain, wide = (_penalty(cells["text"], each) for each in readings)
+            if part := _ambiguous(cells):
+                plain, wide = (_penalty(part[0], each) for each in _readings(*part))
                 best = "utf16" if wide < plain else "code_points"
                 votes[best if plain != wide and min(plain, wide) < _CUTS_A_WORD else None] += 1
         where, fields, cells = rows[0]
-        tagged = any(place.tagged for place in _places(cells["rationale"]))
+        tagged = any(place.tagged for place in _places((_ambiguous(cells) or ("", []))[1]))
         wide, plain = votes["utf16"] + (tagged and is_from_doccano(fields)), votes["code_points"]
         if tagged and wide > 3 * plain:
             self._unit = "utf16"
@@ -120,12 +132,19 @@ def _places(value: Any) -> list[_Place]:
     return places
 
 
-def _readings(cells: Fields) -> list[list[tuple[int, int]]]:
-    """Return a row's spans as code points and as UTF-16 units, or [] if the two agree."""
-    text = cells.get("text")
+def _ambiguous(cells: Fields) -> tuple[str, Any] | None:
+    """Return a row's text or topic with its rationale, if the unit matters to that."""
+    for text, rationale in (("text", "rationale"), ("topic", "topic_rationale")):
+        if cells.get(rationale) and _readings(cells.get(text), cells[rationale]):
+            return cells[text], cells[rationale]
+    return None
+
+
+def _readings(text: Any, rationale: Any) -> list[list[tuple[int, int]]]:
+    """Return the spans as code points and as UTF-16 units, or [] if the two agree."""
     if not isinstance(text, str) or text.isascii() or not _TWO_UNITS.search(text):
         return []
-    plain = [(start, end) for start, end, _ in _places(cells.get("rationale"))]
+    plain = [(start, end) for start, end, _ in _places(rationale)]
     wide = [(from_utf16(start, text), from_utf16(end, text)) for start, end in plain]
     return [plain, wide] if plain != wide else []
 

@@ -10,6 +10,9 @@ Position = Annotated[int, Field(ge=1)]
 Column = str | Position | Literal[False] | None
 """A column's name or its position from 1; False for none; None to recognise it."""
 
+RATIONALES = ("rationale", "topic_rationale", "worker_rationales")
+_ROLES = ("text", "label", "topic", *RATIONALES, "id", "split")
+
 
 class OwnFiles(Settings):
     file: str | None = None
@@ -21,8 +24,11 @@ class OwnFiles(Settings):
     label: str | Position | None = Field(None, alias="columns.label")
     topic: Column = Field(None, alias="columns.topic")
     rationale: Column = Field(None, alias="columns.rationale")
+    topic_rationale: Column = Field(None, alias="columns.topic_rationale")
+    worker_rationales: Column = Field(None, alias="columns.worker_rationales")
     id: Column = Field(None, alias="columns.id")
     split: Column = Field(None, alias="columns.split")
+    slices: str | Position | None = None  # columns, between commas
 
     encoding: str | None = None
     sheet: str | None = None
@@ -47,7 +53,7 @@ class OwnFiles(Settings):
             raise ValueError(f"{name!r} is not an encoding, as utf-8 and cp1251 are") from None
         return name
 
-    @field_validator("text", "label", "topic", "rationale", "id", "split", mode="before")
+    @field_validator(*_ROLES, mode="before")
     @classmethod
     def _counted_from_one(cls, column: Any) -> Any:
         if type(column) is int and column < 1:
@@ -68,8 +74,11 @@ class OwnFiles(Settings):
 
     @property
     def mapped_columns(self) -> dict[str, Column]:
-        roles = ("text", "label", "topic", "rationale", "id", "split")
-        return {role: getattr(self, role) for role in roles}
+        return {role: getattr(self, role) for role in _ROLES}
+
+    @property
+    def slice_columns(self) -> list[str]:
+        return [each.strip() for each in str(self.slices or "").split(",") if each.strip()]
 
     @property
     def paths(self) -> dict[str, str]:

@@ -53,6 +53,22 @@ def spans_of(
     return [span for span in spans if span.score]
 
 
+def workers_marks(cell: Any) -> list[dict[str, Any]]:
+    """Return each worker's cells `rationale` and `topic_rationale`, from a list of workers."""
+    if isinstance(cell, str):
+        cell = None if cell.strip().lower() in _MISSING else parse_list(cell)
+    if cell is None or cell != cell:
+        return []
+    if not isinstance(cell, list):
+        raise RowError(f"'worker_rationales' should list one for each person, not {brief(cell)}")
+    people = (each if isinstance(each, dict) else {"rationale": each} for each in cell)
+    marks = [{k: each.get(k) for k in ("rationale", "topic_rationale")} for each in people]
+    for given, own in zip(cell, marks, strict=True):
+        if isinstance(given, dict) and given and own.keys().isdisjoint(given):
+            raise RowError(f"'worker_rationales' should list rationales, not {brief(given)}")
+    return marks
+
+
 def clean_with_spans(text: str, spans: Sequence[Span] = ()) -> tuple[str, tuple[Span, ...]]:
     """Return `clean_text(text)`, and the spans moved so that they mark the same words."""
     clean = clean_text(text)

@@ -25,10 +25,12 @@ from workloads.datasets.files.records import (
     means_no_value,
     text_and_words,
 )
-from workloads.datasets.files.settings import OwnFiles
-from workloads.datasets.files.spans import clean_with_spans
+from workloads.datasets.files.settings import RATIONALES, OwnFiles
+from workloads.datasets.files.slicing import Slicer
+from workloads.datasets.files.spans import workers_marks
 from workloads.datasets.files.splitting import SIDES, side_named
-from workloads.errors import InputError, brief
+from workloads.errors import InputError, brief, unknown
+from workloads.text.annotators import with_annotations
 from workloads.text.examples import Example, Split
 
 MAX_LABELS = 10_000
@@ -52,6 +54,7 @@ class Table:
     _ids: set[str] = field(default_factory=set)
     _label_of: dict[Any, str] = field(default_factory=dict)  # a cache, by the label's cell
     _count: int = 0
+    _marks_topics: bool = False
     _unread_sides: set[str] = field(default_factory=set)
     _without_topic: Remarks = field(default_factory=Remarks)
 
@@ -60,6 +63,7 @@ class Table:
         resolver = partial(resolve, settings=self.settings, unread=unread)
         self._rows = Rows(records(self.path, self.settings, self._remarks), self.settings, resolver)
         self._offsets = Offsets(self.settings, self._remarks)
+        self._slicer = Slicer(self.settings.slice_columns)
 
     @classmethod
     def read(
@@ -67,6 +71,7 @@ class Table:
     ) -> "Table":
         table = cls(path, settings, labels)
         table.examples = Split.of(table._examples())
+        table.examples = table.examples.marking_topics(table._marks_topics)
         table._ids.clear()
         if labels == "if any" and "" in table.first_with and not table.lacks_labels:
             return cls.read(path, settings, remarks)  # the first label came late in the file
@@ -77,7 +82,7 @@ class Table:
             remarks.update(table._without_topic)
         if len(table._unread_sides) > 1:
             remarks.add(str(path), "its split column is not read, as it would be for a data.file")
-        optional = [] if settings.file else ["rationale", "split"]  # one of several may lack them
+        optional = [] if settings.file else [*RATIONALES, "split"]  # one of several may lack them
         optional += ["label"] * (labels == "ignored")
         for role, wanted in settings.mapped_columns.items():
             if wanted and role not in (*table.columns, *optional):
@@ -97,7 +102,14 @@ class Table:
     @property
     def note(self) -> str:
         """A note for the plan that says which columns were read."""
-        return f"In {self.path.name}, {self._rows.description()}."
+        return f"In {self.path.name}, {self._rows.description(self._slicer.found.values())}."
+
+    def check_slices(self) -> None:
+        """Refuse a table of test rows that lacks a column of `data.slices`."""
+        for wanted in self.settings.slice_columns:
+            if wanted not in self._slicer.found:
+                problem = unknown("column", wanted, self._rows.names)
+                raise InputError(f"{self.path}: data.slices: {problem}")
 
     def by_side(self) -> dict[str, Split]:
         """Return the examples by their split column, or {} if there is none."""
@@ -126,11 +138,8 @@ class Table:
         if not raw.strip():
             raise IncompleteError("'text' is missing or empty")
         label = self._label(fields, cells)
-        spans = self._offsets.spans(where, cells, raw, words)
-        text, rationale = clean_with_spans(raw, spans or ())
-        if spans is not None and not rationale:
-            self._remarks.add(where, "an empty rationale counts as none")
-        topic = clean_text(as_text(cells["topic"], "topic")) if "topic" in cells else None
+        example = self._marked(where, cells, raw, words)
+        topic = example.topic
         if not topic:
             self._without_topic.add(where, "a row has no topic, though others do")
         if label not in self.first_with:
@@ -145,7 +154,22 @@ class Table:
             self._add_side(cells.get("split"))
         elif not self.settings.file and (side := side_named(str(cells.get("split")))):
             self._unread_sides.add(side)
-        return Example(self._id(cells.get("id")), text, label, topic or None, rationale or None)
+        tags = self._slicer.tags(fields)
+        return example._replace(id=self._id(cells.get("id")), label=label, tags=tags)
+
+    def _marked(self, where: str, cells: Fields, raw: str, words: Any) -> Example:
+        """Return a row's text, topic and rationales. Its own rationale wins over its workers'."""
+        example = self._offsets.marked(where, cells, raw, words)
+        people = []
+        for marks in workers_marks(cells.get("worker_rationales")):
+            people.append(self._offsets.marked(where, cells | marks, raw, words))
+        self._marks_topics |= any(each.marks_topic for each in (example, *people))
+        own = example.rationale
+        if people:
+            example = with_annotations(example, [each.rationale or () for each in people])
+        elif own == ():
+            self._remarks.add(where, "an empty rationale counts as none")
+        return example._replace(rationale=own or example.rationale or None)
 
     def _label(self, fields: Fields, cells: Fields) -> str:
         cell = cells.get("label")

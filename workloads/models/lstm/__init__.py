@@ -148,6 +148,7 @@ class LstmSettings(ModelSettings):
         size = self.embedding_size if vectors is None else vectors.shape[1]
         words = vocabulary["word"].to_pylist()
         model = LstmClassifier(self, dataset.labels, words, size, dataset.paired)
+        model.explains_topics = dataset.train.marks_topics
         if vectors is not None:
             for table in model.embedding.weight.detach().split(len(vectors)):
                 table.copy_(torch.tensor(vectors))

@@ -44,6 +44,7 @@ class LstmClassifier(Classifier):
     token_budget: ClassVar = {"cpu": 16384, "cuda": 131072}
     buckets_per_octave = 2  # the kernel skips the fillers
     mask_id = UNKNOWN_ID
+    attends_to_topics = False
     depth = 1
     tokenizer: WordTokenizer
 
@@ -77,6 +78,13 @@ class LstmClassifier(Classifier):
     def fast_paths(self) -> list[ComputePath]:
         units = self.document.width // len(self.document.directions)
         return [KERNEL] if self.device.type == "cuda" and units <= _MOST_FUSED_UNITS else []
+
+    def notes(self) -> Iterator[str]:
+        if self.explains_topics:
+            yield (
+                "The rationales cover topics, but an LSTM attends to the text alone. So its "
+                "attention scores a topic's words 0, and a prior on it uses only the text's marks."
+            )
 
     def undecayed(self) -> Iterator[nn.Parameter]:
         return self.attention.parameters()

@@ -16,8 +16,9 @@ from workloads.models.base import Classifier, Pretrained
 from workloads.models.transformer import hub, transformers_private
 from workloads.models.transformer.heads import Head, OwnHead, Position
 from workloads.models.transformer.model import Assets
-from workloads.models.transformer.settings import BackboneSettings, LabelMap
+from workloads.models.transformer.settings import BackboneSettings
 from workloads.models.transformer.templates import FittedTemplate, Template
+from workloads.settings import LabelMap
 from workloads.text.examples import Dataset, Example, Split
 
 if TYPE_CHECKING:
@@ -127,6 +128,7 @@ def load_finished(name: str, *, trust_remote_code: bool = False) -> Classifier:
     labels = ClassifierSettings.from_config("model", config).own_labels(files)
     config |= {
         "model.labels": json.dumps(dict(zip(labels, labels, strict=True))),
+        "model.long_texts": "windows",
         "train.epochs": 0,
     }
     rows = Split.of([_PROBE._replace(label=labels[0])])

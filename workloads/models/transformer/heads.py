@@ -31,9 +31,9 @@ class Head(nn.Module):
         return lengths.cumsum(0) - (1 if self.reads == "last" else lengths)
 
     def shares(self, batch: Batch) -> Tensor:
-        """Return each token's share in the pooling of an encoder's states, [T]."""
-        if self.reads == "first":
-            return (batch.positions == 0).float()
+        """Return each token's share in the pooling, [T]."""
+        if self.reads != "mean":
+            return torch.zeros_like(batch.owners).index_fill(0, self.places(batch), 1).float()
         return 1 / batch.sum_by_example(torch.ones_like(batch.owners))[batch.owners]
 
 
@@ -56,6 +56,20 @@ class MeansHead(nn.Sequential, Head):
     def shares(self, batch: Batch) -> Tensor:
         pooled = torch.stack(_pooled_parts(batch), dim=1).float()
         return (pooled / batch.sum_by_example(pooled).clamp(min=1)[batch.owners]).mean(1)
+
+
+class FirstTokenHead(nn.Sequential, Head):
+    """The same network on an encoder's first state, as BERT's own classifier has on [CLS]."""
+
+    reads = "first"
+
+    def __init__(self, width: int, hidden_size: int, classes: int, dropout: float) -> None:
+        super().__init__(
+            nn.Dropout(dropout),
+            nn.Linear(width, hidden_size),
+            nn.Tanh(),
+            nn.Linear(hidden_size, classes),
+        )
 
 
 class LastTokenHead(Head):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
 import torch
 from pydantic import BaseModel
 from torch import Tensor
@@ -19,7 +20,9 @@ from workloads.models.transformer.heads import Head, Position
 from workloads.models.transformer.lora import store_in_bfloat16
 from workloads.models.transformer.packing import BeforeAttention, Layout, Packing
 from workloads.models.transformer.templates import Frame, Template
+from workloads.models.transformer.windows import Windows, text_room, windows_of
 from workloads.text.batching import Batch, bucket
+from workloads.text.examples import Indices
 
 if TYPE_CHECKING:
     from workloads.models.transformer.backbone import Backbone
@@ -68,6 +71,7 @@ class TransformerClassifier(Classifier):
         self.settings, self.labels, self.assets = settings, labels, assets
         self.tokenizer, self.encoder, self.head = template, backbone, head
         self.paired, self.mask_id, self.depth = assets.paired, assets.mask_id, backbone.depth
+        self.heads = backbone.config.num_attention_heads
         self.has_prompt = assets.frame is not None
         self.learns_its_head = any(each.requires_grad for each in head.parameters())
         self.recomputes = False
@@ -140,7 +144,20 @@ class TransformerClassifier(Classifier):
         spared = emptied[batch.owners] & (batch.positions == 0)
         return batch.masked(spared, self.assets.blank_id).without(deleted & ~spared)
 
+    def fits(self, batch: Batch) -> bool:
+        return bool((batch.text_lengths <= self._room(batch)).all())
+
+    def windows(self, batch: Batch) -> Windows:
+        return windows_of(batch, self._room(batch))
+
+    def _room(self, batch: Batch) -> Indices:
+        if not self.tokenizer.keeps_whole_texts:
+            return np.array(batch.text_lengths)
+        return text_room(batch, self.tokenizer.max_text_tokens, self.longest)
+
     def prepare(self, batch: Batch, attention_for: Sequence[int] = ()) -> Layout | None:
+        if not self.fits(batch):
+            return None
         if not self.path.kernel and (self.device.type == "cpu" or not self.encoder.packed):
             return None
         if not batch.fillers:
@@ -160,19 +177,30 @@ class TransformerClassifier(Classifier):
         hold_attention: bool = False,
         prepared: Layout | None = None,
     ) -> Output:
-        packing = self.packing(batch.lengths, attention_for, hold=hold_attention, layout=prepared)
-        states = self._encode(batch, packing, embeddings)[-1]
-        logits = mask_logits(self.decide(self.features(batch, states)), batch.candidates)
-        return Output(logits, states, packing.attention_by_layer(), list(packing.by_head))
+        windows = self.windows(batch)
+        watched = windows.of_examples(attention_for)
+        packing = self.packing(windows.batch.lengths, watched, hold=hold_attention, layout=prepared)
+        embeddings = self.embed(batch) if embeddings is None else embeddings
+        read = self._encode(windows, packing, embeddings)[-1]
+        states = windows.fold(read)
+        if self.head.reads == "mean":
+            features = self.features(batch, states)
+        else:
+            features = windows.mean(self.features(windows.batch, read))
+        logits = mask_logits(self.decide(features), batch.candidates)
+        attention = list(map(windows.fold_attention, packing.attention_by_layer()))
+        return Output(logits, states, attention, list(packing.by_head), attention_for)
 
     @torch.no_grad()
     def logits(self, batch: Batch) -> Tensor:
         if self.head.reads == "mean":
             return super().logits(batch)
-        packing = self.packing(batch.lengths)
-        with self.encoder.only_states_at(self.head.places(batch), packing):
-            states = self._encode(batch, packing)[-1]
-        return mask_logits(self.decide(self.features(batch, states)), batch.candidates)
+        windows = self.windows(batch)
+        packing = self.packing(windows.batch.lengths)
+        with self.encoder.only_states_at(self.head.places(windows.batch), packing):
+            states = self._encode(windows, packing, self.embed(batch))[-1]
+        features = windows.mean(self.features(windows.batch, states))
+        return mask_logits(self.decide(features), batch.candidates)
 
     def packing(self, lengths: Sequence[int], watched: Sequence[int] = (), **how: Any) -> Packing:
         flash, causal = self.path.kernel == FLASH, self.encoder.causal
@@ -187,7 +215,7 @@ class TransformerClassifier(Classifier):
         )
 
     def states(self, batch: Batch) -> Tensor:
-        return self._encode(batch, self.packing(batch.lengths))[-1]
+        return self.layers(batch, every_layer=False)[-1]
 
     def features(self, batch: Batch, states: Tensor) -> Tensor:
         """Pool the last hidden states into the input of `decide`, [B, ·]."""
@@ -196,29 +224,59 @@ class TransformerClassifier(Classifier):
     def decide(self, features: Tensor) -> Tensor:
         return self.head(features)
 
-    def layers(self, batch: Batch) -> list[Tensor]:
-        return self._encode(batch, self.packing(batch.lengths), every_layer=True)
+    def layers(self, batch: Batch, *, every_layer: bool = True) -> list[Tensor]:
+        windows = self.windows(batch)
+        packing = self.packing(windows.batch.lengths)
+        return list(
+            map(windows.fold, self._encode(windows, packing, self.embed(batch), every_layer))
+        )
 
     def rollout(self, batch: Batch) -> Tensor:
         if reason := self.why_no_rollout():
             raise InputError(f"rollout does not apply: {reason}")
-        packing = self.packing(batch.lengths, keep_maps=True)
-        self._encode(batch, packing)
-        reaching = list(self.head.shares(batch).to(packing.maps[0][0].dtype).split(batch.lengths))
-        for maps in reversed(packing.maps):
+        windows, reaching, layers = self._maps(batch)
+        for maps in reversed(layers):
             reaching = [(row @ map_ + row) / 2 for row, map_ in zip(reaching, maps, strict=True)]
-        return torch.cat(reaching)
+        return windows.fold_attention(torch.cat(reaching))
+
+    def pooled_attention(self, batch: Batch) -> Tensor:
+        if self.encoder.causal:
+            return super().pooled_attention(batch)
+        windows, shares, layers = self._maps(batch)
+        return windows.fold_attention(torch.cat(list(map(torch.matmul, shares, layers[-1]))))
+
+    def _maps(self, batch: Batch) -> tuple[Windows, list[Tensor], list[list[Tensor]]]:
+        """Return the windows, their tokens' shares in the pooling, and their maps by layer."""
+        windows = self.windows(batch)
+        packing = self.packing(lengths := windows.batch.lengths, keep_maps=True)
+        self._encode(windows, packing, self.embed(batch))
+        shares = self.head.shares(windows.batch).to(packing.maps[0][0].dtype)
+        return windows, list(shares.split(lengths)), packing.maps
+
+    def attention_maps(self, batch: Batch, output: Output, layer: int) -> list[Tensor]:
+        return self.windows(batch).joined(output.attention_maps[layer])
+
+    def attention_by_head(
+        self, batch: Batch, output: Output, layers: Sequence[int], *, pooled: bool
+    ) -> Tensor:
+        windows = self.windows(batch)
+        read, watched = windows.batch, windows.of_examples(output.watched)
+        causal = self.encoder.causal  # as for MAW, only its last row counts, less the first token
+        evenly = 1 / read.owners.bincount()[read.owners]
+        queries = (self.head.shares(read) if pooled or causal else evenly).split(read.lengths)
+        received = [evenly.new_zeros(n, self.heads) for n in read.lengths]
+        for place, window in enumerate(watched):
+            n, shares = read.lengths[window], queries[window]
+            maps = (output.attention_maps[layer][place][:, :n, :n] for layer in layers)
+            received[window] = torch.stack([shares.to(e.dtype) @ e for e in maps]).mean(0).T
+        counted = read.positions.unsqueeze(1) >= int(causal)
+        return windows.fold_attention(torch.cat(received) * counted)
 
     def _encode(
-        self,
-        batch: Batch,
-        packing: Packing,
-        embeddings: Tensor | None = None,
-        *,
-        every_layer: bool = False,
+        self, windows: Windows, packing: Packing, embeddings: Tensor, every_layer: bool = False
     ) -> list[Tensor]:
-        if embeddings is None:
-            embeddings = self.embed(batch)
+        """Return the states of the windows' tokens, given the embeddings of the examples'."""
+        batch, embeddings = windows.batch, windows.spread(embeddings)
         if self.settings.keeps_base and torch.is_grad_enabled() and not embeddings.requires_grad:
             # Without this, layers below the first adapter would keep no attention maps.
             embeddings = embeddings.detach().requires_grad_()

@@ -1,16 +1,16 @@
 """What every kind of transformer has in its settings, and the steps that build one from them."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import pyarrow as pa
 import torch
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import Field, PositiveInt
 from tokenizers import Tokenizer
 
+from workloads.datasets import CUT_AS_PUBLISHED
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 from workloads.files import is_address
@@ -30,22 +30,6 @@ if TYPE_CHECKING:  # transformers takes seconds to import, and reading a sweep f
 LORA_LEARNING_RATE = 2e-4
 
 
-def _as_json(given: Any) -> Any:
-    """Write a map in one way, as text, so that it can be hashed and be the value of an axis."""
-    try:
-        pairs = json.loads(given) if isinstance(given, str) else given
-    except ValueError:
-        pairs = given
-    if pairs is None:
-        return None
-    if not (isinstance(pairs, Mapping) and all(isinstance(e, str | None) for e in pairs.values())):
-        raise ValueError("it should map each label to a text, as in {pro: yes, con: no}")
-    return json.dumps(dict(sorted(pairs.items())), ensure_ascii=False) if pairs else None
-
-
-LabelMap = Annotated[str | None, BeforeValidator(_as_json, dict[str, Any] | str | None)]
-
-
 class BackboneSettings(ModelSettings, ABC):
     has_layers = True
     other_sections: ClassVar[Mapping[str, type[Settings]]] = {"lora": LoraSettings}
@@ -55,6 +39,7 @@ class BackboneSettings(ModelSettings, ABC):
     trust_remote_code: bool = False
     encoder_dropout: Probability | None = None
     max_topic_tokens: PositiveInt | None = None
+    long_texts: Literal["cut", "windows"] = Field("cut", title="Long texts")
     # These two come from other sections of a sweep file.
     lora: LoraSettings | None = Field(None, exclude=True)
     untrained: bool = Field(False, exclude=True)
@@ -77,7 +62,9 @@ class BackboneSettings(ModelSettings, ABC):
 
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
-        return {"train.learning_rate": LORA_LEARNING_RATE} if config.get("lora.rank") else {}
+        whole = {} if data_name in CUT_AS_PUBLISHED else {"model.long_texts": "windows"}
+        rate = {"train.learning_rate": LORA_LEARNING_RATE} if config.get("lora.rank") else {}
+        return whole | rate
 
     @property
     def task(self) -> "Task":
@@ -115,7 +102,7 @@ class BackboneSettings(ModelSettings, ABC):
         return own | ({"lora": self.adapters.identity()} if self.adapters else {})
 
     def footprint(self) -> Hashable:
-        limits = self.max_text_tokens, self.max_topic_tokens
+        limits = self.max_text_tokens, self.max_topic_tokens, self.long_texts
         return self.encoder, self.trust_remote_code, *limits, self.adapters, self.untrained
 
     def pretrained(self, dataset: Dataset, store: DataStore) -> Pretrained:
@@ -209,6 +196,7 @@ class BackboneSettings(ModelSettings, ABC):
             )
             assets = self.complete(assets, model, tokenizer, dataset, start)
             built = self.assemble(model, tokenizer.backend_tokenizer, dataset.labels, assets)
+        built.explains_topics = dataset.train.marks_topics
         room = built.longest - built.tokenizer.non_text_tokens(dataset.paired)
         if (self.max_text_tokens or 0) > room:
             raise InputError(
@@ -225,6 +213,7 @@ class BackboneSettings(ModelSettings, ABC):
         route = PackedBackbone if assets.packed else PaddedBackbone
         backbone = route(self._transformer_of(model), causal=assets.causal)
         template, head = self.parts(model, backbone, backend, len(labels), assets)
+        template.keeps_whole_texts = self.long_texts == "windows"
         backbone.requires_grad_(not self.keeps_base)
         if self.adapters:
             self.adapters.inject(backbone.transformer)

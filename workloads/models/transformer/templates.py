@@ -17,6 +17,8 @@ _SLOT = re.compile(r"(\{text\}|\{topic\})")
 
 
 class Template(ABC):
+    keeps_whole_texts = False  # if so, `max_text_tokens` is the size of a window
+
     def __init__(self, backend: Tokenizer, max_text_tokens: int, max_topic_tokens: int) -> None:
         self.backend = backend
         self.max_text_tokens = max_text_tokens
@@ -25,8 +27,8 @@ class Template(ABC):
         backend.no_padding()
 
     @property
-    def limits(self) -> tuple[int, int]:
-        return self.max_text_tokens, self.max_topic_tokens
+    def limits(self) -> tuple[int | None, int]:
+        return None if self.keeps_whole_texts else self.max_text_tokens, self.max_topic_tokens
 
     def identity(self) -> list[object]:
         return [type(self).__name__, self.backend.to_str(), *self.limits]
@@ -88,7 +90,7 @@ class PairTemplate(Template):
 
     def _truncate(self, pieces: list[Encoding]) -> None:
         for piece, limit in zip(pieces, self.limits, strict=False):
-            piece.truncate(limit)
+            piece.truncate(len(piece) if limit is None else limit)
 
 
 class ContentTemplate(PairTemplate):
@@ -97,7 +99,7 @@ class ContentTemplate(PairTemplate):
     def __call__(self, example: Example) -> Tokens:
         tokens = super().__call__(example)
         kept = tokens.parts == Part.SPECIAL
-        for part, limit in ((Part.TEXT, self.max_text_tokens), (Part.TOPIC, self.max_topic_tokens)):
+        for part, limit in zip((Part.TEXT, Part.TOPIC), self.limits, strict=True):
             kept[np.flatnonzero(tokens.pooled & (tokens.parts == part))[:limit]] = True
         return tokens.select(kept)
 
@@ -135,7 +137,9 @@ class FittedTemplate(PairTemplate):
         """Cut the longer of a pair first."""
         super()._truncate(pieces)
         room = self._longest - self.backend.num_special_tokens_to_add(len(pieces) == 2)
-        if len(pieces) == 2:
+        if len(pieces) == 2 and self.keeps_whole_texts:
+            pieces[1].truncate(max(room // 2, room - len(pieces[0])))
+        elif len(pieces) == 2:
             shorter, longer = sorted(pieces, key=len)
             shorter.truncate(room // 2)
             longer.truncate(room - len(shorter))
@@ -173,13 +177,13 @@ class PromptTemplate(Template):
     def __call__(self, example: Example) -> Tokens:
         """Tokenise the prompt whole, as the model saw text in training, then find the slots."""
         fillings = {
-            "{text}": (Part.TEXT, example.text, self.max_text_tokens),
+            "{text}": (Part.TEXT, example.text, self.limits[0]),
             "{topic}": (Part.TOPIC, example.topic or "", self.max_topic_tokens),
         }
         prompt, slots = "", []
         for piece in _SLOT.split(self._frame.pattern):
             part, text, limit = fillings.get(piece) or (Part.SPECIAL, piece, 0)
-            slots += [(part, len(prompt), len(prompt) + len(text), limit)] * bool(limit)
+            slots += [(part, len(prompt), len(prompt) + len(text), limit)] * (piece in fillings)
             prompt += text
         ids, spans = self._encode(prompt, [slot[1:3] for slot in slots])
         before, _, after = self._frame
@@ -195,7 +199,7 @@ class PromptTemplate(Template):
             tokens.parts[place], tokens.pooled[place] = part, True
             tokens.starts[place] = np.array(trimmed, np.int32) - first
             tokens.ends[place] = ends[inside] - first
-            kept[place[limit:]] = False
+            kept[place[len(place) if limit is None else limit :]] = False
         return tokens.select(kept)
 
     def _encode(

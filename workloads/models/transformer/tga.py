@@ -6,6 +6,7 @@ lets a topic that was never seen borrow from similar ones.
 
 import hashlib
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +87,9 @@ class TgaClassifier(FrozenClassifier):
         inside = batch.parts == part
         counts = batch.sum_by_example(inside.long()).tolist()
         each = [tuple(ids.tolist()) for ids in batch.token_ids[inside].cpu().split(counts)]
-        distinct = list(dict.fromkeys(each))  # a text comes with several topics
+        size = self.tokenizer.max_text_tokens if part == Part.TEXT else self.longest
+        pieces = [[ids[n : n + size] for n in range(0, len(ids) or 1, size)] for ids in each]
+        distinct = list(dict.fromkeys(chain(*pieces)))  # a text comes with several topics
         before, after = self.tokenizer.frame
         inputs = [torch.tensor([*before, *ids, *after], dtype=torch.long) for ids in distinct]
         lengths, ids = list(map(len, inputs)), torch.cat(inputs).to(self.device)
@@ -95,11 +98,13 @@ class TgaClassifier(FrozenClassifier):
             (states,) = self.encoder(
                 self.encoder.embed(ids), 0 * ids, positions, self.packing(lengths)
             )
+        framed = zip(distinct, states.split(lengths), strict=True)
+        read = {piece: own[len(before) :][: len(piece)] for piece, own in framed}
         means = []
-        for own, framed in zip(distinct, states.split(lengths), strict=True):
-            shares = F.normalize(weights[list(own)], p=1, dim=0)
-            means.append(shares @ framed[len(before) :][: len(own)].to(shares.dtype))
-        return torch.stack(means)[[distinct.index(own) for own in each]]
+        for whole, own in zip(each, pieces, strict=True):
+            shares = F.normalize(weights[list(whole)], p=1, dim=0)
+            means.append(shares @ torch.cat([read[piece] for piece in own]).to(shares.dtype))
+        return torch.stack(means)
 
     def _identity(self) -> list[object]:
         return [*super()._identity(), hashlib.sha256(self.idf.cpu().numpy().data).hexdigest()]
@@ -145,6 +150,10 @@ def ward_centroids(vectors: NDArray[np.float32], count: int) -> NDArray[np.float
 
 def _idf(train: Rows, vocabulary: int) -> NDArray[np.float64]:
     """Return scikit-learn's smoothed IDF of each token, with each distinct text as a document."""
-    texts = {ids.tobytes(): np.unique(ids) for ids in train.of_text(train.tokens.ids)}
+    each = (
+        tokens.ids[tokens.parts == Part.TEXT]
+        for tokens in map(train.__getitem__, range(len(train)))
+    )
+    texts = {ids.tobytes(): np.unique(ids) for ids in each}
     having = np.bincount(np.concatenate(list(texts.values())), minlength=vocabulary)
     return np.where(having > 0, np.log((1 + len(texts)) / (1 + having)) + 1, 0)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Hashable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 from tokenizers import Tokenizer
@@ -16,6 +16,7 @@ from workloads.errors import InputError, brief
 from workloads.models.base import Pretrained
 from workloads.models.transformer import hub
 from workloads.models.transformer.heads import (
+    FirstTokenHead,
     Head,
     LastTokenHead,
     MeansHead,
@@ -23,9 +24,9 @@ from workloads.models.transformer.heads import (
     keep_only_outputs,
 )
 from workloads.models.transformer.model import Assets
-from workloads.models.transformer.settings import BackboneSettings, LabelMap
+from workloads.models.transformer.settings import BackboneSettings
 from workloads.models.transformer.templates import Frame, PairTemplate, PromptTemplate, Template
-from workloads.settings import Probability
+from workloads.settings import LabelMap, Probability
 from workloads.text.examples import Dataset
 
 if TYPE_CHECKING:
@@ -56,6 +57,10 @@ class StanceSettings(BackboneSettings):
     def topic_limit(self, room: int) -> int:
         """Return the topic's token limit, given the `room` that the longest text leaves."""
         return self.max_topic_tokens or max(room, _MIN_TOPIC_TOKENS)
+
+    @property
+    def head_type(self) -> type[MeansHead | FirstTokenHead]:
+        return MeansHead
 
     def english_stopwords(self) -> list[str]:
         return english_stopwords()
@@ -94,7 +99,7 @@ class StanceSettings(BackboneSettings):
     ) -> tuple[Template, Head]:
         room = backbone.longest - self.max_text_tokens - backend.num_special_tokens_to_add(True)
         limits = self.max_text_tokens, self.topic_limit(room)
-        head = MeansHead(backbone.width, self.hidden_size, classes, self.dropout)
+        head = self.head_type(backbone.width, self.hidden_size, classes, self.dropout)
         return self.template_type(backend, *limits, assets.stopwords), head
 
 
@@ -105,6 +110,7 @@ class TransformerSettings(StanceSettings):
     label = "Transformer"
 
     kind: str = Field(name, title="Model")
+    pooling: Literal["means", "first"] = Field("means", title="Pooling")
     prompt: str | None = None
     answers: LabelMap = None
 
@@ -125,12 +131,16 @@ class TransformerSettings(StanceSettings):
     def task(self) -> "Task":
         return "CAUSAL_LM" if self.prompt else super().task
 
+    @property
+    def head_type(self) -> type[MeansHead | FirstTokenHead]:
+        return FirstTokenHead if self.pooling == "first" else MeansHead
+
     def to_config(self, section: str) -> dict[str, Any]:
         unused = () if self.prompt else (f"{section}.prompt", f"{section}.answers")
         return {k: v for k, v in super().to_config(section).items() if k not in unused}
 
     def footprint(self) -> Hashable:
-        return super().footprint(), self.prompt, self.answers
+        return super().footprint(), self.pooling, self.prompt, self.answers
 
     def why_not_applicable(self, dataset: Dataset) -> str | None:
         if not self.prompt:
@@ -154,6 +164,11 @@ class TransformerSettings(StanceSettings):
             if self.prompt:
                 raise InputError(f"model.prompt needs a decoder, and '{self.encoder}' is not one")
             return super().complete(assets, model, tokenizer, dataset, start)
+        if self.pooling == "first":
+            raise InputError(
+                f"model.pooling: first needs an encoder, as the first state of '{self.encoder}' "
+                "has seen none of the text"
+            )
         if self.untrained and not self.prompt:
             raise InputError(
                 f"train.epochs: 0 would leave '{self.encoder}' with a random head. To use it "
