@@ -37,7 +37,10 @@ analyses: [plausibility, naopc, bias]
 profiles:
   # One pass over a part of each training set. The test sets stay whole.
   cpu:
-    data.rows: 4000
+    data.rows: 2400
     model.encoder: sentence-transformers/all-MiniLM-L6-v2
     train: {epochs: 1, learning_rate: 1e-4, warmup: 0.1, schedule: linear}
-    naopc: {examples: 60, max_words: 10, exact_words: 6, beam: 2}
+    naopc: {methods: [pooled], examples: 80, max_words: 8, exact_words: 6, beam: 2}
+    extra_tests: {toxic-spans: {analyses: []}, hatexplain: {analyses: []}}
+    question.seeds: 4
+    seeds: [0, 1, 2, 3]

@@ -11,6 +11,7 @@ from orchestrator.workspace.records import AnalysisEntry, ExtraEntry, TrialEntry
 from orchestrator.workspace.trials import TrialFolder
 from workloads.analyses.base import Analysis
 from workloads.analyses.scores import Scores
+from workloads.datasets.extra import ExtraTest
 from workloads.plugins import registration
 from workloads.text.examples import Dataset, Split
 from workloads.training.spec import TrialSpec
@@ -27,6 +28,7 @@ def choose(
     spec: TrialSpec,
     dataset: Dataset,
     extra_tests: Mapping[str, Split],
+    described: Mapping[str, ExtraTest | None],
 ) -> Chosen:
     """Return the analyses that apply to the trial, on its test set and on each extra one."""
     wanted = [(analysis, dataset, None) for analysis in analyses]
@@ -39,6 +41,7 @@ def choose(
         )
         for name, rows in extra_tests.items()
         for analysis in without_dev
+        if isinstance(analysis, Scores) or _is_for(analysis, described.get(name))
     ]
     entries, skipped = [], {}
     for analysis, data, extra in (*wanted, *on_extras):
@@ -67,6 +70,10 @@ def choose(
             entry = entry.model_copy(update={"key": key_of(identity | {"classes": "gold"})})
         entries.append(entry)
     return Chosen(tuple(entries), skipped)
+
+
+def _is_for(analysis: Analysis, test: ExtraTest | None) -> bool:
+    return not test or test.analyses is None or analysis.name in test.analyses
 
 
 def with_added(

@@ -167,7 +167,8 @@ class Planner:
         self._specs.setdefault(key, spec)
         analyses = self.sweep.scores_of(spec), *(self.sweep.analyses if analysed else ())
         folder = self.workspace.trial_folder(key)
-        chosen = choose(analyses, folder, spec, dataset, extra if analysed else {})
+        tests = extra if analysed else {}
+        chosen = choose(analyses, folder, spec, dataset, tests, self.sweep.extra_tests)
         return TrialEntry(
             name=name,
             config=config,

@@ -68,7 +68,8 @@ def plan_analyses(
         reread |= extra.of(spec.data, dataset, partial(seen, entry.data))
         tests |= reread
         new_rows.setdefault(spec.data, {}).update(reread)
-        asked = choose((sweep.scores_of(spec), *sweep.analyses), folder, spec, dataset, tests)
+        analyses = sweep.scores_of(spec), *sweep.analyses
+        asked = choose(analyses, folder, spec, dataset, tests, sweep.extra_tests)
         state = workspace.trial(entry.model_copy(update={"analyses": asked.entries})).state()
         if state.lacks_weights:
             entries.append(entry)

@@ -75,6 +75,7 @@ def sweep_schema() -> Schema:
 
 def _extra_test(values: dict[str, Schema]) -> Schema:
     settings = {name: values[f"data.{name}"] for name in extra.AS_UNDER_DATA}
+    settings["analyses"] = _optional(_one_or_many({"type": "string"}))
     settings["slices"] = _one_or_many(settings["slices"])
     in_full = _mapping(settings | {"labels": {"type": "object"}, "trained_on": values["data.name"]})
     return _any_of(

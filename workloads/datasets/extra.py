@@ -37,6 +37,7 @@ class ExtraTest(NamedTuple):
     source: DataSettings  # a named data set, or one file
     labels: dict[str, str]  # from this set's labels to the model's, where they differ
     trained_on: str | None = None  # the named data set whose models it is for, if not for all
+    analyses: tuple[str, ...] | None = None  # those of the sweep's that it gets, if not all
 
     def read(self, store: DataStore) -> tuple[Split, list[str]]:
         """Return the rows and notes on them. If the source has splits, only test is read."""
@@ -190,10 +191,12 @@ def _read(name: str, config: Mapping[str, Any]) -> ExtraTest | None:
     if short := config.get(where):
         own[f"{where}.file" if names_a_file(where, short) else f"{where}.name"] = short
     labels = {key: own.pop(key) for key in list(own) if key.startswith(f"{where}.labels.")}
-    known = *AS_UNDER_DATA, "labels.THEIRS", "trained_on"
+    known = *AS_UNDER_DATA, "labels.THEIRS", "trained_on", "analyses"
     refuse_unknown_keys(own, (f"{where}.{setting}" for setting in known))
     if (trained_on := own.pop(f"{where}.trained_on", None)) not in (None, *DATASETS):
         raise InputError(f"{where}.trained_on: {unknown('data set', trained_on, DATASETS)}")
+    if (analyses := own.pop(f"{where}.analyses", None)) is not None:
+        analyses = tuple(map(str, analyses if isinstance(analyses, list) else [analyses]))
     if bool(own.get(f"{where}.name")) == bool(own.get(f"{where}.file")):
         raise InputError(f"{where} needs either a file or the name of a data set")
     try:
@@ -202,4 +205,4 @@ def _read(name: str, config: Mapping[str, Any]) -> ExtraTest | None:
         raise InputError(f"{where}.labels: {error}") from None
     if own.get(f"{where}.file") and any(is_number(each) or means_no_value(each) for each in mapped):
         own.setdefault(f"{where}.keep_labels", True)  # the map says that these are classes
-    return ExtraTest(name, DataSettings.from_config(where, own), mapped, trained_on)
+    return ExtraTest(name, DataSettings.from_config(where, own), mapped, trained_on, analyses)
