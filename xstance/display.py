@@ -57,7 +57,9 @@ def show(what: pa.Table | Place, *, limit: int = 20, **options: Any) -> Shown:
 
 def _texts(table: pa.Table) -> Iterator[dict[str, Any]]:
     if "words" in table.column_names:
-        yield from table.to_pylist()
+        for row in table.to_pylist():
+            of_topic = (word | {"part": "topic"} for word in row.get("topic_words") or ())
+            yield row | {"words": [*row["words"], *of_topic]}
         return
     for _, group in groupby(table.to_pylist(), lambda row: (row["id"], row["method"])):
         words = [row | {"text": row["word"]} for row in group]
@@ -71,9 +73,10 @@ def _heatmap(row: dict[str, Any]) -> Shown:
         caption.append("the rationale is underlined")
     if row.get("truncated"):
         caption.append("the model reads no further")
-    html, text, end = [], [], row["words"][0]["start"] if row["words"] else 0
-    for word in row["words"]:
-        space, end = " " * (word["start"] > end), word["end"]
+    html, text = [], []
+    for before, word in zip(row["words"][:1] + row["words"], row["words"], strict=False):
+        begins_the_topic = word.get("part") != before.get("part")
+        space = "\n" if begins_the_topic else " " * (word["start"] > before["end"])
         shades = _SHADES_AGAINST if word.get("against") else _SHADES
         style = f"background:{shades[word['level']]};color:#000;" if word["level"] else ""
         style += "text-decoration:underline;" if word.get("rationale") else ""
@@ -85,7 +88,7 @@ def _heatmap(row: dict[str, Any]) -> Shown:
     page = (
         f'<div class="tex2jax_ignore mathjax_ignore" style="margin:.8em 0;line-height:1.7">'
         f'<div style="opacity:.7;font-size:90%">{escape(heading)}</div>'
-        f'<div dir="auto">{"".join(html)}</div></div>'
+        f'<div dir="auto" style="white-space:pre-line">{"".join(html)}</div></div>'
     )
     return Shown(page, f"{heading}\n{''.join(text)}")
 

@@ -22,7 +22,6 @@ from workloads.attributions.base import Method
 from workloads.errors import InputError
 from workloads.humans.questions import Form, Kind
 from workloads.text.examples import Indices, Split
-from workloads.text.highlights import with_unread_words
 from workloads.text.rationales import Targets
 
 _OMEGA_OF = ("maw", "gi")
@@ -132,8 +131,7 @@ def _items(
     explanations = list(model.trained.explain(examples, method))
     omegas = _omegas(model.trained, examples, method) if with_omega else {}
     for row, example, explanation in zip(rows, examples, explanations, strict=True):
-        words = with_unread_words(explanation.example.passage, explanation.words)
-        shading = [(word.space, word.text, word.level) for word in words]
+        shading = [(word.space, word.text, word.level) for word in explanation.words]
         shown = Shown(example.topic, example.label, model.predicted[row], [shading])
         yield Item(example=example.id, trials=(place,), omega=omegas.get(example.id, {})), shown
 

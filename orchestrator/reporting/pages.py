@@ -4,14 +4,17 @@ import html
 from collections.abc import Callable, Sequence
 from importlib.resources import files
 from importlib.resources.abc import Traversable
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, StrictUndefined, Template
+from markupsafe import Markup, escape
 from rich.text import Text
 
 from orchestrator.reporting.wording import printable
 from workloads.files import written
+from workloads.text.highlights import Word, abridged
 
 if TYPE_CHECKING:  # a report must not load torch
     from workloads.attributions.base import Method
@@ -27,8 +30,26 @@ def template(file: Traversable, **filters: Callable[[Any], str]) -> Template:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= filters
+    environment.filters |= {"shaded": _as_html, **filters}
     return environment.from_string(file.read_text("utf-8"))
+
+
+def _as_html(words: Sequence[Word]) -> Markup:
+    """Mark up a shaded text. A shaded word can take the focus, which shows its score."""
+    parts = []
+    for read, stretch in groupby(words, lambda word: word.read):
+        text = Markup().join(map(_word_as_html, stretch))
+        parts.append(text if read else Markup('<span class="unread">{}</span>').format(text))
+    return Markup().join(parts)
+
+
+def _word_as_html(word: Word) -> Markup:
+    if not word.level:
+        return escape(word.space + word.text)
+    classes = ["dark"] * (word.level == 1) + ["against"] * word.against
+    score = f"{'−' * word.against}{word.score:.3f}"
+    mark = Markup('{}<mark class="{}" title="{}" tabindex="0">{}</mark>')
+    return mark.format(word.space, " ".join(classes), score, word.text)
 
 
 def legend(method: "Method") -> str:
@@ -48,7 +69,7 @@ def for_the_terminal(explanation: "Explanation", *, numbered: bool) -> Text:
     shown.append(f"  ({printable(_top_labels(explanation))})\n")
     if example.topic:
         shown.append(printable(f"Topic: {example.topic}") + "\n")
-    for word in explanation.words:
+    for word in abridged(explanation.words):
         style = (_STYLES_AGAINST if word.against else _STYLES)[word.level]
         shown.append(word.space).append(printable(word.text), style)
     if explanation.truncated:

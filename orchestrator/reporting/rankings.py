@@ -22,6 +22,7 @@ from orchestrator.reporting.verdicts import (
 from orchestrator.reporting.wording import listed, on_learning
 from workloads.errors import InputError
 from workloads.registry import Better
+from workloads.text.annotators import PEOPLE
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Rankings:
         sentences = [", ".join(clauses)] if rest else []
         if close and (test := ranking.test_of(best, close[0])):
             sentences[0] += f" ({advice(test, self.summary, [ranking.cell])})"
-        controls = [each for each in ranking.metrics if each.is_control]
+        controls = [each for each in ranking.metrics if each.is_control and each.method != PEOPLE]
         tested = [m for m in methods if any(ranking.test_of(m, each) for each in controls)]
         poor = [
             method
@@ -101,6 +102,9 @@ class Rankings:
             )
         elif tested:
             sentences.append(f"{'all are' if tested[1:] else f'{_names(tested)} is'} above chance")
+        for people in (each for each in ranking.metrics if each.method == PEOPLE):
+            if below := [method for method in methods if ranking.beats(people, method)]:
+                sentences.append(f"people agree with each other more than with {_names(below)}")
         return f"{opening}: {'; '.join(sentences) or 'see the table'}."
 
     def _table(self, rankings: list[Ranking]) -> Table:

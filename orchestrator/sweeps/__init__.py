@@ -126,7 +126,7 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
                 if key not in {*grid_keys, "plugins"}
             },
             analyses=chosen_analyses(grid.options, specs),
-            extra_tests=extra.from_config(grid.options),
+            extra_tests=chosen_extra_tests(grid.options),
             resources=ResourceSettings.from_config("resources", grid.options),
         )
 
@@ -166,6 +166,15 @@ def chosen_analyses(options: Mapping[str, Any], specs: Sequence[TrialSpec]) -> t
             raise InputError(f"analyses: {unknown('analysis', name, configured)}")
     trained_on = _trained_attributions(specs)
     return tuple(configured[name].for_priors_on(trained_on) for name in dict.fromkeys(names))
+
+
+def chosen_extra_tests(options: Mapping[str, Any]) -> dict[str, extra.ExtraTest | None]:
+    tests = extra.from_config(options)
+    for test in filter(None, tests.values()):
+        for name in (each for each in test.analyses or () if each not in ANALYSES):
+            problem = unknown("analysis", name, ANALYSES)
+            raise InputError(f"{extra.SECTION}.{test.name}.analyses: {problem}")
+    return tests
 
 
 def _trained_attributions(specs: Iterable[TrialSpec]) -> set[str]:

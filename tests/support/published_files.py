@@ -96,6 +96,59 @@ FILES = {
 }
 
 
+def _post(label, targets, masks):
+    people = [{"label": label, "target": each} for each in targets]
+    people[-1]["label"] = "offensive"
+    return {"post_tokens": ["a", "silly", "fool"], "annotators": people, "rationales": masks}
+
+
+def _review(split, label):
+    name = f"{split}_{label}.txt"
+    evidence = {"docid": name, "start_token": 1, "end_token": 3}
+    fields = {"annotation_id": name, "classification": label, "evidences": [[evidence]]}
+    return json.dumps(fields | {"query": "What is the sentiment of this review?"}) + "\n"
+
+
+_POSTS = [
+    _post("normal", [["None"]] * 3, []),
+    _post("hatespeech", [["Women", "Arab"], ["Women"], []], [[0, 1, 1], [0, 0, 1], [1], [1, 1]]),
+]
+_ERASERS = ("train", "val", "test")
+_NLI = ["gold_label", "Sentence1", "Sentence2"]
+_NLI += [f"Sentence{s}_marked_{n}" for n in (1, 2, 3) for s in (1, 2)]
+_MARKS = ["A *dog* runs.", " A  *pet* *moves.*", "A dog runs.", "A *pet* moves.", "*Other*", ""]
+_PAIRS = [[label, "A dog runs.", "A pet moves.", *_MARKS] for label in ("entailment", "neutral")]
+_RATERS = [(f"{n}{r}", n, n % 2 == 0 or r == "c") for n in range(40) for r in "abc"]
+
+WITH_RATIONALES = {
+    "toxic-spans": {
+        "comments.csv": _csv(
+            [("comment_id", "comment_text"), *((n, f"You silly fool, {n}") for n in range(40))]
+        ),
+        "annotations.csv": _csv([("annotation", "comment_id", "not toxic"), *_RATERS]),
+        "spans.csv": _csv(
+            [("annotation", "start", "end"), ("1a", 4, 14), ("1b", 10, 14), ("1c", 0, 3)]
+        ),
+    },
+    "hatexplain": {
+        "dataset.json": json.dumps({f"{s}_{n}": _POSTS[n] for s in _ERASERS for n in (0, 1)}),
+        "post_id_divisions.json": json.dumps({s: [f"{s}_0", f"{s}_1"] for s in _ERASERS}),
+    },
+    "esnli": {
+        **{f"esnli_train_{n}.csv": _csv(row[:5] for row in [_NLI, *_PAIRS]) for n in (1, 2)},
+        **{f"esnli_{split}.csv": _csv([_NLI, *_PAIRS]) for split in ("dev", "test")},
+    },
+    "movies": {
+        **{f"movies/{s}.jsonl": _review(s, "POS") + _review(s, "NEG") for s in _ERASERS},
+        **{
+            f"movies/docs/{s}_{e}.txt": f"a fine film {s} {e}"
+            for s in _ERASERS
+            for e in ("POS", "NEG")
+        },
+    },
+}
+
+
 def write_files(folder, files, packing=None):
     """Loose, or in an archive whose ending is `packing`. Returns what was written."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -21,8 +21,11 @@ from workloads.training.spec import TrialSpec
 CPU = torch.device("cpu")
 PROMPTED = {"model.prompt": PROMPT, "model.answers": ANSWERS}
 CLASSIFIER = {"model.kind": "classifier", "train.epochs": 1}
+IN_WINDOWS = {"model.long_texts": "windows", "model.max_text_tokens": 12}
 KINDS = {
     "encoder": ("encoder", {}),
+    "encoder in windows": ("encoder", {"model.pooling": "first"} | IN_WINDOWS),
+    "prompt in windows": ("decoder", PROMPTED | IN_WINDOWS),
     "encoder with LoRA": ("encoder", {"lora.rank": 2}),
     "bert-joint": ("encoder", {"model.kind": "bert-joint"}),
     "tga-net": ("encoder", {"model.kind": "tga-net", "model.clusters": 2}),
@@ -117,7 +120,7 @@ def test_penalties_reach_the_weights(kind, config, built, small):
         gradients = torch.cat([w.grad.flatten() for w in model.parameters() if w.grad is not None])
         assert gradients.isfinite().all(), name
         assert gradients.any(), name
-    frozen = {"maw", "rollout", "diversity"} if kind in FROZEN else set()
+    frozen = {"maw", "pooled", "rollout", "diversity"} if kind in FROZEN else set()
     assert refused == frozen | inapplicable_methods(kind)
 
 

@@ -28,12 +28,12 @@ class Explanation:
 
     @property
     def truncated(self) -> bool:
-        return self.words[-1].start is None
+        return not all(word.read for word in self.words)
 
     def document(self) -> dict[str, Any]:
         parts: dict[str, list[dict[str, Any]]] = {"words": []}
-        for text, _, level, start, score, against in self.words:
-            if start is not None:
+        for text, _, level, start, score, against, read in self.words:
+            if read:
                 in_topic = start > len(self.example.text)
                 start -= in_topic * (len(self.example.text) + 1)
                 parts.setdefault("topic_words" if in_topic else "words", []).append(
@@ -84,8 +84,8 @@ def _explanations(model: Classifier, examples: Split, method: Method) -> Iterato
         for index, of_labels, of_tokens in zip(batch.indices, probabilities, each, strict=True):
             example, tokens = next(remaining), rows.located(index)
             places, own = (tokens.starts.tolist(), tokens.ends.tolist()), rows.span(index)
-            limit = model.tokenizer.limits[0] if example.passage == example.text else 0
-            words = shaded(example.passage, *places, of_tokens[rows.in_passage[own]], limit)
+            in_passage = of_tokens[rows.in_passage[own]]
+            words = shaded(example, *places, in_passage, model.tokenizer.limits[0])
             yield Explanation(
                 example, dict(zip(model.labels, of_labels, strict=True)), method.name, words
             )

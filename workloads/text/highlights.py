@@ -1,72 +1,92 @@
 """Turn tokens' scores into shaded words, by the rule in Jayaram and Allaway's Appendix C."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from workloads.text.examples import Example
 from workloads.text.words import WORD_OR_MARK
 
 Scores = NDArray[np.float64]
 
 _SPELT = regex.compile(r"[^\p{M}\p{C}\s]")
+_GRAPHEME = regex.compile(r"\X")
 
 
 class Word(NamedTuple):
     text: str
-    space: str  # the space before the word, if any
+    space: str  # before the word: nothing, a space, a line break or two
     level: float  # 0, 0.5 or 1
-    start: int | None = None  # None for the ellipsis that stands for what the model did not read
+    start: int = 0
     score: float = 0.0
     against: bool = False  # whether a signed method counts it against the predicted class
+    read: bool = True  # whether it comes before the model's limit
 
 
 def levels(scores: Scores) -> Scores:
-    """Return each score's shade: 0, 0.5 or 1. A score of 0 is never shaded."""
+    """Return each score's shade: 0, 0.5 or 1. A score of 0 is never shaded.
+
+    Where the top eighth is one token, that is dark if it is clearly ahead of the next.
+    """
     if not len(scores):
         return scores
-    k = max(1, round(len(scores) / 8))
-    limit, margin = np.sort(scores)[-k], 0.05 * scores.max()
-    return np.select([scores > limit + margin, (scores >= limit - margin) & (scores > 0)], [1, 0.5])
+    k, ranked = max(1, round(len(scores) / 8)), np.sort(np.append(scores, 0))
+    margin = 0.05 * scores.max()
+    dark, light = scores > ranked[-max(k, 2)] + margin, scores >= ranked[-k] - margin
+    return np.select([dark, light & (scores > 0)], [1, 0.5])
 
 
 def shaded(
-    text: str, starts: Sequence[int], ends: Sequence[int], scores: Scores, limit: int | None
+    example: Example, starts: Sequence[int], ends: Sequence[int], scores: Scores, limit: int | None
 ) -> list[Word]:
-    """Give each word the highest level of its tokens, and their share of the total score.
+    """Give each word of the passage its tokens' highest level, and their share of the total score.
 
-    With fewer tokens than its `limit`, the model read to the end, though maybe not every word.
-    Otherwise an ellipsis stands for whatever follows the last token.
+    With fewer tokens than its `limit`, the model read the text to its end, if not every word.
     """
-    read = max(ends, default=len(text)) if limit in (None, len(ends)) else len(text)
-    cut = _SPELT.search(text, read)  # a tokenizer may drop marks and invisible characters
-    level_at, score_at, signed_at = np.zeros((3, len(text)))
+    passage, length = example.passage, len(example.text)
+    of_text, of_topic = [e for e in ends if e <= length], [e for e in ends if e > length]
+    reach = max(of_text, default=length) if limit in (None, len(of_text)) else length
+    rests = (reach, length), (max(of_topic, default=len(passage)), len(passage))
+    # A tokenizer may drop marks and invisible characters, which is no cut.
+    cuts = [range(*rest) for rest in rests if _SPELT.search(passage, *rest)]
+    level_at, score_at, signed_at = np.zeros((3, len(passage)))
     for start, end, level, score in zip(starts, ends, levels(abs(scores)), scores, strict=True):
-        start = end - len(text[start:end].lstrip())
+        start = end - len(passage[start:end].lstrip())
         level_at[start:end] = level_at[start:end].clip(min=level)
         score_at[start:end] += abs(score) / max(end - start, 1)
         signed_at[start:end] += score / max(end - start, 1)
     score_at /= score_at.sum() or 1
     words, position = list[Word](), 0
-    for word in WORD_OR_MARK.finditer(text):
-        space, place = " " * (word.start() > position), slice(*word.span())
-        if word.start() >= read and cut:
-            return [*words, Word("…", space, 0)]
+    for start, end in _whole_words(passage):
+        gap, place = passage[position:start], slice(start, end)
+        space = "\n" * min(gap.count("\n"), 2) or " " * bool(gap)
         level, score = float(level_at[place].max()), float(score_at[place].sum())
-        words.append(
-            Word(word[0], space, level, word.start(), score, bool(signed_at[place].sum() < 0))
-        )
-        position = word.end()
+        against, read = bool(signed_at[place].sum() < 0), not any(start in cut for cut in cuts)
+        words.append(Word(passage[place], space, level, start, score, against, read))
+        position = end
     return words
 
 
-def with_unread_words(text: str, words: Sequence[Word]) -> list[Word]:
-    """Replace the ellipsis with the words that the model did not read, unshaded."""
-    read = {word.start: word for word in words}
-    return [
-        read.get(word.start())
-        or Word(word[0], " " * text[word.start() - 1].isspace(), 0, word.start())
-        for word in WORD_OR_MARK.finditer(text)
-    ]
+def _whole_words(text: str) -> list[tuple[int, int]]:
+    """Return the words and marks, joined where one would split a flag or another grapheme."""
+    spans = [word.span() for word in WORD_OR_MARK.finditer(text)]
+    if text.isascii():
+        return spans
+    edges, joined = {each.start() for each in _GRAPHEME.finditer(text)}, list[tuple[int, int]]()
+    for start, end in spans:
+        continues = joined and joined[-1][1] == start and start not in edges
+        joined.append((joined.pop()[0] if continues else start, end))
+    return joined
+
+
+def abridged(words: Sequence[Word]) -> list[Word]:
+    """Replace each stretch that the model did not read with an ellipsis."""
+    shown = []
+    for read, stretch in groupby(words, lambda word: word.read):
+        own = list(stretch)
+        shown += own if read else [own[0]._replace(text="…")]
+    return shown

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from matplotlib.ticker import MaxNLocator
 
 from orchestrator.comparison.choice import Choice
 from orchestrator.comparison.design import Design, Group, is_numeric
-from orchestrator.comparison.metrics import DEV_F1, Metric, first_of_each_kind, main_metrics
+from orchestrator.comparison.metrics import CHANCE, DEV_F1, Metric, first_of_each_kind, main_metrics
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.significance import Verdict
 from orchestrator.comparison.summary import Spread, Summary
@@ -28,6 +28,7 @@ from orchestrator.reporting.verdicts import format_for
 from orchestrator.reporting.wording import NOT_LEARNT, SOME_NOT_LEARNT
 from orchestrator.workspace.records import Cell
 from workloads.plotting import GREY, new_figure, series_style
+from workloads.text.annotators import PEOPLE
 
 _MOST_OF_A_KIND = 16
 _MOST_SERIES = 12
@@ -36,6 +37,7 @@ _TICK_GAP = 0.06  # inches
 Style = dict[str, Any]
 Samples = Mapping[float, Sequence[float]]  # each seed's value, by x
 _ERROR_BARS: Style = {"capsize": 2.5, "elinewidth": 1, "markersize": 6, "linewidth": 1.2}
+_REFERENCES = {CHANCE: ("chance", GREY, "--"), PEOPLE: ("people", "black", ":")}
 _SEED_DOTS: Style = {"alpha": 0.4, "markersize": 4}
 
 
@@ -68,6 +70,7 @@ class Figures:
             metrics = [Metric.of(self._summary.run, DEV_F1)] if on_f1_alone else []
             metrics += [metric for metric in main if metric in drawn]
             yield from _limited(self._by_setting(metric, design) for metric in metrics)
+        yield from _limited(map(self._plausibility, self._by_test_set()))
         names = (self._labels.setting(group.own(cell)) for group in groups for cell in group.cells)
         styles = {name: series_style(number) for number, name in enumerate(dict.fromkeys(names))}
         yield from _limited(self._training(group, styles) for group in groups)
@@ -119,6 +122,41 @@ class Figures:
             caption += f" Majority baseline: {' or '.join(f'{each:.3f}' for each in baselines)}."
         caption += f" {NOT_LEARNT} {SOME_NOT_LEARNT}." * bool(not_learnt)
         return _picture(metric.name, caption, axes)
+
+    def _by_test_set(self) -> Iterable[list[Cell]]:
+        cells = defaultdict(list)
+        for cell in self._summary.run.distinct_cells:
+            if data := self._summary.trials(cell)[0].trial.entry.data:
+                cells[data.digests["test"]].append(cell)
+        return cells.values()
+
+    def _plausibility(self, cells: list[Cell]) -> Picture | None:
+        """Plot each method under each setting, between chance and what people reach."""
+        summary, labels, family = self._summary, self._labels, "plausibility.average_precision"
+        names = chain(*summary.headlines().values())
+        metrics = [Metric.of(summary.run, name) for name in names if name.startswith(family)]
+        cells = [c for c in cells if summary.values(c, f"{family}.{CHANCE}")][:_MOST_SERIES]
+        if not cells:
+            return None
+        shared = {k: v for k, v in cells[0].values.items() if all(c.values[k] == v for c in cells)}
+        axes = _new_axes("", "Average precision")
+        methods = [metric for metric in metrics if not metric.is_control]
+        places = _set_ticks(axes, [metric.method_label for metric in methods], numeric=False)
+        for number, cell in enumerate(cells):
+            shift = (number - (len(cells) - 1) / 2) * min(0.16, 0.7 / len(cells))
+            seeds = {places[m.method_label] + shift: summary.values(cell, m.name) for m in methods}
+            xs, means, sds = _spreads({x: [*values.values()] for x, values in seeds.items()})
+            name = labels.setting({k: v for k, v in cell.values.items() if k not in shared})
+            axes.errorbar(
+                xs, means, sds, label=name, linestyle="", **_ERROR_BARS, **series_style(number)
+            )
+        caption = "Agreement with the rationales{}. Mean ± SD over seeds. Chance is random scores"
+        for method, (name, colour, line) in _REFERENCES.items():
+            if level := summary.spread(cells[0], f"{family}.{method}"):
+                axes.axhline(level.mean, color=colour, linestyle=line, linewidth=1, label=name)
+                caption += ", and people is each annotator against the others" * (method == PEOPLE)
+        where = f" ({labels.setting(shared)})" if shared else ""
+        return _picture(f"plausibility {where}", caption.format(where) + ".", axes)
 
     def _trade_off(self, choice: Choice) -> Picture:
         group, summary = choice.group, self._summary

@@ -24,7 +24,7 @@ from orchestrator.workspace.records import SCORES
 from orchestrator.workspace.trials import TrialState
 from workloads.plotting import BLUE
 from workloads.text.examples import Example
-from workloads.text.highlights import Word, shaded
+from workloads.text.highlights import Word, abridged, shaded
 
 LEGEND = (
     "Dark words are clearly among the top eighth of a text's tokens by attention (for a "
@@ -118,9 +118,9 @@ def _highlights(
 
 
 def _words_of(example: Example, row: dict[str, Any], column: str, state: TrialState) -> list[Word]:
-    limit = state.config["model.max_text_tokens"]
-    limit = limit if example.passage == example.text else 0
-    return shaded(example.passage, row["starts"], row["ends"], np.array(row[column]), limit)
+    whole = state.config.get("model.long_texts") == "windows"
+    limit = None if whole else state.config["model.max_text_tokens"]
+    return abridged(shaded(example, row["starts"], row["ends"], np.array(row[column]), limit))
 
 
 def _shadings(
@@ -161,7 +161,8 @@ class _Page(Artist):
         left, self.height = float(_MARGIN), self.height + above + _LINE
         for word in words:
             left, width = left + _SPACE * len(word.space), _width(word.text, font)
-            if left + width > _WIDTH - _MARGIN and (word.space or width > _LINE or left > _WIDTH):
+            may_wrap = word.space or width > _LINE or left > _WIDTH
+            if "\n" in word.space or (left + width > _WIDTH - _MARGIN and may_wrap):
                 left, self.height = _MARGIN, self.height + _LINE
             self.placed.append(_Placed(word, font, left, self.height, width))
             left += width + 0.6

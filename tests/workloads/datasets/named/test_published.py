@@ -6,7 +6,7 @@ import math
 import pytest
 import torch
 
-from tests.support.published_files import FILES, write_files
+from tests.support.published_files import FILES, WITH_RATIONALES, write_files
 from workloads.cache import Cache
 from workloads.datasets import DATASETS, DataSettings
 from workloads.datasets.store import DataStore
@@ -35,7 +35,7 @@ def digests(dataset):
 
 
 def test_every_data_set_has_a_made_up_copy():
-    assert FILES.keys() == DATASETS.keys() - {"vast", "sample"}
+    assert FILES.keys() | WITH_RATIONALES.keys() == DATASETS.keys() - {"vast", "sample"}
     assert len(FILES) == 14
 
 
