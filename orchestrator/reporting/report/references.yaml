@@ -216,3 +216,38 @@ achtibat2024attnlrp:
   title: "AttnLRP: Attention-Aware Layer-Wise Relevance Propagation for Transformers"
   booktitle: Proceedings of ICML
   year: 2024
+mathew2021hatexplain:
+  name: HateXplain
+  used_by: [data.name=hatexplain]
+  author: Mathew, Binny and Saha, Punyajoy and Yimam, Seid Muhie and Biemann, Chris and Goyal, Pawan and Mukherjee, Animesh
+  title: "HateXplain: A Benchmark Dataset for Explainable Hate Speech Detection"
+  booktitle: Proceedings of AAAI
+  year: 2021
+pavlopoulos2021semeval:
+  name: Toxic Spans
+  used_by: [data.name=toxic-spans]
+  author: Pavlopoulos, John and Sorensen, Jeffrey and Laugier, Léo and Androutsopoulos, Ion
+  title: "SemEval-2021 Task 5: Toxic Spans Detection"
+  booktitle: Proceedings of SemEval
+  year: 2021
+camburu2018esnli:
+  name: e-SNLI
+  used_by: [data.name=esnli]
+  author: Camburu, Oana-Maria and Rocktäschel, Tim and Lukasiewicz, Thomas and Blunsom, Phil
+  title: "e-SNLI: Natural Language Inference with Natural Language Explanations"
+  booktitle: Advances in Neural Information Processing Systems
+  year: 2018
+zaidan2007using:
+  name: the Movies rationales
+  used_by: [data.name=movies]
+  author: Zaidan, Omar and Eisner, Jason and Piatko, Christine
+  title: Using "Annotator Rationales" to Improve Machine Learning for Text Categorization
+  booktitle: Proceedings of NAACL-HLT
+  year: 2007
+borkan2019nuanced:
+  name: the AUCs of unintended bias
+  used_by: [bias]
+  author: Borkan, Daniel and Dixon, Lucas and Sorensen, Jeffrey and Thain, Nithum and Vasserman, Lucy
+  title: Nuanced Metrics for Measuring Unintended Bias with Real Data for Text Classification
+  booktitle: Companion Proceedings of the World Wide Web Conference
+  year: 2019
