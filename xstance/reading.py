@@ -2,17 +2,15 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import pyarrow as pa
 
-from orchestrator.comparison.methods import BY_METHOD
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
 from orchestrator.conventions import DEFAULT_WORKSPACE, WORKSPACE_VARIABLE
-from orchestrator.reporting.answer import Answer, direction
-from orchestrator.reporting.rankings import Rankings
+from orchestrator.reporting.request import Request
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SCORES
 from workloads.errors import InputError, unknown
@@ -46,6 +44,7 @@ def compare(
     baseline: Any = None,
     metrics: str | Sequence[str] = (),
     better: Literal["higher", "lower"] | None = None,
+    only: Mapping[str, Any] | None = None,
     profile: str | None = None,
     workspace: Place | None = None,
 ) -> pa.Table:
@@ -53,11 +52,13 @@ def compare(
     typed = baseline if isinstance(baseline, str | None) else as_yaml(baseline)
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     opened, summary = _read(sweep, profile, workspace)
-    if by == BY_METHOD:
-        reader = TableReader(opened)
-        records = Rankings.asked_for(summary, reader, names, typed, direction(better)).records()
-    else:
-        records = Answer.asked_for(opened, summary, by, typed, names, better).comparisons.records()
+    wanted = [
+        f"{key}={value if isinstance(value, str) else as_yaml(value)}"
+        for key, values in (only or {}).items()
+        for value in (values if isinstance(values, list | tuple) else [values])
+    ]
+    found = Request(by, typed, names, better, wanted).compared(summary, TableReader(opened))
+    records = found.document()["comparisons"]
     records = json.loads(json.dumps(records))
     return _table([each.pop("cell") | each for each in records], always=_COMPARISON_COLUMNS)
 

@@ -15,13 +15,16 @@ if TYPE_CHECKING:
 
 
 def explain(
-    trial: Annotated[
-        str,
+    trials: Annotated[
+        list[str],
         typer.Argument(
-            metavar="TRIAL|MODEL",
+            metavar="TRIAL|MODEL...",
             help="A key, its first characters, an export, or a classifier's name or folder.",
         ),
     ],
+    ids: Annotated[
+        list[str] | None, typer.Option("--id", help="A row of the trial's data. May be repeated.")
+    ] = None,
     text: Annotated[str | None, typer.Option(help="One text.")] = None,
     topic: Annotated[str | None, typer.Option(help="Of the text, or of every row.")] = None,
     file: Annotated[Path | None, typer.Option(help="A table, or a text on each line.")] = None,
@@ -39,36 +42,46 @@ def explain(
     trust_remote_code: options.TrustRemoteCode = False,
     root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
-    """Show a trained model's label, its probabilities and the words that it rests on."""
-    if (text is None) == (file is None) or (overrides and not file):
-        raise InputError("give either --text, or --file with any --set")
+    """Show each model's label, its probabilities and the words that it rests on."""
+    if (text is not None) + bool(file) + bool(ids) != 1 or (overrides and not file):
+        raise InputError("give either --text, or --file with any --set, or --id")
+    if ids and topic is not None:
+        raise InputError("--id takes a row with its own topic, so leave out --topic")
     if html:
         options.check_page_path("--html", html)
-    examples = _examples(text, topic, file, overrides or [])
+    examples = None if ids else _examples(text, topic, file, overrides or [])
     with stderr().status("Loading the model…"):
         from orchestrator.reporting import pages as shown
         from orchestrator.workspace.trained import Trained
 
-        trained = Trained.find(trial, root, trust_remote_code=trust_remote_code)
-        chosen = trained.method(method, plugin_files or [])
-    if html and not (overwrite or shown.is_page_of(html, trained.name)):
+        models = [Trained.find(e, root, trust_remote_code=trust_remote_code) for e in trials]
+        methods = [each.method(method, plugin_files or []) for each in models]
+    names = [each.name for each in models]
+    if examples is None:
+        examples = next((each for each in models if each.origin), models[0]).rows(ids or ())
+    if html and not (overwrite or shown.is_page_of(html, names)):
         options.refuse_to_overwrite([html], "--html")
-    if examples.paired and trained.model.paired is False:
+    if examples.paired and any(each.model.paired is False for each in models):
         stderr().print("The model was trained without topics, so it reads none.", style="yellow")
-    found = trained.explain(examples, chosen)
+    by_model = (each.explain(examples, own) for each, own in zip(models, methods, strict=True))
+    by_example = zip(*by_model, strict=True)
     if not (html or as_json):
-        for each in found:
-            stdout().print(shown.for_the_terminal(each, numbered=file is not None))
-        stdout().print(shown.legend(chosen), style="dim")
+        for found in by_example:
+            stdout().print(shown.for_the_terminal(found, names, numbered=text is None))
+        stdout().print(shown.legend(methods[0]), style="dim")
         return
     with stderr().status(f"Explaining {len(examples):,} of your texts…"):
-        everything = list(found)
+        everything = list(by_example)
     if html:
-        shown.write_page(html, trained.name, chosen, everything)
+        shown.write_page(html, names, methods[0], everything)
         stderr().print(f"Wrote {html}")
     if as_json:
-        documents = [each.document() for each in everything]
-        print_json(documents if file else documents[0])
+        documents = [
+            each.document() | ({"model": name} if names[1:] else {})
+            for found in everything
+            for name, each in zip(names, found, strict=True)
+        ]
+        print_json(documents if text is None or names[1:] else documents[0])
 
 
 def export(

@@ -1,5 +1,6 @@
 """`xstance compare` and `xstance report`: a sweep's verdicts, in the terminal or as files."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -10,6 +11,7 @@ from orchestrator.cli.terminal import print_json, stderr, stdout
 from orchestrator.conventions import DEFAULT_WORKSPACE
 
 if TYPE_CHECKING:
+    from orchestrator.reporting.request import Request
     from orchestrator.workspace import Workspace
     from orchestrator.workspace.records import SweepRun
 
@@ -24,56 +26,50 @@ AxisOption = Annotated[
 BaselineOption = Annotated[
     str | None, typer.Option(metavar="VALUE", help="Of that axis. Default: its first.")
 ]
+MetricsOption = Annotated[
+    list[str] | None,
+    typer.Option("--metric", help="May be repeated. Default: the question's, and the headlines."),
+]
+BetterOption = Annotated[
+    Literal["higher", "lower"] | None,
+    typer.Option(help="Which way is better, where xstance does not know."),
+]
+OnlyOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="Show only these settings. May be repeated."),
+]
 
 
 def compare(
     name: options.RecordedSweep,
     by: AxisOption = None,
     baseline: BaselineOption = None,
-    metrics: Annotated[
-        list[str] | None,
-        typer.Option("--metric", help="May be repeated. Default: the headline test metrics."),
-    ] = None,
-    better: Annotated[
-        Literal["higher", "lower"] | None,
-        typer.Option(help="Which way is better, where xstance does not know."),
-    ] = None,
+    metrics: MetricsOption = None,
+    better: BetterOption = None,
+    only: OnlyOption = None,
+    everything: Annotated[bool, typer.Option("--all", help="Print every test in full.")] = False,
     profile: options.RecordedProfile = None,
     as_json: options.Json = False,
     root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
     """Test each value of an axis against a baseline, across seeds and test examples."""
-    from orchestrator.cli.display import closing, summaries
-    from orchestrator.comparison.methods import BY_METHOD
+    from orchestrator.cli.display import closing, verdicts
     from orchestrator.comparison.samples import TableReader
     from orchestrator.comparison.summary import Summary
-    from orchestrator.reporting.answer import Answer, direction
-    from orchestrator.reporting.rankings import Rankings
-    from orchestrator.reporting.verdicts import METHOD
+    from orchestrator.reporting.request import Request
     from orchestrator.workspace import Workspace
 
-    workspace, metrics = Workspace.open_used(root), metrics or []
+    workspace, console = Workspace.open_used(root), stdout()
     summary = Summary.read(workspace, workspace.latest_run(name, profile))
-    found: Answer | Rankings
-    if by == BY_METHOD:
-        reader = TableReader(workspace)
-        found = Rankings.asked_for(summary, reader, metrics, baseline, direction(better))
-    else:
-        found = Answer.asked_for(workspace, summary, by, baseline, metrics, better)
+    request = Request(by, baseline, metrics or (), better, only or ())
+    found = request.compared(summary, TableReader(workspace))
     if as_json:
         print_json(found.document())
         return
-    console = stdout()
-    for table in found.tables():
-        console.print(summaries.for_the_terminal(table))
-        for mark, note in table.notes.items():
-            console.print(f"{mark} {note}".strip(), style="dim")
-        console.print()
-    for line in found.sentences():
-        console.print(line)
-    for line in found.caveats():
-        console.print(line, style="yellow")
-    console.print(METHOD, style="dim")
+    for part in (
+        verdicts.in_full(found) if everything or metrics else verdicts.one_screen(found, console)
+    ):
+        console.print(part)
     console.print(closing.mlflow_link(workspace, summary.run))
 
 
@@ -85,6 +81,9 @@ def report(
     ] = None,
     by: AxisOption = None,
     baseline: BaselineOption = None,
+    metrics: MetricsOption = None,
+    better: BetterOption = None,
+    only: OnlyOption = None,
     examples: Annotated[
         int, typer.Option(min=0, max=20, help="How many of each test set get heatmaps.")
     ] = 3,
@@ -95,11 +94,13 @@ def report(
     root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
     """Write one HTML page, and its tables and figures in formats for a paper."""
+    from orchestrator.reporting.request import Request
     from orchestrator.workspace import Workspace
 
     workspace = Workspace.open_used(root)
     run = workspace.latest_run(name, profile)
-    page = write_report(workspace, run, out, by, baseline, examples, overwrite=overwrite)
+    request = Request(by, baseline, metrics or (), better, only or ())
+    page = write_report(workspace, run, out, request, examples, overwrite=overwrite)
     stdout().print(f"The report is {page.absolute().as_uri()}")
     stdout().print(f"Its tables (CSV, Markdown, LaTeX) and figures (PDF) are in {page.parent}")
 
@@ -108,8 +109,7 @@ def write_report(
     workspace: "Workspace",
     run: "SweepRun",
     out: Path | None = None,
-    by: str | None = None,
-    baseline: str | None = None,
+    request: "Request | None" = None,
     examples: int = 3,
     *,
     overwrite: bool = False,
@@ -123,7 +123,11 @@ def write_report(
         folder = ReportFolder.at(out, workspace, run, overwrite=overwrite)
         paths = ShortPaths.of_run(run)
         summary = Summary.read(workspace, paths.in_run(run))
-        made = Report.of(workspace, summary, by, paths.in_settings(baseline), examples)
+        if request:
+            only = (each.partition("=") for each in request.only)
+            short = [f"{key}{sign}{paths.in_settings(value)}" for key, sign, value in only]
+            request = replace(request, baseline=paths.in_settings(request.baseline), only=short)
+        made = Report.of(workspace, summary, request, examples, with_models=True)
         page = folder.write(made.files())
     for line in made.missing:
         stderr().print(f"Missing: {line}", style="yellow")

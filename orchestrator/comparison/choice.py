@@ -21,10 +21,22 @@ class Choice:
     criterion: Metric
     on_f1: list[Comparison]  # the dev F1 of each λ against that of the smallest
     is_final: bool  # whether every trial has been scored
+    was_searched: bool  # if so, its group has only the best points of a range
 
     @property
     def on_rationales(self) -> bool:
         return self.criterion.name != DEV_F1
+
+    @property
+    def edge(self) -> str | None:
+        """`largest` or `smallest`, if a better λ may lie beyond the one that was chosen."""
+        tried, chosen = (
+            [cell.values[LAMBDA] for cell in self.group.cells],
+            self.chosen.values[LAMBDA],
+        )
+        if self.was_searched or not chosen:
+            return None
+        return {max(tried): "largest", min(tried): "smallest"}.get(chosen)
 
     def test_of(self, cell: Cell) -> Comparison | None:
         return next((each for each in self.on_f1 if each.candidate is cell), None)
@@ -38,6 +50,7 @@ class Choice:
             "chosen": self.group.own(self.chosen),
             "criterion": self.criterion.name,
             "final": self.is_final,
+            "edge": self.edge,
         }
 
 
@@ -74,5 +87,5 @@ def choose_lambda(summary: Summary, reader: TableReader) -> Iterator[Choice]:
             samples = [(usable_values(summary, cell, criterion).values(), cell) for cell in cells]
             if scored := [(sign * fmean(values), cell) for values, cell in samples if values]:
                 chosen = min(scored, key=lambda each: each[0])[1]  # ties go to the smaller λ
-                yield Choice(group, chosen, criterion, on_f1, final)
+                yield Choice(group, chosen, criterion, on_f1, final, bool(run.searches))
                 break

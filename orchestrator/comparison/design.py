@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -14,6 +14,8 @@ from workloads.errors import InputError, brief
 LAMBDA = "prior.lambda"
 ORACLE = "prior.oracle"
 _Setting = tuple[tuple[str, Any], ...]
+Filters = Mapping[str, Sequence[Any]]
+"""The values that are wanted of some axes."""
 _DATA_SET_KEYS = ("data.name", *OwnFiles.dotted_keys("data"))
 
 
@@ -23,6 +25,7 @@ class Group(NamedTuple):
     others: dict[str, Any]  # the values of the other axes
     baseline: Cell | None  # a sweep's `exclude` may have left it out
     cells: list[Cell]
+    omitted: int = 0  # candidates that are not shown, and that the correction still counts
 
     @property
     def candidates(self) -> list[Cell]:
@@ -43,19 +46,13 @@ class Design:
     @classmethod
     def of(cls, run: SweepRun, by: str, baseline: str | None = None) -> Self:
         """Group the settings to compare along `by`. The default baseline is its first value."""
-        if by not in run.axes:
-            axes = ", ".join(run.axes) or "none: it has one setting"
-            raise InputError(f"{brief(by)} is not an axis of {run.title}. Its axes: {axes}")
+        _require_axis(run, by)
         searched = [a for a in run.axes if run.searches and a not in run.searches[0].cell]
         varied = tuple(searched) if by in searched else (by,)
         if searched and by not in searched and run.question and run.question.by == by:
             varied, run = (by, *searched), _with_best_points_alone(run)  # each is tuned by itself
         values = values_of(run, by)
-        matching = values if baseline is None else [v for v in values if _matches(v, baseline)]
-        if baseline is not None and not matching:
-            known = ", ".join(map(format_value, values))
-            raise InputError(f"{by} never is {brief(baseline)} in {run.title}. Its values: {known}")
-        first = next(iter(matching), None)
+        first = next(iter(values), None) if baseline is None else _value_named(run, by, baseline)
 
         if tied := not run.searches and _has_a_lambda_for_each(run, by):
             varied = (by, LAMBDA)
@@ -69,6 +66,16 @@ class Design:
                 found = members[0]  # each search draws different points
             groups.append(Group(dict(others), found, members))
         return cls(by, varied, first, groups)
+
+    def only(self, wanted: Filters) -> Self:
+        """Keep the candidates that pass, with their baselines. No verdict changes."""
+        groups = []
+        for group in self.groups:
+            cells = [c for c in group.cells if c is group.baseline or passes(c.values, wanted)]
+            if any(passes(cell.values, wanted) for cell in cells):
+                dropped = {c.keys[0] for c in group.cells} - {c.keys[0] for c in cells}
+                groups.append(group._replace(cells=cells, omitted=len(dropped)))
+        return replace(self, groups=groups)
 
     @classmethod
     def by_default(cls, run: SweepRun, by: str) -> Self:
@@ -92,6 +99,43 @@ class Design:
                     cells = [c for c in group.cells if c.values[ORACLE] in (control, "gold")]
                     groups.append(group._replace(cells=cells))
                 yield replace(design, groups=groups)
+
+
+def filters_of(run: SweepRun, assignments: Iterable[str]) -> Filters:
+    """Read `--only KEY=VALUE`. Several values of one key are alternatives."""
+    wanted = defaultdict(list)
+    for assignment in assignments:
+        key, equals, text = map(str.strip, assignment.partition("="))
+        if not equals:
+            raise InputError(f"--only {brief(assignment)} should look like KEY=VALUE")
+        _require_axis(run, key)
+        wanted[key].append(_value_named(run, key, text))
+    if wanted and not any(passes(cell.values, wanted) for cell in run.cells):
+        raise InputError(f"no setting of {run.title} has all the values of --only")
+    return wanted
+
+
+def distinct_cells(run: SweepRun, wanted: Filters) -> list[Cell]:
+    cells = tuple(cell for cell in run.cells if passes(cell.values, wanted))
+    return run.model_copy(update={"cells": cells}).distinct_cells
+
+
+def passes(values: Mapping[str, Any], wanted: Filters) -> bool:
+    return all(values[key] in each for key, each in wanted.items())
+
+
+def _require_axis(run: SweepRun, key: str) -> None:
+    if key not in run.axes:
+        axes = ", ".join(run.axes) or "none: it has one setting"
+        raise InputError(f"{brief(key)} is not an axis of {run.title}. Its axes: {axes}")
+
+
+def _value_named(run: SweepRun, axis: str, text: str) -> Any:
+    for value in (values := values_of(run, axis)):
+        if _matches(value, text):
+            return value
+    known = ", ".join(map(format_value, values))
+    raise InputError(f"{axis} never is {brief(text)} in {run.title}. Its values: {known}")
 
 
 def _with_best_points_alone(run: SweepRun) -> SweepRun:

@@ -7,6 +7,7 @@ from itertools import chain, combinations
 from statistics import fmean
 from typing import Any, Self
 
+from orchestrator.comparison.design import Filters, distinct_cells
 from orchestrator.comparison.metrics import Metric, usable_values
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.significance import Verdict
@@ -100,6 +101,7 @@ def rank_methods(
     families: Sequence[str] = (),
     baseline: str | None = None,
     better: Better | None = None,
+    only: Filters | None = None,
 ) -> list[Ranking]:
     """Rank the methods of each setting, by default on every family of headline metrics."""
     run, by_family = summary.run, defaultdict[str, list[Metric]](list)
@@ -118,7 +120,7 @@ def rank_methods(
         raise InputError(f"--baseline: {unknown('method', baseline, known)}")
     found = (
         Ranking.of(summary, reader, c, each, baseline)
-        for c in run.distinct_cells
+        for c in distinct_cells(run, only or {})
         for each in chosen
     )
     return [each for each in found if each and each.tests]

@@ -180,7 +180,7 @@ def against_baseline(
     if not (baseline := group.baseline) or _will_never_have(summary, baseline, metric):
         return
     others = [cell for cell in group.cells if cell.keys[0] != baseline.keys[0]]
-    rule = rule_for(metric, len({cell.keys[0] for cell in others}))
+    rule = rule_for(metric, len({cell.keys[0] for cell in others}) + group.omitted)
     if null is not None:
         rule = rule._replace(null=null)
     elif (question := summary.run.question) and question.by not in group.others:
@@ -252,6 +252,12 @@ def tested(
 
 
 def _will_never_have(summary: Summary, cell: Cell, metric: Metric) -> bool:
-    """Return whether complete trials lack the metric, such as zero-shot F1 without such topics."""
-    states = summary.trials(cell)
-    return any(s.complete for s in states) and not any(metric.name in s.metrics for s in states)
+    """Return whether complete trials lack the metric, such as zero-shot F1 without such topics.
+
+    With cross-validation, one fold that lacks it is enough.
+    """
+    by_fold = (summary.trials(cell)[fold :: cell.folds] for fold in range(cell.folds))
+    return any(
+        any(s.complete for s in states) and not any(metric.name in s.metrics for s in states)
+        for states in by_fold
+    )

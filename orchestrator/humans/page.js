@@ -1,5 +1,6 @@
 "use strict";
 
+const ALL_DONE = "All done. Save the file, and send it back.";
 const study = document.body.dataset.study;
 const storageKey = `xstance-study-${study}`;
 const items = [...document.querySelectorAll("section")];
@@ -13,6 +14,7 @@ const firstOpen = (within) => [...within.querySelectorAll("fieldset")].find((q) 
 const newSession = () => crypto.getRandomValues(new Uint32Array(3)).join("-");
 let session = newSession();
 let place = 0;
+let byPointer = false; // arrow keys fire clicks too
 
 function answers() {
   const byItem = {};
@@ -22,9 +24,13 @@ function answers() {
   return byItem;
 }
 
-function remember() {
+function showProgress() {
   const done = items.filter((item) => !firstOpen(item)).length;
   byId("progress").textContent = `${done} of ${items.length} items done`;
+}
+
+function remember() {
+  showProgress();
   try {
     localStorage.setItem(storageKey, JSON.stringify({ rater: rater.value, session, place, answers: answers() }));
   } catch {
@@ -50,35 +56,60 @@ function focusOn(question, how) {
   (chosen(question) ?? question.elements[0]).focus(how);
 }
 
-function show(wanted) {
+function turnTo(wanted) {
   place = Math.max(0, Math.min(wanted, items.length - 1));
   items.forEach((item, index) => (item.hidden = index !== place));
-  focusOn(current(), { preventScroll: true });
+  byId("next").hidden = place + 1 === items.length;
+  focusOn(current() ?? items[place].querySelector("fieldset"), { preventScroll: true });
+}
+
+function show(wanted) {
+  turnTo(wanted);
   if (items[place].getBoundingClientRect().top < 0) items[place].scrollIntoView();
   remember();
 }
 
 function current() {
-  const item = items[place];
-  return item.querySelector("fieldset:focus-within") ?? firstOpen(item) ?? item.querySelector("fieldset");
+  return items[place].querySelector("fieldset:focus-within") ?? firstOpen(items[place]);
 }
 
 function showUnfinished() {
   const index = items.findIndex(firstOpen);
   if (index >= 0) show(index);
-  else say("All done. Press S to save.");
+  else say(ALL_DONE);
+}
+
+function goOn() {
+  if (place + 1 < items.length) show(place + 1);
+  else showUnfinished();
 }
 
 function answer(number) {
   const question = current();
+  if (!question) return goOn(); // the item was finished with the mouse
   const option = question.elements[number - 1];
   if (!option) return;
   option.checked = true;
   say("");
   if (question.nextElementSibling) focusOn(question.nextElementSibling);
-  else if (place + 1 < items.length) show(place + 1);
-  else showUnfinished();
+  else goOn();
   remember();
+}
+
+// Leave a question that was clicked, so that the next number that is typed is not for it too.
+function afterClick({ target }) {
+  if (!byPointer || target.type !== "radio") return;
+  const question = target.closest("fieldset").nextElementSibling ?? firstOpen(items[place]);
+  if (question) focusOn(question, { preventScroll: true });
+  else byId(place + 1 < items.length ? "next" : "save-below").focus({ preventScroll: true });
+  say(items.some(firstOpen) ? "" : ALL_DONE);
+}
+
+function followOtherTab() {
+  const [former, wanted] = [session, recall()];
+  if (session !== former) turnTo(wanted); // it started again
+  showProgress();
+  say(items.some(firstOpen) ? "" : ALL_DONE);
 }
 
 function save() {
@@ -114,6 +145,7 @@ const keys = new Map([
 ]);
 
 document.addEventListener("keydown", (event) => {
+  byPointer = false;
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   if (event.target === rater) return event.key === "Enter" && show(place);
   // By the key's place too, since some layouts need Shift for a digit.
@@ -124,11 +156,13 @@ document.addEventListener("keydown", (event) => {
   action();
 });
 document.addEventListener("input", remember);
-window.addEventListener("storage", recall); // the same study in another tab
+document.addEventListener("pointerdown", () => (byPointer = true));
+document.addEventListener("click", afterClick);
+window.addEventListener("storage", followOtherTab);
 byId("previous").onclick = keys.get("p");
 byId("next").onclick = keys.get("n");
-byId("save").onclick = save;
+byId("save").onclick = byId("save-below").onclick = save;
 byId("clear").onclick = startAgain;
 
 show(recall());
-if (!rater.value) rater.focus();
+if (!rater.value && !questions.some(chosen)) rater.focus();

@@ -132,7 +132,9 @@ def _items(
     omegas = _omegas(model.trained, examples, method) if with_omega else {}
     for row, example, explanation in zip(rows, examples, explanations, strict=True):
         shading = [(word.space, word.text, word.level) for word in explanation.words]
-        shown = Shown(example.topic, example.label, model.predicted[row], [shading])
+        shown = Shown(
+            explanation.example.topic_apart, example.label, model.predicted[row], [shading]
+        )
         yield Item(example=example.id, trials=(place,), omega=omegas.get(example.id, {})), shown
 
 

@@ -49,7 +49,8 @@ def choose(
         if reason := analysis.why_not_applicable(spec.model, data):
             skipped[name] = reason
             continue
-        test = as_keyed(data.test, spec, reads_rationales=bool(extra) or analysis.reads_rationales)
+        whole = bool(extra) or analysis.reads_rationales
+        test = as_keyed(data.test, spec.data, reads_rationales=whole)
         identity = {
             "trial": folder.location.name,
             "analysis": name,

@@ -108,8 +108,9 @@ class CarryOver:
         former = data.model_copy(update={"keep_annotated": True})
         with suppress(InputError):
             then = self._store.load(former)
-            sound = then.train.classes == len(then.labels) and not len(then.train.annotated)
-            if sound and self._has("train", then.train):
+            train = as_keyed(then.train, data)
+            sound = train.classes == len(then.labels) and not len(train.annotated)
+            if sound and self._has("train", train):
                 return former
         return data
 
@@ -123,7 +124,7 @@ class CarryOver:
             each.pretrained.digest
             for each in self._stored
             if each.pretrained and each.data and each.config["model.kind"] == model.kind
-            if each.data.digests["train"] == dataset.train.digest
+            if each.data.digests["train"] == as_keyed(dataset.train, spec.data).digest
         }
         if not starts or former.identity(dataset) == model.identity(dataset):
             return model
@@ -150,12 +151,12 @@ class CarryOver:
         return any(each.data and each.data.digests[side] == split.digest for each in self._stored)
 
 
-def as_keyed(split: Split, spec: TrialSpec, *, reads_rationales: bool) -> Split:
+def as_keyed(split: Split, data: DataSettings, *, reads_rationales: bool = False) -> Split:
     """Return a split as it enters a key. SST's rationales do only where they are used.
 
     The first release read none, and so its trials and analyses on SST keep their keys.
     """
-    return split.unannotated if spec.data.name == "sst" and not reads_rationales else split
+    return split.unannotated if data.has_derived_rationales and not reads_rationales else split
 
 
 def classes_stand(folder: TrialFolder, entry: AnalysisEntry, dataset: Dataset) -> bool:

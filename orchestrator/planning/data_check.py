@@ -18,7 +18,8 @@ from workloads.errors import InputError
 from workloads.settings import refuse_unknown_keys
 
 _FILE_KEYS = {"data.file", "data.train", "data.dev", "data.test"}
-_SPLIT_KEYS = {"data.split_seed", "data.stratify", "data.dev_share", "data.test_share"}
+_OF_A_SWEEP = {"data.split_seed", "data.stratify", "data.dev_share", "data.test_share"}
+_OF_A_SWEEP |= {"data.merge", "data.labels"}
 
 
 def check(
@@ -28,8 +29,10 @@ def check(
     store: DataStore,
     lists: WordLists = ENGLISH,
 ) -> list[DataReport]:
-    if name in DATASETS and not (profile or sets or os.path.lexists(name)):
-        dataset = store.load(DataSettings(name=name))
+    if name in DATASETS and not (profile or os.path.lexists(name)):
+        config = _config(sets) | {"data.name": name}
+        refuse_unknown_keys(config, DataSettings.dotted_keys("data"))
+        dataset = store.load(DataSettings.from_config("data", config))
         report = DataReport.of(name, dataset.splits, [], lists)
         report.add_notes(dataset.notes)
         return [report]
@@ -71,15 +74,19 @@ def is_a_sweep(name: str, profile: str | None) -> bool:
 
 def file_settings(path: Path, sets: Sequence[str]) -> OwnFiles:
     """Build the settings for reading one file from `--set`."""
-    config = {}
-    if sets:
-        from orchestrator.sweeps.layers import command_line_layer
-
-        config = command_line_layer(sets).settings
-        if unused := config.keys() & (_FILE_KEYS | _SPLIT_KEYS):
-            raise InputError(f"{min(unused)} is for a sweep, not for reading one file")
-        refuse_unknown_keys(config, OwnFiles.dotted_keys("data"))
+    config = _config(sets)
+    if unused := config.keys() & (_FILE_KEYS | _OF_A_SWEEP):
+        raise InputError(f"{min(unused)} is for a sweep, not for reading one file")
+    refuse_unknown_keys(config, OwnFiles.dotted_keys("data"))
     return OwnFiles.from_config("data", config | {"data.file": str(path)})
+
+
+def _config(sets: Sequence[str]) -> dict[str, Any]:
+    if not sets:
+        return {}
+    from orchestrator.sweeps.layers import command_line_layer
+
+    return command_line_layer(sets).settings
 
 
 def document(reports: Sequence[DataReport]) -> dict[str, Any]:

@@ -206,8 +206,8 @@ class Planner:
         if known := self._complete.get(wanted):
             return known
         folder = self.workspace.trial(entry).folder
-        spec = self._specs[str(entry.key)]
-        plain = as_keyed(self._datasets[spec.data].test, spec, reads_rationales=False)
+        settings = self._specs[str(entry.key)].data
+        plain = as_keyed(self._datasets[settings].test, settings)
         whole = with_added(entry, folder, self.sweep.extra_tests, plain.digest)
         state = self.workspace.trial(whole).state()
         if state.complete and (self.sweep.search or self.sweep.adds_seeds):
@@ -288,7 +288,7 @@ def _digests(spec: TrialSpec, dataset: Dataset, pretrained: Pretrained) -> dict[
     """Return the labels and the digests of everything that a trial is trained from."""
     used = any(each.reads_rationales for each in spec.active_penalties.values())
     digests = {
-        side: as_keyed(dataset.splits[side], spec, reads_rationales=used).digest
+        side: as_keyed(dataset.splits[side], spec.data, reads_rationales=used).digest
         for side in ("train", "dev")
     }
     return {"labels": dataset.labels, **digests, "pretrained": pretrained.digest}

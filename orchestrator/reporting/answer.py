@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, Self
 
 from orchestrator.comparison.choice import Choice, choose_lambda
-from orchestrator.comparison.design import LAMBDA, ORACLE, Design, main_axis
-from orchestrator.comparison.metrics import DEV_F1, Metric, main_metrics, requested_metrics
+from orchestrator.comparison.design import LAMBDA, ORACLE, Design, Filters, Group, main_axis
+from orchestrator.comparison.metrics import DEV_F1, Metric, main_metrics
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.significance import Verdict
 from orchestrator.comparison.summary import Summary
@@ -23,10 +23,7 @@ from orchestrator.reporting.verdicts import (
     marks_of,
     notes_on_marks,
 )
-from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import Cell
-from workloads.errors import InputError, brief
-from workloads.registry import Better
 
 
 @dataclass(frozen=True)
@@ -44,6 +41,7 @@ class Answer:
         by: str | None = None,
         baseline: str | None = None,
         metrics: list[Metric] | None = None,
+        only: Filters | None = None,
     ) -> Self | None:
         """Run the comparisons, or return None if the sweep has no axis to compare."""
         run = summary.run
@@ -55,29 +53,10 @@ class Answer:
         over_lambda = axis == LAMBDA or (run.searches and LAMBDA in design.varied)
         chosen = list(choose_lambda(summary, reader)) if over_lambda else []
         controls = () if by or axis == ORACLE else Design.gold_against_controls(run)
-        return cls(compare(design), chosen, list(map(compare, controls)), bool(metrics))
-
-    @classmethod
-    def asked_for(
-        cls,
-        workspace: Workspace,
-        summary: Summary,
-        by: str | None,
-        baseline: str | None,
-        metrics: list[str],
-        better: str | None,
-    ) -> Self:
-        """Run the comparisons that a user's options ask for, or raise if there are none."""
-        run = summary.run
-        wanted = requested_metrics(summary, metrics, direction(better))
-        if not (answer := cls.of(summary, TableReader(workspace), by, baseline, wanted)):
-            raise InputError(f"{run.title} has no axis whose values can be compared")
-        if answer.comparisons.incomparable and not answer.comparisons.tables:
-            raise InputError(
-                f"the values of {answer.comparisons.design.by} were scored on different test "
-                "sets, or on different tokens of one, and are not compared"
-            )
-        return answer
+        design, *others = (each.only(only or {}) for each in (design, *controls))
+        chosen = [c for c in chosen if any(c.group.others == g.others for g in design.groups)]
+        against_controls = [compare(each) for each in others if each.groups]
+        return cls(compare(design), chosen, against_controls, bool(metrics))
 
     @property
     def everything(self) -> list[Comparisons]:
@@ -98,8 +77,22 @@ class Answer:
         yield from () if self.has_own_metrics else self.on_choices()
         yield from asked
 
+    def limits(self) -> list[str]:
+        """Return what limits every verdict, and so stands beside each of them."""
+        labels = Labels(self.comparisons.summary.run)
+        limits = list(labels.limits)
+        for edge in ("largest", "smallest"):
+            if at := [each.group for each in self.choices if each.edge == edge]:
+                where = f" in {len(at)} cells" if len(at) > 1 else labels.within(at[0])
+                limits.append(
+                    f"The chosen λ is the {edge} that was tried{where}, "
+                    "so a better one may lie beyond it."
+                )
+        return limits
+
     def caveats(self) -> Iterator[str]:
-        return Verdicts(self.comparisons).caveats()
+        yield from self.limits()
+        yield from Verdicts(self.comparisons).caveats()
 
     def on_choices(self) -> Iterator[str]:
         labels = Labels(self.comparisons.summary.run)
@@ -111,22 +104,31 @@ class Answer:
     def on_the_question(self) -> list[str]:
         """Return the question and its answers. Where dev chose a λ, only that λ answers it."""
         verdicts = Verdicts(self.comparisons)
-        if not (answers := list(filter(None, map(verdicts.answer, self._leading())))):
+        if not (
+            answers := list(filter(None, (verdicts.answer(cell) for _, cell in self.leading())))
+        ):
             return []
         return [question_in_words(self.comparisons.summary.run), *answers]
 
     def in_brief(self) -> Iterator[str]:
         """Yield each chosen λ, then the verdicts of those or, with no λ, of every setting."""
         yield from self.on_choices()
-        yield from (asked := self.on_the_question())
-        sentences = filter(None, map(Verdicts(self.comparisons).sentence, self._leading()))
+        yield from self.on_the_question()
+        yield from self.explored()
+
+    def explored(self) -> Iterator[str]:
+        """Yield the leading settings' verdicts that the question, if there is one, leaves out."""
+        verdicts, asked = Verdicts(self.comparisons), self.on_the_question()
+        sentences = filter(None, (verdicts.sentence(cell) for _, cell in self.leading()))
         yield from (f"Explored: {each}" if asked else each for each in sentences)
         yield from self.on_controls()
 
-    def _leading(self) -> Iterator[Cell]:
+    def leading(self) -> Iterator[tuple[Group, Cell]]:
+        """Yield each group's chosen λ or, where none was chosen, all its candidates."""
         for group in self.comparisons.design.groups:
             chosen = [c.chosen for c in self.choices if c.group.others == group.others]
-            yield from [cell for cell in group.candidates if cell in chosen] or group.candidates
+            for cell in [cell for cell in group.candidates if cell in chosen] or group.candidates:
+                yield group, cell
 
     def document(self) -> dict[str, Any]:
         run = self.comparisons.summary.run
@@ -140,12 +142,6 @@ class Answer:
             "choices": [choice.record() for choice in self.choices],
             "notes": list(self.caveats()),
         }
-
-
-def direction(better: str | None) -> Better | None:
-    if better and better not in tuple(Better):
-        raise InputError(f"better must be 'higher' or 'lower', not {brief(better)}")
-    return Better(better) if better else None
 
 
 def choice_sentence(choice: Choice, labels: Labels) -> str:
@@ -200,6 +196,6 @@ def choice_table(choices: Sequence[Choice], summary: Summary, labels: Labels) ->
     ]
     notes = notes_on_marks([each for choice in choices for each in choice.on_f1], labels)
     cells = [cell for choice in choices for cell in choice.group.cells]
-    notes |= general_notes(summary, labels, cells, [dev_f1])
+    notes |= general_notes(summary, cells, [dev_f1])
     caption = f"Choosing λ{labels.on_the_data} without the test set: mean ± SD over seeds."
-    return Table("choice", caption, columns, blocks, len(group.others), notes)
+    return Table("choice of lambda", caption, columns, blocks, len(group.others), notes)

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from orchestrator.comparison.design import Group, format_value, values_of
+from orchestrator.comparison.design import LAMBDA, Group, format_value, values_of
 from orchestrator.reporting.table import Column, Entry
 from orchestrator.workspace.records import SweepRun
-from workloads.text.examples import LEAK
+from workloads.text.examples import LIMITING
+
+_DEMONSTRATION = "This is a demonstration on small, model-labelled data, and is no evidence."
 
 
 class Labels:
@@ -19,9 +21,11 @@ class Labels:
         if not any(trial.config["train.epochs"] or trial.given for trial in transformers):
             self._names["model.kind"] = self._names["model.kind"] | {"transformer": "Untuned"}
         data = {trial.config["data.name"] for trial in run.trials}
+        self.limits = [_DEMONSTRATION] * ("sample" in data)
+        limiting = (note for note in run.notes if any(mark in note for mark in LIMITING))
+        self.limits += (note.replace("Warning: ", "", 1) for note in limiting)
         name = self._names["data.name"].get(data.pop()) if len(data) == 1 else None
         self.on_the_data = f" on {name}" if name else ""
-        self.leaks = [note.removeprefix("Warning: ") for note in run.notes if LEAK in note]
 
     def axis(self, key: str) -> str:
         section, _, name = key.partition(".")
@@ -40,6 +44,10 @@ class Labels:
             for k, v in values.items()
         )
 
+    def as_baseline(self, values: Mapping[str, Any]) -> str:
+        """Return a setting's name, and say so if it has no prior."""
+        return self.setting(values) + _no_prior(LAMBDA, values.get(LAMBDA))
+
     def within(self, group: Group) -> str:
         return f" ({self.setting(group.others)})" if group.others else ""
 
@@ -48,7 +56,13 @@ class Labels:
 
     def entries(self, values: Mapping[str, Any]) -> list[Entry]:
         exact = {k: format_value(v) if isinstance(v, bool | None) else v for k, v in values.items()}
-        return [Entry(self.value(key, value), {"": exact[key]}) for key, value in values.items()]
+        return [
+            Entry(self.value(k, v) + _no_prior(k, v), {"": exact[k]}) for k, v in values.items()
+        ]
+
+
+def _no_prior(key: str, value: Any) -> str:
+    return " (no prior)" * (key == LAMBDA and value == 0)
 
 
 def _short_names(values: list[Any]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup, escape
 from rich.text import Text
 
-from orchestrator.reporting.wording import printable
+from orchestrator.reporting.wording import listed, printable
 from workloads.files import written
 from workloads.text.highlights import Word, abridged
 
@@ -62,12 +62,24 @@ def legend(method: "Method") -> str:
     )
 
 
-def for_the_terminal(explanation: "Explanation", *, numbered: bool) -> Text:
+def for_the_terminal(
+    found: Sequence["Explanation"], names: Sequence[str], *, numbered: bool
+) -> Text:
+    """Show one example as each of the named models explains it."""
+    example, parts = found[0].example, []
+    for name, each in zip(names, found, strict=True):
+        opening = ", ".join([example.id] * numbered + [name] * (len(names) > 1))
+        parts.append(_as_text(each, f"{opening}: " * bool(opening)))
+    return Text("\n").join(parts)
+
+
+def _as_text(explanation: "Explanation", opening: str) -> Text:
     """Shade the text, and list the highest scores too, since a pipe or file loses the shading."""
     example, shown = explanation.example, Text()
-    shown.append(printable(f"{example.id}: " * numbered + explanation.predicted), "bold")
-    shown.append(f"  ({printable(_top_labels(explanation))})\n")
-    if example.topic:
+    shown.append(printable(opening + explanation.predicted), "bold")
+    label = f"; its label is {example.label}" * bool(example.label)
+    shown.append(f"  ({printable(_top_labels(explanation) + label)})\n")
+    if example.topic_apart:
         shown.append(printable(f"Topic: {example.topic}") + "\n")
     for word in abridged(explanation.words):
         style = (_STYLES_AGAINST if word.against else _STYLES)[word.level]
@@ -80,24 +92,27 @@ def for_the_terminal(explanation: "Explanation", *, numbered: bool) -> Text:
 
 
 def write_page(
-    path: Path, name: str, method: "Method", explanations: Sequence["Explanation"]
+    path: Path, names: Sequence[str], method: "Method", examples: Sequence[Sequence["Explanation"]]
 ) -> None:
     here = files(__package__)
     page = template(here / "explanations.html", likeliest=_top_labels).stream(
-        name=name,
+        name=listed(names),
+        names=names,
         legend=legend(method),
-        explanations=explanations,
+        examples=examples,
         style=(here / "report/page.css").read_text("utf-8"),
     )
     with written(path) as file:
         file.writelines(page)
 
 
-def is_page_of(path: Path, name: str) -> bool:
-    """Return whether `write_page` wrote this file for the model of that name."""
+def is_page_of(path: Path, names: Sequence[str]) -> bool:
+    """Return whether `write_page` wrote this file for the models of these names."""
     try:
         with path.open(encoding="utf-8", errors="replace") as file:
-            return f"<title>Explanations by {name}</title>" in html.unescape(file.read(4096))
+            return f"<title>Explanations by {listed(names)}</title>" in html.unescape(
+                file.read(4096)
+            )
     except OSError:
         return False
 

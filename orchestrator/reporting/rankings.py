@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+from orchestrator.comparison.design import Filters
 from orchestrator.comparison.methods import BY_METHOD, Ranking, rank_methods
 from orchestrator.comparison.metrics import OF_FAITHFULNESS, Metric
 from orchestrator.comparison.samples import TableReader
@@ -38,8 +39,9 @@ class Rankings:
         families: list[str],
         baseline: str | None,
         better: Better | None = None,
+        only: Filters | None = None,
     ) -> Self:
-        if not (rankings := rank_methods(summary, reader, families, baseline, better)):
+        if not (rankings := rank_methods(summary, reader, families, baseline, better, only)):
             raise InputError(
                 f"{summary.run.title} has no metric for two attribution methods yet; "
                 f"xstance analyze {summary.run.name} faithfulness gives some"
@@ -47,10 +49,12 @@ class Rankings:
         return cls(summary, rankings)
 
     @classmethod
-    def of_given_models(cls, summary: Summary, reader: TableReader) -> Self | None:
+    def of_given_models(
+        cls, summary: Summary, reader: TableReader, only: Filters | None = None
+    ) -> Self | None:
         """Rank the methods unasked if nothing was trained, since that is what an audit is for."""
-        given = summary.run.all_given
-        return cls(summary, found) if given and (found := rank_methods(summary, reader)) else None
+        found = rank_methods(summary, reader, only=only) if summary.run.all_given else []
+        return cls(summary, found) if found else None
 
     def records(self) -> list[dict[str, Any]]:
         return [record for each in self.rankings for record in each.records(self.summary)]
@@ -61,10 +65,13 @@ class Rankings:
         empty: dict[str, Any] = {"question": None, "controls": [], "choices": []}
         return heading | {"comparisons": self.records(), **empty, "notes": list(self.caveats())}
 
+    def limits(self) -> list[str]:
+        return Labels(self.summary.run).limits
+
     def caveats(self) -> Iterator[str]:
         if self.summary.run.all_given:
             yield NO_SEEDS
-        yield from Labels(self.summary.run).leaks
+        yield from self.limits()
         yield from on_learning(self.summary)
 
     def sentences(self) -> Iterator[str]:

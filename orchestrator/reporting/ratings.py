@@ -81,7 +81,9 @@ def _means(results: Results) -> Table:
         f"{_CAPTIONS[study.kind]}: study {study.id}, shaded by {study.method}, with "
         f"{counted(len(study.items), 'item')} and {counted(len(results.raters), 'rater')}."
     )
-    table = Table(f"ratings {study.id}", caption, columns, [rows], notes={"": " ".join(notes)})
+    table = Table(
+        f"{study.kind} ratings {study.id}", caption, columns, [rows], notes={"": " ".join(notes)}
+    )
     return table.without_empty_columns()
 
 
@@ -101,7 +103,7 @@ def _correlations(results: Results, methods: list[str]) -> Table:
         "Ω where r is negative for congruity and sufficiency, and positive for irrelevance."
     )
     notes = {"": " ".join([note, *_published(results, "correlation")])}
-    return Table(f"ratings {results.study.id} correlation", caption, columns, [rows], notes=notes)
+    return Table(f"ratings against omega {results.study.id}", caption, columns, [rows], notes=notes)
 
 
 def _question(name: str) -> Entry:

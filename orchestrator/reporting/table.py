@@ -61,6 +61,26 @@ class Table:
     def rows(self) -> list[Row]:
         return [row for block in self.blocks for row in block]
 
+    @property
+    def text(self) -> str:
+        """All its words, in the order in which they are read."""
+        titles = (f"{column.heading} {column.title}" for column in self.columns)
+        cells = (entry.text for row in self.rows for entry in row)
+        return " ".join([self.caption, *titles, *cells, *self.notes.values()])
+
+    @property
+    def width(self) -> int:
+        """Roughly how many characters wide it is, with its headings wrapped."""
+        return sum(
+            2 + max(map(len, [*column.title.split(), *(row[place].text for row in self.rows)]))
+            for place, column in enumerate(self.columns)
+        )
+
+    def noting(self, sentences: Iterable[str]) -> Self:
+        """Add to the note that has no mark."""
+        note = " ".join([self.notes.get("", ""), *sentences]).strip()
+        return replace(self, notes=self.notes | {"": note}) if note else self
+
     def without_empty_columns(self) -> Self:
         by_column = zip(*self.rows, strict=True)
         kept = [any(entry.text not in ("", ABSENT.text) for entry in each) for each in by_column]
@@ -127,6 +147,10 @@ class NumberFormat(NamedTuple):
     @property
     def unit(self) -> str:
         return f" (×10{str(self.exponent).translate(_SUPERSCRIPTS)})" if self.exponent else ""
+
+    @property
+    def unit_of_last_digit(self) -> float:
+        return 10.0 ** (self.exponent - self.digits)
 
     def number(self, value: float) -> str:
         return f"{value / 10**self.exponent:z,.{self.digits}f}".replace("-", "−")

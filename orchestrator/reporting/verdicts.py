@@ -5,15 +5,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from orchestrator.comparison.bootstrap import DRAWS
-from orchestrator.comparison.design import Group
+from orchestrator.comparison.design import Group, main_axis
 from orchestrator.comparison.metrics import Metric, main_metrics, values_by_seed
 from orchestrator.comparison.significance import ALPHA, Verdict
-from orchestrator.comparison.summary import Summary
+from orchestrator.comparison.summary import Spread, Summary
 from orchestrator.comparison.verdicts import Comparison, Comparisons, Outcome
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.question import advice, needs_entry
 from orchestrator.reporting.table import ABSENT, Column, Entry, NumberFormat, Row, Table
-from orchestrator.reporting.wording import NOT_LEARNT, SOME_NOT_LEARNT, counted, listed, on_learning
+from orchestrator.reporting.wording import (
+    NOT_LEARNT,
+    SOME_NOT_LEARNT,
+    counted,
+    listed,
+    more_digits,
+    on_learning,
+)
 from orchestrator.workspace.records import Cell
 from orchestrator.workspace.trials import TRAINING
 
@@ -91,8 +98,11 @@ class Verdicts:
         return advice(test, self._summary, [test.baseline, test.candidate])
 
     def _pair(self, test: Comparison) -> str:
-        pair = f"{self._name(test.candidate)} against {self._name(test.baseline)}"
-        return f"{pair}{self._labels.within(test.group)}"
+        baseline = self._labels.as_baseline(test.group.own(test.baseline))
+        within = self._labels.within(test.group)
+        if baseline.endswith(")") and within:
+            baseline, within = f"{baseline[:-1]};", within.replace("(", "", 1)
+        return f"{self._name(test.candidate)} against {baseline}{within}"
 
     def _opening(self, tests: list[Comparison]) -> str:
         count = tests[0].not_learnt
@@ -137,7 +147,6 @@ class Verdicts:
                 "A weaker model looks more faithful under any masking, so these verdicts on "
                 "faithfulness are on each method's gap to random scores in the same trial."
             )
-        yield from self._labels.leaks
         yield from on_learning(self._summary)
         yield from self._on_precision()
         yield from self._on_priors()
@@ -191,13 +200,13 @@ class Verdicts:
                 rows.append([name, *(_overview_entry(each, fmt) for each in tests)])
             columns = [Column(self._name(cell), self._name(cell)) for cell in group.candidates]
             yield Table(
-                f"verdicts {self._labels.setting(group.others)}",
+                f"differences from {self._name(found[0].baseline)}{self._labels.within(group)}",
                 f"Differences from {self._name(found[0].baseline)}{self._labels.on_the_data}"
                 f"{self._labels.within(group)}, as means over seeds.",
                 [Column("metric", "Metric", numeric=False), *columns],
                 [rows],
                 notes=notes_on_marks(found, self._labels)
-                | general_notes(self._summary, self._labels, group.cells, []),
+                | general_notes(self._summary, group.cells, []),
             )
 
     def tables(self, *, explored: bool | None = None) -> Iterator[Table]:
@@ -232,12 +241,15 @@ class Verdicts:
         if (margin := tests[0].rule.margin) is not None:
             caption += f" The margin is {margin:g}."
         tested = [cell for each in tests for cell in each.group.cells]
-        notes = general_notes(summary, labels, tested, [metric])
+        notes = general_notes(summary, tested, [metric])
         if tests[0].rule.is_a_guard:
             columns = [
                 c._replace(title="90% interval") if c.name == "interval" else c for c in columns
             ]
-        table = Table(f"test {metric.name}", caption, columns, blocks, len(others), notes)
+        name = f"test {metric.name}"
+        if self._design.by != main_axis(summary.run):
+            name += f" against {self._name(tests[0].baseline)}"
+        table = Table(name, caption, columns, blocks, len(others), notes)
         return without_idle_needs(table)
 
     def _name(self, cell: Cell) -> str:
@@ -247,8 +259,10 @@ class Verdicts:
 def format_for(summary: Summary, metrics: list[Metric], group: Group | None = None) -> NumberFormat:
     """Return a format that suits the metrics' values in the group, or in the whole sweep."""
     cells = (group or summary.run).cells
-    samples = (summary.values(cell, metric.name) for cell in cells for metric in metrics)
-    return NumberFormat.of(value for each in samples for value in each.values())
+    columns = [[values_by_seed(summary, cell, each).values() for cell in cells] for each in metrics]
+    fmt = NumberFormat.of(value for column in columns for each in column for value in each)
+    more = (more_digits(map(Spread.of, column), fmt.unit_of_last_digit) for column in columns)
+    return fmt._replace(digits=fmt.digits + max(more))
 
 
 def notes_on_marks(tests: Sequence[Comparison], labels: Labels) -> dict[str, str]:
@@ -316,7 +330,7 @@ def marks_of(summary: Summary, cell: Cell, others: str = "") -> str:
 
 
 def general_notes(
-    summary: Summary, labels: Labels, cells: Sequence[Cell], metrics: Sequence[Metric]
+    summary: Summary, cells: Sequence[Cell], metrics: Sequence[Metric]
 ) -> dict[str, str]:
     """Return the footnotes, by mark, for a table of these settings and metrics."""
     baselines = []
@@ -324,8 +338,7 @@ def general_notes(
         values = sorted(filter(None, {summary.majority_of(cell, metric.name) for cell in cells}))
         if shown := list(map(NumberFormat().number, values)):
             baselines.append(f"{metric.title} {' or '.join(dict.fromkeys(shown))}")
-    general = [f"Majority baseline: {'; '.join(baselines)}."] * bool(baselines) + labels.leaks
-    notes = {"": " ".join(general)} if general else {}
+    notes = {"": f"Majority baseline: {'; '.join(baselines)}."} if baselines else {}
     if metrics and any(summary.not_learnt(cell.keys) for cell in cells):
         notes[NOT_LEARNT] = f"{SOME_NOT_LEARNT}."
     return notes

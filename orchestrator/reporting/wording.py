@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from orchestrator.comparison.summary import Spread, Summary
 from orchestrator.workspace.tasks import Status
@@ -10,6 +10,7 @@ from orchestrator.workspace.trials import TRAINING, TrialState
 
 NOT_LEARNT = "‡"
 SOME_NOT_LEARNT = "Includes trials that have not learnt, being no better than the majority baseline"
+_MOST_MORE_DIGITS = 3
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
@@ -27,13 +28,29 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
-def mean_and_sd(spread: Spread | None) -> str:
+def more_digits(column: Iterable[Spread | None], last: float) -> int:
+    """Return how many more digits it takes for unlike rows to read unlike, and no SD to read 0.
+
+    `last` is what the last digit stands for without them.
+    """
+    rows = {(each.mean, each.sd or 0) for each in column if each}
+
+    def distinct(unit: float) -> tuple[int, int]:
+        rounded = [(round(mean / unit), round(sd / unit)) for mean, sd in rows]
+        return len(set(rounded)), sum(sd > 0 for _, sd in rounded)
+
+    best = distinct(last / 10**_MOST_MORE_DIGITS)
+    enough = (n for n in range(_MOST_MORE_DIGITS) if distinct(last / 10**n) == best)
+    return next(enough, _MOST_MORE_DIGITS)
+
+
+def mean_and_sd(spread: Spread | None, more: int = 0) -> str:
     """Format as `0.612 ± 0.004`, or as `(5.40 ± 0.12)e-4` if the mean is below 0.01."""
     if spread is None:
         return "–"
     small = 0 < abs(spread.mean) < 0.01
     exponent = math.floor(math.log10(abs(spread.mean))) if small else 0
-    digits = 2 if small else 3
+    digits = 2 if small else 3 + more
     parts = [f"{value / 10**exponent:.{digits}f}" for value in spread[:2] if value is not None]
     text = " ± ".join(parts)
     if not small:

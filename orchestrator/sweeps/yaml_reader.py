@@ -14,7 +14,7 @@ MAX_VALUES = 200_000  # with aliases expanded
 MAX_DEPTH = 20
 
 _LABEL = re.compile(r"(^|\.)(extra_tests\.[^.]+\.labels|model\.answers)\.")  # matches a dotted key
-_LABEL_OR_NULL = re.compile(r"(^|\.)model\.labels\.")
+_LABEL_OR_NULL = re.compile(r"(^|\.)(model|data)\.labels\.")
 _LABEL_SETTINGS = {"missing_labels": {"null"}, "keep_labels": {"bool"}}
 """The other settings that take labels, each with the YAML types that it also accepts."""
 _TEXT, _MERGE = "tag:yaml.org,2002:str", "tag:yaml.org,2002:merge"

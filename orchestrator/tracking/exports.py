@@ -32,7 +32,12 @@ def export(trained: Trained, out: Path) -> None:
             folder = Path(scratch, "model").resolve()
             saving = subprocess.run(
                 [sys.executable, "-P", "-m", "orchestrator.tracking.pyfunc", folder],
-                input=json.dumps({"labels": trained.model.labels, "paired": trained.model.paired}),
+                input=json.dumps(
+                    {
+                        name: getattr(trained.model, name)
+                        for name in ("labels", "paired", "explains_topics")
+                    }
+                ),
                 env=tracking.environment(tracking.sqlite_uri(folder.parent / "unused.db")),
                 capture_output=True,
                 text=True,

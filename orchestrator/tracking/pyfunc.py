@@ -20,12 +20,13 @@ _WORD = {"text": "string", "start": "long", "end": "long", "score": "double", "l
 _WORD |= {"against": "boolean"}
 
 
-def save(folder: Path, labels: list[str], paired: bool) -> None:
+def save(folder: Path, labels: list[str], paired: bool, explains_topics: bool) -> None:
     inputs = [ColSpec("string", name) for name in (["text", "topic"] if paired else ["text"])]
+    words = Array(Object([Property(*each) for each in _WORD.items()]))
     outputs = [
         ColSpec("string", "predicted"),
         *(ColSpec("double", f"probability.{label}") for label in labels),
-        ColSpec(Array(Object([Property(*each) for each in _WORD.items()])), "words"),
+        *(ColSpec(words, name) for name in ["words", "topic_words"][: 1 + explains_topics]),
     ]
     method = ParamSpec("method", "string", "maw")
     copy_code(folder.parent)

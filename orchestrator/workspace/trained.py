@@ -21,7 +21,7 @@ from workloads.models.base import Classifier, Pretrained
 from workloads.models.transformer.finished import load_finished
 from workloads.models.transformer.hub import ADAPTER_CONFIG
 from workloads.plugins import registration
-from workloads.text.examples import Split
+from workloads.text.examples import Example, Split
 
 _DESCRIPTION = "model.json"
 
@@ -54,6 +54,12 @@ class Trained:
             return cls(path.name, model, None, None, trust_remote_code)
         workspace = Workspace.open_used(root)
         state = _by_prefix(workspace, path.name).state()
+        return cls.of_trial(workspace, state, trust_remote_code=trust_remote_code)
+
+    @classmethod
+    def of_trial(
+        cls, workspace: Workspace, state: TrialState, *, trust_remote_code: bool = False
+    ) -> Self:
         folder, name = state.trial.folder, f"{state.trial.entry.name} ({state.trial.key})"
         if not (state.lacks_weights or state.trained):
             raise InputError(f"the trial {name} is {state.status}, so it has no model yet")
@@ -100,6 +106,22 @@ class Trained:
     def training_rows(self, method: Method) -> Split | None:
         """Return the training split, if the method needs it and a workspace has it."""
         return self.split("train") if self.origin and method.needs_training_rows else None
+
+    def rows(self, ids: Sequence[str]) -> Split:
+        """Find rows of its data by their ids, in test, or else in dev, or else in train."""
+        found: dict[str, Example] = {}
+        missing = set(ids)
+        for side in ("test", "dev", "train"):
+            if missing:
+                split = self.split(side)
+                rows = [row for row, id_ in enumerate(split.column("id")) if id_ in missing]
+                found |= {example.id: example for example in split.take(rows)}
+                missing -= found.keys()
+        if missing:
+            raise InputError(
+                f"the data of {self.name} has no row with the id {brief(min(missing))}"
+            )
+        return Split.of(found[id_] for id_ in dict.fromkeys(ids))
 
     def split(self, name: str) -> Split:
         if not self.origin:

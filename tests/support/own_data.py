@@ -56,7 +56,9 @@ class OwnSweep:
 
     def run_as_the_first_release(self, *settings):
         """With its defaults, and a record that lacks the settings which it did not have."""
-        summary = self.run("data.stratify=false", "train.ties=first", *settings)
+        named = any(each.startswith("data.name=") for each in settings)
+        former = [] if named else ["data.stratify=false", "train.ties=first"]
+        summary = self.run(*former, *settings)
         record = self._record.read_json()
         for trial in record["trials"]:
             del trial["config"]["train.ties"]

@@ -13,7 +13,7 @@ class MeanAttention(Differentiable):
     """The attention that a token receives, averaged over layers, heads and queries."""
 
     name = "maw"
-    label = "attention (MAW)"
+    label = "mean attention weight (MAW)"
     passes: ClassVar[int] = 1
     aliases = ("attention",)
     abbreviation = "MAW"

@@ -33,7 +33,7 @@ class Explanation:
     def document(self) -> dict[str, Any]:
         parts: dict[str, list[dict[str, Any]]] = {"words": []}
         for text, _, level, start, score, against, read in self.words:
-            if read:
+            if read and start != len(self.example.text):
                 in_topic = start > len(self.example.text)
                 start -= in_topic * (len(self.example.text) + 1)
                 parts.setdefault("topic_words" if in_topic else "words", []).append(
@@ -85,7 +85,8 @@ def _explanations(model: Classifier, examples: Split, method: Method) -> Iterato
             example, tokens = next(remaining), rows.located(index)
             places, own = (tokens.starts.tolist(), tokens.ends.tolist()), rows.span(index)
             in_passage = of_tokens[rows.in_passage[own]]
-            words = shaded(example, *places, in_passage, model.tokenizer.limits[0])
+            limit = np.inf if model.tokenizer.limits[0] is None else model.settings.max_text_tokens
+            words = shaded(example, *places, in_passage, limit)
             yield Explanation(
                 example, dict(zip(model.labels, of_labels, strict=True)), method.name, words
             )

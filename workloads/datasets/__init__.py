@@ -120,6 +120,10 @@ class DataSettings(OwnFiles):
         """Whether `fraction` is of the unannotated rows alone, as in the experiments on VAST."""
         return self.name in LIKE_VAST if self.keep_annotated is None else self.keep_annotated
 
+    @property
+    def has_derived_rationales(self) -> bool:
+        return bool(self.published and self.published.derived_rationales)
+
     def whole(self) -> Self:
         """The same data, not reduced."""
         reducing = "fraction", "rows", "keep_annotated", "seed", "rationale_holdout", "shortcut"

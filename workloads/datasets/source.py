@@ -33,6 +33,7 @@ class Source:
     shared_folder: str | None = None  # its folder's name, if that is not the data set's
     like_vast: bool = False  # whether it defaults to the settings of the paper on VAST
     cuts_long_texts: bool = True  # by default, as the papers that used it did
+    derived_rationales: bool = False  # whether they are computed, and so are no scarce annotation
     sizes: tuple[int, int, int] = (0, 0, 0)  # the paper's split sizes, to detect a partial copy
     published_subset: Callable[[Path, float], Subset | None] = lambda _folder, _fraction: None
     """Returns the publisher's reduced training set for a fraction, if the folder has one."""

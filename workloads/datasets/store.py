@@ -25,7 +25,7 @@ from workloads.datasets.source import FunctionSource, hold_out, labels_of
 from workloads.errors import InputError, NotDownloadedError
 from workloads.files import is_address
 from workloads.text.annotators import remerged
-from workloads.text.examples import Dataset, Split
+from workloads.text.examples import PARTIAL, Dataset, Split
 
 _PARTIAL_BELOW = 0.9  # a copy with less than this share of the paper's rows is called partial
 
@@ -105,7 +105,7 @@ class DataStore:
             folder = self.folder(source.name)
             if published := source.published_subset(folder, fraction):
                 return replace(whole, train=published.train, notes=whole.notes + published.notes)
-        return sample_unannotated(whole, fraction, seed)
+        return sample_unannotated(whole, fraction, seed, derived=settings.has_derived_rationales)
 
     def _whole(self, settings: DataSettings) -> Dataset:
         """Return the unreduced data, with leaked rows dropped if it is the user's own.
@@ -145,7 +145,7 @@ class DataStore:
             if len(split) < _PARTIAL_BELOW * size
         ]
         if short:
-            notes.append(f"Warning: this is a partial copy, with {'; '.join(short)}.")
+            notes.append(f"Warning: {PARTIAL}, with {'; '.join(short)}.")
         return replace(dataset, notes=tuple(f"{settings.name}: {note}" for note in notes))
 
 
@@ -195,9 +195,11 @@ def sample_training(dataset: Dataset, rows: int, seed: int, setting: str) -> Dat
     return replace(dataset, train=train, notes=(*dataset.notes, note))
 
 
-def sample_unannotated(dataset: Dataset, fraction: float, seed: int) -> Dataset:
+def sample_unannotated(
+    dataset: Dataset, fraction: float, seed: int, *, derived: bool = False
+) -> Dataset:
     """Keep every annotated row, and sample the rest. With the same seed, samples are nested."""
-    annotated = dataset.train.annotated
+    annotated = (dataset.train.unannotated if derived else dataset.train).annotated
     rest = np.setdiff1d(np.arange(len(dataset.train)), annotated)
     drawn = np.random.default_rng(seed).permutation(rest)[: round(fraction * len(rest))]
     train = dataset.train.take(np.union1d(annotated, drawn))

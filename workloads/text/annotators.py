@@ -20,13 +20,20 @@ _HIT = 0.5  # the overlap, as intersection over union, at which two spans match
 
 
 def merged(annotations: Sequence[Rationale], merge: Merge = "mean") -> Rationale:
-    """Return what anyone marked, what over half marked, or the share who marked each part."""
+    """Return what anyone marked, what over half marked, or the mean of their scores.
+
+    Each person's scores are first divided by their highest.
+    """
     edges = sorted({edge for spans in annotations for span in spans for edge in span[:2]})
+    highest = [max((span.score for span in spans), default=1) for spans in annotations]
     pieces: list[Span] = []
     for start, end in pairwise(edges):
-        marking = sum(any(s.start <= start < s.end for s in spans) for spans in annotations)
-        share = marking / len(annotations)
-        score = float({"union": share > 0, "majority": share > 0.5, "mean": share}[merge])
+        scores = [
+            max((span.score for span in spans if span.start <= start < span.end), default=0) / most
+            for spans, most in zip(annotations, highest, strict=True)
+        ]
+        share, mean = sum(map(bool, scores)) / len(scores), sum(scores) / len(scores)
+        score = float({"union": share > 0, "majority": share > 0.5, "mean": mean}[merge])
         if pieces and pieces[-1][1:] == (start, score):
             start = pieces.pop().start
         pieces += [Span(start, end, score)] if score else []

@@ -43,7 +43,10 @@ _SCHEMA = pa.schema(
 )
 
 LEAK = "A leak between splits"
-"""Marks every note about a leak, so that verdicts and tables can find it and repeat it."""
+PARTIAL = "this is a partial copy"
+APPROXIMATE = "results are approximate"
+LIMITING = (LEAK, PARTIAL, APPROXIMATE)
+"""A note that has one of these limits every verdict, so verdicts and tables repeat it."""
 
 
 def without(phenomenon: str) -> str:
@@ -78,6 +81,11 @@ class Example(NamedTuple):
     def passage(self) -> str:
         """What rationales and explanations cover: the text, and on a new line any marked topic."""
         return f"{self.text}\n{self.topic}" if self.marks_topic and self.topic else self.text
+
+    @property
+    def topic_apart(self) -> str | None:
+        """The topic, unless the passage has it."""
+        return None if self.marks_topic else self.topic
 
 
 def in_passage(text: str, of_text: Iterable[Span], of_topic: Iterable[Span]) -> Rationale:

@@ -13,6 +13,8 @@ from workloads.text.words import WORD_OR_MARK
 
 Scores = NDArray[np.float64]
 
+TOPIC = "Topic:"  # stands between the two parts of a passage, at the position of neither
+
 _SPELT = regex.compile(r"[^\p{M}\p{C}\s]")
 _GRAPHEME = regex.compile(r"\X")
 
@@ -41,11 +43,16 @@ def levels(scores: Scores) -> Scores:
 
 
 def shaded(
-    example: Example, starts: Sequence[int], ends: Sequence[int], scores: Scores, limit: int | None
+    example: Example,
+    starts: Sequence[int],
+    ends: Sequence[int],
+    scores: Scores,
+    limit: float | None,
 ) -> list[Word]:
     """Give each word of the passage its tokens' highest level, and their share of the total score.
 
     With fewer tokens than its `limit`, the model read the text to its end, if not every word.
+    A limit of None is not known.
     """
     passage, length = example.passage, len(example.text)
     of_text, of_topic = [e for e in ends if e <= length], [e for e in ends if e > length]
@@ -64,6 +71,9 @@ def shaded(
     for start, end in _whole_words(passage):
         gap, place = passage[position:start], slice(start, end)
         space = "\n" * min(gap.count("\n"), 2) or " " * bool(gap)
+        if position <= length < start:
+            words.append(Word(TOPIC, "\n", 0, length))
+            space = " "
         level, score = float(level_at[place].max()), float(score_at[place].sum())
         against, read = bool(signed_at[place].sum() < 0), not any(start in cut for cut in cuts)
         words.append(Word(passage[place], space, level, start, score, against, read))

@@ -11,6 +11,7 @@ from orchestrator.comparison.summary import MOST_TRIALS_UNASKED, Summary
 from orchestrator.conventions import DEFAULT_WORKSPACE
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.rankings import Rankings
+from orchestrator.reporting.terms import Glossary
 from orchestrator.reporting.verdicts import NO_SEEDS
 from orchestrator.tracking import links
 from orchestrator.workspace import Workspace
@@ -21,24 +22,26 @@ _MOST_SENTENCES = 16
 
 
 def describe(workspace: Workspace, summary: Summary) -> Iterator[Text]:
-    sentences: list[str] = []
+    sentences, limits = list[str](), list[str]()
     if len(summary.run.keys_in_cells) <= MOST_TRIALS_UNASKED:
         try:
             answer = Answer.of(summary, reader := TableReader(workspace))
             sentences = list(answer.in_brief()) if answer else []
             if rankings := Rankings.of_given_models(summary, reader):
                 sentences += rankings.sentences()
+            limits = found.limits() if (found := answer or rankings) else []
         except InputError as error:  # a missing verdict must not fail the sweep
             yield Text(f"There is no verdict: {error}", "yellow")
     given = summary.run.all_given
     if len(sentences) > _MOST_SENTENCES and not given:
         sentences[_MOST_SENTENCES:] = [f"… and {len(sentences) - _MOST_SENTENCES:,} more."]
-    yield from (Text(line, "bold") for line in ["", *sentences, ""] if sentences)
-    if sentences and given:
-        yield Text(NO_SEEDS, "yellow")
+    if sentences:
+        yield Text()
+        yield from (Text(line, "bold") for line in map(Glossary().spelt_out, sentences))
+        yield from (Text(line, "yellow") for line in [*limits, *[NO_SEEDS] * given, ""])
     yield Text(f"Results are in {workspace.root}.")
     by_method = "" if main_axis(summary.run) else " --by method"
-    yield Text(f"The tests in full: {_command('compare', workspace, summary.run)}{by_method}")
+    yield Text(f"The tests in full: {_command('compare', workspace, summary.run)}{by_method} --all")
     yield Text(f"Tables and figures: {_command('report', workspace, summary.run)}")
     scores = {key: state.metrics.get("dev.macro_f1") for key, state in summary.states.items()}
     if scored := {key: score for key, score in scores.items() if score and summary.learnt(key)}:

@@ -12,7 +12,14 @@ from rich.text import Text
 from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.table import Entry
 from orchestrator.reporting.table import Table as AnyTable
-from orchestrator.reporting.wording import activity, counted, mean_and_sd, on_learning, tally
+from orchestrator.reporting.wording import (
+    activity,
+    counted,
+    mean_and_sd,
+    more_digits,
+    on_learning,
+    tally,
+)
 from orchestrator.workspace.gc import Cleanup, Usage
 from orchestrator.workspace.records import SearchRecord
 from orchestrator.workspace.tasks import Status
@@ -34,10 +41,13 @@ def new_table(*headers: str, title: str | None = None) -> Table:
 def for_the_terminal(table: AnyTable) -> Table:
     """Convert a report's table, heading each setting by the key that commands accept."""
     shown = new_table(title=table.caption)
-    for column in table.columns:
+    for place, column in enumerate(table.columns):
         header = column.name if "." in column.name and not column.numeric else column.title
+        header = f"{column.heading}\n{header}" if column.heading else header
         justify: JustifyMethod = "right" if column.numeric else "left"
-        shown.add_column(Text(header), justify=justify, no_wrap=column.numeric, overflow="fold")
+        width = max(len(row[place].text + row[place].marks) for row in table.rows)
+        least = width if column.numeric else None  # a long heading wraps, but a figure does not
+        shown.add_column(Text(header), justify=justify, min_width=least, overflow="fold")
     for block in table.shown_blocks():
         for row in block:
             shown.add_row(*(Text(e.text + e.marks, "bold" if e.strong else "") for e in row))
@@ -95,13 +105,15 @@ def _results(summary: Summary, title: str, metrics: list[str]) -> Table:
         elif len(name) >= 20:  # break before the last part, to fit four columns in 80 characters
             name = "\n.".join(name.rsplit(".", 1))
         table.add_column(name, overflow="fold")
+    columns = ([summary.spread(cell, name) for cell in summary.run.cells] for name in metrics)
+    more = [more_digits((e for e in each if e and abs(e.mean) >= 0.01), 1e-3) for each in columns]
     for cell in summary.run.cells:
         spreads = [summary.spread(cell, metric) for metric in metrics]
         done = max((spread.n for spread in spreads if spread), default=0)
         seeds = Entry.seeds(done, cell.seeds).text
         if count := len(summary.not_learnt(cell.keys)):
             seeds += f" ({count} not learnt)"
-        table.add_row(*map(str, cell.values.values()), seeds, *map(mean_and_sd, spreads))
+        table.add_row(*map(str, cell.values.values()), seeds, *map(mean_and_sd, spreads, more))
     _add_majority_rows(table, summary, metrics)
     return table
 

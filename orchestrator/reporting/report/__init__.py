@@ -11,27 +11,28 @@ from typing import Self, TypeVar
 
 from orchestrator import __version__
 from orchestrator.comparison.design import format_value
-from orchestrator.comparison.methods import BY_METHOD
 from orchestrator.comparison.ratings import Results
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
 from orchestrator.reporting import published, ratings
 from orchestrator.reporting.answer import Answer, choice_table
 from orchestrator.reporting.labels import Labels
+from orchestrator.reporting.main_table import main_table
 from orchestrator.reporting.pages import template
 from orchestrator.reporting.question import when_asked
 from orchestrator.reporting.rankings import Rankings
-from orchestrator.reporting.report import heatmaps, latex, plain, results
+from orchestrator.reporting.report import changes, heatmaps, latex, plain, results
 from orchestrator.reporting.report.figures import Figures, Picture
 from orchestrator.reporting.report.heatmaps import Heatmap
 from orchestrator.reporting.report.write_up import WriteUp
+from orchestrator.reporting.request import Request
 from orchestrator.reporting.short_paths import without_folders
 from orchestrator.reporting.table import Entry, Table
+from orchestrator.reporting.terms import Glossary
 from orchestrator.reporting.verdicts import METHOD, Verdicts
 from orchestrator.reporting.wording import listed, tally
 from orchestrator.workspace import Workspace, studies
 from orchestrator.workspace.trials import TrialState
-from workloads.errors import InputError
 
 PAGE = "report.html"
 _MOST_MISSING = 40
@@ -52,6 +53,8 @@ class Section:
     tables: list[Table] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
     heatmaps: list[Heatmap] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)  # on the statements
+    folded: bool = False  # whether its tables are hidden until the reader opens them
 
 
 @dataclass(frozen=True)
@@ -66,22 +69,20 @@ class Report:
         cls,
         workspace: Workspace,
         summary: Summary,
-        by: str | None = None,
-        baseline: str | None = None,
+        request: Request | None = None,
         examples: int = 3,
+        *,
+        with_models: bool = False,
     ) -> Self:
-        reader = TableReader(workspace)
-        rankings: Rankings | None
-        if by == BY_METHOD:
-            rankings, by, baseline = Rankings.asked_for(summary, reader, [], baseline), None, None
-        else:
-            rankings = Rankings.of_given_models(summary, reader)
-        answer = Answer.of(summary, reader, by, baseline)
-        if baseline and not answer:
-            raise InputError(f"{summary.run.title} has no axis that --baseline could be a value of")
-        figures = Figures(summary, reader, answer)
-        shaded = list(heatmaps.chosen(summary, reader, examples))
-        mistakes = list(heatmaps.mistakes(summary, reader, examples))
+        """`with_models` lets it load trained models, to shade the examples that changed most."""
+        reader, request = TableReader(workspace), request or Request()
+        (answer, rankings), only = request.reported(summary, reader), request.filters(summary)
+        figures = Figures(summary, reader, answer, only)
+        shaded = list(heatmaps.chosen(summary, reader, examples, only))
+        mistakes = list(heatmaps.mistakes(summary, reader, examples, only))
+        models = workspace if with_models else None
+        changed = list(changes.changed(answer, reader, examples, models)) if answer else []
+        is_shaded = any(word.level for e in changed for own in e.shadings for word in own.words)
         rated = map(Results.of, studies.rated_in(workspace, summary.run))
         tests = (
             [Verdicts(each).tables(explored=True) for each in answer.everything] if answer else []
@@ -89,17 +90,23 @@ class Report:
         tests += [rankings.tables()] if rankings else []
         sections = [
             *_verdicts(summary, answer, figures, rankings),
-            Section("Results", tables=list(results.tables(summary, answer))),
+            Section("Results", tables=list(results.tables(summary, answer, only))),
             Section("Figures", pictures=list(figures.of_results())),
+            Section(
+                "Changed most",
+                remark=changes.SHADED if is_shaded else changes.UNSHADED,
+                heatmaps=changed,
+            ),
             Section("Confident mistakes", remark=heatmaps.OF_MISTAKES, heatmaps=mistakes),
             Section("Heatmaps", remark=heatmaps.LEGEND, heatmaps=shaded),
             Section("Human ratings", tables=[t for each in rated for t in ratings.tables(each)]),
             Section("Published beside ours", tables=list(published.tables(summary, reader))),
-            Section("Tests in full", remark=METHOD, tables=[*chain(*tests)]),
+            Section("Tests in full", remark=METHOD, tables=[*chain(*tests)], folded=True),
         ]
         taken: set[tuple[type, str]] = set()
+        limits = answer.limits() if answer else Labels(summary.run).limits
         for each in sections:
-            each.tables = [_with_file_name(table, taken) for table in each.tables]
+            each.tables = [_with_file_name(table.noting(limits), taken) for table in each.tables]
             each.pictures = [_with_file_name(picture, taken) for picture in each.pictures]
             each.heatmaps = [_with_file_name(heatmap, taken) for heatmap in each.heatmaps]
         kept = [s for s in sections if s.statements or s.tables or s.pictures or s.heatmaps]
@@ -111,7 +118,7 @@ class Report:
         tables = [table for section in self.sections for table in section.tables]
         for table in tables:
             for ending, write in _TABLE_FORMATS.items():
-                files[f"tables/{table.name}.{ending}"] = write(table).encode()
+                files[f"tables/{table.name}.{ending}"] = write(_standing_alone(table)).encode()
         files["tables.tex"] = latex.document(tables).encode()
         for section in self.sections:
             for picture in section.pictures:
@@ -135,7 +142,14 @@ class Report:
                 for key, value in entry.trials.items()
             )
 
-        page = template(here / "page.html", base64=lambda b: b64encode(b).decode(), sources=sources)
+        glossary = Glossary()
+        page = template(
+            here / "page.html",
+            base64=lambda data: b64encode(data).decode(),
+            sources=sources,
+            spelt_out=glossary.spelt_out,
+            terms=lambda table: " ".join(glossary.notes(table.text)),
+        )
         return page.render(
             report=self,
             missing=list(map(without_folders, self.missing)),
@@ -152,32 +166,36 @@ class Report:
         )
 
 
+def _standing_alone(table: Table) -> Table:
+    return table.noting(Glossary().notes(table.text))
+
+
 def _verdicts(
     summary: Summary, answer: Answer | None, figures: Figures, rankings: Rankings | None
 ) -> Iterator[Section]:
     """Yield the answer to the question, if there is one, apart from what was only explored."""
     if not (answer or rankings):
-        yield Section("Verdicts", ["None: the sweep has no settings to compare on one test set."])
+        none = ["None: the sweep has no settings to compare on one test set."]
+        yield Section("Verdicts", none, caveats=Labels(summary.run).limits)
     if answer:
         verdicts, asked = Verdicts(answer.comparisons), answer.on_the_question()
-        choices = Section("Verdicts", [*answer.on_choices()], pictures=[*figures.of_choices()])
+        first = Section("Verdicts", pictures=[*figures.of_choices()], caveats=[*answer.caveats()])
+        main, chosen = list(filter(None, [main_table(answer)])), list(answer.on_choices())
         others = [*verdicts.sentences(), *answer.on_controls()]
         overviews = [table for each in answer.everything for table in Verdicts(each).overview()]
-        if answer.choices:
-            choices.tables = [choice_table(answer.choices, summary, Labels(summary.run))]
+        labels = Labels(summary.run)
+        choices = [choice_table(answer.choices, summary, labels)] if answer.choices else []
         if asked:
-            question = f"{asked[0]} {when_asked(summary.run)}"
-            statements = [question, *choices.statements, *asked[1:], *answer.caveats()]
-            tables = [*verdicts.tables(explored=False), *choices.tables]
-            yield Section("The question", statements, METHOD, tables, choices.pictures)
+            statements = [f"{asked[0]} {when_asked(summary.run)}", *asked[1:], *chosen]
+            tables = [*main, *verdicts.tables(explored=False), *choices]
+            yield replace(first, title="The question", statements=statements, tables=tables)
             yield Section("Explored", others, _EXPLORED, overviews)
         else:
-            statements = [*choices.statements, *others, *answer.caveats()]
-            yield replace(choices, statements=statements, tables=[*overviews, *choices.tables])
+            tables = [*main, *overviews, *choices]
+            yield replace(first, statements=[*chosen, *others], tables=tables)
     if rankings:
-        yield Section(
-            "Attribution methods", [*rankings.sentences(), *([] if answer else rankings.caveats())]
-        )
+        caveats = [] if answer else [*rankings.caveats()]
+        yield Section("Attribution methods", [*rankings.sentences()], caveats=caveats)
 
 
 def _missing(summary: Summary) -> Iterator[str]:

@@ -17,12 +17,13 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from orchestrator.comparison.choice import Choice
-from orchestrator.comparison.design import Design, Group, is_numeric
+from orchestrator.comparison.design import Design, Filters, Group, distinct_cells, is_numeric
 from orchestrator.comparison.metrics import CHANCE, DEV_F1, Metric, first_of_each_kind, main_metrics
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.significance import Verdict
 from orchestrator.comparison.summary import Spread, Summary
 from orchestrator.reporting.answer import Answer
+from orchestrator.reporting.colours import styles_of
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.verdicts import format_for
 from orchestrator.reporting.wording import NOT_LEARNT, SOME_NOT_LEARNT
@@ -50,16 +51,19 @@ class Picture:
 
 
 class Figures:
-    def __init__(self, summary: Summary, reader: TableReader, answer: Answer | None) -> None:
+    def __init__(
+        self, summary: Summary, reader: TableReader, answer: Answer | None, only: Filters
+    ) -> None:
+        self._cells = distinct_cells(summary.run, only)
         self._summary, self._reader, self._answer = summary, reader, answer
-        self._labels = Labels(summary.run)
+        self._labels, self._styles = Labels(summary.run), styles_of(summary.run)
 
     def of_choices(self) -> Iterable[Picture]:
         choices = self._answer.choices if self._answer else []
         return _limited(self._trade_off(each) for each in choices if each.on_rationales)
 
     def of_results(self) -> Iterator[Picture]:
-        groups = [Group({}, None, list(self._summary.run.cells))]
+        groups = [Group({}, None, self._cells)]
         if self._answer:
             design = self._answer.comparisons.design
             groups = design.groups
@@ -71,10 +75,8 @@ class Figures:
             metrics += [metric for metric in main if metric in drawn]
             yield from _limited(self._by_setting(metric, design) for metric in metrics)
         yield from _limited(map(self._plausibility, self._by_test_set()))
-        names = (self._labels.setting(group.own(cell)) for group in groups for cell in group.cells)
-        styles = {name: series_style(number) for number, name in enumerate(dict.fromkeys(names))}
-        yield from _limited(self._training(group, styles) for group in groups)
-        yield from _limited(map(self._masking, self._summary.run.distinct_cells))
+        yield from _limited(map(self._training, groups))
+        yield from _limited(map(self._masking, self._cells))
 
     def _by_setting(self, metric: Metric, design: Design) -> Picture | None:
         """Plot a metric, with the compared axis along x if it is numeric or has one group."""
@@ -82,13 +84,14 @@ class Figures:
         numeric = len(design.varied) == 1 and is_numeric(self._summary.run, design.by)
         along_axis = numeric or len(design.groups) == 1
         series: defaultdict[str, dict[Any, list[float]]] = defaultdict(dict)
-        not_learnt = set()
+        not_learnt, looks = set(), {}
         for group in design.groups:
             for cell in group.cells:
                 own, others = labels.setting(group.own(cell)), labels.setting(group.others)
                 if found := self._summary.values(cell, metric.name):
                     value = cell.values[design.by] if numeric else own
                     name, x = (others, value) if along_axis else (own, others)
+                    looks[name, x] = self._styles[cell.keys]
                     series[name][x] = [value / 10**fmt.exponent for value in found.values()]
                     if self._summary.not_learnt(cell.keys):
                         not_learnt.add((name, x))
@@ -102,11 +105,17 @@ class Figures:
         for number, (name, points) in enumerate(series.items()):
             shift = (number - (len(series) - 1) / 2) * step
             samples = {places[x] + shift: each for x, each in points.items()}
-            style, line = series_style(number), "-" if numeric else ""
-            xs, means, sds = _spreads(samples)
-            axes.errorbar(xs, means, sds, label=name, linestyle=line, **_ERROR_BARS, **style)
-            for x, seeds in samples.items():
-                axes.plot([x] * len(seeds), seeds, ".", color=style["color"], **_SEED_DOTS)
+            style = series_style(number)
+            if numeric:
+                xs, means, sds = _spreads(samples)
+                axes.errorbar(xs, means, sds, label=name, **_ERROR_BARS | style)
+            for place, (x, seeds) in enumerate(points.items()):
+                if not numeric:
+                    style, label = looks[name, x], None if place else name
+                    (at,), mean, sd = _spreads({places[x] + shift: seeds})
+                    axes.errorbar(at, mean, sd, label=label, linestyle="", **_ERROR_BARS | style)
+                dots = [places[x] + shift] * len(seeds)
+                axes.plot(dots, seeds, ".", color=style["color"], **_SEED_DOTS)
             for x in (x for x in points if (name, x) in not_learnt):
                 point = places[x] + shift, float(np.mean(points[x]))
                 axes.annotate(NOT_LEARNT, point, (6, 3), textcoords="offset points")
@@ -125,7 +134,7 @@ class Figures:
 
     def _by_test_set(self) -> Iterable[list[Cell]]:
         cells = defaultdict(list)
-        for cell in self._summary.run.distinct_cells:
+        for cell in self._cells:
             if data := self._summary.trials(cell)[0].trial.entry.data:
                 cells[data.digests["test"]].append(cell)
         return cells.values()
@@ -146,15 +155,18 @@ class Figures:
             shift = (number - (len(cells) - 1) / 2) * min(0.16, 0.7 / len(cells))
             seeds = {places[m.method_label] + shift: summary.values(cell, m.name) for m in methods}
             xs, means, sds = _spreads({x: [*values.values()] for x, values in seeds.items()})
-            name = labels.setting({k: v for k, v in cell.values.items() if k not in shared})
-            axes.errorbar(
-                xs, means, sds, label=name, linestyle="", **_ERROR_BARS, **series_style(number)
-            )
+            name = labels.as_baseline({k: v for k, v in cell.values.items() if k not in shared})
+            style = _ERROR_BARS | self._styles[cell.keys]
+            axes.errorbar(xs, means, sds, label=name, linestyle="", **style)
         caption = "Agreement with the rationales{}. Mean ± SD over seeds. Chance is random scores"
         for method, (name, colour, line) in _REFERENCES.items():
-            if level := summary.spread(cells[0], f"{family}.{method}"):
-                axes.axhline(level.mean, color=colour, linestyle=line, linewidth=1, label=name)
-                caption += ", and people is each annotator against the others" * (method == PEOPLE)
+            # Models that have other tokens, or that cut the texts, have other levels.
+            spreads = filter(None, (summary.spread(cell, f"{family}.{method}") for cell in cells))
+            for number, level in enumerate(levels := {round(each.mean, 3) for each in spreads}):
+                label = None if number else name
+                axes.axhline(level, color=colour, linestyle=line, linewidth=1, label=label)
+            if levels and method == PEOPLE:
+                caption += ", and people is each annotator against the others"
         where = f" ({labels.setting(shared)})" if shared else ""
         return _picture(f"plausibility {where}", caption.format(where) + ".", axes)
 
@@ -162,7 +174,7 @@ class Figures:
         group, summary = choice.group, self._summary
         fmt = format_for(summary, [choice.criterion], group)
         axes = _new_axes(f"Held-out rationale loss Ω{fmt.unit}", "Dev macro-F1")
-        for number, cell in enumerate(group.cells):
+        for cell in group.cells:
             loss, f1 = (summary.spread(cell, name) for name in (choice.criterion.name, DEV_F1))
             if not (loss and f1):
                 continue
@@ -171,7 +183,9 @@ class Figures:
             label += " (chosen)" * (cell is choice.chosen)
             label += " (not learnt)" * bool(summary.not_learnt(cell.keys))
             label += " (F1 worse)" * (choice.verdict(cell) == Verdict.WORSE)
-            axes.errorbar(x, f1.mean, f1.sd, dx, label=label, **_ERROR_BARS, **series_style(number))
+            axes.errorbar(
+                x, f1.mean, f1.sd, dx, label=label, **_ERROR_BARS | self._styles[cell.keys]
+            )
             if cell is choice.chosen:
                 axes.plot(x, f1.mean, "o", color="black", fillstyle="none", markersize=15)
         axes.margins(0.1)
@@ -179,20 +193,20 @@ class Figures:
         caption = f"The trade-off{where}: up and to the left is better. Mean ± SD over seeds."
         return _picture(f"trade-off {where}", caption, axes)
 
-    def _training(self, group: Group, styles: Mapping[str, Style]) -> Picture | None:
+    def _training(self, group: Group) -> Picture | None:
         curves = {}
         for cell in group.cells[:_MOST_SERIES]:
             samples = defaultdict(list)
             for epoch in (each for state in self._summary.trials(cell) for each in state.history):
                 samples[epoch["number"]].append(epoch["metrics"][DEV_F1])
             if len(samples) > 1:
-                curves[self._labels.setting(group.own(cell))] = samples
+                curves[self._labels.setting(group.own(cell))] = samples, self._styles[cell.keys]
         if not curves:
             return None
         axes = _new_axes("Epoch", "Dev macro-F1")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        for name, samples in curves.items():
-            _plot_band(axes, samples, name, styles[name])
+        for name, (samples, style) in curves.items():
+            _plot_band(axes, samples, name, style)
         where = self._labels.within(group)
         return _picture(f"training {where}", f"Training{where}. Mean ± SD over seeds.", axes)
 

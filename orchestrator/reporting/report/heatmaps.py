@@ -16,6 +16,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
+from orchestrator.comparison.design import Filters, distinct_cells
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.labels import Labels
@@ -55,12 +56,15 @@ class Heatmap:
     name: str
     title: str
     shadings: list[Shading]
+    side_by_side: bool = False
 
 
-def chosen(summary: Summary, reader: TableReader, count: int) -> Iterator[Heatmap]:
+def chosen(
+    summary: Summary, reader: TableReader, count: int, only: Filters | None = None
+) -> Iterator[Heatmap]:
     """Yield `count` heatmaps for each test set."""
     labels, by_test = Labels(summary.run), defaultdict(list)
-    for cell in summary.run.distinct_cells:
+    for cell in distinct_cells(summary.run, only or {}):
         scored = (s for s in summary.trials(cell) if s.file(SCORES, "highlights.parquet"))
         if (state := next(scored, None)) and (data := state.trial.entry.data):
             by_test[data.digests["test"]].append((labels.setting(cell.values) or "Model", state))
@@ -73,14 +77,14 @@ def chosen(summary: Summary, reader: TableReader, count: int) -> Iterator[Heatma
         some = f" The first {len(shown)} of {len(models)} settings." * (len(shown) < len(models))
         for rows in zip(*highlights, strict=True):
             (example,) = split.take([places[rows[0]["id"]]])
-            title = f"{data_set} {_title(example)}"
+            title = f"{data_set} {title_of(example)}"
             yield Heatmap(f"{name} {example.id}", title + some, _shadings(example, shown, rows))
 
 
-def mistakes(summary: Summary, reader: TableReader, count: int) -> Iterator[Heatmap]:
+def mistakes(summary: Summary, reader: TableReader, count: int, only: Filters) -> Iterator[Heatmap]:
     """Yield heatmaps of each given model's `count` most confident mistakes."""
     labels = Labels(summary.run)
-    for cell in summary.run.distinct_cells:
+    for cell in distinct_cells(summary.run, only):
         state, setting = summary.trials(cell)[0], labels.setting(cell.values)
         if not (state.file(SCORES, "mistakes.parquet") and (data := state.trial.entry.data)):
             continue
@@ -95,11 +99,11 @@ def mistakes(summary: Summary, reader: TableReader, count: int) -> Iterator[Heat
                 for title, column in columns.items()
                 if row[column]
             ]
-            yield Heatmap(f"mistake {example.id}", f"Row {_title(example)} {said}", shadings)
+            yield Heatmap(f"mistake {example.id}", f"Row {title_of(example)} {said}", shadings)
 
 
-def _title(example: Example) -> str:
-    topic = f" Topic: {example.topic.rstrip('.')}." if example.topic else ""
+def title_of(example: Example) -> str:
+    topic = f" Topic: {example.topic_apart.rstrip('.')}." if example.topic_apart else ""
     return f"{example.id}.{topic} Label: {example.label}."
 
 
@@ -119,7 +123,7 @@ def _highlights(
 
 def _words_of(example: Example, row: dict[str, Any], column: str, state: TrialState) -> list[Word]:
     whole = state.config.get("model.long_texts") == "windows"
-    limit = None if whole else state.config["model.max_text_tokens"]
+    limit = np.inf if whole else state.config["model.max_text_tokens"]
     return abridged(shaded(example, row["starts"], row["ends"], np.array(row[column]), limit))
 
 

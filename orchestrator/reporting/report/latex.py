@@ -6,6 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator.reporting.table import Column, Entry, Table, trials_of
 
+
+def _greek(letter: str) -> str:
+    """Return TeX's name for a letter. Unicode spells one of them otherwise."""
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    return name.title() if letter.isupper() else name.lower()
+
+
 _MOST_ROWS_ON_A_PAGE = 44
 _COMMANDS = {
     **{special: f"\\{special}" for special in "&%$#{}"},
@@ -32,8 +39,13 @@ _COMMANDS = {
     "√": r"$\surd$",
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
-    "λ": r"$\lambda$",
-    "Ω": r"$\Omega$",
+    "§": r"\S{}",
+    "≤": r"$\le$",
+    "≥": r"$\ge$",
+    "‘": "`",
+    "“": "``",
+    "”": "''",
+    **{letter: f"$\\{_greek(letter)}$" for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"},
 }
 _POWER = re.compile("([⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+)")
 _ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0308\u030c]|[cC]\u0327|[aA]\u030a|[ßæÆøØłŁ]")

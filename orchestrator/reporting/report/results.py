@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from orchestrator.comparison.design import Group
+from orchestrator.comparison.design import Filters, Group, passes
 from orchestrator.comparison.metrics import Metric
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparison
@@ -18,25 +18,27 @@ from orchestrator.reporting.verdicts import (
     notes_on_marks,
 )
 from orchestrator.reporting.wording import listed
-from orchestrator.workspace.records import Cell
+from orchestrator.workspace.records import Cell, task_name
 
 _MOST_COLUMNS = 4  # as many as fit across a page
 
 
-def tables(summary: Summary, answer: Answer | None) -> Iterator[Table]:
+def tables(summary: Summary, answer: Answer | None, only: Filters) -> Iterator[Table]:
     """Yield a table for each analysis or, if it has many metrics, for each of its families."""
-    everything = Group({}, None, list(summary.run.cells))
+    everything = Group({}, None, [c for c in summary.run.cells if passes(c.values, only)])
     groups = answer.comparisons.design.groups if answer else [everything]
     tested = answer.comparisons.tables if answer else {}
     for analysis, names in summary.headlines().items() if summary.run.cells else ():
         by_table = defaultdict(list)
         for metric in (Metric.of(summary.run, name) for name in names):
-            by_table[analysis if len(names) <= _MOST_COLUMNS else metric.family].append(metric)
+            name = task_name(metric.family, metric.extra)
+            by_table[analysis if len(names) <= _MOST_COLUMNS else name].append(metric)
         for name, own in by_table.items():
             for start in range(0, len(own), _MOST_COLUMNS):
                 metrics = own[start : start + _MOST_COLUMNS]
                 tests = [test for metric in metrics for test in tested.get(metric, ())]
-                yield _table(summary, name, metrics, groups, tests)
+                which = " ".join(each.qualifier for each in metrics) * (len(own) > _MOST_COLUMNS)
+                yield _table(summary, f"{name} {which}", metrics, groups, tests)
 
 
 def _table(
@@ -55,7 +57,7 @@ def _table(
         setting = labels.entries(group.others | cell.values)
         return [*setting, Entry.seeds(done, cell.seeds), *figures]
 
-    others, _, (first, *_) = groups[0]
+    others, first = groups[0].others, groups[0].cells[0]
     columns = [*labels.columns(others | first.values), Column("seeds", "Seeds")]
     for metric, fmt in formats.items():
         heading = f"{metric.kind.title}{metric.arrow}{fmt.unit}"
@@ -68,5 +70,5 @@ def _table(
     caption += " of the median over examples." if any(m.kind.is_median for m in metrics) else "."
     rows = [[row(group, cell) for cell in group.cells] for group in groups]
     notes = notes_on_marks(tests, labels)
-    notes |= general_notes(summary, labels, summary.run.cells, metrics)
+    notes |= general_notes(summary, summary.run.cells, metrics)
     return Table(name, caption, columns, rows, len(others), notes)

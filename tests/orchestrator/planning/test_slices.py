@@ -10,6 +10,7 @@ from orchestrator.reporting.report import Report
 from tests.support.own_data import OwnSweep, cued_rows
 from tests.support.published_files import FILES, write_files
 from tests.support.tables import WAYS, read, save_lines
+from workloads.datasets.named import sst
 from workloads.errors import InputError
 
 
@@ -103,3 +104,23 @@ def test_an_extra_set_may_be_for_one_data_sets_models_and_for_some_analyses(tmp_
     on_sst, on_imdb = own.plan("data.name=[sst, imdb]").run.trials
     assert not any(each.extra for each in on_sst.analyses)
     assert [each.name for each in on_imdb.analyses if each.extra] == ["scores-on-x", "erasure-on-x"]
+
+
+def test_a_fraction_of_sst_from_the_first_release_is_reused(tmp_path, rows, monkeypatch):
+    write_files(tmp_path / "sst", FILES["sst"])
+    own, settings = (
+        OwnSweep(tmp_path, rows),
+        ["data.name=sst", "data.fraction=0.5", "train.epochs=1"],
+    )
+    with monkeypatch.context() as first_release:
+        first_release.setattr(sst, "_spans", lambda *_: ())
+        own.run_as_the_first_release(*settings, "data.keep_annotated=true")
+    for more in ([], ["data.keep_annotated=true"]):
+        plan = own.plan(*settings, *more)
+        assert not plan.has_work
+        assert len(next(iter(plan.datasets.values())).train.annotated) == 20
+
+
+def test_new_labels_are_the_text_that_was_typed(tmp_path, rows):
+    (entry,) = OwnSweep(tmp_path, rows).plan("data.labels={pro: yes, con: 0}").run.trials
+    assert entry.data.labels == ("0", "yes")

@@ -8,6 +8,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from tests.support.encoders import save_tiny_classifier
 from workloads.attributions import IntegratedGradients, MeanAttention
 from workloads.attributions.explanations import explain
+from workloads.cache import Cache
 from workloads.models import load_classifier, save_classifier
 from workloads.plugins.view import Setup, View
 from workloads.text.batching import Part
@@ -146,3 +147,20 @@ def test_a_saved_model_explains_a_text_longer_than_its_positions(kind, make_spec
 )
 def test_only_the_papers_data_is_cut_by_default(data, expected):
     assert TrialSpec.from_config(data).model.long_texts == expected
+
+
+def test_frozen_features_of_another_window_size_are_not_reused(make_spec, sample, tmp_path):
+    split, features = Split(sample.dev.take(range(4)).table, cache=Cache(tmp_path)), []
+    for size in (100, 4):
+        settings = WINDOWS | {"model.kind": "bert-joint", "model.max_text_tokens": size}
+        model = make_spec(settings).model.build(sample)
+        features.append(model.with_features(model.tokenise(split)).features)
+    assert not np.allclose(*features)
+
+
+def test_stopwords_at_the_end_of_a_whole_text_are_no_cut(make_spec, sample):
+    model = make_spec({"model.kind": "bert-joint", "model.long_texts": "windows"}).model.build(
+        sample
+    )
+    (found,) = explain(model, Split.of([Example("1", "trams of the", "", "x")]), MeanAttention())
+    assert not found.truncated

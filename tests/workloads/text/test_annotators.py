@@ -18,6 +18,8 @@ def test_the_three_merges():
     assert merged(PEOPLE, "majority") == (Span(3, 5),)
     assert merged(PEOPLE, "mean") == (Span(0, 3, 1 / 3), Span(3, 5, 1), Span(5, 8, 1 / 3))
     assert merged([(Span(0, 2),), (Span(3, 5),)], "majority") == ()  # half is no majority
+    graded = [(Span(0, 2, 1), Span(3, 5, 4)), (Span(3, 5, 0.1),)]
+    assert merged(graded) == (Span(0, 2, 0.125), Span(3, 5, 1))
 
 
 @pytest.mark.parametrize("seed", range(20))

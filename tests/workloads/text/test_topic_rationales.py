@@ -102,7 +102,7 @@ def test_a_model_of_such_data_explains_new_topics(pairs, make_spec, tmp_path, me
         ("e", 4),
     ]
     assert sum(e["score"] for e in document["words"] + document["topic_words"]) == pytest.approx(1)
-    assert [word.space for word in found.words] == ["", " ", "\n", " ", " "]
+    assert "".join(word.space + word.text for word in found.words) == "a b\nTopic: c d e"
 
 
 def through_the_oracle(path, out):
@@ -152,3 +152,27 @@ def test_real_esnli_highlights(real_file, tmp_path):
     neutral = [each for each in examples if each.label == "neutral" and each.rationale]
     assert len(neutral) > 100
     assert all(span.start > len(each.text) for each in neutral for span in each.rationale)
+
+
+def test_a_column_that_is_turned_off_is_not_read_from_the_workers_either(tmp_path):
+    people = [{"rationale": [[0, 1]], "topic_rationale": [[0, 1]]}] * 2
+    path = save_lines(tmp_path / "f.jsonl", [ROWS[2] | {"worker_rationales": people}])
+    for column, expected in (
+        ("id", "km"),
+        ("topic", "k"),
+        ("topic_rationale", "k"),
+        ("rationale", ""),
+    ):
+        (example,), _ = read(path, **{f"columns__{column}": False})
+        assert ("".join(marked(example)), example.marks_topic) == (expected, "m" in expected)
+
+
+@pytest.mark.parametrize(
+    "marks", [{"worker_rationales": [[[18, 23]]]}, {"topic_rationale": [[18, 23]]}], ids=str
+)
+def test_positions_after_an_emoji_are_checked_in_every_column(tmp_path, marks):
+    text = "😀😀😀 you are an idiot ok then"
+    path = save_lines(tmp_path / "f.jsonl", [{"text": text, "topic": text, "label": "a"} | marks])
+    with pytest.raises(InputError, match=r"data\.offsets"):
+        read(path)
+    assert marked(read(path, offsets="utf16")[0][0]) == ["idiot"]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from workloads.datasets.files.exports import is_from_doccano
 from workloads.datasets.files.records import Fields, Remarks, Row, RowError, as_text, parse_list
 from workloads.datasets.files.settings import OwnFiles
-from workloads.datasets.files.spans import clean_with_spans, from_utf16, spans_of
+from workloads.datasets.files.spans import clean_with_spans, from_utf16, spans_of, workers_marks
 from workloads.errors import InputError
 from workloads.text.examples import Example, Span, in_passage
 from workloads.text.words import splits_a_word
@@ -32,6 +32,7 @@ class Offsets:
     def __init__(self, settings: OwnFiles, remarks: Remarks) -> None:
         self._given, self._remarks = settings.offsets is not None, remarks
         self._unit = settings.offsets
+        self._reads_topics = settings.topic is not False and settings.topic_rationale is not False
         self._checked = 0
         self._cutting: list[str] = []
 
@@ -54,8 +55,9 @@ class Offsets:
         """Return an example of a row's cleaned text and topic, and its rationale over both."""
         raw_topic = as_text(cells.get("topic"), "topic")
         of_text = self._spans(where, cells.get("rationale"), raw, words)
+        marks = cells.get("topic_rationale") if self._reads_topics else None
         try:
-            of_topic = self._spans(where, cells.get("topic_rationale"), raw_topic, None)
+            of_topic = self._spans(where, marks, raw_topic, None)
         except RowError as error:
             raise type(error)(f"in the topic's rationale, {error}") from None
         text, in_text = clean_with_spans(raw, of_text or ())
@@ -134,9 +136,15 @@ def _places(value: Any) -> list[_Place]:
 
 def _ambiguous(cells: Fields) -> tuple[str, Any] | None:
     """Return a row's text or topic with its rationale, if the unit matters to that."""
-    for text, rationale in (("text", "rationale"), ("topic", "topic_rationale")):
-        if cells.get(rationale) and _readings(cells.get(text), cells[rationale]):
-            return cells[text], cells[rationale]
+    if all(str(cells.get(part)).isascii() for part in ("text", "topic")):
+        return None
+    people = []
+    with suppress(RowError):  # it is refused when the row is read
+        people = workers_marks(cells.get("worker_rationales"))
+    for marks in (cells, *people):
+        for text, rationale in (("text", "rationale"), ("topic", "topic_rationale")):
+            if marks.get(rationale) and _readings(cells.get(text), marks[rationale]):
+                return cells[text], marks[rationale]
     return None
 
 

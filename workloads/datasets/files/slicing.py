@@ -10,7 +10,6 @@ from workloads.datasets.files.records import (
     RowError,
     as_name,
     bare_label,
-    means_no_value,
     parse_list,
 )
 from workloads.datasets.slices import MOST_VALUES, slice_tag
@@ -60,5 +59,5 @@ def _values(cell: Any, column: str) -> Iterator[str]:
     if isinstance(cell, str) and cell.lstrip().startswith("["):
         cell = parse_list(cell)
     for each in cell if isinstance(cell, list) else [cell]:
-        if (value := as_name(each, column)) and not means_no_value(value):
+        if value := as_name(each, column):
             yield value

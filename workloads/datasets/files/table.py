@@ -161,7 +161,8 @@ class Table:
         """Return a row's text, topic and rationales. Its own rationale wins over its workers'."""
         example = self._offsets.marked(where, cells, raw, words)
         people = []
-        for marks in workers_marks(cells.get("worker_rationales")):
+        unwanted = self.settings.rationale is False and self.settings.worker_rationales is None
+        for marks in workers_marks(None if unwanted else cells.get("worker_rationales")):
             people.append(self._offsets.marked(where, cells | marks, raw, words))
         self._marks_topics |= any(each.marks_topic for each in (example, *people))
         own = example.rationale

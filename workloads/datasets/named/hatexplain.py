@@ -16,7 +16,7 @@ from workloads.datasets.slices import slice_tag
 from workloads.datasets.source import OFFENSIVE, Located, RowFilter, Source, read_published_splits
 from workloads.errors import InputError, brief
 from workloads.text.annotators import with_annotations
-from workloads.text.examples import Dataset, Example, Span
+from workloads.text.examples import APPROXIMATE, Dataset, Example, Span
 
 _ADDRESS = (
     "https://raw.githubusercontent.com/hate-alert/HateXplain/"
@@ -42,7 +42,7 @@ def _read(folder: Path) -> Dataset:
     paths = [file.find(folder) or folder / file.name for file in (_POSTS, _DIVISIONS)]
     if table := next((each for each in paths if each.name.startswith(_TABLE)), None):
         dataset = read_own_files(OwnFiles(file=str(table), split_by="column"))
-        note = f"Warning: {table.name} is not the publisher's file, so results are approximate."
+        note = f"Warning: {table.name} is not the publisher's file, so {APPROXIMATE}."
         return replace(dataset, notes=(OFFENSIVE, note, *dataset.notes))
     (posts, divisions), misfits = map(_json, paths), list[str]()
 

@@ -87,5 +87,6 @@ SOURCE = Source(
             holds="train.txt",
         ),
     ),
+    derived_rationales=True,
     sizes=(6_355, 821, 1_725),
 )

@@ -31,7 +31,7 @@ class Template(ABC):
         return None if self.keeps_whole_texts else self.max_text_tokens, self.max_topic_tokens
 
     def identity(self) -> list[object]:
-        return [type(self).__name__, self.backend.to_str(), *self.limits]
+        return [type(self).__name__, self.backend.to_str(), self.max_text_tokens, *self.limits]
 
     @abstractmethod
     def non_text_tokens(self, paired: bool) -> int:

@@ -1,0 +1,28 @@
+"""Give each setting of a sweep its colour and marker, the same in the report and in MLflow."""
+
+from typing import Any
+
+from orchestrator.comparison.design import Design, Group, main_axis
+from orchestrator.workspace.records import SweepRun
+from workloads.plotting import series_style
+
+_DARKEST = 0.55  # the share of black in the last group's colours
+
+
+def styles_of(run: SweepRun) -> dict[tuple[str, ...], dict[str, Any]]:
+    """Return each cell's style, by its keys.
+
+    A value of the compared axis has one hue and marker, which is darker in each later group.
+    """
+    axis = main_axis(run)
+    groups = Design.of(run, axis).groups if axis and not run.searches else []
+    groups = groups or [Group({}, None, list(run.cells))]
+    numbers: dict[str, int] = {}
+    styles: dict[tuple[str, ...], dict[str, Any]] = {}
+    for place, group in enumerate(groups):
+        for cell in group.cells:
+            style = series_style(numbers.setdefault(repr(group.own(cell)), len(numbers)))
+            kept = 1 - _DARKEST * place / max(len(groups) - 1, 1)
+            channels = (round(each * kept) for each in bytes.fromhex(style["color"][1:]))
+            styles.setdefault(cell.keys, style | {"color": f"#{bytes(channels).hex().upper()}"})
+    return styles
