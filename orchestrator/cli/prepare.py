@@ -75,7 +75,7 @@ def suggest(
     as_json: options.Json = False,
     data_dir: options.DataDir = DEFAULT_DATA_DIR,
 ) -> None:
-    """Suggest a range of λ for each of a sweep's priors, from gradient norms on a few batches."""
+    """Suggest a range of λ for each of a sweep's priors, from a few batches."""
     with stderr().status("Taking gradients…"):
         from orchestrator.cli.display.summaries import new_table
         from orchestrator.planning.suggestion import suggestions
@@ -88,13 +88,14 @@ def suggest(
         print_json({"sweep": sweep.name, "suggestions": [each.record() for each in found]})
         return
     axes = dict.fromkeys(axis for each in found for axis in each.cell)
-    table = new_table(*axes, "‖∇ task‖", "‖∇ prior‖", "equal at λ", "try λ from", "to")
+    table = new_table(*axes, "equal gradients at λ", "equal losses at λ", "try λ from", "to")
     for cell, balance in found:
-        figures = (f"{float(f'{each:.3g}'):.9g}" for each in (*balance, balance.weight))
+        weights = balance.equal_gradients, balance.equal_losses
+        figures = (f"{float(f'{each:.3g}'):.9g}" for each in weights)
         bounds = (f"{each:.12g}" for each in balance.range)
         table.add_row(*(str(cell.get(axis, "")) for axis in axes), *figures, *bounds)
     stdout().print(table)
-    stdout().print("The norms are those before training. Choose within a range on dev.")
+    stdout().print("Both are measured before training. Choose within a range on dev.")
 
 
 def doctor(address: options.Address = None, as_json: options.Json = False) -> None:

@@ -54,6 +54,11 @@ class Choice:
         }
 
 
+def held_out_loss(config: dict[str, Any]) -> str:
+    """Return the name of Ω on dev, for the method that a trial's prior trains."""
+    return f"dev.rationale_loss.{config.get('prior.attribution')}"
+
+
 def choose_lambda(summary: Summary, reader: TableReader) -> Iterator[Choice]:
     """In each group, choose the λ of lowest held-out Ω whose dev F1 is not clearly worse.
 
@@ -81,9 +86,8 @@ def choose_lambda(summary: Summary, reader: TableReader) -> Iterator[Choice]:
         ]
         final = all(len(summary.values(c, DEV_F1)) == c.seeds for c in group.cells)
         strongest = max(group.cells, key=lambda cell: cell.values[LAMBDA])
-        method = summary.trials(strongest)[0].config["prior.attribution"]
-        held_out_loss = Metric.of(run, f"dev.rationale_loss.{method}")
-        for criterion, sign in ((held_out_loss, 1), (dev_f1, -1)):
+        loss = Metric.of(run, held_out_loss(summary.trials(strongest)[0].config))
+        for criterion, sign in ((loss, 1), (dev_f1, -1)):
             samples = [(usable_values(summary, cell, criterion).values(), cell) for cell in cells]
             if scored := [(sign * fmean(values), cell) for values, cell in samples if values]:
                 chosen = min(scored, key=lambda each: each[0])[1]  # ties go to the smaller λ

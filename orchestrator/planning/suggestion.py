@@ -11,7 +11,7 @@ from workloads.datasets.store import DataStore
 from workloads.errors import InputError
 from workloads.hardware.devices import best_device
 from workloads.penalties.prior import PriorSettings
-from workloads.training.balance import Balance, GradientNorms
+from workloads.training.balance import Balance, Scales
 from workloads.training.spec import TrialSpec
 
 
@@ -22,9 +22,10 @@ class Suggestion(NamedTuple):
     def record(self) -> dict[str, Any]:
         return {
             "cell": self.cell,
-            "task_gradient_norm": self.balance.task,
-            "prior_gradient_norm": self.balance.prior,
-            "balanced": self.balance.weight,
+            "task_gradient_norm": self.balance.task.gradient,
+            "prior_gradient_norm": self.balance.prior.gradient,
+            "balanced": self.balance.equal_gradients,
+            "equal_losses": self.balance.equal_losses,
             "range": canonical(self.balance.range),
         }
 
@@ -47,10 +48,10 @@ def suggestions(sweep: Sweep, store: DataStore, batches: int) -> Iterator[Sugges
         first = next(iter(priors.values()))
         dataset = store.load(first.data)
         start = first.model.pretrained(dataset, store)
-        scales = GradientNorms(first, dataset, best_device(), start, batches)
+        scales = Scales(first, dataset, best_device(), start, batches)
         for prior, spec in priors.items():
             config = canonical(spec.to_config(sweep.penalties))
             cell = {axis: config[axis] for axis in sweep.axes if axis in config.keys() - {LAMBDA}}
-            if not (balance := scales.balance(prior)).prior > 0:
+            if not min((balance := scales.balance(prior)).prior) > 0:
                 raise InputError(f"the prior has no gradient before training, with {cell}")
             yield Suggestion(cell, balance)

@@ -200,7 +200,7 @@ class Verdicts:
                 rows.append([name, *(_overview_entry(each, fmt) for each in tests)])
             columns = [Column(self._name(cell), self._name(cell)) for cell in group.candidates]
             yield Table(
-                f"differences from {self._name(found[0].baseline)}{self._labels.within(group)}",
+                f"differences {self._what_is_compared(found)}{self._labels.within(group)}",
                 f"Differences from {self._name(found[0].baseline)}{self._labels.on_the_data}"
                 f"{self._labels.within(group)}, as means over seeds.",
                 [Column("metric", "Metric", numeric=False), *columns],
@@ -248,9 +248,15 @@ class Verdicts:
             ]
         name = f"test {metric.name}"
         if self._design.by != main_axis(summary.run):
-            name += f" against {self._name(tests[0].baseline)}"
+            name += f" {self._what_is_compared(tests)}"
         table = Table(name, caption, columns, blocks, len(others), notes)
         return without_idle_needs(table)
+
+    def _what_is_compared(self, tests: Sequence[Comparison]) -> str:
+        """Return the words for a file's name, such as `Gold oracle against Shuffled oracle`."""
+        candidates = {self._name(each.candidate) for each in tests}
+        only = candidates.pop() if len(candidates) == 1 else ""
+        return f"{only} against {self._name(tests[0].baseline)}"
 
     def _name(self, cell: Cell) -> str:
         return self._labels.setting({key: cell.values[key] for key in self._design.varied})

@@ -1,25 +1,23 @@
-"""The runs and saved views that MLflow should hold for a sweep. Nothing here calls MLflow."""
+"""The runs that MLflow should hold for a sweep. Nothing here calls MLflow."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
-from pathlib import Path, PurePath
+from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from orchestrator import __version__
-from orchestrator.comparison.design import is_numeric, main_axis
-from orchestrator.comparison.metrics import TEST_F1, first_of_each_kind, main_metrics, slice_of
-from orchestrator.comparison.summary import Summary
+from orchestrator.comparison.metrics import TEST_F1, slice_of
+from orchestrator.comparison.summary import Spread, Summary
 from orchestrator.keys import key_of
-from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.short_paths import ShortPaths
 from orchestrator.storage import Location, OnDisk
-from orchestrator.tracking import mlflow_private
+from orchestrator.tracking.looks import Looks
 from orchestrator.tracking.snapshot import Snapshot, TrialSnapshot, grid_tag, sweep_tags
 from orchestrator.workspace import Workspace, studies
 from orchestrator.workspace.records import SweepRun
@@ -28,7 +26,6 @@ from workloads.errors import headline
 
 _CURVES_TAG = "xstance.curves"  # a hash of a setting's curves
 _LONGEST_NOTE = 4000  # leaves room for the link, within MLflow's limit on a tag
-_MOST_METRICS_IN_CHARTS = 6
 _MOST_IN_AN_IMAGE_GRID = 50
 
 
@@ -38,6 +35,7 @@ class Tag:
     SUMMARY, STUDY = "xstance.summary_of", "xstance.study"
     CONTENT = "xstance.content"  # a hash of what a run, or a whole experiment, was made from
     FILES = "xstance.files"  # how many files a summary's report has
+    COLOUR = "xstance.colour"  # the one that we gave a run, which its user may have changed since
     NOTE = "mlflow.note.content"
 
 
@@ -59,6 +57,7 @@ class RunData:
     params: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     metrics_if_held: dict[str, float] = field(default_factory=dict)  # updated, but never added
+    table: Sequence[Mapping[str, Any]] = ()  # a row for every metric, also those with no chart
     epochs: Sequence[Mapping[str, Any]] = ()  # the curves, in the form of a trial's history
     artifacts: Sequence[Artifact] = ()
     images: dict[str, str] = field(default_factory=dict)  # a digest, by the name of an artifact
@@ -94,12 +93,12 @@ def desired_runs(
     and is in the grid of all that do. `side_by_side` links to the settings, once they exist.
     """
     settings: dict[str, DesiredRun] = {}
-    trials: dict[str, TrialSnapshot] = {}
+    trials: dict[str, tuple[TrialSnapshot, Looks]] = {}
     grids: defaultdict[str, dict[str, TrialSnapshot]] = defaultdict(dict)
     for snapshot in snapshots:
-        sweep, labels = snapshot.sweep, cache(partial(Labels, snapshot.sweep))
+        sweep, looks = snapshot.sweep, Looks(snapshot.sweep)
         for key, trial in snapshot.trials.items():
-            trials.setdefault(key, trial)
+            trials.setdefault(key, (trial, looks))
         for key, trial in snapshot.begun.items():
             grids[key].setdefault(grid_tag(sweep), trial)
         for cell in sweep.distinct_cells:
@@ -108,17 +107,17 @@ def desired_runs(
                 grids[key].setdefault(grid_tag(sweep), seeds[0])
                 if key not in settings:
                     status = _setting_status(seeds, len(cell.keys), over=snapshot.over)
-                    looks = [sweep_tags(sweep), _has_image_grid(sweep)]
+                    shown = [sweep_tags(sweep), has_image_grid(sweep), looks.colour(seeds[0])]
                     scored = [each.content for each in seeds if each.analyses]
-                    content = key_of({"is": [status, len(cell.keys), looks, scored]})
-                    build = partial(_setting, sweep, seeds, status, labels)
+                    content = key_of({"is": [status, len(cell.keys), shown, scored]})
+                    build = partial(_setting, sweep, seeds, status, looks)
                     settings[key] = DesiredRun((Tag.MEAN, key), content, build, grids[key])
     yield from settings.values()
-    for key, trial in trials.items():
-        build, untouched = partial(_trial, trial), trial.state.untouched
-        yield DesiredRun((Tag.KEY, key), trial.content, build, grids[key], optional=untouched)
+    for key, (trial, looks) in trials.items():
+        content, build = f"{trial.content}{looks.colour(trial)}", partial(_trial, trial, looks)
+        yield DesiredRun((Tag.KEY, key), content, build, grids[key], optional=trial.state.untouched)
 
-    for snapshot in _latest_of_each_grid(snapshots) if summaries else ():
+    for snapshot in latest_of_each_grid(snapshots) if summaries else ():
         sweep, rated = snapshot.sweep, studies.rated_in(workspace, snapshot.sweep)
         for each in rated:
             yield DesiredRun((Tag.STUDY, each.study.id), each.content, partial(_study, each))
@@ -131,37 +130,19 @@ def desired_runs(
                 yield DesiredRun((Tag.SUMMARY, sweep.grid), content, build, has_report=reports)
 
 
-def desired_views(snapshots: Sequence[Snapshot]) -> dict[str, str]:
-    """Return the experiment's tags that save each grid's comparison as a view of MLflow's UI."""
-    tags: dict[str, str] = {}
-    for snapshot in _latest_of_each_grid(snapshots):
-        sweep, states = snapshot.sweep, {k: each.state for k, each in snapshot.begun.items()}
-        metrics = first_of_each_kind(main_metrics(Summary(sweep, states, majority={})))
-        files = {f for s in states.values() for each in s.results.values() for f in each["files"]}
-        figures = {PurePath(name).stem for name in files if name.endswith(".png")}
-        tags |= mlflow_private.saved_view(
-            sweep,
-            grid_tag(sweep),
-            metrics=[each.name for each in metrics[:_MOST_METRICS_IN_CHARTS]] or [TEST_F1],
-            numeric_axes=[axis for axis in sweep.axes if is_numeric(sweep, axis)],
-            main_axis=main_axis(sweep),
-            images=sorted(figures) if _has_image_grid(sweep) else [],
-        )
-    return tags
-
-
-def _trial(trial: TrialSnapshot) -> RunData:
-    state, results = trial.state, trial.state.results
+def _trial(trial: TrialSnapshot, looks: Looks) -> RunData:
+    state, results, running = trial.state, trial.state.results, trial.status == "RUNNING"
     return RunData(
-        name=state.trial.entry.name,
+        name=looks.trial_name(trial),
         status=trial.status,
         started=results.get(TRAINING, {}).get("started"),
         ended=results.get(TRAINING, {}).get("ended"),  # of training: analyses may come much later
-        tags=trial.tags,
+        tags=trial.tags | {Tag.COLOUR: looks.colour(trial)},
         params=state.config,
         metrics=trial.metrics,
+        table=[] if running else [_row(name, value=v) for name, v in state.metrics.items()],
         epochs=state.history,
-        artifacts=[] if trial.status == "RUNNING" else list(_artifacts(state)),
+        artifacts=[] if running else list(_artifacts(state)),
         metrics_under={
             f"xstance.analysis.{name}": tuple(
                 f"{metric.partition('.')[0]}." for metric in results[name]["metrics"]
@@ -192,16 +173,9 @@ def _setting_status(begun: list[TrialSnapshot], planned: int, *, over: bool) -> 
     return "FAILED" if "FAILED" in statuses else "KILLED"
 
 
-def _setting(
-    sweep: SweepRun, seeds: list[TrialSnapshot], status: str, labels: Callable[[], Labels]
-) -> RunData:
+def _setting(sweep: SweepRun, seeds: list[TrialSnapshot], status: str, looks: Looks) -> RunData:
     """Describe a setting by the means over its seeds, and by the first seed's figures."""
     first, ended = seeds[0].state, status != "RUNNING"
-    values = {axis: first.config.get(axis) for axis in sweep.axes}
-    name = labels().setting(values) or " ".join(sweep.changes) or "all seeds"
-    # Charts have little room, so the grid's hash stands for whatever `--set` changed.
-    remark = f"{sweep.profile or ''} {sweep.grid[:4] if sweep.changes else ''}".strip()
-
     points: defaultdict[int, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for seed in seeds if status == "FINISHED" else ():  # a logged point cannot be changed later
         for epoch in seed.state.history:
@@ -211,46 +185,59 @@ def _setting(
     names = {metric for each in means.values() for metric in each}
     curves = key_of({f"epoch.{k}": [m[k] for m in means.values() if k in m] for k in names})
 
-    metrics, usual_counts = _means(seeds)
+    table = _means(seeds)
+    metrics, usual_counts = _charted_means(seeds, table)
+    tags = sweep_tags(sweep) | {Tag.COLOUR: looks.colour(seeds[0])}
     figures = [each for each in _artifacts(first) if each.folder is None] if ended else []
     images = {file.name: f"{first.trial.key[:8]}-{size}" for _, file, size in figures}
     return RunData(
-        name=f"{name} ({remark})" if remark else name,
+        name=looks.setting_name(seeds[0]),
         status=status,
-        tags=sweep_tags(sweep) | ({_CURVES_TAG: curves} if names else {}),
+        tags=tags | ({_CURVES_TAG: curves} if names else {}),
         params={key: value for key, value in first.config.items() if key != "seed"},
         metrics=metrics | seeds[0].swept_numbers,
         metrics_if_held=usual_counts,
+        table=table if ended else [],
         epochs=[{"number": number, "metrics": each} for number, each in means.items()],
         artifacts=figures,
-        images=images if _has_image_grid(sweep) else {},
+        images=images if has_image_grid(sweep) else {},
         fixed_tags={_CURVES_TAG: curves} if ended else {},
         metrics_under={Tag.CONTENT: ("",)} if ended else {},
     )
 
 
-def _means(seeds: list[TrialSnapshot]) -> tuple[dict[str, float], dict[str, float]]:
-    """Return the mean, SD and n of each headline or unsliced metric, and the usual counts.
+def _means(seeds: list[TrialSnapshot]) -> list[dict[str, Any]]:
+    samples = defaultdict(list)
+    for name, value in (each for seed in seeds for each in seed.state.metrics.items()):
+        samples[name].append(value)
+    spreads = ((name, Spread.of(values)) for name, values in samples.items())
+    return [_row(name, mean=each.mean, sd=each.sd, n=each.n) for name, each in spreads if each]
+
+
+def _charted_means(
+    seeds: list[TrialSnapshot], table: list[dict[str, Any]]
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Return the mean, SD and n of each metric that has a chart, and the usual counts.
 
     Those are not worth a column: a metric's n that equals the setting's, and a `not_learnt` of 0.
     """
-    samples, headlines = defaultdict(list), set()
-    for result in (result for seed in seeds for result in seed.state.results.values()):
-        headlines.update(result.get("headline", ()))
-        for name, value in result["metrics"].items():
-            samples[name].append(value)
-    n = len(samples.get(TEST_F1, ()))
+    n = sum(TEST_F1 in seed.state.metrics for seed in seeds)
     metrics: dict[str, float] = {"n": n}
     usual: dict[str, float] = {}
     not_learnt = sum(seed.tags.get("xstance.learnt") == "no" for seed in seeds)
     (metrics if not_learnt else usual)["not_learnt"] = not_learnt
-    for name, values in samples.items():
-        if name in headlines or not slice_of(name):
-            metrics[name] = float(np.mean(values))
-            if len(values) > 1:
-                metrics[f"{name}.sd"] = float(np.std(values, ddof=1))
-            (usual if len(values) == n else metrics)[f"{name}.n"] = len(values)
+    charted = {name for seed in seeds for name in seed.charted}
+    for row in table:
+        if (name := row["metric"]) in charted:
+            metrics[name] = row["mean"]
+            if row["sd"] is not None:
+                metrics[f"{name}.sd"] = row["sd"]
+            (usual if row["n"] == n else metrics)[f"{name}.n"] = row["n"]
     return metrics, usual
+
+
+def _row(metric: str, **figures: float | None) -> dict[str, Any]:
+    return {"metric": metric, "slice": slice_of(metric) or "", **figures}
 
 
 def _study(rated: studies.RatedStudy) -> RunData:
@@ -300,16 +287,16 @@ def _report(workspace: Workspace, sweep: SweepRun) -> tuple[str, dict[str, bytes
         logging.exception("The report could not be made")
         return f"There is no report: {plain.escaped(headline(error))}", {}
     note = f"The report is {PAGE}, under Artifacts.\n"
-    for statement in report.sections[0].statements:
+    for statement in (*report.sections[0].caveats, *report.sections[0].statements):
         if len(note) + len(line := f"\n- {plain.escaped(statement)}") <= _LONGEST_NOTE:
             note += line
     return note, files
 
 
-def _latest_of_each_grid(snapshots: Sequence[Snapshot]) -> list[Snapshot]:
+def latest_of_each_grid(snapshots: Sequence[Snapshot]) -> list[Snapshot]:
     latest = {each.sweep.grid: each for each in reversed(snapshots)}
     return [each for each in snapshots if latest[each.sweep.grid] is each]
 
 
-def _has_image_grid(sweep: SweepRun) -> bool:
+def has_image_grid(sweep: SweepRun) -> bool:
     return 2 <= len(sweep.cells) <= _MOST_IN_AN_IMAGE_GRID

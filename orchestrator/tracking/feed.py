@@ -14,9 +14,10 @@ from orchestrator.comparison.summary import MOST_TRIALS_UNASKED
 from orchestrator.process import collect_garbage_rarely, redact_output
 from orchestrator.storage import Location, OnDisk, locate
 from orchestrator.tracking import database, links, local_database, local_uri
-from orchestrator.tracking.desired import desired_runs, desired_views
+from orchestrator.tracking.desired import desired_runs
 from orchestrator.tracking.reconciler import Reconciler
 from orchestrator.tracking.snapshot import Reader
+from orchestrator.tracking.views import desired_views
 from orchestrator.workspace import Workspace, read_run
 from orchestrator.workspace.records import SweepRun
 from workloads.errors import headline
@@ -48,14 +49,11 @@ class Updater:
             snapshot = self._reader.snapshot(sweep, over=over, live=True)
             if content == snapshot.content and (over or snapshot.ended):
                 return
-            runs = desired_runs(
-                self._workspace,
-                [snapshot],
-                reconciler.side_by_side,
-                summaries=over and snapshot.ended,  # Ctrl-C must not wait for a report
-                reports=len(sweep.trials) <= MOST_TRIALS_UNASKED,
-            )
-            reconciler.reconcile(desired_views([snapshot]), runs, verify=False)
+            ended = over and snapshot.ended  # Ctrl-C must not wait for a report
+            small, link = len(sweep.trials) <= MOST_TRIALS_UNASKED, reconciler.side_by_side
+            runs = desired_runs(self._workspace, [snapshot], link, summaries=ended, reports=small)
+            views = desired_views(self._workspace, [snapshot], verdicts=ended and small)
+            reconciler.reconcile(views, runs, verify=False)
             if not over or reconciler.finish(snapshot.content):
                 return
 
@@ -74,7 +72,8 @@ class Updater:
             snapshots = [reader.snapshot(run, over=True, live=False) for run in sweeps.values()]
             link = reconciler.side_by_side
             runs = desired_runs(workspace, snapshots, link, summaries=True, reports=True)
-            reconciler.reconcile(desired_views(snapshots), runs, verify=True)
+            views = desired_views(workspace, snapshots, verdicts=True)
+            reconciler.reconcile(views, runs, verify=True)
             if reconciler.finish(snapshots[0].content):
                 return
 

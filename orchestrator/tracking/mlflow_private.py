@@ -5,8 +5,10 @@ MLflow has no public call for any of it. Each use has a test that fails when a r
 
 import json
 import sqlite3
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from orchestrator.workspace.records import SweepRun
@@ -15,14 +17,16 @@ from orchestrator.workspace.records import SweepRun
 TRAINING_EXPERIMENT = {"mlflow.experimentKind": "custom_model_development"}
 _TRAINING_PAGES = {"workflowType": "machine_learning"}
 
-_SECTIONS: dict[str, dict[str, Any]] = {
-    "Overview": {"columns": 1, "display": True},
-    "Against the setting": {"columns": 2, "display": True},
-    "Curves": {"columns": 2, "display": True},
-    "The first seed's figures": {"columns": 1, "cardHeight": 800, "display": True},
-    "Model metrics": {"display": False},
-    "System metrics": {"display": False},
-}
+COLOUR_TAG = "mlflow.runColor"
+TABLE = "metrics.json"
+TABLE_TAG = {"mlflow.loggedArtifacts": json.dumps([{"path": TABLE, "type": "table"}])}
+
+
+class _Section(NamedTuple):
+    title: str
+    charts: Sequence[dict[str, Any]] = ()
+    columns: int = 2
+    height: int = 360
 
 
 def known_revisions() -> list[str]:
@@ -65,45 +69,65 @@ def saved_view_page(experiment: str, sweep: SweepRun) -> str:
     return f"#/experiments/{experiment}/runs?{urlencode(query | _TRAINING_PAGES)}"
 
 
+def table_file(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Return what `log_table` would write. That needs pandas, and appends to an older table."""
+    return json.dumps({"columns": list(rows[0]), "data": [list(row.values()) for row in rows]})
+
+
 def saved_view(
     sweep: SweepRun,
     tag: str,
     *,
-    metrics: list[str],
+    lines: list[str],
+    metrics: dict[str, list[str]],
+    with_sd: bool,
     numeric_axes: list[str],
     main_axis: str | None,
     images: list[str],
 ) -> dict[str, str]:
-    """Return the experiment's tag that saves a view, with charts of the runs that have `tag`."""
-    overview, by_setting, curves, figures, *_ = _SECTIONS
-    params = [axis for axis in sweep.axes if axis not in numeric_axes]
-    axes = [*(f"setting.{axis}" for axis in numeric_axes), *metrics]
-    charts: list[tuple[str, dict[str, Any]]] = [
-        (overview, {"type": "PARALLEL", "selectedParams": params, "selectedMetrics": axes})
-    ]
-    for name in metrics:
+    """Return the experiment's tag that saves a view, with charts of the runs that have `tag`.
+
+    `metrics` has the title and metrics of each section. A view has no place for text, so each of
+    the `lines` is the title of an empty section. Nor has it error bars, so an SD has its own chart.
+    """
+
+    def against_the_setting(name: str) -> dict[str, Any]:
+        if main_axis not in numeric_axes:
+            return {"type": "BAR", "metricKey": name}
         x, y = ({"key": key, "type": "METRIC"} for key in (f"setting.{main_axis}", name))
-        scatter = {"type": "SCATTER", "xaxis": x, "yaxis": y}
-        bars = {"type": "BAR", "metricKey": name}
-        charts.append((by_setting, scatter if main_axis in numeric_axes else bars))
-    for name in ("epoch.dev.macro_f1", "epoch.train.loss"):
-        line = {"type": "LINE", "metricKey": name, "xAxisKey": "step", "lineSmoothness": 0}
-        charts.append((curves, line))
+        return {"type": "SCATTER", "xaxis": x, "yaxis": y}
+
+    names, endings = [*chain(*metrics.values())], ("", ".sd") if with_sd else ("",)
+    line = {"type": "LINE", "xAxisKey": "step", "lineSmoothness": 0}
+    curves = [line | {"metricKey": name} for name in ("epoch.dev.macro_f1", "epoch.train.loss")]
+    grid = {"type": "IMAGE", "imageKeys": images, "step": 0, "showRunParams": False}
+    parallel = {
+        "type": "PARALLEL",
+        "selectedParams": [axis for axis in sweep.axes if axis not in numeric_axes],
+        "selectedMetrics": [*(f"setting.{axis}" for axis in numeric_axes), *names],
+    }
+    sections = [_Section(each) for each in lines]
+    for title, own in metrics.items():
+        charts = [against_the_setting(name + ending) for name in own for ending in endings]
+        sections.append(_Section(f"{title} (mean and SD)" if with_sd else title, charts))
+    sections += [_Section("Curves", curves), _Section("All at once", [parallel], columns=1)]
     if images:
-        grid = {"type": "IMAGE", "imageKeys": images, "step": 0, "showRunParams": False}
-        charts.append((figures, grid))
+        sections.append(_Section("The first seed's figures", [grid], columns=1, height=800))
+    sections += [_Section("Model metrics"), _Section("System metrics")]
     common = {"isGenerated": False, "deleted": False, "runsCountToCompare": 100}
     state = {
         "searchFilter": f"tags.`{tag}` = 'yes'",
-        "selectedColumns": [f"metrics.`{name}`" for name in ("n", *metrics)],
+        "selectedColumns": [f"metrics.`{name}`" for name in ("n", *names)],
         "runsHiddenMode": "SHOW_ALL",
         "compareRunCharts": [
-            chart | common | {"uuid": f"xstance-{number}", "metricSectionId": section}
-            for number, (section, chart) in enumerate(charts)
+            chart | common | {"uuid": f"xstance-{at}-{number}", "metricSectionId": f"xstance-{at}"}
+            for at, section in enumerate(sections)
+            for number, chart in enumerate(section.charts)
         ],
         "compareRunSections": [
-            section | {"uuid": name, "name": name, "isReordered": True}
-            for name, section in _SECTIONS.items()
+            {"uuid": f"xstance-{at}", "name": title, "isReordered": True, "display": bool(charts)}
+            | {"columns": columns, "cardHeight": height}
+            for at, (title, charts, columns, height) in enumerate(sections)
         ],
         "isAccordionReordered": True,
     }

@@ -14,6 +14,7 @@ from PIL import Image
 from orchestrator.tracking import artifact_location, mlflow_private
 from orchestrator.tracking.address import experiment_name
 from orchestrator.tracking.desired import DesiredRun, RunData, Tag
+from orchestrator.tracking.mlflow_private import COLOUR_TAG, TABLE, TABLE_TAG, table_file
 from orchestrator.tracking.snapshot import grid_tag
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
@@ -88,6 +89,8 @@ class Reconciler:
                 continue
             data = desired.build()
             sizes = {str(PurePath(at or "", file.name)): size for at, file, size in data.artifacts}
+            if data.table:
+                sizes[TABLE] = len(table_file(data.table))
             lost = bool(verify and run_id) and not sizes.items() <= self._stored(run_id).items()
             if lost or desired.has_report or not current:
                 with self._lock():
@@ -134,6 +137,11 @@ class Reconciler:
         run, logged = self._open(desired, data)
         run_id, held = run.info.run_id, run.data
         tags = dict.fromkeys(desired.grids, "yes") | data.tags
+        if Tag.COLOUR in tags and held.tags.get(COLOUR_TAG) in (None, held.tags.get(Tag.COLOUR)):
+            tags[COLOUR_TAG] = tags[Tag.COLOUR]
+        if data.table:
+            client.log_text(run_id, table_file(data.table), TABLE)
+            tags |= {} if TABLE_TAG.keys() <= held.tags.keys() else TABLE_TAG
         setting, nested_in = tags.get(_SETTING_TAG), held.tags.get(_SETTING_TAG)
         if setting and setting != nested_in and (parent := self._find(Tag.MEAN, setting)):
             tags[_PARENT_TAG] = parent.info.run_id
@@ -192,7 +200,7 @@ class Reconciler:
                 return run, logged
             self._client.delete_run(run.info.run_id)
             for key, value in run.data.tags.items():
-                if key.startswith(_GRID_PREFIX) or not key.startswith("xstance."):
+                if key.startswith((_GRID_PREFIX, Tag.COLOUR)) or not key.startswith("xstance."):
                     tags[key] = value
         name = tags.get("mlflow.runName", data.name)[:_LONGEST_NAME]
         return self._client.create_run(self.id, _ms(data.started), tags, name), {}

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 
+from orchestrator.comparison.metrics import slice_of
 from orchestrator.comparison.summary import Majority, has_learnt
 from orchestrator.keys import key_of
 from orchestrator.workspace import Workspace
-from orchestrator.workspace.records import AnalysisEntry, SweepRun, TrialEntry
+from orchestrator.workspace.records import SCORES, AnalysisEntry, SweepRun, TrialEntry
 from orchestrator.workspace.tasks import Status
 from orchestrator.workspace.trials import TRAINING, TrialState
 
@@ -28,7 +29,8 @@ class TrialSnapshot:
     @cached_property
     def content(self) -> str:
         """A hash that changes whenever the trial's run must."""
-        return key_of({"is": [self.status, self.tags, self.metrics, len(self.state.history)]})
+        metrics = self.state.metrics | self.metrics
+        return key_of({"is": [self.status, self.tags, metrics, len(self.state.history)]})
 
     @property
     def setting(self) -> str | None:
@@ -55,6 +57,7 @@ class TrialSnapshot:
         digests = entry.data.digests if entry.data else {}
         baseline = self.majority.scores(self.state)
         tags = {
+            "name": entry.name,
             "setting": self.setting,
             "learnt": {True: "yes", False: "no", None: None}[has_learnt(self.state, baseline)],
             **{f"majority.{name}": round(baseline.get(name, 0), 4) for name in _WITH_BASELINE},
@@ -69,7 +72,22 @@ class TrialSnapshot:
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        return self.state.metrics | self.swept_numbers | {"setting.seed": self.state.config["seed"]}
+        charted = {name: self.state.metrics[name] for name in self.charted}
+        return charted | self.swept_numbers | {"setting.seed": self.state.config["seed"]}
+
+    @cached_property
+    def charted(self) -> list[str]:
+        """The results that are worth a chart, as MLflow draws one for each metric of a run."""
+        asked = self.sweep.question.metrics if self.sweep.question else ()
+        analyses = self.state.trial.entry.analyses
+        scores = {TRAINING, *(each.name for each in analyses if each.analysis == SCORES)}
+        return [
+            name
+            for task, result in self.state.results.items()
+            for name in result["metrics"]
+            if name in (*asked, *result.get("headline", ()))
+            or (task in scores and not slice_of(name))
+        ]
 
     @property
     def swept_numbers(self) -> dict[str, float]:

@@ -126,7 +126,9 @@ def test_it_is_compared_reported_and_put_in_mlflow(recorded, folder, mlflow_runs
     for sweep, then in recorded("summaries").items():
         client, runs = mlflow_runs(folder / "runs", sweep)
         for trial in then["trials"]:
-            assert holds(runs[trial["key"]].data.metrics, trial["metrics"])
+            info = runs[trial["key"]].info
+            table = client.load_table(info.experiment_id, "metrics.json", [info.run_id])
+            assert holds(dict(zip(table["metric"], table["value"], strict=True)), trial["metrics"])
         experiment = client.get_experiment_by_name(sweep).experiment_id
         (report,) = client.search_runs([experiment], "tags.`xstance.summary_of` LIKE '%'")
         assert "report.html" in {each.path for each in client.list_artifacts(report.info.run_id)}

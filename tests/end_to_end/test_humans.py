@@ -11,6 +11,7 @@ import yaml
 
 from orchestrator.humans import rating_page
 from tests.support.commands import xstance
+from tests.support.latex import typeset
 from workloads.humans.questions import FORMS
 
 HOSTILE = '</script><img src=x onerror="document.title=1"> {{ 7 * 7 }}'
@@ -95,6 +96,19 @@ def test_ratings_reach_the_report_and_mlflow(study, tmp_path, mlflow_runs):
     assert (row["question"], row["trial_1"], row["trial_2"]) == ("congruity", "0.5", "2.0")
 
 
+@pytest.mark.latex
+def test_every_table_of_a_real_report_compiles_with_its_ratings(study, tmp_path):
+    for rater in (1, 2):
+        answers = {n: {"congruity": 1 + (n + rater) // 3} for n in range(1, 9)}
+        file = {"format": 1, "study": study["id"], "saved": "2026-01-01T00:00:00Z"}
+        file |= {"rater": f"Rater_{rater} & co", "answers": answers}
+        (tmp_path / f"{rater}.json").write_text(json.dumps(file))
+    xstance(tmp_path, "study", "import", "1.json", "2.json")
+    xstance(tmp_path, "report", "first", "--out", "report")
+    text = typeset(tmp_path / "report")
+    assert all(each in text for each in ("α", "λ", "Ω", "mean attention weight"))
+
+
 @pytest.mark.browser
 def test_a_study_is_filled_in_by_keyboard_over_a_reload(study, tmp_path, browser):
     for rater, worst in (("First rater", "1"), ("Second rater", "3")):
@@ -139,3 +153,61 @@ def test_examples_stay_text_in_the_page(tmp_path, browser):
     page.goto((tmp_path / "s.html").as_uri())
     assert page.inner_text("section").count(HOSTILE) == 3
     assert page.locator("img").count() == 0
+
+
+@pytest.fixture
+def rating(tmp_path, browser):
+    """Open a tab on a study of two items, each with three questions."""
+    shown = rating_page.Shown("a topic", "pro", "pro", [[("", "words", 1)]])
+    (tmp_path / "s.html").write_text(rating_page.render("0" * 12, FORMS["quality"], [shown] * 2))
+    context = browser.new_context(has_touch=True, viewport={"width": 390, "height": 700})
+
+    def new_tab():
+        page = context.new_page()
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.goto((tmp_path / "s.html").as_uri())
+        return page
+
+    yield new_tab
+    context.close()
+
+
+def checked(page):
+    return page.locator(":checked").evaluate_all("all => all.map(each => each.value).join('')")
+
+
+@pytest.mark.browser
+def test_typing_goes_on_after_a_click_and_after_a_reload_with_no_name(rating):
+    page = rating()
+    page.locator("fieldset:visible label").nth(1).click()
+    page.keyboard.type("3")
+    page.reload()
+    page.keyboard.type("1")
+    assert (checked(page), page.input_value("#rater")) == ("231", "")
+
+
+@pytest.mark.browser
+def test_starting_again_in_one_tab_starts_the_other_again(rating):
+    from playwright.sync_api import expect
+
+    first = rating()
+    first.keyboard.type("A rater\n111111")
+    expect(first.locator("#message")).to_contain_text("All done")
+    rating().get_by_role("button", name="Start again").click()
+    expect(first.locator("#progress")).to_have_text("0 of 2 items done")
+    assert first.inner_text("#message") == checked(first) == ""
+    expect(first.get_by_role("heading", name="Item 1 of 2")).to_be_visible()
+
+
+@pytest.mark.browser
+def test_by_touch_the_last_item_can_be_saved(rating):
+    page = rating()
+    page.fill("#rater", "A rater")
+    for last in (False, True):
+        for question in page.locator("fieldset:visible").all():
+            question.locator("label").first.tap()
+        if not last:
+            page.get_by_role("button", name="Next").tap()
+    with page.expect_download() as download:
+        page.locator("main").get_by_role("button", name="Save").tap()
+    assert len(json.loads(download.value.path().read_text())["answers"]) == 2

@@ -109,7 +109,8 @@ class Report:
             each.tables = [_with_file_name(table.noting(limits), taken) for table in each.tables]
             each.pictures = [_with_file_name(picture, taken) for picture in each.pictures]
             each.heatmaps = [_with_file_name(heatmap, taken) for heatmap in each.heatmaps]
-        kept = [s for s in sections if s.statements or s.tables or s.pictures or s.heatmaps]
+        kept = sections[:1]
+        kept += (s for s in sections[1:] if s.statements or s.tables or s.pictures or s.heatmaps)
         return cls(summary, list(_missing(summary)), kept, WriteUp.of(summary, answer, rankings))
 
     def files(self) -> dict[str, bytes]:

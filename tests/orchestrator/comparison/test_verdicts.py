@@ -133,7 +133,7 @@ def test_lambda_is_the_best_loss_among_those_whose_f1_holds(made):
     assert choice.chosen.values == {"prior.lambda": 100}
     chosen, verdict = answer(made).in_brief()
     assert chosen.startswith("Chosen on dev: λ = 100, for the lowest held-out rationale loss")
-    assert verdict == "λ = 100 against λ = 0: better on Macro-F1 (test); worse on Conicity."
+    assert verdict.endswith("λ = 0 (no prior): better on Macro-F1 (test); worse on Conicity.")
 
 
 def test_the_order_of_the_values_does_not_matter_to_the_choice(tmp_path):
@@ -291,7 +291,7 @@ def test_a_question_has_a_margin_and_guards_and_the_rest_is_explored(tmp_path):
     assert question.startswith(
         "Does prior.lambda change Conicity (or is it equivalent, within 0.05)"
     )
-    assert verdict.startswith("λ = 100 against λ = 0: worse on Conicity, +0.200 [+0.1")
+    assert verdict.startswith("λ = 100 against λ = 0 (no prior): worse on Conicity, +0.200 [+0.1")
     assert explored == "Explored: λ = 100 against λ = 0: better on Macro-F1 (test)."
     assert {each["role"] for each in compare(made, baseline=10)} == {"explored"}
 

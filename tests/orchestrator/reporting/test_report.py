@@ -1,7 +1,6 @@
 import csv
 import re
 import shutil
-import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
@@ -12,6 +11,7 @@ from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.report import Report, heatmaps, latex, plain
 from orchestrator.reporting.report.folder import ReportFolder
 from orchestrator.reporting.table import Column, Entry, NumberFormat, Table
+from tests.support.latex import typeset
 from tests.support.made_up import MadeUp
 from workloads.errors import InputError
 from workloads.plotting import series_style
@@ -126,9 +126,7 @@ def test_the_latex_compiles_and_text_stays_text(hostile, tmp_path):
     rows = [[Entry(every_letter[start : start + 8])] for start in range(0, 0x188, 8)]
     letters = Table("scores", "[*", [Column("a", "*", numeric=False)], [rows])
     (folder / "tables/scores.tex").write_text(latex.table(letters))
-    command = ["pdflatex", "-halt-on-error", "-interaction=batchmode", "tables.tex"]
-    assert subprocess.run(command, cwd=folder).returncode == 0, (folder / "tables.log").read_text()
-    text = subprocess.check_output(["pdftotext", "tables.pdf", "-"], cwd=folder, text=True)
+    text = typeset(folder)
     for each in ("<script>alert(1)<script>", "=SUM(A1)", "50% & $x", r"[a] \input|", "[U+4E2D]"):
         assert each in text
 

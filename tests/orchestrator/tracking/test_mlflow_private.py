@@ -59,8 +59,9 @@ def words_of(document):
 @pytest.mark.parametrize("numeric_axes", [[], ["prior.lambda"]])
 def test_the_ui_knows_every_word_of_a_saved_view(ui_words, tmp_path, numeric_axes):
     sweep = MadeUp(tmp_path, {"prior.lambda": [0]}, lambda _: None, seeds=[0]).run
+    shown = {"lines": ["A verdict."], "metrics": {"On test": ["m"]}, "images": ["i"]}
     ((tag, text),) = mlflow_private.saved_view(
-        sweep, "t", metrics=["m"], numeric_axes=numeric_axes, main_axis="prior.lambda", images=["i"]
+        sweep, "t", **shown, with_sd=True, numeric_axes=numeric_axes, main_axis="prior.lambda"
     ).items()
     view = json.loads(text)
     used = {tag.split(".")[1], *view, *words_of(json.loads(view["state"]))}
@@ -71,7 +72,7 @@ def test_the_ui_knows_every_word_of_a_saved_view(ui_words, tmp_path, numeric_axe
 def test_the_ui_knows_every_word_of_our_links_and_of_the_experiments_kind(ui_words, tmp_path):
     sweep = MadeUp(tmp_path, {}, lambda _: None, seeds=[0]).run
     ((tag, kind),) = mlflow_private.TRAINING_EXPERIMENT.items()
-    used = {tag.removeprefix("mlflow."), kind}
+    used = {tag.removeprefix("mlflow."), kind, mlflow_private.COLOUR_TAG.removeprefix("mlflow.")}
     for page in (
         mlflow_private.experiments_page(),
         mlflow_private.compare_page("1", ["a", "b"]),
@@ -81,3 +82,14 @@ def test_the_ui_knows_every_word_of_our_links_and_of_the_experiments_kind(ui_wor
         used |= {*path.split("/")[1:], *dict(parse_qsl(query))}
         used |= {value for _, value in parse_qsl(query) if value.isidentifier()}
     assert used - ui_words == set()
+
+
+def test_mlflow_reads_our_table_as_one_of_its_own(empty_database, tmp_path):
+    from mlflow import MlflowClient
+
+    client = MlflowClient(sqlite_uri(shutil.copy(empty_database, tmp_path / "mlflow.db")))
+    experiment = client.create_experiment("e", (tmp_path / "artifacts").as_uri())
+    run_id = client.create_run(experiment, tags=mlflow_private.TABLE_TAG).info.run_id
+    rows = [{"metric": "a", "value": 0.5}, {"metric": "b", "value": 2.0}]
+    client.log_text(run_id, mlflow_private.table_file(rows), mlflow_private.TABLE)
+    assert client.load_table(experiment, mlflow_private.TABLE).to_dict("records") == rows

@@ -1,10 +1,12 @@
 """The reconciler on real MLflow, through histories that whole sweeps would take minutes to make."""
 
+import json
 import shutil
 from datetime import UTC, datetime
 
 import pytest
 
+from orchestrator.reporting.colours import styles_of
 from orchestrator.tracking import local_uri
 from orchestrator.workspace.records import AnalysisEntry
 from orchestrator.workspace.trials import Trial
@@ -201,3 +203,60 @@ def test_a_restored_experiment_does_not_revive_superseded_runs(lab, restored_by)
     else:
         lab.updater().rebuild("s")
     assert lab.ids("content") == before
+
+
+def test_the_view_leads_with_the_verdict_its_limits_and_what_chose_lambda(lab):
+    def results(config):
+        return {"dev.rationale_loss.maw": 0.5 - 0.2 * config["prior.lambda"], "conicity": 0.4}
+
+    run = lab.record({"prior.lambda": [0, 1]}, results)
+    lab.updater().follow(run, over=True)
+    (summary,) = lab.runs("summary_of")
+    view = lab.client.get_experiment_by_name("s").tags[f"mlflow.sharedViewState.xstance-{run.grid}"]
+    state = json.loads(json.loads(view)["state"])
+    titles = [each["name"] for each in state["compareRunSections"]]
+    assert titles[0].startswith("Chosen on dev: λ = 1")
+    assert titles[1].startswith("λ = 1 against λ = 0 (no prior): no clear difference")
+    for limit, title in zip(("demonstration", "largest that was tried"), titles[2:4], strict=True):
+        assert limit in title
+        assert limit in summary.data.tags["mlflow.note.content"]
+    assert [each["yaxis"]["key"] for each in state["compareRunCharts"][:5]] == [
+        *("dev.macro_f1", "dev.macro_f1.sd"),
+        *("dev.rationale_loss.maw", "dev.rationale_loss.maw.sd", "test.macro_f1"),
+    ]
+
+
+def test_a_setting_and_its_seeds_have_the_reports_colour_until_a_user_changes_it(lab):
+    grid = {"data.fraction": [0.5, 1.0], "prior.lambda": [0, 1]}
+    run = lab.record(grid, seeds=[0, 1])
+    lab.updater().rebuild("s")
+    colours = {each.info.run_name: each.data.tags["mlflow.runColor"] for each in lab.runs("colour")}
+    for cell in run.cells:
+        name = "λ = {prior_lambda}, data fraction = {data_fraction:g}".format_map(
+            {key.replace(".", "_"): value for key, value in cell.values.items()}
+        )
+        own = {colours[f"{start}{name}"] for start in ("", "seed 0, ", "seed 1, ")}
+        assert own == {styles_of(run)[cell.keys]["color"]}
+    assert len(set(colours.values())) == 4
+
+    chosen = min(lab.ids("mean_of"))
+    lab.client.set_tag(chosen, "mlflow.runColor", "#123456")
+    lab.record(grid | {"prior.lambda": [1, 0]}, seeds=[0, 1, 2])
+    lab.updater().rebuild("s")
+    assert [each.data.tags["mlflow.runColor"] for each in lab.runs("mean_of")].count("#123456") == 1
+
+
+def test_slices_are_in_a_table_and_have_no_chart(lab):
+    run = lab.record({}, seeds=[0, 1])
+    for entry, value in zip(run.trials, (0.2, 0.4), strict=True):
+        task = lab.made.workspace.trial(entry).tasks["scores"]
+        result = task.result()
+        task.finish(result | {"metrics": result["metrics"] | {"test.zero_shot.macro_f1": value}})
+    lab.updater().rebuild("s")
+    (setting,), trial = lab.runs("mean_of"), lab.runs("key")[0]
+    for each in (setting, trial):
+        assert "test.accuracy" in each.data.metrics
+        assert not [name for name in each.data.metrics if "zero_shot" in name]
+    table = lab.client.load_table(setting.info.experiment_id, "metrics.json", [setting.info.run_id])
+    (row,) = table[table["slice"] == "zero_shot"].to_dict("records")
+    assert (row["mean"], row["sd"], row["n"]) == pytest.approx((0.3, 0.02**0.5, 2))

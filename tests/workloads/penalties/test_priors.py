@@ -15,7 +15,7 @@ from workloads.penalties.prior import PriorSettings
 from workloads.text.batching import Part
 from workloads.text.examples import Example, Span, Split
 from workloads.text.rationales import DISTANCES, Targets
-from workloads.training.balance import Balance, GradientNorms
+from workloads.training.balance import Balance, Scales, Term
 from workloads.training.loop import Trainer
 from workloads.training.objective import Objective
 
@@ -203,16 +203,24 @@ def test_training_lowers_the_prior(make_spec, make_lstm_spec, sample, few, attri
 
 def test_at_the_balanced_weight_the_two_gradients_are_as_long(make_lstm_spec, sample):
     spec, settings = make_lstm_spec({"train.batch_size": 4}), prior(loss="kl", budget=9)
-    balance = GradientNorms(spec, sample, CPU, None, batches=1000).balance(settings)
+    balance = Scales(spec, sample, CPU, None, batches=1000).balance(settings)
     trainer = Trainer(spec, sample, CPU)
     objective = Objective(trainer.model, trainer.train_rows, {"prior": settings})
     weights, squares = list(trainer.model.parameters()), {"cross_entropy": 0, "prior": 0}
+    sums = dict(squares)
     for indices in trainer.batches(np.random.default_rng(0)):
         losses = losses_of(objective, indices)
+        sums = {name: total + losses[name].item() for name, total in sums.items()}
         for name in (each for each in squares if losses[each].requires_grad):
             slopes = torch.autograd.grad(
                 losses[name], weights, retain_graph=True, allow_unused=True
             )
             squares[name] += sum(each.square().sum().item() for each in slopes if each is not None)
-    assert balance.weight**2 * squares["prior"] == pytest.approx(squares["cross_entropy"], rel=1e-3)
-    assert Balance(task=3.0, prior=0.003).range == (128, 8192)
+    ratio = squares["cross_entropy"] / squares["prior"]
+    assert balance.equal_gradients**2 == pytest.approx(ratio, rel=1e-3)
+    assert balance.equal_losses == pytest.approx(sums["cross_entropy"] / sums["prior"], rel=1e-3)
+
+
+@pytest.mark.parametrize("prior", [Term(loss=0.003, gradient=1e-5), Term(1e-5, 0.003)])
+def test_the_range_lies_around_the_smaller_of_the_two_weights(prior):
+    assert Balance(Term(3.0, 3.0), prior).range == (128, 8192)

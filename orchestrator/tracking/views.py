@@ -1,0 +1,71 @@
+"""What the saved view of a sweep shows: its verdicts, what chose λ, and then the test set."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from orchestrator.comparison.choice import held_out_loss
+from orchestrator.comparison.design import LAMBDA, is_numeric, main_axis
+from orchestrator.comparison.metrics import DEV_F1, TEST_F1, first_of_each_kind, main_metrics
+from orchestrator.comparison.summary import Summary
+from orchestrator.reporting.short_paths import ShortPaths
+from orchestrator.tracking import mlflow_private
+from orchestrator.tracking.desired import has_image_grid, latest_of_each_grid
+from orchestrator.tracking.snapshot import Snapshot, grid_tag
+from orchestrator.workspace import Workspace
+from orchestrator.workspace.records import SweepRun
+
+_MOST_METRICS = 6
+_MOST_VERDICTS = 6
+
+
+def desired_views(
+    workspace: Workspace, snapshots: Sequence[Snapshot], *, verdicts: bool
+) -> dict[str, str]:
+    """Return the experiment's tags that save each grid's comparison as a view of MLflow's UI."""
+    tags: dict[str, str] = {}
+    for snapshot in latest_of_each_grid(snapshots):
+        sweep, states = snapshot.sweep, {k: each.state for k, each in snapshot.begun.items()}
+        summary, axis = Summary(sweep, states, majority={}), main_axis(sweep)
+        measured = {name for each in snapshot.begun.values() for name in each.charted}
+        on_dev = [DEV_F1, *dict.fromkeys(held_out_loss(each.config) for each in sweep.trials)]
+        on_test = [each.name for each in first_of_each_kind(main_metrics(summary))]
+        sections = {
+            "What chooses λ: dev F1 and held-out Ω": [m for m in on_dev if m in measured]
+            if axis == LAMBDA
+            else [],
+            "On the test set": on_test[:_MOST_METRICS] or [TEST_F1],
+        }
+        files = {f for s in states.values() for each in s.results.values() for f in each["files"]}
+        figures = {PurePath(name).stem for name in files if name.endswith(".png")}
+        tags |= mlflow_private.saved_view(
+            sweep,
+            grid_tag(sweep),
+            lines=_verdicts(workspace, sweep) if verdicts else [],
+            metrics={title: names for title, names in sections.items() if names},
+            with_sd=any(len(cell.keys) > 1 for cell in sweep.cells),
+            numeric_axes=[each for each in sweep.axes if is_numeric(sweep, each)],
+            main_axis=axis,
+            images=sorted(figures) if has_image_grid(sweep) else [],
+        )
+    return tags
+
+
+def _verdicts(workspace: Workspace, sweep: SweepRun) -> list[str]:
+    from orchestrator.comparison.samples import TableReader  # SciPy takes a while to import
+    from orchestrator.reporting.answer import Answer
+    from orchestrator.reporting.terms import Glossary
+
+    try:
+        summary = Summary.read(workspace, ShortPaths.of_run(sweep).in_run(sweep))
+        if not (answer := Answer.of(summary, TableReader(workspace))):
+            return []
+        lines = list(answer.in_brief())
+        if len(lines) > _MOST_VERDICTS:
+            lines[_MOST_VERDICTS - 1 :] = ["The other verdicts are in the summary's run."]
+        return list(map(Glossary().spelt_out, [*lines, *answer.limits()]))
+    except OSError:
+        raise
+    except Exception:  # the summary's run says why
+        logging.exception("The verdicts could not be found")
+        return []
