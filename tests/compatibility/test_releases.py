@@ -14,6 +14,7 @@ from orchestrator.workspace import FORMAT, data
 from tests.compatibility.promises import INPUTS, SWEEPS, interface, keys, outputs, plan_of, summary
 from tests.support.commands import xstance
 from tests.support.plans import task_of
+from tests.support.tracking import logged
 
 HERE = Path(__file__).parent
 FORMER_DEFAULTS = {
@@ -126,9 +127,7 @@ def test_it_is_compared_reported_and_put_in_mlflow(recorded, folder, mlflow_runs
     for sweep, then in recorded("summaries").items():
         client, runs = mlflow_runs(folder / "runs", sweep)
         for trial in then["trials"]:
-            info = runs[trial["key"]].info
-            table = client.load_table(info.experiment_id, "metrics.json", [info.run_id])
-            assert holds(dict(zip(table["metric"], table["value"], strict=True)), trial["metrics"])
+            assert holds(logged(client, runs[trial["key"]]), trial["metrics"])
         experiment = client.get_experiment_by_name(sweep).experiment_id
         (report,) = client.search_runs([experiment], "tags.`xstance.summary_of` LIKE '%'")
         assert "report.html" in {each.path for each in client.list_artifacts(report.info.run_id)}

@@ -7,6 +7,7 @@ import yaml
 
 from tests.support.commands import modification_times, xstance
 from tests.support.published_files import FILES, write_files
+from tests.support.tracking import logged
 
 SWEEP = {
     "defaults": {
@@ -53,7 +54,7 @@ def test_analyze_runs_everything_and_touches_nothing_else(commands, mlflow_runs)
         assert trial["metrics"].items() > earlier["metrics"].items()
         run = runs[trial["key"]]
         assert run.info.status == "FINISHED"
-        assert run.data.metrics.items() >= trial["metrics"].items()
+        assert logged(client, run) == pytest.approx(trial["metrics"])
         for name in trial["analyses"].keys() - {"scores", "shortcut"}:
             paths = {
                 f.path for at in (None, name) for f in client.list_artifacts(run.info.run_id, at)

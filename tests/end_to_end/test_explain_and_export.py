@@ -14,6 +14,7 @@ from tests.support.tables import WAYS
 from workloads.attributions import method_named
 from workloads.attributions.explanations import explain
 from workloads.datasets.files.table import unlabelled
+from workloads.errors import InputError
 
 HOSTILE = "<script>alert(1)</script> [red]zoos\x1b[2J"
 
@@ -57,6 +58,18 @@ def test_a_file_is_explained_as_the_trial_predicted_it_with_no_ray(
     assert (tmp_path / "page.html").read_text().count("<figure") == len(found)
     assert swept.started_ray
     assert not done.started_ray
+
+
+def test_rows_are_explained_by_id_under_several_trials(swept, trial, saved_probabilities, sample):
+    ids, first = [*sample.test.column("id")[:2], sample.dev.column("id")[0]], swept.trials[0]
+    options = [f"--id={each}" for each in ids]
+    done = xstance(swept.folder, "explain", first["key"], trial["key"], *options, "--json")
+    found = json.loads(done.stdout)
+    models = [f"{each['name']} ({each['key']})" for each in (first, trial)]
+    assert [(e["id"], e["model"]) for e in found] == [(i, m) for i in ids for m in models]
+    assert [*found[3]["probabilities"].values()] == pytest.approx(saved_probabilities[1], abs=1e-5)
+    with pytest.raises(InputError, match="no row with the id 'absent'"):
+        Trained.find(trial["key"], str(swept.folder / "runs")).rows([ids[0], "absent"])
 
 
 def test_a_page_replaces_only_the_same_models_unless_told_to(swept, trial, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.commands import Command, free_port, modification_times, xstance
 from tests.support.lab import cut_short, figures
+from tests.support.tracking import logged
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def check_runs(client, runs, swept, tmp_path):
     for trial in swept.trials:
         run = runs[trial["key"]]
         assert run.info.status == "FINISHED"
-        assert run.data.metrics.items() >= trial["metrics"].items()
+        assert logged(client, run) == pytest.approx(trial["metrics"])
         assert len(client.get_metric_history(run.info.run_id, "epoch.train.loss")) == 6
         figure = client.download_artifacts(run.info.run_id, "deletion.png", tmp_path)
         assert Path(figure).read_bytes().startswith(b"\x89PNG")

@@ -10,6 +10,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from tests.support.commands import Command, environment, modification_times, write_sweep, xstance
+from tests.support.tracking import logged
 
 METRICS = {
     "dev.macro_f1",
@@ -142,9 +143,10 @@ def test_mlflow_has_a_run_for_each_trial(swept, mlflow_runs):
     for trial in swept.trials:
         run, config = runs[trial["key"]], trial["config"]
         assert run.info.status == "FINISHED"
-        assert run.info.run_name == f"lambda={config['prior.lambda']} seed={config['seed']}"
+        assert run.info.run_name == f"seed {config['seed']}, λ = {config['prior.lambda']}"
+        assert run.data.tags["xstance.name"] == trial["name"]
         assert run.data.params == {key: str(value) for key, value in config.items()}
-        assert run.data.metrics.items() >= trial["metrics"].items()
+        assert logged(client, run) == pytest.approx(trial["metrics"])
         assert run.data.metrics["setting.prior.lambda"] == config["prior.lambda"]
         curve = client.get_metric_history(run.info.run_id, "epoch.dev.macro_f1")
         assert [point.step for point in curve] == [1, 2, 3, 4, 5, 6]

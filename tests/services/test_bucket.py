@@ -16,6 +16,7 @@ from tests.support.lab import EPOCHS, Lab, figures
 from tests.support.plans import make_plan, task_of
 from tests.support.services import everything_stored, wait_for
 from tests.support.storage_contract import StorageContract
+from tests.support.tracking import logged
 from workloads.datasets.named import sample
 from workloads.datasets.store import DataStore
 
@@ -112,9 +113,9 @@ def test_a_sweep_goes_into_the_bucket_and_another_machine_has_nothing_left_to_do
     assert everything_stored(root / "trials") == before
 
     (view,) = (tmp_path / "laptop").glob("xstance/workspaces/*")
-    _, runs = mlflow_runs(view, "s")
+    client, runs = mlflow_runs(view, "s")
     for trial in first.trials:
-        assert runs[trial["key"]].data.metrics.items() >= trial["metrics"].items()
+        assert logged(client, runs[trial["key"]]) == pytest.approx(trial["metrics"])
     assert not (tmp_path / "refused.log").exists()
 
 

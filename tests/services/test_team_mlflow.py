@@ -11,6 +11,7 @@ import requests
 from orchestrator.storage import locate
 from tests.support import services
 from tests.support.commands import xstance
+from tests.support.tracking import logged
 
 pytestmark = pytest.mark.services
 
@@ -68,7 +69,7 @@ def test_a_member_fills_it_and_no_password_is_kept(
     client, runs = mlflow_runs(uri, "first")
     for trial in swept.trials:
         run = runs[trial["key"]]
-        assert run.data.metrics.items() >= trial["metrics"].items()
+        assert logged(client, run) == pytest.approx(trial["metrics"])
         figure = client.download_artifacts(run.info.run_id, "deletion.png", tmp_path)
         assert Path(figure).read_bytes().startswith(b"\x89PNG")
     assert any(name.endswith("deletion.png") for name in locate("s3://mlflow").files())
