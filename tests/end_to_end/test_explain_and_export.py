@@ -80,16 +80,16 @@ def test_a_page_replaces_only_the_same_models_unless_told_to(swept, trial, tmp_p
     assert "name another with --html, or add --overwrite" in refused.stderr
     assert page.read_text() == "<title>My thesis</title>"
     xstance(swept.folder, "explain", trial["key"], *options, "--overwrite")
-    assert shown.is_page_of(page, name)
-    assert not shown.is_page_of(page, "another")
+    assert shown.is_page_of(page, [name])
+    assert not shown.is_page_of(page, ["another"])
 
 
 def test_a_users_text_stays_text(swept, trial, tmp_path):
     model = Trained.find(trial["key"], str(swept.folder / "runs")).model
     (found,) = explain(model, unlabelled([(HOSTILE, HOSTILE)]), method_named("maw"))
-    printed = shown.for_the_terminal(found, numbered=False).plain
+    printed = shown.for_the_terminal([found], ["a"], numbered=False).plain
     assert printed.count(HOSTILE.replace("\x1b", "�")) == 2
-    shown.write_page(tmp_path / "page.html", HOSTILE, method_named("maw"), [found])
+    shown.write_page(tmp_path / "page.html", [HOSTILE], method_named("maw"), [[found]])
     assert "<script" not in (tmp_path / "page.html").read_text()
 
 
