@@ -82,7 +82,7 @@ def examples(
             sides = rows["split"].to_pylist() if name == "predictions" else ["test"] * len(rows)
             known = {(side, e.id): e for side in set(sides) for e in reader.split(digests[side])}
             found = [known[each] for each in zip(sides, rows["id"].to_pylist(), strict=True)]
-            for column in ("label", "topic", "text"):
+            for column in ("label", "topic", "text") if opened.has_texts else ("label",):
                 if column not in rows.column_names:
                     rows = rows.append_column(
                         column, pa.array([getattr(e, column) for e in found], pa.string())
@@ -105,7 +105,7 @@ def workspace_root(workspace: Place | None) -> str:
 
 
 def _read(sweep: Place, profile: str | None, place: Place | None) -> tuple[Workspace, Summary]:
-    workspace = Workspace.open_used(workspace_root(place))
+    workspace = Workspace.open_to_read(workspace_root(place))
     return workspace, Summary.read(workspace, workspace.latest_run(os.fspath(sweep), profile))
 
 

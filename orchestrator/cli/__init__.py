@@ -44,7 +44,7 @@ def _add_group(name: str, description: str, *commands: Callable[..., None]) -> N
 
 
 _add(app, prepare.init, sweep.sweep, sweep.audit, jobs.submit, prepare.suggest, sweep.analyze)
-_add(app, results.compare, results.report, models.explain, models.export)
+_add(app, results.compare, results.report, results.bundle, models.explain, models.export)
 _add(app, prepare.list_, prepare.schema, workspace.status, tracking.ui, tracking.sync)
 _add(app, workspace.gc, prepare.doctor, prepare.bench)
 _add_group(

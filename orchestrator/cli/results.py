@@ -1,5 +1,6 @@
-"""`xstance compare` and `xstance report`: a sweep's verdicts, in the terminal or as files."""
+"""`compare`, `report` and `bundle`: a sweep's verdicts, in the terminal or as files."""
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -9,6 +10,7 @@ import typer
 from orchestrator.cli import options
 from orchestrator.cli.terminal import print_json, stderr, stdout
 from orchestrator.conventions import DEFAULT_WORKSPACE
+from workloads.errors import InputError
 
 if TYPE_CHECKING:
     from orchestrator.reporting.request import Request
@@ -59,7 +61,7 @@ def compare(
     from orchestrator.reporting.request import Request
     from orchestrator.workspace import Workspace
 
-    workspace, console = Workspace.open_used(root), stdout()
+    workspace, console = Workspace.open_to_read(root), stdout()
     summary = Summary.read(workspace, workspace.latest_run(name, profile))
     request = Request(by, baseline, metrics or (), better, only or ())
     found = request.compared(summary, TableReader(workspace))
@@ -70,7 +72,8 @@ def compare(
         verdicts.in_full(found) if everything or metrics else verdicts.one_screen(found, console)
     ):
         console.print(part)
-    console.print(closing.mlflow_link(workspace, summary.run))
+    if not workspace.bundle:
+        console.print(closing.mlflow_link(workspace, summary.run))
 
 
 def report(
@@ -97,12 +100,43 @@ def report(
     from orchestrator.reporting.request import Request
     from orchestrator.workspace import Workspace
 
-    workspace = Workspace.open_used(root)
+    workspace = Workspace.open_to_read(root)
     run = workspace.latest_run(name, profile)
     request = Request(by, baseline, metrics or (), better, only or ())
     page = write_report(workspace, run, out, request, examples, overwrite=overwrite)
     stdout().print(f"The report is {page.absolute().as_uri()}")
     stdout().print(f"Its tables (CSV, Markdown, LaTeX) and figures (PDF) are in {page.parent}")
+
+
+def bundle(
+    name: options.RecordedSweep,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: SWEEP.zip in this folder.")
+    ] = None,
+    texts: Annotated[
+        bool, typer.Option("--texts", help="Include the dev and test texts, and their heatmaps.")
+    ] = False,
+    overwrite: options.Overwrite = False,
+    profile: options.RecordedProfile = None,
+    root: options.Workspace = DEFAULT_WORKSPACE,
+) -> None:
+    """Write one small archive for a co-author or a reviewer, with no weights and no texts."""
+    with stderr().status("Writing the bundle…"):
+        from orchestrator.reporting.bundle import write_bundle
+        from orchestrator.workspace import Workspace
+
+        workspace = Workspace.open_used(root)
+        run = workspace.latest_run(name, profile)
+        out = (out or Path(f"{run.name}.zip")).expanduser()
+        if out.is_dir() or not out.parent.is_dir():
+            raise InputError(f"--out {out} should name a file in a folder that exists")
+        options.refuse_to_overwrite([] if overwrite else [out])
+        notes = write_bundle(workspace, run, out, texts=texts)
+    for note in notes:
+        stderr().print(note, style="yellow")
+    stdout().print(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB).")
+    command = shlex.join(["xstance", "compare", run.name, "--workspace", str(out)])
+    stdout().print(f"Its reader can check the verdicts with: {command}")
 
 
 def write_report(

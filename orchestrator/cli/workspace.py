@@ -21,7 +21,7 @@ def status(
     from orchestrator.comparison.summary import Summary
     from orchestrator.workspace import Workspace
 
-    workspace = Workspace.open_used(root)
+    workspace = Workspace.open_to_read(root)
     names = workspace.sweep_names()
     run = workspace.latest_run(sweep, profile) if sweep else workspace.latest_of(names[-1], profile)
     summary = Summary.read(workspace, run)

@@ -41,6 +41,7 @@ class TableReader:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        self.has_all_data = not workspace.bundle  # a bundle has no training rows or vocabulary
         self._tables = lru_cache(_FILES_KEPT)(_read_table)
         self._splits: dict[str, Split] = {}
         self._indices: dict[str, tuple[Indices, dict[str, Indices]]] = {}

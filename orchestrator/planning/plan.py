@@ -126,6 +126,7 @@ class Planner:
             cells=settings,
             trials=tuple(entries.values()),
             notes=tuple(dict.fromkeys([*self._notes(left_out), *self._leak_notes(states)])),
+            text=sweep.text,
             overrides=sweep.overrides,
             options=sweep.options,
             plugins=plugins.describe(sweep.plugins),

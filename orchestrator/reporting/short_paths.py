@@ -22,6 +22,10 @@ class ShortPaths:
             unique = (n for n in range(1, len(parts)) if all(o[-n:] != parts[-n:] for o in others))
             self._short[path] = str(PurePath(*parts[-next(unique, len(parts) - 1) :]))
 
+    @property
+    def endings(self) -> list[str]:
+        return sorted(self._short.values())
+
     def in_settings(self, value: Any) -> Any:
         if isinstance(value, Mapping):
             return {key: self.in_settings(each) for key, each in value.items()}
@@ -44,6 +48,7 @@ class ShortPaths:
         record = self.in_settings(run.model_dump())
         for field in ("notes", "overrides"):
             record[field] = list(map(self.in_text, record[field]))
+        record["text"] = run.text and self.in_text(run.text)
         for trial in record["trials"]:
             trial["name"] = self.in_text(trial["name"])
         return SweepRun.model_validate(record)
@@ -57,5 +62,5 @@ def _paths_in(value: Any) -> Iterator[str]:
     if isinstance(value, Mapping | list | tuple):
         for each in value.values() if isinstance(value, Mapping) else value:
             yield from _paths_in(each)
-    elif isinstance(value, str) and value.startswith("/") and value.strip("/"):
+    elif isinstance(value, str) and value.startswith(("/", "s3://")) and value.strip("/"):
         yield value

@@ -49,6 +49,7 @@ class Sweep:
     adds_seeds: bool = False  # until the question is decided; `specs` has the first few
     plugins: Plugins = field(default_factory=registration.active, compare=False)
     origin: Origin | None = field(default=None, compare=False)  # None for a recorded sweep
+    text: str | None = field(default=None, compare=False)  # of its file
 
     @cached_property
     def scores(self) -> Analysis:
@@ -105,6 +106,7 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
         return Sweep(
             name=file.name,
             origin=file.origin,
+            text=file.text,
             description=file.description,
             profile=profile,
             profiles=tuple(file.profiles),

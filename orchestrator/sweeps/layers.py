@@ -39,6 +39,7 @@ class Layer(NamedTuple):
 class SweepFile:
     name: str
     origin: Origin
+    text: str
     description: str
     defaults: Layer
     grid: Layer
@@ -56,7 +57,7 @@ class SweepFile:
         """Read a shipped sweep by its name, or a file by its path."""
         path = _find(sweep)
         where = path.name if sweep in shipped_sweeps() else sweep
-        document = _mapping(parse_yaml(read_text(path), where), where)
+        document = _mapping(parse_yaml(text := read_text(path), where), where)
         for section in document:
             if section not in _SECTIONS:
                 raise InputError(f"{where}: {unknown('section', section, _SECTIONS)}")
@@ -84,6 +85,7 @@ class SweepFile:
         return cls(
             name=path.stem,
             origin=Origin.of(path),
+            text=text,
             description=" ".join(str(document.get("description") or "").split()),
             defaults=defaults,
             grid=grid,

@@ -21,6 +21,7 @@ from platformdirs import user_cache_path
 from pydantic import ValidationError
 
 from orchestrator.storage import Location, OnDisk, locate
+from orchestrator.workspace.bundles import Bundle, refuse_a_bundle
 from orchestrator.workspace.origins import Origins
 from orchestrator.workspace.records import SweepRun, TrialEntry
 from orchestrator.workspace.trials import Trial, TrialFolder, TrialState
@@ -37,12 +38,23 @@ _NETWORK_FILE_SYSTEMS = {
 @dataclass(frozen=True)
 class Workspace:
     root: Location
+    bundle: Bundle | None = None  # if it was unpacked from one, and so may only be read
+
+    @classmethod
+    def open_to_read(cls, address: str | Path) -> "Workspace":
+        """Open a workspace in which a sweep has been run, or a bundle."""
+        location = locate(address)
+        if isinstance(location, OnDisk) and (bundle := Bundle.at(location.path)):
+            return cls(OnDisk(bundle.results), bundle)
+        return cls.open_used(address)
 
     @classmethod
     def open(cls, address: str | Path) -> "Workspace":
         """Open a workspace that need not exist yet. Nothing is written until `create`."""
         workspace = cls(locate(address))
         with workspace._refusing("opened"):
+            if isinstance(workspace.root, OnDisk):
+                refuse_a_bundle(workspace.root.path)
             found = (workspace._marker.read_json() or {}).get("format", FORMAT)
         if found != FORMAT:
             raise InputError(
@@ -73,6 +85,10 @@ class Workspace:
     def require_present(self) -> None:
         if self._marker.size() is None:
             raise FileNotFoundError(errno.ENOENT, "No such file", self._marker.address)
+
+    @property
+    def has_texts(self) -> bool:
+        return not self.bundle or self.bundle.texts
 
     @property
     def is_local(self) -> bool:

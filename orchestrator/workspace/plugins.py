@@ -46,7 +46,7 @@ def store(root: Location, plugins: Plugins) -> None:
 
 def export(root: Location, entry: PluginsEntry, target: Path) -> None:
     """Copy stored plug-ins into an export, without running them, unless they carry data files."""
-    files = _verified(root, entry)
+    files = stored_files(root, entry)
     if all(name.endswith(".py") for name in files):
         (target / "plugins").mkdir()
         write_files(OnDisk(target / "plugins" / entry.digest), files)
@@ -98,14 +98,14 @@ def load_stored(root: Location, entry: PluginsEntry) -> Plugins:
     folder = Path(_scratch().name, entry.digest)
     if not folder.exists():
         partial = Path(mkdtemp(dir=_scratch().name))
-        write_files(OnDisk(partial), _verified(root, entry))
+        write_files(OnDisk(partial), stored_files(root, entry))
         partial.rename(folder)
     plugins = registration.load(entry.modules, folder, is_a_copy=True)
     plugins.configure(entry.settings)
     return plugins
 
 
-def _verified(root: Location, entry: PluginsEntry) -> dict[str, bytes]:
+def stored_files(root: Location, entry: PluginsEntry) -> dict[str, bytes]:
     folder = root / f"plugins/{entry.digest}"
     if digest_of(files := _read(folder)) != entry.digest:
         raise InputError(

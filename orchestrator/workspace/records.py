@@ -156,6 +156,7 @@ class SweepRun(Record, frozen=True):
     notes: tuple[str, ...]
     searches: tuple[SearchRecord, ...] = ()
     question: Question | None = None
+    text: str | None = None  # of its file, which the first release did not keep
     overrides: tuple[str, ...] = ()  # each `--set`
     options: dict[str, Any] = {}  # the analyses, their settings and the resources
     plugins: PluginsEntry | None = None

@@ -142,6 +142,8 @@ def _statistic(reader: TableReader, state: TrialState, name: str) -> float | Non
     """Return a statistic of the model or the data, which is the same for every seed."""
     data, vectors = state.trial.entry.data, state.trial.entry.pretrained
     counts = state.results.get(TRAINING, {}).get("parameters")
+    if not reader.has_all_data:
+        data = vectors = None
     match name.split("."):
         case ["parameters", *parts] if counts:
             return sum(counts.get(part, 0) for part in parts or counts)

@@ -77,10 +77,11 @@ class Report:
         """`with_models` lets it load trained models, to shade the examples that changed most."""
         reader, request = TableReader(workspace), request or Request()
         (answer, rankings), only = request.reported(summary, reader), request.filters(summary)
+        examples *= workspace.has_texts
         figures = Figures(summary, reader, answer, only)
         shaded = list(heatmaps.chosen(summary, reader, examples, only))
         mistakes = list(heatmaps.mistakes(summary, reader, examples, only))
-        models = workspace if with_models else None
+        models = workspace if with_models and not workspace.bundle else None
         changed = list(changes.changed(answer, reader, examples, models)) if answer else []
         is_shaded = any(word.level for e in changed for own in e.shadings for word in own.words)
         rated = map(Results.of, studies.rated_in(workspace, summary.run))

@@ -29,8 +29,9 @@ class ReportFolder:
     def at(
         cls, given: Path | None, workspace: Workspace, run: SweepRun, *, overwrite: bool = False
     ) -> Self:
-        """Choose the folder: `given`, or under the workspace, or here if that is in a bucket."""
-        above = workspace.root.path if isinstance(workspace.root, OnDisk) else Path()
+        """Choose the folder: `given`, or under the workspace, or else here."""
+        root = workspace.root
+        above = root.path if isinstance(root, OnDisk) and not workspace.bundle else Path()
         name = re.sub(r"[^\w.@-]+", "-", "-".join(filter(None, [run.name, run.profile])))
         path = given.expanduser() if given else above / "reports" / name
         if path.exists() and not path.is_dir():
