@@ -21,6 +21,8 @@ install: .venv/installed
 
 run: install
 	$(BIN)/xstance sweep lambda --profile quick
+	$(BIN)/xstance report lambda --profile quick
+	@echo "To ask the same of real data: $(BIN)/xstance sweep lambda --profile cpu"
 
 test: install
 	$(BIN)/pytest

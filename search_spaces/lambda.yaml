@@ -39,7 +39,6 @@ profiles:
     # Ω grows as texts get shorter, so the same effect takes a smaller λ than on VAST.
     prior.lambda: [0, 1024]
     exclude: []
-    seeds: [0, 1]
     train.epochs: 3
     train.batch_size: 16
     train.learning_rate: 2e-4

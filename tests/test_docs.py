@@ -3,8 +3,10 @@ import shlex
 from pathlib import Path
 
 import pytest
+import yaml
 from typer.main import get_command
 
+from orchestrator import __version__
 from orchestrator.cli import app
 from orchestrator.sweeps import load_sweep
 from orchestrator.sweeps.question import QuestionSettings
@@ -17,7 +19,7 @@ from workloads.plugins.standalone import check_alone
 from workloads.training.spec import trial_keys
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 SETTINGS = (ROOT / "docs" / "settings.md").read_text()
 SWEEPS = (ROOT / "docs" / "sweeps.md").read_text()
 
@@ -154,3 +156,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", path.read_text(), re.M)
             assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
+
+
+def test_the_citation_is_of_this_release():
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == __version__
+
+
+def test_the_index_leads_to_every_page():
+    linked = set(re.findall(r"\]\(([\w-]+\.md)", (ROOT / "docs/README.md").read_text()))
+    assert linked == {page.name for page in ROOT.glob("docs/*.md")} - {"README.md"}

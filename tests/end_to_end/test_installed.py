@@ -55,7 +55,7 @@ def test_the_demonstration_runs(source, wheel, python, tmp_path):
     program = python.with_name("xstance")
     done = Command(tmp_path, ["sweep", *sweep, "--json"], program=program).finish()
 
-    assert [trial["status"] for trial in done.trials] == ["finished"] * 4
+    assert [trial["status"] for trial in done.trials] == ["finished"] * 6
     assert (tmp_path / "runs" / "mlflow.db").is_file()
     assert any((tmp_path / "runs" / "mlflow-artifacts").glob("*/artifacts/report.html"))
     assert done.started_ray
