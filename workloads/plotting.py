@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours and two of Tol's, each with a marker so that figures also read in grey.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255", "#999933"]  # fmt: skip # noqa: E501
 _MARKERS = "os^DvP*<>"
+HUES = len(_COLOURS)
 BLUE, GREY = _COLOURS[0], "#888888"
 
 

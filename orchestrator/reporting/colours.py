@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from orchestrator.comparison.design import Design, Group, main_axis
+from orchestrator.comparison.design import Design, Group, is_numeric, main_axis
 from orchestrator.workspace.records import SweepRun
-from workloads.plotting import series_style
+from workloads.plotting import HUES, series_style
 
 _DARKEST = 0.55  # the share of black in the last group's colours
 
@@ -13,8 +13,11 @@ def styles_of(run: SweepRun) -> dict[tuple[str, ...], dict[str, Any]]:
     """Return each cell's style, by its keys.
 
     A value of the compared axis has one hue and marker, which is darker in each later group.
+    Numbers are told apart by their place on an axis, so there each cell has a hue, while they last.
     """
-    axis = main_axis(run)
+    axis, cells = main_axis(run), run.distinct_cells
+    if axis and is_numeric(run, axis) and len(cells) <= HUES:
+        return {cell.keys: series_style(number) for number, cell in enumerate(cells)}
     groups = Design.of(run, axis).groups if axis and not run.searches else []
     groups = groups or [Group({}, None, list(run.cells))]
     numbers: dict[str, int] = {}

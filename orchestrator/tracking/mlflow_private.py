@@ -78,7 +78,6 @@ def saved_view(
     sweep: SweepRun,
     tag: str,
     *,
-    lines: list[str],
     metrics: dict[str, list[str]],
     with_sd: bool,
     numeric_axes: list[str],
@@ -87,8 +86,8 @@ def saved_view(
 ) -> dict[str, str]:
     """Return the experiment's tag that saves a view, with charts of the runs that have `tag`.
 
-    `metrics` has the title and metrics of each section. A view has no place for text, so each of
-    the `lines` is the title of an empty section. Nor has it error bars, so an SD has its own chart.
+    `metrics` has the title and metrics of each section. MLflow draws no error bars, so an SD has
+    a chart of its own.
     """
 
     def against_the_setting(name: str) -> dict[str, Any]:
@@ -106,7 +105,7 @@ def saved_view(
         "selectedParams": [axis for axis in sweep.axes if axis not in numeric_axes],
         "selectedMetrics": [*(f"setting.{axis}" for axis in numeric_axes), *names],
     }
-    sections = [_Section(each) for each in lines]
+    sections = []
     for title, own in metrics.items():
         charts = [against_the_setting(name + ending) for name in own for ending in endings]
         sections.append(_Section(f"{title} (mean and SD)" if with_sd else title, charts))

@@ -23,6 +23,7 @@ _PARENT_TAG = "mlflow.parentRunId"
 _SETTING_TAG = "xstance.setting"  # of a trial: its parent's Tag.MEAN
 _ADOPTED_TAG = "xstance.adopted"  # of a setting: the trials that it found have been nested under it
 _IMAGES_TAG = "xstance.images"
+_OUR_NOTE_TAG = "xstance.note"  # of an experiment: the description, until a user changes it
 _GRID_PREFIX = "xstance.grid."
 _PASSING_TAGS = frozenset({"xstance.error", "xstance.stopped_after"})  # a trial may lose these
 _CHANGING = "changing"  # the content of a run or an experiment that is being written
@@ -49,6 +50,7 @@ class Reconciler:
         on_progress: Callable[[], None],
     ) -> None:
         self._workspace, self._lock, self._on_progress = workspace, lock, on_progress
+        self._about = sweep.description
         self._tags: dict[str, str] = {}  # the experiment's, as last read or written
         self._overtaken = False  # whether another command has changed its content since `begin`
         self._index: _Index | None = None
@@ -75,7 +77,11 @@ class Reconciler:
         """Write the experiment's tags and runs that differ. `verify` checks artifacts too."""
         with self._lock():
             for key, value in tags.items():
-                self._set_tag(key, value)
+                if key != Tag.NOTE:
+                    self._set_tag(key, value)
+                elif self._tags.get(key, "") in ("", self._tags.get(_OUR_NOTE_TAG, self._about)):
+                    self._set_tag(key, value)
+                    self._set_tag(_OUR_NOTE_TAG, value)
             index = self._index = self._read_index() if self._index is None else self._index
         for desired in runs:
             run_id, held = index.get(desired.identity, ("", {}))

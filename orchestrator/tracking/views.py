@@ -1,4 +1,4 @@
-"""What the saved view of a sweep shows: its verdicts, what chose λ, and then the test set."""
+"""What MLflow first shows of a sweep: its verdicts, what chose λ, and then the test set."""
 
 import logging
 from collections.abc import Sequence
@@ -9,21 +9,24 @@ from orchestrator.comparison.design import LAMBDA, is_numeric, main_axis
 from orchestrator.comparison.metrics import DEV_F1, TEST_F1, first_of_each_kind, main_metrics
 from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.short_paths import ShortPaths
+from orchestrator.reporting.wording import counted
 from orchestrator.tracking import mlflow_private
-from orchestrator.tracking.desired import has_image_grid, latest_of_each_grid
+from orchestrator.tracking.desired import Tag, has_image_grid, latest_of_each_grid
 from orchestrator.tracking.snapshot import Snapshot, grid_tag
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
 
 _MOST_METRICS = 6
 _MOST_VERDICTS = 6
+_LONGEST_DESCRIPTION = 5000
 
 
 def desired_views(
     workspace: Workspace, snapshots: Sequence[Snapshot], *, verdicts: bool
 ) -> dict[str, str]:
-    """Return the experiment's tags that save each grid's comparison as a view of MLflow's UI."""
-    tags: dict[str, str] = {}
+    """Return the experiment's tags: a saved view of each grid, and the latest one's verdicts."""
+    latest = snapshots[0].sweep
+    tags = {Tag.NOTE: _description(workspace, latest) if verdicts else latest.description}
     for snapshot in latest_of_each_grid(snapshots):
         sweep, states = snapshot.sweep, {k: each.state for k, each in snapshot.begun.items()}
         summary, axis = Summary(sweep, states, majority={}), main_axis(sweep)
@@ -31,7 +34,7 @@ def desired_views(
         on_dev = [DEV_F1, *dict.fromkeys(held_out_loss(each.config) for each in sweep.trials)]
         on_test = [each.name for each in first_of_each_kind(main_metrics(summary))]
         sections = {
-            "What chooses λ: dev F1 and held-out Ω": [m for m in on_dev if m in measured]
+            "On dev, which chooses λ": [m for m in on_dev if m in measured]
             if axis == LAMBDA
             else [],
             "On the test set": on_test[:_MOST_METRICS] or [TEST_F1],
@@ -41,7 +44,6 @@ def desired_views(
         tags |= mlflow_private.saved_view(
             sweep,
             grid_tag(sweep),
-            lines=_verdicts(workspace, sweep) if verdicts else [],
             metrics={title: names for title, names in sections.items() if names},
             with_sd=any(len(cell.keys) > 1 for cell in sweep.cells),
             numeric_axes=[each for each in sweep.axes if is_numeric(sweep, each)],
@@ -51,21 +53,27 @@ def desired_views(
     return tags
 
 
-def _verdicts(workspace: Workspace, sweep: SweepRun) -> list[str]:
+def _description(workspace: Workspace, sweep: SweepRun) -> str:
+    """Return the verdicts and their limits in Markdown. MLflow shows only the first line folded."""
     from orchestrator.comparison.samples import TableReader  # SciPy takes a while to import
     from orchestrator.reporting.answer import Answer
+    from orchestrator.reporting.report.plain import escaped
     from orchestrator.reporting.terms import Glossary
 
     try:
-        summary = Summary.read(workspace, ShortPaths.of_run(sweep).in_run(sweep))
-        if not (answer := Answer.of(summary, TableReader(workspace))):
-            return []
-        lines = list(answer.in_brief())
-        if len(lines) > _MOST_VERDICTS:
-            lines[_MOST_VERDICTS - 1 :] = ["The other verdicts are in the summary's run."]
-        return list(map(Glossary().spelt_out, [*lines, *answer.limits()]))
+        run = ShortPaths.of_run(sweep).in_run(sweep)
+        if not (answer := Answer.of(Summary.read(workspace, run), TableReader(workspace))):
+            return sweep.description
+        verdicts = answer.on_the_question()[1:] or list(answer.explored())
+        chosen, limits = list(answer.on_choices()), answer.limits()
     except OSError:
         raise
     except Exception:  # the summary's run says why
         logging.exception("The verdicts could not be found")
-        return []
+        return sweep.description
+    if len(verdicts) > _MOST_VERDICTS:
+        verdicts[_MOST_VERDICTS:], chosen = ["The other verdicts are in the summary's run."], []
+    title = run.long_title + (f", with {counted(len(limits), 'limit')}" if limits else "")
+    lines = [*verdicts, *(f"Limit: {each}" for each in limits), *chosen, sweep.description]
+    text = "\n\n".join(map(escaped, map(Glossary().spelt_out, lines)))
+    return f"**{escaped(title)}:** {text}"[:_LONGEST_DESCRIPTION]

@@ -61,12 +61,12 @@ def test_the_link_opens_on_charts_that_need_no_setting_up(page, swept):
 def test_the_verdict_comes_first_then_dev_and_then_test(page):
     texts = [
         "too few seeds for a verdict",
-        "demonstration",
         "vs. dev.macro_f1",
         "vs. test.macro_f1",
     ]
     tops = [page.get_by_text(each).first.bounding_box()["y"] for each in texts]
     assert tops == sorted(tops)
+    expect(page.get_by_text(re.compile(r"first, with \d limit"))).to_be_visible()
     expect(page.get_by_text("vs. dev.macro_f1.sd")).to_be_visible()
 
 
@@ -103,7 +103,7 @@ def test_seeds_unfold_and_can_be_compared(page, swept):
 def test_the_summary_run_shows_the_report_and_leads_to_the_settings(page):
     page.get_by_role("link", name="summary of first").first.click()
     expect(page.get_by_text("The report is report.html")).to_be_visible()
-    expect(page.get_by_text("too few seeds for a verdict")).to_be_visible()
+    expect(page.get_by_text("too few seeds for a verdict").first).to_be_visible()
     side_by_side = page.get_by_role("link", name="side by side").get_attribute("href")
     page.get_by_role("tab", name="Artifacts").click()
     page.get_by_text("report.html").first.click()

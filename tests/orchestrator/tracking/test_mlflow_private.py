@@ -59,7 +59,7 @@ def words_of(document):
 @pytest.mark.parametrize("numeric_axes", [[], ["prior.lambda"]])
 def test_the_ui_knows_every_word_of_a_saved_view(ui_words, tmp_path, numeric_axes):
     sweep = MadeUp(tmp_path, {"prior.lambda": [0]}, lambda _: None, seeds=[0]).run
-    shown = {"lines": ["A verdict."], "metrics": {"On test": ["m"]}, "images": ["i"]}
+    shown = {"metrics": {"On test": ["m"]}, "images": ["i"]}
     ((tag, text),) = mlflow_private.saved_view(
         sweep, "t", **shown, with_sd=True, numeric_axes=numeric_axes, main_axis="prior.lambda"
     ).items()

@@ -13,6 +13,7 @@ from orchestrator.workspace.trials import Trial
 from tests.support.made_up import MadeUp
 
 PARENT = "mlflow.parentRunId"
+NOTE = "mlflow.note.content"
 DELETED = 2  # mlflow.entities.ViewType.DELETED_ONLY
 
 
@@ -212,18 +213,28 @@ def test_the_view_leads_with_the_verdict_its_limits_and_what_chose_lambda(lab):
     run = lab.record({"prior.lambda": [0, 1]}, results)
     lab.updater().follow(run, over=True)
     (summary,) = lab.runs("summary_of")
-    view = lab.client.get_experiment_by_name("s").tags[f"mlflow.sharedViewState.xstance-{run.grid}"]
+    experiment = lab.client.get_experiment_by_name("s")
+    first, *others = experiment.tags[NOTE].split("\n\n")
+    assert first.startswith("**s, with 2 limits:** λ = 1 against λ = 0 (no prior): no clear diff")
+    assert others[2].startswith("Chosen on dev: λ = 1")
+    for limit, line in zip(("demonstration", "largest that was tried"), others, strict=False):
+        assert limit in line
+        assert limit in summary.data.tags[NOTE]
+    view = experiment.tags[f"mlflow.sharedViewState.xstance-{run.grid}"]
     state = json.loads(json.loads(view)["state"])
-    titles = [each["name"] for each in state["compareRunSections"]]
-    assert titles[0].startswith("Chosen on dev: λ = 1")
-    assert titles[1].startswith("λ = 1 against λ = 0 (no prior): no clear difference")
-    for limit, title in zip(("demonstration", "largest that was tried"), titles[2:4], strict=True):
-        assert limit in title
-        assert limit in summary.data.tags["mlflow.note.content"]
     assert [each["yaxis"]["key"] for each in state["compareRunCharts"][:5]] == [
         *("dev.macro_f1", "dev.macro_f1.sd"),
         *("dev.rationale_loss.maw", "dev.rationale_loss.maw.sd", "test.macro_f1"),
     ]
+
+
+def test_a_description_that_a_user_wrote_stays(lab):
+    lab.record({"prior.lambda": [0, 1]}, seeds=[0])
+    lab.updater().rebuild("s")
+    experiment = lab.runs("key")[0].info.experiment_id
+    lab.client.set_experiment_tag(experiment, NOTE, "Mine")
+    lab.updater().rebuild("s")
+    assert lab.client.get_experiment(experiment).tags[NOTE] == "Mine"
 
 
 def test_a_setting_and_its_seeds_have_the_reports_colour_until_a_user_changes_it(lab):
