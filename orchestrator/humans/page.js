@@ -84,14 +84,20 @@ function goOn() {
   else showUnfinished();
 }
 
+function openAfter(question) {
+  const next = question.nextElementSibling;
+  return next && chosen(next) ? openAfter(next) : next;
+}
+
 function answer(number) {
   const question = current();
   if (!question) return goOn(); // the item was finished with the mouse
   const option = question.elements[number - 1];
   if (!option) return;
+  const next = chosen(question) ? question.nextElementSibling : openAfter(question);
   option.checked = true;
   say("");
-  if (question.nextElementSibling) focusOn(question.nextElementSibling);
+  if (next) focusOn(next);
   else goOn();
   remember();
 }
@@ -99,7 +105,7 @@ function answer(number) {
 // Leave a question that was clicked, so that the next number that is typed is not for it too.
 function afterClick({ target }) {
   if (!byPointer || target.type !== "radio") return;
-  const question = target.closest("fieldset").nextElementSibling ?? firstOpen(items[place]);
+  const question = openAfter(target.closest("fieldset")) ?? firstOpen(items[place]);
   if (question) focusOn(question, { preventScroll: true });
   else byId(place + 1 < items.length ? "next" : "save-below").focus({ preventScroll: true });
   say(items.some(firstOpen) ? "" : ALL_DONE);

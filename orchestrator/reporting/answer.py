@@ -24,6 +24,7 @@ from orchestrator.reporting.verdicts import (
     notes_on_marks,
 )
 from orchestrator.workspace.records import Cell
+from workloads.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,14 @@ class Answer:
         over_lambda = axis == LAMBDA or (run.searches and LAMBDA in design.varied)
         chosen = list(choose_lambda(summary, reader)) if over_lambda else []
         controls = () if by or axis == ORACLE else Design.gold_against_controls(run)
-        design, *others = (each.only(only or {}) for each in (design, *controls))
-        chosen = [c for c in chosen if any(c.group.others == g.others for g in design.groups)]
+        groups = design.only(only or {}).groups
+        chosen = [c for c in chosen if any(c.group.others == g.others for g in groups)]
+        # The chosen λ is never left out, or one that was picked on test would answer the question.
+        picked = [each.group.own(each.chosen) for each in chosen]
+        only = {k: [*v, *(e[k] for e in picked if k in e)] for k, v in (only or {}).items()}
+        design, *others = (each.only(only) for each in (design, *controls))
+        if only and not any(group.candidates for group in design.groups):
+            raise InputError(f"--only leaves no value of {axis} to compare with the baseline")
         against_controls = [compare(each) for each in others if each.groups]
         return cls(compare(design), chosen, against_controls, bool(metrics))
 

@@ -22,9 +22,13 @@ from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.pages import template
 from orchestrator.reporting.report import Report, plain
 from orchestrator.reporting.short_paths import ShortPaths
+from orchestrator.reporting.terms import Glossary
+from orchestrator.reporting.wording import listed
+from orchestrator.sweeps.layers import as_list
 from orchestrator.workspace import Workspace, bundles, plugins, studies
-from orchestrator.workspace.records import SweepRun
+from orchestrator.workspace.records import SCORES, SweepRun
 from orchestrator.workspace.trials import TRAINING, TrialState
+from workloads.datasets import extra as extra_tests
 from workloads.errors import InputError
 from workloads.files import replacing
 
@@ -70,10 +74,10 @@ def _copy_results(summary: Summary, workspace: Workspace, copy: Workspace) -> No
     reader = TableReader(workspace)
     for state in summary.states.values():
         _copy_trial(state, reader, copy)
-    for digest in set(_tested_splits(summary.run)):
-        table = reader.split(digest).table
+    for digest, name in dict(_tested_splits(summary.run)).items():
+        table, whole = reader.split(digest).table, copy.has_texts and name != "held_out"
         with copy.table_file(digest).writing() as file:
-            pq.write_table(table if copy.has_texts else _without_texts(table), file)
+            pq.write_table(table if whole else _without_texts(table), file)
     for rated in studies.rated_in(workspace, summary.run):
         names = tuple(map(ShortPaths.of_run(summary.run).in_text, rated.study.names))
         studies.save(copy, rated.study.model_copy(update={"names": names}))
@@ -104,11 +108,11 @@ def _copy_trial(state: TrialState, reader: TableReader, copy: Workspace) -> None
         task.finish(kept | {"weights": {}} if name == TRAINING else kept)
 
 
-def _tested_splits(run: SweepRun) -> Iterator[str]:
+def _tested_splits(run: SweepRun) -> Iterator[tuple[str, str]]:
     for entry in run.trials:
         digests = entry.data.digests if entry.data else {}
-        yield from (digest for split, digest in digests.items() if split != "train")
-        yield from (each.extra.digest for each in entry.analyses if each.extra)
+        yield from ((digest, split) for split, digest in digests.items() if split != "train")
+        yield from ((each.extra.digest, "test") for each in entry.analyses if each.extra)
 
 
 def _without_texts(split: pa.Table) -> pa.Table:
@@ -133,13 +137,19 @@ def _code(
     for name, content in stored.items():
         if name.endswith(".py"):
             source = content.decode(errors="surrogateescape")
-            files[name] = paths.in_text(source).encode(errors="surrogateescape")
-            if files[name] != content:
-                notes.append(f"The absolute paths in {name} have lost their folders.")
+            files[name] = paths.in_source(source).encode(errors="surrogateescape")
+            pairs = enumerate(zip(content.splitlines(), files[name].splitlines(), strict=True), 1)
+            if lines := [str(number) for number, (old, new) in pairs if old != new]:
+                notes.append(f"Paths have lost their folders in {name}, at line {listed(lines)}.")
         elif texts:
             files[name] = content
         else:
             notes.append(f"A plug-in reads {name}, which is left out, as it may hold texts.")
+    extra = {each.extra.name for entry in run.trials for each in entry.analyses if each.extra}
+    if added := sorted(extra - set(extra_tests.names_in(run.options))):
+        notes.append(f"xstance analyze added the test sets {listed(added)}, which a rerun lacks.")
+    if texts and any(entry.config.get("data.folds") for entry in run.trials):
+        notes.append("Every row is tested in some fold, so this bundle has all the data's texts.")
     if inputs := paths.endings:
         notes.append(f"A rerun needs these too, where the sweep names them: {', '.join(inputs)}.")
     return files, notes
@@ -167,11 +177,15 @@ def _read_me(report: Report, notes: list[str], *, texts: bool) -> str:
         *(["--profile", run.profile] if run.profile else ()),
     ]
     rerun += (word for each in changes for word in ("--set", each))
+    done = {each.analysis for entry in run.trials for each in entry.analyses if not each.extra}
+    added = sorted(done - {SCORES, *as_list(run.options.get("analyses"))})
+    commands = [rerun, *[["xstance", "analyze", _file_name(run), *added]] * bool(added)]
+    verdicts = [*report.sections[0].statements, *report.sections[0].caveats]
     return template(resources.files(__package__) / "bundle.md", text=plain.escaped).render(
         run=run,
-        verdicts=[*report.sections[0].statements, *report.sections[0].caveats],
+        verdicts=list(map(Glossary().spelt_out, verdicts)),
         name=shlex.quote(run.name),
-        rerun=run.text and shlex.join(rerun),
+        rerun=run.text and "\n".join(map(shlex.join, commands)),
         notes=notes,
         texts=texts,
         versions={name: ", ".join(sorted(each)) for name, each in versions.items()},

@@ -1,7 +1,9 @@
 """Shorten absolute paths, so that reports and exports do not reveal this machine's folders."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import PurePath
 from typing import Any, Self
 
@@ -9,6 +11,7 @@ from orchestrator.workspace.records import SweepRun
 
 # Matches the folders of an absolute path. They may contain spaces only if the path is quoted.
 _FOLDERS = re.compile(r"""(?<=['"])/[^'"\n]+/|(?<![^\s(\[{=,])/(?:[^\s/'",]+/)+""")
+_USUAL_TOPS = ("home", "Users", "mnt", "scratch")  # beside those of this machine
 
 
 class ShortPaths:
@@ -39,6 +42,12 @@ class ShortPaths:
             text = text.replace(path, short)
         return without_folders(text)
 
+    def in_source(self, text: str) -> str:
+        """Shorten what is surely a place, in code or prose where a slash may be anything."""
+        for path, short in self._short.items():
+            text = text.replace(path, short)
+        return _places().sub(_last_part, text)
+
     @classmethod
     def of_run(cls, run: SweepRun) -> Self:
         values = [cell.values for cell in run.cells]
@@ -48,7 +57,8 @@ class ShortPaths:
         record = self.in_settings(run.model_dump())
         for field in ("notes", "overrides"):
             record[field] = list(map(self.in_text, record[field]))
-        record["text"] = run.text and self.in_text(run.text)
+        record["text"] = run.text and self.in_source(run.text)
+        record["description"] = self.in_source(run.description)
         for trial in record["trials"]:
             trial["name"] = self.in_text(trial["name"])
         return SweepRun.model_validate(record)
@@ -56,6 +66,20 @@ class ShortPaths:
 
 def without_folders(text: str) -> str:
     return _FOLDERS.sub("", text)
+
+
+@cache
+def _places() -> re.Pattern[str]:
+    """Match a bucket's address, or a path under a top folder. A quoted one may have spaces."""
+    tops = "|".join(map(re.escape, {*_USUAL_TOPS, *os.listdir("/")}))  # noqa: PTH208
+    start = rf"(?:s3://|file://|~/|/(?:{tops})/)"
+    return re.compile(rf"""(?<=['"`]){start}[^'"`\n]+|(?<![\w./~]){start}[^\s'"`,)\]}}]+""")
+
+
+def _last_part(place: re.Match[str]) -> str:
+    """Return a file's name. The last part of `/home/NAME` or `s3://BUCKET` is what is private."""
+    parts = PurePath(place[0].removeprefix("file://")).parts
+    return parts[-1] if len(parts) > (3 if parts[0] == "/" else 2) or "." in parts[-1] else "FOLDER"
 
 
 def _paths_in(value: Any) -> Iterator[str]:

@@ -74,6 +74,6 @@ def _description(workspace: Workspace, sweep: SweepRun) -> str:
     if len(verdicts) > _MOST_VERDICTS:
         verdicts[_MOST_VERDICTS:], chosen = ["The other verdicts are in the summary's run."], []
     title = run.long_title + (f", with {counted(len(limits), 'limit')}" if limits else "")
-    lines = [*verdicts, *(f"Limit: {each}" for each in limits), *chosen, sweep.description]
+    lines = [" ".join([*verdicts[:1], *limits]), *verdicts[1:], *chosen, sweep.description]
     text = "\n\n".join(map(escaped, map(Glossary().spelt_out, lines)))
     return f"**{escaped(title)}:** {text}"[:_LONGEST_DESCRIPTION]

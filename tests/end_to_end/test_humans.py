@@ -187,6 +187,15 @@ def test_typing_goes_on_after_a_click_and_after_a_reload_with_no_name(rating):
 
 
 @pytest.mark.browser
+def test_typing_skips_a_question_that_was_clicked(rating):
+    page = rating()
+    for question in (1, 0):
+        page.locator("fieldset:visible").nth(question).locator("label").first.click()
+    page.keyboard.type("3")
+    assert checked(page) == "113"
+
+
+@pytest.mark.browser
 def test_starting_again_in_one_tab_starts_the_other_again(rating):
     from playwright.sync_api import expect
 

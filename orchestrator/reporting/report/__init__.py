@@ -33,6 +33,7 @@ from orchestrator.reporting.verdicts import METHOD, Verdicts
 from orchestrator.reporting.wording import listed, tally
 from orchestrator.workspace import Workspace, studies
 from orchestrator.workspace.trials import TrialState
+from workloads.datasets.source import OFFENSIVE
 
 PAGE = "report.html"
 _MOST_MISSING = 40
@@ -106,9 +107,11 @@ class Report:
         ]
         taken: set[tuple[type, str]] = set()
         limits = answer.limits() if answer else Labels(summary.run).limits
+        warnings = [note for note in summary.run.notes if OFFENSIVE in note]
         for each in sections:
             each.tables = [_with_file_name(table.noting(limits), taken) for table in each.tables]
             each.pictures = [_with_file_name(picture, taken) for picture in each.pictures]
+            each.remark = " ".join([*(warnings if each.heatmaps else ()), each.remark])
             each.heatmaps = [_with_file_name(heatmap, taken) for heatmap in each.heatmaps]
         kept = sections[:1]
         kept += (s for s in sections[1:] if s.statements or s.tables or s.pictures or s.heatmaps)

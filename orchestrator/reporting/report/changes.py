@@ -61,12 +61,13 @@ def changed(
             shadings = []
             for side, state in enumerate(seeds[0]):
                 own = probabilities[0, side, row]
-                outcome = f"{data.labels[own.argmax()]} at {own.max():.2f}; "
-                outcome += f"right with {right[:, side, row].sum()} of {len(seeds)} seeds"
+                outcome = f"{data.labels[own.argmax()]} at {own.max():.2f}"
+                if seeds[1:]:
+                    outcome += f"; right with {right[:, side, row].sum()} of {len(seeds)} seeds"
                 title = labels.as_baseline(names[side])
                 shadings.append(Shading(title, outcome, state.trial.key, words[side][number]))
             by = f"{kind} by {labels.setting(names[1])}{labels.within(group)}"
-            yield Heatmap(f"{by} {example.id}", f"{by}: {title_of(example)}", shadings, True)
+            yield Heatmap(f"{by} {example.id}", f"{by}: id {title_of(example)}", shadings, True)
 
 
 def _paired(

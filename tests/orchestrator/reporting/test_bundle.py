@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import socket
 from zipfile import ZipFile
@@ -11,6 +12,7 @@ import xstance
 from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.bundle import write_bundle
 from orchestrator.reporting.report import Report
+from orchestrator.reporting.short_paths import ShortPaths
 from orchestrator.sweeps import load_sweep
 from orchestrator.workspace import Workspace, studies
 from tests.support.made_up import MadeUp
@@ -137,3 +139,34 @@ def test_texts_come_when_asked_for_raters_are_numbered_and_what_is_missing_stays
     here = Report.of(made.workspace, made.summary)
     assert there.missing == here.missing != []
     assert [each.tables for each in there.sections] == [each.tables for each in here.sections]
+
+
+@pytest.mark.parametrize(
+    ("source", "shared"),
+    [
+        ('token.startswith("/r/")', None),
+        ("a.sum(1) /n/2 (a /b/c) ~mask/2", "a.sum(1) /n/2 (a /b/c) ~mask/2"),
+        ("https://example.org/home/a/b", None),
+        ('open("/home/a b/c d/rows.csv")', 'open("rows.csv")'),
+        ("{file: s3://acme/alice/rows.csv, b: ~/clients/x.csv}", "{file: rows.csv, b: x.csv}"),
+        ("See file:///home/alice/x.md or `/Users/alice/y.md`", "See x.md or `y.md`"),
+        ('["/home/alice", "s3://acme"]', '["FOLDER", "FOLDER"]'),
+    ],
+)
+def test_places_lose_their_folders_and_other_slashes_stay(source, shared):
+    assert ShortPaths([]).in_source(source) == (shared or source)
+
+
+def test_held_out_training_rows_have_no_texts_and_added_analyses_are_in_the_rerun(tmp_path):
+    rows = [
+        row | {"text": f"{row['text']} n{number}n", "rationale": [[0, row["text"].index(" ")]]}
+        for number, row in enumerate(cued_rows({"pro": 30, "con": 30}))
+    ]
+    sweep = OwnSweep(tmp_path, rows, analyses=["conicity"], seeds=[0])
+    run = sweep.run("data.rationale_holdout=0.5", "train.epochs=1").run
+    write_bundle(
+        sweep.workspace, run.model_copy(update={"options": {}}), tmp_path / "z", texts=True
+    )
+    contents, sizes = readable(tmp_path / "z"), run.trials[0].data.sizes
+    assert len(set(re.findall(r" n\d+n", str(contents)))) == sizes["dev"] + sizes["test"]
+    assert "\n    xstance analyze s.yaml conicity\n" in contents["README.md"]

@@ -69,9 +69,10 @@ def test_only_chooses_rows_and_changes_no_verdict(study, answer):
     only = ["data.fraction=1", "prior.oracle=gold", "prior.lambda=8"]
     chosen = Request(only=only).compared(study.summary, study.reader)
     records = chosen.comparisons.records()
-    assert len(records) == len(answer.comparisons.tables)
+    assert len(records) == 2 * len(answer.comparisons.tables)
     assert all(each in answer.comparisons.records() for each in records)
-    assert [row[0].text for row in main_table(chosen).rows] == ["0 (no prior)", "8"]
+    assert [row[0].text for row in main_table(chosen).rows] == ["0 (no prior)", "8", "32 (chosen)"]
+    assert [each.partition(" against")[0] for each in chosen.on_the_question()[1:]] == ["λ = 32"]
 
 
 @pytest.mark.parametrize(

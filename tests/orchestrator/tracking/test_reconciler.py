@@ -216,9 +216,9 @@ def test_the_view_leads_with_the_verdict_its_limits_and_what_chose_lambda(lab):
     experiment = lab.client.get_experiment_by_name("s")
     first, *others = experiment.tags[NOTE].split("\n\n")
     assert first.startswith("**s, with 2 limits:** λ = 1 against λ = 0 (no prior): no clear diff")
-    assert others[2].startswith("Chosen on dev: λ = 1")
-    for limit, line in zip(("demonstration", "largest that was tried"), others, strict=False):
-        assert limit in line
+    assert others[0].startswith("Chosen on dev: λ = 1")
+    for limit in ("demonstration", "largest that was tried"):
+        assert limit in first
         assert limit in summary.data.tags[NOTE]
     view = experiment.tags[f"mlflow.sharedViewState.xstance-{run.grid}"]
     state = json.loads(json.loads(view)["state"])
