@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from orchestrator.workspace.records import SweepRun
+from orchestrator.workspace.records import EXTRA, SweepRun
 
 # Without these two, MLflow opens on its pages for LLM traces.
 TRAINING_EXPERIMENT = {"mlflow.experimentKind": "custom_model_development"}
@@ -100,10 +100,12 @@ def saved_view(
     line = {"type": "LINE", "xAxisKey": "step", "lineSmoothness": 0}
     curves = [line | {"metricKey": name} for name in ("epoch.dev.macro_f1", "epoch.train.loss")]
     grid = {"type": "IMAGE", "imageKeys": images, "step": 0, "showRunParams": False}
+    # Parallel coordinates drop a run that lacks an axis, as one may lack an extra test set.
+    of_all = [name for name in names if not name.startswith(f"{EXTRA}.")]
     parallel = {
         "type": "PARALLEL",
         "selectedParams": [axis for axis in sweep.axes if axis not in numeric_axes],
-        "selectedMetrics": [*(f"setting.{axis}" for axis in numeric_axes), *names],
+        "selectedMetrics": [*(f"setting.{axis}" for axis in numeric_axes), *of_all],
     }
     sections = []
     for title, own in metrics.items():

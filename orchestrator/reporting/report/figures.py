@@ -1,5 +1,6 @@
 """Draw and save a report's figures. Each is one untitled panel, as wide as a paper's column."""
 
+import textwrap
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -33,6 +34,7 @@ from workloads.text.annotators import PEOPLE
 
 _MOST_OF_A_KIND = 16
 _MOST_SERIES = 12
+_LONGEST_Y_LABEL = 32
 _TICK_GAP = 0.06  # inches
 
 Style = dict[str, Any]
@@ -105,8 +107,8 @@ class Figures:
         for number, (name, points) in enumerate(series.items()):
             shift = (number - (len(series) - 1) / 2) * step
             samples = {places[x] + shift: each for x, each in points.items()}
-            style = series_style(number)
-            if numeric:
+            if numeric:  # a group keeps its colour in a figure that lacks the others
+                style = series_style([labels.setting(g.others) for g in design.groups].index(name))
                 xs, means, sds = _spreads(samples)
                 axes.errorbar(xs, means, sds, label=name, **_ERROR_BARS | style)
             for place, (x, seeds) in enumerate(points.items()):
@@ -259,7 +261,7 @@ def _limited(pictures: Iterable[Picture | None]) -> Iterable[Picture]:
 
 def _new_axes(x: str, y: str) -> Axes:
     _, (axes,) = new_figure(None, width=4.2, height=3.3)
-    axes.set(xlabel=x, ylabel=y)
+    axes.set(xlabel=x, ylabel=textwrap.fill(y, _LONGEST_Y_LABEL))
     axes.grid(axis="y", alpha=0.3)
     axes.ticklabel_format(useOffset=False)
     return axes
