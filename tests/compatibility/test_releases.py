@@ -20,7 +20,7 @@ HERE = Path(__file__).parent
 FORMER_DEFAULTS = {
     "every sweep": ["data.stratify=false", "data.keep_annotated=true", "train.ties=first"],
     "prior.yaml": ["train.select_by=accuracy"],
-    "kinds.yaml": ["model.max_topic_tokens=10", "model.stopwords=english"],
+    "kinds.yaml": ["model.max_topic_tokens=10", "model.stopwords=english", "model.long_texts=cut"],
 }
 OVER_CLASSES = {"scores", "faithfulness", "scores-on-others", "faithfulness-on-others"}
 """Those whose macro-F1 was corrected, on rows that lack a class."""

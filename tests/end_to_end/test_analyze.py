@@ -50,12 +50,12 @@ def test_analyze_runs_everything_and_touches_nothing_else(commands, mlflow_runs)
     assert modification_times(sweep.folder / "runs" / "trials").items() >= before.items()
     client, runs = mlflow_runs(sweep.folder / "runs", "s")
     for earlier, trial in zip(sweep.trials, analyze.trials, strict=True):
-        assert list(trial["analyses"].values()) == ["finished"] * 11 + ["skipped"]
+        assert list(trial["analyses"].values()) == ["finished"] * 11 + ["skipped"] * 2
         assert trial["metrics"].items() > earlier["metrics"].items()
         run = runs[trial["key"]]
         assert run.info.status == "FINISHED"
         assert logged(client, run) == pytest.approx(trial["metrics"])
-        for name in trial["analyses"].keys() - {"scores", "shortcut"}:
+        for name in trial["analyses"].keys() - {"scores", "shortcut", "bias"}:
             paths = {
                 f.path for at in (None, name) for f in client.list_artifacts(run.info.run_id, at)
             }

@@ -21,7 +21,7 @@ def every_run(client, tag):
 
 def test_the_closing_summary_names_the_choice_the_verdict_and_a_link(swept):
     assert re.search(r"Chosen on dev: λ = (0|4096), for the lowest held-out", swept.stderr)
-    assert "λ = 4096 against λ = 0: too few seeds for a verdict" in swept.stderr
+    assert "λ = 4096 against λ = 0 (no prior): too few seeds for a verdict" in swept.stderr
     assert re.search(r"xstance ui first, which serves http://127\.0\.0\.1:5000/#/exp", swept.stderr)
 
 
@@ -42,7 +42,7 @@ def test_report(swept, tmp_path):
     command = xstance(swept.folder, "report", "first", "--out", tmp_path / "new/r", "--examples", 2)
     assert (tmp_path / "new/r/report.html").as_uri() in command.stdout
     assert command.stderr == ""
-    assert len(list(tmp_path.glob("new/r/heatmaps/*.pdf"))) == 2
+    assert len(list(tmp_path.glob("new/r/heatmaps/sample-*.pdf"))) == 2
     assert len(list(tmp_path.glob("new/r/figures/threshold-performance-*.pdf"))) == 2
     assert (tmp_path / "new/r/report.html").read_text().count("<dt>Oracle") == 2
 

@@ -151,7 +151,7 @@ def test_analyses_give_their_headlines(kind, built, small):
         headlines = [found.metrics[name] for name in found.headline if name in found.metrics]
         assert headlines, analysis.name
         assert np.isfinite(headlines).all(), analysis.name
-    assert refused == (set() if kind == "lstm" else {"erasure", "permutation"})
+    assert refused == ({"bias"} if kind == "lstm" else {"bias", "erasure", "permutation"})
 
 
 def test_logits_alone_are_those_of_a_whole_pass(built):

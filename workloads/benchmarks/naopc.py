@@ -39,7 +39,7 @@ class Searches:
     def ours(self) -> list[tuple[float, float]]:
         model, rows, limits = self._audits.context.model, self._audits.rows, []
         for row, text in enumerate(rows.examples.column("text")):
-            words = words_of_tokens(text, rows[row], len(text))
+            words = words_of_tokens(text, rows.located(row), len(text))
             falls = Falls.of(model, rows.batch(np.array([row]), model.device), words)
             limits.append(beam_limits(falls, self._width))
         return limits

@@ -30,8 +30,8 @@ def configured(name, **settings):
     return ANALYSES[name](**{k: v for k, v in (SMALL | settings).items() if k in fields})
 
 
-# Planted shortcuts need data of their own, and are tested beside it.
-@pytest.fixture(params=[name for name in ANALYSES if name != "shortcut"])
+# Planted shortcuts and groups need data of their own, and are tested beside it.
+@pytest.fixture(params=[name for name in ANALYSES if name not in ("shortcut", "bias")])
 def name(request, any_model, sample):
     if reason := configured(request.param).why_not_applicable(any_model.settings, sample):
         assert (any_model.settings.kind, request.param[:4]) in {

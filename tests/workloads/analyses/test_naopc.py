@@ -59,7 +59,7 @@ def test_for_an_additive_model_the_signed_order_is_the_best_and_the_unsigned_is_
 
 def test_words_are_masked_whole_and_a_long_texts_neighbours_together(model):
     text = "zq xxw, qq"
-    tokens = model.tokenise(Split.of([Example("1", text, "pro", "zoos")]))[0]
+    tokens = model.tokenise(Split.of([Example("1", text, "pro", "zoos")])).located(0)
     assert words_of_tokens(text, tokens, 24).tolist() == [0, 0, 1, 1, 1, 2, 3, 3]
     assert words_of_tokens(text, tokens, 2).tolist() == [0, 0, 0, 0, 0, 1, 1, 1]
 
@@ -76,7 +76,7 @@ def test_a_models_limits_are_those_of_masking_in_every_order(any_model, sample):
         torch.full((len(tokenised[0].ids),), -1),
     )
     words[batch.parts == Part.TEXT] = torch.tensor(
-        words_of_tokens("the city needs trams", tokenised[0], 9)
+        words_of_tokens("the city needs trams", tokenised.located(0), 9)
     )
     whole, predicted = any_model(batch).logits.softmax(1)[0].max(0)
 

@@ -6,6 +6,7 @@ from workloads.attributions.explanations import explain
 from workloads.datasets.files.table import unlabelled
 from workloads.errors import InputError
 from workloads.models.base import predict
+from workloads.text.examples import Example
 from workloads.text.highlights import levels, shaded
 
 
@@ -16,14 +17,16 @@ def test_shading_follows_the_papers_rule():
     assert levels(np.array([1.0, *[0] * 15])).tolist() == [1, *[0] * 15]
 
 
-def test_a_word_takes_its_highest_token_and_their_sum_and_the_unread_rest_is_left_out():
+def test_a_word_takes_its_highest_token_and_their_sum_and_the_unread_rest_is_marked():
     starts, ends = [0, 2, 7, *[10] * 13], [2, 7, 10, *[11] * 13]
     scores = np.array([0.5, 2.5, 1, *[0] * 13])
-    assert shaded("unhappy me, and so on", starts, ends, scores, len(scores)) == [
-        ("unhappy", "", 1, 0, 0.75, False),
-        ("me", " ", 0.5, 8, 0.25, False),
-        (",", "", 0, 10, 0, False),
-        ("…", " ", 0, None, 0, False),
+    example = Example("1", "unhappy me, and so", "pro")
+    assert shaded(example, starts, ends, scores, len(scores)) == [
+        ("unhappy", "", 1, 0, 0.75, False, True),
+        ("me", " ", 0.5, 8, 0.25, False, True),
+        (",", "", 0, 10, 0, False, True),
+        ("and", " ", 0, 12, 0, False, False),
+        ("so", " ", 0, 16, 0, False, False),
     ]
 
 

@@ -6,7 +6,6 @@ from tests.support.tables import save_lines
 from workloads.datasets.report import DataReport
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
-from workloads.models.transformer.tuned import TransformerSettings
 
 LONG = "word " * 250 + "late words"
 ROWS = [
@@ -41,22 +40,22 @@ def test_each_flaw_of_a_file_is_counted_and_named(file):
         "conflict": "id '3'",
         "misaligned": "id '4'",
         "marks no word": "id '5'",
-        "wholly lost": "id '6'",
-        "partly lost": "id '7'",
         "leak": "id '8'",
         "counts as none": "line 8",
         "'Con' is read as 'con'": "line 8",
     }.items():
         (warning,) = (each for each in found["warnings"] if words in each)
         assert place in warning
-    assert dataset["problems"]["truncated"] == 2
-    assert TransformerSettings().max_text_tokens == data_check.DEFAULT_TEXT_TOKENS
+    assert not dataset["problems"].get("truncated")  # long texts are read whole
 
 
 def test_a_sweep_is_checked_with_its_own_tokenizer_and_limit(file, encoder):
     sweep = write_sweep(file.with_name("s.yaml"), encoder)
     assert check(sweep, "model.max_text_tokens=400", "model.max_topic_tokens=99")["warnings"] == []
-    found = check(sweep, f"data.file={file}", "model.max_text_tokens=[1, 20]")
+    found = check(
+        sweep, f"data.file={file}", "model.max_text_tokens=[1, 20]", "model.long_texts=cut"
+    )
+    assert any("partly lost" in each and "'7'" in each for each in found["warnings"])
     lost = [warning.split()[0] for warning in found["warnings"] if "wholly lost" in warning]
     assert lost == ["4", "1"]
     assert sum("leak" in warning for warning in found["warnings"]) == 1

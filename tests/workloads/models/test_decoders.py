@@ -114,13 +114,14 @@ def test_no_method_changes_the_prompt_and_a_masked_word_is_deleted(chat, sample,
     batch = model.tokenise(sample.dev).batch(np.arange(1), CPU)
     prompt, seen = model.embed(batch)[batch.parts == Part.SPECIAL], []
 
-    def noting(given, packing, embeddings=None):
+    def noting(windows, packing, embeddings=None):
+        given = windows.batch
         seen.append(given.lengths)
         own = (model.embed(given) if embeddings is None else embeddings)[
             given.parts == Part.SPECIAL
         ]
         assert torch.equal(own, prompt.repeat(len(given), 1))
-        return encode(given, packing, embeddings)
+        return encode(windows, packing, embeddings)
 
     encode, model._encode = model._encode, noting
     for method in (IntegratedGradients(steps=3), Occlusion()):
