@@ -52,7 +52,7 @@ def test_the_link_opens_on_charts_that_need_no_setting_up(page, swept):
     assert dict(zip(lambdas, losses, strict=True)) == pytest.approx(means)
     axes = card(page, "Parallel Coordinates").locator(".dimension")
     expect(axes.first).to_contain_text("setting.prior.lambda")
-    expect(axes).to_have_count(6)
+    expect(axes).to_have_count(8)
     assert {tuple(steps) for steps, _ in traces(page, "epoch.train.loss")} == {(*range(1, 7),)}
     assert len({tuple(values) for _, values in traces(page, "epoch.train.loss")}) == 2
     expect(card(page, "faithfulness").locator("img:visible")).to_have_count(2 * 3)
@@ -73,7 +73,9 @@ def test_the_verdict_comes_first_then_dev_and_then_test(page):
 def test_each_setting_is_drawn_in_the_reports_colour(page):
     plot = card(page, "epoch.train.loss").locator(".js-plotly-plot")
     expect(plot.locator(".point").first).to_be_visible()
-    drawn = plot.evaluate("p => p.data.filter(d => d.x?.length).map(d => [d.name, d.marker.color])")
+    drawn = plot.evaluate(
+        "p => p.data.filter(d => d.x?.length).map(d => [d.name, d.marker.color.slice(0, 7)])"
+    )
     assert dict(drawn) == {"λ = 0": series_style(0)["color"], "λ = 4096": series_style(1)["color"]}
 
 

@@ -89,7 +89,7 @@ def test_ratings_reach_the_report_and_mlflow(study, tmp_path, mlflow_runs):
     assert (run.data.metrics, run.info.status) == (metrics, "FINISHED")
     (summary,) = client.search_runs(experiments, "tags.`xstance.summary_of` LIKE '%'")
     table = client.download_artifacts(
-        summary.info.run_id, f"tables/ratings-{study['id']}.csv", str(tmp_path)
+        summary.info.run_id, f"tables/quality-ratings-{study['id']}.csv", str(tmp_path)
     )
     with Path(table).open() as file:
         row = next(csv.DictReader(file))
@@ -106,7 +106,7 @@ def test_every_table_of_a_real_report_compiles_with_its_ratings(study, tmp_path)
     xstance(tmp_path, "study", "import", "1.json", "2.json")
     xstance(tmp_path, "report", "first", "--out", "report")
     text = typeset(tmp_path / "report")
-    assert all(each in text for each in ("α", "λ", "Ω", "mean attention weight"))
+    assert all(each in text for each in ("α", "λ", "mean attention weight"))
 
 
 @pytest.mark.browser

@@ -292,7 +292,7 @@ def test_a_question_has_a_margin_and_guards_and_the_rest_is_explored(tmp_path):
         "Does prior.lambda change Conicity (or is it equivalent, within 0.05)"
     )
     assert verdict.startswith("λ = 100 against λ = 0 (no prior): worse on Conicity, +0.200 [+0.1")
-    assert explored == "Explored: λ = 100 against λ = 0: better on Macro-F1 (test)."
+    assert explored == "Explored: λ = 100 against λ = 0 (no prior): better on Macro-F1 (test)."
     assert {each["role"] for each in compare(made, baseline=10)} == {"explored"}
 
 

@@ -159,7 +159,7 @@ def test_an_extra_test_set_has_no_shortcut_even_if_its_ids_are_the_test_sets(mak
         DataStore(tmp_path).load(spec.data),
         Workspace.open(tmp_path).trial_folder("a"),
     )
-    chosen = choose([Shortcut()], folder, spec, dataset, {"other": dataset.test})
+    chosen = choose([Shortcut()], folder, spec, dataset, {"other": dataset.test}, {})
     assert ([e.name for e in chosen.entries], [*chosen.skipped]) == (
         ["shortcut"],
         ["shortcut-on-other"],

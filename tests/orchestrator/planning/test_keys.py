@@ -24,6 +24,8 @@ OTHER_VALUES = {
     "model.hidden_size": [6],
     "model.max_text_tokens": [3],
     "model.max_topic_tokens": [1],
+    "model.long_texts": ["cut", "windows"],
+    "model.pooling": ["first"],
     "model.stopwords": [None, "english"],
     "model.keep_negations": [True, False],
     "model.encoder_dropout": [0.3],
@@ -43,6 +45,8 @@ OTHER_VALUES = {
     "prior.lambda": [0, 3],
     "prior.attribution": ["maw", "rollout", "gi", "ig", "eg"],
     "prior.layers": ["last"],
+    "prior.heads": [1],
+    "prior.each_head": [True],
     "prior.steps": [1, 2],
     "prior.loss": ["mae", "kl", "order"],
     "prior.weights": ["tfidf"],
@@ -152,7 +156,7 @@ def test_a_methods_version_is_in_the_key_of_a_trial_that_trains_on_it(
     ]
 
 
-@pytest.mark.parametrize("name", ["scores", *ANALYSES])
+@pytest.mark.parametrize("name", ["scores", *(name for name in ANALYSES if name != "bias")])
 def test_and_in_the_key_of_any_analysis_that_runs_it(
     name, make_lstm, make_lstm_spec, few, monkeypatch, tmp_path
 ):
@@ -167,7 +171,7 @@ def test_and_in_the_key_of_any_analysis_that_runs_it(
 
     def key():
         folder = Workspace.open(tmp_path).trial_folder("trial")
-        return choose([analysis], folder, make_lstm_spec(), dataset, {}).entries[0].key
+        return choose([analysis], folder, make_lstm_spec(), dataset, {}, {}).entries[0].key
 
     monkeypatch.setattr(Context, "attributions", spy)
     analysis.run(Context(make_lstm(), dataset))

@@ -15,8 +15,7 @@ from orchestrator.planning.plan import Planner
 from orchestrator.planning.reanalysis import plan_analyses, remember_added
 from orchestrator.planning.slots import this_machine
 from orchestrator.reporting.answer import Answer
-from orchestrator.reporting.report import results
-from orchestrator.reporting.verdicts import Verdicts
+from orchestrator.reporting.report import Report
 from orchestrator.sweeps import load_sweep
 from orchestrator.sweeps.recorded import recorded_sweep
 from orchestrator.workspace import Workspace
@@ -86,7 +85,7 @@ def test_models_of_one_class_are_marked_and_decide_nothing(tmp_path):
     }
     assert "6 of 6 trials" in document["notes"][0]
     assert list(answer.in_brief()) == [
-        "λ = 100 against λ = 0: no verdict, as no trial of either has learnt."
+        "λ = 100 against λ = 0 (no prior): no verdict, as no trial of either has learnt."
     ]
     table = next(results.tables(summary, answer))
     assert "Majority baseline: Macro-F1 (dev) 0.474" in table.notes[""]
@@ -178,8 +177,9 @@ def test_leaks_that_are_kept_are_said_beside_every_verdict_and_table(tmp_path):
     sweep = OwnSweep(tmp_path, rows, grid={"train.epochs": [1, 2]})
     summary = sweep.run("data.keep_leaked=true")
     answer = Answer.of(summary, TableReader(sweep.workspace))
-    verdicts = Verdicts(answer.comparisons)
-    tables = [*results.tables(summary, answer), *verdicts.overview(), *verdicts.tables()]
+    sections = Report.of(sweep.workspace, summary).sections
+    tables = [table for section in sections for table in section.tables]
+    assert len(tables) > 3
     for said in (" ".join(answer.document()["notes"]), *(table.notes[""] for table in tables)):
         assert "34 of 40 test rows have a text that is in train too" in said
 
@@ -293,5 +293,5 @@ def test_a_stored_model_is_redone_only_if_vasts_habits_harmed_it(tmp_path, encod
         row["text"] += " not" * negated
     sweep = OwnSweep(tmp_path, rows, {"kind": "bert-joint", "encoder": str(encoder)})
     former = ["model.stopwords=english", "model.keep_negations=false", "model.max_topic_tokens=10"]
-    sweep.run_as_the_first_release("train.epochs=1", *former)
+    sweep.run_as_the_first_release("train.epochs=1", "model.long_texts=cut", *former)
     assert sweep.plan("train.epochs=1").has_work == bool(harm)

@@ -198,7 +198,8 @@ def test_a_key_follows_the_encoders_files_and_not_their_place(plan, encoder, tmp
 
 @pytest.mark.parametrize(("split", "retrains"), [("train", True), ("dev", True), ("test", False)])
 def test_only_a_corrected_test_file_retrains_nothing(plan, own_files, tmp_path, split, retrains):
-    own_files = [*own_files, "train.ties=first", "model.max_topic_tokens=10"]  # as on the sample
+    as_on_the_sample = ["train.ties=first", "model.max_topic_tokens=10", "model.long_texts=cut"]
+    own_files = [*own_files, *as_on_the_sample]
     assert key(plan(*own_files)) == key(plan())
     rewrite(tmp_path / f"{split}.jsonl", lambda row: row | {"text": row["text"] + "!"})
     corrected = plan(*own_files)

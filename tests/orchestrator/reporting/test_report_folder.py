@@ -65,8 +65,9 @@ def test_a_report_names_files_without_this_machines_folders(tmp_path):
 
 
 def test_short_paths_stay_distinct_and_leave_other_text_alone():
-    given = ["/a.csv", "/x/a.csv", "/y/x/a.csv", "/y/b.csv", "org/model", "s3://bucket/a.csv", 3]
+    given = ["/a.csv", "/x/a.csv", "/y/x/a.csv", "/y/b.csv", "org/model", "s3://bucket/c.csv", 3]
     paths = ShortPaths(given)
-    assert paths.in_settings(given) == ["a.csv", "x/a.csv", "y/x/a.csv", "b.csv", *given[4:]]
+    short = ["a.csv", "x/a.csv", "y/x/a.csv", "b.csv", "org/model", "c.csv", 3]
+    assert paths.in_settings(given) == short
     text = "pro/con, 1 / 2 and https://example.org/a/b"
     assert paths.in_text(text) == text

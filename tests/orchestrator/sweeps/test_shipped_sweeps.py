@@ -23,7 +23,8 @@ def values(sweep, *keys):
 def on_the_sample(name, profile, encoder):
     """With files that are at hand in place of those that it names."""
     kinds = {spec.model.kind for spec in load_sweep(name, profile).specs}
-    sets = ["data.name=sample", "seeds=[0]"]
+    sets = ["data.name=sample", "data.rows=null", "seeds=[0]"]
+    sets += ["prior.heads=1-2"] * (name == "rationales")  # all that the tiny encoder has
     sets += ["model.vectors=null", "model.hidden_size=8"] * ("lstm" in kinds)
     sets += [f"model.encoder={encoder}"] * (kinds != {"lstm"})
     return replace(load_sweep(name, profile, sets), extra_tests={})
@@ -52,7 +53,7 @@ def test_every_model_prior_and_loss_that_is_shipped_trains(encoder, sample):
         prior = active.get("prior") and active["prior"].model_copy(update={"weight": 1})
         specs[*map(config.get, telling), prior, "diversity" in active] = spec
     assert {kind for kind, *_ in specs} == MODEL_KINDS.keys() - {"classifier"}
-    assert len({(p.attribution, p.loss) for *_, p, _ in specs if p}) == 5 * len(DISTANCES)
+    assert len({(p.attribution, p.loss) for *_, p, _ in specs if p}) == 5 * len(DISTANCES) + 1
 
     dataset = replace(sample, train=sample.train.take(range(6)), dev=sample.dev.take(range(3)))
     for spec in specs.values():
