@@ -15,7 +15,7 @@ from orchestrator.planning.plan import Planner
 from orchestrator.planning.reanalysis import plan_analyses, remember_added
 from orchestrator.planning.slots import this_machine
 from orchestrator.reporting.answer import Answer
-from orchestrator.reporting.report import Report
+from orchestrator.reporting.report import Report, results
 from orchestrator.sweeps import load_sweep
 from orchestrator.sweeps.recorded import recorded_sweep
 from orchestrator.workspace import Workspace
@@ -87,7 +87,7 @@ def test_models_of_one_class_are_marked_and_decide_nothing(tmp_path):
     assert list(answer.in_brief()) == [
         "λ = 100 against λ = 0 (no prior): no verdict, as no trial of either has learnt."
     ]
-    table = next(results.tables(summary, answer))
+    table = next(results.tables(summary, answer, {}))
     assert "Majority baseline: Macro-F1 (dev) 0.474" in table.notes[""]
     assert table.rows[0][-1].marks in table.notes
 
