@@ -37,6 +37,7 @@ def commands(tmp_path_factory):
     return sweep, analyze, before
 
 
+@pytest.mark.slow
 def test_the_variants_train_through_the_same_sweep(commands):
     sweep = commands[0]
     vanilla, diversity, orthogonal = (trial["metrics"]["conicity"] for trial in sweep.trials)
@@ -45,6 +46,7 @@ def test_the_variants_train_through_the_same_sweep(commands):
     assert not (sweep.folder / "refused.log").exists()
 
 
+@pytest.mark.slow
 def test_analyze_runs_everything_and_touches_nothing_else(commands, mlflow_runs):
     sweep, analyze, before = commands
     assert modification_times(sweep.folder / "runs" / "trials").items() >= before.items()
@@ -63,6 +65,7 @@ def test_analyze_runs_everything_and_touches_nothing_else(commands, mlflow_runs)
     assert not (sweep.folder / "refused.log").exists()
 
 
+@pytest.mark.slow
 def test_what_was_added_stays_in_status_and_in_the_next_sweep(commands):
     sweep, analyze, _ = commands
     for command in ("status", "sweep"):
@@ -99,6 +102,7 @@ def test_new_settings_rerun_one_analysis_and_leave_no_old_metric(commands, tmp_p
         (["t"], "unknown sweep 't'"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input(commands, arguments, message):
     assert message in xstance(commands[0].folder, "analyze", *arguments, expected=2).stderr
 
