@@ -21,7 +21,7 @@ from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.pages import template
 from orchestrator.reporting.report import Report, plain
-from orchestrator.reporting.short_paths import ShortPaths
+from orchestrator.reporting.short_paths import ShortPaths, without_folders
 from orchestrator.reporting.terms import Glossary
 from orchestrator.reporting.wording import listed
 from orchestrator.sweeps.layers import as_list
@@ -79,7 +79,7 @@ def _copy_results(summary: Summary, workspace: Workspace, copy: Workspace) -> No
         with copy.table_file(digest).writing() as file:
             pq.write_table(table if whole else _without_texts(table), file)
     for rated in studies.rated_in(workspace, summary.run):
-        names = tuple(map(ShortPaths.of_run(summary.run).in_text, rated.study.names))
+        names = tuple(map(without_folders, rated.study.names))
         studies.save(copy, rated.study.model_copy(update={"names": names}))
         for number, each in enumerate(rated.ratings, start=1):
             anonymous = {"rater": f"Rater {number}", "session": str(number)}

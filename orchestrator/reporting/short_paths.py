@@ -38,15 +38,16 @@ class ShortPaths:
 
     def in_text(self, text: str) -> str:
         """Shorten the known paths, and strip the folders from any other absolute path."""
-        for path, short in self._short.items():
-            text = text.replace(path, short)
-        return without_folders(text)
+        return without_folders(self._known_in(text))
 
     def in_source(self, text: str) -> str:
         """Shorten what is surely a place, in code or prose where a slash may be anything."""
+        return _places().sub(_last_part, self._known_in(text))
+
+    def _known_in(self, text: str) -> str:
         for path, short in self._short.items():
             text = text.replace(path, short)
-        return _places().sub(_last_part, text)
+        return text
 
     @classmethod
     def of_run(cls, run: SweepRun) -> Self:
