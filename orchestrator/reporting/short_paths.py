@@ -80,6 +80,8 @@ def _places() -> re.Pattern[str]:
 def _last_part(place: re.Match[str]) -> str:
     """Return a file's name. The last part of `/home/NAME` or `s3://BUCKET` is what is private."""
     parts = PurePath(place[0].removeprefix("file://")).parts
+    if parts[:-1] in (("/", "home"), ("/", "Users"), ("s3:",)):  # even if the name has a dot
+        return "FOLDER"
     return parts[-1] if len(parts) > (3 if parts[0] == "/" else 2) or "." in parts[-1] else "FOLDER"
 
 

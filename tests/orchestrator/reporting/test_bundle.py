@@ -151,6 +151,7 @@ def test_texts_come_when_asked_for_raters_are_numbered_and_what_is_missing_stays
         ("{file: s3://acme/alice/rows.csv, b: ~/clients/x.csv}", "{file: rows.csv, b: x.csv}"),
         ("See file:///home/alice/x.md or `/Users/alice/y.md`", "See x.md or `y.md`"),
         ('["/home/alice", "s3://acme"]', '["FOLDER", "FOLDER"]'),
+        ("[/home/a.smith, /Users/a.smith, s3://acme.data]", "[FOLDER, FOLDER, FOLDER]"),
     ],
 )
 def test_places_lose_their_folders_and_other_slashes_stay(source, shared):
