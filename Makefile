@@ -7,7 +7,7 @@ FROM_CONDA_FORGE := --yes --quiet --prefix "$(CURDIR)/.services" --channel conda
 # A network namespace with no route out, for tests that start a cluster. No process outlives it.
 ISOLATED := unshare --net --pid --fork --mount-proc --kill-child sh -c 'ip link set lo up && "$$@"' sh
 
-.PHONY: install run test lint test-slow test-browser test-latex test-root test-faults test-gpu test-encoders
+.PHONY: install run docs test lint test-slow test-browser test-latex test-root test-faults test-gpu test-encoders
 .PHONY: test-install services test-s3 test-services test-cluster test-deployment bench-cluster
 
 install: .venv/installed
@@ -23,6 +23,12 @@ run: install
 	$(BIN)/xstance sweep lambda --profile quick
 	$(BIN)/xstance report lambda --profile quick
 	@echo "To ask the same of real data: $(BIN)/xstance sweep lambda --profile cpu"
+
+# Writes the reference pages from the code, and then the manual as a site in site/.
+# To read it with its search, run .venv/bin/zensical serve.
+docs: install
+	$(BIN)/python -m docs.generate
+	$(BIN)/zensical build --strict
 
 test: install
 	$(BIN)/pytest
@@ -59,6 +65,7 @@ test-encoders: install
 test-install: install
 	$(BIN)/pytest -m install
 
+# Needs a GPU, a C compiler, Captum and pytest.
 # Installs nothing and downloads nothing, so it also runs in a bare checkout, with no Ray or MLflow.
 test-gpu: PYTHON := $(or $(wildcard $(BIN)/python),$(PYTHON))
 test-gpu:

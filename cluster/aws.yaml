@@ -1,5 +1,5 @@
 # Ray's cluster launcher on EC2: a small head, and GPU workers that come and go with the trials.
-# Change what is marked, and see docs/deployment.md.
+# Change what is marked, and see docs/how-to/deploy-a-cluster.md.
 cluster_name: xstance
 max_workers: 8
 idle_timeout_minutes: 5
@@ -35,7 +35,7 @@ available_node_types:
     node_config:
       InstanceType: m6i.xlarge
       ImageId: &image ami-00000000000000000 # CHANGE: one with Docker and NVIDIA's container toolkit
-      IamInstanceProfile: {Name: xstance-head} # CHANGE: see docs/deployment.md
+      IamInstanceProfile: {Name: xstance-head} # CHANGE: see docs/how-to/deploy-a-cluster.md
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 150, VolumeType: gp3}}
   gpu:

@@ -1,5 +1,5 @@
 # A sweep as a KubeRay RayJob: GPU workers are added as trials wait, and all is removed at the end.
-# Change what is marked, and see docs/deployment.md.
+# Change what is marked, and see docs/how-to/deploy-a-cluster.md.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

@@ -3,7 +3,7 @@
 #
 #   sbatch --nodes=2 --gpus-per-node=4 cluster/slurm.sh lambda --workspace /shared/runs
 #
-# Activate xstance's environment first. docs/deployment.md has the rest.
+# Activate xstance's environment first. docs/how-to/deploy-a-cluster.md has the rest.
 
 #SBATCH --job-name=xstance
 #SBATCH --ntasks-per-node=1

@@ -1,4 +1,4 @@
-# A team's MLflow server, on PostgreSQL and S3-compatible storage. See docs/mlflow.md.
+# A team's MLflow server, on PostgreSQL and S3-compatible storage. See docs/how-to/deploy-a-cluster.md.
 #   ./make-secrets.sh && docker compose up --detach
 name: xstance-mlflow
 

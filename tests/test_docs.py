@@ -1,64 +1,60 @@
+"""The manual's pages, without running a sweep. end_to_end/test_manual.py runs their examples."""
+
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 import yaml
 from typer.main import get_command
 
+from docs import generate
 from orchestrator import __version__
 from orchestrator.cli import app
-from orchestrator.sweeps import load_sweep
+from orchestrator.sweeps import load_sweep, option_sections
 from orchestrator.sweeps.question import QuestionSettings
-from orchestrator.sweeps.resources import ResourceSettings
 from orchestrator.sweeps.search import SearchSettings
-from workloads.analyses import ANALYSES
+from tests.support.manual import PAGES, ROOT, blocks, build_site
 from workloads.datasets.files.columns import USUAL_NAMES
 from workloads.plugins import registration
 from workloads.plugins.standalone import check_alone
 from workloads.training.spec import trial_keys
 
-ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
-SETTINGS = (ROOT / "docs" / "settings.md").read_text()
-SWEEPS = (ROOT / "docs" / "sweeps.md").read_text()
+
+@pytest.mark.parametrize("page", generate.PAGES)
+def test_the_reference_is_up_to_date(page):
+    assert (generate.FOLDER / page).read_text() == generate.text_of(page), "run make docs"
 
 
-def table_rows(text):
-    return [line.strip("| ").split(" | ") for line in text.splitlines() if line.startswith("| `")]
+def test_the_reference_has_every_setting():
+    sections = option_sections() | {"search": SearchSettings, "question": QuestionSettings}
+    keys = trial_keys().union(*(each.dotted_keys(name) for name, each in sections.items()))
+    analyses = (generate.FOLDER / "analyses.md").read_text()
+    shared = re.findall(r"^\| `(\w+)`", analyses.split("## Shared settings")[1], re.M)
+    listed = re.findall(r"^### `(.+)`", (generate.FOLDER / "settings.md").read_text(), re.M)
+    listed += re.findall(r"^\| `(\S+)`", analyses, re.M)
+    assert {key for key in keys - set(listed) if key.partition(".")[2] not in shared} == set()
 
 
-def test_every_setting_is_documented_and_no_other():
-    first_cells = " ".join(row[0] for row in table_rows(SETTINGS))
-    documented = set(re.findall(r"`(\w+\.[\w.]+)`", first_cells))
-    others = [*ResourceSettings.dotted_keys("resources"), *SearchSettings.dotted_keys("search")]
-    assert documented == {*trial_keys(), *others, *QuestionSettings.dotted_keys("question")}
+def test_the_site_builds_with_no_broken_link_and_would_refuse_one(tmp_path):
+    built = build_site(tmp_path)
+    assert built.returncode == 0, built.stdout + built.stderr
+    pages = "".join(page.read_text() for page in tmp_path.glob("site/**/*.html"))
+    assert not re.findall(r'<(?:script|link|img)[^>]*"(?:https?:)?//[^>]*>', pages)
+
+    (tmp_path / "docs/tutorial.md").write_text("[a lost section](concepts.md#lost)")
+    assert build_site(tmp_path).returncode
 
 
-def test_every_setting_of_an_analysis_is_documented_and_no_other():
-    groups = {
-        "All": ANALYSES,
-        "Those with methods": [n for n, each in ANALYSES.items() if "methods" in each.model_fields],
-    }
-    documented = {
-        f"{analysis}.{setting}"
-        for settings, owners, *_ in table_rows(SETTINGS.split("## Analyses")[1].split("## ")[0])
-        for setting in re.findall("`(.+?)`", settings)
-        for analysis in groups.get(owners) or re.findall("`(.+?)`", owners)
-    }
-    assert documented == {key for name, each in ANALYSES.items() for key in each.dotted_keys(name)}
+def test_the_index_and_the_sites_menu_lead_to_every_page():
+    pages = {page.relative_to(ROOT / "docs").as_posix() for page in ROOT.glob("docs/**/*.md")}
+    for source in ("docs/README.md", "mkdocs.yml"):
+        assert {"README.md", *re.findall(r"[\w/-]+\.md", (ROOT / source).read_text())} == pages
 
 
-def test_the_plugins_in_the_docs_work(tmp_path):
-    for page in ("README.md", "docs/plugins.md"):
-        blocks = re.findall(r"```python\n(.+?)```", (ROOT / page).read_text(), re.S)
-        (tmp_path / "idea.py").write_text("\n".join(each for each in blocks if "@xstance" in each))
-        functions = registration.load([str(tmp_path / "idea.py")], tmp_path).functions.values()
-        assert functions
-        for function in [
-            each.declaration for each in functions if each.declaration.kind != "dataset"
-        ]:
-            check_alone(function, {})
+def test_the_readmes_penalty_works(tmp_path):
+    (tmp_path / "idea.py").write_text("\n".join(blocks("README.md", "python")))
+    (function,) = registration.load([str(tmp_path / "idea.py")], tmp_path).functions.values()
+    check_alone(function.declaration, {})
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("examples/*.yaml")), ids=lambda file: file.stem)
@@ -68,42 +64,44 @@ def test_the_examples_sweeps_load(file):
         assert sweep.plugins.used_by(*sweep.analyses, *sweep.specs[-1].active_penalties.values())
 
 
-def test_the_example_sweep_loads(tmp_path):
-    (tmp_path / "s.yaml").write_text(re.search(r"```yaml\n(.+?)```", SWEEPS, re.S)[1])
-    assert len(load_sweep(str(tmp_path / "s.yaml")).specs) == 15
-    assert len(load_sweep(str(tmp_path / "s.yaml"), "smoke").specs) == 5
+@pytest.fixture
+def example_sweep(tmp_path):
+    def load(page, number=0, profile=None):
+        page = f"docs/how-to/{page}.md"
+        (tmp_path / "idea.py").write_text("".join(blocks(page, "python")[:1]))
+        (tmp_path / "s.yaml").write_text(blocks(page, "yaml")[number])
+        return load_sweep(str(tmp_path / "s.yaml"), profile)
+
+    return load
 
 
-def test_the_examples_of_cases_and_of_extra_tests_load(tmp_path):
-    (tmp_path / "s.yaml").write_text(re.findall(r"```yaml\n(.+?)```", SWEEPS, re.S)[1])
-    assert len(load_sweep(str(tmp_path / "s.yaml")).specs) == 6
-    page = (ROOT / "docs" / "extra-tests.md").read_text()
-    (tmp_path / "s.yaml").write_text(re.search(r"```yaml\n(.+?)```", page, re.S)[1])
-    assert load_sweep(str(tmp_path / "s.yaml")).extra_tests["german"].labels["FAVOR"] == "pro"
+@pytest.mark.parametrize(
+    ("example", "trials"),
+    [
+        (["write-a-sweep"], 15),
+        (["write-a-sweep", 0, "smoke"], 5),
+        (["write-a-sweep", 1], 6),
+        (["test-your-own-idea"], 6),
+        (["use-your-own-data"], 6),
+        (["audit-a-classifier"], 6),
+        (["choose-a-model"], 2),
+        (["get-a-verdict"], 6),
+    ],
+)
+def test_an_example_sweep_has_as_many_trials_as_it_should(example_sweep, example, trials):
+    assert len(example_sweep(*example).specs) == trials
 
 
-def test_the_page_on_own_data_has_a_sweep_that_loads_and_every_recognised_column(tmp_path):
-    page = (ROOT / "docs" / "own-data.md").read_text()
-    (tmp_path / "s.yaml").write_text(re.search(r"```yaml\n(.+?)```", page, re.S)[1])
-    assert len(load_sweep(str(tmp_path / "s.yaml")).specs) == 6
-    rows = table_rows(page.split("## Columns")[1].split("## ")[0])
-    documented = {
-        role.strip("`"): " ".join(re.findall("`(.+?)`", names)) for role, names, _ in rows
-    }
-    assert documented | {"words": "tokens words"} == USUAL_NAMES
+def test_the_examples_of_extra_tests_and_of_a_search_load(example_sweep):
+    assert example_sweep("test-on-other-data").extra_tests["german"].labels["FAVOR"] == "pro"
+    assert example_sweep("search-a-range").search.most_trials == 2 * (16 + 2 * 2 + 3)
 
 
-@pytest.mark.parametrize(("page", "trials"), [("audit", 6), ("decoders", 2), ("comparing", 6)])
-def test_the_examples_of_models_and_of_a_question_load(page, trials, tmp_path):
-    text = (ROOT / "docs" / f"{page}.md").read_text()
-    (tmp_path / "s.yaml").write_text(re.search(r"```yaml\n(.+?)```", text, re.S)[1])
-    assert len(load_sweep(str(tmp_path / "s.yaml")).specs) == trials
-
-
-def test_the_example_search_loads(tmp_path):
-    page = (ROOT / "docs" / "search.md").read_text()
-    (tmp_path / "s.yaml").write_text(re.search(r"```yaml\n(.+?)```", page, re.S)[1])
-    assert load_sweep(str(tmp_path / "s.yaml")).search.most_trials == 2 * (16 + 2 * 2 + 3)
+def test_every_recognised_column_is_listed():
+    table = (ROOT / "docs/reference/data-files.md").read_text().split("## Columns")[1]
+    rows = re.findall(r"^\| `(\w+)` \| (.+) \|", table.split("## ")[0], re.M)
+    listed = {role: " ".join(re.findall("`(.+?)`", names)) for role, names in rows}
+    assert listed | {"words": "tokens words"} == USUAL_NAMES
 
 
 def command_and_arguments(line):
@@ -142,10 +140,9 @@ def test_every_command_in_a_sentence_exists_with_its_options():
         assert flags <= flags_of(command) | {"--help"}, line
 
 
-def test_every_command_and_option_is_documented():
-    root = get_command(app)
-    assert set(root.commands) <= set(in_the_pages(r"^\| `xstance (\w+)"))
-    assert flags_of(root) - set(in_the_pages(r"--[a-z-]+")) == set()
+def test_the_reference_has_every_option():
+    listed = re.findall(r"`(--[a-z-]+)`", (generate.FOLDER / "commands.md").read_text())
+    assert flags_of(get_command(app)) <= set(listed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -160,8 +157,3 @@ def test_links_lead_somewhere(page):
 
 def test_the_citation_is_of_this_release():
     assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == __version__
-
-
-def test_the_index_leads_to_every_page():
-    linked = set(re.findall(r"\]\(([\w-]+\.md)", (ROOT / "docs/README.md").read_text()))
-    assert linked == {page.name for page in ROOT.glob("docs/*.md")} - {"README.md"}

@@ -32,7 +32,12 @@ class Settings(BaseModel):
     """One section of a sweep file. Strict, so that `"3"` or `true` is never taken for a number."""
 
     model_config = ConfigDict(
-        frozen=True, strict=True, extra="forbid", allow_inf_nan=False, serialize_by_alias=True
+        frozen=True,
+        strict=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,  # for the manual's reference, and for editors
     )
     value_labels: ClassVar[dict[str, dict[str, str]]] = {}
     """What reports call the values of some of its settings. A field's `title` names the setting."""

@@ -38,9 +38,10 @@ class Shown:
 
 
 def show(what: pa.Table | Place, *, limit: int = 20, **options: Any) -> Shown:
-    """Show a table from `explain`, `attributions` or `compare`; or compare a sweep with `options`.
+    """Draw a table from `explain`, `attributions` or `compare` in a notebook.
 
-    At most `limit` heatmaps are drawn.
+    Given a sweep, it first compares it, with `options` as the arguments of `compare`. At most
+    `limit` heatmaps are drawn.
     """
     table = pa.table(what) if is_table(what) else compare(what, **options)
     if "verdict" in table.column_names:

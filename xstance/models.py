@@ -26,7 +26,10 @@ def explain(
     workspace: Place | None = None,
     trust_remote_code: bool = False,
 ) -> pa.Table:
-    """Return a row for each text, as `xstance explain --json` does. One topic can serve all."""
+    """Return a row for each text, as `xstance explain --json` does.
+
+    One topic can serve all the texts, and `method` may be a name or a decorated function.
+    """
     from workloads.datasets.files.table import from_texts
 
     examples, trained = from_texts(texts, topics), _find(trial, workspace, trust_remote_code)
@@ -44,7 +47,9 @@ def attributions(
 ) -> pa.Table:
     """Return a row for each word of the test set, with its span, its score and its rationale.
 
-    `examples` draws a sample, as a costly method does by default.
+    The columns include `id`, `word`, `start`, `end`, `score`, `level`, `against`, `rationale`, and
+    `part`, which is "text" or "topic". `examples` draws a sample, which by default has 200 examples
+    if the method is costly.
     """
     from workloads.analyses.base import EXAMPLES_FOR_COSTLY_METHODS
     from workloads.text.examples import by_part
@@ -73,7 +78,11 @@ def attributions(
 def load(
     trial: Place, *, workspace: Place | None = None, trust_remote_code: bool = False
 ) -> "Viewer":
-    """Return a trial's model as a torch module, whose `view(texts)` is what a plug-in sees."""
+    """Return a trial's model as a torch module.
+
+    Calling it on texts and any topics gives logits, and its `labels` name their classes. Its
+    `view(texts, topics)` returns the `View` that a plug-in would see.
+    """
     from workloads.plugins.viewer import Viewer
 
     trained = _find(trial, workspace, trust_remote_code)
@@ -88,7 +97,10 @@ def load(
 
 
 def check(function: Callable[..., Any], **settings: Any) -> None:
-    """Try a plug-in on a tiny transformer and a tiny LSTM. A mistake raises `InputError`."""
+    """Try a plug-in on a tiny transformer and a tiny LSTM. A mistake raises `InputError`.
+
+    `settings` are the plug-in's own keyword arguments.
+    """
     from workloads.plugins.standalone import check_alone
 
     check_alone(declaration_of(function), settings)

@@ -33,7 +33,11 @@ _TRIAL_COLUMNS = ("key", "name", "status", "path", "error")
 def results(
     sweep: Place, *, profile: str | None = None, workspace: Place | None = None
 ) -> pa.Table:
-    """Return the latest run's trials as rows, with a column for each setting and metric."""
+    """Return a row for each trial of the sweep's latest run.
+
+    The columns are `key`, `name`, `status`, `path` and `error`, and then each setting and each
+    metric, which is null where a trial lacks it. A column whose values differ in type is text.
+    """
     return trials_table(_read(sweep, profile, workspace)[1].document()["trials"])
 
 
@@ -48,7 +52,11 @@ def compare(
     profile: str | None = None,
     workspace: Place | None = None,
 ) -> pa.Table:
-    """Return a row for each comparison that `xstance compare --json` prints."""
+    """Return a row for each comparison that `xstance compare --json` prints.
+
+    Each of the other axes is a column, in place of `cell`. For a baseline whose value is null, pass
+    "null".
+    """
     typed = baseline if isinstance(baseline, str | None) else as_yaml(baseline)
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     opened, summary = _read(sweep, profile, workspace)
@@ -66,9 +74,10 @@ def compare(
 def examples(
     sweep: Place, analysis: str, *, profile: str | None = None, workspace: Place | None = None
 ) -> pa.Table:
-    """Return an analysis's row for each example and metric, of all the trials that have it.
+    """Return an analysis's row for each trial, example and metric.
 
-    For `scores`, the rows are the predictions on dev and test.
+    Each row also has the trial's axes and the example's text. For the analysis "scores", the rows
+    are the predictions on dev and test.
     """
     opened, summary = _read(sweep, profile, workspace)
     reader, name = TableReader(opened), "predictions" if analysis.startswith(SCORES) else "examples"

@@ -46,10 +46,19 @@ def sweep(
     address: str | None = None,
     quiet: bool = False,
 ) -> pa.Table:
-    """Run a sweep as `xstance sweep` does, and return its results.
+    """Run a sweep as `xstance sweep` does, and return the table that `results` gives.
 
-    `sweep` may be a dict with the sections of a sweep file, which `compare` then knows by `name`.
-    It runs in a process of its own, so the caller's Ray, signals and environment are left alone.
+    It runs in a process of its own, so the caller's Ray, signals and environment are left alone. An
+    interrupt stops it, and the same call goes on from there.
+
+    - `sweep` is a shipped name, a file, or a dict with the sections of a sweep file. A dict's paths
+      are relative to the current folder, and later calls know it by `name`, or as "sweep".
+    - `data` is one table, or a dict of `train`, `test` and any `dev` or `validation`. A table may
+      come from pandas, Arrow or Hugging Face's `datasets`, and may also stand wherever the dict
+      would name a data file.
+    - `plugins` lists functions, files or modules. A dict that lists none gets the decorated
+      functions that it names.
+    - `settings` maps keys to values, as `--set` does, and `quiet` hides the progress.
     """
     inputs, variables = _Inputs(workspace_root(workspace)), {}
     given = {"data": data, "plugins": plugins}

@@ -27,6 +27,7 @@ app = typer.Typer(
     help="Does this way of training make a model's explanations better, "
     "and is the difference real?",
     no_args_is_help=True,
+    rich_markup_mode="markdown",
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -23,9 +23,12 @@ Wrote {rows:,} rows to {files[data]}, and {annotated:,} oracles. A sweep reads i
 def collect(
     name: options.Data,
     out: Annotated[Path, typer.Option(help="A folder for tasks.json and config.xml.")],
-    size: Annotated[int, typer.Option(min=1, help="How many examples.")] = 700,
+    size: Annotated[int, typer.Option(min=1, help="How many examples to sample.")] = 700,
     seed: options.Seed = 0,
-    split: Literal["train", "dev", "test"] = "train",
+    split: Annotated[
+        Literal["train", "dev", "test"],
+        typer.Option(help="The split to sample, if the data has any."),
+    ] = "train",
     labels: Annotated[
         list[str] | None, typer.Option("--label", help="Offer this beside the data's own labels.")
     ] = None,
@@ -40,7 +43,11 @@ def collect(
     overrides: options.Overrides = None,
     data_dir: options.DataDir = DEFAULT_DATA_DIR,
 ) -> None:
-    """Write a sample of the data as Label Studio tasks, for workers to label and highlight."""
+    """Write a sample of the data as Label Studio tasks, for workers to label and highlight.
+
+    No text and topic comes twice, and a larger sample begins with the smaller one. The tasks do not
+    hold the gold labels, which workers could see in Label Studio's data manager.
+    """
     from orchestrator.humans import crowd
     from workloads.datasets.files.records import Remarks
 
@@ -71,7 +78,9 @@ def oracle(
     positions: Annotated[
         str | None, typer.Option(help="A column of marked words' positions, from 0.")
     ] = None,
-    topic_positions: Annotated[str | None, typer.Option(help="The same, in the topic.")] = None,
+    topic_positions: Annotated[
+        str | None, typer.Option(help="Such a column for the topic.")
+    ] = None,
     overrides: Annotated[
         list[str] | None,
         typer.Option(
@@ -80,14 +89,28 @@ def oracle(
     ] = None,
     into_overrides: Annotated[
         list[str] | None,
-        typer.Option("--into-set", metavar="KEY=VALUE", help="The same, for the data of --into."),
+        typer.Option("--into-set", metavar="KEY=VALUE", help="How to read the data of --into."),
     ] = None,
     profile: options.Profile = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     data_dir: options.DataDir = DEFAULT_DATA_DIR,
 ) -> None:
-    """Combine workers' labels and highlights into a data file with oracle scores."""
+    """Combine workers' labels and highlights into a data file with oracle scores.
+
+    It reads Label Studio's JSON, JSON-MIN or CSV export, Prodigy's export, or any table with a row
+    for each judgement. Judgements are of one example if they have the same text, topic, gold label
+    and split. Beside the usual columns of a data file, it recognises these:
+
+    - The worker is `worker`, `worker_id`, `annotator`, `annotator_id`, `completed_by`, `rater`,
+      `coder` or `user`, or Prodigy's annotator or session. With none, all workers weigh the same.
+    - The choice is `choice`, `worker_label` or `answer`, or else the label's column. Prodigy's
+      `answer` only says whether a task counts. If Label Studio asked several questions, name one.
+    - The gold label is `gold` or `gold_label`, or the label's column beside a choice. With none, it
+      is the workers' commonest label.
+    - Positions, as in `3,6,4`, are `positions`, `word_indices` and `topic_positions`, or e-SNLI's
+      columns.
+    """
     from orchestrator.cli.display.data_report import agreement_in_words, columns_read
     from orchestrator.humans import crowd
     from orchestrator.planning.data_check import file_settings

@@ -21,11 +21,22 @@ def check(
     lexicon: Annotated[
         Path | None, typer.Option(help="Sentiment words, to count among the marked ones.")
     ] = None,
-    stopwords: Annotated[Path | None, typer.Option(help="To count, if not English ones.")] = None,
+    stopwords: Annotated[
+        Path | None, typer.Option(help="Stopwords to count. Default: English.")
+    ] = None,
     as_json: options.Json = False,
     data_dir: options.DataDir = DEFAULT_DATA_DIR,
 ) -> None:
-    """Show what is in the data, and what is wrong with it. Nothing is trained or written."""
+    """Show what is in the data, and what is wrong with it. Nothing is trained or written.
+
+    It takes a file, the name of a data set, or a sweep, whose data it downloads if need be and
+    checks whole, before `data.fraction`. Only a sweep has a tokenizer, so only there is truncation
+    measured, on up to 20,000 rows of a split. Rationales are profiled on up to 5,000. It exits with
+    0 unless the data cannot be read or cannot serve the sweep.
+
+    A lexicon is MPQA's .tff file, whose stemmed entries match by Porter's stem. Or it has a word on
+    each of up to a million lines, followed by `positive`, `negative`, `neutral` or a signed score.
+    """
     from orchestrator.cli.display.data_report import describe
     from orchestrator.planning import data_check
     from workloads.datasets.report import WordLists
@@ -47,12 +58,14 @@ def check(
 def fetch(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME]...", help="Such as vast, sst or glove.6B.50d."),
+        typer.Argument(
+            metavar="[NAME]...", help="Data sets or vectors, such as sst or glove.6B.50d."
+        ),
     ] = None,
     sweep: Annotated[
         str | None,
         typer.Option(
-            help="All that this sweep needs, its encoders too.",
+            help="Fetch all that this sweep needs, its encoders too.",
             autocompletion=options.complete_sweeps,
         ),
     ] = None,

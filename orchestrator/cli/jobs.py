@@ -37,7 +37,11 @@ def submit(
         str | None, typer.Option(help="An MLflow server, as the head reaches it. Default: its own.")
     ] = None,
 ) -> None:
-    """Run a sweep on a cluster, through Ray's Jobs API, and exit as it does."""
+    """Run a sweep on a cluster, through Ray's Jobs API, and exit as it does.
+
+    It shows the job's log, and Ctrl-C leaves the job running. The workspace must outlive the job,
+    so give an s3:// address, or the absolute path of a folder that all nodes share.
+    """
     console = stderr()
     with console.status("Submitting…"), TemporaryDirectory(prefix="xstance-") as folder:
         from orchestrator.engine import submission
@@ -73,10 +77,12 @@ def submit(
 
 def status(
     address: options.Dashboard,
-    name: Annotated[str | None, typer.Argument(metavar="[JOB]", help="Default: all.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[JOB]", help="One job. Default: all.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show the sweeps that were submitted to a cluster, and how each stands."""
+    """Show the sweeps that were submitted since a cluster's head started, and how each stands."""
     from orchestrator.cli.display.summaries import new_table
     from orchestrator.engine.jobs_api import Jobs
 
@@ -95,7 +101,7 @@ def status(
 def logs(
     address: options.Dashboard,
     name: Annotated[
-        str | None, typer.Argument(metavar="[JOB]", help="Default: the latest.")
+        str | None, typer.Argument(metavar="[JOB]", help="The job. Default: the latest.")
     ] = None,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on until it ends, and exit as it does.")
@@ -111,8 +117,14 @@ def logs(
         stdout().print(jobs.log(jobs.find(name)), end="")
 
 
-def stop(address: options.Dashboard, name: Annotated[str, typer.Argument(metavar="JOB")]) -> None:
-    """Stop a job, and wait until it has. Submitting it again goes on from where it was saved."""
+def stop(
+    address: options.Dashboard,
+    name: Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")],
+) -> None:
+    """Stop a job, and wait until it has. Submitting it again goes on from where it was saved.
+
+    The job closes its MLflow runs, and exits with 143.
+    """
     from orchestrator.engine.jobs_api import Jobs
 
     jobs = Jobs(address)

@@ -23,16 +23,18 @@ def explain(
         ),
     ],
     ids: Annotated[
-        list[str] | None, typer.Option("--id", help="A row of the trial's data. May be repeated.")
+        list[str] | None, typer.Option("--id", help="A row of the trial's data.")
     ] = None,
     text: Annotated[str | None, typer.Option(help="One text.")] = None,
-    topic: Annotated[str | None, typer.Option(help="Of the text, or of every row.")] = None,
-    file: Annotated[Path | None, typer.Option(help="A table, or a text on each line.")] = None,
+    topic: Annotated[
+        str | None, typer.Option(help="The topic of the text, or of every row.")
+    ] = None,
+    file: Annotated[Path | None, typer.Option(help="A table, or a .txt file of lines.")] = None,
     overrides: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="How to read the file: data.sheet=Posts."),
     ] = None,
-    method: Annotated[str, typer.Option(help="Such as maw, gi, ig or occlusion.")] = "maw",
+    method: Annotated[str, typer.Option(help="The attribution method, such as gi or ig.")] = "maw",
     plugin_files: Annotated[
         list[Path] | None, typer.Option("--plugin", help="A file with a method of your own.")
     ] = None,
@@ -42,7 +44,14 @@ def explain(
     trust_remote_code: options.TrustRemoteCode = False,
     root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
-    """Show each model's label, its probabilities and the words that it rests on."""
+    """Show each model's label, its probabilities and the words that it rests on.
+
+    Give one of `--text`, `--file` and `--id`. A model that was trained with topics needs a topic,
+    and any other ignores it. An id is looked up in the first trial's test rows, then in dev, and
+    then in train. A file needs no labels.
+
+    `--html` replaces the same models' earlier page, and any other file only with `--overwrite`.
+    """
     if (text is not None) + bool(file) + bool(ids) != 1 or (overrides and not file):
         raise InputError("give either --text, or --file with any --set, or --id")
     if ids and topic is not None:
@@ -90,7 +99,11 @@ def export(
     trust_remote_code: options.TrustRemoteCode = False,
     root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
-    """Save a trial's model as a folder that needs no workspace, and that MLflow loads too."""
+    """Save a trial's model as a folder that needs no workspace, and that MLflow loads too.
+
+    The folder holds no pickle. An LSTM's vocabulary in it is made of words from your training data.
+    It includes your plug-ins if they have an attribution method and no data files.
+    """
     if out.exists() and not (out.is_dir() and next(out.iterdir(), None) is None):
         raise InputError(f"{out} exists already; name a folder that is new or empty")
     with stderr().status("Exporting…"):

@@ -58,7 +58,9 @@ Profile = Annotated[
 ]
 Overrides = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Fix a setting; a list makes it an axis."),
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Fix a setting to a YAML value. A list makes it an axis."
+    ),
 ]
 Workspace = Annotated[
     str,
@@ -71,20 +73,28 @@ Workspace = Annotated[
 ]
 DataDir = Annotated[
     Path,
-    typer.Option("--data-dir", envvar="XSTANCE_DATA", help="Holds a subfolder for each data set."),
+    typer.Option(
+        "--data-dir",
+        envvar="XSTANCE_DATA",
+        help="The folder that has a subfolder for each data set.",
+    ),
 ]
 TrackingUri = Annotated[
     str | None,
     typer.Option(
         "--tracking-uri",
         envvar="MLFLOW_TRACKING_URI",
-        help="Another MLflow than the workspace's own.",
+        help="An MLflow to use in place of the workspace's own.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
 Address = Annotated[
     str | None,
-    typer.Option("--address", envvar="RAY_ADDRESS", help="A Ray head, as HOST:PORT or auto."),
+    typer.Option(
+        "--address",
+        envvar="RAY_ADDRESS",
+        help="A Ray head, as HOST:PORT or auto. Default: a private Ray.",
+    ),
 ]
 Dashboard = Annotated[
     str,
@@ -100,7 +110,7 @@ RecordedProfile = Annotated[
     str | None,
     typer.Option(
         "--profile",
-        help="The sweep's latest run with this profile.",
+        help="Take the sweep's latest run with this profile.",
         autocompletion=complete_profiles,
     ),
 ]
@@ -127,7 +137,7 @@ TrustRemoteCode = Annotated[
     ),
 ]
 Data = Annotated[str, typer.Argument(metavar="SWEEP|FILE", help="A sweep, or one data file.")]
-Seed = Annotated[int, typer.Option(min=0, help="Of the sample.")]
+Seed = Annotated[int, typer.Option(min=0, help="The seed for drawing the sample.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
 
 

@@ -55,7 +55,7 @@ def list_() -> None:
 
 def schema(
     name: Annotated[
-        str | None, typer.Argument(metavar="[SWEEP]", help="To add its plug-ins' keys.")
+        str | None, typer.Argument(metavar="[SWEEP]", help="A sweep whose plug-ins' keys to add.")
     ] = None,
 ) -> None:
     """Print the JSON Schema of sweep files, for an editor."""
@@ -71,11 +71,17 @@ def suggest(
     name: options.Sweep,
     profile: options.Profile = None,
     overrides: options.Overrides = None,
-    batches: Annotated[int, typer.Option(min=1, help="How many to take gradients on.")] = 4,
+    batches: Annotated[int, typer.Option(min=1, help="How many batches to measure.")] = 4,
     as_json: options.Json = False,
     data_dir: options.DataDir = DEFAULT_DATA_DIR,
 ) -> None:
-    """Suggest a range of λ for each of a sweep's priors, from a few batches."""
+    """Suggest a range of λ for each of a sweep's priors, from a few batches.
+
+    Before any training, it finds the λ at which the gradients of the task and of the prior have
+    equal root mean square norms, and the λ at which their losses are equal. The range runs from
+    about a tenth of the smaller one to ten times it. Gradients alone would mislead for an LSTM,
+    whose attention starts nearly uniform and at first hardly moves.
+    """
     with stderr().status("Taking gradients…"):
         from orchestrator.cli.display.summaries import new_table
         from orchestrator.planning.suggestion import suggestions
@@ -99,7 +105,11 @@ def suggest(
 
 
 def doctor(address: options.Address = None, as_json: options.Json = False) -> None:
-    """Show what this machine or each node of a cluster has, what trials use, and what to change."""
+    """Show what this machine or each node of a cluster has, what trials use, and what to change.
+
+    It exits with 2 if a sweep with the default resources would be refused. It does not look at the
+    workspace, which a sweep checks for itself.
+    """
     with stderr().status("Looking for GPUs…"):
         from orchestrator.running.doctor import Diagnosis, examine
 

@@ -26,11 +26,14 @@ AxisOption = Annotated[
     ),
 ]
 BaselineOption = Annotated[
-    str | None, typer.Option(metavar="VALUE", help="Of that axis. Default: its first.")
+    str | None,
+    typer.Option(
+        metavar="VALUE", help="The value to compare with. Default: the first, or the smallest λ."
+    ),
 ]
 MetricsOption = Annotated[
     list[str] | None,
-    typer.Option("--metric", help="May be repeated. Default: the question's, and the headlines."),
+    typer.Option("--metric", help="A metric to test. Default: the question's and the headlines."),
 ]
 BetterOption = Annotated[
     Literal["higher", "lower"] | None,
@@ -38,7 +41,7 @@ BetterOption = Annotated[
 ]
 OnlyOption = Annotated[
     list[str] | None,
-    typer.Option(metavar="KEY=VALUE", help="Show only these settings. May be repeated."),
+    typer.Option(metavar="KEY=VALUE", help="Show only the settings with this value."),
 ]
 
 
@@ -54,7 +57,19 @@ def compare(
     as_json: options.Json = False,
     root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
-    """Test each value of an axis against a baseline, across seeds and test examples."""
+    """Test each value of an axis against a baseline, across seeds and test examples.
+
+    It compares within each cell of the other axes, and reads only the workspace. Without `--by`,
+    the axis is the question's, or else `prior.lambda`, or else the last one, preferring those that
+    are not under `data`. The ranged settings of a search change together. It exits with 2 if
+    nothing can be compared.
+
+    `--by method` tests the attribution methods of each setting against one another and against
+    chance. `--metric` is then a family, such as `auc_tp`.
+
+    `--only` also keeps the baselines and any λ that dev chose. It changes no verdict, because the
+    correction still counts the candidates that it hides.
+    """
     from orchestrator.cli.display import closing, verdicts
     from orchestrator.comparison.samples import TableReader
     from orchestrator.comparison.summary import Summary
@@ -80,7 +95,9 @@ def report(
     name: options.RecordedSweep,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Default: reports/SWEEP-PROFILE in the workspace."),
+        typer.Option(
+            metavar="DIR", help="The folder. Default: reports/SWEEP-PROFILE in the workspace."
+        ),
     ] = None,
     by: AxisOption = None,
     baseline: BaselineOption = None,
@@ -88,7 +105,7 @@ def report(
     better: BetterOption = None,
     only: OnlyOption = None,
     examples: Annotated[
-        int, typer.Option(min=0, max=20, help="How many of each test set get heatmaps.")
+        int, typer.Option(min=0, max=20, help="How many examples of each kind get heatmaps.")
     ] = 3,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace another sweep's report in the folder.")
@@ -96,7 +113,12 @@ def report(
     profile: options.RecordedProfile = None,
     root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
-    """Write one HTML page, and its tables and figures in formats for a paper."""
+    """Write one HTML page, and its tables and figures in formats for a paper.
+
+    Writing again replaces the earlier report of the same sweep and profile, and never a file that
+    no report wrote. For a bundle or a workspace in a bucket, the default folder is under the
+    current one.
+    """
     from orchestrator.reporting.request import Request
     from orchestrator.workspace import Workspace
 
@@ -111,7 +133,8 @@ def report(
 def bundle(
     name: options.RecordedSweep,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Default: SWEEP.zip in this folder.")
+        Path | None,
+        typer.Option(metavar="FILE", help="The archive. Default: SWEEP.zip in this folder."),
     ] = None,
     texts: Annotated[
         bool, typer.Option("--texts", help="Include the dev and test texts, and their heatmaps.")

@@ -25,13 +25,15 @@ def export(
         list[str], typer.Argument(metavar="TRIAL [TRIAL]", help="Keys; the baseline's first.")
     ],
     out: Annotated[Path, typer.Option(help="The page to write.")],
-    kind: Kind = "quality",
+    kind: Annotated[Kind, typer.Option(help="What the raters are asked.")] = "quality",
     size: Annotated[
         int | None,
-        typer.Option(min=1, max=MOST_EXAMPLES, help="Examples a model. Default: 40; 50 errors."),
+        typer.Option(
+            min=1, max=MOST_EXAMPLES, help="Examples for each model. Default: 40, or 50 errors."
+        ),
     ] = None,
     seed: options.Seed = 0,
-    method: Annotated[str, typer.Option(help="That shades the words.")] = "maw",
+    method: Annotated[str, typer.Option(help="The method that shades the words.")] = "maw",
     overwrite: options.Overwrite = False,
     trust_remote_code: options.TrustRemoteCode = False,
     root: options.Workspace = DEFAULT_WORKSPACE,
@@ -65,16 +67,24 @@ def export(
 
 
 def import_(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="As the page saved them.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="The files that raters saved.")
+    ],
     raters: Annotated[
         Literal["same", "different"] | None,
-        typer.Option(help="Of files that could be from one rater or from two."),
+        typer.Option(help="Whether two doubtful files are from the same rater."),
     ] = None,
     as_json: options.Json = False,
     root: options.Workspace = DEFAULT_WORKSPACE,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
-    """Add raters' files to their studies, and the results to reports and MLflow."""
+    """Add raters' files to their studies, and the results to reports and MLflow.
+
+    A half-finished file counts as far as its answers form pairs. If one rater saved twice, the
+    later answer to each question counts, and one session that was saved under two names counts
+    once. Files with the same answers under two names, or other answers under one name, are refused
+    until `--raters` decides. If any file is damaged, empty or of an unknown study, none is added.
+    """
     from orchestrator.humans.ratings import receive
     from orchestrator.tracking.address import check_tracking_uri
     from orchestrator.workspace import Workspace
@@ -89,7 +99,7 @@ def import_(
 
 
 def show(
-    study: Annotated[str | None, typer.Argument(help="Its id. Default: all.")] = None,
+    study: Annotated[str | None, typer.Argument(help="A study's id. Default: all.")] = None,
     as_json: options.Json = False,
     root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:

@@ -30,7 +30,7 @@ def sweep(
     address: options.Address = None,
     dry_run: options.DryRun = False,
     yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Start a very long CPU sweep without asking.")
+        bool, typer.Option("--yes", "-y", help="Do not ask before over 12 hours on CPUs.")
     ] = False,
     debug: Annotated[
         bool,
@@ -41,7 +41,14 @@ def sweep(
     data_dir: options.DataDir = DEFAULT_DATA_DIR,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
-    """Train and analyse whichever of a sweep's trials the workspace still lacks."""
+    """Train and analyse whichever of a sweep's trials the workspace still lacks.
+
+    It shows the plan, then progress, then the mean ± SD of each setting over its seeds, and last
+    the verdicts, unless there are over 300 trials. Run it again to resume or to widen a sweep.
+
+    The plan estimates time, memory and disk from a small training step on this machine's CPU, and
+    for GPUs the disk alone. It does not count data, encoders or the analyses' files.
+    """
     if debug:
         _debug(name, profile, overrides or [], root, data_dir, as_json=as_json)
         return
@@ -66,7 +73,10 @@ def audit(
     data_dir: options.DataDir = DEFAULT_DATA_DIR,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
-    """Score finished classifiers, and find the attribution method that explains each best."""
+    """Score finished classifiers, and find the attribution method that explains each best.
+
+    It trains nothing, and ends by writing a report. Later commands know it as the sweep `audit`.
+    """
     from workloads.datasets import DATASETS
 
     is_a_name = data in DATASETS or not (set(data) & set("./") or Path(data).exists())
@@ -159,7 +169,13 @@ def analyze(
     data_dir: options.DataDir = DEFAULT_DATA_DIR,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
-    """Run analyses or extra test sets on a sweep's trained trials. Nothing is trained."""
+    """Run analyses or extra test sets on a sweep's trained trials. Nothing is trained.
+
+    It needs only the workspace, and leaves out trials that have no weights. What it adds stays in
+    the sweep's summary and in MLflow when the sweep is run again. Running an analysis with other
+    settings replaces its result there, though the earlier files stay, and running the sweep goes
+    back to the settings in its file.
+    """
     console = stderr()
     with console.status("Planning…"):
         from orchestrator.cli.display import plans

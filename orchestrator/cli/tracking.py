@@ -73,7 +73,12 @@ def ui(
 def sync(
     root: options.Workspace = DEFAULT_WORKSPACE, tracking_uri: options.TrackingUri = None
 ) -> None:
-    """Bring MLflow up to date from the workspace, or rebuild it, artifacts included."""
+    """Bring MLflow up to date from the workspace, or rebuild it, artifacts included.
+
+    It needs no data folder, encoder or weights, so it works on a workspace that was moved or
+    copied. Your own tags and notes stay, except a summary's description. Runs and experiments that
+    you deleted come back. It exits with 1 if MLflow cannot be reached.
+    """
     from orchestrator.tracking.address import check_tracking_uri
     from orchestrator.workspace import Workspace
 

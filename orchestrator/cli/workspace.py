@@ -47,7 +47,7 @@ def gc(
         typer.Option(metavar="SWEEP|TRIAL", help="Free these unfinished trials' checkpoints."),
     ] = None,
     profile: Annotated[
-        str | None, typer.Option(help="Of a sweep, only the trials of this profile.")
+        str | None, typer.Option(help="Free only a sweep's trials of this profile.")
     ] = None,
     cache: Annotated[
         bool,
@@ -57,7 +57,13 @@ def gc(
     as_json: options.Json = False,
     root: options.Workspace = DEFAULT_WORKSPACE,
 ) -> None:
-    """List what takes space, and free only what is named. Results are never deleted."""
+    """List what takes space, and free only what is named. Results are never deleted.
+
+    A sweep's weights are those of every finished trial that it ever had, except trials that are
+    running, that still lack an analysis, or that a sweep which you did not name has too. A trial is
+    named by at least four characters of its key. One that loses its checkpoints starts again. The
+    cache is made again when needed, and cannot be freed while a trial is running.
+    """
     from orchestrator.cli.display import summaries
     from orchestrator.workspace import Workspace
     from orchestrator.workspace.gc import Inventory

@@ -31,11 +31,22 @@ SeedCount = Annotated[int, Field(ge=FEWEST_SEEDS, le=1000)]
 
 class QuestionSettings(Settings):
     by: str
+    """The axis whose values are compared. The baseline is its first value, or the smallest λ."""
     metric: str
+    """The one metric that decides the question."""
     margin: PositiveFloat | None = None
+    """The largest difference that would not matter to you. A verdict can be `equivalent` only if
+    this is set."""
     guard: Annotated[dict[str, NonNegativeFloat], BeforeValidator(_margins)] = Field({})
+    """Metrics that must not get worse, each with the loss that you would accept, as in
+    `{test.macro_f1: 0.01}`."""
     seeds: SeedCount | None = None
+    """A number of seeds that you fix beforehand, which is also the default of the sweep's `seeds`.
+    There is no verdict until all are done, but the intervals are narrower, because they need not
+    allow for earlier looks. They are not narrowed if you set this after results exist, or run more
+    seeds than it says."""
     max_seeds: SeedCount = 20
+    """The most seeds that `seeds: auto` will run."""
 
 
 def question_in(layers: Sequence[Layer]) -> QuestionSettings | None:

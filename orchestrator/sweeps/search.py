@@ -20,13 +20,24 @@ _MOST_COMBINATIONS = 256
 
 class SearchSettings(Settings):
     metric: str = "dev.macro_f1"
+    """The score to maximise: `dev.macro_f1`, `dev.accuracy`, or `dev.roc_auc` if that is also what
+    chooses the epoch."""
     trials: int = Field(20, gt=0, le=1000)
+    """How many points to try in each cell of the grid."""
     parallel: PositiveInt = 4
+    """How many points of a cell may run at once. With fewer, each draw knows of more results."""
     grace_epochs: PositiveInt = 1
+    """No trial is stopped before this epoch. Set it to `train.epochs` to stop none."""
     reduction: float = Field(3, ge=1.1)
+    """ASHA keeps one trial in this many at each rung. The rungs are at `grace_epochs` ×
+    `reduction`ⁿ epochs."""
     seed: Seed = 0
+    """The seed for drawing points."""
     confirm: PositiveInt = 2
+    """How many of the best points are then trained on every seed."""
     baseline: Config | None = None
+    """A point to train on every seed beside the best ones, such as `{prior.lambda: 0}`. Ranged
+    settings that it leaves out come from `defaults`."""
 
     @field_validator("metric")
     @classmethod
@@ -45,10 +56,16 @@ class Range(Settings):
     """Numbers from `low` to `high`, both included; or a list of `choices`."""
 
     low: float = 0
+    """The smallest value. Draws are rounded to three digits, or to more in a narrow range, and are
+    whole numbers if the setting takes only those."""
     high: float = 0
+    """The largest value."""
     log: bool = False
+    """Whether to draw evenly on a logarithmic scale."""
     step: float | None = Field(None, gt=0)
+    """The distance between allowed values. The steps must lead from `low` to `high`."""
     choices: list[bool | int | float | str | None] | None = None
+    """A list of values to draw from, in place of `low` and `high`."""
     _whole: bool = PrivateAttr(False)
 
     @classmethod

@@ -3,8 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 from statistics import mean, stdev
 
@@ -103,11 +101,3 @@ def test_a_sweep_from_python_adds_a_seed_to_its_setting(swept, tmp_path, monkeyp
         api.sweep(swept.folder / "first.yaml", settings={"prior.lamda": 1}, quiet=True)
     with pytest.raises(api.InputError, match=r"^unknown sweep 'KeyError: x'"):
         api.sweep("KeyError: x", quiet=True)
-
-
-@pytest.mark.slow
-def test_the_manuals_python_runs(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
-    command = [sys.executable, "-c", re.search(r"```python\n(.+?)```", page, re.S)[1]]
-    printed = subprocess.check_output(command, cwd=tmp_path, env=environment(tmp_path), text=True)
-    assert re.search(r'verdict: \[\["better"', printed)

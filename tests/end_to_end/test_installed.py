@@ -10,6 +10,7 @@ from zipfile import ZipFile
 import pytest
 
 from tests.support.commands import Command
+from tests.support.manual import CLASSIFIER, follow_the_tutorial
 
 pytestmark = pytest.mark.install
 
@@ -61,3 +62,18 @@ def test_the_demonstration_runs(source, wheel, python, tmp_path):
     assert done.started_ray
     assert not any(str(ROOT) in title for title in done.titles)
     assert not (tmp_path / "refused.log").exists()
+
+
+def test_the_tutorial_runs_as_it_is_written(python, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "orchestrator", "explain", CLASSIFIER, "--text=Fine."], check=True
+    )  # downloads the classifier, since the commands below are kept offline
+    pip(python, "uninstall", "--yes", "xstance")
+    pip(python, "install", f"git+{ROOT.as_uri()}")
+
+    audit, *_, from_the_bundle = follow_the_tutorial(
+        tmp_path, program=python.with_name("xstance")
+    ).values()
+
+    assert "MAW is the most faithful, but not clearly ahead of GI" in audit
+    assert "better on Average precision (MAW)" in from_the_bundle

@@ -18,6 +18,13 @@ _ROUNDING = 1e-6  # scores that differ by less than this share are taken to be c
 
 
 class Agreement(AttributionAnalysis):
+    """Does attention agree with other attribution methods?
+
+    For each example, it takes the Pearson correlation and the Jensen-Shannon divergence, in nats,
+    between attention and a method's scores, each summing to 1 over the text. The divergence rewards
+    flat attention, so read it beside the correlation.
+    """
+
     name = "agreement"
     metrics: ClassVar = {
         "agreement.pearson": MetricKind("Pearson correlation", Better.HIGHER),

@@ -94,7 +94,10 @@ class ExampleAnalysis(Analysis):
     has_slices: ClassVar[bool] = True
 
     examples: PositiveInt | None = None
+    """The size of a random sample of the test set. Null is the whole set, or 200 examples if a
+    method is costly. Which rows are drawn depends on their order in the file."""
     seed: Seed = 0
+    """The seed for that sample and for every other draw."""
 
     def identity(self) -> dict[str, Any]:
         """Add the versions of two methods that several analyses use without listing them."""
@@ -142,11 +145,18 @@ class AttributionAnalysis(ExampleAnalysis):
     """Its metrics that are of the model, and so end in no method's name."""
 
     methods: MethodNames
+    """The attribution methods to measure."""
     steps: int = Field(50, gt=0, le=1000)
+    """The number of steps for `ig` and `eg`."""
     lime_samples: int = Field(500, ge=2, le=100_000)
+    """The number of masked copies of each text that `lime` is fitted on."""
     shapley_orders: int = Field(24, gt=0, le=10_000)
+    """The number of orders that `shapley` averages over. Each costs a pass for every token."""
     ig_baseline: Baseline = "zero"
+    """Whether `ig` starts from zero embeddings or from the masked text. A decoder has no masked
+    text."""
     hold_attention: bool = False
+    """Whether gradient methods treat attention as a constant, as the LSTM papers do."""
 
     @property
     def chosen(self) -> list[Method]:

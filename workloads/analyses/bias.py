@@ -30,6 +30,19 @@ _BENIGN = {"normal", "non-toxic", "nontoxic", "not toxic", "none", "benign", "0"
 
 
 class Bias(ExampleAnalysis):
+    """Does the model treat some groups of people worse than others?
+
+    It gives the three AUCs of Borkan et al. (2019) for each group of a column in `data.slices`,
+    under names such as `bias.bpsn.group_NAME`. The metric without a group is the generalised mean
+    of the groups that have both sides.
+
+    - A low subgroup AUC means that the model confuses the group's harmful and harmless texts.
+    - A low BPSN means that it flags harmless texts about the group. This sets them against the
+      background's harmful texts.
+    - A low BNSP means that it misses harmful texts about the group. This sets them against the
+      background's harmless texts.
+    """
+
     name = "bias"
     metrics: ClassVar = {
         "bias.subgroup_auc": MetricKind("Subgroup AUC", Better.HIGHER, "groups"),
@@ -39,9 +52,15 @@ class Bias(ExampleAnalysis):
     has_slices = False
 
     column: str | None = None
+    """The column of groups, if `data.slices` has several."""
     benign: str | int | None = None
+    """The label of harmless texts; all others count as harmful. It is recognised if one label is
+    `normal`, `non-toxic`, `nontoxic`, `not toxic`, `none`, `benign`, `no`, `false` or `0`."""
     background: Literal["rest", "groups"] = "rest"
+    """Whether a group is set against all other rows, or against the rows of the other groups, as in
+    HateXplain's paper."""
     power: float = Field(-5.0, lt=0, ge=-50)
+    """The power of the generalised mean over groups."""
 
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
         columns = _groups_by_column(dataset.test)

@@ -21,6 +21,16 @@ _RANDOM_VECTORS = 256  # at least, for each length of text
 
 
 class Conicity(ExampleAnalysis):
+    """Do the hidden states of a text all point the same way?
+
+    If they do, attention has little to choose between. Conicity is the mean of |cos(hₜ, mean h)|
+    over a text's tokens, and then over examples. For a transformer it is of the last layer, and
+    `conicity.layer_N` has the others, with the embeddings as layer 0.
+
+    The absolute value follows the authors' code, and gives the published figures. `conicity.signed`
+    does without it, and `conicity.random` is that of Gaussian vectors of the same shape.
+    """
+
     name = "conicity"
     metrics: ClassVar = {"conicity": MetricKind("Conicity", Better.LOWER)}
 

@@ -17,6 +17,16 @@ from workloads.text.batching import Rows
 
 
 class Erasure(ReweightingAnalysis):
+    """How many hidden states must be erased before the decision flips?
+
+    States lose their attention one by one, and the rest is renormalised; once none is left, the
+    remaining states count alike. An example's value is the share of its states that were gone when
+    the predicted class changed, or 1 if it never did. `erasure.attention` erases the most attended
+    first, and `erasure.random` is the control.
+
+    It needs an LSTM whose attention is `tanh` or `last`.
+    """
+
     name = "erasure"
     metrics: ClassVar = {
         "erasure": MetricKind("Share erased to flip", Better.LOWER, is_median=True)

@@ -56,6 +56,20 @@ class Generator(nn.Module):
 
 
 class ExtractedRationales(ExampleAnalysis):
+    """Does attention fall on the few words that suffice for the prediction?
+
+    A generator learns which tokens of a text to keep, and the others are masked. These rationales
+    are a model's, and not people's. From one seeded draw for each test example, the metrics are the
+    share of tokens kept, the share of the whole text's attention that lies on them, and the
+    accuracy from them alone.
+
+    The generator is a BiLSTM over the classifier's embeddings. It sees the topic and which words
+    occur there too, and never masks it. It is trained by REINFORCE against the frozen classifier,
+    with the reward `sparsity` × the share dropped − cross-entropy. For the first 60% of the epochs,
+    and throughout on data with topics, the cross-entropy is capped at that of a guess and logits
+    above 1 are penalised. Without that, it keeps every word of bAbI.
+    """
+
     name = "extracted-rationales"
     metrics: ClassVar = {
         "extracted_rationales.length": MetricKind("Rationale length", Better.LOWER),
@@ -64,9 +78,13 @@ class ExtractedRationales(ExampleAnalysis):
     }
 
     units: int = Field(64, gt=0, le=4096)
+    """The generator's width in each direction."""
     epochs: int = Field(5, gt=0, le=1000)
+    """The number of epochs for which the generator is trained."""
     sparsity: float = Field(0.2, ge=0)
+    """The reward for dropping every token."""
     training_examples: PositiveInt = 20_000
+    """The most examples that the generator is trained on."""
 
     def passes_per_example(self) -> int:
         return 1 + MeanAttention().passes

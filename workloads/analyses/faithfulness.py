@@ -47,6 +47,22 @@ class AreaUnderCurve(Measure):
 
 
 class Faithfulness(AttributionAnalysis):
+    """Does the model need the tokens that a method ranks first?
+
+    Comprehensiveness is the fall in the predicted class's probability when the text's top tokens
+    are deleted, and sufficiency is the fall when only they are kept. Both are means over ERASER's
+    1, 5, 10, 20 and 50% of the tokens, rounded up. The topic stays.
+
+    AUC-TP is the trapezoid area under macro-F1 as the top 0, 10, …, 100% of the text's and the
+    topic's tokens are masked, rounded down and with ties going to the earlier token. Special tokens
+    stay, and the head pools the same positions as before. An LSTM gives its topic no attention, so
+    `maw` masks it last while other methods may mask it early. On data with topics, compare an
+    LSTM's methods by the other two metrics.
+
+    A weaker model loses more under any masking, so verdicts across models are on each method's gap
+    to `random`.
+    """
+
     name = "faithfulness"
     metrics: ClassVar = {
         "auc_tp": MetricKind("AUC-TP", Better.LOWER),

@@ -1,8 +1,4 @@
-"""Faithfulness on one scale for all models: normalised AOPC (Edin et al. 2025).
-
-Masking a text's words one by one, AOPC is the mean fall in the predicted class's probability. Each
-example's is scaled between the least and the most that any order of its words gives.
-"""
+"""Faithfulness on one scale for all models: normalised AOPC (Edin et al. 2025)."""
 
 from collections.abc import Callable, Iterable, Sequence
 from heapq import nlargest
@@ -31,6 +27,17 @@ _TRIED_FOR_EACH_KEPT = 2
 
 
 class Naopc(AttributionAnalysis):
+    """How near is a method's order of the words to the best that this model allows?
+
+    The words are masked one by one, and AOPC is the mean fall in the predicted class's probability.
+    Comprehensiveness masks the highest-scoring word first, and sufficiency the lowest. A word's
+    score is the sum of its tokens' signed scores, and ties fall at random.
+
+    Each example's AOPC is then scaled from 0 to 1 between the lowest and the highest that any order
+    gives (Edin et al. 2025), which puts all models on one scale. It is undefined if those limits
+    are within 10⁻⁴ of each other.
+    """
+
     name = "naopc"
     metrics: ClassVar = {
         "naopc.comprehensiveness": MetricKind("Normalised comprehensiveness", Better.HIGHER),
@@ -44,8 +51,13 @@ class Naopc(AttributionAnalysis):
     methods: MethodNames = Field(["maw", "gi"])
     examples: PositiveInt | None = 100
     max_words: int = Field(24, ge=2, le=512)
+    """In a longer text, neighbouring words are joined into this many groups."""
     exact_words: int = Field(10, ge=0, le=16)
+    """Up to this many words, the limits are exact, from all 2ⁿ sets of words."""
     beam: int = Field(5, gt=0, le=20_000)
+    """The width of the beam that finds the limits of longer texts. At each step it scores twice as
+    many sets, those that look best by each word's last effect on the log-odds. Any method's order
+    that beats the beam widens the limits."""
 
     def passes(self, dataset: Dataset) -> int:
         texts = (each.passage for each in dataset.test.sample(self.cap, self.seed))

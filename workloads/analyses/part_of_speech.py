@@ -38,6 +38,14 @@ _HEADLINE = ("NOUN", "ADJ", "PUNCT")
 
 
 class PartOfSpeech(ExampleAnalysis):
+    """Which kinds of word get the attention?
+
+    It sums each example's attention by universal tag (Petrov, Das and McDonald 2012), as in
+    `part_of_speech.attention.TAG`, and gives each tag's share of the tokens beside it. TextBlob's
+    pattern tagger knows only English and ignores context, so it errs on words such as *like* and
+    *travelled*.
+    """
+
     name = "part-of-speech"
     metrics: ClassVar = {
         "part_of_speech.attention": MetricKind("Share of attention"),

@@ -23,6 +23,14 @@ _BINS = 4
 
 
 class Permutation(ReweightingAnalysis):
+    """Does shuffling the attention change the output?
+
+    An example's value is the median total variation distance (TVD) of the output over the shuffles.
+    The figure sets it against the example's largest attention weight.
+
+    It needs an LSTM whose attention is `tanh` or `last`.
+    """
+
     name = "permutation"
     metrics: ClassVar = {
         "permutation.tvd": MetricKind("Permutation TVD", Better.HIGHER, is_median=True),
@@ -30,6 +38,7 @@ class Permutation(ReweightingAnalysis):
     }
 
     shuffles: int = Field(100, gt=0, le=1000)
+    """How many times each example's attention is shuffled."""
 
     def measure(self, context: Context, rows: Rows) -> Measured:
         distances, peaks = self.distances(context, rows)

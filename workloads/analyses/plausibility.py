@@ -25,6 +25,17 @@ from workloads.text.rationales import Targets
 
 
 class Plausibility(AgainstRationales):
+    """Does a method rank the tokens that people marked first?
+
+    Average precision is of the scores against the marked tokens. Token-F1 and IOU-F1 are of the top
+    k tokens, where k is the mean number of marked ones and ties fall at random. Two spans match if
+    their intersection over union is 0.5 or more. It needs test rows with rationales.
+
+    Where several people marked a text, each is also scored against the others, as the method
+    `people`. That is a reference and not a ceiling: a person gives no ranking, and is scored
+    against one person fewer, so a trained method can pass it.
+    """
+
     name = "plausibility"
     metrics: ClassVar = {
         "plausibility.average_precision": MetricKind(

@@ -1,8 +1,4 @@
-"""Measure how far attributions lie from the rationales of the annotated test examples.
-
-The oracle is always the gold one and the weights binary, whatever the model was trained on, so that
-trials with other priors can be compared.
-"""
+"""Measure how far attributions lie from the rationales of the annotated test examples."""
 
 from collections.abc import Set
 from typing import Any, ClassVar, Self
@@ -62,6 +58,13 @@ class AgainstRationales(AttributionAnalysis):
 
 
 class RationaleLoss(AgainstRationales):
+    """How far are a method's scores from people's rationales?
+
+    This is the mean of the prior's loss Ω over the test rows that have a rationale. It always uses
+    `mse`, the gold oracle and binary weights, whatever the model was trained on, so that any two
+    trials can be compared.
+    """
+
     name = "rationale-loss"
     metrics: ClassVar = {
         "rationale_loss": MetricKind("Rationale loss Ω", Better.LOWER, "rationales")

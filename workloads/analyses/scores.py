@@ -31,6 +31,18 @@ _HIGHLIGHTED = 20
 
 
 class Scores(Analysis):
+    """How well does the model predict?
+
+    Every trial is scored on dev and on test at its kept epoch, under names such as `test.macro_f1`
+    and `test.f1.CLASS`. Macro-F1 is over the classes that the examples have, so that all trials are
+    scored on the same ones. On a named data set, as in the papers, a class that is only predicted
+    counts too. ROC-AUC needs two classes, F1 by class at most 50, and `test.masked_accuracy` a
+    sweep with `train.masking`.
+
+    `dev.rationale_loss.METHOD` is Ω on the held-out rationales, or else on those of dev, for `maw`
+    and for each method that the sweep's priors train. For `ig` and `eg` it takes at most 200 rows.
+    """
+
     name = "scores"
     metrics: ClassVar = {
         "macro_f1": MetricKind("Macro-F1", Better.HIGHER, "predictions"),

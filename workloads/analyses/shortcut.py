@@ -19,6 +19,17 @@ from workloads.text.examples import Dataset, Split
 
 
 class Shortcut(AttributionAnalysis):
+    """Does a method find a planted word that decides the label?
+
+    It plants `data.shortcut` in a copy of each test row, and leaves out rows that the model cuts
+    before the planted words. `shortcut.accuracy` is how often the model then gives the planted
+    label; lower is better, since the model then resists the shortcut.
+
+    On the rows where it does, each method ranks the tokens by their signed scores, with ties at
+    random. Precision is the share of the k planted tokens that are among the top k, and rank is the
+    place of the last of them, which is k at best.
+    """
+
     name = "shortcut"
     metrics: ClassVar = {
         "shortcut.accuracy": MetricKind("Use of the shortcut", Better.LOWER),
@@ -31,6 +42,8 @@ class Shortcut(AttributionAnalysis):
     methods: MethodNames = Field(["maw", "gi", "saliency", "gradient"])
     examples: PositiveInt | None = 500
     least_accuracy: float = Field(0.95, ge=0, le=1)
+    """Below this accuracy the model has not learnt the shortcut, so no explanation is known to be
+    right, and precision and rank are undefined."""
 
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
         return None if dataset.planted else "this test set has no copy with a data.shortcut in it"

@@ -10,7 +10,11 @@ from workloads.text.batching import Batch
 
 
 class MeanAttention(Differentiable):
-    """The attention that a token receives, averaged over layers, heads and queries."""
+    """The attention that a token receives, averaged over layers, heads and queries.
+
+    It is taken before dropout. In a decoder the only query is the last position, and for an LSTM
+    this is simply its attention.
+    """
 
     name = "maw"
     label = "mean attention weight (MAW)"
@@ -27,7 +31,7 @@ class MeanAttention(Differentiable):
 
 
 class PooledAttention(Differentiable):
-    """The last layer's attention from what the head reads, such as [CLS], averaged over heads."""
+    """The last layer's attention from the tokens that the head reads, averaged over heads."""
 
     name = "pooled"
     label = abbreviation = "pooled attention"
@@ -42,7 +46,11 @@ class PooledAttention(Differentiable):
 
 
 class Rollout(Differentiable):
-    """Attention followed down through the layers from the tokens that the classifier reads."""
+    """The product over layers of ½(mean attention + I), read from the tokens that the head pools.
+
+    It is refused for a decoder, because under a causal mask nearly all of it reaches the first
+    token.
+    """
 
     name = "rollout"
     label = "rollout"

@@ -12,6 +12,8 @@ from workloads.text.batching import Batch
 
 
 class Random(Method):
+    """Random scores, which show what chance achieves."""
+
     name = "random"
     label = "random"
     passes: ClassVar[int] = 0
@@ -27,6 +29,8 @@ class Random(Method):
 
 
 class Uniform(Method):
+    """The same score for every token."""
+
     name = "uniform"
     label = "uniform"
     passes: ClassVar[int] = 0

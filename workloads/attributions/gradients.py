@@ -50,7 +50,7 @@ class GradientMethod(Differentiable):
 
 
 class Saliency(GradientMethod):
-    """‖∇f‖, of the predicted class."""
+    """The norm of the gradient, ‖∇f‖."""
 
     name = "saliency"
     label = "saliency"
@@ -75,7 +75,7 @@ class SignedGradientMethod(GradientMethod):
 
 
 class Gradient(SignedGradientMethod):
-    """∇f · e, of the predicted class: what Mohankumar et al. call the gradient."""
+    """The dot product ∇f · e, which is what Mohankumar et al. call the gradient."""
 
     name = "gradient"
     label = "gradient"

@@ -35,7 +35,7 @@ class MaskingMethod(Method):
 
 
 class Occlusion(MaskingMethod):
-    """How far the probability moves when one token is masked."""
+    """How far the predicted class's probability moves when this token alone is masked."""
 
     name = "occlusion"
     label = "occlusion"
@@ -51,7 +51,7 @@ class Occlusion(MaskingMethod):
 
 
 class Shapley(MaskingMethod):
-    """What unmasking a token adds, averaged over random orders, each also taken backwards."""
+    """What unmasking a token adds to the probability, over random orders and their reverses."""
 
     name = "shapley"
     label = abbreviation = "Shapley"
@@ -81,7 +81,7 @@ class Shapley(MaskingMethod):
 
 
 class Lime(MaskingMethod):
-    """The weights of a ridge regression of the probability on which tokens are left."""
+    """A token's weight in a ridge regression of the probability on which tokens are unmasked."""
 
     name = "lime"
     label = abbreviation = "LIME"

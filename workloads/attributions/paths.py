@@ -58,7 +58,7 @@ class PathMethod(SignedGradientMethod):
 
 
 class IntegratedGradients(PathMethod):
-    """Integrates from a baseline, by Gauss-Legendre quadrature. A prompt stays whole."""
+    """The gradient integrated from a baseline to the input, by Gauss-Legendre quadrature."""
 
     name = "ig"
     label = "integrated gradients"
@@ -83,7 +83,11 @@ class IntegratedGradients(PathMethod):
 
 
 class ExpectedGradients(PathMethod):
-    """Each step draws a training example as its baseline, and a point on the way from it."""
+    """Integrated gradients from random baselines.
+
+    Each step draws one of 256 training examples, cut or repeated to fit, and a point on the way
+    from it to the input. So it needs the training data, which an export does not have.
+    """
 
     name = "eg"
     label = "expected gradients"

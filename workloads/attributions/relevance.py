@@ -92,12 +92,31 @@ class Relevance(SignedGradientMethod):
 
 
 class Lrp(Relevance):
+    """Layer-wise relevance propagation by CP-LRP (Ali et al. 2022).
+
+    This is ∇f · e with some factors held constant: attention weights, a norm's denominator, a gated
+    MLP's gate, and an activation's output divided by its input. Without biases and position
+    embeddings it sums to the logit. It needs a transformer that runs packed. A model that these
+    rules do not make affine has a layer that they miss, and is refused.
+
+    The README of LXT, the library of AttnLRP's authors, says that **LRP is patented, and free only
+    for personal and scientific use**. xstance's code is its own, but that does not remove a patent,
+    so neither `lrp` nor `attnlrp` is ever run by default.
+    """
+
     name = "lrp"
     label = abbreviation = "LRP"
     rules = Rules(query=0, key=0, value=1, gate=0, gated=1)
 
 
 class AttnLrp(Relevance):
+    """Layer-wise relevance propagation by AttnLRP (Achtibat et al. 2024).
+
+    It differs from `lrp` in sharing the gradient between the factors of each product. Queries and
+    keys keep a quarter, and values and both branches of a gated MLP keep a half. It does not sum to
+    the logit. What is said of `lrp`'s needs and of its patent holds here too.
+    """
+
     name = "attnlrp"
     label = abbreviation = "AttnLRP"
     rules = Rules(query=1 / 4, key=1 / 4, value=1 / 2, gate=1, gated=1 / 2)

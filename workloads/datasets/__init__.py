@@ -50,17 +50,48 @@ _SETS_OF_FILES = (["file"], ["test"], ["train", "test"], ["train", "dev", "test"
 
 class DataSettings(OwnFiles):
     name: str | None = Field(None, title="Data")
+    """A data set that xstance knows by name, or one of your plug-ins."""
     labels: LabelMap = None
+    """New names for some labels, as in `{hatespeech: toxic, offensive: toxic}`. Giving two the same
+    name joins them, and mapping one to null drops its rows."""
     merge: Merge | None = Field(None, title="Merge")
+    """How several people's marks become one rationale. By default a row keeps its own rationale if
+    it has one, and otherwise gets the mean.
+
+    - `mean` scores each character by the share of people who marked it, or by the mean of their
+      scores with each person's highest as 1. Plausibility still counts every marked token.
+    - `union` marks what anyone marked.
+    - `majority` marks what more than half marked, which may leave a row with no rationale.
+    """
     fraction: float = Field(1.0, gt=0, le=1)
+    """The share of the training rows to train on. The sample has the labels' proportions, and at
+    least one row of each. Smaller samples lie inside larger ones, and dev and test stay whole."""
     rows: PositiveInt | None = Field(None, title="Training rows")
+    """The number of training rows to train on, in place of a share."""
     keep_annotated: bool | None = None
+    """Whether `data.fraction` keeps every row that has a rationale, and takes its share of the
+    rest. By default it does so on VAST and `sample`, as Jayaram and Allaway did."""
     seed: Seed | None = None
+    """The seed for sampling training rows and for planting a shortcut. Null is 0, except that a
+    tenth or a quarter of VAST is then the authors' own subset, if its file is there."""
     rationale_holdout: Probability = 0.0
+    """The share of the annotated training texts to keep out of training, with all their rows, so
+    that λ can be chosen on their rationales. It is drawn after `data.fraction`, is the same for
+    every trial, and plays no part in choosing the epoch."""
     keep_leaked: bool = False
+    """Whether to score your dev and test rows even if the model was trained on them. The results
+    then carry a warning."""
     shortcut: Kind | None = Field(None, title="Shortcut")
+    """Plants words that decide the label in a fifth of train and dev.
+
+    - With `single`, each class has a word of its own.
+    - With `context`, that word counts only if a context word is there too.
+    - With `ordered`, a text has the words of two classes, and the first one counts.
+    """
     folds: int | None = Field(None, ge=2, le=100, title="Folds")
-    fold: PositiveInt | None = Field(None, title="Fold")  # the one that is the test set
+    """The number of folds for cross-validation."""
+    fold: PositiveInt | None = Field(None, title="Fold")
+    """The one fold to test on, counted from 1. By default each fold has its own trials."""
 
     @field_validator("name")
     @classmethod

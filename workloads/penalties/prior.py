@@ -75,16 +75,58 @@ class PriorSettings(PenaltySettings):
     }
 
     weight: float = Field(0.0, ge=0, alias="lambda", title="λ")
+    """The weight of the prior in the loss. With 0 there is no prior."""
     attribution: str = "maw"
+    """The attribution method that is trained towards the rationales. Any further passes are over a
+    batch's annotated rows alone, without dropout, and explain the true class.
+
+    - `maw` and `pooled` read the training pass, and so cost next to nothing.
+    - `rollout` takes one more pass.
+    - `gi` takes a second derivative for each class.
+    - `ig` and `eg` take one for each of `prior.steps`, though their memory does not grow with them.
+      `eg` draws new baselines from the whole training set each time.
+    - `lrp` and `attnlrp` take two passes and a second derivative.
+    - A method of your own works too, if it has a gradient.
+    """
     layers: Numbers = ALL
+    """The layers whose attention `maw` or `pooled` reads: `all`, `last`, or numbers from 1, as in
+    `3` or `"1,9-12"`. For `pooled` the default is `last`."""
     heads: Numbers = ALL
+    """The heads of those layers that are read, written in the same way."""
     each_head: bool = False
+    """Whether each head must match the rationale by itself, and not only their mean."""
     steps: int = Field(5, gt=0, le=1000)
+    """The number of steps for `ig` and `eg`."""
     loss: Loss = "mse"
+    """The distance Ω between the attribution *a* and the target *s*, where γ is each token's
+    weight.
+
+    - `mse` is Σ γ (a − s)² / Σ γ.
+    - `mae` is Σ γ |a − s| / Σ γ.
+    - `kl` is Σ s log(s / a). Its gradient is very large where *a* is near 0, as `ig` and `eg` often
+      are, so bound it with `train.clip_norm`.
+    - `order` is Σ min(a / m − 1, 0)² over the rationale's tokens, where m is the largest *a* of the
+      other tokens.
+    """
     weights: Weights = "binary"
+    """The weight γ of each token in `mse` and `mae`. `binary` is 1 for a token that has a letter,
+    and otherwise 0. `tfidf` multiplies that by the word's tf-idf, with scikit-learn's smoothed idf
+    and the distinct training texts of each topic as one document."""
     oracle: Oracle = "gold"
+    """The target on the annotated rows.
+
+    - `gold` is people's rationale. A token takes the highest score of the spans that it overlaps.
+    - `tfidf` is each word's tf-idf.
+    - `shuffled` is a control that moves the gold scores to other tokens of the text, words among
+      words and punctuation among punctuation.
+    - `uniform` is a control that gives all tokens the same score.
+    """
     budget: int | None = Field(None, ge=0, title="Annotated examples")
+    """How many of the training rationales to use, while training on the same rows. Null is all of
+    them, and smaller budgets lie inside larger ones. λ is not rescaled, so fewer rationales also
+    pull less."""
     seed: Seed = 0
+    """The seed for the budget and the shuffles, which are the same for every training seed."""
 
     @model_validator(mode="before")
     @classmethod

@@ -57,17 +57,28 @@ def declaration_of(function: object) -> Declaration:
 
 
 def penalty(function: Function) -> Function:
-    """Add `function(view)`, of shape [examples], to the loss. Its weight is `NAME.weight`."""
+    """Make `function(view)`, which returns a value for each example, a term of the loss.
+
+    Its mean is multiplied by the setting `NAME.weight`, which is 0 unless the sweep sets it. The
+    function's keyword arguments become settings too, and can be axes of the grid.
+    """
     return _declare("penalty", None, function)
 
 
 def attribution(function: Function) -> Function:
-    """Make `function(view)`, of shape [examples, tokens], an attribution method."""
+    """Make `function(view)`, which returns [examples, tokens], an attribution method.
+
+    Its scores must be 0 or more. Any analysis and `xstance explain` can use it, and so can
+    `prior.attribution` if it has a gradient.
+    """
     return _declare("attribution", None, function)
 
 
 def dataset(function: Function) -> Function:
-    """Let `data.name` name `function()`, which returns a table, or a dict of them by split."""
+    """Let `data.name` name `function()`, which returns a table, or a dict of them by split.
+
+    The dict has `train`, `test` and optionally `dev`. The rows are read as a data file's are.
+    """
     return _declare("dataset", None, function)
 
 
@@ -76,7 +87,12 @@ def metric(function: Function) -> Function: ...
 @overload
 def metric(*, better: Literal["higher", "lower"] | None) -> Callable[[Function], Function]: ...
 def metric(function: Any = None, *, better: str | None = None) -> Any:
-    """Make `function(view)`, of shape [examples], an analysis and a metric. NaN is undefined."""
+    """Make `function(view)`, which returns a value for each example, an analysis and a metric.
+
+    NaN means that an example has no value. The metric gets slices and a histogram, and with
+    `better` it gets verdicts unasked. The settings `NAME.examples` and `NAME.seed` draw a sample of
+    the test set.
+    """
     if better not in ("higher", "lower", None) or isinstance(function, str):
         raise PluginError('write @xstance.metric(better="higher"), or "lower"')
     return _declare("metric", better, function) if function else partial(_declare, "metric", better)

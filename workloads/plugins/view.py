@@ -46,7 +46,11 @@ class Setup:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class View:
-    """A batch of examples and the model's work on it. Everything is 0 on padding."""
+    """What a plug-in sees of a batch: padded tensors, which are computed when it asks for them.
+
+    The tokens are the model's whole input, with any topic and special tokens. Everything is 0 on
+    padding.
+    """
 
     _setup: Setup
     _batch: Batch
@@ -93,12 +97,16 @@ class View:
 
     @property
     def logits(self) -> Tensor:
-        """[examples, classes]."""
+        """[examples, classes]: the model's output."""
         return self._output.logits
 
     @cached_property
     def embeddings(self) -> Tensor:
-        """[examples, tokens, width]: the word embeddings, to differentiate results by."""
+        """[examples, tokens, width]: the word embeddings.
+
+        These are all that `torch.autograd.grad` can differentiate by. To train on such a gradient,
+        give it `create_graph=True`.
+        """
         with torch.enable_grad():
             return self.pad(self._setup.model.embed(self._batch)).requires_grad_()
 
@@ -109,7 +117,10 @@ class View:
 
     @cached_property
     def rationale(self) -> Tensor:
-        """[examples, tokens]: people's rationale, which sums to 1, or 0 where there is none."""
+        """[examples, tokens]: people's rationale, which sums to 1, or 0 where there is none.
+
+        An attribution method is not shown this, nor `annotated`.
+        """
         if self._oracle is None:
             raise InputError("an attribution method is not shown the rationales")
         return self.pad(self._oracle.float())
@@ -126,14 +137,22 @@ class View:
 
     @torch.enable_grad()  # it is cached, so a first use under `no_grad` must not lose the gradient
     def attribution(self, name: str) -> Tensor:
-        """[examples, tokens]: a method's scores, 0 outside `mask` and summing to 1 inside it."""
+        """[examples, tokens]: a method's scores, 0 outside `mask` and summing to 1 inside it.
+
+        In training, a built-in gradient method explains the true class and has a second derivative.
+        Elsewhere it explains the predicted class.
+        """
         if name not in self._attributions:
             scores = self._scores(self._setup.method(name))
             self._attributions[name] = self.pad(self._batch.normalised(scores))
         return self._attributions[name].clone()  # which the caller may change in place
 
     def attention(self, layer: int = -1) -> Tensor:
-        """[examples, heads, queries, keys]: one layer's attention. Layers count from 0."""
+        """[examples, heads, queries, keys]: one layer's attention. Layers count from 0.
+
+        An LSTM has no such maps; its attention is `attribution("maw")`. For a text that is read in
+        windows, their maps are joined, which takes the square of its length in memory.
+        """
         if not self.layers:
             raise InputError(NO_ATTENTION_MAPS)
         if not -self.layers <= layer < self.layers:

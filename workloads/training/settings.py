@@ -15,20 +15,44 @@ from workloads.text.examples import Dataset
 
 class TrainSettings(Settings):
     epochs: int = Field(20, ge=0, le=100_000)
+    """The number of passes over the training rows. With 0, the model is evaluated as it came."""
     batch_size: int = Field(32, gt=0, le=1_000_000)
+    """The number of examples in each step of the optimiser."""
     batches: Literal["shuffled", "similar_length"] = "shuffled"
+    """Whether batches are drawn at random, or made of texts of similar length."""
     optimizer: Literal["adam", "adamw"] = "adam"
+    """The optimiser."""
     learning_rate: float = Field(1e-5, gt=0)
+    """The learning rate, or its peak under a schedule. With LoRA the default is 2e-4."""
     warmup: Probability = 0.0
+    """The share of all steps over which the learning rate rises from 0."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
+    """How the learning rate changes after the warm-up. `linear` and `cosine` reach 0 at the end of
+    the last epoch."""
     clip_norm: float | None = Field(None, gt=0)
+    """The largest norm that a step's gradient may have."""
     weight_decay: float = Field(0.0, ge=0)
+    """Adam applies this as an L2 penalty. AdamW decouples it, and spares biases and norms. Neither
+    applies it to an LSTM's attention layer."""
     amsgrad: bool = False
+    """Whether to use the AMSGrad variant of the optimiser."""
     class_weights: Literal["equal", "balanced", "auto"] = "equal"
+    """How the classes are weighted in the loss. `auto` is `balanced` for single texts with two
+    classes, and otherwise `equal`."""
     select_by: Literal["macro_f1", "accuracy", "roc_auc", "auto"] = "macro_f1"
+    """The dev metric that chooses which epoch is kept. On named data sets, `auto` is `roc_auc` for
+    single texts with two classes, and otherwise `accuracy`. On your own data it is `macro_f1`,
+    because ROC-AUC can reach 1 while a model still predicts one class."""
     ties: Literal["first", "dev_loss"] = "first"
+    """Which epoch is kept if several have the best score: the first, or the one with the lowest dev
+    loss."""
     patience: PositiveInt | None = None
+    """Training stops after this many epochs in a row without a better one."""
     masking: float = Field(0.0, ge=0, le=1, title="Masked share")
+    """The share of each batch's rows that is randomly masked, each at its own rate from 0 to 1
+    (Madsen et al. 2024). This accustoms a model to the masked texts on which faithfulness is
+    measured. The epoch is then chosen on dev together with a masked copy of it. Penalties still see
+    whole texts, which costs a second pass."""
 
     def fitted_to(self, dataset: Dataset, *, own_data: bool) -> Self:
         """Resolve each `auto`. Two classes and no topics get balanced weights and ROC-AUC."""

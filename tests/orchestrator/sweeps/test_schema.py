@@ -30,7 +30,7 @@ def test_a_shipped_sweep_fits_and_so_does_a_trial_of_it_written_out(errors_in, n
 
 
 def test_the_manuals_sweeps_fit(errors_in):
-    pages = " ".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    pages = " ".join(page.read_text() for page in ROOT.glob("docs/**/*.md"))
     examples = re.findall(r"```yaml\n(.+?)```", pages, re.S)
     assert len(examples) >= 5
     for document in (parse_yaml(text, "docs") for text in examples if "plugins:" not in text):

@@ -1,4 +1,8 @@
-"""bAbI's tasks 1 to 3. The text is the story so far, and the supporting facts are its rationale."""
+"""bAbI's tasks 1 to 3 have questions about short stories, in the `en-10k` version.
+
+The text is the story so far, and the supporting facts are its rationale. Dev is 15% of the training
+stories. It comes from a mirror, since its authors' address is reported dead.
+"""
 
 import re
 from collections.abc import Iterator

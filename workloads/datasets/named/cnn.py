@@ -1,4 +1,8 @@
-"""CNN's cloze questions (in Chen, Bolton and Manning's layout). An answer is an entity's marker."""
+"""CNN has cloze questions about news articles, whose answer is one of the article's entities.
+
+Its address is reported dead, so put a copy of Chen, Bolton and Manning's `cnn.tar.gz` in its
+folder. That holds `train.txt`, `dev.txt` and `test.txt`.
+"""
 
 import re
 from collections.abc import Iterator

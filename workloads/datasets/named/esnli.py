@@ -1,4 +1,9 @@
-"""e-SNLI (Camburu et al. 2018): SNLI with highlights in both sentences. The premise is the text."""
+"""e-SNLI is SNLI with marked words in both sentences. The premise is the text.
+
+A pair has one person's marks in train, and three people's in dev and test. They are the starred
+words of the `marked` columns, without their punctuation. The premise of a neutral pair is never
+marked.
+"""
 
 import re
 from collections.abc import Iterator

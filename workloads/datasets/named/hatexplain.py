@@ -1,4 +1,11 @@
-"""HateXplain (Mathew et al. 2021): posts with three people's labels, targets and rationales."""
+"""HateXplain has posts that three people labelled and marked. Its texts are offensive.
+
+A post is `hatespeech`, `offensive` or `normal` by majority, and those that are not normal have two
+or three people's rationales. A mask that is not as long as its post is left out. Test posts are
+sliced by the paper's ten target groups, where two annotators name one.
+
+If you cannot download the files, put a table with a `split` column in its folder as `posts.jsonl`.
+"""
 
 import json
 from collections import Counter

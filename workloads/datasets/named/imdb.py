@@ -1,4 +1,8 @@
-"""The Large Movie Review data set."""
+"""The Large Movie Review data set has positive and negative film reviews.
+
+Reviews of 7 to 399 words are kept. Dev is 20% of the publisher's training rows, and test is 20% of
+its test rows.
+"""
 
 from pathlib import Path
 

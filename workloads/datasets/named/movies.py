@@ -1,4 +1,7 @@
-"""Zaidan et al.'s (2007) film reviews with rationales, as ERASER splits them."""
+"""Movies has film reviews of about 730 words with marked phrases, as ERASER splits them.
+
+Its test rows have four times as much marked as its training rows.
+"""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""20 Newsgroups: baseball against hockey, by the bodies of the posts alone."""
+"""20 Newsgroups is reduced to baseball against hockey.
+
+Posts lose their headers, footers and quotes, and are kept if they have 7 to 499 words. All words
+with a digit become one token. Test is 20% of the posts and dev 20% of the rest, both stratified.
+"""
 
 import re
 from collections.abc import Iterator

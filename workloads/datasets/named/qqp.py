@@ -1,4 +1,7 @@
-"""Quora Question Pairs, as GLUE has it. GLUE's test labels are secret, so its dev file is test."""
+"""Quora Question Pairs asks whether two questions mean the same.
+
+GLUE's test labels are secret, so its dev file is the test set, and dev is 10% of train.
+"""
 
 import csv
 from collections.abc import Iterator

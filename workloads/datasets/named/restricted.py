@@ -1,4 +1,10 @@
-"""Tweets, Anemia and Diabetes, which cannot be downloaded: the user brings a table."""
+"""Tweets, Anemia and Diabetes cannot be downloaded.
+
+The makers of Tweets give it out on request, and MIMIC-III needs a credentialed PhysioNet account.
+Put one table in the data set's folder, with the columns `text`, `label` and `split`. If it has no
+dev rows, 15% of train is held out. Tweets are kept if they have 6 to 99 words, and clinical notes
+if they have under 4,000.
+"""
 
 from dataclasses import replace
 from functools import partial

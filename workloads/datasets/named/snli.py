@@ -1,4 +1,7 @@
-"""The Stanford Natural Language Inference corpus. The premise is the text."""
+"""The Stanford Natural Language Inference corpus has pairs of a premise and a hypothesis.
+
+The premise is the text. Pairs with no gold label are left out.
+"""
 
 import json
 from collections.abc import Iterator

@@ -1,6 +1,11 @@
-"""The Stanford Sentiment Treebank's sentences, without the neutral ones.
+"""The Stanford Sentiment Treebank has sentences from film reviews.
 
-Its rationales are derived from people's scores of the phrases, as by Carton et al. (2020).
+Neutral sentences, punctuation and sentences of under 6 words are left out.
+
+Its rationales are derived from people's scores of the phrases, as by Carton et al. (2020). Going
+down from the root, a phrase is taken if it is a word, or is further from neutral than every phrase
+inside it. Its words get the score |score − 2| / 2. They count in the key only of a trial or an
+analysis that uses them.
 """
 
 import re

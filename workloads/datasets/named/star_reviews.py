@@ -1,4 +1,8 @@
-"""Yelp and Amazon reviews: one and two stars against four and five."""
+"""Yelp and Amazon reviews are classed as one or two stars against four or five.
+
+Yelp's are kept if they have 7 to 149 words, and Amazon's if they have 7 to 99. Titles are not read.
+Dev is 7,000 of the training rows, drawn before the length limit.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,6 +1,10 @@
-"""Toxic Spans (Pavlopoulos et al. 2021), from its raters' own judgements.
+"""Toxic Spans has comments in which raters marked what is toxic. Its texts are offensive.
 
-It has no published labels or splits with both classes. A comment's label is its raters' majority.
+It has no published classes, so its labels and splits are xstance's, and its scores are not
+SemEval's. A comment is `toxic` or `non-toxic` by its raters' majority, and its rationales are those
+of the raters who found it toxic. A hash of its text decides its split, which gives 13,021 training,
+1,439 dev and 1,611 test rows. The 29 comments with tied raters are left out, and so are the marks
+of 60 judgements that reach past the comment's end.
 """
 
 from collections import defaultdict

@@ -1,4 +1,25 @@
-"""VAST (Allaway and McKeown 2020), with the rationales of Jayaram and Allaway (2021)."""
+"""VAST has news comments, each with a topic and a stance: con, pro or neutral.
+
+Jayaram and Allaway (2021) had crowd workers mark the important words of some rows. The rows that
+went to annotation leave the main files, and those that were annotated enter again with the
+annotated file's label and topic. That gives 13,438 training rows, 2,062 dev rows and 3,006 test
+rows, of which 519 training rows and 43 test rows have a rationale. Repeated rows and conflicting
+labels are kept, as in the papers. The marked words are found in the text from left to right,
+ignoring case, and one that is not there is passed over.
+
+The files may lie in folders below the data set's. The two `reduced` ones are optional, and hold the
+authors' tenth and quarter of the training rows. A file that ends inside a row, or lacks a row that
+another refers to, is an error.
+
+Test rows are sliced by five phenomena, and by their absence, as in `not_imp`. If the test file has
+no columns for them, the first four are derived from their definitions.
+
+- `imp`: the stance is not neutral, and the topic is not in the text.
+- `mlt`: the text has several topics.
+- `mls`: the text has both a pro and a con row.
+- `qte`: the text has a quotation.
+- `sarc`: the text is sarcastic.
+"""
 
 import ast
 import math

@@ -67,6 +67,8 @@ _BY_DATA: dict[str, dict[str, Any]] = {
 
 
 class LstmSettings(ModelSettings):
+    """A one-layer LSTM with attention, as in Mohankumar et al. (2020)."""
+
     name = "lstm"
     label = "LSTM"
     value_labels: ClassVar = {
@@ -75,17 +77,33 @@ class LstmSettings(ModelSettings):
 
     kind: Literal["lstm"] = "lstm"
     variant: Literal["vanilla", "diversity", "orthogonal"] = "vanilla"
+    """`diversity` adds the conicity penalty to the loss, and `orthogonal` makes each hidden state
+    orthogonal to the mean of the earlier ones."""
     hidden_size: int = Field(256, ge=2, le=8192, multiple_of=2)
+    """The width of the hidden states, with both directions counted together."""
     bidirectional: bool = False
+    """Whether to read the text in both directions."""
     attention: AttentionKind = "tanh"
+    """`tanh` is learnt attention, `uniform` weighs all words alike, and `last` takes the last
+    word's state alone."""
     orthogonal_topic: bool = True
+    """Whether the Orthogonal LSTM also orthogonalises the states of the topic."""
     vectors: str | None = Field(None, min_length=1)
+    """Pretrained word vectors, by name or as a text file in GloVe's or fastText's format, which may
+    be compressed or alone in an archive. The embeddings take their width, and words that they lack
+    start at 0. With null, the embeddings start at random."""
     embedding_size: int = Field(300, gt=0, le=MAX_WIDTH)
+    """The width of the embeddings, if there are no word vectors."""
     embedding_sd: float = Field(0.1, gt=0)
+    """The standard deviation of the random values that those embeddings start from."""
     freeze_embeddings: bool = False
+    """Whether training leaves the embeddings unchanged."""
     min_documents: PositiveInt = 1
+    """A word that occurs in fewer training examples than this becomes the unknown word."""
     max_text_tokens: int | None = Field(None, gt=0, lt=2**31)
+    """Longer texts are cut to this many words. With null they are read whole."""
     max_topic_tokens: int | None = Field(None, gt=0, lt=2**31)
+    """Longer topics are cut to this many words. With null they are read whole."""
 
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:

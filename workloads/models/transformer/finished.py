@@ -30,12 +30,19 @@ _PROBE = Example("", "The film was not bad, and the tram was quiet.", "", "It wa
 
 
 class ClassifierSettings(BackboneSettings):
+    """A finished classifier, which keeps its own head and labels, and by default is not trained."""
+
     name = "classifier"
     label = "Classifier"
 
     kind: str = Field(name, title="Model")
     max_text_tokens: PositiveInt | None = None
+    """The most tokens of a text that are read at once. With null it is all that the model has room
+    for."""
     labels: LabelMap = None
+    """Which of the data's labels each of the model's own stands for, as in
+    `{LABEL_0: negative, LABEL_1: positive}`. If several map to one, their probabilities are added.
+    One that maps to null is never predicted."""
 
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:

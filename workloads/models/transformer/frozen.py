@@ -66,6 +66,8 @@ class FrozenClassifier(TransformerClassifier):
 
 
 class BertJointSettings(StanceSettings):
+    """BERT-joint (Allaway and McKeown 2020) trains a head on a frozen encoder."""
+
     name = "bert-joint"
     label = "BERT-joint"
     is_frozen = True
@@ -75,6 +77,8 @@ class BertJointSettings(StanceSettings):
 
     kind: str = name
     keep_negations: bool = False
+    """Whether `model.stopwords: english` spares "not", "never" and the like. It matters because a
+    frozen model deletes stopwords from its input."""
 
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:

@@ -22,10 +22,14 @@ def _as_one_text(given: Any) -> Any:
 
 class LoraSettings(Settings):
     rank: int = Field(0, ge=0, le=4096, title="LoRA rank")
-    alpha: float | None = Field(None, gt=0, title="LoRA α")  # twice the rank by default
+    """The rank of the adapters. With 0 there are none, and the whole model is tuned."""
+    alpha: float | None = Field(None, gt=0, title="LoRA α")
+    """The adapters' scale. By default it is twice the rank."""
     modules: Annotated[str, BeforeValidator(_as_one_text, str | list[str])] = Field(
         ALL_LINEAR, min_length=1, title="LoRA modules"
     )
+    """The layers that get adapters, by the ends of their names, as in `[q_proj, v_proj]`. Such a
+    list is one value, except under `grid`; a list of lists is an axis."""
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"alpha": self.alpha or 2.0 * self.rank}

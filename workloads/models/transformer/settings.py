@@ -36,10 +36,19 @@ class BackboneSettings(ModelSettings, ABC):
     model_type: ClassVar[type[TransformerClassifier]] = TransformerClassifier
 
     encoder: str = Field("google-bert/bert-base-uncased", min_length=1)
+    """The pretrained encoder or decoder, by its name on the Hugging Face Hub or as a folder."""
     trust_remote_code: bool = False
+    """Whether to download and run the Python code that the encoder comes with. Its own `.py` files
+    then count in the trial's key and are saved with the model, but code that it takes from another
+    repository does not."""
     encoder_dropout: Probability | None = None
+    """A dropout rate that replaces the encoder's own rates."""
     max_topic_tokens: PositiveInt | None = None
+    """Longer topics are cut to this many tokens. With null, a topic gets the room that the encoder
+    has left."""
     long_texts: Literal["cut", "windows"] = Field("cut", title="Long texts")
+    """Whether a text of more than `model.max_text_tokens` is cut, or read whole in overlapping
+    windows."""
     # These two come from other sections of a sweep file.
     lora: LoraSettings | None = Field(None, exclude=True)
     untrained: bool = Field(False, exclude=True)

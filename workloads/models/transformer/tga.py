@@ -111,6 +111,8 @@ class TgaClassifier(FrozenClassifier):
 
 
 class TgaSettings(BertJointSettings):
+    """TGA Net (Allaway and McKeown 2020) is BERT-joint with attention over the topic."""
+
     name = "tga-net"
     label = "TGA Net"
     model_type = TgaClassifier
@@ -119,6 +121,7 @@ class TgaSettings(BertJointSettings):
     dropout: Probability = 0.35
     hidden_size: int = Field(401, gt=0, le=65536)
     clusters: int = Field(197, gt=0, le=MAX_CLUSTERED)
+    """How many clusters the training examples are grouped into."""
 
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:

@@ -44,10 +44,18 @@ class StanceSettings(BackboneSettings):
     template_type: ClassVar[type[PairTemplate]] = PairTemplate
 
     max_text_tokens: PositiveInt = 250
+    """The most tokens of a text that are read at once."""
     max_topic_tokens: PositiveInt | None = _MIN_TOPIC_TOKENS
+    """Longer topics are cut to this many tokens. With null, a topic gets the room that the encoder
+    has left, which is 259 tokens for BERT, and at most 64 for `tga-net`."""
     stopwords: str | None = Field("english", min_length=1)
+    """Words that the head leaves out of its means: `english` for scikit-learn's list, null for
+    none, or a file of up to 100,000 words, in which `#` or `|` begins a comment. Letter case is
+    ignored."""
     dropout: Probability = 0.2046
+    """The dropout rate before the head."""
     hidden_size: int = Field(283, gt=0, le=65536)
+    """The width of the head's hidden layer."""
 
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:
@@ -104,15 +112,21 @@ class StanceSettings(BackboneSettings):
 
 
 class TransformerSettings(StanceSettings):
-    """An encoder is the stance model. A decoder has a linear head, or answers a prompt."""
+    """A pretrained encoder or decoder that is fine-tuned with a new head, or answers a prompt."""
 
     name = "transformer"
     label = "Transformer"
 
     kind: str = Field(name, title="Model")
     pooling: Literal["means", "first"] = Field("means", title="Pooling")
+    """What an encoder's head reads: the mean states of the text and of the topic, or the state of
+    the first token, such as [CLS]."""
     prompt: str | None = None
+    """A question for a decoder to answer in words. It must contain `{text}` once, and `{topic}` if
+    the data has topics."""
     answers: LabelMap = None
+    """The word that stands for each label in a decoder's answer. By default it is the label itself.
+    """
 
     @field_validator("prompt")
     @classmethod

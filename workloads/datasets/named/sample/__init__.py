@@ -1,4 +1,8 @@
-"""Short arguments that ship with the package, written and labelled by a language model."""
+"""The sample has 396 short arguments on twelve topics, three of which occur only in test.
+
+A language model wrote its texts, labels and rationales. It shows that the tool works, and is no
+evidence about any method.
+"""
 
 from dataclasses import replace
 from pathlib import Path
