@@ -8,16 +8,12 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from workloads.text.examples import Split
-from workloads.text.words import markable_words
+from workloads.text.words import has_a_letter, markable_words
 
 _INSTRUCTION = (
     "A word is important if hiding it would make the label harder to choose. Mark a small word "
     "such as “the” or “in” only where the meaning turns on it. Numbers do not count."
 )
-
-
-def has_a_letter(word: str) -> bool:
-    return word.isalpha() or any(map(str.isalpha, word))
 
 
 def allowed_marks(words_with_a_letter: int) -> tuple[int, int]:
@@ -36,7 +32,7 @@ def tasks(split: Split, seed: int, skipped_labels: Collection[str]) -> Iterator[
             seen.add(identity)
             least, most = allowed_marks(count)
             number = f"{least} to {most}" if least < most else most
-            how_many = f"Mark {number} word{'s' * (most > 1)}."
+            how_many = f"Mark {number} {'words' if most > 1 else 'word'}."
             topic = {"topic": example.topic or ""} if split.paired else {}
             shown = {"text": example.text, **topic, "how_many": how_many}
             yield {"data": {"example_id": example.id, **shown}}
@@ -49,10 +45,12 @@ def configuration(labels: Sequence[str], *, paired: bool, mark_topics: bool = Fa
     if paired:
         SubElement(view, "Header", value="Topic")
         topic = SubElement(view, "Text", name="shown_topic", value="$topic")
-        topic.attrib |= {"granularity": "word"} if mark_topics else {}
+        if mark_topics:
+            topic.set("granularity", "word")
     SubElement(view, "Header", value="Text")
     SubElement(view, "Text", name="shown_text", value="$text", granularity="word")
-    SubElement(view, "Header", value=f"1. Which label fits the text{', given its topic' * paired}?")
+    given = ", given its topic" if paired else ""
+    SubElement(view, "Header", value=f"1. Which label fits the text{given}?")
     choices = SubElement(
         view, "Choices", name="choice", toName="shown_text", choice="single-radio", required="true"
     )
@@ -61,10 +59,15 @@ def configuration(labels: Sequence[str], *, paired: bool, mark_topics: bool = Fa
     SubElement(view, "Header", value="2. Which words are the most important for that label?")
     SubElement(view, "Text", name="shown_range", value="$how_many")
     SubElement(view, "Text", name="instruction", value=_INSTRUCTION)
-    required = {} if mark_topics else {"required": "true"}  # of two parts, one may have no marks
-    for name, part in [("rationale", "text"), ("topic_rationale", "topic")][: 1 + mark_topics]:
-        marks = SubElement(view, "Labels", {"name": name, "toName": f"shown_{part}"} | required)
-        label = "important" + f" in the {part}" * mark_topics
+
+    def add_marker(name: str, part: str, label: str, **attributes: str) -> None:
+        marks = SubElement(view, "Labels", {"name": name, "toName": f"shown_{part}"} | attributes)
         SubElement(marks, "Label", value=label, background="#0072b2", selected="true")
+
+    if mark_topics:  # neither is required, since one of the two parts may have no marks
+        add_marker("rationale", "text", "important in the text")
+        add_marker("topic_rationale", "topic", "important in the topic")
+    else:
+        add_marker("rationale", "text", "important", required="true")
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode") + "\n"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import multimode
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,14 +13,14 @@ from scipy.sparse import csr_array
 
 from workloads.datasets.files.records import Remarks, bare_label
 from workloads.errors import InputError, brief
-from workloads.humans.collection import allowed_marks, has_a_letter
+from workloads.humans.collection import allowed_marks
 from workloads.humans.judgements import Judgement
 from workloads.humans.quality import crowd_truth
-from workloads.text.annotators import krippendorffs_alpha
+from workloads.text.annotators import alpha_of_counts
 from workloads.text.examples import Example, Rationale, Span
-from workloads.text.words import markable_words
+from workloads.text.words import has_a_letter, markable_words
 
-LEAST_WEIGHT = 0.001  # so that workers count equally when all have a quality of 0
+_MIN_WEIGHT = 0.001  # so that workers count equally when all have a quality of 0
 
 _TIED = "the workers' labels are tied and there is no gold one, so the example is left out"
 _NOTHING_MARKED = "no kept judgement marks a word, so the example has no rationale"
@@ -45,8 +46,10 @@ class Unit:
     @cached_property
     def label(self) -> str:
         """The gold label, or else the commonest choice. It is empty if that is tied."""
-        (first, most), (_, next_most) = [*self.votes.most_common(2), ("", 0), ("", 0)][:2]
-        return self.example.label or (first if most > next_most else "")
+        if self.example.label:
+            return self.example.label
+        commonest = multimode(self.votes.elements())
+        return commonest[0] if len(commonest) == 1 else ""
 
     @cached_property
     def agreeing(self) -> list[Judgement]:
@@ -60,6 +63,7 @@ class Unit:
 
     @property
     def disputed(self) -> bool:
+        """Whether most workers chose another label."""
         return 2 * len(self.agreeing) < len(self.judgements)
 
 
@@ -73,7 +77,7 @@ class Worker(NamedTuple):
 @dataclass(frozen=True)
 class Oracle:
     units: list[Unit]
-    rationales: list[tuple[Span, ...]]  # of each unit
+    rationales: list[Rationale]  # of each unit
     workers: list[Worker]  # empty if the judgements do not name their workers
 
     @classmethod
@@ -92,14 +96,15 @@ class Oracle:
         ]
         marks = _matrix(units, words, remarks)
         quality = _quality(marks, kept, remarks)
-        usual = float(np.mean(list(quality.values()))) if quality else 1.0
-        weights = np.array([max(quality.get(each.worker, usual), LEAST_WEIGHT) for _, each in kept])
-        scores = np.split(weights @ marks, np.cumsum([len(each) + 1 for each in words]))
+        average = float(np.mean(list(quality.values()))) if quality else 1.0
+        weights = np.array(
+            [max(quality.get(each.worker, average), _MIN_WEIGHT) for _, each in kept]
+        )
+        widths = [len(places) + 1 for places in words]
+        scores = np.split(weights @ marks, np.cumsum(widths)[:-1])
         rationales = []
-        for unit, places, sums in zip(units, words, scores, strict=False):
-            marked = np.flatnonzero(sums[:-1] > 0)
-            spans = zip(places[marked].tolist(), sums[marked].tolist(), strict=True)
-            rationale = tuple(Span(start, end, float(f"{n:.6g}")) for (start, end), n in spans)
+        for unit, places, sums in zip(units, words, scores, strict=True):
+            rationale = _rationale(places, sums[:-1])
             rationales.append(rationale)
             if not unit.label:
                 remarks.add(unit.where, _TIED)
@@ -131,7 +136,7 @@ class Oracle:
         """Krippendorff's α of the labels that the workers chose."""
         labels = sorted({label for unit in self.units for label in unit.votes})
         counts = [[unit.votes[label] for label in labels] for unit in self.units]
-        return krippendorffs_alpha(np.array(counts, np.int64))
+        return alpha_of_counts(np.array(counts, np.int64))
 
 
 def group_judgements(
@@ -141,7 +146,8 @@ def group_judgements(
 
     Each label is spelt as in `labels`, or else as it first occurs.
     """
-    units, named = dict[tuple[str | None, ...], Unit](), set[bool]()
+    units: dict[tuple[str | None, ...], Unit] = {}
+    named: set[bool] = set()
     spellings = {bare_label(label): label for label in labels}
     marks_topics = False
     for number, each in enumerate(judgements):
@@ -174,7 +180,9 @@ def group_judgements(
 
 def _matrix(units: Sequence[Unit], words: Sequence[np.ndarray], remarks: Remarks) -> csr_array:
     """Return a row of marks for each kept judgement. A unit's last column means "no word"."""
-    columns, values, row_ends, first = list[int](), list[float](), [0], 0
+    columns: list[int] = []
+    values: list[float] = []
+    row_ends, first = [0], 0  # `first` is the current unit's first column
     for unit, places in zip(units, words, strict=True):
         starts, ends = places.T.tolist()
         ranged = any(each.has_a_range for each in unit.agreeing)
@@ -196,6 +204,13 @@ def _matrix(units: Sequence[Unit], words: Sequence[np.ndarray], remarks: Remarks
             row_ends.append(len(columns))
         first += len(places) + 1
     return csr_array((values, columns, row_ends), shape=(len(row_ends) - 1, first))
+
+
+def _rationale(places: np.ndarray, scores: np.ndarray) -> Rationale:
+    """Return a span for each word that has a score, rounded to six significant digits."""
+    marked = np.flatnonzero(scores > 0)
+    spans = zip(places[marked].tolist(), scores[marked].tolist(), strict=True)
+    return tuple(Span(start, end, float(f"{score:.6g}")) for (start, end), score in spans)
 
 
 def _quality(

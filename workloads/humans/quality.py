@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from workloads.text.annotators import alpha_of_counts
 from workloads.text.examples import Indices
 
 Floats = NDArray[np.float64]
 
 _TOLERANCE = 0.001
-_MOST_ROUNDS = 1000
+_MAX_ROUNDS = 1000
 _TINY = 1e-8
 
 
@@ -34,30 +35,33 @@ def crowd_truth(marks: csr_array, workers: Indices, units: Indices) -> Quality:
     unit_of_column[marks.indices] = np.repeat(units, np.diff(marks.indptr))
 
     def improved(quality: Quality) -> Quality:
+        # Arrays have an entry for each judgement, until `_ratio_by` sums them.
         own, unit = quality.of_workers[workers], quality.of_units[units]
-        others = np.bincount(units, own)[units] - own
-        with_each = directions @ (own @ directions) - own  # Σ quality × cosine, over the others
-        total = own @ marks
+        others = np.bincount(units, own)[units] - own  # Σ quality, over the unit's other workers
+        with_each = directions @ (own @ directions) - own  # Σ quality × cosine, over them
+
+        # The cosine with the others' weighted sum, which is the unit's total less one's own marks.
+        total = own @ marks  # [columns]
         with_total = marks @ total
         total_squares = np.bincount(unit_of_column, total**2, len(quality.of_units))[units]
         others_squares = total_squares - 2 * own * with_total + own**2 * squares
         lengths = np.sqrt(squares * others_squares.clip(min=0))
-        with_their_sum = np.where(
-            own * lengths < _TINY, 0, _ratio(with_total - own * squares, lengths)
-        )
-        pairwise = _ratio(
-            np.bincount(workers, unit * with_each), np.bincount(workers, unit * others)
-        )
-        overall = _ratio(np.bincount(workers, unit * with_their_sum), np.bincount(workers, unit))
-        of_units = _ratio(np.bincount(units, own * with_each), np.bincount(units, own * others))
-        return Quality(pairwise * overall, of_units)
+        cosine = np.where(own * lengths < _TINY, 0, _ratio(with_total - own * squares, lengths))
+
+        worker_worker = _ratio_by(workers, unit * with_each, unit * others)
+        worker_unit = _ratio_by(workers, unit * cosine, unit)
+        return Quality(worker_worker * worker_unit, _ratio_by(units, own * with_each, own * others))
 
     quality = Quality(np.ones(workers.max() + 1), np.ones(units.max() + 1))
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         before, quality = quality, improved(quality)
         if np.abs(np.hstack(quality) - np.hstack(before)).max() < _TOLERANCE:
             break
     return quality
+
+
+def _ratio_by(groups: Indices, above: Floats, below: Floats) -> Floats:
+    return _ratio(np.bincount(groups, above), np.bincount(groups, below))
 
 
 def _ratio(above: NDArray[np.number], below: NDArray[np.number]) -> Floats:
@@ -67,13 +71,7 @@ def _ratio(above: NDArray[np.number], below: NDArray[np.number]) -> Floats:
 
 def krippendorff_alpha(units: Iterable[Sequence[int]], *, ordinal: bool) -> float | None:
     """Return alpha for each unit's ratings; None if no unit has two, or if all those are equal."""
-    pairable = [ratings for ratings in units if len(ratings) > 1]
-    values = sorted({rating for ratings in pairable for rating in ratings})
-    if len(values) < 2:
-        return None
-    counts = np.array([[ratings.count(value) for value in values] for ratings in pairable])
-    totals = counts.sum(axis=0)
-    midranks = totals.cumsum() - totals / 2
-    distances = np.subtract.outer(midranks, midranks) ** 2 if ordinal else 1 - np.eye(len(values))
-    within = ((counts @ distances) * counts).sum(axis=1) / (counts.sum(axis=1) - 1)
-    return float(1 - (totals.sum() - 1) * within.sum() / (totals @ distances @ totals))
+    rated = list(units)
+    values = sorted({rating for ratings in rated for rating in ratings})
+    counts = np.array([ratings.count(value) for ratings in rated for value in values], np.int64)
+    return alpha_of_counts(counts.reshape(len(rated), len(values)), ordinal=ordinal)

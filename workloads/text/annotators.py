@@ -16,7 +16,7 @@ Marks = NDArray[np.bool_]
 PEOPLE = "people"
 """Stands in a method's place in a metric's name, for each annotator against the others."""
 
-_HIT = 0.5  # the overlap, as intersection over union, at which two spans match
+_MIN_IOU = 0.5  # the intersection over union at which two spans match, as in ERASER
 
 
 def merged(annotations: Sequence[Rationale], merge: Merge = "mean") -> Rationale:
@@ -32,11 +32,13 @@ def merged(annotations: Sequence[Rationale], merge: Merge = "mean") -> Rationale
             max((span.score for span in spans if span.start <= start < span.end), default=0) / most
             for spans, most in zip(annotations, highest, strict=True)
         ]
-        share, mean = sum(map(bool, scores)) / len(scores), sum(scores) / len(scores)
+        share = sum(score > 0 for score in scores) / len(scores)
+        mean = sum(scores) / len(scores)
         score = float({"union": share > 0, "majority": share > 0.5, "mean": mean}[merge])
-        if pieces and pieces[-1][1:] == (start, score):
-            start = pieces.pop().start
-        pieces += [Span(start, end, score)] if score else []
+        if pieces and pieces[-1].end == start and pieces[-1].score == score:
+            pieces[-1] = pieces[-1]._replace(end=end)
+        elif score:
+            pieces.append(Span(start, end, score))
     return tuple(pieces)
 
 
@@ -101,23 +103,31 @@ class Agreement(NamedTuple):
         if not counts:
             return None
         means = np.mean(scores, 0).tolist() if scores else [None, None]
-        return cls(len(counts), krippendorffs_alpha(np.concatenate(counts)), *means)
+        return cls(len(counts), alpha_of_counts(np.concatenate(counts)), *means)
 
 
-def krippendorffs_alpha(counts: NDArray[np.int64]) -> float | None:
-    """Return nominal α from [units, values]: how many people gave each unit each value."""
+def alpha_of_counts(counts: NDArray[np.int64], *, ordinal: bool = False) -> float | None:
+    """Return Krippendorff's α from [units, values]: how many people gave each unit each value.
+
+    It is None if no unit has two ratings, or if all such ratings are equal.
+    """
     counts = counts[counts.sum(1) > 1]
-    people, totals = counts.sum(1), counts.sum(0)
-    observed = ((people**2 - (counts**2).sum(1)) / (people - 1)).sum()
-    differing = totals.sum() ** 2 - (totals**2).sum()
-    return float(1 - observed * (totals.sum() - 1) / differing) if differing else None
+    totals = counts.sum(0)
+    if np.count_nonzero(totals) < 2:
+        return None
+    midranks = totals.cumsum() - totals / 2
+    distances = np.subtract.outer(midranks, midranks) ** 2 if ordinal else 1 - np.eye(len(totals))
+    observed = (((counts @ distances) * counts).sum(1) / (counts.sum(1) - 1)).sum()
+    expected = totals @ distances @ totals / (totals.sum() - 1)
+    return float(1 - observed / expected)
 
 
 def average_precision(gold: Marks, scores: NDArray[np.floating] | Marks) -> float:
     """Average, over the gold tokens, the precision among tokens that score at least as high."""
     everything, hits = np.sort(scores), np.sort(scores[gold])
-    as_high = [len(ranked) - np.searchsorted(ranked, hits) for ranked in (hits, everything)]
-    return float(np.mean(as_high[0] / as_high[1]))
+    hits_as_high = len(hits) - np.searchsorted(hits, hits)
+    tokens_as_high = len(everything) - np.searchsorted(everything, hits)
+    return float(np.mean(hits_as_high / tokens_as_high))
 
 
 def token_f1(gold: Marks, chosen: Marks) -> float:
@@ -128,7 +138,8 @@ def iou_f1(gold: Marks, chosen: Marks) -> float:
     """Return the F1 over runs of marked tokens."""
     truths, guesses = _runs(gold)[:, None], _runs(chosen)[None]
     later, earlier = np.maximum(truths, guesses), np.minimum(truths, guesses)
-    matches = earlier[..., 1] - later[..., 0] >= _HIT * (later[..., 1] - earlier[..., 0])
+    intersection, union = earlier[..., 1] - later[..., 0], later[..., 1] - earlier[..., 0]
+    matches = intersection >= _MIN_IOU * union  # [truths, guesses]
     if not matches.any():
         return 0.0
     precision, recall = matches.any(0).mean(), matches.any(1).mean()

@@ -111,9 +111,10 @@ class Batch:
         The number of fillers depends only on the batch's size. It is enough to keep each shorter
         than the batch's mean length, or at most 2 tokens long.
         """
-        tokens, count = len(self.owners), 2 * len(self) // buckets_per_octave + 1
+        tokens = len(self.owners)
+        count = 2 * len(self) // buckets_per_octave + 1
         spare = bucket(tokens + count, buckets_per_octave) - tokens
-        lengths = np.append(self.lengths, (spare + np.arange(count)) // count)
+        lengths = np.append(self.lengths, (spare + np.arange(count)) // count)  # shared out evenly
         owners, positions = map(torch.from_numpy, _layout(lengths))
         candidates = self.candidates
         return replace(
@@ -160,11 +161,12 @@ class Batch:
         lost, lost_text = self.sum_by_example(counted.long()).cpu().numpy().T
         rest = self._with_tokens(~deleted, np.subtract(self.lengths, lost))
         text = rest.parts == Part.TEXT
+        # If no pooled token of a text is left, pool all of it, as for a text of stopwords alone.
         unread = rest.sum_by_example((rest.pooled & text).long()) == 0
         return replace(
             rest,
             text_lengths=np.subtract(self.text_lengths, lost_text).tolist(),
-            pooled=rest.pooled | (text & unread[rest.owners]),  # as for a text of stopwords alone
+            pooled=rest.pooled | (text & unread[rest.owners]),
         )
 
     def _with_tokens(self, which: Tensor, lengths: Indices) -> Self:
@@ -267,6 +269,7 @@ class Rows:
         tokens = self[index].select(self.in_passage[self.span(index)])
         if not (in_topic := tokens.parts == Part.TOPIC).any():
             return tokens
+        # In the passage, the topic follows the text and a line break.
         shift = in_topic * np.int32(len(self.examples.table["text"][index].as_py()) + 1)
         return tokens._replace(starts=tokens.starts + shift, ends=tokens.ends + shift)
 
@@ -342,6 +345,6 @@ def _candidate_bits(examples: Split, labels: Sequence[str]) -> NDArray[np.uint8]
         allowed = np.zeros((len(chunk), len(labels) + 1), np.bool_)  # the last is for unknown ones
         numbers = pc.index_in(chunk.flatten(), pa.array(labels)).fill_null(len(labels))
         allowed[pc.list_parent_indices(chunk).to_numpy(), numbers.to_numpy()] = True
-        allowed[~allowed[:, :-1].any(1)] = True
+        allowed[~allowed[:, :-1].any(1)] = True  # a row with no candidates may have any label
         bits.append(np.packbits(allowed[:, :-1], axis=1))
     return np.concatenate(bits)

@@ -46,7 +46,7 @@ LEAK = "A leak between splits"
 PARTIAL = "this is a partial copy"
 APPROXIMATE = "results are approximate"
 LIMITING = (LEAK, PARTIAL, APPROXIMATE)
-"""A note that has one of these limits every verdict, so verdicts and tables repeat it."""
+"""A note that contains one of these phrases is a caveat, which verdicts and tables repeat."""
 
 
 def without(phenomenon: str) -> str:
@@ -104,7 +104,7 @@ def _shifted(spans: Iterable[Span], by: int) -> Rationale:
     return tuple(Span(start + by, end + by, score) for start, end, score in spans)
 
 
-def _stored(spans: list[dict[str, Any]]) -> Rationale:
+def _as_rationale(spans: list[dict[str, Any]]) -> Rationale:
     return tuple(Span(**span) for span in spans)
 
 
@@ -117,9 +117,10 @@ class Split:
     cache: Cache | None = field(default=None, compare=False)  # for tables derived from this split
 
     def __post_init__(self) -> None:
-        for name in (each for each in _OPTIONAL if each not in self.table.column_names):
-            nulls = pa.nulls(len(self), _OPTIONAL[name])
-            object.__setattr__(self, "table", self.table.append_column(name, nulls))
+        for name, type_ in _OPTIONAL.items():
+            if name not in self.table.column_names:
+                table = self.table.append_column(name, pa.nulls(len(self), type_))
+                object.__setattr__(self, "table", table)
 
     @classmethod
     def of(cls, examples: Iterable[Example]) -> Self:
@@ -135,17 +136,19 @@ class Split:
     def __iter__(self) -> Iterator[Example]:
         for chunk in self.table.to_batches(_CHUNK_ROWS):
             rows = zip(*(column.to_pylist() for column in chunk.columns), strict=True)
-            for *plain, spans, tags, candidates, marks_topic, annotations, by_majority in rows:
-                yield Example._make(
-                    (
-                        *plain,
-                        None if spans is None else _stored(spans),
-                        tuple(tags),
-                        tuple(candidates),
-                        bool(marks_topic),
-                        tuple(map(_stored, annotations or ())),
-                        bool(by_majority),
-                    )
+            for id_, text, label, topic, spans, tags, candidates, *optional in rows:
+                marks_topic, annotations, by_majority = optional
+                yield Example(
+                    id_,
+                    text,
+                    label,
+                    topic,
+                    None if spans is None else _as_rationale(spans),
+                    tuple(tags),
+                    tuple(candidates),
+                    bool(marks_topic),
+                    tuple(map(_as_rationale, annotations or ())),
+                    bool(by_majority),
                 )
 
     def once(self, identity: object, make: Callable[[], pa.Table]) -> pa.Table:
@@ -162,7 +165,7 @@ class Split:
 
     def take(self, indices: Indices | Sequence[int]) -> Self:
         indices = np.asarray(indices, dtype=np.int64)
-        if (np.diff(indices) <= 0).any():
+        if (np.diff(indices) <= 0).any():  # rows are reordered or repeated
             return type(self)(self.table.take(indices))
         if len(indices) == len(self):
             return self
@@ -188,6 +191,7 @@ class Split:
 
     @property
     def marks_topics(self) -> bool:
+        """Whether rationales and explanations cover the second text too."""
         return bool(pc.any(self.table["marks_topic"]).as_py())
 
     def marking_topics(self, marked: bool = True) -> Self:

@@ -13,9 +13,9 @@ from workloads.text.words import WORD_OR_MARK
 
 Scores = NDArray[np.float64]
 
-TOPIC = "Topic:"  # stands between the two parts of a passage, at the position of neither
+TOPIC = "Topic:"  # shown between a passage's text and its topic, in place of the line break
 
-_SPELT = regex.compile(r"[^\p{M}\p{C}\s]")
+_VISIBLE = regex.compile(r"[^\p{M}\p{C}\s]")
 _GRAPHEME = regex.compile(r"\X")
 
 
@@ -36,10 +36,12 @@ def levels(scores: Scores) -> Scores:
     """
     if not len(scores):
         return scores
-    k, ranked = max(1, round(len(scores) / 8)), np.sort(np.append(scores, 0))
+    k = max(1, round(len(scores) / 8))
+    ranked = np.sort(np.append(scores, 0))  # the 0 is the runner-up of a lone token
     margin = 0.05 * scores.max()
-    dark, light = scores > ranked[-max(k, 2)] + margin, scores >= ranked[-k] - margin
-    return np.select([dark, light & (scores > 0)], [1, 0.5])
+    dark = scores > ranked[-max(k, 2)] + margin
+    light = (scores >= ranked[-k] - margin) & (scores > 0)
+    return np.select([dark, light], [1, 0.5])
 
 
 def shaded(
@@ -51,18 +53,13 @@ def shaded(
 ) -> list[Word]:
     """Give each word of the passage its tokens' highest level, and their share of the total score.
 
-    With fewer tokens than its `limit`, the model read the text to its end, if not every word.
-    A limit of None is not known.
+    `limit` is the most tokens of a text that the model reads, or None if that is not known.
     """
     passage, length = example.passage, len(example.text)
-    of_text, of_topic = [e for e in ends if e <= length], [e for e in ends if e > length]
-    reach = max(of_text, default=length) if limit in (None, len(of_text)) else length
-    rests = (reach, length), (max(of_topic, default=len(passage)), len(passage))
-    # A tokenizer may drop marks and invisible characters, which is no cut.
-    cuts = [range(*rest) for rest in rests if _SPELT.search(passage, *rest)]
+    cuts = _unread(example, ends, limit)
     level_at, score_at, signed_at = np.zeros((3, len(passage)))
     for start, end, level, score in zip(starts, ends, levels(abs(scores)), scores, strict=True):
-        start = end - len(passage[start:end].lstrip())
+        start = end - len(passage[start:end].lstrip())  # a token may include the space before it
         level_at[start:end] = level_at[start:end].clip(min=level)
         score_at[start:end] += abs(score) / max(end - start, 1)
         signed_at[start:end] += score / max(end - start, 1)
@@ -70,15 +67,31 @@ def shaded(
     words, position = list[Word](), 0
     for start, end in _whole_words(passage):
         gap, place = passage[position:start], slice(start, end)
-        space = "\n" * min(gap.count("\n"), 2) or " " * bool(gap)
+        space = "\n" * min(gap.count("\n"), 2) or (" " if gap else "")
         if position <= length < start:
             words.append(Word(TOPIC, "\n", 0, length))
             space = " "
         level, score = float(level_at[place].max()), float(score_at[place].sum())
-        against, read = bool(signed_at[place].sum() < 0), not any(start in cut for cut in cuts)
+        against = bool(signed_at[place].sum() < 0)
+        read = not any(start in cut for cut in cuts)
         words.append(Word(passage[place], space, level, start, score, against, read))
         position = end
     return words
+
+
+def _unread(example: Example, ends: Sequence[int], limit: float | None) -> list[range]:
+    """Return the stretches of the passage that truncation cut from its text and its topic."""
+    passage, length = example.passage, len(example.text)
+    of_text = [end for end in ends if end <= length]
+    of_topic = [end for end in ends if end > length]
+    # Below its limit the model read to the end, even if it has no token for the last words.
+    may_be_cut = limit is None or len(of_text) == limit
+    tails = [
+        range(max(of_text, default=length) if may_be_cut else length, length),
+        range(max(of_topic, default=len(passage)), len(passage)),
+    ]
+    # A tokenizer may drop marks and invisible characters, which is no cut.
+    return [tail for tail in tails if _VISIBLE.search(passage, tail.start, tail.stop)]
 
 
 def _whole_words(text: str) -> list[tuple[int, int]]:
@@ -86,10 +99,13 @@ def _whole_words(text: str) -> list[tuple[int, int]]:
     spans = [word.span() for word in WORD_OR_MARK.finditer(text)]
     if text.isascii():
         return spans
-    edges, joined = {each.start() for each in _GRAPHEME.finditer(text)}, list[tuple[int, int]]()
+    edges = {each.start() for each in _GRAPHEME.finditer(text)}
+    joined: list[tuple[int, int]] = []
     for start, end in spans:
-        continues = joined and joined[-1][1] == start and start not in edges
-        joined.append((joined.pop()[0] if continues else start, end))
+        if joined and joined[-1][1] == start and start not in edges:
+            joined[-1] = joined[-1][0], end
+        else:
+            joined.append((start, end))
     return joined
 
 

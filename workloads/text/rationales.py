@@ -15,13 +15,13 @@ from torch import Tensor
 
 from workloads.text.batching import Batch, Rows, Tokens
 from workloads.text.examples import Example, Indices
-from workloads.text.words import TopicTfidf
+from workloads.text.words import TopicTfidf, has_a_letter
 
 Loss = Literal["mse", "mae", "kl", "order"]
 Weights = Literal["binary", "tfidf"]
 Oracle = Literal["gold", "tfidf", "shuffled", "uniform"]
 
-_LEAST_SHARE = 1e-12  # keeps logarithms and ratios finite
+_MIN_SHARE = 1e-12  # keeps logarithms and ratios finite
 
 
 def squared_error(batch: Batch, shares: Tensor, oracle: Tensor, gamma: Tensor) -> Tensor:
@@ -36,7 +36,7 @@ def absolute_error(batch: Batch, shares: Tensor, oracle: Tensor, gamma: Tensor) 
 
 def kl_divergence(batch: Batch, shares: Tensor, oracle: Tensor, _gamma: Tensor) -> Tensor:
     """KL(s ‖ a) = Σ s log(s / a)."""
-    terms = torch.xlogy(oracle, oracle) - oracle * shares.clamp(min=_LEAST_SHARE).log()
+    terms = torch.xlogy(oracle, oracle) - oracle * shares.clamp(min=_MIN_SHARE).log()
     return batch.sum_by_example(terms)
 
 
@@ -46,7 +46,7 @@ def order_loss(batch: Batch, shares: Tensor, oracle: Tensor, _gamma: Tensor) -> 
     others = shares * (~marked & batch.in_passage)
     largest = shares.new_zeros(len(batch)).scatter_reduce(0, batch.owners, others, "amax")
     bounds = largest.index_select(0, batch.owners)
-    shortfalls = (shares - bounds).clamp(max=0) / bounds.clamp(min=_LEAST_SHARE)
+    shortfalls = (shares - bounds).clamp(max=0) / bounds.clamp(min=_MIN_SHARE)
     return batch.sum_by_example(shortfalls.square() * marked)
 
 
@@ -85,7 +85,7 @@ class Targets:
         by_row, lost = {}, []
         for index, example in zip(annotated, rows.examples.take(annotated), strict=True):
             tokens = rows.located(index)
-            scores, gamma = _span_scores(example, tokens), _has_letter(example, tokens)
+            scores, gamma = _span_scores(example, tokens), _binary_weights(example, tokens)
             if oracle == "shuffled":
                 rng = np.random.default_rng([seed, *rows[index].ids.tolist()])
                 scores = _shuffled(scores, gamma > 0, rng)
@@ -96,9 +96,10 @@ class Targets:
                 scores = importance if oracle == "tfidf" else scores
                 gamma = gamma * importance if weights == "tfidf" else gamma
             if scores.any() and gamma.any():
-                both = np.zeros((2, rows.lengths[index]))
-                both[:, rows.in_passage[rows.span(index)]] = scores, gamma
-                by_row[int(index)] = Target(both[0] / both[0].sum(), both[1])
+                all_scores, all_gamma = np.zeros((2, rows.lengths[index]))
+                inside = rows.in_passage[rows.span(index)]
+                all_scores[inside], all_gamma[inside] = scores, gamma
+                by_row[int(index)] = Target(all_scores / all_scores.sum(), all_gamma)
             else:
                 lost.append(example.id)
         return cls(by_row, lost)
@@ -131,9 +132,9 @@ def rationale_loss(batch: Batch, attribution: Tensor, targets: Tensor, loss: Los
 def _span_scores(example: Example, tokens: Tokens) -> NDArray[np.float64]:
     """Give each token of the passage the largest score of the spans that it overlaps."""
     scores = np.zeros(len(tokens.ids))
-    spelt = tokens.starts < tokens.ends  # a lone space has no width
+    has_width = tokens.starts < tokens.ends  # a token of a lone space has none
     for start, end, score in example.rationale or ():
-        overlaps = spelt & (tokens.starts < end) & (start < tokens.ends)
+        overlaps = has_width & (tokens.starts < end) & (start < tokens.ends)
         scores[overlaps] = scores[overlaps].clip(min=score)
     return scores
 
@@ -148,7 +149,8 @@ def _shuffled(
     return shuffled
 
 
-def _has_letter(example: Example, tokens: Tokens) -> NDArray[np.float64]:
+def _binary_weights(example: Example, tokens: Tokens) -> NDArray[np.float64]:
+    """Return γ: 1 for a token that has a letter, and 0 for punctuation and numbers."""
     passage = example.passage
     pieces = (passage[start:end] for start, end in zip(tokens.starts, tokens.ends, strict=True))
-    return np.array([float(any(map(str.isalpha, piece))) for piece in pieces])
+    return np.array([float(has_a_letter(piece)) for piece in pieces])

@@ -34,6 +34,10 @@ def count_words(text: str) -> int:
     return len(WORD_OR_MARK.findall(text))
 
 
+def has_a_letter(word: str) -> bool:
+    return word.isalpha() or any(map(str.isalpha, word))  # the first test is only for speed
+
+
 def markable_words(text: str) -> list[tuple[int, int]]:
     """Return the start and end of each word that has a letter or a digit."""
     words = WORD_OR_MARK.finditer(text)

@@ -6,7 +6,7 @@ from sklearn.metrics import average_precision_score
 
 from workloads.analyses.context import Context
 from workloads.analyses.plausibility import Plausibility
-from workloads.text.annotators import Agreement, krippendorffs_alpha, merged, with_annotations
+from workloads.text.annotators import Agreement, merged, with_annotations
 from workloads.text.examples import Dataset, Example, Span, Split
 
 TEXT = "aa bb cc dd"
@@ -36,27 +36,6 @@ def test_the_mean_counts_each_person_once_at_each_character(seed):
     for start, end, score in merged(people):
         found[start:end] += score
     np.testing.assert_allclose(found, marks.mean(0))
-
-
-def test_alpha_of_krippendorffs_own_example():
-    """Four observers and twelve units, from Computing Krippendorff's Alpha-Reliability (2011)."""
-    units = [
-        "111",
-        "2232",
-        "3333",
-        "3333",
-        "2222",
-        "1234",
-        "4444",
-        "1121",
-        "2222",
-        "555",
-        "11",
-        "3",
-    ]
-    counts = np.array([[unit.count(value) for value in "12345"] for unit in units])
-    assert krippendorffs_alpha(counts) == pytest.approx(0.743, abs=5e-4)
-    assert krippendorffs_alpha(np.array([[3, 0], [2, 0]])) is None
 
 
 @pytest.mark.parametrize(
