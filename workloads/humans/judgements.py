@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from workloads.datasets.files.columns import Rows, plain, resolve
+from workloads.datasets.files.columns import RowReader, plain, resolve
 from workloads.datasets.files.exports import NOT_ANNOTATED
 from workloads.datasets.files.formats import records
 from workloads.datasets.files.offsets import Offsets
@@ -34,6 +34,7 @@ USUAL_NAMES = {
 }
 _ESNLI_POSITIONS = {"premise": 1, "sentence1": 1, "hypothesis": 2, "sentence2": 2}
 _PRODIGY_WORKERS = ("_annotator_id", "_session_id")
+_MARKS = {"rationale", "positions", "topic_rationale", "topic_positions"}  # a file needs one
 _IDS = ("exampleid", "pairid", "taskid", "itemid")
 
 
@@ -60,7 +61,7 @@ class JudgementFile:
 
     def __iter__(self) -> Iterator[Judgement]:
         source = records(self.path, self.settings, self.remarks, by_worker=self.named)
-        rows, any_found = Rows(source, self.settings, self._resolve), False
+        rows, any_found = RowReader(source, self.settings, self._resolve), False
         for where, fields, cells in self._offsets.scanned(rows):
             try:
                 judgement = self._judgement(where, fields, cells)
@@ -76,20 +77,21 @@ class JudgementFile:
         self.columns = rows.columns
         if not any_found:
             raise InputError(" ".join([f"{self.path}: the file has no judgements.", *self.remarks]))
-        among = f"among {brief(list(rows.names), 200)}"
-        for role in self.named.keys() - self.columns.keys():
-            wanted = brief(self.named[role])
-            raise InputError(f"{self.path}: there is no column {wanted} ({_option(role)}) {among}")
-        for role, name in self.settings.mapped_columns.items():
-            found = self.columns.keys() & ({"choice", "gold"} if role == "label" else {role})
-            if name and not found:
+        self._check_columns(rows)
+
+    def _check_columns(self, rows: RowReader) -> None:
+        """Refuse a file that lacks a column that the user named, or has no column of marks."""
+        for role, name in self.named.items():
+            if role not in self.columns:
+                raise InputError(
+                    f"{self.path}: there is no column {brief(name)} ({_option(role)}) "
+                    f"among {brief(list(rows.names), 200)}"
+                )
+        for role, column in self.settings.mapped_columns.items():
+            read_as = {"choice", "gold"} if role == "label" else {role}
+            if column and read_as.isdisjoint(self.columns):
                 raise InputError(f"{self.path}: {rows.lacking(role)}")
-        if not self.columns.keys() & {
-            "rationale",
-            "positions",
-            "topic_rationale",
-            "topic_positions",
-        }:
+        if _MARKS.isdisjoint(self.columns):
             raise InputError(f"{self.path}: {rows.lacking('rationale')}")
 
     def _judgement(self, where: str, fields: Fields, cells: Fields) -> Judgement:
@@ -133,17 +135,17 @@ class JudgementFile:
     def _resolve(self, names: Sequence[str], ignored: Container[str]) -> dict[str, str]:
         """Find each role's column. `label` is gold beside a `choice`, and else the worker's."""
         own = {role: name for role in USUAL_NAMES if (name := self._column(role, names))}
-        if "worker" not in own and (session := next(filter(names.count, _PRODIGY_WORKERS), None)):
-            own["worker"] = session
+        if prodigys := [name for name in _PRODIGY_WORKERS if name in names]:
+            own.setdefault("worker", prodigys[0])
         rest = [name for name in names if name not in own.values()]
         hidden = {name for name in names if name in ignored or name not in rest}
         found = resolve(names, hidden, self.settings)
         if label := found.pop("label", None):
             found["gold" if "choice" in own else "choice"] = label
         by_plain_name = {plain(name): name for name in rest}
-        ids = (by_plain_name[name] for name in _IDS if name in by_plain_name)
-        if id_ := next(ids, None):
-            found["id"] = id_
+        if ids := [by_plain_name[name] for name in _IDS if name in by_plain_name]:
+            found["id"] = ids[0]
+        # e-SNLI has a column of highlighted positions for each of its two sentences.
         for part, role in (("text", "positions"), ("topic", "topic_positions")):
             sentence = _ESNLI_POSITIONS.get(plain(found.get(part)))
             wanted = part == "text" or self.settings.topic_rationale is None
@@ -158,7 +160,7 @@ class JudgementFile:
         taken = {*self.settings.mapped_columns.values(), *self.named.values()}
         taken.discard(self.named.get(role))
         found = [n for n in names if plain(n) in map(plain, wanted) and n not in taken]
-        found = [name for name in found if plain(name) == role] or found
+        found = [name for name in found if plain(name) == role] or found  # its own name wins
         if len(found) > 1:
             both = f"{brief(found[0])} and {brief(found[1])}"
             raise RowError(f"{both} could both be the {role}; name one with {_option(role)}")

@@ -37,11 +37,9 @@ def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> D
             "If those are the classes, set data.keep_labels: true"
         )
     if list(tables) == ["test"]:
-        rows = files[0].by_side().get("test", files[0].examples)
-        warnings = (f"Warning: {warning}" for warning in remarks)
-        return Dataset.for_testing(
-            labels_of(rows, files[0].path, "row"), rows, (files[0].note, *warnings)
-        )
+        (table,) = files
+        labels = labels_of(table.examples, table.path, "row")
+        return Dataset.for_testing(labels, table.examples, (table.note, *remarks.as_notes()))
     splits, sources, notes = dict[str, Split](), dict[str, Table](), []
     for name, table in tables.items():
         own = {name: table.examples}
@@ -59,7 +57,7 @@ def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> D
         if absent := sorted({*labels} - {*pc.unique(split.table["label"]).to_pylist()}):
             notes.append(f"No {side} row has the label {brief(absent)}, so its scores omit that.")
     notes += dict.fromkeys(table.note for table in files)
-    notes += (f"Warning: {warning}" for warning in remarks)
+    notes += remarks.as_notes()
     return Dataset(labels, train, splits["dev"], splits["test"], tuple(notes))
 
 
@@ -69,7 +67,8 @@ def tagged_by_shot(split: Split, train: Split) -> Split:
     seen = {topic.casefold() for topic in pc.unique(train.table["topic"]).to_pylist() if topic}
     for own, topic in zip(tags, split.column("topic"), strict=True):
         own[:] = [tag for tag in own if tag not in shots]
-        own += [FEW_SHOT if topic.casefold() in seen else ZERO_SHOT] if topic else []
+        if topic:
+            own.append(FEW_SHOT if topic.casefold() in seen else ZERO_SHOT)
     return split.with_column("tags", pa.array(tags))
 
 
@@ -85,8 +84,10 @@ def _divided(table: Table, *, holds_test: bool) -> tuple[dict[str, Split], str]:
     if settings.split_by == "column" and not table.sides:
         raise InputError(f"{table.path}: data.split_by is column, but it has no column 'split'")
     sides = np.array([SIDES.index(side) for side in table.sides] or [TRAIN] * len(examples))
-    lacks_test = holds_test and TEST not in sides
-    shares = settings.dev_share * (DEV not in sides), settings.test_share * lacks_test
+    shares = (
+        settings.dev_share if DEV not in sides else 0,
+        settings.test_share if holds_test and TEST not in sides else 0,
+    )
     ways = ["its split column"] if table.sides else []
     if any(shares):
         if not len(pool := np.flatnonzero(sides == TRAIN)):
@@ -95,8 +96,7 @@ def _divided(table: Table, *, holds_test: bool) -> tuple[dict[str, Split], str]:
             sides[pool] = draw_sides(examples.take(pool), settings, shares)
         except InputError as error:
             raise InputError(f"{table.path}: {error}") from None
-        unit = "topic" if settings.split_by == "topic" else "text"
-        ways.append(f"{unit}, with data.split_seed {settings.split_seed}")
+        ways.append(f"{settings.split_unit}, with data.split_seed {settings.split_seed}")
     rows = {name: np.flatnonzero(sides == side) for side, name in enumerate(SIDES)}
     if not holds_test:
         del rows["test"]
@@ -113,13 +113,13 @@ def _check_against_train(
     split: Split, source: Table, labels: Sequence[str], train: Split, train_path: Path
 ) -> None:
     """Refuse a dev or test split that has a new label, or that differs in having topics."""
-    advice = ". If it is only rare, try another data.split_seed"
-    drawn = advice * (source.path == train_path and not source.sides)
+    is_drawn = source.path == train_path and not source.sides
+    advice = ". If it is only rare, try another data.split_seed" if is_drawn else ""
     for label in pc.unique(split.table["label"]).to_pylist():
         if label not in labels:
             raise InputError(
                 f"{source.first_with[label]}: the training rows have no such label: "
-                f"{unknown('label', label, labels)}{drawn}"
+                f"{unknown('label', label, labels)}{advice}"
             )
     if train.paired != split.paired:
         having, lacking = (train_path, source.path) if train.paired else (source.path, train_path)

@@ -36,7 +36,7 @@ Resolve = Callable[[Sequence[str], Collection[str]], dict[str, str]]
 """Takes a row's column names and those to ignore, and returns the column of each role."""
 
 _SAMPLED_ROWS = 50
-_MOST_NAMED = 8
+_MAX_NAMED = 8
 _WORD = re.compile(r"\w+")
 
 
@@ -72,8 +72,9 @@ def resolve(
         elif wanted is not None:
             alike = [wanted] if wanted in names else [n for n in names if plain(n) == plain(wanted)]
             given[role] = alike if wanted else []
-    taken, columns = {plain(name) for found in given.values() for name in found}, {}
+    taken = {plain(name) for found in given.values() for name in found}
     free = [name for name in names if plain(name) not in taken and name not in ignored]
+    columns = {}
     for role in USUAL_NAMES:
         if role in unread:
             continue
@@ -103,7 +104,7 @@ def described(columns: Mapping[str, str]) -> str:
     return ", ".join(f"{role} is {brief(name)}" for role, name in columns.items())
 
 
-class Rows:
+class RowReader:
     """Iterates over a file's records, and adds to each its cells by role.
 
     JSON records may differ in their fields, so columns are resolved for each set of names.
@@ -142,8 +143,10 @@ class Rows:
         among = f"among {brief(list(self.names), 200)}"
         if wanted := self._settings.mapped_columns.get(role):
             return f"there is no column {brief(wanted)} (data.columns.{role}) {among}"
-        position = ", or give its position from 1 if the table has no header" * (role == "text")
-        return f"there is no column '{role}' {among}; name it with data.columns.{role}{position}"
+        advice = f"name it with data.columns.{role}"
+        if role == "text":
+            advice += ", or give its position from 1 if the table has no header"
+        return f"there is no column '{role}' {among}; {advice}"
 
     def description(self, sliced: Collection[str] = ()) -> str:
         """Say which columns are read and which are not, listing those with usual names first."""
@@ -152,12 +155,17 @@ class Rows:
             (name for name in self.names if name.strip("′") and name not in read),
             key=lambda name: not usual_role(name),
         )
-        named = [brief(name, 40) for name in unread[:_MOST_NAMED]]
-        named += ["…"] * (len(unread) > _MOST_NAMED)
-        slices = f"; sliced by {', '.join(map(brief, sliced))}" * bool(sliced)
-        return described(self.columns) + slices + f"; not read: {', '.join(named)}" * bool(unread)
+        parts = [described(self.columns)]
+        if sliced:
+            parts.append(f"sliced by {', '.join(map(brief, sliced))}")
+        if unread:
+            named = ", ".join(brief(name, 40) for name in unread[:_MAX_NAMED])
+            more = ", …" if len(unread) > _MAX_NAMED else ""
+            parts.append(f"not read: {named}{more}")
+        return "; ".join(parts)
 
     def _take(self, where: str, fields: Fields) -> dict[str, str]:
+        """Return the columns to read a record from, and check them against earlier records'."""
         found = self._columns_of(where, fields)
         self.columns = found | self.columns
         if not self.columns.keys() & {"text", "words"}:
@@ -168,6 +176,7 @@ class Rows:
         return found
 
     def _columns_of(self, where: str, fields: Fields) -> dict[str, str]:
+        """Resolve a record's columns. The losing candidates for a role are ignored from then on."""
         names = list(fields)
         self.names |= dict.fromkeys(names)
         try:
@@ -197,9 +206,11 @@ class Rows:
         for other in (each for each in others if each not in self._ignored):
             pairs = [(row.get(own), row[other]) for row in sample if _is_prose(row.get(other))]
             tokens = [(listed_tokens(ours), theirs) for ours, theirs in pairs]
-            if _most(bool(ours) and _drawn_from(" ".join(ours), theirs) for ours, theirs in tokens):
+            if _mostly(
+                bool(ours) and _drawn_from(" ".join(ours), theirs) for ours, theirs in tokens
+            ):
                 return True
-            if role == "text" and _most(_is_abridged(*pair) for pair in pairs):
+            if role == "text" and _mostly(_is_abridged(*pair) for pair in pairs):
                 raise RowError(
                     f"{brief(own)} looks like {brief(other)} with words taken out, so either "
                     "could be the text; name one with data.columns.text"
@@ -210,10 +221,10 @@ class Rows:
 
     def _holds_lists(self, name: str) -> bool:
         cells = (row.get(name) for row in self._sample)
-        return _most(bool(listed_tokens(cell)) for cell in cells if not is_blank(cell))
+        return _mostly(bool(listed_tokens(cell)) for cell in cells if not is_blank(cell))
 
 
-def _most(truths: Iterable[bool]) -> bool:
+def _mostly(truths: Iterable[bool]) -> bool:
     return sum(1 if truth else -1 for truth in truths) > 0
 
 

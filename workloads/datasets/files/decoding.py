@@ -19,7 +19,7 @@ _ENCODINGS = (  # one Latin code page only, since a few accents cannot tell them
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"),
     *("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
 )
-_SURE = 0.1  # the least confidence at which chardet's guess is taken
+_MIN_CONFIDENCE = 0.1  # for taking chardet's guess
 _ADVICE = "save the file as UTF-8, or name its encoding with data.encoding"
 
 
@@ -83,11 +83,15 @@ def _detected(path: Path) -> str:
         sample = stream.read(_SAMPLE)
     found = chardet.detect(sample, max_bytes=_SAMPLE, include_encodings=_ENCODINGS)
     name = found["encoding"] or "utf-8"
-    is_unsure = found["confidence"] < _SURE and name != "Windows-1252"
     if name.lower().startswith("utf"):
         return name
-    # Read as a code page, damaged UTF-8 would have all its accents garbled.
+    is_unsure = found["confidence"] < _MIN_CONFIDENCE and name != "Windows-1252"
+    # Read as a code page, damaged UTF-8 would be garbled. Read as UTF-8, its bad line is named.
+    return "utf-8" if is_unsure or _is_mostly_utf8(sample) else name
+
+
+def _is_mostly_utf8(sample: bytes) -> bool:
     text = sample.decode("utf-8", "ignore")
-    sound = len(text.encode())
-    is_mostly_utf8 = sound - len(text) > len(sample) - sound
-    return "utf-8" if is_unsure or is_mostly_utf8 else name  # UTF-8 refuses its first bad line
+    valid = len(text.encode())
+    continuation_bytes, invalid_bytes = valid - len(text), len(sample) - valid
+    return continuation_bytes > invalid_bytes

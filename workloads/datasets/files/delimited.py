@@ -26,7 +26,7 @@ from workloads.datasets.files.settings import OwnFiles
 from workloads.errors import InputError
 
 _SEPARATORS = ",\t;|"
-_LONGEST_HEADER = 100_000
+_MAX_HEADER_CHARACTERS = 100_000
 _LINES_FOR_ESCAPES = 100_000
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
@@ -38,7 +38,9 @@ _FASTTEXT_LINE = re.compile(r"^\s*__label__[^\s,;|]+(?!\S)|\s__label__\S+\s*$")
 def read_delimited(file: TextFile, settings: OwnFiles, remarks: Remarks) -> Iterator[Record]:
     """Find the file's layout, separator and header from its first lines, and read its records."""
     csv.field_size_limit(MAX_FIELD_CHARACTERS)
-    filled = ((number, line[:_LONGEST_HEADER]) for number, line in file.lines() if line.strip())
+    filled = (
+        (number, line[:_MAX_HEADER_CHARACTERS]) for number, line in file.lines() if line.strip()
+    )
     if not (top := list(islice(filled, grids.SAMPLED_ROWS))):
         return iter(())
     lines = [line for _, line in top]
@@ -46,6 +48,7 @@ def read_delimited(file: TextFile, settings: OwnFiles, remarks: Remarks) -> Iter
     rows = [_cells(line, separator) for line in lines]
     place = grids.header_among(rows, settings)
     if not grids.names_a_text_and_a_label(rows[place]) or settings.header is False:
+        # With no plain header to go by, it may be fastText's lines, plain texts or bare rows.
         likeliest, grid = _most_regular(lines, separator)
         described = settings.by_position or settings.header is not None
         if not (described or recognised(rows[0], settings)) and _is_fasttext(lines):
@@ -55,19 +58,21 @@ def read_delimited(file: TextFile, settings: OwnFiles, remarks: Remarks) -> Iter
             texts = ((number, line) for number, line in file.lines() if line.strip())
             return (Record(file.where(n), {"text": line}) for n, line in texts)
         if grids.lacks_a_header(grid, settings, file.where(top[0][0])):
-            labels = _labels([str(n) for n in range(len(grid[0]))], grid, settings)
+            labels = _recurring_labels([str(n) for n in range(len(grid[0]))], grid, settings)
             padded = f'{likeliest} "' in lines[0]
             body = _Body(file, 0, likeliest, len(grid[0]), padded, labels, remarks)
             return grids.by_position(body.width, body.rows(), ragged=likeliest == "\t")
         if settings.by_position:
             separator, rows = likeliest, [_cells(line, likeliest) for line in lines]
             place = grids.header_among(rows, settings)
-    (number, line), header = top[place], rows[place]
+    number, line = top[place]
+    header = rows[place]
     if place:
         remarks.add(file.where(number), "this is the header; the lines above are skipped")
-    labels = _labels(header, rows[place + 1 :], settings)
-    body = _Body(file, number, separator, len(header), f"{separator} " in line, labels, remarks)
-    return grids.under_header(header, body.rows(), remarks, padded=body.padded)
+    labels = _recurring_labels(header, rows[place + 1 :], settings)
+    padded = f"{separator} " in line
+    body = _Body(file, number, separator, len(header), padded, labels, remarks)
+    return grids.under_header(header, body.rows(), remarks, padded=padded)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -100,19 +105,23 @@ def _most_regular(lines: list[str], usual: str) -> tuple[str, list[list[str]]]:
 
     This is for files with no header to go by. A quoted cell may span lines.
     """
-    readings = [(each, [_cells(line, each) for line in lines]) for each in ("\t", usual, *",;|")]
+    by_line = {each: [_cells(line, each) for line in lines] for each in ("\t", usual, *",;|")}
+    readings = list(by_line.items())
     for each in _SEPARATORS:
         with suppress(csv.Error):
             readings.append((each, list(csv.reader(lines, delimiter=each))))
     best = max(readings, key=lambda reading: _regularity(reading[1]))
-    return best if _regularity(best[1]) > 0.5 else readings[1]
+    return best if _regularity(best[1]) > 0.5 else (usual, by_line[usual])
 
 
 def _regularity(grid: list[list[str]]) -> float:
+    """Return the share of rows as wide as the first, or 0 if that has a single cell."""
     return fmean(len(row) == len(grid[0]) > 1 for row in grid)
 
 
-def _labels(header: list[str], rows: list[list[str]], settings: OwnFiles) -> dict[int, set[str]]:
+def _recurring_labels(
+    header: list[str], rows: list[list[str]], settings: OwnFiles
+) -> dict[int, set[str]]:
     """Return the labels that recur, by their column's index from the left and from the right."""
     with suppress(RowError, KeyError):
         place = header.index(resolve(header, (), settings)["label"])
@@ -131,7 +140,7 @@ class _Body:
     separator: str
     width: int
     padded: bool  # whether a space follows each separator
-    labels: dict[int, set[str]]
+    labels: dict[int, set[str]]  # see `_recurring_labels`
     remarks: Remarks
     _taken: list[tuple[int, str]] = field(default_factory=list)  # the lines of the current row
     _put_back: deque[tuple[int, str]] = field(default_factory=deque)
@@ -224,7 +233,10 @@ class _Body:
                 islice(pattern.finditer(line.rstrip("\n") + self.separator), self.width + 1)
             )
             if len(matches) == self.width:
-                return [m[2] if m[1] is None else re.sub(r'["\\]"', '"', m[1]) for m in matches]
+                return [
+                    bare if quoted is None else re.sub(r'["\\]"', '"', quoted)
+                    for quoted, bare in (match.groups() for match in matches)
+                ]
         return None
 
     def _quotes_are_text(self) -> bool:

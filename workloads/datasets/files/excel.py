@@ -42,10 +42,10 @@ def read_excel(path: Path, settings: OwnFiles, remarks: Remarks) -> Iterator[Rec
             with closing(book):
                 sheets = _chosen(book.worksheets, path, settings, remarks)
                 for sheet in sheets:
-                    split = {"split": sheet.title} if len(sheets) > 1 else {}
-                    for where, fields in _records(sheet, path, settings, remarks):
-                        # The split's column goes last, so that the others keep their positions.
-                        yield Record(where, fields | (split | fields))
+                    for record in _records(sheet, path, settings, remarks):
+                        if len(sheets) > 1:  # last, so that the other columns keep their positions
+                            record.fields.setdefault("split", sheet.title)
+                        yield record
         except (KeyError, RuntimeError, SyntaxError, TypeError, ValueError) as error:  # zip or XML
             raise InputError(f"{path} is not a whole Excel workbook ({headline(error)})") from None
 
@@ -60,7 +60,8 @@ def _chosen(sheets: list[Any], path: Path, settings: OwnFiles, remarks: Remarks)
     known = {s: max(recognised(row, settings) for _, row in top) for s, top in tops.items() if top}
     found = [sheet for sheet in known if side_named(sheet.title)]
     if len(found) < 2:
-        found = [sheet for sheet, count in known.items() if count >= min(max(known.values()), 2)]
+        enough = min(max(known.values(), default=0), 2)  # known names in a header
+        found = [sheet for sheet, count in known.items() if count >= enough]
         if len(found) > 1:
             first, second = (brief(sheet.title) for sheet in found[:2])
             raise InputError(
@@ -83,7 +84,8 @@ def _records(sheet: Any, path: Path, settings: OwnFiles, remarks: Remarks) -> It
         body = ((f"{name} {number}", cells[:width]) for number, cells in _rows(sheet))
         yield from grids.by_position(width, body, ragged=True)
         return
-    first, header = top[place := grids.header_among(grid, settings)]
+    place = grids.header_among(grid, settings)
+    first, header = top[place]
     if place:
         remarks.add(f"{name} {first}", "this is the header; the rows above are skipped")
     rows = islice(_rows(sheet), first, None)  # a cell with no header is a note in the margin

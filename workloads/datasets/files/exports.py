@@ -55,7 +55,8 @@ class Export:
                 self.remarks.add(where, "an annotation that its worker skipped is left out")
             for each in annotations:
                 worker = each.get("completed_by")
-                worker = worker.get("email") or worker["id"] if isinstance(worker, dict) else worker
+                if isinstance(worker, dict):
+                    worker = worker.get("email") or worker["id"]
                 yield Record(where, data | {"worker": worker} | self._judgement_fields(each, data))
         else:
             if len(annotations) > 1:
@@ -129,7 +130,9 @@ class Export:
         return task["answer"] in _ANSWERS and (labelled or isinstance(task.get("accept"), list))
 
     def _prodigy(self, task: Fields, where: str) -> Fields | None:
-        answer, is_wanted = task["answer"], "answer" in self._names
+        """Return a task with the label that its answer implies, or None to leave it out."""
+        answer = task["answer"]
+        is_wanted = "answer" in self._names  # the user named it as a column
         if answer == "reject" and _is_binary(task) and not is_wanted and self._asks_of_one_label:
             task = task | {"label": f"not {task.get('label')}"}
         elif answer == "ignore" or (answer == "reject" and not is_wanted):
@@ -157,7 +160,8 @@ def is_untouched(fields: Fields, cells: Fields) -> bool:
     if not (is_blank(spans) or spans in ([], "[]")):
         return False
     emptied = cells.get("label", spans) in ([], "[]")
-    return emptied or is_from_doccano(fields) or is_blank(fields.get("annotation_id", 0))
+    has_no_annotation = "annotation_id" in fields and is_blank(fields["annotation_id"])
+    return emptied or has_no_annotation or is_from_doccano(fields)
 
 
 def _is_label_studios(fields: Fields) -> bool:

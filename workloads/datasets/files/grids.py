@@ -16,17 +16,18 @@ from workloads.datasets.files.records import (
 from workloads.datasets.files.settings import OwnFiles
 from workloads.errors import InputError, brief
 
-Rows = Iterable[tuple[str, Sequence[Any]]]
+LocatedRows = Iterable[tuple[str, Sequence[Any]]]
 Grid = Sequence[Sequence[Any]]
 
-_NEEDS_QUOTES = "a text that holds the separator needs quotes"
 TOP_ROWS = 50  # the header is looked for in this many rows
-_OFTEN = 50  # a column of classes has this many rows for each value that occurs only once
 SAMPLED_ROWS = 500  # this many rows are used to tell a header from data
+
+_ROWS_PER_SINGLETON = 50  # in a column of classes, for each value that occurs only once
+_NEEDS_QUOTES = "a text that holds the separator needs quotes"
 
 
 def under_header(
-    header: Sequence[Any], rows: Rows, remarks: Remarks, *, padded: bool = True
+    header: Sequence[Any], rows: LocatedRows, remarks: Remarks, *, padded: bool = True
 ) -> Iterator[Record]:
     """Yield a record for each row, keyed by the header's names.
 
@@ -34,10 +35,11 @@ def under_header(
     taken to be the rest of a text that lacks its quotes.
     """
     names, width = _distinct(header), len(header)
+    # Any columns after the first `named` have no header.
     named = max((n for n, cell in enumerate(header, 1) if not is_blank(cell)), default=width)
-    spellings = {
-        spell(name) for name in names for spell in (str, str.lower, str.upper, str.title)
-    } | {header[0]}
+    # Only a row that begins with one of these can be the header again.
+    cases = str, str.lower, str.upper, str.title
+    spellings = {header[0], *(case(name) for name in names for case in cases)}
     by_plain_name = {plain(name): name for name in names}
     for where, cells in rows:
         if all(map(is_blank, cells)):
@@ -54,7 +56,7 @@ def under_header(
                 raise InputError(
                     f"{where}: {len(cells)} cells under a header of {width}; {_NEEDS_QUOTES}"
                 )
-            cells = [*cells, *[None] * width][:width]
+            cells = _fitted(cells, width)
         if named < width and not all(map(is_blank, cells[named:])):
             if not padded and not is_blank(cells[named]) and cells[named].startswith(" "):
                 cut = IncompleteError(
@@ -68,7 +70,7 @@ def under_header(
         yield Record(where, dict(zip(names, cells, strict=True)))
 
 
-def by_position(width: int, rows: Rows, *, ragged: bool) -> Iterator[Record]:
+def by_position(width: int, rows: LocatedRows, *, ragged: bool) -> Iterator[Record]:
     """Yield records for a table with no header. `ragged` lets a row omit empty last cells."""
     names = [f"column {number}" for number in range(1, width + 1)]
     for where, cells in rows:
@@ -79,8 +81,13 @@ def by_position(width: int, rows: Rows, *, ragged: bool) -> Iterator[Record]:
                 raise InputError(
                     f"{where}: {len(cells)} cells where the first row has {width}; {_NEEDS_QUOTES}"
                 )
-            cells = [*cells, *[None] * width][:width]
+            cells = _fitted(cells, width)
         yield Record(where, dict(zip(names, cells, strict=True)))
+
+
+def _fitted(cells: Sequence[Any], width: int) -> list[Any]:
+    """Cut the row to the width, or fill it with empty cells."""
+    return [*cells, *[None] * width][:width]
 
 
 def _distinct(header: Sequence[Any]) -> list[str]:
@@ -104,7 +111,7 @@ def header_among(rows: Grid, settings: OwnFiles) -> int:
         return first
     # One known name alone, below a row that names a label, is more likely a one-word text.
     doubtful = best > first and "label" in map(usual_role, rows[first])
-    return best if known[best] > doubtful else first
+    return best if known[best] >= (2 if doubtful else 1) else first
 
 
 def lacks_a_header(rows: Grid, settings: OwnFiles, where: str) -> bool:
@@ -118,7 +125,8 @@ def lacks_a_header(rows: Grid, settings: OwnFiles, where: str) -> bool:
         return False
     if settings.by_position:
         if _stands_out(rows, settings):
-            if (first := header_among(rows, settings)) and not _stands_out(rows[first:], settings):
+            first = header_among(rows, settings)
+            if first and not _stands_out(rows[first:], settings):
                 raise InputError(
                     f"{where}: {brief(list(rows[0]))} looks like a title; a table with no header "
                     "should begin with its first row, so remove the lines above that"
@@ -155,6 +163,7 @@ def _has_usual_names(rows: Grid) -> bool:
 
 
 def _is_data(rows: Grid, settings: OwnFiles) -> bool:
+    """Whether the first row holds a sentence, or values such as labels, and not names."""
     first = rows[0]
     has_values = has_a_repeated_value(rows) or (
         any(map(is_number, first)) and not _is_numbering(first)
@@ -173,7 +182,11 @@ def _names_classes(rows: Grid, place: int) -> bool:
     first, *below = _column(rows, place)
     counts = Counter(cell for cell in below if not is_blank(cell))
     once = sum(count == 1 for count in counts.values())
-    return first not in counts and len(counts) > 1 and _OFTEN * max(once, 1) <= counts.total()
+    return (
+        first not in counts
+        and len(counts) > 1
+        and _ROWS_PER_SINGLETON * max(once, 1) <= counts.total()
+    )
 
 
 def _stands_out(rows: Grid, settings: OwnFiles) -> bool:
@@ -187,9 +200,9 @@ def _stands_out(rows: Grid, settings: OwnFiles) -> bool:
         return False
     if usual_role(label) == "label" or all(map(is_number, labels)):
         return True
-    counts = Counter(labels).values()
     if _names_classes(rows, settings.label - 1):
         return True
+    counts = Counter(labels).values()
     text, *texts = _column(rows, settings.text - 1) if isinstance(settings.text, int) else [""]
     is_a_name = not _is_a_sentence(text) and 2 * sum(map(_is_a_sentence, texts)) > len(labels)
     return is_a_name or (len(counts) > 1 and min(counts) > 1)
@@ -213,6 +226,7 @@ def _column(rows: Grid, place: int) -> list[Any]:
 
 
 def _comes_again(rows: Grid, place: int) -> bool:
+    """Whether the first row's cell recurs in its column, other than in a copy of that row."""
     cell, *below = _column([rows[0], *(row for row in rows if row != rows[0])], place)
     return not is_blank(cell) and cell in below
 

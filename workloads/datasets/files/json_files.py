@@ -46,7 +46,9 @@ class JsonValues:
         number = 0
         while (character := self.next_character()) and not (self.in_list and character == "]"):
             number += 1
-            where = f"{self._name}, line {self._line}" + f", row {number}" * self.in_list
+            where = f"{self._name}, line {self._line}"
+            if self.in_list:
+                where += f", row {number}"
             yield where, self._value(where)
         self._position += 1
         if self.in_list and (not character or self.next_character()):
@@ -123,18 +125,20 @@ def _unwrapped(document: dict[str, Any]) -> list[Any] | None:
         for name, rows in document.items()
         if isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows)
     }
-    if tables and all(map(side_named, tables)):
+    if tables and all(map(side_named, tables)):  # {"train": [rows], "test": [rows]}
         return [{"split": name} | row for name, rows in tables.items() for row in rows]
     strings = [name for name, value in document.items() if isinstance(value, str)]
     if len(tables) == 1 and not ("annotations" in document or recognised(strings, OwnFiles())):
-        return next(iter(tables.values()))
-    match document:
+        return next(iter(tables.values()))  # {"data": [rows]}, perhaps beside metadata
+    match document:  # pandas's orient="split"
         case {"columns": [*names], "data": [*rows]} if all(isinstance(r, list) for r in rows):
             return [dict(zip(map(str, names), row, strict=False)) for row in rows]
     if all(isinstance(each, list) and len(each) == len(values[0]) for each in values):
+        # {column: [cells]}
         return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     if all(isinstance(each, dict) for each in values):
         if all(map(str.isdigit, values[0])) or recognised(document, OwnFiles()):
+            # {column: {row: cell}}, which is pandas's default
             return [{name: each.get(row) for name, each in document.items()} for row in values[0]]
-        return values
+        return values  # {id: row}
     return None

@@ -16,7 +16,7 @@ Suspects = Iterator[tuple[str, str]]
 """Labels that may not be classes, each with a message that says why and what to do."""
 
 _MANY_LABELS = 10
-_MOST_COMPARED = 200  # with more labels than this, misspellings are not looked for
+_MAX_COMPARED = 200  # with more labels than this, misspellings are not looked for
 _WRAPPING = " \"'[](){}"
 _DASHES = re.compile(r"[-–—?._]+")
 _NO_CLASS = {"missing", "undefined", "skipped", "tbd", "todo"}
@@ -27,7 +27,7 @@ _JOINING = re.compile(r"\s+and\s+|[\s/+&]")
 _ALL_KEPT = "If each such cell is a class, set data.keep_labels: true"
 
 _SAMPLED_ROWS = 20_000  # for checking topics
-_ROWS_A_TOPIC = 8  # with fewer rows, a real topic such as a claim may well have one label
+_ROWS_PER_TOPIC = 8  # with fewer rows, a real topic such as a claim may well have one label
 
 
 def check_labels(tables: Sequence[Table], remarks: Remarks) -> None:
@@ -83,15 +83,18 @@ def _placeholders(counts: Counter[str], tables: Sequence[Table]) -> Suspects:
     marks = [label for label in words if _DASHES.fullmatch(label) and "+" not in counts]
     marks += [label for label in words if label.casefold() in _NO_CLASS]
     if len(numbers) > 1 and all(word.casefold() in _NO_NUMBER or word in marks for word in words):
-        marks = words
+        marks = words  # among numbers, even `none` and `unknown` are no classes
     negative = [label for label, number in numbers.items() if number < 0]
     if len(negative) > 1 and max(numbers.values()) >= 0:  # a real scale is symmetric about 0
         marks += [label for label in negative if -numbers[label] > max(numbers.values())]
     is_lone = len(negative) == 1 and len(counts) - len(marks) > 2
     if is_lone and not _is_the_end_of_a_scale(negative[0], numbers, counts, tables):
         marks = negative + marks
-    if numbers and _NINES.fullmatch(last := max(numbers, key=numbers.__getitem__)):
-        marks += [last] * all(n < numbers[last] / 5 for k, n in numbers.items() if k != last)
+    if numbers:  # a survey's 99, far above the real codes
+        top = max(numbers, key=numbers.__getitem__)
+        others = (number for label, number in numbers.items() if label != top)
+        if _NINES.fullmatch(top) and all(number < numbers[top] / 5 for number in others):
+            marks.append(top)
     if len(counts.keys() - marks) > 1:
         for label in marks:
             yield (
@@ -120,7 +123,7 @@ def _scores(counts: Counter[str]) -> Suspects:
     if 2 * len(numbers) > len(counts):
         for label, text in numbers.items():
             if float(text) % 1:
-                also = ", or as several labels" * ("," in label)
+                also = ", or as several labels" if "," in label else ""
                 yield (
                     label,
                     f"reads as a score{also}, but a row has one label, which is a class, and this "
@@ -162,7 +165,7 @@ def _misspellings(counts: Counter[str]) -> Suspects:
     for label, count in counts.most_common():
         folded = re.sub(r"[?!\s]", "", bare_label(label)) or label
         other = first.setdefault(float(label) if is_number(label) else folded, label)
-        if label.isalpha() and len(label) > 4 and len(counts) <= _MOST_COMPARED:
+        if label.isalpha() and len(label) > 4 and len(counts) <= _MAX_COMPARED:
             common = (w for w in words if w[0] == label[0] and counts[w] >= 10 * count)
             other = next(iter(get_close_matches(label, list(common), 1, 0.85)), other)
             words.append(label)
@@ -194,7 +197,9 @@ def check_topics(tables: Sequence[Table], remarks: Remarks) -> None:
     given = {topic: counts for topic, counts in by_topic.items() if topic}
     coded = all(is_number(topic) or topic.lower() in ("true", "false") for topic in given)
     is_one_each = all(len(counts) == 1 for counts in given.values())
-    if coded and is_one_each and len(labels) in (len(given), len(by_topic) * (not errors)):
+    # An empty cell may be the code of one label.
+    has_a_code_each = len(labels) == len(given) or (not errors and len(labels) == len(by_topic))
+    if coded and is_one_each and has_a_code_each:
         for table in paired:
             name = brief(table.columns.pop("topic"))
             remarks.add(
@@ -203,12 +208,13 @@ def check_topics(tables: Sequence[Table], remarks: Remarks) -> None:
             )
             table.examples = table.examples.with_column("topic", pa.nulls(len(table.examples)))
         return
-    repeated = labels.total() >= _ROWS_A_TOPIC * len(by_topic)
+    repeated = labels.total() >= _ROWS_PER_TOPIC * len(by_topic)
     restated = all(
         topic.casefold() == label.casefold() for topic, own in given.items() for label in own
     )
     if restated or (coded and corrected >= 0.5) or (repeated and corrected >= 0.9):
-        name, (topic, counts) = paired[0].columns["topic"], next(iter(given.items()))
+        name = paired[0].columns["topic"]
+        topic, counts = next(iter(given.items()))
         raise InputError(
             f"{paired[0].first_row}: {brief(name)} would be the model's second text, but it gives "
             f"the label away: {brief(topic)} goes with {brief(counts.most_common(1)[0][0])}, and "

@@ -18,7 +18,7 @@ from workloads.text.words import splits_a_word
 
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
 _ROWS_AHEAD = 2_000  # how many rows vote, from the first in which the unit matters
-_LEAST_CHECKED, _MOST_CHECKED = 10, 200  # annotated rows to check for spans that cut words
+_MIN_CHECKED, _MAX_CHECKED = 10, 200  # annotated rows to check for spans that cut words
 _CUTS_A_WORD = 3  # the penalty for cutting a word; a space at a span's edge costs 1
 
 
@@ -29,12 +29,15 @@ class _Place(NamedTuple):
 
 
 class Offsets:
+    """Reads a file's rationales, in the unit that the user gave or else the one that fits."""
+
     def __init__(self, settings: OwnFiles, remarks: Remarks) -> None:
-        self._given, self._remarks = settings.offsets is not None, remarks
+        self._remarks = remarks
         self._unit = settings.offsets
+        self._given = settings.offsets is not None
         self._reads_topics = settings.topic is not False and settings.topic_rationale is not False
-        self._checked = 0
-        self._cutting: list[str] = []
+        self._checked = 0  # how many rationales have been checked for cutting words
+        self._cutting: list[str] = []  # where those that do are
 
     def scanned(self, rows: Iterable[Row]) -> Iterator[Row]:
         """Yield the rows unchanged, looking ahead to detect the unit before a row needs it."""
@@ -43,7 +46,8 @@ class Offsets:
             yield from rest
             return
         for row in rest:
-            if self._unit is None and _ambiguous(row[2]):
+            _, _, cells = row
+            if self._unit is None and _ambiguous(cells):
                 ahead = [row, *islice(rest, _ROWS_AHEAD)]
                 self._detect_unit(ahead)
                 yield from ahead
@@ -62,7 +66,8 @@ class Offsets:
             raise type(error)(f"in the topic's rationale, {error}") from None
         text, in_text = clean_with_spans(raw, of_text or ())
         topic, in_topic = clean_with_spans(raw_topic, of_topic or ())
-        rationale = None if of_text is of_topic is None else in_passage(text, in_text, in_topic)
+        is_annotated = of_text is not None or of_topic is not None
+        rationale = in_passage(text, in_text, in_topic) if is_annotated else None
         return Example("", text, "", topic or None, rationale, marks_topic=bool(in_topic))
 
     def _spans(self, where: str, value: Any, text: str, words: Any) -> list[Span] | None:
@@ -73,29 +78,30 @@ class Offsets:
         spans = spans_of(
             value, text, words, remark, utf16=self._unit == "utf16", trusted=self._given
         )
-        if spans and self._checked < _MOST_CHECKED and not self._given and _places(value):
+        if spans and self._checked < _MAX_CHECKED and not self._given and _places(value):
             self._checked += 1
             if any(_cuts_a_latin_word(text, edge) for span in spans for edge in span[:2]):
                 self._cutting.append(where)
-            if self._checked == _MOST_CHECKED:
+            if self._checked == _MAX_CHECKED:
                 self._refuse_cut_words()
         return spans
 
     def _detect_unit(self, rows: list[Row]) -> None:
         """Choose the unit by a vote, in which each row favours the one that cuts no word."""
-        votes = Counter[str | None]()
-        for _, _, cells in rows:
-            if part := _ambiguous(cells):
-                plain, wide = (_penalty(part[0], each) for each in _readings(*part))
-                best = "utf16" if wide < plain else "code_points"
-                votes[best if plain != wide and min(plain, wide) < _CUTS_A_WORD else None] += 1
-        where, fields, cells = rows[0]
-        tagged = any(place.tagged for place in _places((_ambiguous(cells) or ("", []))[1]))
-        wide, plain = votes["utf16"] + (tagged and is_from_doccano(fields)), votes["code_points"]
-        if tagged and wide > 3 * plain:
+        parts = [part for _, _, cells in rows if (part := _ambiguous(cells))]
+        votes = Counter(_vote(text, rationale) for text, rationale in parts)
+        where, fields, _ = rows[0]
+        _, first_rationale = parts[0]
+        if any(place.tagged for place in _places(first_rationale)):
+            # An annotation tool wrote the spans, so either unit needs a clear majority.
+            utf16, code_points = votes["utf16"] + is_from_doccano(fields), votes["code_points"]
+            is_utf16, is_code_points = utf16 > 3 * code_points, code_points > 3 * utf16
+        else:
+            is_utf16, is_code_points = False, 2 * votes["utf16"] <= votes.total()
+        if is_utf16:
             self._unit = "utf16"
             self._remarks.add(where, "spans count an emoji as two characters (data.offsets)")
-        elif plain > 3 * wide if tagged else 2 * wide <= votes.total():
+        elif is_code_points:
             self._unit = "code_points"
         else:
             raise InputError(
@@ -104,7 +110,7 @@ class Offsets:
             )
 
     def _refuse_cut_words(self) -> None:
-        if self._checked >= _LEAST_CHECKED and 2 * len(self._cutting) > self._checked:
+        if self._checked >= _MIN_CHECKED and 2 * len(self._cutting) > self._checked:
             raise InputError(
                 f"{self._cutting[0]}: a span begins or ends inside a word, as in "
                 f"{len(self._cutting)} of the first {self._checked} annotated rows. Positions "
@@ -157,16 +163,23 @@ def _readings(text: Any, rationale: Any) -> list[list[tuple[int, int]]]:
     return [plain, wide] if plain != wide else []
 
 
-def _penalty(text: str, spans: list[tuple[int, int]]) -> int:
-    """Score how badly the worst span fits the text's words."""
-    return max(
-        _CUTS_A_WORD * (splits_a_word(text, start) + splits_a_word(text, end))
-        + text[start].isspace()
-        + text[end - 1].isspace()
-        if start < end <= len(text)
-        else 3 * _CUTS_A_WORD
-        for start, end in spans
+def _vote(text: str, rationale: Any) -> str | None:
+    """Return the unit in which the spans fit the words better, or None if that is unclear."""
+    code_points, utf16 = (
+        max(_penalty(text, start, end) for start, end in spans)
+        for spans in _readings(text, rationale)
     )
+    if code_points == utf16 or min(code_points, utf16) >= _CUTS_A_WORD:
+        return None
+    return "utf16" if utf16 < code_points else "code_points"
+
+
+def _penalty(text: str, start: int, end: int) -> int:
+    """Score how badly a span fits the text's words."""
+    if not start < end <= len(text):
+        return 3 * _CUTS_A_WORD  # worse than any span inside the text
+    cuts = splits_a_word(text, start) + splits_a_word(text, end)
+    return _CUTS_A_WORD * cuts + text[start].isspace() + text[end - 1].isspace()
 
 
 def _cuts_a_latin_word(text: str, position: int) -> bool:

@@ -20,7 +20,7 @@ Row = tuple[str, Fields, Fields]
 """A record's location, its fields by column name, and its cells by role."""
 
 _WHOLE = re.compile(r"-?\d+\.0+")
-_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 _LIST_OF_TOKENS = re.compile(r"""\s*(?:\[\s*){1,2}["']""")
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
@@ -72,9 +72,18 @@ class Remarks:
             more = f" (and {count - 1:,} more)" if count > 1 else ""
             yield f"{self._first[remark]}{more}: {remark}."
 
+    def as_notes(self) -> list[str]:
+        """Return them as warnings among a data set's notes."""
+        return [f"Warning: {remark}" for remark in self]
+
 
 def is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def is_null(cell: Any) -> bool:
+    """Whether a cell is None or NaN, which is how pandas writes an empty one."""
+    return cell is None or cell != cell
 
 
 def is_number(cell: Any) -> bool:
@@ -107,7 +116,7 @@ def text_and_words(cells: dict[str, Any]) -> tuple[str, Any]:
 
 
 def without_a_zero_fraction(cell: str) -> str:
-    """Turn `1.0` into `1`. Whole numbers that once had a gap are saved so in CSV, not in Excel."""
+    """Turn `1.0` into `1`. pandas saves whole numbers as floats if their column has a gap."""
     return cell.partition(".")[0] if cell.endswith("0") and _WHOLE.fullmatch(cell) else cell
 
 
@@ -141,10 +150,10 @@ def as_text(cell: Any, role: str) -> str:
     if isinstance(cell, str):
         if len(cell) > MAX_FIELD_CHARACTERS:
             raise RowError(f"'{role}' may have at most {MAX_FIELD_CHARACTERS:,} characters")
-        if not cell.isascii() and _HALF_A_CHARACTER.search(cell):
+        if not cell.isascii() and _SURROGATE.search(cell):
             raise RowError(f"'{role}' has half of a surrogate pair, which is no character")
         return cell
-    if cell is None or cell != cell:
+    if is_null(cell):
         return ""
     if isinstance(cell, int | float):
         return str(cell).removesuffix(".0")

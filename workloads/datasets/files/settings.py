@@ -11,7 +11,7 @@ Column = str | Position | Literal[False] | None
 """A column's name or its position from 1; False for none; None to recognise it."""
 
 RATIONALES = ("rationale", "topic_rationale", "worker_rationales")
-_ROLES = ("text", "label", "topic", *RATIONALES, "id", "split")
+ROLES = ("text", "label", "topic", *RATIONALES, "id", "split")
 
 
 class OwnFiles(Settings):
@@ -109,7 +109,7 @@ class OwnFiles(Settings):
             raise ValueError(f"{name!r} is not an encoding, as utf-8 and cp1251 are") from None
         return name
 
-    @field_validator(*_ROLES, mode="before")
+    @field_validator(*ROLES, mode="before")
     @classmethod
     def _counted_from_one(cls, column: Any) -> Any:
         if type(column) is int and column < 1:
@@ -125,12 +125,17 @@ class OwnFiles(Settings):
         return _listed(self.missing_labels)
 
     @property
+    def split_unit(self) -> Literal["text", "topic"]:
+        """What a drawn split keeps whole."""
+        return "topic" if self.split_by == "topic" else "text"
+
+    @property
     def by_position(self) -> bool:
         return any(type(column) is int for column in self.mapped_columns.values())
 
     @property
     def mapped_columns(self) -> dict[str, Column]:
-        return {role: getattr(self, role) for role in _ROLES}
+        return {role: getattr(self, role) for role in ROLES}
 
     @property
     def slice_columns(self) -> list[str]:

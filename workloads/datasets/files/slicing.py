@@ -5,14 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from workloads.datasets.files.columns import plain
-from workloads.datasets.files.records import (
-    Fields,
-    RowError,
-    as_name,
-    bare_label,
-    parse_list,
-)
-from workloads.datasets.slices import MOST_VALUES, slice_tag
+from workloads.datasets.files.records import Fields, RowError, as_name, bare_label, parse_list
+from workloads.datasets.slices import MAX_VALUES, slice_tag
 from workloads.errors import brief
 
 
@@ -34,22 +28,24 @@ class Slicer:
         if self.found.get(column) in fields:
             return self.found[column]
         spellings = plain(column), plain(f"column {column}")  # as in a table with no header
-        for name in [column] if column in fields else (e for e in fields if plain(e) in spellings):
-            self.found[column] = name
-            return name
-        return None
+        names = [column] if column in fields else [n for n in fields if plain(n) in spellings]
+        if not names:
+            return None
+        self.found[column] = names[0]
+        return names[0]
 
     def _tag(self, column: str, value: str) -> str:
         known = self._values[column]
-        earlier = known.setdefault(tag := slice_tag(column, value), value)
+        tag = slice_tag(column, value)
+        earlier = known.setdefault(tag, value)
         if earlier != value and bare_label(earlier) != bare_label(value):
             raise RowError(
                 f"data.slices: {brief(earlier)} and {brief(value)} in {brief(column)} would both "
                 f"be the slice {tag}; rename one"
             )
-        if len(known) > MOST_VALUES:
+        if len(known) > MAX_VALUES:
             raise RowError(
-                f"data.slices: {brief(column)} has more than {MOST_VALUES} values; slice by a "
+                f"data.slices: {brief(column)} has more than {MAX_VALUES} values; slice by a "
                 "column that puts them in groups"
             )
         return tag

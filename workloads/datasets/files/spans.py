@@ -9,6 +9,7 @@ from workloads.datasets.files.records import (
     RowError,
     clean_text,
     composed,
+    is_null,
     parse_list,
 )
 from workloads.errors import brief
@@ -18,6 +19,7 @@ Remark = Callable[[str], None]
 
 _WORD = re.compile(r"\S+")
 _MISSING = {"", "nan", "na", "n/a", "null", "none"}
+_OF_A_WORKER = ("rationale", "topic_rationale")
 MISALIGNED = "a span is misaligned: its positions do not hold the words that it quotes"
 _FORMS = (
     "a rationale should be a list of spans, such as [[0, 5], [9, 12, 0.5]], or a score for each "
@@ -33,9 +35,7 @@ def spans_of(
     `words` is the row's own tokens, if it has any. `utf16` means that positions count UTF-16 units,
     and `trusted` that positions win where they disagree with the text that a span quotes.
     """
-    if isinstance(value, str):
-        value = None if value.strip().lower() in _MISSING else parse_list(value)
-    if value is None or value != value:  # NaN is how pandas writes an empty cell
+    if (value := _parsed(value)) is None:
         return None
     if isinstance(value, int | float):
         value = [value]
@@ -55,17 +55,16 @@ def spans_of(
 
 def workers_marks(cell: Any) -> list[dict[str, Any]]:
     """Return each worker's cells `rationale` and `topic_rationale`, from a list of workers."""
-    if isinstance(cell, str):
-        cell = None if cell.strip().lower() in _MISSING else parse_list(cell)
-    if cell is None or cell != cell:
+    if (cell := _parsed(cell)) is None:
         return []
     if not isinstance(cell, list):
         raise RowError(f"'worker_rationales' should list one for each person, not {brief(cell)}")
-    people = (each if isinstance(each, dict) else {"rationale": each} for each in cell)
-    marks = [{k: each.get(k) for k in ("rationale", "topic_rationale")} for each in people]
-    for given, own in zip(cell, marks, strict=True):
-        if isinstance(given, dict) and given and own.keys().isdisjoint(given):
-            raise RowError(f"'worker_rationales' should list rationales, not {brief(given)}")
+    marks = []
+    for each in cell:
+        own = each if isinstance(each, dict) else {"rationale": each}
+        if own and own.keys().isdisjoint(_OF_A_WORKER):
+            raise RowError(f"'worker_rationales' should list rationales, not {brief(each)}")
+        marks.append({role: own.get(role) for role in _OF_A_WORKER})
     return marks
 
 
@@ -75,15 +74,23 @@ def clean_with_spans(text: str, spans: Sequence[Span] = ()) -> tuple[str, tuple[
     if not spans:
         return clean, ()
     if clean != text:
-        ends, lead = {end for span in spans for end in span[:2]}, len(text) - len(text.lstrip())
+        edges = {edge for span in spans for edge in span[:2]}
+        lead = len(text) - len(text.lstrip())
         if composed(text) == text[lead:]:  # most texts are only trimmed, which is quick to follow
-            moved = {end: max(end - lead, 0) for end in ends}
+            moved = {edge: max(edge - lead, 0) for edge in edges}
         else:
-            moved = {end: len(composed(text[:end])) for end in ends}
+            moved = {edge: len(composed(text[:edge])) for edge in edges}
         spans = [
             Span(moved[start], min(moved[end], len(clean)), score) for start, end, score in spans
         ]
     return clean, tuple(sorted({span for span in spans if span.start < span.end}))
+
+
+def _parsed(cell: Any) -> Any:
+    """Parse a cell that may hold a printed list. Return None if it is empty."""
+    if isinstance(cell, str):
+        cell = None if cell.strip().lower() in _MISSING else parse_list(cell)
+    return None if is_null(cell) else cell
 
 
 def _is_plain_span(value: Any, length: int) -> bool:
@@ -111,7 +118,7 @@ def _scored(scores: Sequence[float], text: str, words: Any) -> list[Span]:
 def _located(words: Sequence[Any], text: str) -> list[tuple[int, int]]:
     """Find each token in the text, from left to right, ignoring case."""
     places, position = [], 0
-    folded = text.lower() if len(text.lower()) == len(text) else text
+    folded = text.lower() if len(text.lower()) == len(text) else text  # İ would shift positions
     for word in words:
         word = str(word.get("text") if isinstance(word, dict) else word).strip()
         starts = (text.find(word, position), folded.find(word.lower(), position))
@@ -130,7 +137,8 @@ def _span(value: Any, text: str, remark: Remark, utf16: bool, trusted: bool) -> 
         case [start, end, score]:
             pass
         case {"start": start, "end": end} | {"start_offset": start, "end_offset": end}:
-            score, quoted = 1 if value.get("score") is None else value["score"], value.get("text")
+            score = 1 if value.get("score") is None else value["score"]
+            quoted = value.get("text")
         case _:
             raise RowError(f"{_FORMS}, not one with {brief(value)}")
     if not all(type(each) in (int, float) and each % 1 == 0 for each in (start, end)):

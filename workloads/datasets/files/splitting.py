@@ -13,7 +13,7 @@ SIDES = ("train", "dev", "test")
 TRAIN, DEV, TEST = range(3)
 LEFT_OUT = -1
 
-_MOST_DRAWS = 50
+_MAX_DRAWS = 50
 
 _OTHER_NAMES = {"training": "train", "testing": "test"} | dict.fromkeys(
     ("val", "valid", "validation", "development"), "dev"
@@ -37,12 +37,24 @@ def draw_sides(examples: Split, settings: OwnFiles, shares: Sequence[float]) -> 
     topics = text_hashes(examples.table["topic"], settings.split_seed)
     if not settings.stratify:
         return _assign_by_topic(texts, topics, shares)
-    labels, draws = np.unique(examples.column("label"), return_inverse=True)[1], []
+    labels = np.unique(examples.column("label"), return_inverse=True)[1]
+    return _assign_by_topic_and_label(texts, topics, labels, shares, settings.split_seed)
+
+
+def _assign_by_topic_and_label(
+    texts: Indices, topics: Indices, labels: Indices, shares: Sequence[float], seed: int
+) -> Indices:
+    """Deal the topics in one order after another, until every side has every label.
+
+    Failing that, return the draw with the most labels in train, and then in its poorest side.
+    """
     distinct, topic_of = np.unique(topics, return_inverse=True)
-    drawn = TRAIN, *(side for side, share in zip((DEV, TEST), shares, strict=True) if share)
-    for number in range(_MOST_DRAWS):  # topics cannot be divided, so try them in other orders
-        order = np.random.default_rng([settings.split_seed, number]).permutation
-        sides = _assign_by_topic(texts, order(distinct)[topic_of] if number else topics, shares)
+    drawn = TRAIN, *(side for side, _ in _wanted(shares))
+    draws = []
+    for number in range(_MAX_DRAWS):
+        rng = np.random.default_rng([seed, number])
+        order = rng.permutation(distinct)[topic_of] if number else topics
+        sides = _assign_by_topic(texts, order, shares)
         classes = [len(np.unique(labels[sides == side])) for side in drawn]
         if min(classes) == labels.max() + 1:
             return sides
@@ -58,7 +70,8 @@ def draw_sides(examples: Split, settings: OwnFiles, shares: Sequence[float]) -> 
 
 def _assign_by_topic(texts: Indices, topics: Indices, shares: Sequence[float]) -> Indices:
     linked = _linked(texts, topics)
-    if np.unique(linked, return_counts=True)[1].max() <= len(linked) * min(filter(None, shares)):
+    largest = np.unique(linked, return_counts=True)[1].max()
+    if largest <= len(linked) * min(filter(None, shares)):
         return _assign(linked, shares, "topics")
     # Shared texts tie too many topics together. Keep each text on one side: test, or else dev.
     sides = _assign(topics, shares, "topics")
@@ -86,15 +99,20 @@ def _assign_by_label(texts: Indices, examples: Split, shares: Sequence[float]) -
 def _assign(groups: Indices, shares: Sequence[float], what: str) -> Indices:
     """Assign whole groups, in sorted order, to test and then dev until each has its share."""
     _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    wanted = [(side, share) for side, share in zip((DEV, TEST), shares, strict=True) if share]
+    wanted = _wanted(shares)
     if len(sizes) <= len(wanted):
         raise InputError(f"{len(sizes)} distinct {what} are too few to split")
     sides, start = np.full(len(sizes), TRAIN), 0
     for later, (side, share) in reversed(list(enumerate(wanted, start=1))):
-        totals = np.cumsum(sizes[start : len(sizes) - later])
+        totals = np.cumsum(sizes[start : len(sizes) - later])  # each later side needs a group
         end = start + 1 + int(np.abs(totals - share * len(groups)).argmin())
         sides[start:end], start = side, end
     return sides[group_of]
+
+
+def _wanted(shares: Sequence[float]) -> list[tuple[int, float]]:
+    """Return the sides that are to be drawn, each with its share."""
+    return [(side, share) for side, share in zip((DEV, TEST), shares, strict=True) if share]
 
 
 def _linked(texts: Indices, topics: Indices) -> Indices:
@@ -107,4 +125,5 @@ def _linked(texts: Indices, topics: Indices) -> Indices:
     size = int(text_of.max()) + 1
     edges = coo_array((np.ones(len(texts)), (topic_of, text_of)), shape=(size, size))
     component = connected_components(edges, directed=False)[1][: len(distinct)]
-    return distinct[np.unique(component, return_index=True)[1]][component][topic_of]
+    smallest = distinct[np.unique(component, return_index=True)[1]]  # of each component
+    return smallest[component[topic_of]]

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from workloads.datasets.files.columns import Rows, resolve
+from workloads.datasets.files.columns import RowReader, resolve
 from workloads.datasets.files.exports import NOT_ANNOTATED, is_untouched
 from workloads.datasets.files.formats import records
 from workloads.datasets.files.offsets import Offsets
@@ -53,15 +53,17 @@ class Table:
     _remarks: Remarks = field(default_factory=Remarks)
     _ids: set[str] = field(default_factory=set)
     _label_of: dict[Any, str] = field(default_factory=dict)  # a cache, by the label's cell
-    _count: int = 0
+    _count: int = 0  # of rows, with those that are left out
     _marks_topics: bool = False
-    _unread_sides: set[str] = field(default_factory=set)
-    _without_topic: Remarks = field(default_factory=Remarks)
+    _unread_sides: set[str] = field(default_factory=set)  # in a file that is itself one split
+    _without_topic: Remarks = field(default_factory=Remarks)  # shown only if other rows have one
 
     def __post_init__(self) -> None:
-        unread = ["label"] * (self.labels == "ignored")
+        unread = ["label"] if self.labels == "ignored" else []
         resolver = partial(resolve, settings=self.settings, unread=unread)
-        self._rows = Rows(records(self.path, self.settings, self._remarks), self.settings, resolver)
+        self._rows = RowReader(
+            records(self.path, self.settings, self._remarks), self.settings, resolver
+        )
         self._offsets = Offsets(self.settings, self._remarks)
         self._slicer = Slicer(self.settings.slice_columns)
 
@@ -83,7 +85,8 @@ class Table:
         if len(table._unread_sides) > 1:
             remarks.add(str(path), "its split column is not read, as it would be for a data.file")
         optional = [] if settings.file else [*RATIONALES, "split"]  # one of several may lack them
-        optional += ["label"] * (labels == "ignored")
+        if labels == "ignored":
+            optional.append("label")
         for role, wanted in settings.mapped_columns.items():
             if wanted and role not in (*table.columns, *optional):
                 raise InputError(f"{path}: {table._rows.lacking(role)}")
@@ -139,8 +142,7 @@ class Table:
             raise IncompleteError("'text' is missing or empty")
         label = self._label(fields, cells)
         example = self._marked(where, cells, raw, words)
-        topic = example.topic
-        if not topic:
+        if not example.topic:
             self._without_topic.add(where, "a row has no topic, though others do")
         if label not in self.first_with:
             if len(self.first_with) == MAX_LABELS:
@@ -160,10 +162,9 @@ class Table:
     def _marked(self, where: str, cells: Fields, raw: str, words: Any) -> Example:
         """Return a row's text, topic and rationales. Its own rationale wins over its workers'."""
         example = self._offsets.marked(where, cells, raw, words)
-        people = []
         unwanted = self.settings.rationale is False and self.settings.worker_rationales is None
-        for marks in workers_marks(None if unwanted else cells.get("worker_rationales")):
-            people.append(self._offsets.marked(where, cells | marks, raw, words))
+        workers = [] if unwanted else workers_marks(cells.get("worker_rationales"))
+        people = [self._offsets.marked(where, cells | marks, raw, words) for marks in workers]
         self._marks_topics |= any(each.marks_topic for each in (example, *people))
         own = example.rationale
         if people:
@@ -202,7 +203,8 @@ class Table:
         name = as_text(cell, "split").strip()
         if side := side_named(name):
             self.sides.append(side)
-        if (name and not side) or 0 < len(self.sides) <= len(self._ids):
+        rows = len(self._ids) + 1  # so far, with this one
+        if (name and not side) or 0 < len(self.sides) < rows:
             fault = "an earlier row has no split" if side else f"the split is {brief(name)}"
             raise RowError(
                 f"{fault}, but every row's should be train, dev or test; "
