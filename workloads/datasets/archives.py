@@ -10,7 +10,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import product
 from pathlib import Path, PurePosixPath
@@ -19,6 +19,8 @@ from typing import IO, Any, NamedTuple
 from workloads.errors import InputError, brief
 
 MAX_DOCUMENT_BYTES = 10_000_000
+MAX_LINE_CHARACTERS = 1_000_000
+DAMAGED = "the file is cut short or damaged"
 
 _COMPRESSIONS: dict[str, Callable[..., Any]] = {
     ".gz": gzip.open,
@@ -28,8 +30,6 @@ _COMPRESSIONS: dict[str, Callable[..., Any]] = {
 }
 _TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
-MAX_LINE_CHARACTERS = 1_000_000
-DAMAGED = "the file is cut short or damaged"
 _UNDECODED = re.compile("[\udc80-\udcff]")  # what surrogateescape makes of an invalid byte
 
 
@@ -105,29 +105,40 @@ class _Member(NamedTuple):
     where: str
     stream: IO[bytes]
 
-    def read(self, most_bytes: int) -> bytes:
+    def read(self, max_bytes: int) -> bytes:
         content = bytearray()
-        while chunk := self.stream.read(1 << 20):  # `read(most_bytes)` would allocate that much
+        while chunk := self.stream.read(1 << 20):  # `read(max_bytes)` would allocate that much
             content += chunk
-            if len(content) > most_bytes:
-                raise InputError(f"{self.where}: more than {most_bytes:,} bytes")
+            if len(content) > max_bytes:
+                raise InputError(f"{self.where}: more than {max_bytes:,} bytes")
         return bytes(content)
 
 
 def files_holding(folder: Path, pattern: str) -> list[Path]:
     """Return the loose files whose paths end in `pattern`, or else the folder's archives."""
     name = PurePosixPath(pattern).name
-    # A single file may have been moved out of its folder; a document not, as that is its label.
-    patterns = [f"**/{pattern}", *([] if name.startswith("*") else [name])]
+    patterns = [f"**/{pattern}"]
+    if not name.startswith("*"):  # one file may be moved up; documents' folders are their labels
+        patterns.append(name)
     loose = (
         path
         for each, ending in product(patterns, ("", *_COMPRESSIONS))
-        for base in (folder, *(child for child in folder.glob("*") if child.is_symlink()))
+        for base in _with_links(folder)
         for path in base.glob(each + ending)
         if _is_content(path.relative_to(folder)) and path.is_file() and not is_archive(path)
     )
     archives = (path for path in folder.glob("*") if is_archive(path) and path.name[0] != ".")
     return sorted(set(loose) or archives, key=lambda path: (len(path.parts), path))
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Return every path that `files_holding` could find."""
+    return [path for base in _with_links(folder) for path in base.rglob("*")]
+
+
+def _with_links(folder: Path) -> list[Path]:
+    """Return the folder and the symbolic links in it, which `**` does not follow."""
+    return [folder, *(child for child in folder.glob("*") if child.is_symlink())]
 
 
 def is_archive(path: Path) -> bool:
@@ -180,14 +191,14 @@ def documents(folder: Path, pattern: str) -> Iterator[Document]:
         raise _lacking(folder, pattern)
 
 
-def documents_in(place: Path, patterns: Sequence[str], most_bytes: int) -> Iterator[Document]:
+def documents_in(place: Path, patterns: Sequence[str], max_bytes: int) -> Iterator[Document]:
     """Yield the files of one folder or archive that match any of the patterns."""
     files = (file for pattern in patterns for file in place.glob(pattern) if file.is_file())
     for path in files if place.is_dir() else [place]:
         with _reporting_damage(path):
             for member in _members(path, "*"):
                 if any(map(member.path.match, patterns)) and not member.path.name.startswith("."):
-                    yield Document(member.path, member.where, member.read(most_bytes))
+                    yield Document(member.path, member.where, member.read(max_bytes))
 
 
 def member_names(archive: Path) -> list[str]:
@@ -195,7 +206,8 @@ def member_names(archive: Path) -> list[str]:
         return [str(member.path) for member in _members(archive, "*")]
 
 
-def _members(path: Path, pattern: str) -> Any:
+def _members(path: Path, pattern: str) -> Generator[_Member, None, None]:
+    """Yield an archive's files that match. Any other file is its own only member."""
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
             for entry in archive.infolist():

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from workloads.errors import InputError, brief
 from workloads.text.examples import LEAK, Dataset, Indices, Split
 
-_NAMED = 3
+_MAX_NAMED = 3  # how many rows a warning names
 
 
 def text_hashes(column: pa.ChunkedArray, seed: int = 0) -> Indices:
@@ -27,8 +27,9 @@ def text_hashes(column: pa.ChunkedArray, seed: int = 0) -> Indices:
 
 
 def some_ids(split: Split, rows: Indices) -> str:
-    ids = split.table["id"].take(rows[:_NAMED]).to_pylist()
-    return f"id {', '.join(brief(id_, 40) for id_ in ids)}{', …' * (len(rows) > _NAMED)}"
+    ids = split.table["id"].take(rows[:_MAX_NAMED]).to_pylist()
+    named = ", ".join(brief(id_, 40) for id_ in ids)
+    return f"id {named}, …" if len(rows) > _MAX_NAMED else f"id {named}"
 
 
 @dataclass(frozen=True)
@@ -60,19 +61,20 @@ def leaks(splits: Mapping[str, HashedSplit]) -> Iterator[tuple[int, str]]:
     for (first_name, first), (name, later) in combinations(splits.items(), 2):
         if len(rows := np.flatnonzero(np.isin(later.texts, first.texts))):
             whole = np.isin(later.inputs, first.inputs).sum()
-            topics = f", {whole:,} of them with the same topic" * later.split.paired
+            topics = f", {whole:,} of them with the same topic" if later.split.paired else ""
             share, ids = f"{len(rows):,} of {len(later.split):,}", some_ids(later.split, rows)
             leak = f"{share} {name} rows have a text that is in {first_name} too{topics} ({ids})"
             yield len(rows), f"{LEAK}: {leak}."
 
 
-def without_leaks(dataset: Dataset, keep: bool) -> Dataset:
+def without_leaks(dataset: Dataset, *, keep: bool) -> Dataset:
     """Leave out the dev rows that are trained on, and the test rows that are in train or dev."""
     sides, notes = {name: HashedSplit.of(split) for name, split in dataset.splits.items()}, []
-    for name, earlier in () if keep else (("dev", ["train"]), ("test", ["train", "dev"])):
-        seen, where = (sides[each] for each in earlier), " or ".join(earlier)
-        sides[name], note = unseen(sides[name], seen, f"{name} rows", where, "data.keep_leaked")
-        notes += note
+    if not keep:
+        for name, earlier in (("dev", ["train"]), ("test", ["train", "dev"])):
+            seen, where = (sides[each] for each in earlier), " or ".join(earlier)
+            sides[name], note = unseen(sides[name], seen, f"{name} rows", where, "data.keep_leaked")
+            notes += note
     notes += (f"Warning: {warning}" for _, warning in leaks(sides))
     dev, test = sides["dev"].split, sides["test"].split
     return replace(dataset, dev=dev, test=test, notes=(*dataset.notes, *notes))

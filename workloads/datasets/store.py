@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 
 from workloads.cache import Cache, fingerprint
 from workloads.datasets import DATASETS, DataSettings
+from workloads.datasets.archives import files_under
 from workloads.datasets.download import Observer, RemoteFile, download_missing, ignore_progress
 from workloads.datasets.files import read_own_files
 from workloads.datasets.files.eraser import files_read_with
@@ -21,7 +22,7 @@ from workloads.datasets.overlaps import without_leaks
 from workloads.datasets.relabelling import relabelled
 from workloads.datasets.shortcuts import with_shortcut
 from workloads.datasets.slices import unsliced
-from workloads.datasets.source import FunctionSource, hold_out, labels_of
+from workloads.datasets.source import FunctionSource, Source, hold_out, labels_of
 from workloads.errors import InputError, NotDownloadedError
 from workloads.files import is_address
 from workloads.text.annotators import remerged
@@ -61,14 +62,15 @@ class DataStore:
 
     def load(self, settings: DataSettings) -> Dataset:
         if source := settings.published:
-            folder = self.folder(source.name)
-            self.fetch(source.files, folder, f"the data set '{source.name}'")
+            self.fetch(source.files, self.folder(source.name), f"the data set '{source.name}'")
         is_a_function = settings.name and not source  # which may return other rows each time
         if self.cache is None or settings.name == "sample" or is_a_function:
             return self._reduced(settings)
-        paths = map(self.local, settings.paths.values())
-        own = [file for path in paths for file in files_read_with(path)]
-        files = folder.rglob("*") if settings.name else own
+        if source:
+            files = files_under(self.folder(source.name))
+        else:
+            paths = map(self.local, settings.paths.values())
+            files = [file for path in paths for file in files_read_with(path)]
         identity = ["dataset", settings.model_dump(), fingerprint(files)]
         return _cached(self.cache, identity, partial(self._reduced, settings))
 
@@ -113,15 +115,18 @@ class DataStore:
         A publisher's splits stay as they are, so that results are comparable with the papers'.
         """
         if settings.fold:
+            # A split by topic may leave rows out, and the folds are dealt from all of them.
             every_row = settings.unfolded().model_copy(update={"split_by": "auto"})
             return fold_of(self._whole(every_row), settings)
-        if (files := settings.model_copy(update={"keep_leaked": False})) not in self._as_read:
+        files = settings.model_copy(update={"keep_leaked": False})  # which does not affect reading
+        if files not in self._as_read:
             dataset = self._read(files).changed(partial(remerged, merge=settings.merge))
             self._as_read[files] = relabelled(dataset, settings.labels)
         if settings not in self._wholes:
-            dataset, keep = self._as_read[files], settings.keep_leaked
-            as_it_is = settings.published or settings.is_for_testing_only
-            self._wholes[settings] = dataset if as_it_is else without_leaks(dataset, keep)
+            dataset = self._as_read[files]
+            if not (settings.published or settings.is_for_testing_only):
+                dataset = without_leaks(dataset, keep=settings.keep_leaked)
+            self._wholes[settings] = dataset
         return self._wholes[settings]
 
     def _read(self, settings: DataSettings) -> Dataset:
@@ -129,24 +134,34 @@ class DataStore:
             return read_own_files(settings, self.local)
         source = DATASETS[settings.name]
         if isinstance(source, FunctionSource):
-            with TemporaryDirectory() as folder:
-                files = settings.model_copy(update=source.write(Path(folder)))
-                try:
-                    dataset = read_own_files(files)
-                except InputError as error:
-                    raise InputError(str(error).replace(f"{folder}/", f"{source.name}: ")) from None
-            notes = [note.replace(f"{folder}/", "") for note in dataset.notes]
-            return replace(dataset, notes=tuple(f"{source.name}: {note}" for note in notes))
-        dataset = source.read(self.folder(settings.name))
-        notes = list(dataset.notes)
-        short = [
-            f"{len(split):,} {name} rows where the paper has {size:,}"
-            for (name, split), size in zip(dataset.splits.items(), source.sizes, strict=True)
-            if len(split) < _PARTIAL_BELOW * size
-        ]
-        if short:
-            notes.append(f"Warning: {PARTIAL}, with {'; '.join(short)}.")
-        return replace(dataset, notes=tuple(f"{settings.name}: {note}" for note in notes))
+            dataset = _read_function(source, settings)
+        else:
+            dataset = _read_published(source, self.folder(source.name))
+        return replace(dataset, notes=tuple(f"{source.name}: {note}" for note in dataset.notes))
+
+
+def _read_function(source: FunctionSource, settings: DataSettings) -> Dataset:
+    """Read a plug-in's tables through temporary files, whose folder no message should name."""
+    with TemporaryDirectory() as folder:
+        files = settings.model_copy(update=source.write(Path(folder)))
+        try:
+            dataset = read_own_files(files)
+        except InputError as error:
+            raise InputError(str(error).replace(f"{folder}/", f"{source.name}: ")) from None
+    return replace(dataset, notes=tuple(note.replace(f"{folder}/", "") for note in dataset.notes))
+
+
+def _read_published(source: Source, folder: Path) -> Dataset:
+    """Read a named data set, and warn if it is much smaller than its paper says."""
+    dataset = source.read(folder)
+    short = [
+        f"{len(split):,} {name} rows where the paper has {size:,}"
+        for (name, split), size in zip(dataset.splits.items(), source.sizes, strict=True)
+        if len(split) < _PARTIAL_BELOW * size
+    ]
+    if not short:
+        return dataset
+    return replace(dataset, notes=(*dataset.notes, f"Warning: {PARTIAL}, with {'; '.join(short)}."))
 
 
 def split_identity(digest: str) -> object:
@@ -154,6 +169,7 @@ def split_identity(digest: str) -> object:
 
 
 def _cached(cache: Cache, identity: object, read: Callable[[], Dataset]) -> Dataset:
+    """Cache each split under its digest, and under `identity` one row that lists the digests."""
     if (index := cache.get(identity)) is not None:
         (known,) = index.to_pylist()
         tables = [cache.get(split_identity(digest)) for digest in known["digests"]]
@@ -172,8 +188,8 @@ def _cached(cache: Cache, identity: object, read: Callable[[], Dataset]) -> Data
 
 def sample_training(dataset: Dataset, rows: int, seed: int, setting: str) -> Dataset:
     """Sample rows in the labels' proportions. With the same seed, samples are nested."""
-    labels = pc.index_in(dataset.train.table["label"], pc.unique(dataset.train.table["label"]))
-    labels, whole = labels.to_numpy(), len(dataset.train)
+    column, whole = dataset.train.table["label"], len(dataset.train)
+    labels = pc.index_in(column, pc.unique(column)).to_numpy()
     sizes = np.bincount(labels)
     if rows > whole:
         raise InputError(f"{setting} is more than the {whole:,} training rows that there are")
@@ -184,7 +200,7 @@ def sample_training(dataset: Dataset, rows: int, seed: int, setting: str) -> Dat
         )
     shuffled = np.random.default_rng(seed).permutation(whole)
     by_label = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    ranks = np.arange(whole) - (np.cumsum(sizes) - sizes)[labels[by_label]]
+    ranks = np.arange(whole) - (np.cumsum(sizes) - sizes)[labels[by_label]]  # within the label
     # Order the rows: the first of every label, then each label's others at even intervals.
     places = np.where(ranks, (ranks + 0.5) / sizes[labels[by_label]], 0)
     train = dataset.train.take(np.sort(by_label[np.argsort(places, kind="stable")[:rows]]))
@@ -198,8 +214,11 @@ def sample_training(dataset: Dataset, rows: int, seed: int, setting: str) -> Dat
 def sample_unannotated(
     dataset: Dataset, fraction: float, seed: int, *, derived: bool = False
 ) -> Dataset:
-    """Keep every annotated row, and sample the rest. With the same seed, samples are nested."""
-    annotated = (dataset.train.unannotated if derived else dataset.train).annotated
+    """Keep every annotated row, and sample the rest. With the same seed, samples are nested.
+
+    Rationales that are `derived` cost nobody any work, so their rows count as unannotated.
+    """
+    annotated = np.empty(0, np.int64) if derived else dataset.train.annotated
     rest = np.setdiff1d(np.arange(len(dataset.train)), annotated)
     drawn = np.random.default_rng(seed).permutation(rest)[: round(fraction * len(rest))]
     train = dataset.train.take(np.union1d(annotated, drawn))

@@ -189,12 +189,16 @@ def test_cnn_says_which_files_the_user_must_supply(tmp_path):
         DataStore(tmp_path).load(DataSettings(name="cnn"))
 
 
-def test_parsing_is_cached_until_a_file_changes(tmp_path, monkeypatch):
+@pytest.mark.parametrize("linked", [False, True], ids=["in the folder", "behind a link"])
+def test_parsing_is_cached_until_a_file_changes(tmp_path, monkeypatch, linked):
     def load():
         store = DataStore(tmp_path, download=False, cache=Cache(tmp_path / "cache"))
         return store.load(DataSettings(name="sst"))
 
     write_files(tmp_path / "sst", FILES["sst"])
+    if linked:
+        trees = tmp_path / "sst/trees"
+        trees.symlink_to(trees.rename(tmp_path / "elsewhere"))
     first = load()
     with monkeypatch.context() as patch:
         patch.delattr(DataStore, "_read")
