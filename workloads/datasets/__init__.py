@@ -103,8 +103,8 @@ class DataSettings(OwnFiles):
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         given = {f"data.{name}" for name in self.identity()}
-        if idle := sorted(given.intersection(self._idle_keys("data"))):
-            raise ValueError(f"{idle[0]} is for your own files; give either data.name or those")
+        if unused := sorted(given.intersection(self._unused_keys("data"))):
+            raise ValueError(f"{unused[0]} is for your own files; give either data.name or those")
         if not self.name and list(self.paths) not in _SETS_OF_FILES:
             raise ValueError(
                 "give either data.name, data.file, or data.train and data.test with any data.dev"
@@ -119,13 +119,18 @@ class DataSettings(OwnFiles):
         return self
 
     def to_config(self, section: str) -> dict[str, Any]:
-        idle = self._idle_keys(section) + [f"{section}.folds", f"{section}.fold"] * (not self.folds)
-        return {key: each for key, each in super().to_config(section).items() if key not in idle}
+        unused = self._unused_keys(section)
+        if not self.folds:
+            unused += [f"{section}.folds", f"{section}.fold"]
+        return {key: each for key, each in super().to_config(section).items() if key not in unused}
 
-    def _idle_keys(self, section: str) -> list[str]:
+    def _unused_keys(self, section: str) -> list[str]:
+        """Return the keys that do not apply to this source of data."""
         if self.published:
             return OwnFiles.dotted_keys(section)
-        return [f"{section}.{name}" for name in ("file", "train", "dev", "test") if self.name]
+        if self.name:  # a plug-in, whose tables are read as files are
+            return [f"{section}.{name}" for name in ("file", "train", "dev", "test")]
+        return []
 
     @property
     def published(self) -> Source | None:
@@ -144,7 +149,7 @@ class DataSettings(OwnFiles):
         name += f", fold {self.fold} of {self.folds}" if self.fold else ""
         if self.rows:
             return f"{name}, {self.rows:,} rows"
-        return name if self.fraction == 1 else f"{name} {self.fraction:.0%}"
+        return name if self.fraction == 1 else f"{name} {100 * self.fraction:.3g}%"
 
     @property
     def keeps_annotated(self) -> bool:
@@ -156,7 +161,7 @@ class DataSettings(OwnFiles):
         return bool(self.published and self.published.derived_rationales)
 
     def whole(self) -> Self:
-        """The same data, not reduced."""
+        """Return the settings of the same data, with no rows sampled, held out or planted."""
         reducing = "fraction", "rows", "keep_annotated", "seed", "rationale_holdout", "shortcut"
         fields = type(self).model_fields
         return self.model_copy(update={name: fields[name].default for name in reducing})
