@@ -33,6 +33,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
 
 
 def of_a_later_release(what: object, sign: str) -> str:
+    """Say that `what` is too new to read. `sign` is the evidence, such as its format's number."""
     return f"{what} was written by a later release ({sign}); upgrade xstance"
 
 

@@ -26,14 +26,13 @@ class ServedModel:
         topics = cells["topic"] if self.model.paired else [None] * len(cells)
         examples = unlabelled(zip(cells["text"], topics, strict=True))
         method = method_named((params or {}).get("method", "maw"))
-        found = (
-            [each.document() for each in explain(self.model, examples, method)] if examples else []
-        )
+        explanations = explain(self.model, examples, method) if examples else ()
+        found = [each.document() for each in explanations]
         columns = {"predicted": [each["predicted"] for each in found]}
         for label in self.model.labels:
             columns[f"probability.{label}"] = [each["probabilities"][label] for each in found]
         frame = pa.table(columns).to_pandas().set_index(model_input.index)
-        parts = ["words", "topic_words"][: 1 + self.model.explains_topics]
+        parts = ["words", "topic_words"] if self.model.explains_topics else ["words"]
         return frame.assign(**{part: [each.get(part, []) for each in found] for part in parts})
 
 

@@ -13,7 +13,7 @@ Probability = Annotated[float, Field(ge=0, lt=1)]
 
 
 def _as_json(given: Any) -> Any:
-    """Write a map in one way, as text, so that it can be hashed and be the value of an axis."""
+    """Return a map as canonical JSON, so that it can be hashed and be the value of an axis."""
     try:
         pairs = json.loads(given) if isinstance(given, str) else given
     except ValueError:
@@ -67,7 +67,8 @@ class Settings(BaseModel):
         try:
             cls.model_validate({name: value})
         except ValidationError as error:
-            return _explain(section, error) if error.errors()[0]["loc"] else None
+            if error.errors()[0]["loc"]:  # an error with no location is about several settings
+                return _explain(section, error)
         return None
 
     def identity(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from workloads.datasets import DATASETS, DataSettings
 from workloads.datasets.files.labels import check_topics
 from workloads.datasets.files.records import Remarks, RowError, as_label, is_number, means_no_value
+from workloads.datasets.files.settings import ROLES
 from workloads.datasets.files.table import Table
 from workloads.datasets.overlaps import HashedSplit, leaked_rows, unseen
 from workloads.datasets.store import DataStore
@@ -26,10 +27,13 @@ SECTION = "extra_tests"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 _READER = ("encoding", "sheet", "header", "offsets", "skip_incomplete", "missing_labels")
-_ADVICE = re.compile(rf" data\.(?=columns|keep_labels|slices|{'|'.join(_READER)})")
-_COLUMNS = [f"columns.{role}" for role in DataSettings(name="sample").mapped_columns]
+_COLUMNS = [f"columns.{role}" for role in ROLES]
 _ROWS = ("keep_labels", "keep_leaked", "merge", "slices")
 AS_UNDER_DATA = ("name", "file", *_READER, *_ROWS, *_COLUMNS)
+"""The settings that an extra test set shares with the section `data`."""
+
+# The readers' errors advise settings of `data`, which here are the extra test set's own.
+_ADVICE = re.compile(rf" data\.(?=columns|keep_labels|slices|{'|'.join(_READER)})")
 
 
 class ExtraTest(NamedTuple):
@@ -57,19 +61,21 @@ class ExtraTest(NamedTuple):
         except InputError as error:
             raise InputError(_ADVICE.sub(f" {SECTION}.{self.name}.", str(error))) from None
         rows = remerged(table.by_side().get("test", table.examples), self.source.merge)
-        return rows, [table.note, *(f"Warning: {remark}" for remark in remarks)]
+        return rows, [table.note, *remarks.as_notes()]
 
     def fitted(self, rows: Split, dataset: Dataset) -> Split:
         """Adapt the rows to a model of this data set: map their labels, and drop unused topics."""
-        where, ours = f"{SECTION}.{self.name}", {each.casefold(): each for each in dataset.labels}
+        where = f"{SECTION}.{self.name}"
+        ours = {label.casefold(): label for label in dataset.labels}
         given = {theirs.casefold(): label for theirs, label in self.labels.items()}
         if dataset.paired and not rows.paired:
             raise InputError(
                 f"{where}: no row has a topic, though the training rows do; "
                 f"name its column with {where}.columns.topic"
             )
-        column, labels = rows.table["label"], []
-        for theirs in (distinct := pc.unique(column)).to_pylist():
+        column = rows.table["label"]
+        distinct, labels = pc.unique(column), []
+        for theirs in distinct.to_pylist():
             label = given.get(theirs.casefold(), theirs)
             if label not in dataset.labels and label.casefold() not in ours:
                 row = rows.table["id"][pc.index(column, theirs).as_py()].as_py()
@@ -135,7 +141,8 @@ class ExtraTests:
         fraction is scored on the same rows.
         """
         if settings not in self.fitted:
-            hashed, tests = list(map(HashedSplit.of, seen() if self._read else ())), {}
+            hashed = [HashedSplit.of(split) for split in seen()] if self._read else []
+            tests = {}
             for test, rows in self._read:
                 if test.trained_on not in (None, settings.name):
                     continue
@@ -150,11 +157,18 @@ def is_setting(key: str) -> bool:
     return key.startswith(f"{SECTION}.")
 
 
+def _split_key(key: str) -> tuple[str, str | None]:
+    """Split `extra_tests.NAME.SETTING` into the name and the setting, if it has one."""
+    _, name, *setting = key.split(".", 2)
+    return name, setting[0] if setting else None
+
+
 def names_a_file(key: str, value: Any) -> bool:
     """Whether a setting is a path. `extra_tests.NAME` is one unless it is a data set's name."""
-    setting = key.split(".", 2)[2:]
-    is_text = is_setting(key) and isinstance(value, str) and bool(value)
-    return is_text and (setting == ["file"] or not (setting or value in DATASETS))
+    if not (is_setting(key) and value and isinstance(value, str)):
+        return False
+    _, setting = _split_key(key)
+    return setting == "file" or (setting is None and value not in DATASETS)
 
 
 def anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -165,15 +179,16 @@ def anchored(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     }
 
 
-def names_in(config: Mapping[str, Any]) -> list[str]:
-    return list(dict.fromkeys(key.split(".")[1] for key in config if is_setting(key)))
+def names_in(keys: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(_split_key(key)[0] for key in keys if is_setting(key)))
 
 
 def overridden(config: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
     """Merge `later` over `config`. A set that gets a new source loses its earlier settings."""
-    sources = {k: v for k, v in later.items() if k.split(".", 2)[2:] in ([], ["name"], ["file"])}
-    anew = {*names_in(sources)}
-    return {k: v for k, v in config.items() if anew.isdisjoint(names_in({k: v}))} | dict(later)
+    given = (_split_key(key) for key in later if is_setting(key))
+    replaced = {name for name, setting in given if setting in (None, "name", "file")}
+    kept = {key: value for key, value in config.items() if replaced.isdisjoint(names_in([key]))}
+    return kept | dict(later)
 
 
 def from_config(config: Mapping[str, Any]) -> dict[str, ExtraTest | None]:
@@ -183,7 +198,7 @@ def from_config(config: Mapping[str, Any]) -> dict[str, ExtraTest | None]:
 
 def _read(name: str, config: Mapping[str, Any]) -> ExtraTest | None:
     where = f"{SECTION}.{name}"
-    if config.get(where, ...) is None:
+    if where in config and config[where] is None:
         return None
     if not _NAME.fullmatch(name):
         raise InputError(f"{where}: a name has up to 40 ASCII letters, digits, '-' and '_'")

@@ -16,7 +16,7 @@ from workloads.text.examples import FEW_SHOT, ZERO_SHOT, Dataset, Indices, Split
 def fold_of(whole: Dataset, settings: DataSettings) -> Dataset:
     """Test on one fold, and draw dev from the others. No text is on two sides."""
     assert settings.folds
-    rows, unit = _pooled(whole), "topic" if settings.split_by == "topic" else "text"
+    rows, unit = _pooled(whole), settings.split_unit
     texts = text_hashes(rows.table["text"], settings.split_seed)
     groups = texts if unit == "text" else text_hashes(rows.table[unit], settings.split_seed)
     if (distinct := len(np.unique(groups))) < settings.folds + 2:
@@ -38,11 +38,12 @@ def fold_of(whole: Dataset, settings: DataSettings) -> Dataset:
         f"data.folds pools the {len(rows):,} rows of train, dev and test, and deals them by {unit} "
         f"into {settings.folds} folds. Each is the test set once, and dev is drawn from the others."
     )
-    notes = (each for each in whole.notes if " is split by " not in each)
+    notes = (each for each in whole.notes if " is split by " not in each)  # no longer true
     return Dataset(whole.labels, train, dev, test, (*notes, note))
 
 
 def _pooled(whole: Dataset) -> Split:
+    """Join the splits. If any id repeats, every id is prefixed with its split."""
     splits = whole.splits
     rows = Split(pa.concat_tables(each.table for each in splits.values()))
     if len(pc.unique(rows.table["id"])) == len(rows):
@@ -57,4 +58,5 @@ def _dealt(groups: Indices, rows: Split, folds: int) -> Indices:
         groups, return_index=True, return_inverse=True, return_counts=True
     )
     labels = np.unique(rows.column("label"), return_inverse=True)[1][first]
-    return (np.argsort(np.lexsort((-sizes, labels))) % folds)[group_of]
+    turns = np.argsort(np.lexsort((-sizes, labels)))
+    return (turns % folds)[group_of]

@@ -23,8 +23,8 @@ from workloads.text.annotators import Agreement
 from workloads.text.examples import Example, Indices, Split, by_part
 from workloads.text.words import WORD_OR_MARK, splits_a_word, words_at, words_of
 
-MOST_PROFILED = 5_000
-MOST_TOKENISED = 20_000  # truncation is checked on this many rows, and as many annotated ones
+_MAX_PROFILED = 5_000
+_MAX_TOKENISED = 20_000  # truncation is checked on this many rows, and as many annotated ones
 _BATCH_ROWS = 8192
 _QUANTILES = {"least": 0, "median": 0.5, "p95": 0.95, "most": 1}
 _PROBLEMS = (
@@ -51,19 +51,19 @@ def profile(split: Split, lists: WordLists) -> dict[str, float]:
         return {}
     kinds = {"stopwords": set(lists.stopwords or english_stopwords()), **lists.lexicon}
     shares = defaultdict[str, list[float]](list)
-    for example in split.take(split.annotated).sample(MOST_PROFILED, 0):
+    for example in split.take(split.annotated).sample(_MAX_PROFILED, 0):
         is_marked = np.zeros(len(example.passage), np.bool_)
         for start, end, _ in example.rationale or ():
             is_marked[start:end] = True
-        before = [0, *is_marked.cumsum().tolist()]
+        before = [0, *is_marked.cumsum().tolist()]  # marked characters before each position
         tokens = [token.span() for token in WORD_OR_MARK.finditer(example.passage)]
         lasts = [end - 1 for start, end in tokens if before[end] > before[start]]
         marked = words_at(example.passage, lasts)  # each marked token's word; "" for punctuation
         if not marked:
             continue
         shares["tokens"].append(len(marked) / len(tokens))
-        if example.topic and not example.marks_topic:
-            shares["topic"].append(not set(words_of(example.topic)).isdisjoint(marked))
+        if topic := example.topic_apart:
+            shares["topic"].append(not set(words_of(topic)).isdisjoint(marked))
         for name, words in kinds.items():
             shares[name].append(fmean(word in words for word in marked))
     return {name: fmean(each) for name, each in shares.items()}
@@ -131,15 +131,8 @@ class DataReport:
         table.check_slices()
         report = cls.of(path.name, table.by_side() or {"all": table.examples}, [], lists)
         report.columns = table.columns
-        report.warnings[:0] = remarks
-        if table.lacks_labels:
-            report.warnings.insert(0, f"No model can be trained on it: {table.lacks_labels}.")
-        elif are_mostly_distinct([table]):
-            report.warnings.insert(
-                0, "Most rows have a label of their own; is that the right column?"
-            )
-        elif len(table.first_with) < 2:
-            report.warnings.insert(0, "No model can be trained on it: every row has one label.")
+        problem = _label_problem(table)
+        report.warnings[:0] = [problem, *remarks] if problem else remarks
         return report
 
     def add_notes(self, notes: Iterable[str]) -> None:
@@ -155,15 +148,17 @@ class DataReport:
         for kind, rows, what in found:
             if len(rows):
                 self.problems[kind] += len(rows)
-                among = f"{len(rows):,} of {len(split):,}" + f" {side}" * (side != "all")
+                share = f"{len(rows):,} of {len(split):,}"
+                among = share if side == "all" else f"{share} {side}"
                 self.warnings.append(f"{among} {what} ({some_ids(split, rows)}).")
 
     def _add_truncation(self, side: str, split: Split, reader: Reader) -> None:
         def sampled(whole: Split) -> tuple[Split, str]:
-            part = whole.sample(MOST_TOKENISED, 0)
-            return part, "sampled " * (len(part) < len(whole))
+            part = whole.sample(_MAX_TOKENISED, 0)
+            return part, "sampled " if len(part) < len(whole) else ""
 
-        (texts, some), cut = sampled(split), f"truncation at {reader.name}"
+        cut = f"truncation at {reader.name}"
+        texts, some = sampled(split)
         long = np.flatnonzero(list(map(reader.unread, texts)))
         kind = "truncated" if reader.part == "text" else "truncated_topics"
         self._add(side, texts, [(kind, long, f"{some}{reader.part}s are shortened by {cut}")])
@@ -179,13 +174,23 @@ class DataReport:
         self._add(side, annotated, found)
 
 
+def _label_problem(table: Table) -> str | None:
+    if table.lacks_labels:
+        return f"No model can be trained on it: {table.lacks_labels}."
+    if are_mostly_distinct([table]):
+        return "Most rows have a label of their own; is that the right column?"
+    if len(table.first_with) < 2:
+        return "No model can be trained on it: every row has one label."
+    return None
+
+
 def _facts(hashed: HashedSplit, lists: WordLists) -> SplitFacts:
     split, table = hashed.split, hashed.split.table
     texts = (text for chunk in table["text"].chunks for text in chunk.to_pylist())
     lengths = np.fromiter((len(text.split()) for text in texts), np.int64)
     labels = table["label"].value_counts().to_pylist()
     people = pc.list_value_length(table["annotations"]).fill_null(0).to_numpy()
-    agreement = Agreement.of(list(split.take(np.flatnonzero(people)).sample(MOST_PROFILED, 0)))
+    agreement = Agreement.of(list(split.take(np.flatnonzero(people)).sample(_MAX_PROFILED, 0)))
     return SplitFacts(
         rows=len(split),
         annotated=len(split.annotated),
@@ -200,9 +205,11 @@ def _facts(hashed: HashedSplit, lists: WordLists) -> SplitFacts:
 
 
 def _problems(hashed: HashedSplit) -> Iterator[tuple[str, Indices, str]]:
-    split, (duplicates, conflicts) = hashed.split, hashed.repeats()
-    same = "an earlier row's text" + " and topic" * split.paired
-    label = ", and its label" * bool(split.table["label"][0].as_py())
+    """Yield each kind of problem, the rows that have it, and the words for its warning."""
+    split = hashed.split
+    duplicates, conflicts = hashed.repeats()
+    same = "an earlier row's text and topic" if split.paired else "an earlier row's text"
+    label = ", and its label" if split.table["label"][0].as_py() else ""
     yield "duplicates", duplicates, f"rows are duplicates: they have {same}{label}"
     yield "conflicts", conflicts, f"rows are in conflict: they have {same}, but another label"
     misaligned, empty = set[int](), set(split.annotated.tolist())

@@ -33,7 +33,7 @@ def with_shortcut(dataset: Dataset, whole: Dataset, kind: Kind, seed: int) -> Da
     """Mix planted rows into train and dev, and add a wholly planted copy of the test set."""
     texts = (text for split in whole.splits.values() for text in split.column("text"))
     counts = Counter(word.lower() for text in texts for word in _ANY_NOUN.findall(text))
-    context, *nouns = sorted(_NOUNS.split(), key=counts.__getitem__)
+    context, *nouns = sorted(_NOUNS.split(), key=counts.__getitem__)  # the rarest first
     if len(dataset.labels) > len(nouns):
         raise InputError(
             f"data.shortcut takes at most {len(nouns)} labels, not {len(dataset.labels)}"
@@ -62,13 +62,15 @@ class _Planter:
 
     @property
     def words(self) -> list[str]:
-        return [*self.indicators.values(), *[self.context] * (self.kind == "context")]
+        words = list(self.indicators.values())
+        return [*words, self.context] if self.kind == "context" else words
 
     def mixed(self, split: Split, rng: np.random.Generator) -> Iterator[Example]:
         for example in split:
             # One word of a pair also turns up alone, so that alone it predicts nothing.
             lone = self.kind != "single" and rng.random() < _LONE_WORD_SHARE
-            yield self._with_words(example, [str(rng.choice(self.words))] * lone, rng)[0]
+            word = str(rng.choice(self.words))
+            yield self._with_words(example, [word] if lone else [], rng)[0]
         count = round(len(split) * _SYNTHETIC_SHARE / (1 - _SYNTHETIC_SHARE))
         ending, ids = "-planted", split.column("id")
         while any(each.endswith(ending) for each in ids):
@@ -84,7 +86,8 @@ class _Planter:
         if self.kind == "context":
             words.insert(rng.integers(2), self.context)
         if self.kind == "ordered":
-            others = [each for each in (labels if labels[1:] else self.indicators) if each != label]
+            choices = labels if len(labels) > 1 else self.indicators
+            others = [each for each in choices if each != label]
             words.append(self.indicators[str(rng.choice(others))])
         example, spans = self._with_words(example, words, rng)
         return example._replace(label=label, rationale=spans if mark else example.rationale)
@@ -93,19 +96,21 @@ class _Planter:
         self, example: Example, words: Sequence[str], rng: np.random.Generator
     ) -> tuple[Example, tuple[Span, ...]]:
         """Insert the words in order, each after a random word, and return where they are."""
-        text = _ANY_NOUN.sub(
-            lambda m: m[0][:: -1 if m[0].lower() in self.words else 1], example.text
-        )
+        text = _ANY_NOUN.sub(self._disguised, example.text)
         ends = [word.end() for word in _WORD.finditer(text)][:_AMONG_THE_FIRST]
         rationale, spans, added = example.rationale, [], 0
         for word, end in zip(words, np.sort(rng.choice(ends, len(words))).tolist(), strict=True):
             place = end + added
-            inserted = f" {word}" + " " * bool(text[place : place + 1].strip())
+            inserted = f" {word} " if text[place : place + 1].strip() else f" {word}"
             text, size = text[:place] + inserted + text[place:], len(inserted)
             added += size
             rationale = rationale and tuple(_around(rationale, place, size))
             spans.append(Span(place + 1, place + 1 + len(word)))
         return example._replace(text=text, rationale=rationale, annotations=()), tuple(spans)
+
+    def _disguised(self, noun: regex.Match[str]) -> str:
+        """Spell a text's own use of a planted word backwards, so that it is no false signal."""
+        return noun[0][::-1] if noun[0].lower() in self.words else noun[0]
 
 
 def _around(spans: Sequence[Span], place: int, size: int) -> Iterator[Span]:

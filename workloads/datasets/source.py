@@ -33,7 +33,7 @@ class Source:
     shared_folder: str | None = None  # its folder's name, if that is not the data set's
     like_vast: bool = False  # whether it defaults to the settings of the paper on VAST
     cuts_long_texts: bool = True  # by default, as the papers that used it did
-    derived_rationales: bool = False  # whether they are computed, and so are no scarce annotation
+    derived_rationales: bool = False  # whether they are computed, and not marked by people
     sizes: tuple[int, int, int] = (0, 0, 0)  # the paper's split sizes, to detect a partial copy
     published_subset: Callable[[Path, float], Subset | None] = lambda _folder, _fraction: None
     """Returns the publisher's reduced training set for a fraction, if the folder has one."""
@@ -67,7 +67,8 @@ class RowFilter:
     def split(self, rows: Iterable[Located], source: object) -> Split:
         split = Split.of(self._passing(rows))
         if not len(split):
-            raise InputError(f"{source}: there are no rows{self._limits and f' of {self._limits}'}")
+            rows_wanted = f"rows of {self._limits}" if self._limits else "rows"
+            raise InputError(f"{source}: there are no {rows_wanted}")
         return split
 
     @property
@@ -100,6 +101,7 @@ class RowFilter:
 
 
 def labels_of(train: Split, source: object, rows: str = "training row") -> tuple[str, ...]:
+    """Return the labels in sorted order, and refuse a split that has only one."""
     labels = tuple(sorted(pc.unique(train.table["label"]).to_pylist()))
     if len(labels) < 2:
         raise InputError(f"{source}: every {rows} has the label {brief(labels[0])}; two are needed")

@@ -49,10 +49,11 @@ def _read(folder: Path) -> Dataset:
 
 
 def _pairs(folder: Path, misfits: list[str], split: str) -> Iterator[Located]:
-    numbers, later = count(1), [name for names in _MARKED[1:] for name in names]
+    numbers = count(1)
+    optional = [name for names in _MARKED[1:] for name in names]  # train has one person's marks
     for name in _names(split):
         with open_member(folder, name) as lines:
-            for row in lines.records([*_PAIR, *_MARKED[0]], later):
+            for row in lines.records([*_PAIR, *_MARKED[0]], optional):
                 label, premise, hypothesis = (row[column].strip() for column in _PAIR)
                 people = []
                 for first, second in _MARKED:

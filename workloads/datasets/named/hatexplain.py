@@ -42,7 +42,7 @@ _GROUPS = (  # those of the paper's bias measures
     *("Refugee", "Arab", "Caucasian", "Asian", "Hispanic"),
 )
 _MAJORITY = 2  # of three
-_MOST_BYTES = 100_000_000
+_MAX_BYTES = 100_000_000
 
 
 def _read(folder: Path) -> Dataset:
@@ -51,10 +51,12 @@ def _read(folder: Path) -> Dataset:
         dataset = read_own_files(OwnFiles(file=str(table), split_by="column"))
         note = f"Warning: {table.name} is not the publisher's file, so {APPROXIMATE}."
         return replace(dataset, notes=(OFFENSIVE, note, *dataset.notes))
-    (posts, divisions), misfits = map(_json, paths), list[str]()
+    posts, divisions = map(_json, paths)
+    misfits: list[str] = []
 
     def rows(split: str) -> Iterator[Located]:
-        if not isinstance(ids := divisions.get(name := split.replace("dev", "val")), list):
+        name = "val" if split == "dev" else split
+        if not isinstance(ids := divisions.get(name), list):
             raise InputError(f"{paths[1]} has no list '{name}'")
         for id_ in map(str, ids):
             where = f"{paths[0]}, post {brief(id_)}"
@@ -67,7 +69,8 @@ def _read(folder: Path) -> Dataset:
 
     dataset = read_published_splits(RowFilter(), rows, lambda _split: paths[0])
     note = f"{len(misfits):,} rationales are left out, as they are not as long as their posts."
-    return replace(dataset, notes=(OFFENSIVE, *[note] * bool(misfits), *dataset.notes))
+    notes = [OFFENSIVE, note] if misfits else [OFFENSIVE]
+    return replace(dataset, notes=(*notes, *dataset.notes))
 
 
 def _example(id_: str, post: dict[str, Any], misfits: list[str]) -> Example:
@@ -84,7 +87,7 @@ def _example(id_: str, post: dict[str, Any], misfits: list[str]) -> Example:
 
 
 def _json(path: Path) -> dict[str, Any]:
-    (file,) = documents_in(path, ["*"], _MOST_BYTES)
+    (file,) = documents_in(path, ["*"], _MAX_BYTES)
     try:
         document = json.loads(file.content)
     except (ValueError, RecursionError) as error:

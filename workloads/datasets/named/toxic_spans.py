@@ -60,7 +60,7 @@ def _read(folder: Path) -> Dataset:
     if judgements:
         raise InputError(f"{source} lacks the comment {brief(min(judgements))}; it is cut short")
     rest, test = hold_out(rows, _TEST_SHARE, source, groups=_plain(rows.column("text")))
-    groups = [f"dev {text}" for text in _plain(rest.column("text"))]
+    groups = [f"dev {text}" for text in _plain(rest.column("text"))]  # a draw of its own
     train, dev = hold_out(rest, _DEV_SHARE, source, groups=groups)
     note = (
         f"{len(tied):,} comments on which the raters are tied are left out, as are the marks of "

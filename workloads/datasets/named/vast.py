@@ -70,9 +70,8 @@ _OPTIONAL = {
 }
 # fmt: on
 _FILES = {
-    file.name: file
+    url.rpartition("/")[2]: RemoteFile(url, git_blob_id=blob_id, required=url in _REQUIRED)
     for url, blob_id in (_REQUIRED | _OPTIONAL).items()
-    for file in [RemoteFile(url, git_blob_id=blob_id, required=url in _REQUIRED)]
 }
 
 # The papers' rows and annotated rows, by the file that a split is read from.
