@@ -30,6 +30,7 @@ from workloads.plugins.function import Function
 from workloads.plugins.tables import write_splits
 from workloads.plugins.view import Setup, View, ViewMethod
 from workloads.registry import Better, MetricKind
+from workloads.settings import Settings
 from workloads.text.batching import Batch, Rows
 from workloads.text.examples import Dataset
 from workloads.text.rationales import Targets
@@ -59,27 +60,28 @@ class Call:
                 is_read = names is None or not names.isdisjoint([name, *type_.aliases])
                 if is_read and name not in found:
                     found[name] = method = type_()
-                    waiting += [method.call] if isinstance(method, PluginMethod) else []
+                    if isinstance(method, PluginMethod):
+                        waiting.append(method.call)
         return [found[name] for name in sorted(found)]
 
     def uses(self, *attributes: str) -> bool:
+        """Return whether it, or a plug-in that it reads, may read these attributes of a view."""
         calls = (each.call for each in self.methods() if isinstance(each, PluginMethod))
         return any(call.function.uses(*attributes) for call in (self, *calls))
 
     def code(self) -> str:
         """Return a digest of everything that decides its result, besides the view."""
-        of_methods = {
-            each.name: each.call.function.identity(each.call.arguments)
-            if isinstance(each, PluginMethod)
-            else each.version
-            for each in self.methods()
-            if each.version != 1 or isinstance(each, PluginMethod)
-        }
+        of_methods: dict[str, Any] = {}
+        for method in self.methods():
+            if isinstance(method, PluginMethod):
+                of_methods[method.name] = method.call.function.identity(method.call.arguments)
+            elif method.version != 1:  # so that adding a built-in method changes no key
+                of_methods[method.name] = method.version
         identity = [self.function.identity(self.arguments), of_methods]
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]
 
     def setup(self, model: Classifier, *, training: bool, train: Rows | None = None) -> Setup:
-        """`train` is what expected gradients draw their baselines from."""
+        """Return how its views are run. Expected gradients draw their baselines from `train`."""
         reads_maw = any(isinstance(each, MeanAttention) for each in self.methods())
 
         def method(name: str) -> Method:
@@ -97,11 +99,11 @@ class Call:
 
     def passes(self) -> int:
         """Roughly how many forward passes an example takes, beyond the view's own."""
-        named = self.function.methods(self.arguments) is not None
-        others = (e for e in self.methods() if not isinstance(e, PluginMethod | MeanAttention))
-        return (
-            self.uses("run") + 2 * self.uses("embeddings") + named * sum(e.passes for e in others)
-        )
+        passes = self.uses("run") + 2 * self.uses("embeddings")
+        if self.function.methods(self.arguments) is None:  # it could read any, so none is counted
+            return passes
+        shared = PluginMethod | MeanAttention  # these read the view's own pass
+        return passes + sum(each.passes for each in self.methods() if not isinstance(each, shared))
 
 
 class Plugin:
@@ -116,6 +118,13 @@ class Plugin:
     @property
     def reads_rationales(self) -> bool:
         return self.call.uses("rationale", "annotated")
+
+
+def plugins_in(component: Settings) -> list[Plugin]:
+    """Return the plug-ins among a penalty or an analysis and the methods that its settings name."""
+    named = [getattr(component, "attribution", ""), *getattr(component, "methods", ())]
+    parts = [component, *(METHODS[name]() for name in named if name in METHODS)]
+    return [part for part in parts if isinstance(part, Plugin)]
 
 
 class PluginPenaltySettings(Plugin, PenaltySettings):
@@ -146,7 +155,7 @@ class PluginPenaltySettings(Plugin, PenaltySettings):
 
 @dataclass(frozen=True)
 class PluginPenalty(Penalty):
-    """It reads the step's pass, unless it differentiates that or compares it with another."""
+    """Shares the training step's forward pass, unless it differentiates or reruns the model."""
 
     call: Call
     setup: Setup
@@ -169,7 +178,7 @@ class PluginPenalty(Penalty):
 
 class PluginMethod(Plugin, ViewMethod):
     def identity(self) -> dict[str, Any]:
-        return {}  # its version has its settings too
+        return {}  # its settings are hashed into its version
 
     @property
     def passes(self) -> int:
@@ -201,9 +210,9 @@ class PluginMetric(Plugin, ExampleAnalysis):
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
         if self.reads_rationales and not len(dataset.test.annotated):
             return "no test example has a rationale"
-        if self.function.uses("attention") and not (
-            model.has_layers or self.function.uses("layers")
-        ):
+        # A function that looks at `view.layers` is taken to handle a model that has none.
+        needs_layers = self.function.uses("attention") and not self.function.uses("layers")
+        if needs_layers and not model.has_layers:
             return f"an {model.label} has no attention from token to token"
         return None
 

@@ -31,7 +31,7 @@ from workloads.plugins.data_files import (
     outputs_of,
     strings_in,
 )
-from workloads.plugins.source import Source, global_names, imported_by, is_main_block
+from workloads.plugins.source import Source, global_names, imported_by, is_main_block, lines_of
 
 _REFLECTION = {"globals", "eval", "exec", "__import__", "importlib", "import_module", "sys.modules"}
 """Code that uses one of these could read any name, so it depends on all of them."""
@@ -54,11 +54,11 @@ class Dependencies:
 
 
 def dependencies_of(source: Source, declaration: Declaration) -> Dependencies:
-    """Call it straight after the import, before any plug-in can have changed a global."""
-    search = _Search(source, declaration.statement[0])
+    """Find a plug-in's dependencies. Call this before any plug-in can have changed a global."""
     module, line = declaration.statement
     if module not in source.modules:
         raise declaration.error("is not in a Python file that xstance can read")
+    search = _Search(source, module)
     statements = search.index[module].statements
     search.own = next(each for each in statements if line <= (each.end_lineno or 0))
     result = vars(source.modules[module]).get(declaration.name)
@@ -76,7 +76,7 @@ def dependencies_of(source: Source, declaration: Declaration) -> Dependencies:
     # A folder or a variable may be named in one statement, and joined or looked up in another.
     found = search.found
     found.files |= in_folders(source, module, search.folders, search.strings - found.outputs)
-    if not {"environ", "getenv"}.isdisjoint(search.words):
+    if not {"environ", "getenv"}.isdisjoint(search.identifiers):
         found.parts |= {f"${each}": os.environ[each] for each in search.strings & os.environ.keys()}
     return found
 
@@ -91,32 +91,30 @@ class _Index:
         self.definitions: defaultdict[str, list[ast.stmt]] = defaultdict(list)
         self.effects: list[ast.stmt] = []
         for statement in self.statements:
-            lines = range(statement.lineno, (statement.end_lineno or 0) + 1)
             if isinstance(statement, ast.Import | ast.ImportFrom):
                 for alias in statement.names:  # one by one, so that sorting them changes nothing
                     alone = copy(statement)
                     alone.names = [alias]
                     self.definitions[alias.asname or alias.name.partition(".")[0]].append(alone)
-            # A call whose result nobody reads, as in `_ = setup()`, is made for its effect.
-            elif (names := _defined_by(statement)) and not (
-                isinstance(statement, ast.Assign)
-                and isinstance(statement.value, ast.Call)
-                and read.isdisjoint(names)
-            ):
+            elif (names := _defined_by(statement)) and not _is_a_discarded_call(statement, read):
                 for name in names:
                     self.definitions[name].append(statement)
-            elif declared_at.isdisjoint(lines) and not isinstance(statement, ast.Pass):
+            elif declared_at.isdisjoint(lines_of(statement)) and not isinstance(
+                statement, ast.Pass
+            ):
                 self.effects.append(statement)
 
 
 class _Search:
-    own: ast.stmt  # which declared the plug-in
+    """Follows the names that a plug-in reads through the user's modules, and fills `found`."""
+
+    own: ast.stmt  # the statement that declared the plug-in
 
     def __init__(self, source: Source, home: str) -> None:
         self.source, self.home, self.found = source, home, Dependencies()
-        self.strings: set[str] = set()
-        self.words: set[str] = set()
-        self.folders: set[Path] = set()  # that its constants name
+        self.strings: set[str] = set()  # the string literals of the statements that it reaches
+        self.identifiers: set[str] = set()  # their variables and attributes
+        self.folders: set[Path] = set()  # the absolute paths among the globals' values
         read = {
             getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "name", "")
             for text in source.texts.values()
@@ -190,33 +188,37 @@ class _Search:
         variables = [node for node in nodes if isinstance(node, ast.Name)]
         found.attributes |= {each.attr for each in attributes}
 
-        is_own = statement is self.own and isinstance(statement, ast.FunctionDef)
-        settings = set(ast.walk(statement.args)) if is_own else set()  # type: ignore[attr-defined]
+        settings: set[ast.AST] = set()  # the plug-in's own arguments
+        if statement is self.own and isinstance(statement, ast.FunctionDef):
+            settings.update(ast.walk(statement.args))
         found.assigned |= {each.id for each in variables if isinstance(each.ctx, ast.Store)}
         found.assigned |= {n.arg for n in nodes if isinstance(n, ast.arg) and n not in settings}
         calls = {node.func: node for node in nodes if isinstance(node, ast.Call)}
         for each in attributes:
-            is_ours = (
+            is_the_decorator = (
                 each in getattr(statement, "decorator_list", ())
                 or ast.unparse(each.value) == "xstance"
             )
-            if each.attr == "attribution" and not is_ours:
+            if each.attr == "attribution" and not is_the_decorator:
                 call = calls.get(each)  # or it is passed on, and could be given any name
                 found.methods += [*call.args, *(k.value for k in call.keywords)] if call else [each]
 
-        self.words |= {*found.attributes, *(each.id for each in variables)}
+        self.identifiers |= {*found.attributes, *(each.id for each in variables)}
         self.strings |= strings_in(statement)
         found.files |= named_by(self.source, module, statement)
         found.outputs |= outputs_of(self.source.texts[module])
 
     def _describe(self, value: Any, above: tuple[int, ...]) -> Any:
-        """Return a global's value as JSON. Its statement alone may not decide it."""
+        """Return a global's value as JSON, since its statement alone may not decide it.
+
+        `above` has the ids of the containers that it lies in, to stop at a cycle.
+        """
         if id(value) in above:
             return "itself"
         inner = partial(self._describe, above=(*above, id(value)))
         if isinstance(value, str | PurePath) and os.path.isabs(value):  # noqa: PTH117
             self.folders.add(Path(value))
-            return "a path"  # which is another on each machine
+            return "a path"  # since it differs from machine to machine
         if isinstance(value, bool | int | float | complex | str | bytes | PurePath | None):
             return repr(value)
         if isinstance(value, torch.nn.Module):
@@ -224,12 +226,9 @@ class _Search:
         if isinstance(value, torch.Tensor):
             return inner(value.detach().cpu().double().numpy())
         if isinstance(value, np.ndarray | np.generic):
-            is_plain = value.dtype != object
-            return (
-                [value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
-                if is_plain
-                else inner(value.tolist())
-            )
+            if value.dtype == object:
+                return inner(value.tolist())
+            return [value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
         if isinstance(value, Mapping) and value is not os.environ:
             return [[inner(key), inner(each)] for key, each in value.items()]
         if isinstance(value, list | tuple | Set):
@@ -237,20 +236,19 @@ class _Search:
             return sorted(items, key=json.dumps) if isinstance(value, Set) else items
         if isinstance(value, partial):
             return inner([value.func, value.args, value.keywords])
-        if isfunction(function := unwrap(value) if callable(value) else value) or isclass(function):
+        function = unwrap(value) if callable(value) else value
+        if isfunction(function) or isclass(function):
             if function.__module__ not in self.index:
                 return function.__qualname__
             # It may be in a table that a decorator fills, or hold such a table itself.
             self._follow(function.__module__, [function.__qualname__.partition(".")[0]])
             cells = [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
             tables = [
-                each for each in vars(value).items() if isinstance(each[1], Mapping | list | Set)
+                (name, each)
+                for name, each in vars(value).items()
+                if isinstance(each, Mapping | list | Set) and not name.startswith("__")
             ]
-            return [
-                function.__qualname__,
-                inner(cells),
-                inner([t for t in tables if t[0][:2] != "__"]),
-            ]
+            return [function.__qualname__, inner(cells), inner(tables)]
         if type(value).__module__ in self.index or isinstance(value, SimpleNamespace):
             return [inner(type(value)), inner(getattr(value, "__dict__", None))]
         return type(value).__name__
@@ -276,6 +274,12 @@ def _without_docstrings(text: bytes) -> ast.Module:
         elif isinstance(node, ast.Constant):
             node.kind = None  # the prefix of u"text"
     return tree
+
+
+def _is_a_discarded_call(statement: ast.stmt, read: Set[str]) -> bool:
+    """Whether it assigns a call's result that nobody reads, as in `_ = setup()`."""
+    assigns_a_call = isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call)
+    return assigns_a_call and read.isdisjoint(_defined_by(statement))
 
 
 def _defined_by(statement: ast.stmt) -> list[str]:

@@ -17,7 +17,7 @@ from pydantic import Field, PydanticUserError, ValidationError, create_model
 from torch import Tensor
 
 from workloads.plugins import Declaration
-from workloads.plugins.data_files import file_digest, inputs_among, watching
+from workloads.plugins.data_files import CODE_SUFFIXES, file_digest, inputs_among, watching
 from workloads.plugins.dependencies import Dependencies
 from workloads.plugins.source import users_traceback
 from workloads.plugins.view import View
@@ -85,7 +85,7 @@ class Function:
             alone = SimpleNamespace(__annotations__={argument: function.__annotations__[argument]})
             with suppress(NameError):
                 return get_type_hints(alone, function.__globals__, include_extras=True)[argument]
-        return int | float | str | bool | None if default is None else type(default)
+        return (int | float | str | bool | None) if default is None else type(default)
 
     def arguments(self, section: Settings) -> dict[str, Any]:
         return {name: getattr(section, _PREFIX + name) for name in self.defaults}
@@ -100,14 +100,12 @@ class Function:
         """Return the names that it gives to `view.attribution`, or None if they could be any."""
         if self.dependencies is None:
             return None
+        unchanged = arguments.keys() - self.dependencies.assigned
         names = set()
         for node in self.dependencies.methods:
             if isinstance(node, ast.Constant):
                 names.add(str(node.value))
-            elif (
-                isinstance(node, ast.Name)
-                and node.id in arguments.keys() - self.dependencies.assigned
-            ):
+            elif isinstance(node, ast.Name) and node.id in unchanged:
                 names.add(str(arguments[node.id]))
             else:
                 return None
@@ -115,7 +113,7 @@ class Function:
 
     def uses(self, *attributes: str) -> bool:
         """Return whether its code may read any of these attributes of a view."""
-        return not (self.dependencies and self.dependencies.attributes.isdisjoint(attributes))
+        return self.dependencies is None or not self.dependencies.attributes.isdisjoint(attributes)
 
     def reporting_errors(self) -> AbstractContextManager[None]:
         file = str(self.declaration.file)
@@ -131,10 +129,10 @@ class Function:
             return
         with chdir(folder := self.declaration.file.parent), watching() as opened:
             yield
-        for path, *_ in inputs_among(opened, folder) if opened else ():
+        for path, *_ in inputs_among(opened, folder):
             known = *self.dependencies.files, *self._named_files(arguments)
             is_an_output = path.name in {Path(each).name for each in self.dependencies.outputs}
-            if not (path in known or is_an_output or path.suffix in (".py", ".pyc", ".so")):
+            if not (path in known or is_an_output or path.suffix in CODE_SUFFIXES):
                 raise self.declaration.error(
                     f"reads {path}, which xstance cannot foresee, so an edit to it would go "
                     "unnoticed. Read it at the top of your module, or spell out its whole name"
@@ -148,7 +146,7 @@ class Function:
         return [path for path in paths if path.is_absolute() and os.path.isfile(path)]  # noqa: PTH113
 
     def __call__(self, view: View, arguments: Mapping[str, Any]) -> Tensor:
-        """Call it, and refuse a result of the wrong type or shape. No value is read."""
+        """Call it, and check the result's type and shape. Reading values would wait for a GPU."""
         declaration = self.declaration
         with self.reporting_errors(), self._reading_known_files(arguments), torch.enable_grad():
             result = declaration.function(view, **arguments)

@@ -20,14 +20,14 @@ from workloads.datasets import DATASETS
 from workloads.errors import InputError
 from workloads.penalties import PENALTIES
 from workloads.plugins import DECLARED, Declaration
-from workloads.plugins.components import Plugin, PluginMethod, component
+from workloads.plugins.components import PluginMethod, component, plugins_in
 from workloads.plugins.data_files import read_on_import, watching
 from workloads.plugins.dependencies import dependencies_of
 from workloads.plugins.function import Function
 from workloads.plugins.source import Source, digest_of, forget, import_plugins, strings_reached_by
 from workloads.registry import Registry
 from workloads.settings import Settings
-from workloads.text.examples import FEW_SHOT, PHENOMENA, ZERO_SHOT
+from workloads.text.examples import FEW_SHOT, PHENOMENA, ZERO_SHOT, without
 
 MAX_BYTES = 50_000_000
 
@@ -41,7 +41,7 @@ _RESERVED = {
     *("data", "model", "train", "search", "resources", "seed", "seeds", "analyses", "plugins"),
     *("cases", "exclude", "extra_tests", "scores", "training", "dev", "test", "extra", "loss"),
     *("cross_entropy", "seconds", "kept_epoch", "all", "right", "wrong", "examples", "undefined"),
-    *(ZERO_SHOT, FEW_SHOT, *PHENOMENA, *(f"not_{name}" for name in PHENOMENA)),
+    *(ZERO_SHOT, FEW_SHOT, *PHENOMENA, *map(without, PHENOMENA)),
 }
 """The sections of a sweep file, and the words that have a meaning in metrics' names."""
 
@@ -55,10 +55,11 @@ class Plugins:
 
     def sections(self) -> dict[str, type[Settings]]:
         """Return the settings of the methods and data sets, by name."""
-        own = (
-            e for e in self.functions.values() if e.declaration.kind in ("attribution", "dataset")
-        )
-        return {each.name: each.section(Settings) for each in own}
+        return {
+            name: function.section(Settings)
+            for name, function in self.functions.items()
+            if function.declaration.kind in ("attribution", "dataset")
+        }
 
     def configure(self, options: Mapping[str, Any]) -> None:
         """Register the functions, with any settings of methods and data sets among `options`."""
@@ -86,14 +87,12 @@ class Plugins:
         """Return the versions of the functions that some penalties or analyses call."""
         names: set[str] = set()
         for each in components if self.functions else ():
-            listed = [getattr(each, "attribution", ""), *getattr(each, "methods", ())]
-            for part in (each, *(METHODS[name]() for name in listed if name in METHODS)):
-                if isinstance(part, Plugin):
-                    names |= {part.function.name, *(method.name for method in part.call.methods())}
+            for plugin in plugins_in(each):
+                names |= {plugin.function.name, *(method.name for method in plugin.call.methods())}
         return {name: version for name, version in self.versions.items() if name in names}
 
     def has_changed(self, versions: Mapping[str, str]) -> list[str]:
-        """Return the names whose code is now other than it was at those versions."""
+        """Return the names of the functions whose code has changed since those versions."""
         return [name for name, then in versions.items() if self.versions.get(name, then) != then]
 
     @cached_property
@@ -157,7 +156,7 @@ def adopt(declaration: Declaration) -> Function:
     """Activate a function of this very process, with the decorated methods that it names."""
     methods = {each.name: each for each in DECLARED if each.kind == "attribution"}
     chosen = [declaration]
-    for each in chosen:
+    for each in chosen:  # which grows, since a method may name another
         named = methods.keys() & strings_reached_by(each.function)
         chosen += [methods[name] for name in named - {known.name for known in chosen}]
     return _activate(Plugins(), map(Function, chosen)).functions[declaration.name]
@@ -166,7 +165,7 @@ def adopt(declaration: Declaration) -> Function:
 @contextmanager
 def _seeded() -> Iterator[None]:
     """Give a constant that is drawn at random, such as a projection, one value in every process."""
-    states = random.getstate(), np.random.get_state()
+    python_state, numpy_state = random.getstate(), np.random.get_state()
     with torch.random.fork_rng([]):
         random.seed(0)
         np.random.seed(0)
@@ -174,8 +173,8 @@ def _seeded() -> Iterator[None]:
         try:
             yield
         finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
 
 
 def _activate(plugins: Plugins, functions: Iterable[Function]) -> Plugins:

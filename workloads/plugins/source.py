@@ -66,10 +66,9 @@ def import_plugins(names: Sequence[str], folder: Path | None, *, is_a_copy: bool
     was stored earlier, its modules come before any that are installed.
     """
     files = [Path(name) for name in names if name.endswith(".py")]
+    copied = folder.iterdir() if folder and is_a_copy else ()
     homes = {
-        path.stem: path.parent
-        for path in (folder.iterdir() if folder and is_a_copy else ())
-        if path.suffix == ".py" or any(path.rglob("*.py"))
+        path.stem: path.parent for path in copied if path.suffix == ".py" or any(path.rglob("*.py"))
     }
     for file in files:
         if not file.is_file():
@@ -87,7 +86,8 @@ def import_plugins(names: Sequence[str], folder: Path | None, *, is_a_copy: bool
         forget(source)
         raise
     finally:
-        source.declarations, DECLARED[declared:] = DECLARED[declared:], []
+        source.declarations = DECLARED[declared:]
+        del DECLARED[declared:]
     return source
 
 
@@ -95,7 +95,7 @@ def exists(name: str, folder: Path) -> bool:
     """Return whether `import_plugins` would find a plug-in, without running anything."""
     if name.endswith(".py"):
         return Path(name).is_file()
-    top = name.partition(".")[0]
+    top = _top_level(name)
     return bool(
         PathFinder.find_spec(top, [str(folder)]) or (top not in sys.modules and find_spec(top))
     )
@@ -103,8 +103,8 @@ def exists(name: str, folder: Path) -> bool:
 
 def forget(source: Source) -> None:
     """Unload the modules, so that the next import reads their files again."""
-    tops = {name.partition(".")[0] for name in (*source.entries, *source.texts)}
-    for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
+    tops = {_top_level(name) for name in (*source.entries, *source.texts)}
+    for name in [name for name in sys.modules if _top_level(name) in tops]:
         loader = getattr(sys.modules[name], "__loader__", None)
         if isinstance(loader, _Loader | NamespaceLoader):
             del sys.modules[name]
@@ -128,6 +128,10 @@ def is_a_library(path: str | None) -> bool:
 
 def is_main_block(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'"
+
+
+def lines_of(statement: ast.stmt) -> range:
+    return range(statement.lineno, (statement.end_lineno or 0) + 1)
 
 
 def imported_by(node: ast.AST, package: str) -> Iterator[tuple[str, str | None]]:
@@ -160,9 +164,12 @@ def users_traceback(what: str, file: str | None = None, place: str = "") -> Iter
         place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else place
         problem = str(error) if isinstance(error, InputError) else headline(error)
         lines = "".join(traceback.format_list(frames))
-        raise PluginError(
-            f"{place and f'{place}: '}{what} failed: {problem}\n{lines}".rstrip()
-        ) from None
+        prefix = f"{place}: " if place else ""
+        raise PluginError(f"{prefix}{what} failed: {problem}\n{lines}".rstrip()) from None
+
+
+def _top_level(module: str) -> str:
+    return module.partition(".")[0]
 
 
 def _is_ours(path: str) -> bool:
@@ -199,8 +206,9 @@ class _Finder:
     @contextmanager
     def installed(self, folders: Sequence[Path]) -> Iterator[None]:
         # A notebook may have imported its own version of one of the modules.
-        names = [name for name in sys.modules if name.partition(".")[0] in self.homes]
-        earlier, path = {name: sys.modules.pop(name) for name in names}, list(sys.path)
+        names = [name for name in sys.modules if _top_level(name) in self.homes]
+        earlier = {name: sys.modules.pop(name) for name in names}
+        path = list(sys.path)
         sys.path += map(str, folders)  # last, so that no file of the user's hides a library
         sys.meta_path.insert(0, self)
         importlib.invalidate_caches()
@@ -227,7 +235,7 @@ class _Finder:
     def import_with_its_imports(self, entry: str, folder: Path | None) -> None:
         """Imports inside functions are followed too, so that the copy is complete."""
         with users_traceback(f"importing the plug-in {entry}"):
-            with chdir(self.homes.get(entry.partition(".")[0]) or folder or "."):
+            with chdir(self.homes.get(_top_level(entry)) or folder or "."):
                 importlib.import_module(entry)
             waiting = [entry, *self.loaded]
             while waiting:
@@ -236,6 +244,7 @@ class _Finder:
                     waiting += self._imports_of(name)
 
     def _keep(self, name: str) -> bool:
+        """Record a module and its text if it is the user's, and return whether it is."""
         if name not in sys.modules:
             with suppress(ImportError):  # an optional import, or a name that is no module
                 if self._may_be_the_users(name):
@@ -249,30 +258,30 @@ class _Finder:
         return True
 
     def _imports_of(self, name: str) -> Iterator[str]:
+        """Yield the module's parent package, and every name in its imports that may be a module."""
         yield name.rpartition(".")[0] or name
+        package = self.source.modules[name].__package__ or ""
         for statement in ast.parse(self.source.texts[name]).body:
             if not is_main_block(statement):
-                for module, member in imported_by(
-                    statement, self.source.modules[name].__package__ or ""
-                ):
-                    yield from (module, f"{module}.{member}") if member else (module,)
+                for module, member in imported_by(statement, package):
+                    yield module
+                    if member:
+                        yield f"{module}.{member}"
 
     def _may_be_the_users(self, name: str) -> bool:
         """Decide by the top-level package, since looking for a submodule would import it."""
-        top = name.partition(".")[0]
+        top = _top_level(name)
         spec = sys.modules[top].__spec__ if top in sys.modules else find_spec(top)
         if spec and not spec.origin:  # a folder with no __init__.py
             return not all(map(is_a_library, spec.submodule_search_locations or ()))
         return bool(spec and self._is_the_users(top, spec.origin))
 
     def _is_the_users(self, name: str, file: str | None) -> bool:
-        top = name.partition(".")[0]
+        top = _top_level(name)
         if top in _NEVER_THE_USERS or not (file and file.endswith(".py")):
             return False
-        is_a_plugin = top in self.homes or any(
-            top == e.partition(".")[0] for e in self.source.entries
-        )
-        return is_a_plugin or not is_a_library(file)
+        plugins = {*self.homes, *map(_top_level, self.source.entries)}
+        return top in plugins or not is_a_library(file)
 
 
 def global_names(code: CodeType) -> Iterator[list[str]]:
@@ -299,11 +308,13 @@ def strings_reached_by(function: Callable[..., Any]) -> set[str]:
         seen.add(id(value))
         if isinstance(value, str):
             found.add(value)
-        elif isinstance(value, CodeType | tuple | frozenset | list):
-            waiting += value.co_consts if isinstance(value, CodeType) else value
-        elif isfunction(inner := unwrap(value) if callable(value) else value) and (
-            value is function or not is_a_library(inner.__code__.co_filename)
-        ):
+        elif isinstance(value, CodeType):
+            waiting += value.co_consts
+        elif isinstance(value, tuple | frozenset | list):
+            waiting += value
+        elif callable(value) and isfunction(inner := unwrap(value)):
+            if value is not function and is_a_library(inner.__code__.co_filename):
+                continue
             waiting += [inner.__code__, inner.__defaults__, *(inner.__kwdefaults__ or {}).values()]
             waiting += [inner.__globals__.get(name) for name, *_ in global_names(inner.__code__)]
     return found

@@ -32,7 +32,7 @@ def write_splits(data: Any, folder: Path) -> dict[str, str]:
 
 
 def write_table(table: Any, path: Path) -> Path:
-    """Besides a table, it may be a list of rows or a mapping of columns."""
+    """Write a table, a list of rows or a mapping of columns as Parquet, and return the path."""
     try:
         if hasattr(table, "to_parquet"):  # which keeps the names of a Hugging Face `ClassLabel`
             table.to_parquet(str(path))

@@ -19,7 +19,7 @@ from workloads.errors import InputError
 from workloads.models.base import Classifier, Output
 from workloads.text.batching import Batch
 
-_LEAST_WIDTH = 16  # so that `topk` and the like work on a batch of very short texts
+MIN_WIDTH = 16  # so that `topk` and the like work on a batch of very short texts
 NO_ATTENTION_MAPS = (
     'an LSTM has no attention from token to token; its attention is view.attribution("maw")'
 )
@@ -206,7 +206,7 @@ class View:
 
     @property
     def _width(self) -> int:
-        return self._layout[1] if self._layout else max(_LEAST_WIDTH, *self._batch.lengths)
+        return self._layout[1] if self._layout else max(MIN_WIDTH, *self._batch.lengths)
 
     @cached_property
     def _cells(self) -> Tensor:

@@ -31,11 +31,11 @@ class Viewer(nn.Module):
 
     def view(self, texts: Texts, topics: Texts | None = None, labels: Texts | None = None) -> View:
         """Return a view of the texts as one batch. Its labels are the predicted ones by default."""
-        model, examples = self.classifier, as_read_by(self.classifier, from_texts(texts, topics))
+        model = self.classifier
+        examples = as_read_by(model, from_texts(texts, topics))
         if labels is None:
-            rows = model.tokenise(
-                examples.with_column("label", pa.repeat(self.labels[0], len(examples)))
-            )
+            any_label = pa.repeat(self.labels[0], len(examples))
+            rows = model.tokenise(examples.with_column("label", any_label))
             labels = [self.labels[number] for number in predict(model, rows).argmax(1)]
         labels = [labels] * len(examples) if isinstance(labels, str) else list(labels)
         if len(labels) != len(examples):
