@@ -1,13 +1,19 @@
 """Turn a sweep file, a profile and `--set` into a validated spec for every trial."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from orchestrator.sweeps.grid import MAX_TRIALS, Grid
 from orchestrator.sweeps.layers import Layer, SweepFile, as_list, command_line_layer
-from orchestrator.sweeps.question import AUTO, QuestionSettings, first_seeds, question_in
+from orchestrator.sweeps.question import (
+    AUTO,
+    QuestionSettings,
+    default_seeds,
+    first_seeds,
+    question_in,
+)
 from orchestrator.sweeps.resources import ResourceSettings
 from orchestrator.sweeps.search import Search, SearchSettings
 from orchestrator.workspace.origins import Origin
@@ -23,6 +29,8 @@ from workloads.plugins import registration
 from workloads.plugins.registration import Plugins
 from workloads.settings import Settings, refuse_unknown_keys
 from workloads.training.spec import TrialSpec, trial_keys
+
+_QUESTION_KEYS = {"question", *QuestionSettings.dotted_keys("question")}
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,8 @@ class Sweep:
     search: Search | None = None
     question: QuestionSettings | None = None
     question_is_optional: bool = False
-    """Whether it is the file's own, which a profile or `--set` may have left without its axis."""
+    """Whether to drop the question if it cannot be answered, rather than refuse the sweep. A
+    profile or `--set` may have removed the axis of the file's own question."""
     adds_seeds: bool = False  # until the question is decided; `specs` has the first few
     plugins: Plugins = field(default_factory=registration.active, compare=False)
     origin: Origin | None = field(default=None, compare=False)  # None for a recorded sweep
@@ -57,10 +66,11 @@ class Sweep:
         return Scores(masked=masked).for_priors_on(_trained_attributions(self.specs))
 
     def scores_of(self, spec: TrialSpec) -> Analysis:
+        """Return the scoring of one trial. An audit also keeps its mistakes, and may lack dev."""
         if not spec.model.is_given:
             return self.scores
-        own = {"mistakes": True, "dev": not spec.data.is_for_testing_only}
-        return self.scores.model_copy(update=own)
+        audited = {"mistakes": True, "dev": not spec.data.is_for_testing_only}
+        return self.scores.model_copy(update=audited)
 
     @cached_property
     def penalties(self) -> set[str]:
@@ -73,11 +83,11 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
     if profile is not None and profile not in file.profiles:
         raise InputError(f"{sweep}: {unknown('profile', profile, file.profiles)}")
     command_line = command_line_layer(overrides)
-    layers = *file.layers, *([file.profiles[profile]] if profile else []), command_line
+    changes = [file.profiles[profile], command_line] if profile else [command_line]
+    layers = [*file.layers, *changes]
     plugins = load_plugins(layers)
-    grid_keys = {"seeds", "exclude", "cases", *trial_keys(), *SearchSettings.dotted_keys("search")}
-    grid_keys |= (question_keys := {"question", *QuestionSettings.dotted_keys("question")})
-    # Another profile may use plug-ins that this one does not load.
+    grid_keys = _grid_keys()
+    # Check the other profiles too, except those with plug-ins of their own, whose keys are unknown.
     others = (each for each in file.profiles.values() if "plugins" not in each.settings)
     for layer in (*layers, *others):
         refuse_unknown_options(layer.settings, also=grid_keys, origin=layer.origin)
@@ -88,21 +98,17 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
     with grid.naming_origins(fallback=sweep):
         plugins.configure(grid.options)
         question = question_in(layers)
-        fixed = list(range(question.seeds)) if question and question.seeds else 0
-        seeds = grid.options.get("seeds", fixed)
+        seeds = grid.options.get("seeds", default_seeds(question))
+        adds_seeds = seeds == AUTO
         trials, excluded = grid.expand(first_seeds(seeds, question))
-        if (
-            question
-            and seeds == AUTO
-            and len(trials) // FEWEST_SEEDS * question.max_seeds > MAX_TRIALS
-        ):
-            raise InputError(
-                f"question.max_seeds allows more than the limit of {MAX_TRIALS:,} trials"
-            )
-        changed = {key for layer in layers[len(file.layers) :] for key in layer.settings}
-        specs, search = tuple(spec for _, spec in trials), grid.search([c for c, _ in trials])
-        if search:
+        if question and adds_seeds:
+            _check_max_seeds(question, len(trials))
+        if search := grid.search([config for config, _ in trials]):
             specs = tuple(spec for cell in search.cells for spec in search.extremes(cell[0]))
+        else:
+            specs = tuple(spec for _, spec in trials)
+        changed = {key for layer in changes for key in layer.settings}
+        insists_on_question = adds_seeds or not changed or bool(changed & _QUESTION_KEYS)
         return Sweep(
             name=file.name,
             origin=file.origin,
@@ -119,18 +125,29 @@ def load_sweep(sweep: str, profile: str | None = None, overrides: Sequence[str] 
             excluded=excluded,
             search=search,
             question=question,
-            question_is_optional=bool(changed) and seeds != AUTO and not changed & question_keys,
-            adds_seeds=seeds == AUTO,
+            question_is_optional=not insists_on_question,
+            adds_seeds=adds_seeds,
             overrides=tuple(overrides),
             options={
                 key: value
                 for key, value in grid.options.items()
-                if key not in {*grid_keys, "plugins"}
+                if key not in grid_keys and key != "plugins"
             },
             analyses=chosen_analyses(grid.options, specs),
             extra_tests=chosen_extra_tests(grid.options),
             resources=ResourceSettings.from_config("resources", grid.options),
         )
+
+
+def _grid_keys() -> set[str]:
+    """Return the keys that decide which trials there are. Plug-ins add some, so load them first."""
+    search_keys = SearchSettings.dotted_keys("search")
+    return {"seeds", "exclude", "cases", *trial_keys(), *search_keys, *_QUESTION_KEYS}
+
+
+def _check_max_seeds(question: QuestionSettings, first_trials: int) -> None:
+    if first_trials // FEWEST_SEEDS * question.max_seeds > MAX_TRIALS:
+        raise InputError(f"question.max_seeds allows more than the limit of {MAX_TRIALS:,} trials")
 
 
 def load_plugins(layers: Sequence[Layer]) -> Plugins:
@@ -170,12 +187,17 @@ def chosen_analyses(options: Mapping[str, Any], specs: Sequence[TrialSpec]) -> t
     return tuple(configured[name].for_priors_on(trained_on) for name in dict.fromkeys(names))
 
 
-def chosen_extra_tests(options: Mapping[str, Any]) -> dict[str, extra.ExtraTest | None]:
-    tests = extra.from_config(options)
+def chosen_extra_tests(
+    options: Mapping[str, Any], only: Container[str] | None = None
+) -> dict[str, ExtraTest | None]:
+    """Return the options' extra test sets, or `only` some, and check the analyses they list."""
+    every = extra.from_config(options)
+    tests = {name: test for name, test in every.items() if only is None or name in only}
     for test in filter(None, tests.values()):
-        for name in (each for each in test.analyses or () if each not in ANALYSES):
-            problem = unknown("analysis", name, ANALYSES)
-            raise InputError(f"{extra.SECTION}.{test.name}.analyses: {problem}")
+        for name in test.analyses or ():
+            if name not in ANALYSES:
+                problem = unknown("analysis", name, ANALYSES)
+                raise InputError(f"{extra.SECTION}.{test.name}.analyses: {problem}")
     return tests
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -119,7 +119,8 @@ class Grid:
         handled = {*per_trial, "exclude", "cases"}
         own = {key: value for key, value in layer.settings.items() if key not in handled}
         self.options = extra.overridden(self.options, extra.anchored(own, layer.folder))
-        for case in (Case.read(each, layer) for each in as_list(layer.settings.get("cases"))):
+        for given in as_list(layer.settings.get("cases")):
+            case = Case.read(given, layer)
             self.cases.append(case)
             self.origins |= dict.fromkeys(case.settings, case.origin)
 
@@ -163,16 +164,19 @@ class Grid:
             raise InputError(f"{origin}: {error}") from None
 
     def _set(self, key: str, value: Any, layer: Layer) -> None:
+        """Replace what earlier layers gave for the key, and for any that it displaces."""
         displaced = displaced_by(key) - layer.settings.keys() if value else set()
-        # A range keeps the value that was fixed before it, which the baseline uses.
-        for each in displaced if is_range(value) else (*displaced, key):
-            self.fixed.pop(each, None)
+        for other in displaced:
+            self.fixed.pop(other, None)
+            self.lists.pop(other, None)
         for each in (*displaced, key):
             self.ranges.pop(each, None)
             for case in self.cases:
                 case.forget(each)
-        for each in displaced if isinstance(value, list) else (*displaced, key):
-            self.lists.pop(each, None)
+        if not is_range(value):  # a search's baseline uses the value from before the range
+            self.fixed.pop(key, None)
+        if not isinstance(value, list):  # a new list keeps the old one's place among the axes
+            self.lists.pop(key, None)
 
         if is_range(value):
             self.ranges[key] = dict(value)
@@ -196,15 +200,9 @@ class Grid:
             self.fixed | dict(zip(["seed", *self.lists], point, strict=True))
             for point in itertools.product(*axes.values())
         ]
-        steps = [
-            *(("cases take", case.applied_to) for case in self.cases),
-            ("data.folds takes", _folds),
-        ]
-        for cause, expand in steps:
-            expanded = (each for config in configs for each in expand(config))
-            if len(configs := list(itertools.islice(expanded, MAX_TRIALS + 1))) > MAX_TRIALS:
-                raise InputError(f"{cause} the grid past the limit of {MAX_TRIALS:,} trials")
-        return configs
+        for case in self.cases:
+            configs = _expanded(configs, case.applied_to, "cases take")
+        return _expanded(configs, _folds, "data.folds takes")
 
     def _check_rules(self) -> None:
         """Refuse rules that could never match, and cases that set a searched setting."""
@@ -222,6 +220,17 @@ class Grid:
     def _excludes(self, given: Config, spec: TrialSpec) -> bool:
         resolved = canonical(spec.to_config(PENALTIES)) if self.exclusions else {}
         return any(rule.matches(resolved, resolved | given) for rule in self.exclusions)
+
+
+def _expanded(
+    configs: list[Config], expand: Callable[[Config], Iterator[Config]], cause: str
+) -> list[Config]:
+    """Expand each config, and stop as soon as there are too many."""
+    lazily = itertools.chain.from_iterable(map(expand, configs))
+    expanded = list(itertools.islice(lazily, MAX_TRIALS + 1))
+    if len(expanded) > MAX_TRIALS:
+        raise InputError(f"{cause} the grid past the limit of {MAX_TRIALS:,} trials")
+    return expanded
 
 
 def _folds(config: Config) -> Iterator[Config]:

@@ -25,6 +25,8 @@ _SWEEP_WIDE = (
 )
 _SECTIONS = ("description", "defaults", "grid", "ranges", "cases", "profiles", *_SWEEP_WIDE)
 _MAPS = ("data.labels", "model.labels", "model.answers", "question.guard")
+"""The settings whose one value is a mapping, and so is not flattened into further keys."""
+
 Place = Callable[[str, str, Path], str]
 """Maps a key, its path and the folder that the path is relative to, to the new path."""
 
@@ -57,18 +59,17 @@ class SweepFile:
         """Read a shipped sweep by its name, or a file by its path."""
         path = _find(sweep)
         where = path.name if sweep in shipped_sweeps() else sweep
-        document = _mapping(parse_yaml(text := read_text(path), where), where)
+        text = read_text(path)
+        document = _mapping(parse_yaml(text, where), where)
         for section in document:
             if section not in _SECTIONS:
                 raise InputError(f"{where}: {unknown('section', section, _SECTIONS)}")
 
         def layer(part: str, settings: Any) -> Layer:
             origin = f"{where}, {part}" if part else where
-            return Layer(
-                origin,
-                Path(os.environ.get(FOLDER_VARIABLE) or path.parent),
-                _with_maps_joined(flatten(settings, origin)),
-            )
+            folder = Path(os.environ.get(FOLDER_VARIABLE) or path.parent)
+            flat = flatten(settings, origin, in_grid=part == "grid")
+            return Layer(origin, folder, _with_maps_joined(flat))
 
         top_level = {name: document[name] for name in _SWEEP_WIDE if document.get(name) is not None}
         defaults = layer("", _mapping(document.get("defaults"), f"{where}, defaults") | top_level)
@@ -101,8 +102,9 @@ def command_line_layer(assignments: Sequence[str]) -> Layer:
         key, equals, value = assignment.partition("=")
         if not equals:
             raise InputError(f"--set {brief(assignment)} should look like KEY=VALUE")
-        origin = f"--set {key.strip()}"
-        settings |= flatten({key.strip(): parse_yaml(value, origin, key.strip())}, origin)
+        key = key.strip()
+        origin = f"--set {key}"
+        settings |= flatten({key: parse_yaml(value, origin, key)}, origin)
     return Layer("--set", Path.cwd(), _with_maps_joined(settings))
 
 
@@ -116,27 +118,24 @@ def as_list(value: Any) -> list[Any]:
     return [] if value is None else [value]
 
 
-def flatten(settings: Any, origin: str) -> dict[str, Any]:
-    """Flatten nested mappings into dotted keys."""
+def flatten(settings: Any, origin: str, *, in_grid: bool = False) -> dict[str, Any]:
+    """Flatten nested mappings into dotted keys. Any list that is left is an axis or an option."""
 
     def walk(mapping: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         if not mapping and prefix.count(".") > 1 and not prefix.endswith(("labels.", "columns.")):
             raise InputError(f"{origin}: the range of {prefix.rstrip('.')} is empty")
         for name, value in mapping.items():
             key = f"{prefix}{name}"
-            if key == "search.baseline" and isinstance(value, Mapping):
+            is_mapping, is_list = isinstance(value, Mapping), isinstance(value, list)
+            has_labels = str(name).endswith("labels")  # which may be named low, high or choices
+            if key == "search.baseline" and is_mapping:
                 yield key, flatten(value, origin)
             elif key in _MAPS:
-                yield (
-                    key,
-                    list(map(_one_text, value)) if isinstance(value, list) else _one_text(value),
-                )
-            elif _takes_a_list(key) and isinstance(value, list):
-                is_an_axis = origin.endswith(", grid") or any(isinstance(e, list) for e in value)
+                yield key, list(map(_one_text, value)) if is_list else _one_text(value)
+            elif _takes_a_list(key) and is_list:
+                is_an_axis = in_grid or any(isinstance(each, list) for each in value)
                 yield key, list(map(_one_text, value)) if is_an_axis else _one_text(value)
-            elif isinstance(value, Mapping) and (
-                str(name).endswith("labels") or not is_range(value)
-            ):
+            elif is_mapping and (has_labels or not is_range(value)):
                 yield from walk(value, f"{key}.")
             else:
                 yield key, value

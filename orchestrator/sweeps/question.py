@@ -76,6 +76,11 @@ def question_in(layers: Sequence[Layer]) -> QuestionSettings | None:
     return question
 
 
+def default_seeds(question: QuestionSettings | None) -> list[int]:
+    """Return the seeds of a sweep that lists none: as many as its question fixes, or else one."""
+    return list(range(question.seeds)) if question and question.seeds else [0]
+
+
 def first_seeds(given: Any, question: QuestionSettings | None) -> list[Any]:
     """Return the seeds that every setting gets. `given` is the sweep's `seeds`."""
     if given != AUTO:

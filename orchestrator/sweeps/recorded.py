@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from orchestrator.storage import Location
 from orchestrator.sweeps import (
     Sweep,
     chosen_analyses,
+    chosen_extra_tests,
     load_plugins,
     load_sweep,
     refuse_unknown_options,
@@ -37,25 +39,22 @@ def recorded_sweep(
     The result lists only the extra test sets that must be read again. The workspace, whose `root`
     holds the run's plug-ins, has the rest.
     """
-    options, is_file, layer = (
-        dict(run.options),
-        Path(argument).is_file(),
-        command_line_layer(overrides),
-    )
-    entry, withheld = run.plugins, list[str]()
-    if is_file:
-        options = load_sweep(argument, run.profile, run.overrides).options
+    is_file, layer = Path(argument).is_file(), command_line_layer(overrides)
+    options = load_sweep(argument, run.profile, run.overrides).options if is_file else run.options
+    entry = run.plugins
+    withheld: list[str] = []  # the run's plug-ins that are not trusted, and so are not loaded
     if "plugins" in layer.settings or not (is_file or entry):
         load_plugins([layer])
     elif not is_file and root and entry:
         if trust_remote_code or plugins.is_trusted(root, entry):
             plugins.load_recorded(root, entry)
         else:
-            withheld = [name for name in entry.kinds if name not in load_plugins([layer]).functions]
+            installed = load_plugins([layer]).functions
+            withheld = [name for name in entry.kinds if name not in installed]
     try:
-        return _rebuilt(run, options, layer, analyses, is_file)
+        return _rebuilt(run, dict(options), layer, analyses, is_file)
     except InputError as error:
-        for name in withheld:
+        for name in withheld:  # if the error calls one of them unknown, give the real reason
             if root and entry and re.search(rf"['\s]{name}[.']", str(error)):
                 raise plugins.untrusted(root, entry, name) from None
         raise
@@ -74,18 +73,17 @@ def _rebuilt(
     options = extra.overridden(options, given)
     registration.active().configure(options)
     if analyses:
-        options["analyses"] = [
-            n for each in analyses for n in (ANALYSES if each == "all" else [each])
-        ]
+        expanded = (ANALYSES if name == "all" else [name] for name in analyses)
+        options["analyses"] = list(chain.from_iterable(expanded))
     try:
         specs = tuple(
             TrialSpec.from_config(_without_own_penalties(run, entry)) for entry in run.trials
         )
     except InputError as error:  # they were valid when they were recorded
         raise InputError(of_a_later_release(run.title, str(error).partition(";")[0])) from None
-    named = extra.names_in(options if is_file else given)
-    tests = {name: each for name, each in extra.from_config(options).items() if name in named}
-    if not ((chosen := chosen_analyses(options, specs)) or tests):
+    tests = chosen_extra_tests(options, only=extra.names_in(options if is_file else given))
+    chosen = chosen_analyses(options, specs)
+    if not (chosen or tests):
         raise InputError(
             f"{run.title} lists no analyses; name 'all' or some of: {', '.join(ANALYSES)}"
         )

@@ -106,7 +106,8 @@ class Range(Settings):
         if self.choices is not None:
             yield from self.choices
         else:
-            second = self.low + (self.step or self.whole)
+            # The second value finds a setting that takes only some numbers, such as even ones.
+            second = self.low + (self.step or (1 if self.whole else 0))
             yield from canonical([self.low, min(second, self.high), self.high])
 
     def rounded(self, value: Any) -> Any:

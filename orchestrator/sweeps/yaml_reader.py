@@ -82,9 +82,15 @@ def _as_typed(node: yaml.Node, key: str) -> yaml.Node:
     if isinstance(node, yaml.SequenceNode):
         items = [_as_typed(item, key) for item in node.value]
         return yaml.SequenceNode(node.tag, items, node.start_mark, node.end_mark)
-    meant = {"null"} if _LABEL_OR_NULL.search(key) else _LABEL_SETTINGS.get(key.rpartition(".")[2])
-    is_label = _LABEL.search(key) or (meant and node.tag.rpartition(":")[2] not in meant)
-    return _retagged(node) if is_label else node
+    return _retagged(node) if _is_a_label(node, key) else node
+
+
+def _is_a_label(node: yaml.Node, key: str) -> bool:
+    if _LABEL.search(key):
+        return True
+    setting, yaml_type = key.rpartition(".")[2], node.tag.rpartition(":")[2]
+    other_types = {"null"} if _LABEL_OR_NULL.search(key) else _LABEL_SETTINGS.get(setting)
+    return other_types is not None and yaml_type not in other_types
 
 
 def _retagged(node: yaml.Node) -> yaml.Node:

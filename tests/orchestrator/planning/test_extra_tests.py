@@ -135,6 +135,13 @@ def test_a_label_or_a_topic_that_does_not_fit_is_refused_in_the_plan(tmp_path, o
     assert "sst is left out, because" in " ".join(plan("extra_tests.sst=sst").run.notes)
 
 
+def test_analyze_refuses_a_set_that_lists_an_unknown_analysis(tmp_path):
+    run = make_plan(load_sweep("lstm", "quick"), Workspace.open(tmp_path), DataStore(tmp_path)).run
+    settings = ["extra_tests.new=sample", "extra_tests.new.analyses=erasur"]
+    with pytest.raises(InputError, match=r"extra_tests\.new\.analyses: .* did you mean 'erasure'"):
+        recorded_sweep("lstm", run, [], settings)
+
+
 def test_a_later_layer_replaces_a_set_or_removes_it():
     assert list(load_sweep("transfer").extra_tests) == ["imdb", "yelp", "amazon"]
     tests = load_sweep("transfer", "cpu", ["extra_tests.imdb.file=a.csv"]).extra_tests
