@@ -15,10 +15,8 @@ def debug_trial(plan: Plan, say: Callable[[str], None]) -> dict[str, Any]:
     keyed = (entry for entry in plan.run.trials if entry.key)
     entry = max(keyed, key=lambda each: len(each.code))
     spec = plan.specs[str(entry.key)]
-    dataset, device = (
-        plan.datasets[spec.data],
-        CPU if plan.sweep.resources.gpus == 0 else best_device(),
-    )
+    dataset = plan.datasets[spec.data]
+    device = CPU if plan.sweep.resources.gpus == 0 else best_device()
     say(f"Running {entry.name} in this process. Nothing is stored.")
     trainer = Trainer(spec, dataset, device, plan.pretrained[spec.footprint()], fast_paths=False)
     try:
@@ -26,10 +24,11 @@ def debug_trial(plan: Plan, say: Callable[[str], None]) -> dict[str, Any]:
             say(f"epoch {epoch.number}: {_figures(epoch.metrics)}")
     except DivergedError as error:
         raise InputError(str(error)) from None
-    context, metrics = Context(trainer.kept_model(), dataset), dict[str, float]()
-    for analysis in (plan.sweep.scores, *plan.sweep.analyses):
+    model, metrics = trainer.kept_model(), dict[str, float]()
+    for analysis in (plan.sweep.scores_of(spec), *plan.sweep.analyses):
         if analysis.name not in entry.skipped:
-            found = analysis.run(context)
+            gold_classes = not spec.data.published and analysis.lacks_a_class(dataset)
+            found = analysis.run(Context(model, dataset, gold_classes=gold_classes))
             metrics |= found.metrics
             headline = {name: metrics[name] for name in found.headline if name in metrics}
             say(f"{analysis.name}: {_figures(headline)}")

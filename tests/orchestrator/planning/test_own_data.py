@@ -16,10 +16,13 @@ from orchestrator.planning.reanalysis import plan_analyses, remember_added
 from orchestrator.planning.slots import this_machine
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.report import Report, results
+from orchestrator.running.debug import debug_trial
 from orchestrator.sweeps import load_sweep
 from orchestrator.sweeps.recorded import recorded_sweep
 from orchestrator.workspace import Workspace
+from tests.support.encoders import save_tiny_classifier
 from tests.support.own_data import FILLER, LSTM, OwnSweep, cued_rows
+from tests.support.plans import make_plan
 from tests.support.tables import save_lines
 from workloads.analyses import scores
 from workloads.datasets.store import DataStore
@@ -63,6 +66,18 @@ def test_a_stray_prediction_adds_no_class_to_macro_f1(tmp_path, monkeypatch):
     assert expected > 0.98
     observed = TableReader(sweep.workspace).observed(state, Metric.of(summary.run, "test.macro_f1"))
     assert observed.statistic.value == pytest.approx(expected)
+    debugged = debug_trial(sweep.plan("train.epochs=1"), print)
+    assert debugged["metrics"]["test.macro_f1"] == pytest.approx(expected)
+
+
+def test_debugging_an_audit_scores_what_the_audit_does(tmp_path, sample):
+    model = save_tiny_classifier(tmp_path / "model", sample, labels=["pro", "con"])
+    save_lines(tmp_path / "rows.jsonl", cued_rows({"pro": 5, "con": 5}))
+    settings = [f"model.encoder={model}", f"data.test={tmp_path / 'rows.jsonl'}", "analyses=[]"]
+    plan = make_plan(
+        load_sweep("audit", None, settings), Workspace.open(tmp_path / "runs"), DataStore(tmp_path)
+    )
+    assert {name.partition(".")[0] for name in debug_trial(plan, print)["metrics"]} == {"test"}
 
 
 def test_models_of_one_class_are_marked_and_decide_nothing(tmp_path):
