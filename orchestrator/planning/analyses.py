@@ -31,33 +31,23 @@ def choose(
     described: Mapping[str, ExtraTest | None],
 ) -> Chosen:
     """Return the analyses that apply to the trial, on its test set and on each extra one."""
-    wanted = [(analysis, dataset, None) for analysis in analyses]
-    without_dev = [Scores(dev=False) if isinstance(each, Scores) else each for each in analyses]
-    on_extras = [
-        (
-            analysis,
-            replace(dataset, test=rows, planted=None),
-            ExtraEntry(name=name, digest=rows.digest),
-        )
-        for name, rows in extra_tests.items()
-        for analysis in without_dev
-        if isinstance(analysis, Scores) or _is_for(analysis, described.get(name))
-    ]
     entries, skipped = [], {}
-    for analysis, data, extra in (*wanted, *on_extras):
+    for analysis, data, extra in _on_each_test_set(analyses, dataset, extra_tests, described):
         name = task_name(analysis.name, extra.name if extra else None)
         if reason := analysis.why_not_applicable(spec.model, data):
             skipped[name] = reason
             continue
-        whole = bool(extra) or analysis.reads_rationales
-        test = as_keyed(data.test, spec.data, reads_rationales=whole)
+        with_rationales = bool(extra) or analysis.reads_rationales
+        test = as_keyed(data.test, spec.data, reads_rationales=with_rationales)
         identity = {
             "trial": folder.location.name,
             "analysis": name,
             "version": analysis.version,
             "settings": analysis.identity(),
             "test": test.digest,
-        } | ({"held_out": data.held_out.digest} if data.held_out else {})
+        }
+        if data.held_out:
+            identity["held_out"] = data.held_out.digest
         entry = AnalysisEntry(
             name=name,
             key=key_of(identity),
@@ -66,6 +56,8 @@ def choose(
             extra=extra,
             code=registration.active().used_by(analysis),
         )
+        # On a user's rows, macro-F1 is over the classes that they have. That takes another key,
+        # unless a result stored under the first release's key would come out the same.
         gold_classes = (extra or not spec.data.published) and analysis.lacks_a_class(data)
         if gold_classes and not classes_stand(folder, entry, data):
             entry = entry.model_copy(update={"key": key_of(identity | {"classes": "gold"})})
@@ -73,21 +65,36 @@ def choose(
     return Chosen(tuple(entries), skipped)
 
 
-def _is_for(analysis: Analysis, test: ExtraTest | None) -> bool:
-    return not test or test.analyses is None or analysis.name in test.analyses
+def _on_each_test_set(
+    analyses: Sequence[Analysis],
+    dataset: Dataset,
+    extra_tests: Mapping[str, Split],
+    described: Mapping[str, ExtraTest | None],
+) -> Iterator[tuple[Analysis, Dataset, ExtraEntry | None]]:
+    """Yield each analysis with its data. An extra test set is scored, whatever else it lists."""
+    for analysis in analyses:
+        yield analysis, dataset, None
+    for name, rows in extra_tests.items():
+        data = replace(dataset, test=rows, planted=None)
+        extra, test = ExtraEntry(name=name, digest=rows.digest), described.get(name)
+        for analysis in analyses:
+            if isinstance(analysis, Scores):
+                yield Scores(dev=False), data, extra
+            elif not test or test.analyses is None or analysis.name in test.analyses:
+                yield analysis, data, extra
 
 
 def with_added(
-    entry: TrialEntry, folder: TrialFolder, named: Container[str], also_on: str
+    entry: TrialEntry, folder: TrialFolder, named: Container[str], former_digest: str
 ) -> TrialEntry:
     """Add the finished analyses from `xstance analyze` that the entry does not already list.
 
     For an extra test set that the sweep has `named`, only results on the sweep's own rows count.
-    `also_on` is another digest that the same test rows may have had.
+    `former_digest` is the one that the first release gave the same test rows.
     """
     assert entry.data
     listed = {each.name for each in entry.analyses}
-    digests = dict.fromkeys([also_on, entry.data.digests["test"]])
+    digests = dict.fromkeys([former_digest, entry.data.digests["test"]])
     by_name = {each.name: each for digest in digests for each in folder.added(digest)}
     added = [each for each in by_name.values() if each.name not in listed and is_current(each)]
     tests = {name: each for name, each in extra_tests_of(added).items() if name not in named}
@@ -112,6 +119,7 @@ def extra_tests_of(analyses: Iterable[AnalysisEntry]) -> dict[str, ExtraEntry]:
 
 
 def skip_notes(entries: Sequence[TrialEntry]) -> Iterator[str]:
-    for (name, reason), count in Counter(s for e in entries for s in e.skipped.items()).items():
+    skips = Counter(skip for entry in entries for skip in entry.skipped.items())
+    for (name, reason), count in skips.items():
         some = f" for {count:,} of the trials" if count < len(entries) else ""
         yield f"{name} is skipped{some}: {reason}."

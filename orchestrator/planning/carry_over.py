@@ -35,8 +35,8 @@ _FORMER_MODEL = {
     "keep_negations": False,
     "long_texts": "cut",
 }
-_SIGNIFICANT = 0.01
-_WORDS_OF_A_NAME = 3
+_SIGNIFICANT = 0.01  # the p-value below which negations count as telling the label
+_WORDS_OF_A_NAME = 3  # a longer topic is a sentence, which loses meaning when it is cut
 
 
 class CarryOver:
@@ -137,7 +137,8 @@ class CarryOver:
         harmed = (_harms(each, topics.values()) for each in readers(built) if each.part == "topic")
         if "model.max_topic_tokens" not in spec.given and any(harmed):
             return model
-        cuts = (e.unread(row) for e in readers(built) if e.part == "text" for row in chain(*splits))
+        text_readers = (each for each in readers(built) if each.part == "text")
+        cuts = (reader.unread(row) for reader in text_readers for row in chain(*splits))
         if "model.long_texts" not in spec.given and not spec.data.name and any(cuts):
             self.notes.append(
                 f"This workspace's earlier trials cut the long texts of {spec.data.whole().title}, "

@@ -56,15 +56,18 @@ class Estimator:
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
         self._plan = plan
         alike: defaultdict[Hashable, dict[str, TrialSpec]] = defaultdict(dict)
-        for key, spec in plan.specs.items() if plan.has_work else ():
-            alike[_shape(spec)][key] = spec
+        if plan.has_work:
+            for key, spec in plan.specs.items():
+                alike[_shape(spec)][key] = spec
         with occupy(threads=1, gpu=False):
             self._by_shape = {shape: self._dry_run(own, workspace) for shape, own in alike.items()}
 
     def estimate(self, nodes: Sequence[Node]) -> Estimate:
         plan, search = self._plan, self._plan.sweep.search
-        trials, needs = search.most_at_once if search else len(plan.run.trials), self._needs()
-        pending = None if search or plan.sweep.adds_seeds else len(plan.pending)
+        trials = search.most_at_once if search else len(plan.run.trials)
+        may_grow = search or plan.sweep.adds_seeds
+        pending = None if may_grow else len(plan.pending)
+        needs = self._needs()
         slots = allocate(nodes, plan.sweep.resources, trials, needs, pending)
         total = self._total(slots, needs) if plan.has_work else TotalCost()
         notes = [note for each in self._by_shape.values() for note in each.notes]
@@ -80,10 +83,11 @@ class Estimator:
         # A search may draw a larger model than any that has had a dry run.
         unknown = search and any(key.startswith("model.") for key in search.ranges)
         on_a_gpu = (dry.gpu_memory_bytes(spec, rows) for dry, spec, rows in runs)
+        checkpoint_bytes = max(dry.checkpoint_bytes for dry, _, _ in runs)
         return Needs(
-            _PROCESS_BYTES + max(dry.memory_bytes(spec, rows) for dry, spec, rows in runs),
-            _PROCESS_BYTES_BESIDE_A_GPU + max(dry.checkpoint_bytes for dry, _, _ in runs),
-            math.inf if unknown else max(on_a_gpu),
+            on_cpus=_PROCESS_BYTES + max(dry.memory_bytes(spec, rows) for dry, spec, rows in runs),
+            beside_a_gpu=_PROCESS_BYTES_BESIDE_A_GPU + checkpoint_bytes,
+            on_a_gpu=math.inf if unknown else max(on_a_gpu),
         )
 
     def _total(self, slots: Slots, needs: Needs) -> TotalCost:
@@ -100,8 +104,10 @@ class Estimator:
         return TotalCost(_START_UP_SECONDS + seconds, needs.on_cpus, weights, checkpoints)
 
     def _dry_run(self, specs: dict[str, TrialSpec], workspace: Workspace) -> DryRun:
+        """Load the model that these specs share, check their components on it, and time it."""
         key, spec = next(iter(specs.items()))
-        dataset, start = self._plan.datasets[spec.data], self._plan.pretrained.get(spec.footprint())
+        dataset = self._plan.datasets[spec.data]
+        start = self._plan.pretrained.get(spec.footprint())  # `xstance analyze` plans with none
         if not start and spec.model.keeps_base:
             entry = next(each for each in self._plan.run.trials if each.key == key)
             start = data.load_pretrained(workspace, entry.pretrained) if entry.pretrained else None

@@ -75,42 +75,30 @@ class Planner:
         self._previous = next(workspace.runs(sweep.name), None)
         # The last run may describe plug-ins whose results `xstance analyze` added.
         self._catalog = self._previous.catalog | catalog() if self._previous else catalog()
-        self._absent: list[str] = []
-        self._looked_for: set[Hashable] = set()
+        self._absent: list[str] = []  # why each missing data set or encoder is missing
+        self._looked_for: set[Hashable] = set()  # specs' footprints
         self._unavailable: set[DataSettings] = set()
         self._datasets: dict[DataSettings, Dataset] = {}
         self._pretrained: dict[Hashable, Pretrained] = {}
         self._extra = ExtraTests(sweep.extra_tests.values(), store)
         self._carry_over = CarryOver(workspace, store, lambda: self._extra.rows)
         self._specs: dict[str, TrialSpec] = {}
-        self._reused: dict[str, bool] = {}
+        self._reused: dict[str, bool] = {}  # whether each trial was trained when first planned
         self._complete: dict[Hashable, TrialState] = {}  # for sweeps that plan again as they go
 
     def plan(self, specs: Sequence[TrialSpec], explored: Sequence[TrialEntry] = ()) -> Plan:
         """Plan `specs`, and the trials that a search `explored`, which are in no cell."""
-        sweep, entries = self.sweep, dict[str, TrialEntry]()
-        cells: defaultdict[tuple[Any, ...], dict[str, None]] = defaultdict(dict)
-        left_out = 0
-        for spec in specs:
-            entry = self.entry(spec)
-            if self._store.may_download and not entry.key:
-                left_out += 1
-                continue
-            identity = entry.key or key_of(entry.config)
-            cells[tuple(entry.config.get(axis) for axis in sweep.axes)][identity] = None
-            if entries.setdefault(identity, entry).data != entry.data:
-                raise InputError(
-                    "two points of the grid differ in their test rows alone, and so are one trial; "
-                    "list the other test sets under extra_tests"
-                )
-        if left_out and not entries:
+        described = [self.entry(spec) for spec in specs]
+        # A dry run downloads nothing, so it lists even the trials whose files are not here.
+        available = [entry for entry in described if entry.key or not self._store.may_download]
+        left_out = len(described) - len(available)
+        if left_out and not available:
             raise NotDownloadedError(self._absent[0])
+        sweep = self.sweep
+        entries, cells = _in_cells(available, sweep.axes)
         for entry in explored:
             entries.setdefault(str(entry.key), entry)
-        settings = tuple(_cell(sweep, values, [*keys], entries) for values, keys in cells.items())
-        for cell in (each for each in settings if each.folds > 1):
-            shared = {"setting": entries[cell.keys[0]].setting}
-            entries |= {key: entries[key].model_copy(update=shared) for key in cell.keys}
+
         keyed = [entry for entry in entries.values() if entry.key]
         states = self.workspace.root.each(self._state, keyed)
         for state in states:
@@ -123,7 +111,7 @@ class Planner:
             description=sweep.description,
             started=self._started,
             axes=sweep.axes,
-            cells=settings,
+            cells=cells,
             trials=tuple(entries.values()),
             notes=tuple(dict.fromkeys([*self._notes(left_out), *self._leak_notes(states)])),
             text=sweep.text,
@@ -135,13 +123,14 @@ class Planner:
             ),
             catalog=self._catalog,
         )
-        inputs = self._datasets, self._pretrained, self._specs
         return Plan(
-            sweep,
-            with_question(sweep, run, self.workspace),
-            *inputs,
-            pending,
-            self._extra.fitted,
+            sweep=sweep,
+            run=with_question(sweep, run, self.workspace),
+            datasets=self._datasets,
+            pretrained=self._pretrained,
+            specs=self._specs,
+            pending=pending,
+            extra_tests=self._extra.fitted,
             left_out=left_out,
             changes=changed_code(self._previous, pending),
         )
@@ -150,9 +139,8 @@ class Planner:
         """Describe a trial and its scoring, plus analyses and extra tests if `analysed`."""
         spec = self._carry_over.spec(spec)
         dataset, pretrained = self._inputs(spec)
-        config = canonical(
-            (spec.fitted_to(dataset) if dataset else spec).to_config(self.sweep.penalties)
-        )
+        fitted = spec.fitted_to(dataset) if dataset else spec
+        config = canonical(fitted.to_config(self.sweep.penalties))
         name = _readable_name(self.sweep, config)
         if dataset is None:
             return TrialEntry(name=name, config=config)
@@ -208,14 +196,15 @@ class Planner:
             return known
         folder = self.workspace.trial(entry).folder
         settings = self._specs[str(entry.key)].data
-        plain = as_keyed(self._datasets[settings].test, settings)
-        whole = with_added(entry, folder, self.sweep.extra_tests, plain.digest)
-        state = self.workspace.trial(whole).state()
+        former_test = as_keyed(self._datasets[settings].test, settings)
+        entry = with_added(entry, folder, self.sweep.extra_tests, former_test.digest)
+        state = self.workspace.trial(entry).state()
         if state.complete and (self.sweep.search or self.sweep.adds_seeds):
             self._complete[wanted] = state
         return state
 
     def _inputs(self, spec: TrialSpec) -> tuple[Dataset | None, Pretrained | None]:
+        """Return the spec's data and starting weights, or None for any that are not here."""
         footprint = spec.footprint()
         if footprint not in self._looked_for and spec.data not in self._unavailable:
             self._looked_for.add(footprint)
@@ -243,7 +232,8 @@ class Planner:
         for test, settings in added:
             whole, rows = self._store.load(settings), load_split(self.workspace, test.digest)
             seen = [HashedSplit.of(whole.train), HashedSplit.of(whole.dev)]
-            for note in without_leaks(test.name, rows, seen, keep=True)[1]:
+            _, notes = without_leaks(test.name, rows, seen, keep=True)
+            for note in notes:
                 yield f"{note} The next xstance analyze scores that set without them."
 
     def _notes(self, left_out: int) -> Iterator[str]:
@@ -262,8 +252,9 @@ class Planner:
 
 def changed_code(previous: SweepRun | None, pending: Iterable[TrialState]) -> tuple[str, ...]:
     """Name the plug-ins that the pending trials call, and whose code is not the last run's."""
-    then = versions_in(previous.trials if previous else ())
-    now, active = versions_in(state.trial.entry for state in pending), registration.active()
+    then = _plugin_versions(previous.trials if previous else ())
+    now = _plugin_versions(state.trial.entry for state in pending)
+    active = registration.active()
     return tuple(
         f"{active.functions[name].declaration.file.name}: {name} changed, so its work is redone."
         for name in active.has_changed(then)
@@ -271,18 +262,38 @@ def changed_code(previous: SweepRun | None, pending: Iterable[TrialState]) -> tu
     )
 
 
-def versions_in(entries: Iterable[TrialEntry]) -> dict[str, str]:
+def _plugin_versions(entries: Iterable[TrialEntry]) -> dict[str, str]:
     codes = (code for entry in entries for code in (entry.code, *(a.code for a in entry.analyses)))
     return {name: version for code in codes for name, version in code.items()}
 
 
-def _cell(
-    sweep: Sweep, values: tuple[Any, ...], keys: list[str], entries: dict[str, TrialEntry]
-) -> Cell:
-    folds = len({entries[key].config.get("data.fold") for key in keys})
-    if len(keys) % folds:
-        raise InputError("data.folds needs every seed on the same folds; a rule leaves some out")
-    return Cell(values=dict(zip(sweep.axes, values, strict=True)), keys=tuple(keys), folds=folds)
+def _in_cells(
+    trials: Iterable[TrialEntry], axes: Sequence[str]
+) -> tuple[dict[str, TrialEntry], tuple[Cell, ...]]:
+    """Return the distinct trials by key, and a cell for each combination of the axes' values."""
+    entries: dict[str, TrialEntry] = {}
+    keys_by_values: defaultdict[tuple[Any, ...], list[str]] = defaultdict(list)
+    for entry in trials:
+        key = entry.key or key_of(entry.config)  # a dry run may not know the real one
+        keys_by_values[tuple(entry.config.get(axis) for axis in axes)].append(key)
+        if entries.setdefault(key, entry).data != entry.data:
+            raise InputError(
+                "two points of the grid differ in their test rows alone, and so are one trial; "
+                "list the other test sets under extra_tests"
+            )
+    cells = []
+    for values, listed in keys_by_values.items():
+        keys = tuple(dict.fromkeys(listed))
+        folds = len({entries[key].config.get("data.fold") for key in keys})
+        if len(keys) % folds:
+            raise InputError(
+                "data.folds needs every seed on the same folds; a rule leaves some out"
+            )
+        if folds > 1:  # the folds of a cross-validation are reported as one setting
+            shared = {"setting": entries[keys[0]].setting}
+            entries |= {key: entries[key].model_copy(update=shared) for key in keys}
+        cells.append(Cell(values=dict(zip(axes, values, strict=True)), keys=keys, folds=folds))
+    return entries, tuple(cells)
 
 
 def _digests(spec: TrialSpec, dataset: Dataset, pretrained: Pretrained) -> dict[str, Any]:
@@ -304,5 +315,6 @@ def _readable_name(sweep: Sweep, config: dict[str, Any]) -> str:
     for key, ending in zip(keys, endings, strict=True):
         value = config[key]
         shown = PurePath(value).name if isinstance(value, str) else value
-        parts.append(f"{ending if endings.count(ending) == 1 else key}={shown}")
+        is_ambiguous = endings.count(ending) > 1 or ending == "weight"  # every penalty has one
+        parts.append(f"{key if is_ambiguous else ending}={shown}")
     return " ".join(parts)

@@ -1,6 +1,7 @@
 """Check that a sweep's trials can answer its question, and record when it was asked."""
 
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from orchestrator.comparison.design import Design, values_of
 from orchestrator.comparison.metrics import Metric
@@ -30,16 +31,12 @@ def with_question(sweep: Sweep, run: SweepRun, workspace: Workspace) -> SweepRun
         )
         run, asked = _with_note(run, note), asked.model_copy(update={"seeds": None})
     fields = asked.model_dump(exclude={"max_seeds"})
-    keys, planned_under_it, stated = {entry.key for entry in run.trials}, set(), run.started
-    for earlier in workspace.runs(run.name):
-        same = earlier.question and earlier.question.model_dump(include=set(fields)) == fields
-        if same and not keys.isdisjoint(entry.key for entry in earlier.trials):
-            planned_under_it |= {entry.key for entry in earlier.trials if not entry.reused}
-            stated = min(stated, earlier.started)
+    earlier = list(_runs_that_asked(fields, run, workspace))
+    planned_under_it = {entry.key for each in earlier for entry in each.trials if not entry.reused}
     question = Question(
         **fields,
         max_seeds=asked.max_seeds if sweep.adds_seeds else None,
-        stated=stated,
+        stated=min(each.started for each in (run, *earlier)),
         in_advance=_trained_candidates(run, asked.by) <= planned_under_it,
     )
     if question.seeds and not question.in_advance:
@@ -47,6 +44,17 @@ def with_question(sweep: Sweep, run: SweepRun, workspace: Workspace) -> SweepRun
             run, "question.seeds came after some results, so the verdicts allow for repeated looks."
         )
     return run.model_copy(update={"question": question})
+
+
+def _runs_that_asked(
+    fields: dict[str, Any], run: SweepRun, workspace: Workspace
+) -> Iterator[SweepRun]:
+    """Yield the sweep's recorded runs that had this question, and any of this run's trials."""
+    keys = {entry.key for entry in run.trials}
+    for earlier in workspace.runs(run.name):
+        same = earlier.question and earlier.question.model_dump(include=set(fields)) == fields
+        if same and not keys.isdisjoint(entry.key for entry in earlier.trials):
+            yield earlier
 
 
 def _metric(run: SweepRun, key: str, name: str) -> Metric:
@@ -89,7 +97,7 @@ def _why_unanswerable(
 
 
 def _trained_candidates(run: SweepRun, by: str) -> set[str | None]:
-    """Return the keys of those that were there already. A baseline alone shows no difference."""
+    """Return the keys of trials that were trained already, less baselines, which show no effect."""
     groups = Design.by_default(run, by).groups if run.cells else []
     baselines = {key for each in groups if each.baseline for key in each.baseline.keys}
     return {entry.key for entry in run.trials if entry.reused} - baselines

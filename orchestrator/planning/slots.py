@@ -144,7 +144,8 @@ def allocate(
     a result, so a sweep that is resumed must get the same. Cards are divided among only those that
     are `left`.
     """
-    nodes, trials = usable(nodes, wanted), min(trials, wanted.parallel or trials)
+    nodes = usable(nodes, wanted)
+    trials = min(trials, wanted.parallel or trials)
     gpus, gpu_bytes = wanted.gpus or 0, None
     if wanted.gpus is None and nodes[0].gpus:
         sharing = _on_one_card(nodes, wanted.cpus or 1, min(left or trials, trials), needs)
@@ -153,15 +154,15 @@ def allocate(
             gpu_bytes = int(min(node.free_gpu_bytes for node in nodes) / sharing - _CUDA_BYTES)
 
     def room(node: Node) -> int:
+        """Return how many trials the node's cards, or else its memory and cores, can hold."""
         if gpus:
             return node.gpus * math.floor(1 / gpus)
         return max(1, int(min(node.memory_bytes / needs.on_cpus, node.cores)))
 
     at_once = min(trials, sum(map(room, nodes)))
     fair_share = min(sum(node.cores for node in nodes) // at_once, *(n.cores for n in nodes))
-    threads = wanted.cpus or max(
-        1, min(fair_share, _THREADS_BESIDE_A_GPU if gpus else _MAX_THREADS)
-    )
+    most_threads = _THREADS_BESIDE_A_GPU if gpus else _MAX_THREADS
+    threads = wanted.cpus or max(1, min(fair_share, most_threads))
     count = min(at_once, sum(min(node.cores // threads, room(node)) for node in nodes))
     return Slots(count, threads, gpus, gpu_bytes)
 
@@ -186,5 +187,6 @@ def _most_gpus() -> int:
 
 
 def _allocated(what: str) -> int:
+    """Return how much SLURM has allocated, or 0 if it does not say."""
     value = os.environ.get(f"SLURM_{what}", "")
     return int(value) if value.isdigit() else 0

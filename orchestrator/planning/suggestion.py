@@ -35,14 +35,15 @@ def suggestions(sweep: Sweep, store: DataStore, batches: int) -> Iterator[Sugges
     alike: defaultdict[Hashable, dict[PriorSettings, TrialSpec]] = defaultdict(dict)
     with_a_prior = [spec for spec in sweep.specs if spec.trained_attribution]
     for spec in with_a_prior or sweep.specs:
-        prior, dataset = spec.penalties.get("prior", PriorSettings()), store.load(spec.data)
+        model, dataset = spec.model, store.load(spec.data)
+        prior = spec.penalties.get("prior", PriorSettings())
         assert isinstance(prior, PriorSettings)
         prior = prior.model_copy(update={"weight": 1.0, "budget": prior.budget or None})
-        reason = spec.model.why_not_applicable(dataset)
-        if reason := reason or prior.why_not_applicable(spec.model, dataset):
+        reason = model.why_not_applicable(dataset) or prior.why_not_applicable(model, dataset)
+        if reason:
             raise InputError(f"no λ can be suggested: {reason}")
-        shape = spec.data, spec.model, spec.train.batch_size
-        alike[shape].setdefault(prior.in_effect(spec.model, dataset), spec)
+        shape = spec.data, model, spec.train.batch_size
+        alike[shape].setdefault(prior.in_effect(model, dataset), spec)
 
     for priors in alike.values():
         first = next(iter(priors.values()))
@@ -51,7 +52,8 @@ def suggestions(sweep: Sweep, store: DataStore, batches: int) -> Iterator[Sugges
         scales = Scales(first, dataset, best_device(), start, batches)
         for prior, spec in priors.items():
             config = canonical(spec.to_config(sweep.penalties))
-            cell = {axis: config[axis] for axis in sweep.axes if axis in config.keys() - {LAMBDA}}
-            if not min((balance := scales.balance(prior)).prior) > 0:
+            cell = {axis: config[axis] for axis in sweep.axes if axis in config and axis != LAMBDA}
+            balance = scales.balance(prior)
+            if not min(balance.prior) > 0:  # or is NaN
                 raise InputError(f"the prior has no gradient before training, with {cell}")
             yield Suggestion(cell, balance)
