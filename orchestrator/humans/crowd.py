@@ -38,19 +38,23 @@ class WholeData:
 
     @classmethod
     def named(
-        cls, name: str, profile: str | None, sets: Sequence[str], store: DataStore, remarks: Remarks
+        cls,
+        name: str,
+        profile: str | None,
+        overrides: Sequence[str],
+        store: DataStore,
+        remarks: Remarks,
     ) -> Self:
         """Load the data of a sweep, or one data file, with no row sampled out or dropped."""
         if not is_a_sweep(name, profile):
             path = Path(name).expanduser()
-            table = Table.read(path, file_settings(path, sets), remarks, labels="if any")
+            table = Table.read(path, file_settings(path, overrides), remarks, labels="if any")
             check_tables([table], remarks)
             return cls(name, table.by_side() or {"": table.examples})
         from orchestrator.sweeps import load_sweep
 
-        settings, *others = {
-            spec.data.whole().unfolded() for spec in load_sweep(name, profile, sets).specs
-        }
+        specs = load_sweep(name, profile, overrides).specs
+        settings, *others = {spec.data.whole().unfolded() for spec in specs}
         if others:
             raise InputError(f"{name} has several data sets; choose one with --set data.name=NAME")
         return cls(name, store.load(settings.model_copy(update={"keep_leaked": True})).splits)
@@ -132,16 +136,12 @@ def oracle_files(out: Path) -> dict[str, Path]:
 def write_oracle(oracle: Oracle, into: WholeData | None, out: Path, remarks: Remarks) -> int:
     """Write the data file, the disputed examples and the workers. Return the number of rows."""
     judged = [(unit.side, each) for unit, each in zip(oracle.units, oracle.examples, strict=True)]
-    rows = [row for row in (_merged(judged, into, remarks) if into else judged) if row[1].label]
-    ids = _distinct_ids(rows)
-    files = oracle_files(out)
+    every_row = _merged(judged, into, remarks) if into else judged
+    rows = [(side, example) for side, example in every_row if example.label]
+    ids, files = _distinct_ids(rows), oracle_files(out)
     with written(files["data"]) as file:
         for id_, (side, example) in zip(ids, rows, strict=True):
-            fields = {"id": id_, "split": side, "text": example.text, "topic": example.topic}
-            people = [_marks(example, each) for each in example.annotations]
-            marks = _marks(example, example.rationale or ()) | {"worker_rationales": people}
-            row = fields | {"label": example.label} | marks
-            print(json.dumps({k: v for k, v in row.items() if v}, ensure_ascii=False), file=file)
+            print(json.dumps(_record(id_, side, example), ensure_ascii=False), file=file)
     disputed = []
     for unit in (each for each in oracle.units if each.disputed):
         votes = ", ".join(f"{label}: {count}" for label, count in sorted(unit.votes.items()))
@@ -150,6 +150,20 @@ def write_oracle(oracle: Oracle, into: WholeData | None, out: Path, remarks: Rem
     _write_csv(files["disputed"], ("id", "split", "label", "votes", "topic", "text"), disputed)
     _write_csv(files["workers"], ("worker", "judgements", "dropped", "quality"), oracle.workers)
     return len(rows)
+
+
+def _record(id_: str, side: str, example: Example) -> dict[str, Any]:
+    """Return one row of the data file, without its empty columns."""
+    columns = {
+        "id": id_,
+        "split": side,
+        "text": example.text,
+        "topic": example.topic,
+        "label": example.label,
+        **_marks(example, example.rationale or ()),
+        "worker_rationales": [_marks(example, each) for each in example.annotations],
+    }
+    return {name: value for name, value in columns.items() if value}
 
 
 def _marks(example: Example, rationale: Rationale) -> dict[str, Any]:

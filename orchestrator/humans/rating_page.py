@@ -1,6 +1,7 @@
 """Draw the items of a rating study from trained models, and render the blinded raters' page."""
 
 from base64 import b64encode
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from importlib.resources import files
@@ -143,16 +144,19 @@ def _omegas(trained: Trained, examples: Split, shown: Method) -> dict[str, dict[
     if not len(examples := examples.take(examples.annotated)):
         return {}
     model, ids = trained.model, examples.column("id")
-    rows, omegas = model.tokenise(examples), dict[str, dict[str, float]]()
+    rows = model.tokenise(examples)
     targets = Targets.of(rows)
-    for method in ({name: method_named(name) for name in _OMEGA_OF} | {shown.name: shown}).values():
+    omegas: defaultdict[str, dict[str, float]] = defaultdict(dict)
+    methods = {name: method_named(name) for name in _OMEGA_OF} | {shown.name: shown}
+    for method in methods.values():
         ready = method.prepared(model, trained.training_rows(method) or examples)
         for batch in model.batches(rows):
             scores = ready.scores(model, batch).double()
             losses = targets.omega(batch, scores)
             defined = batch.sum_by_example(scores * batch.in_passage) > 0
-            for place in filter(defined.__getitem__, targets.annotated_in(batch)):
-                omegas.setdefault(ids[batch.indices[place]], {})[method.name] = float(losses[place])
+            for place in targets.annotated_in(batch):
+                if defined[place]:
+                    omegas[ids[batch.indices[place]]][method.name] = float(losses[place])
     return omegas
 
 

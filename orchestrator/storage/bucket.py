@@ -18,7 +18,7 @@ from platformdirs import user_cache_path
 from pyarrow import fs
 
 from orchestrator.storage import lease
-from orchestrator.storage.location import Item, Location, Result
+from orchestrator.storage.location import ATTEMPT_PREFIX, Item, Location, Result
 from orchestrator.storage.s3 import Entry, Server
 from workloads.errors import InputError
 from workloads.files import locked
@@ -128,6 +128,7 @@ class InBucket(Location):
             yield path
 
     def local_copy(self) -> Path:
+        # The copy is named after the files' sizes and times, so a changed file is fetched again.
         state = repr([self.server.endpoint, self.key, self.entries() or self.entry()])
         copies = user_cache_path("xstance") / "copies"
         folder = copies / hashlib.sha256(state.encode()).hexdigest()[:24]
@@ -192,14 +193,15 @@ class InBucket(Location):
         return lease.is_held(self)
 
     def new_attempt(self) -> str:
-        return f"attempt-{uuid4().hex[:8]}/"
+        return f"{ATTEMPT_PREFIX}{uuid4().hex[:8]}/"
 
     def _store(self) -> AbstractContextManager[fs.FileSystem]:
         return self.server.file_system(self.key.partition("/")[0])
 
     def _list(self, *, recursive: bool) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(self.key, allow_not_found=True, recursive=recursive)
         with self._store() as store:
-            return store.get_file_info(fs.FileSelector(self.key, True, recursive))
+            return store.get_file_info(selector)
 
     def _upload(self, content: BinaryIO) -> None:
         with self._store() as store, store.open_output_stream(self.key, compression=None) as file:

@@ -10,6 +10,8 @@ from typing import Any, BinaryIO, ClassVar, Self, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+ATTEMPT_PREFIX = "attempt-"
+
 
 class LockLostError(Exception):
     """The holder was silent for so long that another has taken its lock."""
@@ -145,6 +147,7 @@ class Location(ABC):
         """Return a prefix that keeps a lock holder's files apart from a later holder's."""
 
     def drop_attempts(self, *, but: str) -> None:
+        """Remove the files of every holder except the one with this prefix."""
         for name in self.names():
-            if name.startswith("attempt-") and f"{name}/" != but:
+            if name.startswith(ATTEMPT_PREFIX) and f"{name}/" != but:
                 (self / name).remove_folder()

@@ -40,8 +40,9 @@ class Server(NamedTuple):
     @classmethod
     def of(cls, query: str) -> Self:
         options = dict(parse_qsl(query))
-        for name in options.keys() - set(cls._fields):
-            raise InputError(f"in an s3:// address: {unknown('option', name, cls._fields)}")
+        for name in options:
+            if name not in cls._fields:
+                raise InputError(f"in an s3:// address: {unknown('option', name, cls._fields)}")
         if options.get("scheme", "https") not in ("http", "https"):
             raise InputError("in an s3:// address, scheme should be http or https")
         return cls(**options)

@@ -151,7 +151,8 @@ class Workspace:
         """Return the sweeps' names, the most recently run last."""
         sweeps = (self.root / "sweeps").listed()
         records = {name: _records(sweeps / name) for name in sweeps.names()}
-        return sorted(filter(records.get, records), key=lambda name: records[name][0].name)
+        latest = {name: own[0].name for name, own in records.items() if own}
+        return sorted(latest, key=latest.__getitem__)  # a record is named by its time
 
     @property
     def origins(self) -> Origins:
@@ -177,8 +178,9 @@ class Workspace:
         """Return the trials of all the sweep's runs, each with the latest run that had it."""
         found: dict[str | None, tuple[SweepRun, Trial]] = {}
         for run in self.runs(name):
-            for entry in run.trials if profile in (None, run.profile) else ():
-                found.setdefault(entry.key, (run, self.trial(entry)))
+            if profile in (None, run.profile):
+                for entry in run.trials:
+                    found.setdefault(entry.key, (run, self.trial(entry)))
         return list(found.values())
 
     def runs(self, name: str) -> Iterator[SweepRun]:
@@ -193,6 +195,7 @@ class Workspace:
 
     @contextmanager
     def _refusing(self, done: str) -> Iterator[None]:
+        """Report a storage error as bad input: the workspace cannot be "opened" or "written"."""
         try:
             yield
         except OSError as error:

@@ -32,6 +32,7 @@ def describe(dataset: Dataset) -> DataEntry:
 
 
 def store(workspace: Workspace, splits: Iterable[Split], starts: Iterable[Pretrained]) -> None:
+    """Write each split and vocabulary that the workspace lacks, or has a damaged copy of."""
     tables = {split.digest: split.table for split in splits}
     tables |= {start.digest: start.table for start in starts if start.table is not None}
     for digest, table in tables.items():
@@ -66,9 +67,8 @@ def load(workspace: Workspace, entry: DataEntry, cache: Cache | None = None) -> 
 
 def load_split(workspace: Workspace, digest: str, cache: Cache | None = None) -> Split:
     cache = cache or Cache(workspace.cache_folder)
-    return Split(
-        cache.table(split_identity(digest), partial(_read, workspace, digest)), digest, cache
-    )
+    table = cache.table(split_identity(digest), partial(_read, workspace, digest))
+    return Split(table, digest, cache)
 
 
 def load_pretrained(workspace: Workspace, entry: PretrainedEntry) -> Pretrained:

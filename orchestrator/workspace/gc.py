@@ -89,8 +89,9 @@ class Inventory:
         weights, checkpoints = list(map(self._name, weights)), list(map(self._name, checkpoints))
         if profile and not self._trials.keys() & {*weights, *checkpoints}:
             raise InputError("--profile needs a sweep, named with --weights or --checkpoints")
-        for name in self._trials if weights or checkpoints else ():
-            self._workspace.latest_of(name)  # a damaged record would hide what its sweep needs
+        if weights or checkpoints:
+            for name in self._trials:
+                self._workspace.latest_of(name)  # a damaged record would hide what its sweep needs
         cleanup = Cleanup()
         freed = set()
         for folder, shared in self._chosen(weights, profile):
@@ -110,8 +111,10 @@ class Inventory:
     def _add_bases(self, cleanup: Cleanup, freed: Container[str]) -> None:
         """Free the frozen weights that no trial needs once the adapters in `freed` are gone."""
         bases, users = self._workspace.root / "bases", defaultdict(list)
-        for trial in (trial for own in self._trials.values() for trial in own.values()):
-            users[trial.entry.pretrained and trial.entry.pretrained.digest].append(trial)
+        for own in self._trials.values():
+            for trial in own.values():
+                if trial.entry.pretrained:
+                    users[trial.entry.pretrained.digest].append(trial)
 
         def is_done_with(trial: Trial) -> bool:
             return not (trial.folder.model.exists() or trial.folder.busy) and trial.state().complete
@@ -123,7 +126,7 @@ class Inventory:
 
         for digest in users.keys() & bases.names():
             if all(trial.key in freed or is_done_with(trial) for trial in users[digest]):
-                cleanup.add(bases / str(digest), partial(remove, str(digest)))
+                cleanup.add(bases / digest, partial(remove, digest))
 
     def _add_copies(self, cleanup: Cleanup) -> None:
         workspace, root = self._workspace, self._workspace.root
@@ -135,7 +138,7 @@ class Inventory:
             )
         for folder in (OnDisk(workspace.cache_folder), root / "encoders", root / "inputs"):
             for copy in (folder / name for name in folder.names() if _COPY.fullmatch(name)):
-                if "." in copy.name:
+                if "." in copy.name:  # a file
                     cleanup.bytes += copy.size() or 0
                     cleanup.add(copy, copy.remove_file)
                 else:
@@ -154,8 +157,8 @@ class Inventory:
     def _refuse_other_files_trials(self, name: str, file: str) -> None:
         """Refuse trials of runs that recorded no file, which may be another of the same stem."""
         workspace, inherited = self._workspace, self._workspace.origins.inherited(name)
-        latest, *earlier = (workspace.latest_of(name), *workspace.runs(name))
-        own = (r for r in earlier if workspace.record_file(name, r.started).name not in inherited)
+        latest, runs = workspace.latest_of(name), workspace.runs(name)
+        own = (r for r in runs if workspace.record_file(name, r.started).name not in inherited)
         known = {entry.key for run in (latest, *own) for entry in run.trials}
         if doubtful := self._trials[name].keys() - known:
             raise InputError(

@@ -91,13 +91,15 @@ class Origins:
             raise InputError(f"in the workspace {self.root}: {unknown('sweep', file.stem, names)}")
         if name := self._match(Origin.of(file), histories):
             return name
-        unknown_file = [name for name, each in histories.items() if not each.origins]
-        ending_alike = [
-            name
-            for name, each in histories.items()
-            if each.origins and Path(each.origins[-1].path).parts[-len(file.parts) :] == file.parts
-        ]
-        if len(likely := unknown_file + ([] if file.exists() else ending_alike)) == 1:
+        # Otherwise guess: a sweep whose file is unknown, or one whose path ends as the argument.
+        likely = [name for name, each in histories.items() if not each.origins]
+        if not file.exists():
+            paths = {
+                name: each.origins[-1].path for name, each in histories.items() if each.origins
+            }
+            ending = len(file.parts)
+            likely += (name for name in paths if Path(paths[name]).parts[-ending:] == file.parts)
+        if len(likely) == 1:
             return likely[0]
         raise InputError(
             f"the workspace {self.root} has no run of the file {argument}. Run it with xstance "
@@ -109,6 +111,7 @@ class Origins:
         return f"{name}@1" if len(self._histories(name, names)) > 1 else name
 
     def _only(self, stem: str, names: Sequence[str]) -> str:
+        """Return the one sweep with this stem, or the shipped one if that was run last."""
         histories = self._histories(stem, names)
         latest, history = next(reversed(histories.items()))
         if len(histories) == 1 or history.origins == (Origin(stem=stem, path=_SHIPPED),):
@@ -121,27 +124,32 @@ class Origins:
     def _match(self, origin: Origin, histories: dict[str, _History]) -> str | None:
         """Return the sweep last run from this path, or else one whose file has moved here."""
         known = {name: each.origins for name, each in histories.items() if each.origins}
-        here = self._places(origin)[0]
-        for kind in (0, 1):  # as recorded; and relative to the workspace
+        here, readings = _recorded_path(origin), (_recorded_path, self._path_from_workspace)
+        for path_of in readings:
             for name, origins in known.items():
-                if self._places(origins[-1])[kind] == here:
+                if path_of(origins[-1]) == here:
                     return name
-        moved = [
-            name
-            for name, origins in known.items()
-            if not any(map(os.path.exists, self._places(origins[-1])))
-            if origins[-1].path != _SHIPPED
-            if any(
-                e.path == origin.path or (e.digest and e.digest == origin.digest) for e in origins
-            )
-        ]
-        return max(moved, key=lambda n: _common_ending(known[n][-1].path, here), default=None)
 
-    def _places(self, origin: Origin) -> tuple[str, str]:
-        recorded = os.path.abspath(origin.path)  # noqa: PTH100 (a linked file is not its target)
+        def is_gone(last: Origin) -> bool:
+            paths = (path_of(last) for path_of in readings)
+            return last.path != _SHIPPED and not any(map(os.path.exists, paths))
+
+        def is_this_file(earlier: Origin) -> bool:
+            same_content = earlier.digest is not None and earlier.digest == origin.digest
+            return same_content or earlier.path == origin.path
+
+        moved = {
+            name: _common_ending(origins[-1].path, here)
+            for name, origins in known.items()
+            if is_gone(origins[-1]) and any(map(is_this_file, origins))
+        }
+        return max(moved, key=moved.__getitem__, default=None)
+
+    def _path_from_workspace(self, origin: Origin) -> str:
+        """Return where the file would be if it has moved together with the workspace."""
         if not (origin.from_workspace and isinstance(self.root, OnDisk)):
-            return recorded, recorded
-        return recorded, os.path.normpath(self.root.path.resolve() / origin.from_workspace)
+            return _recorded_path(origin)
+        return os.path.normpath(self.root.path.resolve() / origin.from_workspace)
 
     def _listed(self, histories: dict[str, _History]) -> str:
         return ", ".join(
@@ -162,6 +170,10 @@ class Origins:
 
     def _file(self, name: str) -> Location:
         return self.root / f"sweeps/{name}/origin.json"
+
+
+def _recorded_path(origin: Origin) -> str:
+    return os.path.abspath(origin.path)  # noqa: PTH100 (a linked file is not its target)
 
 
 def _common_ending(*paths: str) -> int:

@@ -14,7 +14,7 @@ SCORES = "scores"
 EXTRA = "extra"
 """The prefix of an extra test set's metrics."""
 FEWEST_SEEDS = 3
-"""What a verdict on trained models takes."""
+"""The fewest seeds from which a verdict on trained models is given."""
 
 
 class Record(BaseModel, frozen=True):
@@ -106,7 +106,10 @@ class Cell(Record, frozen=True):
 
     def folds_of(self, first: str) -> tuple[str, ...]:
         """Return the keys of one seed's trials, given the first."""
-        return self.keys[self.keys.index(first) :][: self.folds] if self.folds > 1 else (first,)
+        if self.folds == 1:
+            return (first,)
+        start = self.keys.index(first)
+        return self.keys[start : start + self.folds]
 
 
 class Question(Record, frozen=True):
@@ -174,6 +177,7 @@ class SweepRun(Record, frozen=True):
 
     @property
     def changes(self) -> list[str]:
+        """The `--set` values that can change a result."""
         return [each for each in self.overrides if not each.startswith("resources")]
 
     @property

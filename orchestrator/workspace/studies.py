@@ -143,7 +143,8 @@ def read(workspace: Workspace, id_: str) -> RatedStudy:
 
 def rated_in(workspace: Workspace, run: SweepRun) -> list[RatedStudy]:
     """Return the studies that have ratings and include one of the run's trials."""
-    keys, studies = {each.key for each in run.trials}, (read(workspace, i) for i in ids(workspace))
+    keys = {each.key for each in run.trials}
+    studies = (read(workspace, id_) for id_ in ids(workspace))
     return [each for each in studies if each.files and keys.intersection(each.study.keys)]
 
 

@@ -43,14 +43,7 @@ class Trained:
             return cls(path.resolve().name, model, None, locate(path), trust_remote_code)
         has_config = any(map(os.path.isfile, (path / "config.json", path / ADAPTER_CONFIG)))
         if has_config or not (set(trial) <= set(hexdigits) or path.parent.name == "trials"):
-            name = str(path) if has_config else trial
-            try:
-                model = load_finished(name, trust_remote_code=trust_remote_code)
-            except InputError as error:
-                reason = str(error).removeprefix("model.encoder: ")
-                reason = reason.replace("model.trust_remote_code: true", "--trust-remote-code")
-                other = f"{trial} is not a key or an exported folder. As a classifier, "
-                raise InputError(other * (not has_config) + reason) from None
+            model = _load_finished(trial, path if has_config else None, trust_remote_code)
             return cls(path.name, model, None, None, trust_remote_code)
         workspace = Workspace.open_used(root)
         state = _by_prefix(workspace, path.name).state()
@@ -93,15 +86,14 @@ class Trained:
     def plugin_entries(self) -> Iterator[PluginsEntry]:
         """Yield the plug-ins of each run that had the trial, the latest first."""
         if not self.origin:
-            exported = self.root and (self.root / plugins.EXPORTED).read_json()
-            yield from [PluginsEntry(**exported)] if exported else []
+            if self.root and (exported := (self.root / plugins.EXPORTED).read_json()):
+                yield PluginsEntry(**exported)
             return
         workspace, state = self.origin
-        for run in (
-            run for name in reversed(workspace.sweep_names()) for run in workspace.runs(name)
-        ):
-            if run.plugins and any(entry.key == state.trial.key for entry in run.trials):
-                yield run.plugins
+        for name in reversed(workspace.sweep_names()):
+            for run in workspace.runs(name):
+                if run.plugins and any(entry.key == state.trial.key for entry in run.trials):
+                    yield run.plugins
 
     def training_rows(self, method: Method) -> Split | None:
         """Return the training split, if the method needs it and a workspace has it."""
@@ -145,6 +137,18 @@ def _by_prefix(workspace: Workspace, prefix: str) -> Trial:
         f"{problem} with {brief(prefix)} in the workspace {workspace.root}; "
         "xstance status --trials lists them"
     )
+
+
+def _load_finished(given: str, folder: Path | None, trust_remote_code: bool) -> Classifier:
+    """Load a classifier from its folder or the Hub. Errors name options, not a sweep's keys."""
+    try:
+        return load_finished(str(folder or given), trust_remote_code=trust_remote_code)
+    except InputError as error:
+        reason = str(error).removeprefix("model.encoder: ")
+        reason = reason.replace("model.trust_remote_code: true", "--trust-remote-code")
+        if not folder:
+            reason = f"{given} is not a key or an exported folder. As a classifier, {reason}"
+        raise InputError(reason) from None
 
 
 def _load(

@@ -88,7 +88,8 @@ class TrialFolder:
     def kept_model(self) -> Location:
         """Return the folder of the model that the trial's training record names."""
         files = (self.training.result() or {}).get("weights", ())
-        return self.model / next((n.removesuffix(_WEIGHTS) for n in files if _WEIGHTS in n), "")
+        attempts = (name.removesuffix(_WEIGHTS) for name in files if _WEIGHTS in name)
+        return self.model / next(attempts, "")
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -103,7 +104,7 @@ class TrialFolder:
 
     def added(self, test_digest: str) -> list[AnalysisEntry]:
         """Return the analyses on this test set that were added outside any sweep."""
-        by_name = ((self.location / "added.json").read_json() or {}).get(test_digest, {})
+        by_name = (self._added.read_json() or {}).get(test_digest, {})
         return [AnalysisEntry(**entry) for entry in by_name.values()]
 
     def add(
@@ -111,9 +112,9 @@ class TrialFolder:
     ) -> None:
         earlier = self.added(test_digest)
         kept = (e for e in earlier if not (e.extra and e.extra.name in replacing_tests))
-        added = (self.location / "added.json").read_json() or {}
+        added = self._added.read_json() or {}
         added[test_digest] = {each.name: each.model_dump() for each in (*kept, *entries)}
-        (self.location / "added.json").write_json(added)
+        self._added.write_json(added)
 
     def history(self) -> list[dict[str, Any]]:
         return self._history.read_json() or []
@@ -159,6 +160,10 @@ class TrialFolder:
     def drop_model(self) -> None:
         """Delete the model all at once, so that freed weights never look like damaged ones."""
         self.model.remove_folder()
+
+    @property
+    def _added(self) -> Location:
+        return self.location / "added.json"
 
     @property
     def _history(self) -> Location:
@@ -208,6 +213,7 @@ class Trial:
                 return TrialState(self, tasks, history)
             return TrialState(self, tasks, history, resumes_after=folder.checkpoints.epochs())
         analyses = {each.name: folder.analysis(each).state() for each in self.entry.analyses}
+        # Weights that gc has freed are not missed until an analysis needs them.
         needed = folder.model.exists() or not all(each.result for each in analyses.values())
         if needed and not intact(folder.model, training.result["weights"]):
             again = {TRAINING: folder.training.unfinished_state(folder.training.busy)}
