@@ -8,12 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from orchestrator.cli import options
-from orchestrator.cli.terminal import (
-    fail,
-    print_json,
-    stderr,
-    stdout,
-)
+from orchestrator.cli.terminal import fail, print_json, stderr, stdout
 from orchestrator.conventions import DEFAULT_WORKSPACE
 
 if TYPE_CHECKING:
@@ -52,7 +47,7 @@ def submit(
         workspace = submission.lasting_workspace(root)
         submission.refuse_credentials(tracking_uri)
         sweep = load_sweep(name, profile, overrides or [])
-        jobs, package = Jobs(address), submission.JobBundle(Path(folder), sweep, workspace)
+        jobs, package = Jobs(address), submission.JobPackage(Path(folder), sweep, workspace)
         given = {"--data-dir": data_dir, "--tracking-uri": tracking_uri}
         command = package.pack(name, [f"{option}={v}" for option, v in given.items() if v])
         for note in package.notes:

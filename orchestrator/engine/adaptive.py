@@ -47,7 +47,7 @@ def stopping_epoch(rule: StoppingRule, curve: Sequence[float]) -> int | None:
     scheduler = ASHAScheduler(
         "epoch", "score", "max", rule.epochs, rule.grace_epochs, rule.reduction
     )
-    for number, scores in enumerate([*rule.curves, curve]):
+    for number, scores in enumerate([*rule.curves, curve]):  # the last decisions are this trial's
         epochs = enumerate(scores[: rule.epochs - 1], start=1)
         decisions = replay_trial(scheduler, number, [{"epoch": n, "score": s} for n, s in epochs])
     return decisions.index(scheduler.STOP) + 1 if scheduler.STOP in decisions else None

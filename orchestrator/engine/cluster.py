@@ -90,7 +90,10 @@ def connect(address: str | None, logs: Path) -> Iterator[Cluster]:
         try:
             handler = signal.getsignal(signal.SIGTERM)
             try:
-                _join(str(address), scratch) if joins else _start(scratch)
+                if joins:
+                    _join(str(address), scratch)
+                else:
+                    _start(scratch)
             finally:  # Ray has replaced it with one that exits at once
                 signal.signal(signal.SIGTERM, handler)
             yield Cluster(scratch)

@@ -49,8 +49,9 @@ def is_on_a_node() -> bool:
 
 def job_environment() -> dict[str, Any] | None:
     """Return the runtime environment of the Ray job that this process runs in, if there is one."""
-    config = os.environ.get(JOB_CONFIG_VARIABLE)
-    return json.loads(config).get("runtime_env") or {} if config else None
+    if not (config := os.environ.get(JOB_CONFIG_VARIABLE)):
+        return None
+    return json.loads(config).get("runtime_env") or {}
 
 
 def jobs_client(address: str, timeout_for: Callable[[str, str], Any]) -> tuple[Any, str]:

@@ -22,7 +22,9 @@ _LONGEST_ROOT = 24  # Ray's sockets add up to 83 characters, and a socket's path
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     root = tempfile.gettempdir()
-    folder = tempfile.mkdtemp("", "xs", root if len(os.fsencode(root)) <= _LONGEST_ROOT else "/tmp")
+    if len(os.fsencode(root)) > _LONGEST_ROOT:
+        root = "/tmp"
+    folder = tempfile.mkdtemp(prefix="xs", dir=root)
     command = [sys.executable, "-P", __file__, folder, str(os.getpid())]
     # The cleanup starts when its input closes: when this block ends, or when this process dies.
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):

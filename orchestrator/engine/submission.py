@@ -1,4 +1,4 @@
-"""Turn a sweep into a Ray job: a command, and a bundle of the code, sweep file and user's files."""
+"""Turn a sweep into a Ray job: a command, and a package of the code and the sweep's files."""
 
 import hashlib
 import re
@@ -55,7 +55,7 @@ def refuse_credentials(tracking_uri: str | None) -> None:
 
 
 @dataclass
-class JobBundle:
+class JobPackage:
     """A job's files, gathered in an empty `folder`. Nothing is sent until `upload_large_files`."""
 
     folder: Path
@@ -69,14 +69,7 @@ class JobBundle:
     def pack(self, argument: str, options: Sequence[str]) -> str:
         """Gather the sweep and the files that it uses, and return the job's command."""
         sweep, name = self.sweep, f"{self.sweep.name}.yaml"
-        configs = [spec.to_config() for spec in sweep.specs]
-        configs += sweep.search.baselines if sweep.search else []
-        used = {
-            value for each in configs for key, value in each.items() if may_be_a_path(key, value)
-        }
-        used |= {
-            each.source.file for each in sweep.extra_tests.values() if each and each.source.file
-        }
+        used = _paths_used_by(sweep)
 
         def place(key: str, given: str, folder: Path) -> str:
             path = (absolute if names_a_file(key, given) else anchored)(key, given, folder)
@@ -161,6 +154,16 @@ class JobBundle:
             shutil.copyfile(file, self._job_folder / inside / file.name)
         self.notes.append(f"Sending {path} ({decimal(size)}) with the job.")
         return inside + name
+
+
+def _paths_used_by(sweep: Sweep) -> set[str]:
+    """Return the paths that this run reads. Its file may name others, which are not sent."""
+    configs = [spec.to_config() for spec in sweep.specs]
+    if sweep.search:
+        configs += sweep.search.baselines
+    paths = {value for each in configs for key, value in each.items() if may_be_a_path(key, value)}
+    sources = (test.source for test in sweep.extra_tests.values() if test)
+    return paths | {source.file for source in sources if source.file}
 
 
 def _digest(files: Sequence[Path]) -> str:

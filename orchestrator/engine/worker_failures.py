@@ -26,9 +26,10 @@ class WorkerFailures:
             return False
         point = (task.trial.key, name, task.trial.folder.checkpoints.latest())
         self._counts[point] += 1
-        if self._counts[point] > RETRIES:
-            give_up(task, name, error)
-        return self._counts[point] <= RETRIES
+        if self._counts[point] <= RETRIES:
+            return True
+        give_up(task, name, error)
+        return False
 
 
 def give_up(task: TrialTask, name: str, error: object) -> None:

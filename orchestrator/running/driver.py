@@ -44,7 +44,7 @@ class Runner:
     tracking_uri: str | None = None
     replanner: SweepSearch | AutoSeeds | None = None
     _ray: ExitStack = field(default_factory=ExitStack)
-    _stored: set[Hashable] = field(default_factory=set)
+    _stored: set[Hashable] = field(default_factory=set)  # splits' digests, and specs' footprints
     _logging: ExitStack = field(default_factory=ExitStack)
 
     def __enter__(self) -> "Runner":
@@ -76,6 +76,7 @@ class Runner:
             try:
                 if self.plan.has_work:
                     self._execute(estimate, display)
+                # The results are read next, so wait for the workspace if it has just gone away.
                 retry_on_outage(self.workspace, self._storage_wait, lambda: None)
             finally:
                 with self.console.status("Updating MLflow…"):
@@ -92,26 +93,30 @@ class Runner:
     def _record(self, plan: Plan) -> Location:
         """Write the plan, and the data that its workers need, to the workspace."""
         self.plan = plan = replace(plan, run=plan.run.model_copy(update={"name": self._name}))
-        encoders = (str(entry.config.get("model.encoder")) for entry in plan.run.trials)
-        workers_lack_encoders = is_cluster(self.address) or any(map(is_address, encoders))
 
         def write() -> Location:
-            splits = {each.digest: each for each in plan.splits if each.digest not in self._stored}
-            starts = [each for key, each in plan.pretrained.items() if key not in self._stored]
-            data.store(self.workspace, splits.values(), starts)
-            adapted = {spec.footprint() for spec in plan.specs.values() if spec.model.keeps_base}
-            bases = (
-                plan.pretrained[key] for key in adapted & plan.pretrained.keys() - self._stored
-            )
-            data.store_encoders(self.workspace, (b for b in bases if not b.revision), data.BASES)
-            if plan.has_work and workers_lack_encoders:
-                data.store_encoders(self.workspace, starts)
-            if plan.sweep.plugins.functions and not self._stored:
-                plugins.store(self.workspace.root, plan.sweep.plugins)
-            self._stored |= {*splits, *plan.pretrained}
+            self._store_inputs(plan)
             return self.workspace.record(plan.run)
 
         return retry_on_outage(self.workspace, self._storage_wait, write)
+
+    def _store_inputs(self, plan: Plan) -> None:
+        """Store the data, encoders and plug-ins that no earlier plan of this command has."""
+        splits = {each.digest: each for each in plan.splits if each.digest not in self._stored}
+        starts = {key: each for key, each in plan.pretrained.items() if key not in self._stored}
+        data.store(self.workspace, splits.values(), starts.values())
+
+        adapted = {spec.footprint() for spec in plan.specs.values() if spec.model.keeps_base}
+        bases = (each for key, each in starts.items() if key in adapted and not each.revision)
+        data.store_encoders(self.workspace, bases, data.BASES)
+        encoders = (str(entry.config.get("model.encoder")) for entry in plan.run.trials)
+        workers_lack_encoders = is_cluster(self.address) or any(map(is_address, encoders))
+        if plan.has_work and workers_lack_encoders:
+            data.store_encoders(self.workspace, starts.values())
+
+        if plan.sweep.plugins.functions and not self._stored:
+            plugins.store(self.workspace.root, plan.sweep.plugins)
+        self._stored |= {*splits, *starts}
 
     @cached_property
     def _name(self) -> str:

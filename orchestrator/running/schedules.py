@@ -20,10 +20,12 @@ class Queue:
     """
 
     def __init__(self, tasks: Iterable[TrialTask], slots: int = 1) -> None:
-        whole = list(tasks)
-        last = max(len(whole) - slots, 0) if slots > 1 else len(whole)
-        self._tasks = deque([*whole[:last], *(task.limited_to() for task in whole[last:])])
-        self._shared_out = {task.trial.key: task for task in whole[last:]}
+        tasks = list(tasks)
+        cut = max(len(tasks) - slots, 0) if slots > 1 else len(tasks)
+        first, last = tasks[:cut], tasks[cut:]
+        # The last are only trained and scored at first. `ended` then queues their analyses.
+        self._tasks = deque([*first, *(task.limited_to() for task in last)])
+        self._shared_out = {task.trial.key: task for task in last}
 
     def add(self, tasks: Iterable[TrialTask]) -> None:
         self._tasks.extend(tasks)

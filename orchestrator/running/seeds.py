@@ -27,7 +27,8 @@ class AutoSeeds:
         first = (spec for spec in planner.sweep.specs if spec.seed == 0)
         self._first = [(spec, str(planner.entry(spec).key)) for spec in first]
         self._seeds: dict[str, int] = {}  # by the key of a setting's trial with seed 0
-        self._judged_at: dict[tuple[str, str], int | None] = {}  # by pair; None once it has ended
+        # By comparison: the number of seeds at which it is judged next, or None once it has ended.
+        self._next_look: dict[tuple[str, str], int | None] = {}
 
     def plan(self) -> Plan:
         """Return the plan of the trials that the results so far ask for."""
@@ -50,17 +51,19 @@ class AutoSeeds:
         summary, advanced = Summary.read(self._planner.workspace, plan.run), False
         complete = {key for key, state in summary.states.items() if state.complete}
         for group in Design.by_default(plan.run, question.by).groups:
-            for cell in group.candidates if group.baseline else ():
-                assert group.baseline
+            if not group.baseline:
+                continue
+            for cell in group.candidates:
                 pair = group.baseline.keys[0], cell.keys[0]
-                if pair[0] == pair[1] or not (seeds := self._judged_at.get(pair, FEWEST_SEEDS)):
+                seeds = self._next_look.get(pair, FEWEST_SEEDS)
+                if pair[0] == pair[1] or seeds is None:
                     continue
                 old, new = group.baseline.first(seeds), cell.first(seeds)
                 if min(old.seeds, new.seeds) < seeds or not complete >= {*old.keys, *new.keys}:
                     continue
                 more = self._more(summary, group._replace(baseline=old), new)
                 total = min(seeds + more, question.max_seeds)
-                self._judged_at[pair] = total if total > seeds else None
+                self._next_look[pair] = total if total > seeds else None
                 advanced |= total > seeds
                 for key in (*old.first(1).keys, *new.first(1).keys):
                     self._seeds[key] = max(self._seeds.get(key, 0), total)

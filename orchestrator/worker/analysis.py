@@ -13,6 +13,7 @@ from orchestrator.worker.tasks import TrialTask
 from orchestrator.workspace import data
 from orchestrator.workspace.records import AnalysisEntry, task_name
 from workloads.analyses import ANALYSES
+from workloads.analyses.base import Findings
 from workloads.analyses.context import Context
 from workloads.analyses.scores import Scores
 from workloads.datasets import DATASETS
@@ -33,38 +34,45 @@ def analyse(task: TrialTask, name: str) -> bool:
 
 
 def _analyse(entry: AnalysisEntry, attempt: Attempt) -> None:
-    folder, output = attempt.task.trial.folder, attempt.folder
-    output.reopen()
+    task, folder = attempt.task, attempt.task.trial.folder
+    attempt.folder.reopen()
     attempt.load_plugins(entry.code)
     analysis = (ANALYSES | {Scores.name: Scores})[entry.analysis](**entry.settings)
-    dataset, extra = attempt.dataset(), entry.extra
-    if extra:
-        dataset = replace(dataset, test=data.load_split(attempt.task.workspace, extra.digest))
+    dataset = attempt.dataset()
+    if entry.extra:
+        dataset = replace(dataset, test=data.load_split(task.workspace, entry.extra.digest))
+    is_published = isinstance(DATASETS.get(task.entry.config["data.name"]), Source)
+    users_rows = bool(entry.extra) or not is_published
+    gold_classes = users_rows and analysis.lacks_a_class(dataset)
+
     with folder.kept_model().reading() as saved:
-        trusted = attempt.task.entry.config.get("model.trust_remote_code", False)
-        base = data.base_of(attempt.task.workspace, attempt.task.entry)
+        trusted = task.entry.config.get("model.trust_remote_code", False)
+        base = data.base_of(task.workspace, task.entry)
         model = load_classifier(saved, trust_remote_code=trusted, base=base)
-        model = model.placed_on(attempt.device, fast=attempt.task.fast_paths)
+        attempt.model = model = model.placed_on(attempt.device, fast=task.fast_paths)
         dev_probabilities = load_dev_probabilities(saved)
-    users_rows = bool(extra) or not isinstance(
-        DATASETS.get(attempt.task.entry.config["data.name"]), Source
-    )
-    attempt.model, gold_classes = model, users_rows and analysis.lacks_a_class(dataset)
-    if attempt.task.fast_paths and model.fast_paths():
+    if task.fast_paths and model.fast_paths():
         rows = model.tokenise(dataset.dev.sample(_EXAMPLES_TO_CHECK, 0))
         choose_path(model.requires_grad_(False), rows, np.arange(len(rows)))
+
     with folder.attributions.editing() as attributions:
         context = Context(
             model, dataset, attempt.progress, attributions, dev_probabilities, gold_classes
         )
         findings = model.within_memory(lambda: analysis.run(context))
-    writers: dict[str, Callable[[Path], object]] = {
-        **{f"{name}.parquet": partial(pq.write_table, t) for name, t in findings.tables.items()},
-        **{
-            f"{task_name(name, extra.name if extra else None)}.png": figure.savefig
-            for name, figure in findings.figures.items()
-        },
-    }
+    _save(findings, entry, attempt, gold_classes=gold_classes)
+
+
+def _save(
+    findings: Findings, entry: AnalysisEntry, attempt: Attempt, *, gold_classes: bool
+) -> None:
+    """Write the tables and figures, and then the result that lists them."""
+    output, extra_test = attempt.folder, entry.extra.name if entry.extra else None
+    writers: dict[str, Callable[[Path], object]] = {}
+    for name, table in findings.tables.items():
+        writers[f"{name}.parquet"] = partial(pq.write_table, table)
+    for name, figure in findings.figures.items():
+        writers[f"{task_name(name, extra_test)}.png"] = figure.savefig
     result = {
         "metrics": {entry.metric(name): value for name, value in findings.metrics.items()},
         "headline": list(map(entry.metric, findings.headline)),

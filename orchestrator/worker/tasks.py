@@ -69,9 +69,11 @@ class TrialTask(BaseModel, frozen=True):
         return self.retry_on_outage(lambda: self.trial.folder.busy)
 
     def covers(self, name: str) -> bool:
+        """Return whether this task includes the trial's training or analysis of this name."""
         return self.only is None or name in (TRAINING, SCORES, *self.only)
 
     def limited_to(self, *analyses: str) -> "TrialTask":
+        """Return a task that trains and scores the trial, and runs only these analyses."""
         return self.model_copy(update={"only": analyses})
 
     def retry_on_outage(self, action: Callable[[], Result]) -> Result:

@@ -31,12 +31,12 @@ SHARED = locate("/shared/runs")
 
 
 def pack(folder, argument, profile=None, *overrides):
-    """Return the bundle, and the arguments of `load_sweep` as the job has them."""
+    """Return the package, and the arguments of `load_sweep` as the job has them."""
     folder.mkdir()
-    bundle = submission.JobBundle(folder, load_sweep(argument, profile, overrides), SHARED)
-    name, *options = shlex.split(bundle.pack(argument, []).partition(" sweep ")[2])
+    package = submission.JobPackage(folder, load_sweep(argument, profile, overrides), SHARED)
+    name, *options = shlex.split(package.pack(argument, []).partition(" sweep ")[2])
     sets = [each.removeprefix("--set=") for each in options if each.startswith("--set=")]
-    return bundle, (name, profile, sets)
+    return package, (name, profile, sets)
 
 
 @pytest.fixture
@@ -75,8 +75,8 @@ def test_the_files_of_cases_and_extra_tests_go_too(project, tmp_path, monkeypatc
         return plan.run.trials[0].analyses
 
     expected = analyses("t.yml", None, ["extra_tests.d=test.jsonl"])
-    bundle, arguments = pack(tmp_path / "bundle", "t.yml", None, "extra_tests.d=test.jsonl")
-    monkeypatch.chdir(bundle.runtime_env()["working_dir"])
+    package, arguments = pack(tmp_path / "package", "t.yml", None, "extra_tests.d=test.jsonl")
+    monkeypatch.chdir(package.runtime_env()["working_dir"])
     shutil.rmtree(project)
     assert analyses(*arguments) == expected
     assert len(expected) == 5
@@ -85,34 +85,36 @@ def test_the_files_of_cases_and_extra_tests_go_too(project, tmp_path, monkeypatc
 DEVS = "data.dev=[dev.jsonl, other $(dev).jsonl]"
 
 
-def test_the_job_plans_the_same_trials_from_its_bundle_alone(project, tmp_path, monkeypatch):
+def test_the_job_plans_the_same_trials_from_its_package_alone(project, tmp_path, monkeypatch):
     def keys(*arguments):
         plan = make_plan(load_sweep(*arguments), Workspace(SHARED), DataStore(tmp_path))
         return [(trial.key, trial.name) for trial in plan.run.trials]
 
     expected = keys("s.yml", "p", [DEVS])
-    bundle, arguments = pack(tmp_path / "bundle", "s.yml", "p", DEVS)
-    job = bundle.runtime_env()
+    package, arguments = pack(tmp_path / "package", "s.yml", "p", DEVS)
+    job = package.runtime_env()
     monkeypatch.chdir(job["working_dir"])
     monkeypatch.setenv(SUBMITTED_FILE_VARIABLE, job["env_vars"][SUBMITTED_FILE_VARIABLE])
     shutil.rmtree(project)
     assert keys(*arguments) == expected
     assert load_sweep(*arguments).origin.path == str(project / "s.yml")
     assert len(expected) == 3
-    assert not [f for f in bundle.folder.rglob("*") if f.is_file() and b"hunter2" in f.read_bytes()]
+    assert not [
+        f for f in package.folder.rglob("*") if f.is_file() and b"hunter2" in f.read_bytes()
+    ]
 
 
 @pytest.mark.parametrize("name", shipped_sweeps())
 def test_a_shipped_sweep_arrives_as_it_is(name, tmp_path, monkeypatch):
     for profile in (None, *load_sweep(name).profiles):
-        bundle, arguments = pack(tmp_path / str(profile), name, profile)
-        monkeypatch.chdir(bundle.folder / "job")
-        assert replace(load_sweep(*arguments), profiles=()) == replace(bundle.sweep, profiles=())
+        package, arguments = pack(tmp_path / str(profile), name, profile)
+        monkeypatch.chdir(package.folder / "job")
+        assert replace(load_sweep(*arguments), profiles=()) == replace(package.sweep, profiles=())
 
 
-def test_the_code_runs_from_its_bundle(tmp_path):
-    bundle, _ = pack(tmp_path / "bundle", "lambda")
-    code = Path(bundle.runtime_env()["py_modules"][0]).parent
+def test_the_code_runs_from_its_package(tmp_path):
+    package, _ = pack(tmp_path / "package", "lambda")
+    code = Path(package.runtime_env()["py_modules"][0]).parent
     script = "import workloads.datasets.named.sample as s, orchestrator.sweeps as o; print(s, o)"
     shown = subprocess.check_output([sys.executable, "-c", script], cwd=code, text=True)
     assert shown.count(str(code)) == 2
@@ -125,14 +127,14 @@ def test_files_that_cannot_go_with_the_job(project, tmp_path):
     (project / "val.jsonl").write_text('{"annotation_id": "a", "evidences": []}')
     with pytest.raises(InputError, match=r"val\.jsonl needs the documents beside it"):
         pack(tmp_path / "d", "s.yml", None, "data.dev=val.jsonl")
-    bundle, (*_, sets) = pack(tmp_path / "b", "s.yml", None, "data.dev=/on/the/cluster.jsonl")
+    package, (*_, sets) = pack(tmp_path / "b", "s.yml", None, "data.dev=/on/the/cluster.jsonl")
     assert sets == ['data.dev="/on/the/cluster.jsonl"']
-    assert "the head must have it" in bundle.notes[-1]
+    assert "the head must have it" in package.notes[-1]
     with (project / "large.jsonl").open("wb") as file:
         file.truncate(submission.MOST_BYTES)
-    bundle, (*_, sets) = pack(tmp_path / "c", "s.yml", None, "data.dev=large.jsonl")
+    package, (*_, sets) = pack(tmp_path / "c", "s.yml", None, "data.dev=large.jsonl")
     assert json.loads(sets[0].partition("=")[2]) == str(project / "large.jsonl")
-    assert "too large to go with the job" in bundle.notes[-1]
+    assert "too large to go with the job" in package.notes[-1]
 
 
 def test_a_workspace_that_would_not_last_and_a_password_are_refused():

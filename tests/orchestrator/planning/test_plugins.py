@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import xstance
 from orchestrator.cli import app
-from orchestrator.engine.submission import JobBundle
+from orchestrator.engine.submission import JobPackage
 from orchestrator.planning.estimate import Estimator
 from orchestrator.planning.reanalysis import plan_analyses
 from orchestrator.running.debug import debug_trial
@@ -93,6 +93,10 @@ def test_each_edit_redoes_what_depends_on_it_and_says_so(sweep, done):
     assert (
         missing(sweep.plan("faithfulness.methods=norm", "norm.order=1")) == [["faithfulness"]] * 2
     )
+
+
+def test_a_trials_name_says_whose_weight_it_has(sweep):
+    assert sweep.plan().run.trials[1].name == "sharp.weight=1 epochs=2 seed=0"
 
 
 def test_a_weight_of_zero_is_the_trial_without_the_plugin(sweep):
@@ -247,7 +251,7 @@ def test_an_installed_plugin_needs_no_listing(tmp_path, monkeypatch):
 def test_a_submitted_job_has_the_same_keys(sweep, tmp_path):
     here, file = sweep.plan(), str(sweep.folder / "s.yaml")
     (tmp_path / "out").mkdir()
-    JobBundle(tmp_path / "out", load_sweep(file), locate("/elsewhere")).pack(file, [])
+    JobPackage(tmp_path / "out", load_sweep(file), locate("/elsewhere")).pack(file, [])
     for name in ("idea.py", "helpers.py"):
         (sweep.folder / name).unlink()
     sweep.folder = tmp_path / "out/job"
