@@ -1,8 +1,9 @@
 """`xstance data collect` and `xstance data oracle`: collect rationales from crowd workers."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -10,6 +11,10 @@ from orchestrator.cli import options
 from orchestrator.cli.options import DEFAULT_DATA_DIR
 from orchestrator.cli.terminal import data_store, print_json, stderr, stdout, warn
 from workloads.errors import InputError
+
+if TYPE_CHECKING:
+    from workloads.humans.oracle import Oracle
+    from workloads.text.annotators import Agreement
 
 _OUTCOME = """\
 Judgements  {judgements:,}, of which {dropped:,} are dropped for their labels
@@ -51,14 +56,17 @@ def collect(
     from orchestrator.humans import crowd
     from workloads.datasets.files.records import Remarks
 
-    options.refuse_to_overwrite([] if overwrite else [out / "tasks.json", out / "config.xml"])
+    if not overwrite:
+        options.refuse_to_overwrite([out / "tasks.json", out / "config.xml"])
     remarks = Remarks()
     with data_store(data_dir) as store:
         data = crowd.WholeData.named(name, profile, overrides or [], store, remarks)
     count = crowd.collect(
         data, split, size, seed, labels or [], skipped or [], out, mark_topics=mark_topics
     )
-    warn([*remarks, *[f"Only {count:,} distinct examples can be sampled."] * (count < size)])
+    warn(remarks)
+    if count < size:
+        warn([f"Only {count:,} distinct examples can be sampled."])
     stdout().print(
         f"Wrote {count:,} tasks. In Label Studio, paste {out / 'config.xml'} into a project's "
         f"labelling interface, and import {out / 'tasks.json'}."
@@ -111,7 +119,6 @@ def oracle(
     - Positions, as in `3,6,4`, are `positions`, `word_indices` and `topic_positions`, or e-SNLI's
       columns.
     """
-    from orchestrator.cli.display.data_report import agreement_in_words, columns_read
     from orchestrator.humans import crowd
     from orchestrator.planning.data_check import file_settings
     from workloads.datasets.files.records import Remarks
@@ -123,9 +130,15 @@ def oracle(
     if out.suffix.lower() != ".jsonl" or out.resolve() in inputs:
         raise InputError(f"--out {out} should name a .jsonl file that is not one of those read")
     files, remarks = crowd.oracle_files(out), Remarks()
-    options.refuse_to_overwrite([] if overwrite else files.values())
-    given = {"worker": worker, "choice": choice, "gold": gold, "positions": positions}
-    given["topic_positions"] = topic_positions
+    if not overwrite:
+        options.refuse_to_overwrite(files.values())
+    given = {
+        "worker": worker,
+        "choice": choice,
+        "gold": gold,
+        "positions": positions,
+        "topic_positions": topic_positions,
+    }
     named = {role: name for role, name in given.items() if name}
     source = JudgementFile(file, file_settings(file, overrides or []), named, remarks)
     if not into and (into_overrides or profile):
@@ -147,6 +160,21 @@ def oracle(
         made = Oracle.of(units, remarks)
         rows = crowd.write_oracle(made, data, out, remarks)
         agreement = Agreement.of(made.examples)
+    _print_outcome(made, agreement, rows, source.columns, files, remarks, as_json=as_json)
+
+
+def _print_outcome(
+    made: "Oracle",
+    agreement: "Agreement | None",
+    rows: int,
+    columns: Mapping[str, str],
+    files: Mapping[str, Path],
+    warnings: Iterable[str],
+    *,
+    as_json: bool,
+) -> None:
+    from orchestrator.cli.display.data_report import agreement_in_words, columns_read
+
     qualities = [each.quality for each in made.workers if each.quality is not None]
     facts = {
         "judgements": sum(len(unit.judgements) for unit in made.units),
@@ -160,16 +188,18 @@ def oracle(
     }
     quality = fmean(qualities) if qualities else None
     if as_json:
-        paths = {name: str(path) for name, path in files.items()}
-        document = facts | {"quality": quality, "columns": source.columns, "files": paths}
-        document |= {
+        details = {
+            "quality": quality,
+            "columns": columns,
+            "files": {name: str(path) for name, path in files.items()},
             "agreement": agreement and agreement._asdict(),
             "label_alpha": made.label_alpha,
+            "warnings": list(warnings),
         }
-        print_json(document | {"warnings": [*remarks]})
+        print_json(facts | details)
         return
     weights = "so all weigh the same" if quality is None else f"of mean quality {quality:.2f}"
-    stdout().print(columns_read(source.columns))
+    stdout().print(columns_read(columns))
     agreed = agreement_in_words(agreement, made.label_alpha)
     stdout().print(_OUTCOME.format(**facts, weights=weights, files=files, agreement=agreed))
-    warn(remarks)
+    warn(warnings)

@@ -9,7 +9,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.options import DEFAULT_DATA_DIR
-from orchestrator.cli.terminal import data_store, download_bars, print_json, stdout
+from orchestrator.cli.terminal import data_store, print_json, stdout
 from workloads.errors import InputError, NotDownloadedError, unknown
 from workloads.files import is_address
 
@@ -89,7 +89,7 @@ def fetch(
     missing = []
     for name in names:
         try:
-            _fetch(name, data_dir.expanduser())
+            _fetch(name, data_dir)
         except NotDownloadedError as error:  # still fetch the others
             missing.append(str(error))
     for name in filterfalse(is_address, needed["model.encoder"]):
@@ -105,11 +105,9 @@ def fetch(
 def _fetch(name: str, data_dir: Path) -> None:
     """Download a data set or word vectors, and read them once to check them."""
     from workloads.datasets import DataSettings
-    from workloads.datasets.store import DataStore
     from workloads.models.lstm.vocabulary import NAMED_VECTORS, locate_vectors, read_vectors
 
-    with download_bars() as observer:
-        store = DataStore(data_dir, observer=observer)
+    with data_store(data_dir) as store:
         if name in NAMED_VECTORS:
             file = locate_vectors(name, store)
             width = read_vectors(file, []).shape[1]

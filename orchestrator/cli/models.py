@@ -52,7 +52,8 @@ def explain(
 
     `--html` replaces the same models' earlier page, and any other file only with `--overwrite`.
     """
-    if (text is not None) + bool(file) + bool(ids) != 1 or (overrides and not file):
+    sources = [text is not None, bool(file), bool(ids)]
+    if sources.count(True) != 1 or (overrides and not file):
         raise InputError("give either --text, or --file with any --set, or --id")
     if ids and topic is not None:
         raise InputError("--id takes a row with its own topic, so leave out --topic")
@@ -60,7 +61,7 @@ def explain(
         options.check_page_path("--html", html)
     examples = None if ids else _examples(text, topic, file, overrides or [])
     with stderr().status("Loading the model…"):
-        from orchestrator.reporting import pages as shown
+        from orchestrator.reporting import pages
         from orchestrator.workspace.trained import Trained
 
         models = [Trained.find(e, root, trust_remote_code=trust_remote_code) for e in trials]
@@ -68,7 +69,7 @@ def explain(
     names = [each.name for each in models]
     if examples is None:
         examples = next((each for each in models if each.origin), models[0]).rows(ids or ())
-    if html and not (overwrite or shown.is_page_of(html, names)):
+    if html and not (overwrite or pages.is_page_of(html, names)):
         options.refuse_to_overwrite([html], "--html")
     if examples.paired and any(each.model.paired is False for each in models):
         stderr().print("The model was trained without topics, so it reads none.", style="yellow")
@@ -76,21 +77,22 @@ def explain(
     by_example = zip(*by_model, strict=True)
     if not (html or as_json):
         for found in by_example:
-            stdout().print(shown.for_the_terminal(found, names, numbered=text is None))
-        stdout().print(shown.legend(methods[0]), style="dim")
+            stdout().print(pages.for_the_terminal(found, names, numbered=text is None))
+        stdout().print(pages.legend(methods[0]), style="dim")
         return
     with stderr().status(f"Explaining {len(examples):,} of your texts…"):
         everything = list(by_example)
     if html:
-        shown.write_page(html, names, methods[0], everything)
+        pages.write_page(html, names, methods[0], everything)
         stderr().print(f"Wrote {html}")
     if as_json:
+        several = len(names) > 1
         documents = [
-            each.document() | ({"model": name} if names[1:] else {})
+            each.document() | ({"model": name} if several else {})
             for found in everything
             for name, each in zip(names, found, strict=True)
         ]
-        print_json(documents if text is None or names[1:] else documents[0])
+        print_json(documents if text is None or several else documents[0])
 
 
 def export(
@@ -117,7 +119,9 @@ def export(
         stdout().print(f"It includes the source of your plug-ins, in {out / 'plugins'}.")
 
 
-def _examples(text: str | None, topic: str | None, file: Path | None, sets: list[str]) -> "Split":
+def _examples(
+    text: str | None, topic: str | None, file: Path | None, overrides: list[str]
+) -> "Split":
     """Return the examples to explain. A given topic replaces those in the file."""
     from orchestrator.planning.data_check import file_settings
     from workloads.datasets.files.records import Remarks
@@ -127,7 +131,7 @@ def _examples(text: str | None, topic: str | None, file: Path | None, sets: list
     if file is None:
         return unlabelled([(text, topic)])
     remarks, unread = Remarks(), dict.fromkeys([*RATIONALES, "split"], False)
-    settings = file_settings(file, sets).model_copy(update=unread)
+    settings = file_settings(file, overrides).model_copy(update=unread)
     examples = Table.read(file, settings, remarks, labels="ignored").examples
     warn(remarks)
     if topic is None:

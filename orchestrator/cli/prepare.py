@@ -1,4 +1,4 @@
-"""Commands that help to prepare a sweep: `list`, `schema`, `suggest`, `doctor` and `bench`."""
+"""Commands that prepare for a sweep: `init`, `list`, `schema`, `suggest`, `doctor` and `bench`."""
 
 import os
 import shlex
@@ -97,7 +97,8 @@ def suggest(
     table = new_table(*axes, "equal gradients at λ", "equal losses at λ", "try λ from", "to")
     for cell, balance in found:
         weights = balance.equal_gradients, balance.equal_losses
-        figures = (f"{float(f'{each:.3g}'):.9g}" for each in weights)
+        rounded = (float(f"{each:.3g}") for each in weights)
+        figures = (f"{each:.9g}" for each in rounded)  # 16400, rather than 1.64e+04
         bounds = (f"{each:.12g}" for each in balance.range)
         table.add_row(*(str(cell.get(axis, "")) for axis in axes), *figures, *bounds)
     stdout().print(table)
@@ -145,8 +146,8 @@ def bench(
     with data_store(data_dir) as store:
         if name not in (known := benchmarks(store)):
             raise InputError(unknown("benchmark", name, known))
-        shapes = known[name](repeats, stderr().print)
+        comparisons = known[name](repeats, stderr().print)
     if as_json:
-        print_json(document(name, shapes))
+        print_json(document(name, comparisons))
     else:
-        stdout().print("\n\n".join(each.text() for each in shapes))
+        stdout().print("\n\n".join(each.text() for each in comparisons))

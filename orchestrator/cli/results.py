@@ -83,9 +83,8 @@ def compare(
     if as_json:
         print_json(found.document())
         return
-    for part in (
-        verdicts.in_full(found) if everything or metrics else verdicts.one_screen(found, console)
-    ):
+    in_full = everything or metrics
+    for part in verdicts.in_full(found) if in_full else verdicts.one_screen(found, console):
         console.print(part)
     if not workspace.bundle:
         console.print(closing.mlflow_link(workspace, summary.run))
@@ -153,7 +152,8 @@ def bundle(
         out = (out or Path(f"{run.name}.zip")).expanduser()
         if out.is_dir() or not out.parent.is_dir():
             raise InputError(f"--out {out} should name a file in a folder that exists")
-        options.refuse_to_overwrite([] if overwrite else [out])
+        if not overwrite:
+            options.refuse_to_overwrite([out])
         notes = write_bundle(workspace, run, out, texts=texts)
     for note in notes:
         stderr().print(note, style="yellow")
@@ -180,7 +180,7 @@ def write_report(
         folder = ReportFolder.at(out, workspace, run, overwrite=overwrite)
         paths = ShortPaths.of_run(run)
         summary = Summary.read(workspace, paths.in_run(run))
-        if request:
+        if request:  # the summary's paths are shortened, so those that select from it must be too
             only = (each.partition("=") for each in request.only)
             short = [f"{key}{sign}{paths.in_settings(value)}" for key, sign, value in only]
             request = replace(request, baseline=paths.in_settings(request.baseline), only=short)

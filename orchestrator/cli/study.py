@@ -42,7 +42,8 @@ def export(
     if len(trials) > 2:
         raise InputError("a study is of two trials at most")
     options.check_page_path("--out", out)
-    options.refuse_to_overwrite([] if overwrite else [out])
+    if not overwrite:
+        options.refuse_to_overwrite([out])
     with stderr().status("Explaining the examples…"):
         from orchestrator.humans import rating_page
         from orchestrator.workspace import Workspace, studies
@@ -111,9 +112,8 @@ def show(
         raise InputError(f"no study has been exported from the workspace {workspace.root}")
     if study and study not in ids:
         raise InputError(unknown("study", study, ids))
-    _print_results(
-        [studies.read(workspace, id_) for id_ in ([study] if study else ids)], as_json=as_json
-    )
+    chosen = [study] if study else ids
+    _print_results([studies.read(workspace, id_) for id_ in chosen], as_json=as_json)
 
 
 def _print_results(studies: Sequence["RatedStudy"], *, as_json: bool) -> None:

@@ -52,8 +52,8 @@ def sweep(
     if debug:
         _debug(name, profile, overrides or [], root, data_dir, as_json=as_json)
         return
-    where = _Where(root, data_dir, address, tracking_uri)
-    plan, workspace = _carry_out(name, profile, overrides or [], where, dry_run=dry_run, yes=yes)
+    where = _Where(root, data_dir, None if dry_run else address, tracking_uri)
+    plan, workspace = _plan_and_run(name, profile, overrides or [], where, dry_run=dry_run, yes=yes)
     _conclude(plan, workspace, dry_run=dry_run, as_json=as_json)
 
 
@@ -81,20 +81,34 @@ def audit(
 
     is_a_name = data in DATASETS or not (set(data) & set("./") or Path(data).exists())
     given = {"model.encoder": models, "data.name" if is_a_name else "data.test": data}
-    sets = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in given.items()]
-    where = _Where(root, data_dir, address, tracking_uri)
-    plan, workspace = _carry_out("audit", None, [*sets, *(overrides or [])], where, dry_run=dry_run)
+    implied = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in given.items()]
+    overrides = [*implied, *(overrides or [])]
+    where = _Where(root, data_dir, None if dry_run else address, tracking_uri)
+    plan, workspace = _plan_and_run("audit", None, overrides, where, dry_run=dry_run)
     _conclude(plan, workspace, dry_run=dry_run, as_json=as_json, with_report=True)
 
 
 class _Where(NamedTuple):
+    """The options that say where a command stores, reads, runs and tracks."""
+
     root: str
     data_dir: Path
     address: str | None
     tracking_uri: str | None
 
+    def checked_workspace(self) -> "Workspace":
+        """Open the workspace, and refuse a bad address now rather than after planning."""
+        from orchestrator.engine.joining import check_before_planning
+        from orchestrator.tracking.address import check_tracking_uri
+        from orchestrator.workspace import Workspace
 
-def _carry_out(
+        workspace = Workspace.open(self.root)
+        check_before_planning(self.address, workspace.root)
+        check_tracking_uri(self.tracking_uri)
+        return workspace
+
+
+def _plan_and_run(
     name: str,
     profile: str | None,
     overrides: list[str],
@@ -103,37 +117,32 @@ def _carry_out(
     dry_run: bool,
     yes: bool = False,
 ) -> tuple["Plan", "Workspace"]:
-    console, (root, data_dir, address, tracking_uri) = stderr(), where
+    console = stderr()
     with console.status("Planning…"):
         from orchestrator.cli.display import plans
-        from orchestrator.engine.joining import check_before_planning
         from orchestrator.planning.plan import Planner
         from orchestrator.running.driver import Runner
         from orchestrator.running.search import SweepSearch
         from orchestrator.running.seeds import AutoSeeds
         from orchestrator.sweeps import load_sweep
-        from orchestrator.tracking.address import check_tracking_uri
-        from orchestrator.workspace import Workspace
         from orchestrator.workspace.outages import retry_on_outage
         from workloads.cache import Cache
 
         chosen = load_sweep(name, profile, overrides)
-        workspace, address = Workspace.open(root), None if dry_run else address
-        check_before_planning(address, workspace.root)
-        check_tracking_uri(tracking_uri)
+        workspace = where.checked_workspace()
         assert chosen.origin
         chosen = replace(chosen, name=workspace.origins.name_for(chosen.origin))
     cache = Cache(workspace.cache_folder, defer=True)
     with (
         console.status("Reading the data…"),
-        data_store(data_dir, download=not dry_run, cache=cache) as store,
+        data_store(where.data_dir, download=not dry_run, cache=cache) as store,
     ):
         planner = Planner(chosen, workspace, store)
         search = SweepSearch(planner, chosen.search) if chosen.search else None
         replanner = AutoSeeds(planner) if chosen.adds_seeds else search
         plan = replanner.plan() if replanner else planner.plan(chosen.specs)
 
-    with Runner(plan, workspace, console, address, tracking_uri, replanner) as runner:
+    with Runner(plan, workspace, console, where.address, where.tracking_uri, replanner) as runner:
         estimate = runner.estimate()
         for line in plans.describe(plan, estimate, shlex.quote(name)):
             console.print(line)
@@ -177,20 +186,16 @@ def analyze(
     back to the settings in its file.
     """
     console = stderr()
+    where = _Where(root, data_dir, None if dry_run else address, tracking_uri)
     with console.status("Planning…"):
         from orchestrator.cli.display import plans
-        from orchestrator.engine.joining import check_before_planning
         from orchestrator.planning.reanalysis import plan_analyses, remember_added
         from orchestrator.running.driver import Runner
         from orchestrator.sweeps.recorded import recorded_sweep
-        from orchestrator.tracking.address import check_tracking_uri
-        from orchestrator.workspace import Workspace
         from workloads.cache import Cache
         from workloads.models import UNTRUSTED
 
-        workspace, address = Workspace.open(root), None if dry_run else address
-        check_before_planning(address, workspace.root)
-        check_tracking_uri(tracking_uri)
+        workspace = where.checked_workspace()
         run = workspace.latest_run(name, profile)
         sweep = recorded_sweep(
             name,
@@ -209,7 +214,7 @@ def analyze(
     ):
         plan, left_out = plan_analyses(sweep, run, workspace, store)
 
-    with Runner(plan, workspace, console, address, tracking_uri) as runner:
+    with Runner(plan, workspace, console, where.address, where.tracking_uri) as runner:
         estimate = runner.estimate()
         for line in plans.describe_analyses(plan, estimate, left_out):
             console.print(line)
@@ -228,7 +233,7 @@ def _debug(
     *,
     as_json: bool,
 ) -> None:
-    """Draw no spinner here, since one would write over the debugger's prompt."""
+    """Run one trial in this process, with no spinner to write over the debugger's prompt."""
     from orchestrator.planning.plan import Planner
     from orchestrator.running.debug import debug_trial
     from orchestrator.sweeps import load_sweep

@@ -43,9 +43,9 @@ def _console(file: TextIO) -> Console:
     """Return a console that prints text as it is, without reading markup or wrapping paths."""
     if hasattr(file, "reconfigure"):
         file.reconfigure(errors="replace")
-    width = (
-        (os.get_terminal_size(file.fileno()).columns or None) if file.isatty() else _WIDTH_IN_A_PIPE
-    )
+    width: int | None = _WIDTH_IN_A_PIPE
+    if file.isatty():
+        width = os.get_terminal_size(file.fileno()).columns or None
     return Console(
         file=file, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True
     )
@@ -113,13 +113,13 @@ def data_store(
     """Yield a data store whose downloads show progress bars."""
     from workloads.datasets.store import DataStore
 
-    with download_bars() as observer:
+    with _download_bars() as observer:
         root = data_dir.expanduser()
         yield DataStore(root, download=download, observer=observer, cache=cache, copy_of=copy_of)
 
 
 @contextmanager
-def download_bars() -> Iterator["Observer"]:
+def _download_bars() -> Iterator["Observer"]:
     from rich.progress import BarColumn, DownloadColumn, Progress, TaskID, TimeRemainingColumn
 
     columns = ("{task.description}", BarColumn(), DownloadColumn(), TimeRemainingColumn())

@@ -19,6 +19,7 @@ def status(
     """Show what is done, running, failed or waiting, and the results so far."""
     from orchestrator.cli.display import summaries
     from orchestrator.comparison.summary import Summary
+    from orchestrator.reporting.wording import tally
     from orchestrator.workspace import Workspace
 
     workspace = Workspace.open_to_read(root)
@@ -32,9 +33,10 @@ def status(
         stdout().print(summaries.trials(summary))
     for part in summaries.report(summary):
         stdout().print(part)
-    for other in [] if sweep else reversed(names[:-1]):
-        earlier = Summary.read(workspace, workspace.latest_of(other))
-        stdout().print(f"Earlier: {earlier.run.title}, {summaries.tally(earlier)}")
+    if not sweep:
+        for other in reversed(names[:-1]):
+            earlier = Summary.read(workspace, workspace.latest_of(other))
+            stdout().print(f"Earlier: {earlier.run.title}, {tally(earlier)}")
 
 
 def gc(

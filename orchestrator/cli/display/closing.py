@@ -22,23 +22,8 @@ _MOST_SENTENCES = 16
 
 
 def describe(workspace: Workspace, summary: Summary) -> Iterator[Text]:
-    sentences, limits = list[str](), list[str]()
     if len(summary.run.keys_in_cells) <= MOST_TRIALS_UNASKED:
-        try:
-            answer = Answer.of(summary, reader := TableReader(workspace))
-            sentences = list(answer.in_brief()) if answer else []
-            if rankings := Rankings.of_given_models(summary, reader):
-                sentences += rankings.sentences()
-            limits = found.limits() if (found := answer or rankings) else []
-        except InputError as error:  # a missing verdict must not fail the sweep
-            yield Text(f"There is no verdict: {error}", "yellow")
-    given = summary.run.all_given
-    if len(sentences) > _MOST_SENTENCES and not given:
-        sentences[_MOST_SENTENCES:] = [f"… and {len(sentences) - _MOST_SENTENCES:,} more."]
-    if sentences:
-        yield Text()
-        yield from (Text(line, "bold") for line in map(Glossary().spelt_out, sentences))
-        yield from (Text(line, "yellow") for line in [*limits, *[NO_SEEDS] * given, ""])
+        yield from _verdicts(workspace, summary)
     yield Text(f"Results are in {workspace.root}.")
     by_method = "" if main_axis(summary.run) else " --by method"
     yield Text(f"The tests in full: {_command('compare', workspace, summary.run)}{by_method} --all")
@@ -54,6 +39,31 @@ def describe(workspace: Workspace, summary: Summary) -> Iterator[Text]:
 def mlflow_link(workspace: Workspace, run: SweepRun) -> str:
     """Return the sweep's address in MLflow, or the command that serves it."""
     return f"In MLflow: {links.directions(workspace, run, _command('ui', workspace, run))}"
+
+
+def _verdicts(workspace: Workspace, summary: Summary) -> Iterator[Text]:
+    sentences: list[str] = []
+    limits: list[str] = []
+    try:
+        reader = TableReader(workspace)
+        if answer := Answer.of(summary, reader):
+            sentences += answer.in_brief()
+        if rankings := Rankings.of_given_models(summary, reader):
+            sentences += rankings.sentences()
+        if found := answer or rankings:
+            limits += found.limits()
+    except InputError as error:  # a missing verdict must not fail the sweep
+        yield Text(f"There is no verdict: {error}", "yellow")
+    if not sentences:
+        return
+    if summary.run.all_given:
+        limits.append(NO_SEEDS)
+    elif len(sentences) > _MOST_SENTENCES:
+        sentences[_MOST_SENTENCES:] = [f"… and {len(sentences) - _MOST_SENTENCES:,} more."]
+    yield Text()
+    yield from (Text(line, "bold") for line in map(Glossary().spelt_out, sentences))
+    yield from (Text(line, "yellow") for line in limits)
+    yield Text()
 
 
 def _command(name: str, workspace: Workspace, run: SweepRun) -> str:

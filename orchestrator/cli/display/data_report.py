@@ -1,7 +1,7 @@
 """Show the data report of `xstance data check` in the terminal."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -63,26 +63,28 @@ def _table(report: DataReport) -> Table:
         shares = (f"{n:,} ({n / facts.rows:.1%})" for n, facts in zip(counts, splits, strict=True))
         table.add_row(Text(title), *shares)
 
-    table.add_row("rows", *(f"{facts.rows:,}" for facts in splits))
-    table.add_row("distinct texts", *(f"{facts.texts:,}" for facts in splits))
-    table.add_row("topics", *(f"{facts.topics:,}" for facts in splits))
+    def add_figures(title: str, values: Sequence[float | None], spec: str = ",") -> None:
+        table.add_row(title, *("–" if value is None else f"{value:{spec}}" for value in values))
+
+    add_figures("rows", [facts.rows for facts in splits])
+    add_figures("distinct texts", [facts.texts for facts in splits])
+    add_figures("topics", [facts.topics for facts in splits])
     add_shares("annotated", [facts.annotated for facts in splits])
     for name in ("least", "median", "p95", "most"):
-        table.add_row(f"words: {name}", *(f"{facts.words[name]:,}" for facts in splits))
+        add_figures(f"words: {name}", [facts.words[name] for facts in splits])
     for name, title in _MARKED.items():
         shares = [facts.marked.get(name) for facts in splits]
         if any(share is not None for share in shares):
-            table.add_row(title, *("–" if share is None else f"{share:.1%}" for share in shares))
+            add_figures(title, shares, ".1%")
     agreements = [facts.agreement or {} for facts in splits]
-    for name, (title, spec) in _AGREEMENT.items() if any(agreements) else ():
-        values = (each.get(name) for each in agreements)
-        table.add_row(title, *("–" if value is None else f"{value:{spec}}" for value in values))
+    if any(agreements):
+        for name, (title, spec) in _AGREEMENT.items():
+            add_figures(title, [each.get(name) for each in agreements], spec)
     labels = sum((Counter(facts.labels) for facts in splits), Counter[str]())
     for label in sorted(label for label, _ in labels.most_common(_MOST_LABELS)):
         add_shares(f"label: {printable(label)[:60]}", [f.labels.get(label, 0) for f in splits])
     if len(labels) > _MOST_LABELS:
         table.add_row(f"and {len(labels) - _MOST_LABELS:,} rarer labels")
     for tag in sorted({tag for facts in splits for tag in facts.slices}):
-        sizes = (facts.slices.get(tag) for facts in splits)
-        table.add_row(f"slice: {tag}", *("–" if size is None else f"{size:,}" for size in sizes))
+        add_figures(f"slice: {tag}", [facts.slices.get(tag) for facts in splits])
     return table

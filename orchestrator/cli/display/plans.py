@@ -21,16 +21,11 @@ def is_very_long(estimate: Estimate) -> bool:
 
 
 def describe(plan: Plan, estimate: Estimate, sweep_argument: str) -> Iterator[Text]:
-    sizes = (
-        f"{settings.title}: {len(data.test):,} test ({len(data.test.annotated):,} annotated)"
-        if settings.is_for_testing_only
-        else f"{settings.title}: {len(data.train):,} train "
-        f"({len(data.train.annotated):,} annotated), {len(data.dev):,} dev, {len(data.test):,} test"
-        for settings, data in plan.datasets.items()
-    )
     facts = [("Trials", _trials(plan)), ("Grid", _grid(plan))]
-    facts += [("Question", question_in_words(plan.run))] if plan.run.question else []
-    facts += [*(("Search", s) for s in _search(plan)), *(("Data", s) for s in dict.fromkeys(sizes))]
+    if plan.run.question:
+        facts.append(("Question", question_in_words(plan.run)))
+    facts += (("Search", line) for line in _search(plan))
+    facts += (("Data", line) for line in dict.fromkeys(_data(plan)))
     notes = [*plan.run.notes, *estimate.notes]
     if again := sum(state.lacks_weights for state in plan.pending):
         notes.append(f"Trained again, for weights that are damaged or freed: {again:,}.")
@@ -39,7 +34,7 @@ def describe(plan: Plan, estimate: Estimate, sweep_argument: str) -> Iterator[Te
 
 
 def describe_analyses(plan: Plan, estimate: Estimate, left_out: int) -> Iterator[Text]:
-    trained = len({key for cell in plan.run.cells for key in cell.keys}) - left_out
+    trained = len(plan.run.keys_in_cells) - left_out
     done = trained - len(plan.pending)
     trials = f"{trained:,} trained: {done:,} already done, {len(plan.pending):,} to analyse"
     notes = [f"Left out, as not trained yet or without weights: {counted(left_out, 'trial')}."]
@@ -115,6 +110,16 @@ def _search(plan: Plan) -> Iterator[str]:
     )
 
 
+def _data(plan: Plan) -> Iterator[str]:
+    for settings, data in plan.datasets.items():
+        if settings.is_for_testing_only:
+            sizes = f"{len(data.test):,} test ({len(data.test.annotated):,} annotated)"
+        else:
+            train = f"{len(data.train):,} train ({len(data.train.annotated):,} annotated)"
+            sizes = f"{train}, {len(data.dev):,} dev, {len(data.test):,} test"
+        yield f"{settings.title}: {sizes}"
+
+
 def _listed(values: list[object]) -> str:
     """Format the distinct values as a list, shortening a long one in the middle."""
     distinct = list(dict.fromkeys(map(str, values)))
@@ -127,6 +132,8 @@ def _devices(slots: Slots) -> str:
     threads = counted(slots.threads, "CPU thread")
     memory = f" ({decimal(slots.gpu_bytes)})" if slots.gpu_bytes else ""
     each = f"{slots.gpus:.3g} GPU{memory} and {threads}" if slots.gpus else f"{threads} and no GPU"
+    if slots.count == 1:
+        return f"1 trial at a time, with {each}"
     return f"{counted(slots.count, 'trial')} at a time, each with {each}"
 
 

@@ -59,12 +59,10 @@ def report(summary: Summary) -> Iterator[RenderableType]:
     """Yield the results, then the unfinished trials and the caveats."""
     for search in summary.run.searches:
         yield from ("", _search(search))
-    for analysis, metrics in summary.headlines().items() if summary.run.cells else ():
-        by_title, fit = defaultdict(list), len(metrics) <= _MOST_COLUMNS
-        for name in metrics:  # if they would not fit a terminal, each measure gets a table
-            by_title[analysis if fit else name.rpartition(".")[0] or name].append(name)
-        for title, own in by_title.items():
-            yield from ("", _results(summary, title, own))
+    if summary.run.cells:
+        for analysis, metrics in summary.headlines().items():
+            for title, own in _by_table(analysis, metrics).items():
+                yield from ("", _results(summary, title, own))
     yield ""
     yield Text.assemble((summary.run.title, "bold"), f", {tally(summary)}")
     yield from _unfinished(summary)
@@ -90,10 +88,21 @@ def _search(search: SearchRecord) -> Table:
     table = new_table(*keys, "epochs", search.metric, "", title=title)
     table.min_width = len(title)
     for draw in sorted(ended, key=lambda each: (each.stopped, -each.curve[-1]))[:_MOST_DRAWS]:
-        outcome = "confirmed" if draw.point in search.confirmed else "stopped" * draw.stopped
+        outcome = "stopped" if draw.stopped else ""
+        if draw.point in search.confirmed:
+            outcome = "confirmed"
         figures = str(len(draw.curve)), f"{draw.curve[-1]:.3f}"
         table.add_row(*map(str, draw.point.values()), *figures, outcome)
     return table
+
+
+def _by_table(analysis: str, metrics: list[str]) -> dict[str, list[str]]:
+    """Give the metrics one table or, if that would not fit a terminal, one for each measure."""
+    by_title = defaultdict(list)
+    for name in metrics:
+        measure = name.rpartition(".")[0] or name
+        by_title[analysis if len(metrics) <= _MOST_COLUMNS else measure].append(name)
+    return by_title
 
 
 def _results(summary: Summary, title: str, metrics: list[str]) -> Table:
@@ -126,10 +135,9 @@ def _add_majority_rows(table: Table, summary: Summary, metrics: list[str]) -> No
         if any(scores):
             by_scores[scores].append(cell.values)
     for scores, (first, *rest) in by_scores.items():
-        own = [
-            len(by_scores) > 1 and all(each[axis] == first[axis] for each in rest) for axis in first
-        ]
-        setting = (str(value) * shown for value, shown in zip(first.values(), own, strict=True))
+        shared = {axis for axis in first if all(each[axis] == first[axis] for each in rest)}
+        selecting = shared if len(by_scores) > 1 else set()
+        setting = (str(value) if axis in selecting else "" for axis, value in first.items())
         figures = (f"{score:.3f}" if score else "" for score in scores)
         table.add_row(*setting, "majority", *figures, style="dim")
 

@@ -17,6 +17,7 @@ from orchestrator.reporting.wording import counted
 
 _SCREEN = 44  # lines, which leaves a few of 50 for what follows
 _MOST_ROWS = 12
+_FEWEST_SENTENCES = 2  # these are shown even if they do not fit
 
 
 def in_full(found: Answer | Rankings) -> Iterator[RenderableType]:
@@ -44,15 +45,16 @@ def one_screen(found: Answer | Rankings, console: Console) -> Iterator[Renderabl
         return len(console.render_lines(each, pad=False))
 
     room = _SCREEN - sum(map(height, [*parts, *map(Text, found.caveats())]))
-    for number, sentence in enumerate(sentences):
-        if (room := room - height(Text(sentence))) < 0 and number > 1:
+    fitting = 0
+    for sentence in sentences:
+        room -= height(Text(sentence))
+        if room < 0 and fitting >= _FEWEST_SENTENCES:
             break
-        parts += _lines([sentence], glossary)
-    else:
-        number = len(sentences)
+        fitting += 1
+    parts += _lines(sentences[:fitting], glossary)
     yield from parts
     yield from _lines(found.caveats(), glossary, "yellow")
-    counts = (hidden, "more setting"), (len(sentences) - number, "more sentence")
+    counts = (hidden, "more setting"), (len(sentences) - fitting, "more sentence")
     if rest := " and ".join(counted(*each) for each in counts if each[0]):
         yield Text(f"Not shown: {rest}.", "dim")
     yield Text("For every test, add --all. To choose, add --metric or --only KEY=VALUE.", "dim")
