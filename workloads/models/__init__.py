@@ -75,7 +75,7 @@ def load_classifier(
     model.explains_topics = description.get("explains_topics", False)
     if (learnt := model.saved_weights()) is None:
         load_model(model, folder / "weights.safetensors")
-    else:
+    else:  # `rebuild` has loaded the frozen weights
         saved = load_file(folder / "weights.safetensors")
         model.load_state_dict({name: saved[name] for name in learnt}, strict=False)
     return model.eval()

@@ -152,7 +152,8 @@ class Classifier(nn.Module, ABC):
                     f"{remedy or 'goes on in smaller pieces'}; a larger resources.gpus gives it "
                     "more of a shared card."
                 )
-            self._halvings += not remedy
+            if not remedy:
+                self._halvings += 1
             self.zero_grad()
             torch.cuda.empty_cache()
 
@@ -183,6 +184,13 @@ class Classifier(nn.Module, ABC):
     @abstractmethod
     def twice_differentiable(self) -> AbstractContextManager[None]:
         """Return a context that avoids the fast kernels that have no second derivative."""
+
+    @contextmanager
+    def differentiating(self, *, twice: bool) -> Iterator[None]:
+        """Set up a pass for an input gradient: no dropout, and float32 kernels that allow it."""
+        kernels = self.twice_differentiable() if twice else self.in_float32()
+        with torch.enable_grad(), self.evaluating(), kernels:
+            yield
 
     def tokenise(self, examples: Split) -> Rows:
         def make() -> pa.Table:

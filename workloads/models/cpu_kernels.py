@@ -35,10 +35,12 @@ def dropout(values: Tensor, rate: float) -> Tensor:
 
     Torch's CPU dropout draws a double and saves a float. The faster generator is seeded by torch's.
     """
-    if not (rate and values.is_cpu):
-        return F.dropout(values, rate) if rate else values
+    if not rate:
+        return values
+    if not values.is_cpu:
+        return F.dropout(values, rate)
     generator, count = np.random.SFC64(int(torch.randint(2**62, ()))), values.numel()
-    draws = generator.random_raw((count + 3) // 4).view(np.uint16)[:count]
+    draws = generator.random_raw((count + 3) // 4).view(np.uint16)[:count]  # four in each 64 bits
     threshold = min(round(rate * _LEVELS), _LEVELS - 1)
     kept = torch.from_numpy(draws >= threshold).view(torch.uint8).view(values.shape)
     return _Masking.apply(values, kept, _LEVELS / (_LEVELS - threshold))

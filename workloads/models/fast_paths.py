@@ -26,7 +26,7 @@ TOLERANCE: dict[Precision, float] = {"float32": 0.003, "bfloat16": 0.1}
 
 # Only training takes gradients in bfloat16, and it averages out their rounding.
 _LOOSER: dict[tuple[Precision, str], float] = {("bfloat16", "input gradients"): 0.6}
-_SHARE_OF_BUDGET = 4  # the plain path needs more memory for a token than a fast one
+_BUDGET_DIVISOR = 4  # the plain path needs more memory for a token than a fast one
 
 
 def choose_path(model: Classifier, rows: Rows, first_batch: Indices) -> None:
@@ -41,7 +41,7 @@ def choose_path(model: Classifier, rows: Rows, first_batch: Indices) -> None:
     results = partial(_results, model, by_weights=by_weights)
 
     def plain() -> tuple[Batch, Results]:
-        budget = max(1, model.tokens_at_once // _SHARE_OF_BUDGET)
+        budget = max(1, model.tokens_at_once // _BUDGET_DIVISOR)
         batch = rows.batch(rows.pieces(first_batch, budget)[0], model.device)
         return batch, results(batch)
 
@@ -66,13 +66,18 @@ def disagreement(
         results = fast()
     except Exception as error:  # compilers, kernels and encoders raise all kinds of error
         print(f"A fast path failed: {error!r}")
-        return f"failed ({headline(error)[:200]})"
+        return failed(error)
     for name, theirs in expected.items():
-        most = _LOOSER.get((precision, name), TOLERANCE[precision])
-        if not (off := relative_error(results[name], theirs)) <= most:
+        off = relative_error(results[name], theirs)
+        if math.isnan(off) or off > _LOOSER.get((precision, name), TOLERANCE[precision]):
             print(f"A fast path's {name} are off by {off:.2g} of their size")
             return f"gives other {name} than {against}"
     return None
+
+
+def failed(error: Exception) -> str:
+    """Say that a fast path raised this error, as the end of a sentence."""
+    return f"failed ({headline(error)[:200]})"
 
 
 def relative_error(actual: Tensor | Sequence[Tensor], expected: Tensor | Sequence[Tensor]) -> float:

@@ -20,6 +20,7 @@ def readers(model: Classifier) -> list[Reader]:
 
     def reader(name: str, part: Part, limit: int) -> Reader:
         def reach(example: Example) -> int:
+            """Return how many characters of the part the model reads."""
             tokens = tokenise(example)
             ends = tokens.ends[tokens.parts == part]
             is_full = len(ends) >= limit or (len(ends) and len(tokens.ids) >= model.longest)
@@ -27,8 +28,10 @@ def readers(model: Classifier) -> list[Reader]:
 
         return Reader(f"model.max_{name}_tokens, {limit} for {model.settings.title}", reach, name)
 
-    text, topic = model.tokenizer.limits
-    parts = ("text", Part.TEXT, text), ("topic", Part.TOPIC, model.paired and topic)
+    text_limit, topic_limit = model.tokenizer.limits
+    parts = [("text", Part.TEXT, text_limit)]
+    if model.paired:
+        parts.append(("topic", Part.TOPIC, topic_limit))
     return [reader(name, part, limit) for name, part, limit in parts if limit]
 
 
@@ -36,8 +39,7 @@ def notes_on_cuts(model: Classifier, dataset: Dataset) -> Iterator[str]:
     """Yield a plan's notes on how many texts and topics are cut, and how much they lose."""
     splits = dataset.train, dataset.dev, dataset.test
     rows = Split.of(example for split in splits for example in split.sample(_SAMPLE, 0))
-    sampled = "sampled " * (len(rows) < sum(map(len, splits)))
-    own = readers(model)
+    sampled = "sampled " if len(rows) < sum(map(len, splits)) else ""
     if model.tokenizer.limits[0] is None and model.settings.has_layers:
         tokens = model.tokenise(rows)
         if long := sum(not model.fits(tokens.batch(np.array([n]), CPU)) for n in range(len(rows))):
@@ -45,6 +47,7 @@ def notes_on_cuts(model: Classifier, dataset: Dataset) -> Iterator[str]:
                 f"{long:,} of {len(rows):,} {sampled}texts do not fit {model.settings.title} at "
                 "once, and are read whole in overlapping windows (model.long_texts)."
             )
+    own = readers(model)
     unread = np.array([[each.unread(example) for each in own] for example in rows])
     for each, lost in zip(own, unread.T, strict=True):
         if cut := np.count_nonzero(lost):

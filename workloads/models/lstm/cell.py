@@ -50,17 +50,20 @@ class _Recurrence(torch.autograd.Function):
         doubled = weight.new_ones(4 * width)
         doubled[2 * width : 3 * width].fill_(2)
         gates, recurrent = inputs * doubled, (weight.T * doubled).contiguous()
-        cells, squashed, states = inputs.new_empty(3, len(inputs), width)
-        sums = torch.zeros_like(states) if orthogonal else states[:, :0]  # of the earlier states
+        cells, tanh_cells, states = inputs.new_empty(3, len(inputs), width)
+        # To orthogonalise, a state loses `share` × the sum of the earlier ones. `norm` is that
+        # sum's squared norm, with ε. A plain LSTM needs none of them.
+        sums = torch.zeros_like(states) if orthogonal else states[:, :0]
         shares, norms = inputs.new_zeros(2, len(inputs), 1)
 
         h = c = total = inputs.new_zeros(sizes[0], width)
-        steps = _by_step(sizes, gates, *gates.chunk(4, 1), cells, squashed, states, sums, shares, norms)  # fmt: skip # noqa: E501
+        saved = cells, tanh_cells, states, sums, shares, norms
+        steps = _by_step(sizes, gates, *gates.chunk(4, 1), *saved)
         for t, (all_gates, i, f, g, o, cell, tanh_c, state, sum_, share, norm) in enumerate(steps):
             if len(state) < len(h):
                 h, c, total = h[: len(state)], c[: len(state)], total[: len(state)]
             all_gates.addmm_(h, recurrent).sigmoid_()
-            c = torch.mul(f, c, out=cell).addcmul_(i, g, value=2).sub_(i)
+            c = torch.mul(f, c, out=cell).addcmul_(i, g, value=2).sub_(i)  # f c + i (2g − 1)
             torch.mul(o, torch.tanh(c, out=tanh_c), out=state)
             if orthogonal and t:
                 # The component along the mean, total / t, is the component along the total.
@@ -71,40 +74,41 @@ class _Recurrence(torch.autograd.Function):
             h = state
 
         states = states.clone()  # an output must not share memory with the other saved tensors
-        ctx.save_for_backward(weight, gates, cells, squashed, states, sums, shares, norms)
+        ctx.save_for_backward(weight, gates, cells, tanh_cells, states, sums, shares, norms)
         ctx.sizes, ctx.orthogonal = sizes, orthogonal
         return states
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, incoming: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
-        weight, gates, cells, squashed, states, sums, shares, norms = ctx.saved_tensors
+        weight, gates, cells, tanh_cells, states, sums, shares, norms = ctx.saved_tensors
         sizes, width = ctx.sizes, weight.size(1)
         # For each token after the first step, the row of the token before it in its sequence.
         rows = np.arange(sizes[0], sum(sizes)) - np.repeat(sizes[:-1], sizes[1:])
         earlier = torch.from_numpy(rows).long().to(states.device, non_blocking=True)
-        d_gates, to_cell = _slopes(gates, cells, squashed, earlier)
+        d_gates, to_cell = _slopes(gates, cells, tanh_cells, earlier)
         d_states = incoming.clone(memory_format=torch.contiguous_format)
         forget = gates[:, width : 2 * width]
 
         d_cells, d_totals = states.new_zeros(2, sizes[0], width)
-        later = d_gates[:0]
+        d_later = d_gates[:0]  # the gates' gradient at step t + 1
         by_gate = d_gates.unflatten(1, (4, width))
-        steps = _by_step(sizes, d_gates, by_gate[:, :3], by_gate[:, 3], d_states, to_cell, forget, states, sums, shares, norms)  # fmt: skip # noqa: E501
+        gradients = d_gates, by_gate[:, :3], by_gate[:, 3], d_states
+        steps = _by_step(sizes, *gradients, to_cell, forget, states, sums, shares, norms)
         for t in reversed(range(len(sizes))):
             d_all, d_ifg, d_o, d_h, slope, f, state, total, share, norm = steps[t]
             d_c, d_total = d_cells[: len(d_h)], d_totals[: len(d_h)]
-            d_h[: len(later)].addmm_(later, weight)
+            d_h[: len(d_later)].addmm_(d_later, weight)
             if ctx.orthogonal:
                 d_h += d_total
                 if t:
-                    pull = (d_h * total).sum(1, keepdim=True).div_(norm)
-                    d_h.addcmul_(pull, total, value=-1)
-                    d_total.addcmul_(share, d_h, value=-1).addcmul_(pull, state, value=-1)
+                    d_along = (d_h * total).sum(1, keepdim=True).div_(norm)
+                    d_h.addcmul_(d_along, total, value=-1)
+                    d_total.addcmul_(share, d_h, value=-1).addcmul_(d_along, state, value=-1)
             d_ifg.mul_(d_c.addcmul_(d_h, slope).unsqueeze(1))
             d_o.mul_(d_h)
             d_c.mul_(f)
-            later = d_all
+            d_later = d_all
 
         if not ctx.needs_input_grad[1]:
             return d_gates, None, None, None
@@ -112,7 +116,7 @@ class _Recurrence(torch.autograd.Function):
 
 
 def _slopes(
-    gates: Tensor, cells: Tensor, squashed: Tensor, earlier: Tensor
+    gates: Tensor, cells: Tensor, tanh_cells: Tensor, earlier: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Return ∂c/∂(i, f, g) and ∂h/∂o before the activations, [T, 4H]; and ∂h/∂c, [T, H]."""
     i, _, g, o = gates.chunk(4, 1)
@@ -123,8 +127,8 @@ def _slopes(
     by_f[:first_step] = 0
     by_f[first_step:] *= cells[earlier]
     by_g.mul_(i).mul_(4)
-    by_o *= squashed
-    return slopes, torch.addcmul(o, o, squashed.square(), value=-1)
+    by_o *= tanh_cells
+    return slopes, torch.addcmul(o, o, tanh_cells.square(), value=-1)
 
 
 def _by_step(sizes: list[int], *tensors: Tensor) -> list[tuple[Tensor, ...]]:

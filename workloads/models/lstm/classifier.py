@@ -112,7 +112,7 @@ class LstmClassifier(Classifier):
             return None
         lengths, texts = torch.tensor(batch.lengths), torch.tensor(batch.text_lengths)
         starts, topics = lengths.cumsum(0) - lengths, lengths - texts
-        topics[batch.size :] = 0
+        topics[batch.size :] = 0  # a filler's tokens are no topic
         return {"document": Spans(starts, texts), "question": Spans(starts + texts, topics)}
 
     def forward(
@@ -136,8 +136,8 @@ class LstmClassifier(Classifier):
         # Attention sums to 1, so the output's first layer may come before the mixing.
         values = self.output.document(states)
         lengths = np.array(batch.text_lengths)
-        read = batch.lengths if len(states) == len(batch.owners) else lengths
-        starts = np.cumsum(read) - read
+        encoded = batch.lengths if len(states) == len(batch.owners) else lengths
+        starts = np.cumsum(encoded) - encoded
         for length in np.unique(lengths[lengths > 0]):
             examples = np.flatnonzero(lengths == length)
             places = torch.from_numpy(starts[examples, None] + np.arange(length)).to(self.device)
@@ -184,9 +184,8 @@ class LstmClassifier(Classifier):
         in_text = batch.parts == Part.TEXT
         owners = batch.owners.where(in_text, len(batch))
         attention = self.attention(states, owners, F.pad(questions, (0, 0, 0, 1))) * in_text
-        return EncodedBatch(
-            torch.arange(len(states), device=self.device), states, attention, questions
-        )
+        places = torch.arange(len(states), device=self.device)
+        return EncodedBatch(places, states, attention, questions)
 
     def save_assets(self, folder: Path) -> None:
         assets = {
@@ -210,7 +209,7 @@ class Attention(nn.Module):
 
     def forward(self, states: Tensor, owners: Tensor, questions: Tensor) -> Tensor:
         """Return weights [T], from states [T, width], their owners [T] and questions [B, width]."""
-        if self.kind == "last":
+        if self.kind == "last":  # 1 where the next token is another example's
             return (owners.diff(append=owners.new_full((1,), -1)) != 0).to(states.dtype)
         if self.kind == "uniform":
             return _softmax_within(states.new_zeros(len(states)), owners, len(questions))

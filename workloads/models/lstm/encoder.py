@@ -69,8 +69,8 @@ class LstmEncoder(nn.Module):
             return torch.from_numpy(array).to(inputs.device, non_blocking=True)
 
         longest_first = np.argsort(-counts, kind="stable")
-        steps, places = np.nonzero(np.arange(counts.max())[:, None] < counts[longest_first])
-        order = origins[longest_first][places] + stride * steps
+        steps, sequences = np.nonzero(np.arange(counts.max())[:, None] < counts[longest_first])
+        order = origins[longest_first][sequences] + stride * steps  # [T], time-major
         by_step = self._recur(lstm, inputs.index_select(0, on_device(order)), np.bincount(steps))
         states = by_step.index_select(0, on_device(np.argsort(order)))
         ends = (origins + stride * (counts - 1)).clip(0, len(inputs) - 1)

@@ -38,11 +38,15 @@ class Backbone(nn.Module, ABC):
         self.first_position = transformers_private.first_position(transformer)
         transformer.set_attn_implementation(self.implementation)
         use_cpu_kernels(transformer)
-        self._attention_calls: int | None = None  # in a pass, once one has been seen
+        self._attention_calls: int | None = None  # how many a pass makes, once one has been seen
 
     @contextmanager
     def only_states_at(self, places: Tensor, packing: Packing) -> Iterator[None]:
-        """Skip the other tokens in the dense layers after the last attention, which mix none."""
+        """Run the dense layers that follow the last attention on these tokens alone.
+
+        Nothing mixes tokens after that, so the states at `places` are unchanged. The first call
+        skips nothing, and only learns which attention is the last.
+        """
         tokens, cut = sum(packing.lengths), set[nn.Module]()
 
         def before(layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor | None:
@@ -114,8 +118,10 @@ class Backbone(nn.Module, ABC):
         return attended and torch.allclose(together, torch.cat(alone), rtol=1e-3, atol=1e-3)
 
     def _states(self, every_layer: bool, segments: Tensor, **inputs: Any) -> list[Tensor]:
-        inputs |= {"token_type_ids": segments} if self.has_segments else {}
-        inputs |= {"use_cache": False} if self.causal else {}
+        if self.has_segments:
+            inputs["token_type_ids"] = segments
+        if self.causal:
+            inputs["use_cache"] = False
         output = self.transformer(**inputs, output_hidden_states=every_layer)
         return [*(output.hidden_states[:-1] if every_layer else ()), output.last_hidden_state]
 
@@ -205,7 +211,8 @@ class PaddedBackbone(Backbone):
         packing: Packing,
         every_layer: bool = False,
     ) -> list[Tensor]:
-        lengths, states, maps, by_head = packing.lengths, {}, {}, {}
+        lengths = packing.lengths
+        states, maps, by_head = {}, {}, {}  # each by example, and then by layer
         columns = [x.split(lengths) for x in (embeddings, segments, torch.ones_like(segments))]
         # Group the examples by powers of two in length, so that padding never doubles one.
         order = sorted(range(len(lengths)), key=lengths.__getitem__)
@@ -259,5 +266,6 @@ class _SoftmaxRecorder(TorchFunctionMode):
         if self._keep:
             wide = torch.promote_types(weights.dtype, torch.float32)
             self.maps.append(weights.mean(1, dtype=wide))
-            self.by_head += [weights] if weights.requires_grad else []
+            if weights.requires_grad:
+                self.by_head.append(weights)
         return weights

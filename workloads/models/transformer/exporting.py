@@ -21,7 +21,8 @@ def add_to_export(model: Classifier, folder: Path) -> None:
     if settings.keeps_base:
         # A model that is on the Hub is named. One from a folder must travel with the export.
         on_the_hub = model.assets.revision and not settings.trust_remote_code
-        for path in hub.matching(model.files, *hub.TOKENIZER_FILES) if on_the_hub else model.files:
+        files = hub.matching(model.files, *hub.TOKENIZER_FILES) if on_the_hub else model.files
+        for path in files:
             shutil.copyfile(path, folder / path.name)
     if settings.adapters:
         _write_adapter(model, settings, folder)
@@ -41,14 +42,13 @@ def _write_adapter(model: TransformerClassifier, settings: BackboneSettings, fol
     head = _head_weights(model) if settings.learns_its_head else {}
     weights = {PEFT_PREFIX + name: each for name, each in (adapters | head).items()}
     _write(weights, folder / hub.ADAPTER_WEIGHTS)
+    base = settings.encoder if model.assets.revision else f"./{settings.title}"
     config = settings.adapters.peft_config(
         sorted({name.partition(".lora_")[0] for name in adapters}),
         task_type="SEQ_CLS" if head else settings.task,
         modules_to_save=sorted({name.partition(".")[0] for name in head}) or None,
         fan_in_fan_out=transformer.peft_config["default"].fan_in_fan_out,
-        base_model_name_or_path=settings.encoder
-        if model.assets.revision
-        else f"./{settings.title}",
+        base_model_name_or_path=base,
         revision=model.assets.revision,
         inference_mode=True,
     )
@@ -57,8 +57,9 @@ def _write_adapter(model: TransformerClassifier, settings: BackboneSettings, fol
 
 def _prefix(model: TransformerClassifier) -> str:
     """Return where the backbone is in the model of transformers that has the same head."""
-    has_its_like = isinstance(model.head, OwnHead | LastTokenHead)
-    return f"{model.encoder.transformer.base_model_prefix}." * has_its_like
+    if isinstance(model.head, OwnHead | LastTokenHead):
+        return f"{model.encoder.transformer.base_model_prefix}."
+    return ""  # transformers has no such head, so the backbone is exported alone
 
 
 def _head_weights(model: TransformerClassifier) -> dict[str, Tensor]:

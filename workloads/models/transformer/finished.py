@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import torch
 from pydantic import Field, PositiveInt
@@ -83,14 +83,14 @@ class ClassifierSettings(BackboneSettings):
         return match_labels(self.own_labels(files), labels, given, self.encoder)
 
     def complete(
-        self, assets: Assets, model: Any, tokenizer: Any, dataset: Dataset, start: Pretrained
+        self, assets: Assets, model: Any, tokenizer: Any, dataset: Dataset, pretrained: Pretrained
     ) -> Assets:
         config = model.config.get_text_config()
         positions = config.max_position_embeddings
         positions -= transformers_private.first_position(model.base_model)
         framed = tokenizer.backend_tokenizer.num_special_tokens_to_add(False) > 0
         found = {
-            "classes": self._classes(self.files_of(start), dataset.labels),
+            "classes": self._classes(self.files_of(pretrained), dataset.labels),
             "segments": "token_type_ids" in tokenizer.model_input_names,
             "longest": min(positions, tokenizer.model_max_length),
             "blank_id": None if framed and not assets.causal else tokenizer.eos_token_id or 0,
@@ -118,14 +118,20 @@ class ClassifierSettings(BackboneSettings):
         unlimited = self.model_copy(update={"max_text_tokens": None, "max_topic_tokens": None})
         tokens = unlimited._template(model, tokenizer.backend_tokenizer, assets)(probe)
         inputs: dict[str, Any] = {"input_ids": tokens.ids}
-        inputs |= {"token_type_ids": tokens.segments} if assets.segments else {}
+        if assets.segments:
+            inputs["token_type_ids"] = tokens.segments
         states = model.base_model(**{k: torch.tensor(v).long()[None] for k, v in inputs.items()})[0]
         head = OwnHead(model, "last", [[number] for number in range(expected.size(1))])
-        pooled = states[:, 0], states.mean(1), states[:, -1]
-        errors = [float((head(each) - expected).abs().max()) for each in pooled]
-        if not min(errors) < 1e-4:
+        pooled: dict[Position, torch.Tensor] = {
+            "first": states[:, 0],
+            "mean": states.mean(1),
+            "last": states[:, -1],
+        }
+        errors = {name: float((head(each) - expected).abs().max()) for name, each in pooled.items()}
+        nearest = min(errors, key=errors.__getitem__)
+        if not errors[nearest] < 1e-4:
             raise ValueError("its head reads more than the first, the last or the mean state")
-        return get_args(Position)[errors.index(min(errors))]
+        return nearest
 
 
 def load_finished(name: str, *, trust_remote_code: bool = False) -> Classifier:
@@ -154,7 +160,9 @@ def match_labels(
     """
 
     def refuse(problem: str) -> InputError:
-        example = ", ".join(f"{name}: …" for name in outputs[:3]) + ", …" * (len(outputs) > 3)
+        example = ", ".join(f"{name}: …" for name in outputs[:3])
+        if len(outputs) > 3:
+            example += ", …"
         return InputError(
             f"model.labels: {problem}. The labels of '{model}' are {brief(list(outputs), 400)}, "
             f"and the data's are {brief(list(labels), 400)}. Say which of the data's each of the "

@@ -100,9 +100,9 @@ class BertJointSettings(StanceSettings):
         return f"the encoder of {self.kind} is frozen and its attention is not learnt"
 
     def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:
-        unused = {"encoder_dropout"} | (
-            {"keep_negations"} if self.stopwords != "english" else set()
-        )
+        unused = {"encoder_dropout"}
+        if self.stopwords != "english":
+            unused.add("keep_negations")
         return {k: v for k, v in super().identity(dataset).items() if k not in unused}
 
     def footprint(self) -> Hashable:

@@ -27,14 +27,15 @@ class Head(nn.Module):
 
     def places(self, batch: Batch) -> Tensor:
         """Return the index of the one state that it reads of each example."""
-        lengths = batch.sum_by_example(torch.ones_like(batch.owners))
-        return lengths.cumsum(0) - (1 if self.reads == "last" else lengths)
+        lengths = _lengths(batch)
+        ends = lengths.cumsum(0)
+        return ends - 1 if self.reads == "last" else ends - lengths
 
     def shares(self, batch: Batch) -> Tensor:
         """Return each token's share in the pooling, [T]."""
-        if self.reads != "mean":
-            return torch.zeros_like(batch.owners).index_fill(0, self.places(batch), 1).float()
-        return 1 / batch.sum_by_example(torch.ones_like(batch.owners))[batch.owners]
+        if self.reads == "mean":
+            return 1 / _lengths(batch)[batch.owners]
+        return torch.zeros_like(batch.owners).index_fill(0, self.places(batch), 1).float()
 
 
 class MeansHead(nn.Sequential, Head):
@@ -97,7 +98,8 @@ class OwnHead(Head):
         """`classes` lists, for each of the data's labels, the outputs that stand for it."""
         super().__init__()
         backbone = model.base_model
-        model = copy.deepcopy(model, {id(backbone): _PassThrough(backbone)})  # all but that
+        # The memo makes the copy hold the pass-through wherever the model holds its backbone.
+        model = copy.deepcopy(model, memo={id(backbone): _PassThrough(backbone)})
         model.config.get_text_config().pad_token_id = 0  # a decoder's head refuses to have none
         self.model, self.reads = model, reads
         outputs = range(1 + max(map(max, classes)))
@@ -137,6 +139,11 @@ def keep_only_outputs(language_model: Any, token_ids: Sequence[int]) -> None:
     for name, weights in whole.named_parameters():
         setattr(layer, name, nn.Parameter(weights[list(token_ids)].detach().float()))
     language_model.set_output_embeddings(layer)
+
+
+def _lengths(batch: Batch) -> Tensor:
+    """Count each example's tokens on the device, where a CUDA graph can record it."""
+    return batch.sum_by_example(torch.ones_like(batch.owners))
 
 
 def _pooled_parts(batch: Batch) -> list[Tensor]:

@@ -37,12 +37,13 @@ def locate_files(
     if not isinstance(base := adapter.get("base_model_name_or_path"), str) or not base:
         raise InputError(f"model.encoder: the adapter '{name}' does not name its base model")
     try:
-        below = locate_encoder(base, download=download, code=code, revision=adapter.get("revision"))
+        revision = adapter.get("revision")
+        base_folder = locate_encoder(base, download=download, code=code, revision=revision)
     except InputError as error:
         raise type(error)(f"{error} (It is the base model of the adapter '{name}'.)") from None
-    if (below / ADAPTER_CONFIG).exists():
+    if (base_folder / ADAPTER_CONFIG).exists():
         raise InputError(f"model.encoder: the base model of the adapter '{name}' has one too")
-    own, inherited = files_in(folder), files_in(below)
+    own, inherited = files_in(folder), files_in(base_folder)
     if matching(own, "tokenizer.json", *_VOCABULARIES):
         inherited = [each for each in inherited if not matching([each], *TOKENIZER_FILES)]
     return list({path.name: path for path in (*inherited, *own)}.values())
@@ -66,7 +67,8 @@ def locate_encoder(
     for config in (try_to_load_from_cache(name, each, revision=revision) for each in _CONFIGS):
         if not isinstance(config, str) or _missing_file(folder := Path(config).parent):
             continue
-        if not (code and download and _has_own_code(folder)) or code_files(folder):
+        lacks_its_code = code and _has_own_code(folder) and not code_files(folder)
+        if not (lacks_its_code and download):
             return folder
     if not download:
         raise NotDownloadedError(f"the encoder '{name}' has not been downloaded yet")
@@ -80,7 +82,8 @@ def describe(files: Sequence[Path], *, code: bool, stopwords: Sequence[str] = ()
     model = matching(files, "config.json", "tokenizer_config.json", WEIGHTS)
     tokenizer = matching(files, "tokenizer.json") or matching(files, *_VOCABULARIES)
     others = matching(files, ADAPTER_CONFIG, ADAPTER_WEIGHTS, _CHAT_TEMPLATE)
-    for path in [*model, *tokenizer, *(matching(files, "*.py") if code else ()), *others]:
+    sources = matching(files, "*.py") if code else []
+    for path in [*model, *tokenizer, *sources, *others]:
         status = path.stat()
         digest.update(f"{path.name} {_sha256(path, status.st_size, status.st_mtime_ns)}\n".encode())
     digest.update(" ".join(stopwords).encode())
@@ -94,7 +97,7 @@ def read_config(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
-        raise InputError(f"model.encoder: {path} is damaged ({headline(error)})") from None
+        raise _damaged(path, error) from None
 
 
 def config_among(files: Sequence[Path], name: str = "config.json") -> dict[str, Any]:
@@ -114,7 +117,7 @@ def adapter_shapes(files: Sequence[Path]) -> dict[str, list[int]]:
             with safe_open(path, "numpy") as file:
                 return {key: file.get_slice(key).get_shape() for key in file.keys()}  # noqa: SIM118
         except SafetensorError as error:
-            raise InputError(f"model.encoder: {path} is damaged ({headline(error)})") from None
+            raise _damaged(path, error) from None
     return {}
 
 
@@ -135,6 +138,10 @@ def matching(files: Iterable[Path], *patterns: str) -> list[Path]:
 
 def code_files(folder: Path) -> list[Path]:
     return matching(folder.iterdir(), "*.py") if _has_own_code(folder) else []
+
+
+def _damaged(path: Path, error: Exception) -> InputError:
+    return InputError(f"model.encoder: {path} is damaged ({headline(error)})")
 
 
 def _has_own_code(folder: Path) -> bool:
@@ -210,5 +217,6 @@ def _missing_file(folder: Path) -> str | None:
 
 @lru_cache(maxsize=256)
 def _sha256(path: Path, _size: int, _modified: int) -> str:
+    """Hash a file. Its size and time are only for the cache, to notice a change."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

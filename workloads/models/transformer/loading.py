@@ -32,7 +32,7 @@ _CLASSES = {
     "SEQ_CLS": "AutoModelForSequenceClassification",
 }
 _NOUNS = {"FEATURE_EXTRACTION": "a backbone", "CAUSAL_LM": "a decoder", "SEQ_CLS": "a classifier"}
-_MINIATURE_WIDTH_OF_A_HEAD = 8
+_MINIATURE_HEAD_WIDTH = 8
 _MINIATURE_WINDOW = 16
 
 
@@ -61,7 +61,7 @@ class Loader:
     def pretrained(self, *, frozen: bool = False) -> Any:
         """Load the weights. A large model that is frozen keeps the bfloat16 that it came in."""
         adapter = hub.config_among(self.files, hub.ADAPTER_CONFIG)
-        task = adapter.get("task_type") or "FEATURE_EXTRACTION" if adapter else self.task
+        task = (adapter.get("task_type") or "FEATURE_EXTRACTION") if adapter else self.task
         with self.explaining_errors(), self._folder() as folder:
             if task not in _CLASSES or self.task not in (task, "FEATURE_EXTRACTION"):
                 raise ValueError(f"it is an adapter for the task {task}")
@@ -165,7 +165,7 @@ class Loader:
 def _narrowed(config: Any) -> Any:
     config = copy.deepcopy(config)
     text = config.get_text_config()
-    text.hidden_size = text.num_attention_heads * _MINIATURE_WIDTH_OF_A_HEAD
+    text.hidden_size = text.num_attention_heads * _MINIATURE_HEAD_WIDTH
     for name in ("intermediate_size", "moe_intermediate_size", "hidden_dim", "n_inner"):
         if getattr(text, name, None):
             setattr(text, name, 2 * text.hidden_size)

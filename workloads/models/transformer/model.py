@@ -74,7 +74,7 @@ class TransformerClassifier(Classifier):
         self.heads = backbone.config.num_attention_heads
         self.has_prompt = assets.frame is not None
         self.learns_its_head = any(each.requires_grad for each in head.parameters())
-        self.recomputes = False
+        self.recomputes = False  # whether it checkpoints its activations
         self.before_attention: BeforeAttention | None = None
         self.files: Sequence[Path] = ()  # that it was loaded from
         self.copied: Mapping[str, bytes] = {}  # those of them that are saved with it, by name
@@ -97,10 +97,9 @@ class TransformerClassifier(Classifier):
                 "that out, even where it is the text's first word."
             )
         if self.assets.answers:
-            words = (self.tokenizer.backend.decode([each]) for each in self.assets.answers)
-            pairs = (
-                f"{word!r} for {label}" for word, label in zip(words, self.labels, strict=True)
-            )
+            decode = self.tokenizer.backend.decode
+            answers = zip(self.assets.answers, self.labels, strict=True)
+            pairs = (f"{decode([token])!r} for {label}" for token, label in answers)
             yield f"{self.settings.title} answers with the token {', '.join(pairs)}."
 
     def why_no_rollout(self) -> str | None:
@@ -115,7 +114,8 @@ class TransformerClassifier(Classifier):
     def fast_paths(self) -> list[ComputePath]:
         if best_precision(self.device) == "float32":
             return []
-        return [ComputePath("bfloat16", FLASH)] * self.encoder.has_flash + [ComputePath("bfloat16")]
+        kernels: list[str | None] = [FLASH, None] if self.encoder.has_flash else [None]
+        return [ComputePath("bfloat16", kernel) for kernel in kernels]
 
     def save_memory(self) -> str | None:
         can = self.encoder.transformer.supports_gradient_checkpointing and self.training
@@ -164,7 +164,8 @@ class TransformerClassifier(Classifier):
             return Layout.of(batch.lengths, attention_for)
         # Each shape needs its own graph, so use the length limit, halved while the batch fits.
         limit = self.tokenizer.max_text_tokens + self.tokenizer.non_text_tokens(self.assets.paired)
-        width = math.ceil(limit / 2 ** math.floor(math.log2(limit / max(batch.lengths))))
+        halvings = math.floor(math.log2(limit / max(batch.lengths)))
+        width = math.ceil(limit / 2**halvings)
         slots = bucket(max(len(attention_for), 2), 1) if attention_for else 0
         return Layout.of(batch.lengths, attention_for, width, slots)
 
@@ -181,12 +182,12 @@ class TransformerClassifier(Classifier):
         watched = windows.of_examples(attention_for)
         packing = self.packing(windows.batch.lengths, watched, hold=hold_attention, layout=prepared)
         embeddings = self.embed(batch) if embeddings is None else embeddings
-        read = self._encode(windows, packing, embeddings)[-1]
-        states = windows.fold(read)
+        window_states = self._encode(windows, packing, embeddings)[-1]
+        states = windows.fold(window_states)
         if self.head.reads == "mean":
             features = self.features(batch, states)
-        else:
-            features = windows.mean(self.features(windows.batch, read))
+        else:  # each window has its own first or last state
+            features = windows.mean(self.features(windows.batch, window_states))
         logits = mask_logits(self.decide(features), batch.candidates)
         attention = list(map(windows.fold_attention, packing.attention_by_layer()))
         return Output(logits, states, attention, list(packing.by_head), attention_for)
@@ -203,13 +204,12 @@ class TransformerClassifier(Classifier):
         return mask_logits(self.decide(features), batch.candidates)
 
     def packing(self, lengths: Sequence[int], watched: Sequence[int] = (), **how: Any) -> Packing:
-        flash, causal = self.path.kernel == FLASH, self.encoder.causal
         return Packing(
             lengths,
             self.device,
             watched,
-            flash=flash,
-            causal=causal,
+            flash=self.path.kernel == FLASH,
+            causal=self.encoder.causal,
             before=self.before_attention,
             **how,
         )
@@ -227,9 +227,8 @@ class TransformerClassifier(Classifier):
     def layers(self, batch: Batch, *, every_layer: bool = True) -> list[Tensor]:
         windows = self.windows(batch)
         packing = self.packing(windows.batch.lengths)
-        return list(
-            map(windows.fold, self._encode(windows, packing, self.embed(batch), every_layer))
-        )
+        layers = self._encode(windows, packing, self.embed(batch), every_layer)
+        return [windows.fold(states) for states in layers]
 
     def rollout(self, batch: Batch) -> Tensor:
         if reason := self.why_no_rollout():
@@ -243,7 +242,8 @@ class TransformerClassifier(Classifier):
         if self.encoder.causal:
             return super().pooled_attention(batch)
         windows, shares, layers = self._maps(batch)
-        return windows.fold_attention(torch.cat(list(map(torch.matmul, shares, layers[-1]))))
+        received = [row @ map_ for row, map_ in zip(shares, layers[-1], strict=True)]
+        return windows.fold_attention(torch.cat(received))
 
     def _maps(self, batch: Batch) -> tuple[Windows, list[Tensor], list[list[Tensor]]]:
         """Return the windows, their tokens' shares in the pooling, and their maps by layer."""
@@ -260,16 +260,17 @@ class TransformerClassifier(Classifier):
         self, batch: Batch, output: Output, layers: Sequence[int], *, pooled: bool
     ) -> Tensor:
         windows = self.windows(batch)
-        read, watched = windows.batch, windows.of_examples(output.watched)
-        causal = self.encoder.causal  # as for MAW, only its last row counts, less the first token
-        evenly = 1 / read.owners.bincount()[read.owners]
-        queries = (self.head.shares(read) if pooled or causal else evenly).split(read.lengths)
-        received = [evenly.new_zeros(n, self.heads) for n in read.lengths]
-        for place, window in enumerate(watched):
-            n, shares = read.lengths[window], queries[window]
+        inputs, causal = windows.batch, self.encoder.causal
+        # As for MAW, a decoder's only query is its last, and its first key is left out.
+        evenly = 1 / inputs.owners.bincount()[inputs.owners]
+        queries = (self.head.shares(inputs) if pooled or causal else evenly).split(inputs.lengths)
+        received = [evenly.new_zeros(n, self.heads) for n in inputs.lengths]
+        for place, window in enumerate(windows.of_examples(output.watched)):
+            n, shares = inputs.lengths[window], queries[window]
             maps = (output.attention_maps[layer][place][:, :n, :n] for layer in layers)
-            received[window] = torch.stack([shares.to(e.dtype) @ e for e in maps]).mean(0).T
-        counted = read.positions.unsqueeze(1) >= int(causal)
+            by_layer = torch.stack([shares.to(each.dtype) @ each for each in maps])
+            received[window] = by_layer.mean(0).T  # [keys, heads]
+        counted = inputs.positions.unsqueeze(1) >= (1 if causal else 0)
         return windows.fold_attention(torch.cat(received) * counted)
 
     def _encode(

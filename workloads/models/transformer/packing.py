@@ -36,8 +36,9 @@ class AttentionOptions(NamedTuple):
         return everything.triu(1 - window).tril(0 if self.causal else window - 1)
 
     def scores(self, q: Tensor, k: Tensor) -> Tensor:
-        scores, band = q * self.scale @ k.mT, self.band(q)
-        scores = (scores / self.cap).tanh() * self.cap if self.cap else scores
+        scores, band = (q * self.scale) @ k.mT, self.band(q)
+        if self.cap:
+            scores = (scores / self.cap).tanh() * self.cap
         return scores if band is None else scores.masked_fill(~band, -torch.inf)
 
 
@@ -110,7 +111,7 @@ class Packing:
     causal: bool = False
     layout: Layout | None = None  # built on first use, if it is not given
     maps: list[list[Tensor]] = field(default_factory=list)  # [queries, keys], by layer and example
-    by_head: list[Sequence[Tensor] | Tensor] = field(default_factory=list)  # `attention_maps`
+    by_head: list[Sequence[Tensor] | Tensor] = field(default_factory=list)  # for `Output`
     before: BeforeAttention | None = None
     calls: int = 0  # of `attend`
     _received: list[Tensor] = field(default_factory=list)  # [T] for each layer so far
@@ -133,13 +134,10 @@ class Packing:
         """Record one layer's [queries, keys] for each wanted example, from a padded encoder."""
         if self.keep_maps:
             self.maps.append([maps[example] for example in range(len(self.lengths))])
-        received = (
-            (_last_row(maps[example]) if self.causal else maps[example].mean(0))
-            if example in self.watched
-            else torch.zeros(n, device=self.device)
-            for example, n in enumerate(self.lengths)
-        )
-        self._received.append(torch.cat(list(received)))
+        received = [torch.zeros(n, device=self.device) for n in self.lengths]
+        for example in self.watched:
+            received[example] = _last_row(maps[example]) if self.causal else maps[example].mean(0)
+        self._received.append(torch.cat(received))
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, options: AttentionOptions) -> Tensor:
         """Attend within each example. `q`, `k`, `v` and the result are [T, heads, width]."""
@@ -161,7 +159,7 @@ class Packing:
     def attend_one_by_one(
         self, q: Tensor, k: Tensor, v: Tensor, options: AttentionOptions
     ) -> Tensor:
-        outputs, received, by_head, scale = [], [], [], options.scale
+        outputs, received, by_head = [], [], []
         examples = zip(*(x.split(self.lengths) for x in (q, k, v)), strict=True)
         for number, example in enumerate(examples):
             q, k, v = (x.transpose(0, 1).unsqueeze(0) for x in example)  # [1, heads, n, width]
@@ -171,7 +169,8 @@ class Packing:
                 weights = options.scores(q, k).softmax(-1)
                 output = cpu_kernels.dropout(weights, options.dropout) @ v
             else:
-                output = F.scaled_dot_product_attention(q, k, v, options.band(q), scale=scale)
+                band = options.band(q)
+                output = F.scaled_dot_product_attention(q, k, v, band, scale=options.scale)
             if watched and weights.requires_grad:
                 by_head.append(weights.squeeze(0))
             if watched and self.causal:

@@ -123,14 +123,15 @@ class BackboneSettings(ModelSettings, ABC):
                 "into its weights with peft, or tune the whole model with lora.rank: 0"
             )
         self.check_files(files, dataset)
-        start = hub.describe(files, code=self.trust_remote_code, stopwords=self.own_words(store))
-        return start._replace(revision=None) if Path(name).is_dir() else start
+        stopwords = self.custom_stopwords(store)
+        found = hub.describe(files, code=self.trust_remote_code, stopwords=stopwords)
+        return found._replace(revision=None) if Path(name).is_dir() else found
 
     def build(
         self, dataset: Dataset, pretrained: Pretrained | None = None
     ) -> TransformerClassifier:
-        start = pretrained or self.pretrained(dataset, DataStore())
-        return self._build(self._loader(self.files_of(start)), dataset, start)
+        pretrained = pretrained or self.pretrained(dataset, DataStore())
+        return self._build(self._loader(self.files_of(pretrained)), dataset, pretrained)
 
     def build_for_planning(self, dataset: Dataset, pretrained: Pretrained) -> TransformerClassifier:
         """Stand a miniature in for a large model. The real one's shapes take no memory."""
@@ -158,7 +159,7 @@ class BackboneSettings(ModelSettings, ABC):
 
     # Each kind fills in these steps.
 
-    def own_words(self, store: DataStore) -> list[str]:
+    def custom_stopwords(self, store: DataStore) -> list[str]:
         """Return the user's own stopwords, which count as one of the model's files."""
         return []
 
@@ -168,7 +169,7 @@ class BackboneSettings(ModelSettings, ABC):
 
     @abstractmethod
     def complete(
-        self, assets: Assets, model: Any, tokenizer: Any, dataset: Dataset, start: Pretrained
+        self, assets: Assets, model: Any, tokenizer: Any, dataset: Dataset, pretrained: Pretrained
     ) -> Assets:
         """Add what `parts` needs, given transformers' own model and tokenizer."""
 
@@ -178,32 +179,31 @@ class BackboneSettings(ModelSettings, ABC):
     ) -> tuple[Template, Head]: ...
 
     def _build(
-        self, loader: "Loader", dataset: Dataset, start: Pretrained, *, miniature: bool = False
+        self, loader: "Loader", dataset: Dataset, pretrained: Pretrained, *, miniature: bool = False
     ) -> TransformerClassifier:
         from workloads.models.transformer.backbone import verified_backbone
 
         tokenizer = loader.tokenizer()
-        model = (
-            loader.untrained(miniature=True)
-            if miniature
-            else loader.pretrained(frozen=self.keeps_base)
-        )
+        if miniature:
+            model = loader.untrained(miniature=True)
+        else:
+            model = loader.pretrained(frozen=self.keeps_base)
         with loader.explaining_errors():
             with torch.random.fork_rng([]):
-                in_miniature = loader.is_large and not miniature
-                tried = loader.untrained(miniature=True) if in_miniature else model
-                route = verified_backbone(self._transformer_of(tried))
+                too_large = loader.is_large and not miniature  # to verify at its full size
+                tried = loader.untrained(miniature=True) if too_large else model
+                backbone = verified_backbone(self._transformer_of(tried))
             model.set_attn_implementation("eager")
             assets = Assets(
-                digest=start.digest,
-                revision=start.revision,
-                packed=route.packed,
-                causal=route.causal,
+                digest=pretrained.digest,
+                revision=pretrained.revision,
+                packed=backbone.packed,
+                causal=backbone.causal,
                 paired=dataset.paired,
-                own_words=_words_of(start),
-                mask_id=None if route.causal else tokenizer.mask_token_id,
+                own_words=_stopwords_of(pretrained),
+                mask_id=None if backbone.causal else tokenizer.mask_token_id,
             )
-            assets = self.complete(assets, model, tokenizer, dataset, start)
+            assets = self.complete(assets, model, tokenizer, dataset, pretrained)
             built = self.assemble(model, tokenizer.backend_tokenizer, dataset.labels, assets)
         built.explains_topics = dataset.train.marks_topics
         room = built.longest - built.tokenizer.non_text_tokens(dataset.paired)
@@ -219,8 +219,8 @@ class BackboneSettings(ModelSettings, ABC):
     ) -> TransformerClassifier:
         from workloads.models.transformer.backbone import PackedBackbone, PaddedBackbone
 
-        route = PackedBackbone if assets.packed else PaddedBackbone
-        backbone = route(self._transformer_of(model), causal=assets.causal)
+        backbone_type = PackedBackbone if assets.packed else PaddedBackbone
+        backbone = backbone_type(self._transformer_of(model), causal=assets.causal)
         template, head = self.parts(model, backbone, backend, len(labels), assets)
         template.keeps_whole_texts = self.long_texts == "windows"
         backbone.requires_grad_(not self.keeps_base)
@@ -240,17 +240,19 @@ class BackboneSettings(ModelSettings, ABC):
     def _with_files(
         self, model: TransformerClassifier, files: Sequence[Path]
     ) -> TransformerClassifier:
-        copied = ["*.py"] * self.trust_remote_code
-        copied += ["tokenizer_config.json", "special_tokens_map.json"] * (self.task == "SEQ_CLS")
+        copied = ["*.py"] if self.trust_remote_code else []
+        if self.task == "SEQ_CLS":  # so that transformers can load an export's tokenizer
+            copied += ["tokenizer_config.json", "special_tokens_map.json"]
         model.files = files
         model.copied = {path.name: path.read_bytes() for path in hub.matching(files, *copied)}
         return model
 
-    def files_of(self, start: Pretrained) -> Sequence[Path]:
+    def files_of(self, pretrained: Pretrained) -> Sequence[Path]:
         """Return the files that were planned with, which a worker may have to find by name."""
-        code = self.trust_remote_code
-        files = start.files or hub.locate_files(self.encoder, code=code, revision=start.revision)
-        if hub.describe(files, code=code, stopwords=_words_of(start)).digest != start.digest:
+        code, revision = self.trust_remote_code, pretrained.revision
+        files = pretrained.files or hub.locate_files(self.encoder, code=code, revision=revision)
+        found = hub.describe(files, code=code, stopwords=_stopwords_of(pretrained))
+        if found.digest != pretrained.digest:
             raise InputError(f"'{self.encoder}' here is not what the sweep was planned with")
         return files
 
@@ -262,16 +264,15 @@ class BackboneSettings(ModelSettings, ABC):
             return self.files_of(base())
         own = hub.files_in(folder)
         if self.adapters:  # an export's adapter is a copy of the saved one
-            own = [
-                path for path in own if path.name not in (hub.ADAPTER_CONFIG, hub.ADAPTER_WEIGHTS)
-            ]
+            adapter = hub.ADAPTER_CONFIG, hub.ADAPTER_WEIGHTS
+            own = [path for path in own if path.name not in adapter]
         words = pa.table({"word": assets.own_words}) if assets.own_words else None
         files = tuple(own) if hub.matching(own, hub.WEIGHTS) else ()
         return self.files_of(Pretrained(assets.digest, assets.revision, words, files))
 
 
-def _words_of(start: Pretrained) -> list[str]:
-    return [] if start.table is None else start.table["word"].to_pylist()
+def _stopwords_of(pretrained: Pretrained) -> list[str]:
+    return [] if pretrained.table is None else pretrained.table["word"].to_pylist()
 
 
 def _sizes(model: TransformerClassifier) -> Scale:

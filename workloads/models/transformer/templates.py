@@ -56,7 +56,8 @@ class PairTemplate(Template):
         backend.encode_special_tokens = True  # so that a literal "[SEP]" is plain text
 
     def non_text_tokens(self, paired: bool) -> int:
-        return paired * self.max_topic_tokens + self.backend.num_special_tokens_to_add(paired)
+        topic = self.max_topic_tokens if paired else 0
+        return topic + self.backend.num_special_tokens_to_add(paired)
 
     def identity(self) -> list[object]:
         return [*super().identity(), sorted(self.stopwords)]
@@ -69,11 +70,10 @@ class PairTemplate(Template):
         return whole.ids[: ordinary[0]], whole.ids[ordinary[-1] + 1 :]
 
     def __call__(self, example: Example) -> Tokens:
-        sources = [(Part.TEXT, example.text), (Part.TOPIC, example.topic or "")]
-        pieces = [
-            self.backend.encode(text, add_special_tokens=False)
-            for _, text in sources[: 2 if example.topic else 1]
-        ]
+        sources = [(Part.TEXT, example.text)]
+        if example.topic:
+            sources.append((Part.TOPIC, example.topic))
+        pieces = [self.backend.encode(text, add_special_tokens=False) for _, text in sources]
         self._truncate(pieces)
         whole = self.backend.post_process(pieces[0], pieces[1] if example.topic else None)
         tokens = _special_tokens(whole.ids)._replace(segments=np.array(whole.type_ids, np.int8))
@@ -136,10 +136,13 @@ class FittedTemplate(PairTemplate):
     def _truncate(self, pieces: list[Encoding]) -> None:
         """Cut the longer of a pair first."""
         super()._truncate(pieces)
-        room = self._longest - self.backend.num_special_tokens_to_add(len(pieces) == 2)
-        if len(pieces) == 2 and self.keeps_whole_texts:
-            pieces[1].truncate(max(room // 2, room - len(pieces[0])))
-        elif len(pieces) == 2:
+        if len(pieces) == 1:
+            return
+        text, topic = pieces
+        room = self._longest - self.backend.num_special_tokens_to_add(True)
+        if self.keeps_whole_texts:
+            topic.truncate(max(room // 2, room - len(text)))
+        else:
             shorter, longer = sorted(pieces, key=len)
             shorter.truncate(room // 2)
             longer.truncate(room - len(shorter))
@@ -182,24 +185,28 @@ class PromptTemplate(Template):
         }
         prompt, slots = "", []
         for piece in _SLOT.split(self._frame.pattern):
-            part, text, limit = fillings.get(piece) or (Part.SPECIAL, piece, 0)
-            slots += [(part, len(prompt), len(prompt) + len(text), limit)] * (piece in fillings)
-            prompt += text
-        ids, spans = self._encode(prompt, [slot[1:3] for slot in slots])
+            if piece in fillings:
+                part, text, limit = fillings[piece]
+                slots.append((part, len(prompt), len(prompt) + len(text), limit))
+                prompt += text
+            else:
+                prompt += piece
+        ids, spans = self._encode(prompt, [(first, last) for _, first, last, _ in slots])
         before, _, after = self._frame
         tokens = _special_tokens([*before, *ids, *after])
         kept = np.ones(len(tokens.ids), np.bool_)
         starts, ends = np.array(spans).T
         for part, first, last, limit in slots:
             # A word's token may begin with the prompt's space. One with more of it is the prompt's.
-            earliest = first - (prompt[first - 1 : first] == " ")
+            earliest = first - 1 if prompt[:first].endswith(" ") else first
             inside = np.flatnonzero((starts >= earliest) & (ends > first) & (ends <= last))
             trimmed = [ends[n] - len(prompt[starts[n] : ends[n]].lstrip()) for n in inside]
             place = inside + len(before)
             tokens.parts[place], tokens.pooled[place] = part, True
             tokens.starts[place] = np.array(trimmed, np.int32) - first
             tokens.ends[place] = ends[inside] - first
-            kept[place[len(place) if limit is None else limit :]] = False
+            if limit is not None:
+                kept[place[limit:]] = False
         return tokens.select(kept)
 
     def _encode(

@@ -5,7 +5,7 @@ lets a topic that was never seen borrow from similar ones.
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -86,25 +86,28 @@ class TgaClassifier(FrozenClassifier):
         """Encode one part by itself, and return its mean state weighted by token, [B, width]."""
         inside = batch.parts == part
         counts = batch.sum_by_example(inside.long()).tolist()
-        each = [tuple(ids.tolist()) for ids in batch.token_ids[inside].cpu().split(counts)]
+        wholes = [tuple(ids.tolist()) for ids in batch.token_ids[inside].cpu().split(counts)]
         size = self.tokenizer.max_text_tokens if part == Part.TEXT else self.longest
-        pieces = [[ids[n : n + size] for n in range(0, len(ids) or 1, size)] for ids in each]
-        distinct = list(dict.fromkeys(chain(*pieces)))  # a text comes with several topics
+        pieces = [[ids[n : n + size] for n in range(0, len(ids) or 1, size)] for ids in wholes]
+        states = self._encode_alone(chain(*pieces))
+        means = []
+        for whole, own in zip(wholes, pieces, strict=True):
+            shares = F.normalize(weights[list(whole)], p=1, dim=0)
+            means.append(shares @ torch.cat([states[piece] for piece in own]).to(shares.dtype))
+        return torch.stack(means)
+
+    def _encode_alone(self, pieces: Iterable[tuple[int, ...]]) -> dict[tuple[int, ...], Tensor]:
+        """Encode each run of token ids between special tokens, and return the run's own states."""
+        distinct = list(dict.fromkeys(pieces))  # a text comes with several topics
         before, after = self.tokenizer.frame
         inputs = [torch.tensor([*before, *ids, *after], dtype=torch.long) for ids in distinct]
         lengths, ids = list(map(len, inputs)), torch.cat(inputs).to(self.device)
         positions = torch.cat([torch.arange(length) for length in lengths]).to(self.device)
+        segments, packing = torch.zeros_like(ids), self.packing(lengths)
         with mixed_precision(self.device, self.path.precision):
-            (states,) = self.encoder(
-                self.encoder.embed(ids), 0 * ids, positions, self.packing(lengths)
-            )
+            (states,) = self.encoder(self.encoder.embed(ids), segments, positions, packing)
         framed = zip(distinct, states.split(lengths), strict=True)
-        read = {piece: own[len(before) :][: len(piece)] for piece, own in framed}
-        means = []
-        for whole, own in zip(each, pieces, strict=True):
-            shares = F.normalize(weights[list(whole)], p=1, dim=0)
-            means.append(shares @ torch.cat([read[piece] for piece in own]).to(shares.dtype))
-        return torch.stack(means)
+        return {piece: own[len(before) :][: len(piece)] for piece, own in framed}
 
     def _identity(self) -> list[object]:
         return [*super()._identity(), hashlib.sha256(self.idf.cpu().numpy().data).hexdigest()]
@@ -153,10 +156,8 @@ def ward_centroids(vectors: NDArray[np.float32], count: int) -> NDArray[np.float
 
 def _idf(train: Rows, vocabulary: int) -> NDArray[np.float64]:
     """Return scikit-learn's smoothed IDF of each token, with each distinct text as a document."""
-    each = (
-        tokens.ids[tokens.parts == Part.TEXT]
-        for tokens in map(train.__getitem__, range(len(train)))
-    )
-    texts = {ids.tobytes(): np.unique(ids) for ids in each}
-    having = np.bincount(np.concatenate(list(texts.values())), minlength=vocabulary)
-    return np.where(having > 0, np.log((1 + len(texts)) / (1 + having)) + 1, 0)
+    examples = (train[row] for row in range(len(train)))
+    texts = (tokens.ids[tokens.parts == Part.TEXT] for tokens in examples)
+    documents = {ids.tobytes(): np.unique(ids) for ids in texts}
+    frequencies = np.bincount(np.concatenate(list(documents.values())), minlength=vocabulary)
+    return np.where(frequencies > 0, np.log((1 + len(documents)) / (1 + frequencies)) + 1, 0)

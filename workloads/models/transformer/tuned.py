@@ -76,14 +76,17 @@ class StanceSettings(BackboneSettings):
     def identity(self, dataset: Dataset | None = None) -> dict[str, Any]:
         """Leave out a file of stopwords, whose words are hashed with the model's files."""
         identity = super().identity(dataset)
-        return {k: v for k, v in identity.items() if k != "stopwords" or not self.stopwords}
+        if self.stopwords:
+            identity.pop("stopwords", None)
+        return identity
 
     def footprint(self) -> Hashable:
         return super().footprint(), self.stopwords
 
-    def own_words(self, store: DataStore) -> list[str]:
-        own = self.stopwords and self.stopwords not in NAMED_STOPWORDS
-        return read_stopwords(store.local(str(self.stopwords))) if own else []
+    def custom_stopwords(self, store: DataStore) -> list[str]:
+        if not self.stopwords or self.stopwords in NAMED_STOPWORDS:
+            return []
+        return read_stopwords(store.local(self.stopwords))
 
     def check_files(self, files: Sequence[Path], dataset: Dataset) -> None:
         if self.untrained and not self.is_given and hub.is_a_classifier(files):
@@ -94,7 +97,7 @@ class StanceSettings(BackboneSettings):
             )
 
     def complete(
-        self, assets: Assets, model: Any, tokenizer: Any, dataset: Dataset, start: Pretrained
+        self, assets: Assets, model: Any, tokenizer: Any, dataset: Dataset, pretrained: Pretrained
     ) -> Assets:
         if assets.causal:
             raise InputError(f"model.kind: {self.kind} needs an encoder, not '{self.encoder}'")
@@ -172,12 +175,12 @@ class TransformerSettings(StanceSettings):
         return None
 
     def complete(
-        self, assets: Assets, model: Any, tokenizer: Any, dataset: Dataset, start: Pretrained
+        self, assets: Assets, model: Any, tokenizer: Any, dataset: Dataset, pretrained: Pretrained
     ) -> Assets:
         if not assets.causal:
             if self.prompt:
                 raise InputError(f"model.prompt needs a decoder, and '{self.encoder}' is not one")
-            return super().complete(assets, model, tokenizer, dataset, start)
+            return super().complete(assets, model, tokenizer, dataset, pretrained)
         if self.pooling == "first":
             raise InputError(
                 f"model.pooling: first needs an encoder, as the first state of '{self.encoder}' "
@@ -234,12 +237,14 @@ class TransformerSettings(StanceSettings):
 
     def _answer_tokens(self, tokenizer: Any, frame: Frame, labels: Sequence[str]) -> list[int]:
         """Return the first token of each answer, as it would follow the prompt."""
-        prompt, words, firsts = frame.pattern, self._words(labels), list[int]()
-        space = "" if prompt[-1].isspace() or not frame.before else " "
+        prompt, words = frame.pattern, self._words(labels)
+        is_chat = not frame.before  # whose template ends where the answer begins
+        if not (is_chat or prompt[-1].isspace()):
+            prompt += " "
+        firsts: list[int] = []
         for word in words:
-            whole = tokenizer.backend_tokenizer.encode(prompt + space + word, None, False, False)
-            ends = (end for _, end in whole.offsets)
-            place = next(n for n, end in enumerate(ends) if end > len(prompt) + len(space))
+            whole = tokenizer.backend_tokenizer.encode(prompt + word, add_special_tokens=False)
+            place = next(n for n, (_, end) in enumerate(whole.offsets) if end > len(prompt))
             if (first := whole.ids[place]) in firsts:
                 raise InputError(
                     f"model.answers: {brief(words[firsts.index(first)])} and {brief(word)} begin "

@@ -52,6 +52,8 @@ class Windows:
 
 @dataclass(frozen=True)
 class Overlapping(Windows):
+    """The windows of a batch in which some text takes several."""
+
     whole: Batch
     examples: Indices  # [windows], into `whole`
     places: Tensor  # [the windows' tokens], into `whole`'s
@@ -97,12 +99,14 @@ def windows_of(batch: Batch, room: Indices) -> Windows:
     """Cover each text with the fewest full windows, evenly spaced."""
     if (batch.text_lengths <= room).all():
         return Windows(batch)
-    in_text, examples, places = batch.ids_and_parts()[1] == Part.TEXT, [], []
+    _, parts = batch.ids_and_parts()
+    in_text, examples, places = parts == Part.TEXT, [], []
     tokens = np.split(np.arange(len(in_text)), np.cumsum(batch.lengths)[:-1])
     for example, (own, size) in enumerate(zip(tokens, room, strict=True)):
         text, others = own[in_text[own]], own[~in_text[own]]
         spare = max(len(text) - size, 0)
-        count = 1 + math.ceil(spare / max(1, size - math.ceil(OVERLAP * size)))
+        longest_stride = max(1, size - math.ceil(OVERLAP * size))
+        count = 1 + math.ceil(spare / longest_stride)
         for start in np.linspace(0, spare, count).round().astype(int):
             examples.append(example)
             places.append(np.union1d(others, text[start : start + size]))
