@@ -32,14 +32,17 @@ class Explanation:
 
     def document(self) -> dict[str, Any]:
         parts: dict[str, list[dict[str, Any]]] = {"words": []}
-        for text, _, level, start, score, against, read in self.words:
-            if read and start != len(self.example.text):
-                in_topic = start > len(self.example.text)
-                start -= in_topic * (len(self.example.text) + 1)
-                parts.setdefault("topic_words" if in_topic else "words", []).append(
-                    {"text": text, "start": start, "end": start + len(text)}
-                    | {"score": score, "level": level, "against": against}
-                )
+        text_end = len(self.example.text)
+        for word in self.words:
+            if not word.read or word.start == text_end:  # there stands the label "Topic:"
+                continue
+            if word.start < text_end:
+                part, start = "words", word.start
+            else:
+                part, start = "topic_words", word.start - (text_end + 1)
+            place = {"text": word.text, "start": start, "end": start + len(word.text)}
+            shade = {"score": word.score, "level": word.level, "against": word.against}
+            parts.setdefault(part, []).append(place | shade)
         return {
             "id": self.example.id,
             "text": self.example.text,
@@ -76,17 +79,15 @@ def as_read_by(model: Classifier, examples: Split) -> Split:
 def _explanations(model: Classifier, examples: Split, method: Method) -> Iterator[Explanation]:
     any_label = pa.repeat(model.labels[0], len(examples))
     rows, remaining = model.tokenise(examples.with_column("label", any_label)), iter(examples)
+    limit = np.inf if model.tokenizer.limits[0] is None else model.settings.max_text_tokens
     for batch in model.batches(rows):
         with torch.no_grad():
             probabilities = model(batch).logits.double().softmax(1).tolist()
         scores = method.signed_scores(model, batch).cpu().double().numpy()
-        each = np.split(scores, np.cumsum(batch.lengths)[:-1])
-        for index, of_labels, of_tokens in zip(batch.indices, probabilities, each, strict=True):
-            example, tokens = next(remaining), rows.located(index)
-            places, own = (tokens.starts.tolist(), tokens.ends.tolist()), rows.span(index)
-            in_passage = of_tokens[rows.in_passage[own]]
-            limit = np.inf if model.tokenizer.limits[0] is None else model.settings.max_text_tokens
-            words = shaded(example, *places, in_passage, limit)
-            yield Explanation(
-                example, dict(zip(model.labels, of_labels, strict=True)), method.name, words
-            )
+        by_example = np.split(scores, np.cumsum(batch.lengths)[:-1])
+        for row, of_labels, of_tokens in zip(batch.indices, probabilities, by_example, strict=True):
+            example, tokens = next(remaining), rows.located(row)
+            of_passage = of_tokens[rows.in_passage[rows.span(row)]]
+            words = shaded(example, tokens.starts.tolist(), tokens.ends.tolist(), of_passage, limit)
+            by_label = dict(zip(model.labels, of_labels, strict=True))
+            yield Explanation(example, by_label, method.name, words)

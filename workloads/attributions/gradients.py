@@ -36,10 +36,9 @@ class GradientMethod(Differentiable):
         self, model: Classifier, batch: Batch, at: Tensor
     ) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         """Return the logits at `at`, and a function from classes [B] to their gradient."""
-        twice = torch.is_grad_enabled()
+        twice = torch.is_grad_enabled()  # a prior differentiates the gradient by the weights
         at = at if twice and at.requires_grad else at.detach().requires_grad_()
-        kernels = model.twice_differentiable() if twice else model.in_float32()
-        with torch.enable_grad(), model.evaluating(), kernels:
+        with model.differentiating(twice=twice):
             logits = model(batch, embeddings=at, hold_attention=self.hold_attention).logits
 
         def gradient_of(classes: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from workloads.attributions.base import Method, generators
 from workloads.models.base import Classifier
 from workloads.text.batching import Batch, Part
 
-_TYPICAL_TOKENS = 60
+_TYPICAL_TOKENS = 60  # in an example, for estimating the work
 _KERNEL_WIDTH = 0.25  # in cosine distance; LIME's own for text
 
 
@@ -44,7 +44,7 @@ class Occlusion(MaskingMethod):
     def effects(self, model: Classifier, batch: Batch) -> list[NDArray[np.float64]]:
         effects = []
         for example, count in enumerate(_ordinary_counts(batch)):
-            hidden = np.eye(count + 1, count, -1, dtype=np.bool_)
+            hidden = np.eye(count + 1, count, -1, dtype=np.bool_)  # nothing, then each token
             probabilities = _probabilities(model, batch, example, hidden)
             effects.append(probabilities[0] - probabilities[1:])
         return effects
@@ -65,19 +65,23 @@ class Shapley(MaskingMethod):
         return self.shapley_orders * _TYPICAL_TOKENS
 
     def effects(self, model: Classifier, batch: Batch) -> list[NDArray[np.float64]]:
-        effects, rngs = [np.zeros(0)], generators(batch, self.seed)
-        for example, (count, rng) in enumerate(zip(_ordinary_counts(batch), rngs, strict=True)):
-            if not count:
-                continue
-            drawn = np.array(
-                [rng.permutation(count) for _ in range((self.shapley_orders + 1) // 2)]
-            )
-            turns = np.concatenate([drawn, count - 1 - drawn])[: self.shapley_orders]
-            hidden = turns[:, None, :] < np.arange(count + 1)[:, None]  # [orders, steps, tokens]
-            masks, places = np.unique(np.concatenate(hidden), axis=0, return_inverse=True)
-            along = _probabilities(model, batch, example, masks)[places].reshape(len(turns), -1)
-            effects.append(np.take_along_axis(-np.diff(along), turns, 1).mean(0))
-        return effects
+        each = enumerate(zip(_ordinary_counts(batch), generators(batch, self.seed), strict=True))
+        return [self._values(model, batch, example, count, rng) for example, (count, rng) in each]
+
+    def _values(
+        self, model: Classifier, batch: Batch, example: int, count: int, rng: np.random.Generator
+    ) -> NDArray[np.float64]:
+        if not count:
+            return np.zeros(0)
+        drawn = np.array([rng.permutation(count) for _ in range((self.shapley_orders + 1) // 2)])
+        # The step at which each token is masked, [orders, tokens].
+        turns = np.concatenate([drawn, count - 1 - drawn])[: self.shapley_orders]
+        hidden = turns[:, None, :] < np.arange(count + 1)[:, None]  # [orders, steps, tokens]
+        # Sorting also puts the mask that hides nothing first, as `_probabilities` needs.
+        masks, places = np.unique(np.concatenate(hidden), axis=0, return_inverse=True)
+        along = _probabilities(model, batch, example, masks)[places].reshape(len(turns), -1)
+        falls = -np.diff(along)  # [orders, steps]
+        return np.take_along_axis(falls, turns, 1).mean(0)
 
 
 class Lime(MaskingMethod):
@@ -96,7 +100,7 @@ class Lime(MaskingMethod):
 
     def effects(self, model: Classifier, batch: Batch) -> list[NDArray[np.float64]]:
         each = enumerate(zip(_ordinary_counts(batch), generators(batch, self.seed), strict=True))
-        return [self._weights(model, batch, example, *rest) for example, rest in each]
+        return [self._weights(model, batch, example, count, rng) for example, (count, rng) in each]
 
     def _weights(
         self, model: Classifier, batch: Batch, example: int, count: int, rng: np.random.Generator
@@ -108,7 +112,7 @@ class Lime(MaskingMethod):
         how_many = rng.integers(1, count, (self.lime_samples, 1), endpoint=True)
         hidden = rng.permuted(np.arange(count) < how_many, axis=1)
         hidden[0] = False
-        distances = 1 - np.sqrt(1 - hidden.mean(1))
+        distances = 1 - np.sqrt(1 - hidden.mean(1))  # cosine, from the whole text
         closeness = np.exp(-((distances / _KERNEL_WIDTH) ** 2) / 2)
         probabilities = _probabilities(model, batch, example, hidden)
         changes = probabilities - probabilities[0]  # so that a constant gives exactly 0

@@ -24,7 +24,7 @@ _BACKGROUND = 256  # training examples that an analysis draws its baselines from
 
 class Step(NamedTuple):
     at: Tensor  # [T, width], the embeddings at which the gradient is taken
-    stride: Tensor  # [T, width], the share of the way from the baseline that it stands for
+    delta: Tensor  # [T, width], the part of input − baseline that this gradient stands for
 
 
 class PathMethod(SignedGradientMethod):
@@ -46,12 +46,12 @@ class PathMethod(SignedGradientMethod):
     def signed(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
         classes = model(batch).logits.argmax(1) if classes is None else classes
 
-        def term(at: Tensor, stride: Tensor) -> Tensor:
-            return (self.gradient(model, batch, at, classes) * stride).sum(1)
+        def term(at: Tensor, delta: Tensor) -> Tensor:
+            return (self.gradient(model, batch, at, classes) * delta).sum(1)
 
-        def recomputed(at: Tensor, stride: Tensor) -> Tensor:
+        def recomputed(at: Tensor, delta: Tensor) -> Tensor:
             """Rebuild the graph in the backward pass, so that memory does not grow with steps."""
-            return checkpoint(term, at.requires_grad_(), stride, use_reentrant=True)
+            return checkpoint(term, at.requires_grad_(), delta, use_reentrant=True)
 
         each = recomputed if torch.is_grad_enabled() and self.steps > 1 else term
         return torch.stack([each(*step) for step in self.path(model, batch)]).sum(0)
@@ -74,12 +74,13 @@ class IntegratedGradients(PathMethod):
     def path(self, model: Classifier, batch: Batch) -> Iterator[Step]:
         embeddings, special = model.embed(batch), batch.parts == Part.SPECIAL
         if self.ig_baseline == "mask":
-            start = model.embed(model.masked(batch, ~special))
-        else:
-            start = embeddings * (special.unsqueeze(1) & model.has_prompt)
-        way = embeddings - start
-        for node, weight in zip(*np.polynomial.legendre.leggauss(self.steps), strict=True):
-            yield Step(start + way * ((node + 1) / 2), way * (weight / 2))
+            baseline = model.embed(model.masked(batch, ~special))
+        else:  # zero, except that a prompt stays as it is
+            baseline = embeddings * (special.unsqueeze(1) & model.has_prompt)
+        difference = embeddings - baseline
+        nodes, weights = np.polynomial.legendre.leggauss(self.steps)  # on [−1, 1]
+        for node, weight in zip(nodes, weights, strict=True):
+            yield Step(baseline + difference * ((node + 1) / 2), difference * (weight / 2))
 
 
 class ExpectedGradients(PathMethod):
@@ -113,8 +114,9 @@ class ExpectedGradients(PathMethod):
         rngs = generators(batch, self.seed)
         for _ in range(self.steps):
             donors = [background[int(rng.integers(len(background)))] for rng in rngs]
+            borrowed = np.concatenate(list(map(_borrow, ids, parts, donors)))
             on_host = {
-                "ids": torch.tensor(np.concatenate(list(map(_borrow, ids, parts, donors)))).long(),
+                "ids": torch.tensor(borrowed).long(),
                 "shares": torch.tensor([rng.random() for rng in rngs], dtype=embeddings.dtype),
             }
             drawn = to_device(on_host, batch.device)

@@ -34,7 +34,8 @@ class Rules(NamedTuple):
 
 
 _ACTIVATION_NAMES = ("GELU", "Gelu", "SiLU")  # in the names of torch's and transformers' classes
-_LOOSE_ACTIVATIONS = (torch.tanh, Tensor.tanh, F.relu)  # as heads call them
+_ACTIVATION_FUNCTIONS = (torch.tanh, Tensor.tanh, F.relu)  # as heads call them
+# The layer that marks a gated MLP, and the one that takes the product of its branches.
 _GATED_OUTPUTS = {"gate_proj": "down_proj", "gate_up_proj": "down_proj", "Wi": "Wo"}
 _NEAR_ZERO = 1e-6
 
@@ -59,6 +60,7 @@ class Held:
         return values if share == 1 else share * values + (1 - share) * self(values)
 
     def activation(self, function: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
+        """Return f(x) as x · (f(x) / x), with the ratio held."""
         safe = values.where(values.abs() > _NEAR_ZERO, _NEAR_ZERO)
         return values * self(function(safe) / safe)
 
@@ -73,21 +75,22 @@ class Relevance(SignedGradientMethod):
     def why_not_applicable(self, model: Classifier) -> str | None:
         if not isinstance(model, TransformerClassifier):
             return "it has rules for transformers alone"
-        if not (model.encoder.packed and _is_linear_when_held(model)):
+        if not (model.encoder.packed and _is_affine_when_held(model)):
             return f"{model.settings.title} has a layer for which there is no rule"
         return None
 
     def signed(self, model: Classifier, batch: Batch, classes: Tensor | None = None) -> Tensor:
         assert isinstance(model, TransformerClassifier)
         twice, held, embeddings = torch.is_grad_enabled(), Held(), model.embed(batch)
-        kernels = model.twice_differentiable() if twice else model.in_float32()
-        nudge = torch.zeros_like(embeddings, requires_grad=True)  # which the records do not see
-        with torch.enable_grad(), model.evaluating(), kernels, applied(model, self.rules, held):
+        # The gradient is by a zero offset, since the recorded factors depend on the embeddings.
+        offset = torch.zeros_like(embeddings, requires_grad=True)
+        with model.differentiating(twice=twice), applied(model, self.rules, held):
             if twice:
                 _record(model, batch, embeddings, held)
-            logits = model(batch, embeddings=embeddings + nudge).logits
-            chosen = logits.gather(1, (logits.argmax(1) if classes is None else classes)[:, None])
-            (gradient,) = torch.autograd.grad(chosen.sum(), nudge, create_graph=twice)
+            logits = model(batch, embeddings=embeddings + offset).logits
+            classes = logits.argmax(1) if classes is None else classes
+            chosen = logits.gather(1, classes.unsqueeze(1))
+            (gradient,) = torch.autograd.grad(chosen.sum(), offset, create_graph=twice)
         return (gradient * embeddings).sum(1)
 
 
@@ -126,19 +129,18 @@ class AttnLrp(Relevance):
 def applied(model: TransformerClassifier, rules: Rules, held: Held) -> Iterator[None]:
     """Apply the rules to this model alone, for the block. Its outputs stay as they are."""
 
-    def attention(*inputs: Tensor) -> list[Tensor]:
-        return list(map(held.scaled, inputs, rules[:3]))
+    def attention(q: Tensor, k: Tensor, v: Tensor) -> list[Tensor]:
+        return [held.scaled(q, rules.query), held.scaled(k, rules.key), held.scaled(v, rules.value)]
 
     def norm(layer: Any, inputs: tuple[Tensor], _: Tensor) -> Tensor:
         (values,) = inputs
         epsilon = getattr(layer, "eps", None) or getattr(layer, "variance_epsilon", 0)
         if isinstance(layer, nn.LayerNorm):
-            values, gain, bias = values - values.mean(-1, keepdim=True), layer.weight, layer.bias
+            values = values - values.mean(-1, keepdim=True)
+            gain, bias = layer.weight, layer.bias
         else:  # each family writes its gain in another way, but all give it for an input of ones
-            gain, bias = (
-                layer.forward(values.new_ones(values.size(-1))) * (1 + epsilon) ** 0.5,
-                None,
-            )
+            ones = values.new_ones(values.size(-1))
+            gain, bias = layer.forward(ones) * (1 + epsilon) ** 0.5, None
         scaled = gain * values * held((values.square().mean(-1, keepdim=True) + epsilon).rsqrt())
         return scaled if bias is None else scaled + bias
 
@@ -151,23 +153,23 @@ def applied(model: TransformerClassifier, rules: Rules, held: Held) -> Iterator[
     with ExitStack() as hooks:
         for parent in model.modules():
             layers = dict(parent.named_children())
-            output = next((layers[v] for k, v in _GATED_OUTPUTS.items() if k in layers), None)
-            if output:
-                hooks.enter_context(output.register_forward_pre_hook(gated))
+            after_gate = next((layers[v] for k, v in _GATED_OUTPUTS.items() if k in layers), None)
+            if after_gate:
+                hooks.enter_context(after_gate.register_forward_pre_hook(gated))
             for layer in layers.values():
                 kind = type(layer).__name__
                 if isinstance(layer, nn.LayerNorm) or kind.endswith("RMSNorm"):
                     hooks.enter_context(layer.register_forward_hook(norm))
                 elif any(name in kind for name in _ACTIVATION_NAMES):
-                    hook = partial(activation, rules.gate if output else 1)
+                    hook = partial(activation, rules.gate if after_gate else 1)
                     hooks.enter_context(layer.register_forward_hook(hook))
-        hooks.enter_context(_LooseActivations(held))
+        hooks.enter_context(_FunctionalActivations(held))
         hooks.callback(setattr, model, "before_attention", None)
         model.before_attention = attention
         yield
 
 
-class _LooseActivations(TorchFunctionMode):
+class _FunctionalActivations(TorchFunctionMode):
     """Applies the activations' rule to the plain functions in a head or a pooler."""
 
     def __init__(self, held: Held) -> None:
@@ -175,7 +177,7 @@ class _LooseActivations(TorchFunctionMode):
         self._held = held
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in _LOOSE_ACTIVATIONS:
+        if func in _ACTIVATION_FUNCTIONS:
             return self._held.activation(lambda values: func(values, **kwargs or {}), args[0])
         return func(*args, **kwargs or {})
 
@@ -187,11 +189,10 @@ def _record(model: Classifier, batch: Batch, embeddings: Tensor, held: Held) -> 
 
 
 @torch.no_grad()
-def _is_linear_when_held(model: TransformerClassifier) -> bool:
+def _is_affine_when_held(model: TransformerClassifier) -> bool:
     """Find a layer that the rules miss: with none, CP-LRP makes the model affine in its input."""
-    probe = Example(
-        "", "The film was not bad at all.", model.labels[0], "films" if model.paired else None
-    )
+    topic = "films" if model.paired else None
+    probe = Example("", "The film was not bad at all.", model.labels[0], topic)
     batch, held = model.tokenise(Split.of([probe])).batch(np.arange(1), model.device), Held()
     embeddings, outputs = model.embed(batch), []
     with model.evaluating(), model.in_float32(), applied(model, Lrp.rules, held):
@@ -199,6 +200,7 @@ def _is_linear_when_held(model: TransformerClassifier) -> bool:
             _record(model, batch, embeddings, held)
             outputs.append(model(batch, embeddings=scale * embeddings))
     for low, middle, high in ([e.logits for e in outputs], [e.states for e in outputs]):
-        if (low + high - 2 * middle).norm() > 1e-3 * (high - low).norm() + 1e-5 * middle.norm():
+        second_difference = (low + high - 2 * middle).norm()
+        if second_difference > 1e-3 * (high - low).norm() + 1e-5 * middle.norm():
             return False
     return True

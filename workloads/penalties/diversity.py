@@ -33,12 +33,7 @@ class Conicity(Penalty):
 
 
 def conicity(batch: Batch, vectors: Tensor, mask: Tensor, *, signed: bool = False) -> Tensor:
-    """Return the mean
-
-    cos(v, mean v)
-
-     of each example's vectors [T, width] in `mask`, [B].
-    """
+    """Return each example's mean |cos(v, mean v)|, [B], over its vectors [T, width] in `mask`."""
     means = batch.mean_by_example(vectors, mask).index_select(0, batch.owners)
     cosines = F.cosine_similarity(vectors, means).unsqueeze(1)
     return batch.mean_by_example(cosines if signed else cosines.abs(), mask).squeeze(1)

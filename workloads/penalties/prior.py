@@ -54,7 +54,8 @@ def indices_of(chosen: int | str, count: int, noun: str) -> list[int]:
 def _numbers(text: str) -> list[int]:
     numbers: set[int] = set()
     for found in map(_RANGE.fullmatch, text.split(",")):
-        if not found or not (span := range(int(found[1]), int(found[2] or found[1]) + 1)):
+        span = range(int(found[1]), int(found[2] or found[1]) + 1) if found else None
+        if not span:  # malformed, or backwards
             raise ValueError(
                 f"{brief(text)} should be all, last, or numbers counted from 1, as in 3 or 1,9-12"
             )
@@ -143,7 +144,8 @@ class PriorSettings(PenaltySettings):
     @property
     def method(self) -> Differentiable:
         method = trainable_methods()[self.attribution]
-        return method(**{"steps": self.steps} if "steps" in method.set_by_caller else {})
+        settings = {"steps": self.steps} if "steps" in method.set_by_caller else {}
+        return method(**settings)
 
     @property
     def is_active(self) -> bool:
@@ -157,8 +159,10 @@ class PriorSettings(PenaltySettings):
         return super().identity() | raised_versions([self.attribution])
 
     def fitted_to(self, dataset: Dataset) -> Self:
-        budget = self.budget and min(self.budget, len(dataset.train.annotated) or self.budget)
-        return self.model_copy(update={"budget": budget})
+        annotated = len(dataset.train.annotated)
+        if self.budget and annotated:
+            return self.model_copy(update={"budget": min(self.budget, annotated)})
+        return self
 
     def in_effect(self, model: ModelSettings, dataset: Dataset) -> Self:
         all_rationales = self.budget is None or self.budget >= len(dataset.train.annotated)
@@ -234,7 +238,7 @@ class AttentionPrior(Penalty):
     def compute(self, batch: Batch, output: Output, prepared: Tensor | None) -> Tensor:
         if prepared is None:
             return output.logits.new_zeros(())
-        attention = torch.stack([output.attention_by_layer[n] for n in self.layers]).mean(0)
+        attention = torch.stack([output.attention_by_layer[n] for n in self.layers]).mean(0)  # [T]
         return batch.mean(rationale_loss(batch, attention, prepared, self.loss))
 
 
@@ -253,7 +257,7 @@ class HeadsPrior(AttentionPrior):
         if prepared is None:
             return output.logits.new_zeros(())
         by_head = self.model.attention_by_head(batch, output, self.layers, pooled=self.pooled)
-        chosen = by_head[:, self.heads]
+        chosen = by_head[:, self.heads]  # [T, heads]
         attentions = chosen.unbind(1) if self.each_head else [chosen.mean(1)]
         losses = [rationale_loss(batch, each, prepared, self.loss) for each in attentions]
         return batch.mean(torch.stack(losses).mean(0))
@@ -264,7 +268,7 @@ class AnnotatedRows:
     """The examples of a batch that have a rationale."""
 
     batch: Batch
-    aims: Tensor
+    targets: Tensor  # from `Targets.along`
 
 
 @dataclass(frozen=True)
@@ -289,7 +293,7 @@ class SecondPassPrior(Penalty):
         annotated = prepared.batch
         with self.model.evaluating():
             scores = self._reseeded().attribute(self.model, annotated, annotated.labels)
-        return rationale_loss(annotated, scores, prepared.aims, self.loss).sum() / batch.size
+        return rationale_loss(annotated, scores, prepared.targets, self.loss).sum() / batch.size
 
     def _reseeded(self) -> Differentiable:
         """Reseed expected gradients, so that each training step draws new baselines."""
