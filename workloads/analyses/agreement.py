@@ -41,7 +41,9 @@ class Agreement(AttributionAnalysis):
         correlations, divergences = [], []
         for method in self.chosen:
             scores = rows.of_passages(context.attributions(method, rows))
-            r, js = (np.array(list(map(f, attention, scores))) for f in (pearson, jensen_shannon))
+            pairs = list(zip(attention, scores, strict=True))
+            r = np.array([pearson(*pair) for pair in pairs])
+            js = np.array([jensen_shannon(*pair) for pair in pairs])
             correlations.append(Measure("agreement.pearson", method.name, r))
             divergences.append(Measure("agreement.js", method.name, js))
         title = f"Agreement of attention with other methods, {len(rows):,} test examples"

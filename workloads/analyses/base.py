@@ -82,6 +82,8 @@ class Analysis(Settings, ABC):
 
 @dataclass(frozen=True)
 class Measured:
+    """What an `ExampleAnalysis` finds, before it is averaged and sliced."""
+
     measures: Sequence[Measure]
     headline: Sequence[Measure]
     figures: dict[str, "Figure"]
@@ -110,28 +112,31 @@ class ExampleAnalysis(Analysis):
     def measure(self, context: Context, rows: Rows) -> Measured: ...
 
     def population(self, dataset: Dataset) -> Split:
+        """Return the examples that the sample is drawn from."""
         return dataset.test
 
     @property
     def cap(self) -> int | None:
+        """The size of the sample, or None for the whole population."""
         return self.examples
 
     def passes(self, dataset: Dataset) -> int:
         size = len(self.population(dataset))
-        return min(size, self.cap or size) * (1 + self.passes_per_example())
+        per_example = 1 + self.passes_per_example()  # the slices need a prediction
+        return min(size, self.cap or size) * per_example
 
     def run(self, context: Context) -> Findings:
         rows = context.model.tokenise(self.population(context.dataset).sample(self.cap, self.seed))
         found = self.measure(context, rows)
         headline = [measure.metric() for measure in found.headline]
         subsets = slices(rows, context.predicted(rows), context.model.labels)
-        measures = list(map(self._averaged, found.measures))
+        measures = list(map(self._with_reduction, found.measures))
         metrics, sliced = summarise(measures, subsets if self.has_slices else {}, headline)
         stem = self.name.replace("-", "_")
         tables = {"examples": by_example(rows, found.measures), "slices": sliced, **found.tables}
         return Findings({f"{stem}.examples": len(rows), **metrics}, headline, tables, found.figures)
 
-    def _averaged(self, measure: Measure) -> Measure:
+    def _with_reduction(self, measure: Measure) -> Measure:
         is_median = self.metrics[measure.name].is_median
         return replace(measure, reduce=np.median) if is_median else measure
 
@@ -160,10 +165,9 @@ class AttributionAnalysis(ExampleAnalysis):
 
     @property
     def chosen(self) -> list[Method]:
-        return [
-            METHODS[name](**{field: getattr(self, field) for field in METHODS[name].set_by_caller})
-            for name in dict.fromkeys([*self.methods, *self.controls])
-        ]
+        """The methods and then the controls, each with this analysis's settings for it."""
+        types = [METHODS[name] for name in dict.fromkeys([*self.methods, *self.controls])]
+        return [each(**{key: getattr(self, key) for key in each.set_by_caller}) for each in types]
 
     def passes_per_example(self) -> int:
         return sum(method.passes for method in self.chosen)
@@ -184,16 +188,16 @@ class AttributionAnalysis(ExampleAnalysis):
 
     def identity(self) -> dict[str, Any]:
         """Add each method's identity, so that a setting counts only if a method reads it."""
-        identity = super().identity()
-        for passed_on in {name for each in METHODS.values() for name in each.set_by_caller} - {
-            "seed"
-        }:
-            identity.pop(passed_on, None)
-        methods = {each.name: [each.version, each.identity()] for each in self.chosen}
-        return identity | {"methods": methods}
+        of_methods = {name for method in METHODS.values() for name in method.set_by_caller}
+        of_methods.discard("seed")  # which draws the sample too
+        own = {name: value for name, value in super().identity().items() if name not in of_methods}
+        methods = {method.name: [method.version, method.identity()] for method in self.chosen}
+        return own | {"methods": methods}
 
 
 class ReweightingAnalysis(ExampleAnalysis):
+    """Changes the attention over fixed hidden states, and watches the output."""
+
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
         return model.why_no_reweighting()
 

@@ -4,6 +4,7 @@ Each example's value is its pseudo-value: the measure plus its own influence on 
 the measure, and resampling them gives its interval, as for any other metric.
 """
 
+from itertools import chain
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
@@ -84,22 +85,23 @@ class Bias(ExampleAnalysis):
         scores = np.delete(probabilities, benign, 1).sum(1, dtype=np.float64)
         harmful, everyone = rows.labels != benign, np.arange(len(rows))
         groups = {name: np.isin(everyone, own) for name, own in self._groups(rows.examples).items()}
-        pool = np.any([*groups.values()], 0) | (self.background == "rest")
+        in_some_group = np.any(list(groups.values()), axis=0)
 
         by_family: dict[str, list[Measure]] = {family: [] for family in self.metrics}
         for name, group in groups.items():
-            background = pool & ~group
-            sides = (group, group), (background, group), (group, background)
-            for family, (positives, negatives) in zip(by_family, sides, strict=True):
-                values = auc(scores, positives & harmful, negatives & ~harmful)
+            background = ~group if self.background == "rest" else in_some_group & ~group
+            areas = {
+                "bias.subgroup_auc": auc(scores, group & harmful, group & ~harmful),
+                "bias.bpsn": auc(scores, background & harmful, group & ~harmful),
+                "bias.bnsp": auc(scores, group & harmful, background & ~harmful),
+            }
+            for family, values in areas.items():
                 by_family[family].append(Measure(family, f"group_{name}", values))
-        means = [
-            Measure(
-                family, None, generalised_mean([each.values for each in own], self.power, len(rows))
-            )
-            for family, own in by_family.items()
-        ]
-        measures = [*means, *(each for own in by_family.values() for each in own)]
+        means = []
+        for family, of_groups in by_family.items():
+            values = generalised_mean([each.values for each in of_groups], self.power, len(rows))
+            means.append(Measure(family, None, values))
+        measures = [*means, *chain(*by_family.values())]
         return Measured(measures, means, {"bias": self._draw(groups, by_family, means)})
 
     def _groups(self, test: Split) -> dict[str, Indices]:
@@ -140,12 +142,14 @@ def auc(scores: Values, positives: Mask, negatives: Mask) -> Values:
         return np.full(len(scores), np.nan)
 
     def beaten(own: Mask, others: Mask) -> Values:
+        """For each of `own`, return the share of `others` that it outscores. A tie counts half."""
         ranked = np.sort(scores[others])
         counts = [np.searchsorted(ranked, scores[own], side) for side in ("left", "right")]
         return np.mean(counts, 0) / len(ranked)
 
     wins, losses = beaten(positives, negatives), beaten(negatives, positives)
-    values = np.full(len(scores), area := wins.mean())
+    area = wins.mean()
+    values = np.full(len(scores), area)
     values[positives] += (wins - area) / positives.mean()
     values[negatives] += (1 - losses - area) / negatives.mean()
     return values
@@ -159,7 +163,7 @@ def generalised_mean(by_group: list[Values], power: float, size: int) -> Values:
     if areas.min() < 1e-6:  # with a negative power, one AUC of 0 makes the mean 0
         return defined[areas.argmin()]
     mean = np.mean(areas**power) ** (1 / power)
-    slopes = (areas / mean) ** (power - 1) / len(areas)
+    slopes = (areas / mean) ** (power - 1) / len(areas)  # ∂mean/∂area
     return mean + slopes @ (defined - areas[:, None])
 
 
@@ -167,5 +171,6 @@ def _groups_by_column(split: Split) -> dict[str, dict[str, Indices]]:
     columns: dict[str, dict[str, Indices]] = {}
     for tag, rows in split.by_tag().items():
         if found := parsed(tag):
-            columns.setdefault(found[0], {})[found[1]] = rows
+            column, group = found
+            columns.setdefault(column, {})[group] = rows
     return columns

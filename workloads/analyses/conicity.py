@@ -1,5 +1,6 @@
 """Measure conicity: how much the hidden states of a text's tokens point the same way."""
 
+import math
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -39,26 +40,24 @@ class Conicity(ExampleAnalysis):
 
     @torch.no_grad()
     def measure(self, context: Context, rows: Rows) -> Measured:
-        order, parts = [], []
+        order, by_batch = [], []
         for batch in context.batches(rows, passes=1):
             layers, text = context.model.layers(batch), batch.parts == Part.TEXT
             found = [conicity(batch, states, text).tolist() for states in layers]
             found.append(conicity(batch, layers[-1], text, signed=True).tolist())
             found.append([_by_chance(n, layers[-1].size(1), self.seed) for n in batch.text_lengths])
             order.append(batch.indices)
-            parts.append(np.where(batch.text_lengths, found, np.nan))
-        *by_layer, signed, random = np.hstack(parts)[:, np.argsort(np.concatenate(order))]
+            by_batch.append(np.where(batch.text_lengths, found, np.nan))  # [layers + 2, B]
+        *by_layer, signed, by_chance = np.hstack(by_batch)[:, np.argsort(np.concatenate(order))]
 
-        headline = [
-            Measure("conicity", None, by_layer[-1]),
-            Measure("conicity", "signed", signed),
-            Measure("conicity", "random", random),
-        ]
-        drawn = {"conicity": _draw_distribution(headline[0], headline[2])}
-        depths = [Measure("conicity", f"layer_{n}", each) for n, each in enumerate(by_layer)]
-        if len(depths) == 1:
+        last = Measure("conicity", None, by_layer[-1])
+        random = Measure("conicity", "random", by_chance)
+        headline = [last, Measure("conicity", "signed", signed), random]
+        drawn = {"conicity": _draw_distribution(last, random)}
+        if len(by_layer) == 1:
             return Measured(headline, headline, drawn)
-        drawn["conicity_by_layer"] = _draw_layers(depths, headline[2])
+        depths = [Measure("conicity", f"layer_{n}", each) for n, each in enumerate(by_layer)]
+        drawn["conicity_by_layer"] = _draw_layers(depths, random)
         return Measured(headline + depths, headline, drawn)
 
 
@@ -67,7 +66,7 @@ def _by_chance(count: int, width: int, seed: int) -> float:
     """Return the mean conicity of `count` isotropic random vectors."""
     if not count:
         return np.nan
-    shape = (-(-_RANDOM_VECTORS // count), count, width)
+    shape = (math.ceil(_RANDOM_VECTORS / count), count, width)
     vectors = torch.from_numpy(np.random.default_rng([seed, count]).standard_normal(shape))
     return torch.cosine_similarity(vectors, vectors.mean(1, keepdim=True), 2).abs().mean().item()
 

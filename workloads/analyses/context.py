@@ -43,7 +43,7 @@ class Context:
         self, method: Method, rows: Rows, *, signed: bool = False
     ) -> NDArray[np.float32]:
         """Return the method's score for each token of the rows, from the cache if possible."""
-        signed &= method.is_signed
+        signed = signed and method.is_signed
 
         def computed() -> NDArray[np.float32]:
             if method.is_signed and not signed:
@@ -64,8 +64,8 @@ class Context:
             lists = {k: pa.LargeListArray.from_arrays(rows.offsets, v) for k, v in columns.items()}
             return pa.table({"id": rows.examples.table["id"], **lists})
 
-        identity = [method.version, method.identity()]
-        table = self._cached("signed." * signed + method.name, identity, rows, make, method.passes)
+        name = f"signed.{method.name}" if signed else method.name
+        table = self._cached(name, [method.version, method.identity()], rows, make, method.passes)
         return table["scores"].combine_chunks().flatten().to_numpy()
 
     def predicted(self, rows: Rows) -> Indices:

@@ -9,7 +9,7 @@ from torch import Tensor
 from workloads.analyses import figures
 from workloads.analyses.base import Measured, ReweightingAnalysis
 from workloads.analyses.context import Context
-from workloads.analyses.measures import Measure, Values
+from workloads.analyses.measures import Values, by_method
 from workloads.attributions.controls import Random
 from workloads.models.base import Pooling
 from workloads.registry import Better, MetricKind
@@ -34,7 +34,7 @@ class Erasure(ReweightingAnalysis):
 
     def measure(self, context: Context, rows: Rows) -> Measured:
         shares = self.shares(context, rows)
-        measures = [Measure("erasure", *each) for each in shares.items()]
+        measures = by_method("erasure", shares, shares.values())
         title = f"States erased before the decision flips, {len(rows):,} test examples"
         panels = {"Share of the states (1 if it never flips)": measures}
         return Measured(measures, measures, {"erasure": figures.boxes(title, panels, [(0, 1)])})
@@ -58,14 +58,21 @@ def share_to_flip(pooling: Pooling, scores: Tensor) -> Tensor:
     States are erased in the order of `scores` [examples, n], highest first.
     """
     order = scores.argsort(dim=1, descending=True, stable=True)
-    weights = pooling.attention.gather(1, order).unsqueeze(2)
-    values = pooling.values.take_along_dim(order.unsqueeze(2), 1)
-    # What is left after each prefix, summed from the far end so that tiny remainders stay exact.
-    sums, totals = (each.flip(1).cumsum(1).flip(1) for each in (weights * values, weights))
-    # Once all the attention is gone, whatever states are left count alike.
+    weights = pooling.attention.gather(1, order).unsqueeze(2)  # [examples, n, 1]
+    values = pooling.values.take_along_dim(order.unsqueeze(2), 1)  # [examples, n, k]
+
+    # Position i of each is what is left once the first i states have been erased.
     length = order.size(1)
-    left = torch.arange(length, 0, -1, device=order.device).unsqueeze(1)
-    mixtures = torch.where(totals > 0, sums / totals, values.flip(1).cumsum(1).flip(1) / left)
-    classes = pooling.decide(mixtures).argmax(2)
+    attention_left = _suffix_sums(weights)
+    states_left = torch.arange(length, 0, -1, device=order.device).unsqueeze(1)
+    renormalised = _suffix_sums(weights * values) / attention_left
+    uniform = _suffix_sums(values) / states_left
+    classes = pooling.decide(renormalised.where(attention_left > 0, uniform)).argmax(2)
+
     flipped = classes != classes[:, :1]
     return torch.where(flipped.any(1), flipped.byte().argmax(1), length).double() / length
+
+
+def _suffix_sums(values: Tensor) -> Tensor:
+    """Sum from the far end, since subtracting from the total would lose a tiny remainder."""
+    return values.flip(1).cumsum(1).flip(1)

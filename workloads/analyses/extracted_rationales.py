@@ -29,8 +29,9 @@ from workloads.text.examples import Dataset
 _BATCH_SIZE = 32
 _LEARNING_RATE = 5e-3
 _DRAWS = 2  # masks for each example in training; each is the other's baseline
-_WARM_UP = 0.6  # the share of the epochs that is lenient; with two sequences, all are
-_SURE, _DOUBT = 1.0, 0.1  # the logit beyond which a lenient loss penalises keeping, and how much
+_WARM_UP = 0.6  # the share of the epochs whose loss is lenient; on data with topics, all are
+_CONFIDENT_LOGIT = 1.0  # a lenient loss penalises the logits above this
+_CONFIDENCE_WEIGHT = 0.1
 
 
 class Generator(nn.Module):
@@ -48,7 +49,7 @@ class Generator(nn.Module):
         """Return each token's logit for being kept, [T]."""
         inputs = embeddings / self.scale
         topics = self.topic(batch.mean_by_example(inputs, batch.parts == Part.TOPIC))
-        words = batch.token_ids * len(batch) + batch.owners
+        words = batch.token_ids * len(batch) + batch.owners  # the same only within one example
         matches = torch.isin(words, words[batch.parts == Part.TOPIC]).unsqueeze(1) * self.match
         inputs = inputs + matches + topics.index_select(0, batch.owners)
         states = self.lstm(inputs, batch.lengths).states
@@ -110,13 +111,8 @@ class ExtractedRationales(ExampleAnalysis):
         captions = ("tokens kept", "attention on them", "accuracy from them")
         shown = [replace(m, method=name) for m, name in zip(measures, captions, strict=True)]
         title = f"Extracted rationales, mean ± SE of {len(rows):,} test examples"
-        table = {
-            "id": rows.examples.table["id"],
-            "tokens": [
-                context.model.spell(ids.tolist()) for ids in rows.of_passages(rows.tokens.ids)
-            ],
-            "kept": masks,
-        }
+        tokens = [context.model.spell(ids.tolist()) for ids in rows.of_passages(rows.tokens.ids)]
+        table = {"id": rows.examples.table["id"], "tokens": tokens, "kept": masks}
         return Measured(
             measures,
             measures,
@@ -156,25 +152,28 @@ class ExtractedRationales(ExampleAnalysis):
         estimated by REINFORCE, with masks sampled from the uniform `draws`.
 
         A text that is masked at random can mislead the classifier more than an empty one, which
-        drives a new generator to keep everything or nothing. So a lenient loss caps the cross-
-        entropy at that of a guess, and penalises confident logits.
+        drives a new generator to keep everything or nothing. So a lenient loss caps the
+        cross-entropy at that of a guess, and penalises confident logits.
         """
         text = batch.in_passage
-        logits = generator(batch, model.embed(batch))
-        costs, likelihoods = [], []
+        logits = generator(batch, model.embed(batch))  # [T]
+        costs, log_likelihoods = [], []
         for draw in draws:
             kept = draw < logits.sigmoid()
             outputs = _classify(model, batch, kept)
             costs.append(F.cross_entropy(outputs, batch.labels, reduction="none"))
-            likelihoods.append(
-                batch.sum_by_example(F.logsigmoid(logits.where(kept, -logits)) * text)
-            )
-        capped = torch.stack(costs).clamp(max=np.log(len(model.labels)) if lenient else np.inf)
+            by_token = F.logsigmoid(logits.where(kept, -logits))
+            log_likelihoods.append(batch.sum_by_example(by_token * text))
+
+        ceiling = np.log(len(model.labels)) if lenient else np.inf
+        capped = torch.stack(costs).clamp(max=ceiling)  # [draws, B]
         advantages = capped - capped.mean(0)
-        reinforce = (advantages * torch.stack(likelihoods)).sum() / (_DRAWS - 1)
+        reinforce = (advantages * torch.stack(log_likelihoods)).sum() / (_DRAWS - 1)
         shares = batch.mean_by_example(logits.sigmoid().unsqueeze(1), text)
-        certainty = batch.mean_by_example((logits - _SURE).relu().square().unsqueeze(1), text)
-        return reinforce + self.sparsity * shares.sum() + lenient * _DOUBT * certainty.sum()
+        excess = (logits - _CONFIDENT_LOGIT).relu().square()
+        confidence = batch.mean_by_example(excess.unsqueeze(1), text)
+        confidence_weight = _CONFIDENCE_WEIGHT if lenient else 0.0
+        return reinforce + self.sparsity * shares.sum() + confidence_weight * confidence.sum()
 
     @torch.no_grad()
     def _extract(

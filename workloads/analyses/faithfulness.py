@@ -13,7 +13,7 @@ from workloads import plotting
 from workloads.analyses import figures
 from workloads.analyses.base import AttributionAnalysis, Measured
 from workloads.analyses.context import Context
-from workloads.analyses.measures import Measure
+from workloads.analyses.measures import Measure, Values, by_method
 from workloads.attributions import MethodNames
 from workloads.models.base import Classifier
 from workloads.registry import Better, MetricKind
@@ -31,6 +31,8 @@ ERASER_PERCENTAGES = (1, 5, 10, 20, 50)
 @dataclass(frozen=True)
 class AreaUnderCurve(Measure):
     """AUC-TP, which is defined for a set of examples and has no per-example value."""
+
+    has_example_values = False
 
     gold: Indices = field(kw_only=True)
     predicted: Indices = field(kw_only=True)  # [examples, masked percentages]
@@ -84,9 +86,8 @@ class Faithfulness(AttributionAnalysis):
         drops = np.empty((2, len(scores), len(rows)))
         for batch in context.batches(rows, self._probing_passes):
             rankings = torch.from_numpy(scores[:, rows.places(batch.indices)]).to(batch.device)
-            predicted[:, batch.indices], drops[..., batch.indices] = _probe(
-                context.model, batch, rankings
-            )
+            classes, falls = _probe(context.model, batch, rankings)
+            predicted[:, batch.indices], drops[..., batch.indices] = classes, falls
 
         names = [method.name for method in self.chosen]
         areas = [
@@ -100,10 +101,8 @@ class Faithfulness(AttributionAnalysis):
             )
             for name, classes in zip(names, predicted, strict=True)
         ]
-        comprehensiveness, sufficiency = (
-            [Measure(measure, *each) for each in zip(names, by_method, strict=True)]
-            for measure, by_method in zip(("comprehensiveness", "sufficiency"), drops, strict=True)
-        )
+        comprehensiveness = by_method("comprehensiveness", names, drops[0])
+        sufficiency = by_method("sufficiency", names, drops[1])
         panels = {
             "Comprehensiveness (higher is better)": comprehensiveness,
             "Sufficiency (lower is better)": sufficiency,
@@ -119,12 +118,15 @@ class Faithfulness(AttributionAnalysis):
 
     @property
     def _probing_passes(self) -> int:
-        """Passes per example. Deleting the top tokens and keeping only them add up to one."""
-        return 2 + len(self.chosen) * (len(MASKED_PERCENTAGES) - 2 + len(ERASER_PERCENTAGES))
+        """The passes that `_probe` takes for an example."""
+        shared = 2  # masking nothing and masking everything are the same for every method
+        # Deleting the top tokens and keeping only them read one text's worth together.
+        per_method = len(MASKED_PERCENTAGES) - shared + len(ERASER_PERCENTAGES)
+        return shared + len(self.chosen) * per_method
 
 
 @torch.no_grad()
-def _probe(model: Classifier, batch: Batch, rankings: Tensor) -> tuple[Indices, np.ndarray]:
+def _probe(model: Classifier, batch: Batch, rankings: Tensor) -> tuple[Indices, Values]:
     """Return classes [methods, B, percentages], and the two ERASER drops [2, methods, B].
 
     The drops are comprehensiveness, then sufficiency.
@@ -153,14 +155,16 @@ class Perturbed:
         self._known: dict[tuple[int, bool, bytes], Tensor] = {}
 
     def logits(self, hidden: Tensor, *, delete: bool = False) -> Tensor:
+        """Return the logits with the `hidden` tokens masked, or else deleted."""
         model, batch = self._model, self._batch
-        delete |= model.mask_id is None
+        delete = delete or model.mask_id is None
         masks = np.split(hidden.cpu().numpy(), np.cumsum(batch.lengths)[:-1])
         keys = [(n, delete and bool(mask.any()), mask.tobytes()) for n, mask in enumerate(masks)]
         if new := [n for n, key in enumerate(keys) if key not in self._known]:
-            own = torch.from_numpy(np.concatenate([masks[n] for n in new])).to(batch.device)
-            changed = (model.without if delete else model.masked)(batch.take(np.array(new)), own)
-            self._known |= zip([keys[n] for n in new], model.logits(changed), strict=True)
+            new_hidden = torch.from_numpy(np.concatenate([masks[n] for n in new])).to(batch.device)
+            hide = model.without if delete else model.masked
+            logits = model.logits(hide(batch.take(np.array(new)), new_hidden))
+            self._known |= zip([keys[n] for n in new], logits, strict=True)
         return torch.stack([self._known[key] for key in keys])
 
     def classes_along_the_curve(self, scores: Tensor) -> Tensor:
@@ -177,7 +181,8 @@ def top_share(
     by_score = scores.masked_fill(~among, -torch.inf).argsort(descending=True, stable=True)
     by_example = by_score[batch.owners[by_score].argsort(stable=True)]
     ranks = torch.empty_like(batch.positions).index_copy(0, by_example, batch.positions)
-    quotas = (batch.sum_by_example(among.long()) * percentage + 99 * round_up) // 100
+    hundredths = batch.sum_by_example(among.long()) * percentage
+    quotas = (hundredths + 99) // 100 if round_up else hundredths // 100
     return ranks < quotas[batch.owners]
 
 

@@ -68,11 +68,12 @@ def boxes(
 
 
 def violin(axes: "Axes", place: float, values: Values) -> None:
-    if len(values) and np.ptp(values) > 1e-9:  # equal values have no density
+    if not len(values):
+        return
+    if np.ptp(values) > 1e-9:  # equal values have no density
         parts: Any = axes.violinplot(values, [place], orientation="horizontal", showextrema=False)
         parts["bodies"][0].set(facecolor=BLUE, alpha=0.5)
-    if len(values):
-        axes.plot(np.median(values), place, "k|", markersize=14, markeredgewidth=2)
+    axes.plot(np.median(values), place, "k|", markersize=14, markeredgewidth=2)
 
 
 def _name_rows(axes: "Axes", measures: Sequence[Measure], caption: str, *, first: bool) -> None:

@@ -1,8 +1,8 @@
 """Aggregate per-example values into metrics, over all examples and over each slice."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,8 @@ Values = NDArray[np.float64]
 class Measure:
     """Per-example values of the metric `name.method`, or `name.slice.method` on a slice."""
 
+    has_example_values: ClassVar[bool] = True
+
     name: str
     method: str | None
     values: Values  # one for each example; NaN where it is undefined
@@ -34,6 +36,11 @@ class Measure:
     def over(self, subset: Indices) -> float | None:
         values = self.values[subset[self.defined[subset]]]
         return float(self.reduce(values)) if len(values) else None
+
+
+def by_method(name: str, methods: Iterable[str], values: Iterable[Values]) -> list[Measure]:
+    """Return a measure for each method, from values that are [methods, examples]."""
+    return [Measure(name, method, own) for method, own in zip(methods, values, strict=True)]
 
 
 def slices(rows: Rows, predicted: Indices, labels: Sequence[str]) -> dict[str, Indices]:
@@ -81,5 +88,5 @@ def by_example(rows: Rows, measures: Sequence[Measure]) -> pa.Table:
             }
         )
         for measure in measures
-        if type(measure) is Measure
+        if measure.has_example_values
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from heapq import nlargest
 from itertools import accumulate, product
-from operator import or_
+from operator import itemgetter, or_
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from pydantic import Field, PositiveInt
 from workloads.analyses import figures
 from workloads.analyses.base import AttributionAnalysis, Measured
 from workloads.analyses.context import Context
-from workloads.analyses.measures import Measure, Values
+from workloads.analyses.measures import Measure, Values, by_method
 from workloads.attributions import MethodNames
 from workloads.attributions.masking import under_masks
 from workloads.models.base import Classifier
@@ -64,31 +64,31 @@ class Naopc(AttributionAnalysis):
         return super().passes(dataset) + sum(map(self._search_passes, texts))
 
     def measure(self, context: Context, rows: Rows) -> Measured:
-        signed = (context.attributions(each, rows, signed=True) for each in self.chosen)
-        by_method = list(map(rows.of_passages, signed))
+        signed = (context.attributions(method, rows, signed=True) for method in self.chosen)
+        attributions = list(map(rows.of_passages, signed))
         tie_breaks = self.tie_breaks(context, rows)
-        found = np.full((len(rows), 2 + 2 * len(by_method)), np.nan)
-        for row, text in enumerate(each.passage for each in rows.examples):
-            if len(words := words_of_tokens(text, rows.located(row), self.max_words)):
+        found = np.full((len(rows), 2 + 2 * len(attributions)), np.nan)
+        for row, example in enumerate(rows.examples):
+            words = words_of_tokens(example.passage, rows.located(row), self.max_words)
+            if len(words):
                 batch = rows.batch(np.array([row]), context.model.device)
-                tie_break = tie_breaks[row][np.unique(words, return_index=True)[1]]
-                scores = (np.bincount(words, each[row]) for each in by_method)
-                orders = [np.lexsort((tie_break, each)).tolist() for each in scores]
+                orders = [_ascending(words, each[row], tie_breaks[row]) for each in attributions]
                 found[row] = self._of_example(Falls.of(context.model, batch, words), orders)
-            context.progress(self._search_passes(text))
+            context.progress(self._search_passes(example.passage))
 
-        names = [each.name for each in self.chosen]
-        limits = [
-            Measure(f"naopc.{e}", None, found[:, n]) for n, e in enumerate(["upper", "lower"])
-        ]
-        panels = {
-            family: [Measure(family, *each) for each in zip(names, columns.T, strict=True)]
-            for family, columns in zip(self.metrics, np.hsplit(found[:, 2:], 2), strict=False)
-        }
+        names = [method.name for method in self.chosen]
+        highest_first, lowest_first = np.split(found.T[2:], 2)  # [methods, examples] each
+        comprehensiveness = by_method("naopc.comprehensiveness", names, highest_first)
+        sufficiency = by_method("naopc.sufficiency", names, lowest_first)
+        upper = Measure("naopc.upper", None, found[:, 0])
+        lower = Measure("naopc.lower", None, found[:, 1])
         title = f"AOPC between each example's own limits, mean ± SE of {len(rows):,} examples"
-        figure = figures.bars(title, {self.metrics[k].title: v for k, v in panels.items()})
-        measures = [*(measure for each in panels.values() for measure in each), *limits]
-        return Measured(measures, measures, {"naopc": figure})
+        panels = {
+            self.metrics["naopc.comprehensiveness"].title: comprehensiveness,
+            self.metrics["naopc.sufficiency"].title: sufficiency,
+        }
+        measures = [*comprehensiveness, *sufficiency, upper, lower]
+        return Measured(measures, measures, {"naopc": figures.bars(title, panels)})
 
     def _of_example(self, falls: "Falls", orders: list[list[int]]) -> list[float]:
         """Return the limits, then each method's comprehensiveness, then each one's sufficiency."""
@@ -113,8 +113,18 @@ def words_of_tokens(text: str, tokens: Tokens, most: int) -> Indices:
     return words * most // len(distinct) if len(distinct) > most else words
 
 
+def _ascending(words: Indices, scores: Values, tie_breaks: NDArray[np.float32]) -> list[int]:
+    """Order the words by the sum of their tokens' scores. All three arguments are by token."""
+    _, first_tokens = np.unique(words, return_index=True)
+    return np.lexsort((tie_breaks[first_tokens], np.bincount(words, scores))).tolist()
+
+
 class Falls:
-    """The fall in probability when a set of words, given as bits, is masked. None is run twice."""
+    """The fall in the predicted class's probability when a set of words is masked.
+
+    A set is an integer with a bit for each word. `learn` runs the model on the sets that are new,
+    in one batch, and indexing looks them up.
+    """
 
     def __init__(self, words: int, probabilities: Callable[[NDArray[np.bool_]], Values]) -> None:
         """`probabilities` takes [sets, words], and gives [sets, classes]."""
@@ -147,25 +157,29 @@ class Falls:
         return probability / (1 - probability)
 
     def areas(self, orders: Sequence[Sequence[int]]) -> list[float]:
+        """Return each order's AOPC: the mean fall as its words are masked one after another."""
         paths = [list(accumulate((1 << word for word in order), or_)) for order in orders]
         self.learn(each for path in paths for each in path)
         return [sum(map(self.__getitem__, path)) / self.words for path in paths]
 
 
 def exact_limits(falls: Falls) -> tuple[float, float]:
-    """The best order of a set ends in the best order of the set without one of its words."""
+    """Return the highest and the lowest AOPC of any order, by dynamic programming over the sets.
+
+    The best order of a set is the best order of the set less one of its words, and then that word.
+    """
     sets = range(2**falls.words)
     falls.learn(sets)
     highest, lowest = [0.0], [0.0]
     for masked in sets[1:]:
-        before = [masked ^ 1 << word for word in range(falls.words) if masked >> word & 1]
+        before = [masked ^ (1 << word) for word in range(falls.words) if masked >> word & 1]
         highest.append(falls[masked] + max(highest[each] for each in before))
         lowest.append(falls[masked] + min(lowest[each] for each in before))
     return highest[-1] / falls.words, lowest[-1] / falls.words
 
 
 def beam_limits(falls: Falls, width: int) -> tuple[float, float]:
-    """Keep the best sets of each size, each with its best order. Both searches share a batch."""
+    """Approximate `exact_limits` by a beam search in each direction. The two share each batch."""
     falls.learn(1 << word for word in range(falls.words))
     upward, downward = beams = _Beam(falls, width, 1), _Beam(falls, width, -1)
     for _ in range(falls.words):
@@ -177,16 +191,20 @@ def beam_limits(falls: Falls, width: int) -> tuple[float, float]:
 
 
 class _Step(NamedTuple):
-    before: int
+    before: int  # the set that is masked already
     word: int
 
     @property
     def after(self) -> int:
-        return self.before | 1 << self.word
+        return self.before | (1 << self.word)
 
 
 class _Beam:
-    """A word moves the log-odds much as it last did, so most of a beam's steps need no pass."""
+    """Keeps the best sets of each size. A `sign` of 1 seeks the highest AOPC, and −1 the lowest.
+
+    A word moves the log-odds much as it last did. So every step is forecast from that, and only the
+    most promising are given to the model.
+    """
 
     def __init__(self, falls: Falls, width: int, sign: int) -> None:
         self.sums = {0: 0.0}  # of the falls times the sign, by set, the best first
@@ -197,7 +215,7 @@ class _Beam:
         steps: dict[int, _Step] = {}
         for masked, word in product(self.sums, range(self._falls.words)):
             if not masked >> word & 1:
-                steps.setdefault(masked | 1 << word, _Step(masked, word))
+                steps.setdefault(masked | (1 << word), _Step(masked, word))
 
         def forecast(step: _Step) -> float:
             odds = self._falls.odds(step.before) * self._effects[step.word]
@@ -206,10 +224,14 @@ class _Beam:
         return nlargest(_TRIED_FOR_EACH_KEPT * self._width, steps.values(), key=forecast)
 
     def advance(self, steps: Sequence[_Step]) -> None:
-        for step in reversed(steps):
+        for step in reversed(steps):  # so that the most promising step of a word sets its effect
             self._effects[step.word] = self._effect(step)
-        sums = ((e.after, self.sums[e.before] + self._sign * self._falls[e.after]) for e in steps)
-        self.sums = dict(nlargest(self._width, sums, key=lambda each: each[1]))
+        sums = (
+            (step.after, self.sums[step.before] + self._sign * self._falls[step.after])
+            for step in steps
+        )
+        self.sums = dict(nlargest(self._width, sums, key=itemgetter(1)))
 
     def _effect(self, step: _Step) -> float:
+        """Return the factor by which the step changes the odds."""
         return self._falls.odds(step.after) / self._falls.odds(step.before)

@@ -7,7 +7,7 @@ import numpy as np
 from workloads import plotting
 from workloads.analyses.base import ExampleAnalysis, Measured
 from workloads.analyses.context import Context
-from workloads.analyses.measures import Measure
+from workloads.analyses.measures import Measure, by_method
 from workloads.attributions.attention import MeanAttention
 from workloads.registry import MetricKind
 from workloads.text.batching import Rows
@@ -57,16 +57,14 @@ class PartOfSpeech(ExampleAnalysis):
 
     def measure(self, context: Context, rows: Rows) -> Measured:
         attention = rows.of_passages(context.attributions(MeanAttention(), rows))
-        shares = np.full((2, len(TAGS), len(rows)), np.nan)
+        of_attention, of_tokens = np.full((2, len(TAGS), len(rows)), np.nan)
         for row, (example, weights) in enumerate(zip(rows.examples, attention, strict=True)):
             if weights.any():
                 tags = tags_at(example.passage, rows.located(row).starts)
-                shares[0, :, row] = np.bincount(tags, weights, len(TAGS)) / weights.sum()
-                shares[1, :, row] = np.bincount(tags, minlength=len(TAGS)) / len(tags)
-        attended, present = (
-            [Measure(f"part_of_speech.{name}", *tag) for tag in zip(TAGS, values, strict=True)]
-            for name, values in zip(("attention", "tokens"), shares, strict=True)
-        )
+                of_attention[:, row] = np.bincount(tags, weights, len(TAGS)) / weights.sum()
+                of_tokens[:, row] = np.bincount(tags, minlength=len(TAGS)) / len(tags)
+        attended = by_method("part_of_speech.attention", TAGS, of_attention)
+        present = by_method("part_of_speech.tokens", TAGS, of_tokens)
         headline = [measure for measure in attended + present if measure.method in _HEADLINE]
         return Measured(attended + present, headline, {"part_of_speech": _draw(attended, present)})
 

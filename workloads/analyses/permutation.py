@@ -61,12 +61,12 @@ class Permutation(ReweightingAnalysis):
     def orders(self, length: int) -> Tensor:
         """Return permutations [shuffles, length], the same for a length in every batch."""
         rng = np.random.default_rng([self.seed, length])
-        return torch.from_numpy(
-            rng.permuted(np.tile(np.arange(length), (self.shuffles, 1)), axis=1)
-        )
+        in_order = np.tile(np.arange(length), (self.shuffles, 1))
+        return torch.from_numpy(rng.permuted(in_order, axis=1))
 
 
 def _distances(pooling: Pooling, orders: Tensor) -> Tensor:
+    """Return how far each shuffle moves the output, in total variation, [examples, shuffles]."""
     attention = pooling.attention
     weights = torch.cat([attention.unsqueeze(1), attention[:, orders]], dim=1)
     probabilities = pooling.decide(weights @ pooling.values).softmax(2)

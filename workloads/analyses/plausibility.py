@@ -7,7 +7,7 @@ import numpy as np
 from workloads.analyses import figures
 from workloads.analyses.base import Measured
 from workloads.analyses.context import Context
-from workloads.analyses.measures import Measure, Values
+from workloads.analyses.measures import Values, by_method
 from workloads.analyses.rationale_loss import AgainstRationales
 from workloads.errors import InputError
 from workloads.models.base import Classifier
@@ -57,23 +57,24 @@ class Plausibility(AgainstRationales):
         # Break ties at random: by position, the uniform control would be one long span.
         tie_breaks = self.tie_breaks(context, rows)
 
-        by_method = {}
+        scored = {}  # [metrics, examples], by method
         for method in self.chosen:
             attributions = rows.of_passages(context.attributions(method, rows))
-            values = by_method[method.name] = np.full((len(self.metrics), len(rows)), np.nan)
+            values = scored[method.name] = np.full((len(self.metrics), len(rows)), np.nan)
             for row, gold in golds.items():
                 if (scores := attributions[row]).any():
-                    top = np.isin(np.arange(len(gold)), np.lexsort((tie_breaks[row], scores))[-k:])
+                    ascending = np.lexsort((tie_breaks[row], scores))
+                    top = np.isin(np.arange(len(gold)), ascending[-k:])
                     values[:, row] = _scores(rows.located(row), gold, scores, top)
         if not np.isnan(of_people := _of_people(rows)).all():
-            by_method[PEOPLE] = of_people
+            scored[PEOPLE] = of_people
 
         panels = {
-            family: [Measure(family, name, values[number]) for name, values in by_method.items()]
-            for number, family in enumerate(self.metrics)
+            kind.title: by_method(family, scored, [each[number] for each in scored.values()])
+            for number, (family, kind) in enumerate(self.metrics.items())
         }
         title = f"Agreement with the rationales, mean ± SE of {len(rows):,} examples; k = {k}"
-        figure = figures.bars(title, {self.metrics[k].title: v for k, v in panels.items()})
+        figure = figures.bars(title, panels)
         measures = [measure for each in panels.values() for measure in each]
         return Measured(measures, measures, {"plausibility": figure})
 

@@ -31,6 +31,8 @@ _SCHEMA = pa.schema(
 
 
 class AgainstRationales(AttributionAnalysis):
+    """Compares attribution methods with people's rationales, on the test rows that have one."""
+
     controls = ("uniform", "random")
 
     methods: MethodNames = Field(["maw", "gi"])
@@ -41,13 +43,13 @@ class AgainstRationales(AttributionAnalysis):
 
     def for_priors_on(self, attributions: Set[str]) -> Self:
         """Add a method of another family, since a prior is bound to improve its own method."""
-        methods = set(self.methods) | (
-            set() if "methods" in self.model_fields_set else attributions
-        )
-        families = {METHODS[name].family or name for name in methods - set(self.controls)}
-        for family in (METHODS[name].family or name for name in attributions):
-            if families <= {family}:
-                methods.add("gi" if family == METHODS["maw"].family else "maw")
+        methods = set(self.methods)
+        if "methods" not in self.model_fields_set:
+            methods |= attributions
+        families = set(map(_family, methods - set(self.controls)))
+        for trained in map(_family, attributions):
+            if families <= {trained}:
+                methods.add("gi" if trained == _family("maw") else "maw")
         return self.model_copy(update={"methods": [name for name in METHODS if name in methods]})
 
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
@@ -104,3 +106,7 @@ def losses(
         }
         records.append(record)
     return Measure("rationale_loss", method.name, omegas), records
+
+
+def _family(method: str) -> str:
+    return METHODS[method].family or method

@@ -19,7 +19,7 @@ from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
 from workloads.attributions.gradients import GradientTimesInput
 from workloads.datasets.slices import parsed
-from workloads.models.base import predict
+from workloads.models.base import Classifier, predict
 from workloads.registry import Better, MetricKind
 from workloads.text.examples import Dataset, Split
 from workloads.text.rationales import Targets
@@ -68,48 +68,60 @@ class Scores(Analysis):
         return fewest < len(dataset.labels)
 
     def passes(self, dataset: Dataset) -> int:
-        parts = dataset.test, _highlighted(dataset.test)  # training has predicted dev
-        return sum(map(len, parts)) + sum(len(s) * m.passes for m, s in self._on_dev(dataset))
+        on_test = len(dataset.test) + len(_highlighted(dataset.test))  # training has predicted dev
+        return on_test + sum(len(rows) * method.passes for method, rows in self._on_dev(dataset))
 
     def run(self, context: Context) -> Findings:
         context = replace(context, folder=None)  # no analysis wants attributions of these examples
-        metrics, predictions = _predictions(context, self._splits(context.dataset))
-        shown = _highlights(context, _highlighted(context.dataset.test))
-        tables, examples = {"predictions": predictions, "highlights": shown}, []
-        if self.mistakes and (wrong := _confident_mistakes(context.dataset.test, predictions)):
+        test, splits = context.dataset.test, self._splits(context.dataset)
+        metrics, predictions = _predictions(context, splits)
+        highlights = _highlights(context, _highlighted(test))
+        tables = {"predictions": predictions, "highlights": highlights}
+        if self.mistakes and (wrong := _confident_mistakes(test, predictions)):
             tables["mistakes"] = _highlights(context, wrong, GradientTimesInput())
+
+        omegas, examples = self._dev_rationale_losses(context)
+        metrics |= omegas
+        if examples:
+            tables["examples"] = pa.concat_tables(examples)
+
+        majority = Metrics()
+        for name, split in splits.items():
+            majority |= prefixed(name, majority_scores(split))
+        if self.masked:
+            metrics["test.masked_accuracy"] = _masked_accuracy(context.model, test)
+            majority["test.masked_accuracy"] = majority["test.accuracy"]
+        return Findings(metrics, self._headline(metrics, test), tables, majority=majority)
+
+    def _headline(self, metrics: Metrics, test: Split) -> list[str]:
+        names = ["dev.macro_f1", "test.macro_f1"] if self.dev else ["test.macro_f1"]
+        names += _BY_SHOT if metrics.keys() & _BY_SHOT else ["test.accuracy"]
+        names += [f"test.{tag}.macro_f1" for tag in test.by_tag() if parsed(tag)]
+        if self.masked:
+            names += ["test.accuracy", "test.masked_accuracy"]
+        return list(dict.fromkeys(names))
+
+    def _splits(self, dataset: Dataset) -> dict[str, Split]:
+        return ({"dev": dataset.dev} if self.dev else {}) | {"test": dataset.test}
+
+    def _on_dev(self, dataset: Dataset) -> Iterator[tuple[Method, Split]]:
+        """Yield each method, with the examples that its rationale loss is taken on."""
+        if self.dev and (annotated := dataset.dev_rationales):
+            for method in map(method_named, self.methods):
+                cap = EXAMPLES_FOR_COSTLY_METHODS if method.costly else None
+                yield method, annotated.sample(cap, 0)
+
+    def _dev_rationale_losses(self, context: Context) -> tuple[Metrics, list[pa.Table]]:
+        """Return each method's mean Ω where it is defined, and a table of the examples' own."""
+        metrics, tables = Metrics(), []
         for method, annotated in self._on_dev(context.dataset):
             rows = context.model.tokenise(annotated)
             loss, _ = losses(context, rows, Targets.of(rows), method)
             loss = replace(loss, name=f"dev.{loss.name}")
             if (mean := loss.over(np.arange(len(rows)))) is not None:
                 metrics[loss.metric()] = mean
-                examples.append(by_example(rows, [loss]))
-        tables |= {"examples": pa.concat_tables(examples)} if examples else {}
-        rest = _BY_SHOT if metrics.keys() & _BY_SHOT else ["test.accuracy"]
-        majority = Metrics()
-        for name, split in self._splits(context.dataset).items():
-            majority |= prefixed(name, majority_scores(split))
-        headline = [*["dev.macro_f1"] * self.dev, "test.macro_f1", *rest]
-        headline += (f"test.{tag}.macro_f1" for tag in context.dataset.test.by_tag() if parsed(tag))
-        if self.masked:
-            rows, name = context.model.tokenise(context.dataset.test), "test.masked_accuracy"
-            predicted = predict_masked(context.model, rows, wholly=True).argmax(1)
-            metrics[name] = float(np.mean(predicted == rows.labels))
-            majority[name] = majority["test.accuracy"]
-            headline = list(dict.fromkeys([*headline, "test.accuracy", name]))
-        return Findings(metrics, headline, tables, majority=majority)
-
-    def _splits(self, dataset: Dataset) -> dict[str, Split]:
-        return ({"dev": dataset.dev} if self.dev else {}) | {"test": dataset.test}
-
-    def _on_dev(self, dataset: Dataset) -> Iterator[tuple[Method, Split]]:
-        if self.dev and (annotated := dataset.dev_rationales):
-            for method in map(method_named, self.methods):
-                yield (
-                    method,
-                    annotated.sample(EXAMPLES_FOR_COSTLY_METHODS if method.costly else None, 0),
-                )
+                tables.append(by_example(rows, [loss]))
+        return metrics, tables
 
 
 def _predictions(context: Context, splits: dict[str, Split]) -> tuple[Metrics, pa.Table]:
@@ -137,6 +149,12 @@ def _predictions(context: Context, splits: dict[str, Split]) -> tuple[Metrics, p
         }
         tables.append(pa.table(columns))
     return metrics, pa.concat_tables(tables)
+
+
+def _masked_accuracy(model: Classifier, test: Split) -> float:
+    rows = model.tokenise(test)
+    predicted = predict_masked(model, rows, wholly=True).argmax(1)
+    return float(np.mean(predicted == rows.labels))
 
 
 def _highlighted(test: Split) -> Split:

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt
 from workloads.analyses import figures
 from workloads.analyses.base import AttributionAnalysis, Measured
 from workloads.analyses.context import Context
-from workloads.analyses.measures import Measure
+from workloads.analyses.measures import Measure, by_method
 from workloads.attributions import MethodNames
 from workloads.models.base import ModelSettings
 from workloads.registry import Better, MetricKind
@@ -59,20 +59,20 @@ class Shortcut(AttributionAnalysis):
         accuracy = np.nansum(follows) / max(len(planted), 1)
         # The right answer is known only where the model uses the shortcut.
         has_learnt = accuracy >= self.least_accuracy
-        planted = {row: marked for row, marked in planted.items() if has_learnt and follows[row]}
+        known = {row: marked for row, marked in planted.items() if has_learnt and follows[row]}
         tie_breaks = self.tie_breaks(context, rows)
 
-        precisions, ranks = [], []
-        for method in self.chosen:
-            values = np.full((2, len(rows)), np.nan)
-            scores = (
-                rows.of_passages(context.attributions(method, rows, signed=True)) if planted else []
-            )
-            for row, marked in planted.items():
-                places = np.flatnonzero(marked[np.lexsort((tie_breaks[row], -scores[row]))])
-                values[:, row] = np.mean(places < len(places)), places[-1] + 1
-            precisions.append(Measure("shortcut.precision", method.name, values[0]))
-            ranks.append(Measure("shortcut.rank", method.name, values[1]))
+        names = [method.name for method in self.chosen]
+        precision, rank = np.full((2, len(names), len(rows)), np.nan)
+        for number, method in enumerate(self.chosen if known else ()):
+            scores = rows.of_passages(context.attributions(method, rows, signed=True))
+            for row, marked in known.items():
+                descending = np.lexsort((tie_breaks[row], -scores[row]))
+                places = np.flatnonzero(marked[descending])  # of the planted tokens, from 0
+                precision[number, row] = np.mean(places < len(places))
+                rank[number, row] = places[-1] + 1
+        precisions = by_method("shortcut.precision", names, precision)
+        ranks = by_method("shortcut.rank", names, rank)
         panels = {"Precision (higher is better)": precisions, "Rank (lower is better)": ranks}
         title = f"Finding the shortcut, which decides {accuracy:.1%} of {len(rows):,} examples"
         measures = [Measure("shortcut.accuracy", None, follows), *precisions, *ranks]

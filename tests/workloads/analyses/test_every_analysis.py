@@ -121,7 +121,7 @@ def test_analyses_share_stored_attributions(make_lstm, sample, tmp_path, monkeyp
     alone = configured("agreement", methods=["ig"], examples=5).run(Context(make_lstm(), sample))
     run("faithfulness")
     with monkeypatch.context() as patch:
-        patch.setattr(METHODS["ig"], "scores", None)
+        patch.setattr(METHODS["ig"], "signed_scores", None)
         assert run("agreement", lime_samples=99) == alone.metrics
     assert run("agreement", steps=9) != alone.metrics
     for path in tmp_path.glob("*.parquet"):
