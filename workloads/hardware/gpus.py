@@ -60,18 +60,14 @@ def check_gpus(declared: int | None = None) -> GpuReport:
     if sys.platform == "darwin":
         return GpuReport(notes=("On a Mac, trials train on the CPU: Apple's GPUs are not used.",))
     listed, smi_error = _list_cards()
-    if listed and (declared == 0 or (declared is None and _hidden_by(listed[0]))):
-        why = (
-            "Ray does not count it; start Ray there with --num-gpus"
-            if declared == 0
-            else f"{_hidden_by(listed[0])} hides it"
-        )
-        return GpuReport(notes=(f"The {listed[0].name} is not used, because {why}.",))
+    if listed and declared == 0:
+        return _unused(listed[0], "Ray does not count it; start Ray there with --num-gpus")
+    if listed and declared is None and (variable := _hidden_by(amd=listed[0].amd)):
+        return _unused(listed[0], f"{variable} hides it")
     # Only this error proves that there is a card: machines without one give the others too.
-    if "version mismatch" in smi_error and declared != 0 and not _hidden_by(ListedCard("")):
-        return GpuReport(
-            declared or 1, problem=f"nvidia-smi says: {smi_error}. Restart the machine"
-        )
+    if "version mismatch" in smi_error and declared != 0 and not _hidden_by(amd=False):
+        problem = f"nvidia-smi says: {smi_error}. Restart the machine"
+        return GpuReport(declared or 1, problem=problem)
     count = (torch.cuda.device_count() or len(listed)) if declared is None else declared
     if not count:
         note = "Trials train on the CPU. If there is a GPU, mend its driver, which says"
@@ -132,18 +128,23 @@ def triton_problem() -> str | None:
     return None
 
 
-def _hidden_by(card: ListedCard) -> str | None:
+def _unused(card: ListedCard, why: str) -> GpuReport:
+    return GpuReport(notes=(f"The {card.name} is not used, because {why}.",))
+
+
+def _hidden_by(*, amd: bool) -> str | None:
     """Return the environment variable that hides every card of this make, or None."""
-    names = VISIBILITY if card.amd else VISIBILITY[:1]
+    names = VISIBILITY if amd else ("CUDA_VISIBLE_DEVICES",)
     return next((name for name in names if os.environ.get(name) in ("", "-1", "NoDevFiles")), None)
 
 
 def _diagnosis(reason: str, listed: list[ListedCard], smi_error: str) -> str:
     if not listed:
+        detail = f" ({smi_error})" if smi_error else ""
         return (
-            f"torch finds no GPU that it can use ({reason}), and no driver lists one"
-            f"{f' ({smi_error})' if smi_error else ''}. Install the driver; in a container, set "
-            "NVIDIA_VISIBLE_DEVICES=all and put /usr/local/nvidia/lib64 on LD_LIBRARY_PATH"
+            f"torch finds no GPU that it can use ({reason}), and no driver lists one{detail}. "
+            "Install the driver; in a container, set NVIDIA_VISIBLE_DEVICES=all and put "
+            "/usr/local/nvidia/lib64 on LD_LIBRARY_PATH"
         )
     return f"torch cannot use the {listed[0].name}: {_cause_and_remedy(reason, listed[0])}"
 
@@ -157,11 +158,12 @@ def _cause_and_remedy(reason: str, card: ListedCard) -> str:
     build = "cu126" if old_card or (old_driver and card.capability < 10) else "cu130"
     cuda = int((torch.version.cuda or "0").partition(".")[0])
     built = f"torch {torch.__version__} is built for CUDA {torch.version.cuda}"
+    too_old_for_card = cuda < 13 and card.capability >= 10
     if cuda >= 13 and old_card:
         reason = f"{built}, which has no kernels for compute capability {card.capability}"
     elif cuda >= 13 and old_driver:
         reason = f"{built}, which needs driver {_DRIVER_FOR['cu130']}, not {card.driver}"
-    elif cuda and not (cuda < 13 and card.capability >= 10) and card.driver >= _DRIVER_FOR[build]:
+    elif cuda and not too_old_for_card and card.driver >= _DRIVER_FOR[build]:
         return (
             f"{reason}. The build of torch suits the card, so check that no other program fills "
             "it, or leave it out with CUDA_VISIBLE_DEVICES"

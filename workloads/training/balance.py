@@ -72,13 +72,14 @@ class Scales:
         trainer = self._trainer
         objective = Objective(trainer.model, trainer.train_rows, {"prior": prior})
         annotated = list(prior.targets(trainer.train_rows).by_row)
-        having = [(np.intersect1d(each, annotated), len(each)) for each in self._epoch]
-        having = [(rows, size) for rows, size in having if len(rows)]
-        terms = (
+        batches = [(np.intersect1d(each, annotated), len(each)) for each in self._epoch]
+        batches = [(rows, size) for rows, size in batches if len(rows)]
+        # Only a batch's annotated rows are run, so their mean is scaled to one over the batch.
+        terms = [
             np.multiply(self._term(objective, rows, "prior"), len(rows) / size)
-            for rows, size in having[: self._count]
-        )
-        return Balance(self._task, _over_batches([*terms], len(having) / len(self._epoch)))
+            for rows, size in batches[: self._count]
+        ]
+        return Balance(self._task, _over_batches(terms, len(batches) / len(self._epoch)))
 
     @cached_property
     def _task(self) -> Term:

@@ -61,7 +61,7 @@ class TrainingState:
 
     def save(self, path: Path) -> None:
         groups = {"model": self._learnt(), "losses": self.current.losses}
-        if self.kept_epoch != len(self.history) or self.current.steps:
+        if self.kept_epoch != len(self.history) or self.current.steps:  # else they are the model's
             groups["kept"] = self.kept_weights
         if self.kept_dev_probabilities is not None:
             groups["dev"] = {"probabilities": torch.from_numpy(self.kept_dev_probabilities)}
@@ -87,9 +87,7 @@ class TrainingState:
                 progress = json.loads(file.metadata()["progress"])
                 for key in file.keys():  # noqa: SIM118 (not a mapping)
                     group, name = key.split("/", 1)
-                    groups[group][name] = file.get_tensor(
-                        key
-                    ).clone()  # so as not to keep the file mapped
+                    groups[group][name] = file.get_tensor(key).clone()  # to let go of the file
         except SafetensorError:
             return False
         self.model.load_state_dict(groups.pop("model"), strict=False)

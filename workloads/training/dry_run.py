@@ -85,8 +85,9 @@ def dry_run(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) -> 
     # Time a few rows only, and scale their times to one example of the mean length.
     fitting = np.flatnonzero(sample.offsets[:-1] < model.token_budget["cpu"] * _SHARE_OF_BUDGET)
     few = model.tokenise(sample.examples.take(fitting[: specs[0].train.batch_size]))
-    larger = model.scale
+    larger = model.scale  # how much larger the real model is, if this is its miniature
     scale = float(sample.lengths.mean() / few.offsets[-1]) * larger.arithmetic
+
     marked = few
     if "train" in targets:
         usable = list(targets["train"].by_row)[:1] or [0]
@@ -95,10 +96,12 @@ def dry_run(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) -> 
         penalty.build(model, marked)  # raises if the penalty cannot work on this model
 
     cuts = [f"{specs[0].data.whole().title}: {note}" for note in notes_on_cuts(model, dataset)]
-    predict(model, few)
-    forward, started = _time(lambda: predict(model, few)), time.perf_counter()
+    predict(model, few)  # to warm up
+    forward = _time(lambda: predict(model, few))
+    started = time.perf_counter()
     rows = model.fit(few)
-    preparing, evaluating = time.perf_counter() - started, _time(lambda: predict(model, rows))
+    preparing = time.perf_counter() - started
+    evaluating = _time(lambda: predict(model, rows))
     objective, optimiser = Objective(model.train(), rows, {}), specs[0].train.optimiser_for(model)
 
     def backward() -> None:
@@ -114,12 +117,11 @@ def dry_run(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) -> 
     weight_bytes = round(sum(weight.nbytes for weight in weights.values()) * larger.weights)
     learnt_bytes = round(sum(w.nbytes for w in weights.values() if w.requires_grad) * larger.learnt)
     moments = sum(t.nbytes for each in optimiser.state.values() for t in each.values())
-    lost = (
-        f"{len(ids):,} of {len(annotated[name]):,} {name} rationales mark nothing in the text as "
-        f"it is cut, and count as unannotated (id {', '.join(ids[:5])}{', …' * (len(ids) > 5)})."
+    lost = [
+        _note_on_lost(name, each.lost, len(annotated[name]))
         for name, each in targets.items()
-        if (ids := each.lost)
-    )
+        if each.lost
+    ]
     return DryRun(
         forward=forward * scale,
         preparing=preparing * scale,
@@ -137,9 +139,17 @@ def dry_run(specs: Sequence[TrialSpec], model: Classifier, dataset: Dataset) -> 
     )
 
 
-def _time(warmed_up: Callable[[], object]) -> float:
+def _note_on_lost(split: str, ids: Sequence[str], annotated: int) -> str:
+    shown = ", ".join(ids[:5]) + (", …" if len(ids) > 5 else "")
+    return (
+        f"{len(ids):,} of {annotated:,} {split} rationales mark nothing in the text as it is cut, "
+        f"and count as unannotated (id {shown})."
+    )
+
+
+def _time(work: Callable[[], object]) -> float:
     started = time.perf_counter()
-    warmed_up()
+    work()
     return time.perf_counter() - started
 
 

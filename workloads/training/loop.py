@@ -23,7 +23,13 @@ from workloads.text.batching import shuffled_batches, similar_length_batches
 from workloads.text.examples import Dataset, Indices
 from workloads.training.checkpoints import Epoch, EpochProgress, TrainingState
 from workloads.training.masking import predict_masked, randomly_masked
-from workloads.training.metrics import Metrics, classification_metrics, cross_entropy, epoch_rank
+from workloads.training.metrics import (
+    Metrics,
+    classification_metrics,
+    cross_entropy,
+    epoch_rank,
+    prefixed,
+)
 from workloads.training.objective import Objective
 from workloads.training.spec import TrialSpec
 from workloads.training.steps import stepper_for
@@ -84,8 +90,7 @@ class Trainer:
         self, progress: OnProgress = no_progress, between_steps: Callable[[], None] = lambda: None
     ) -> Iterator[Epoch]:
         """Train the remaining epochs. The state can be saved at a yield, or between steps."""
-        state, train = self.state, self.spec.train
-        selection = f"dev.{'with_masked.' * bool(train.masking)}{train.select_by}"
+        state, selection = self.state, f"dev.{self._selection}"
         while not self.finished:
             number = len(state.history) + 1
             for examples in self.steps(number, state.current):
@@ -93,10 +98,8 @@ class Trainer:
                 between_steps()
             started, current = time.perf_counter(), state.current
             probabilities, dev_metrics = self._evaluate(progress)
-            metrics = {
-                f"train.{name}": total.item() / current.examples
-                for name, total in current.losses.items()
-            } | dev_metrics
+            means = {name: each.item() / current.examples for name, each in current.losses.items()}
+            metrics = prefixed("train", means) | prefixed("dev", dev_metrics)
             seconds = current.seconds + time.perf_counter() - started
             epoch = Epoch(number, metrics, seconds, time.time())
             earlier = (epoch_rank(past.metrics, selection) for past in state.history)
@@ -138,23 +141,28 @@ class Trainer:
             return similar_length_batches(rows.lengths, settings.batch_size, rng)
         return shuffled_batches(len(rows), settings.batch_size, rng)
 
+    @property
+    def _selection(self) -> str:
+        """The name of the dev metric that chooses the epoch."""
+        train = self.spec.train
+        return f"with_masked.{train.select_by}" if train.masking else train.select_by
+
     def _evaluate(self, progress: OnProgress) -> tuple[NDArray[np.float32], Metrics]:
         """Return the class probabilities on dev, and the metrics that an epoch reports of them."""
-        model, gold = self.model, self.dev_rows.labels
+        model, train, gold = self.model, self.spec.train, self.dev_rows.labels
         probabilities = model.within_memory(lambda: predict(model, self.dev_rows, progress))
         _require_finite(float(probabilities.sum()), "the output on dev")
-        names: list[str] = [self.spec.train.select_by, "macro_f1", "accuracy"]
         scores = classification_metrics(gold, probabilities, model.labels, self._gold_classes)
-        if self.spec.train.ties == "dev_loss":
-            scores["loss"] = cross_entropy(gold, probabilities)
-            names.append("loss")
-        if self.spec.train.masking:
+        reported: list[str] = [train.select_by, "macro_f1", "accuracy"]
+        metrics = {name: scores[name] for name in reported}
+        if train.ties == "dev_loss":
+            metrics["loss"] = cross_entropy(gold, probabilities)
+        if train.masking:
             masked = model.within_memory(lambda: predict_masked(model, self.dev_rows))
             both = np.tile(gold, 2), np.concatenate([probabilities, masked])
             of_both = classification_metrics(*both, model.labels, self._gold_classes)
-            names.append(name := f"with_masked.{names[0]}")
-            scores[name] = of_both[names[0]]
-        return probabilities, {f"dev.{name}": scores[name] for name in names}
+            metrics[self._selection] = of_both[train.select_by]
+        return probabilities, metrics
 
 
 def passes_per_epoch(dataset: Dataset) -> int:

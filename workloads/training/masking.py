@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from workloads.models.base import Classifier
 from workloads.text.batching import Batch, Part, Rows
 
+_EXAMPLES_PER_DRAW = 256  # fixed, so that the draws do not depend on the device's token budget
+
 
 def randomly_masked(model: Classifier, batch: Batch, share: float, seed: int) -> Batch:
     """Mask a share of the examples, each at a rate of its own from 0 to 1.
@@ -23,13 +25,13 @@ def randomly_masked(model: Classifier, batch: Batch, share: float, seed: int) ->
 def predict_masked(model: Classifier, rows: Rows, *, wholly: bool = False) -> NDArray[np.float32]:
     """Return class probabilities with every example masked: at random, or in all its tokens."""
     logits = []
-    for start in range(0, len(rows), 256):  # so that the draws do not depend on the device
-        whole = rows.batch(np.arange(start, min(start + 256, len(rows))), model.device)
-        whole = (
-            model.masked(whole, whole.parts != Part.SPECIAL)
-            if wholly
-            else randomly_masked(model, whole, 1, seed=0)
-        )
-        for piece in rows.pieces(whole.indices, model.tokens_at_once):
-            logits.append(model.eval().logits(whole.take(piece - start)))
+    for start in range(0, len(rows), _EXAMPLES_PER_DRAW):
+        indices = np.arange(start, min(start + _EXAMPLES_PER_DRAW, len(rows)))
+        batch = rows.batch(indices, model.device)
+        if wholly:
+            masked = model.masked(batch, batch.parts != Part.SPECIAL)
+        else:
+            masked = randomly_masked(model, batch, share=1, seed=0)
+        for piece in rows.pieces(indices, model.tokens_at_once):
+            logits.append(model.eval().logits(masked.take(piece - start)))
     return torch.cat(logits).softmax(1).cpu().numpy()

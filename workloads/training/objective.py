@@ -73,14 +73,14 @@ class Objective:
 
     def compute(self, inputs: Inputs) -> Losses:
         batch = inputs.batch
-        if inputs.masked is None or self.penalties:  # a penalty always sees the whole text
+        # A penalty always sees the whole text, so a masked step with one takes two passes.
+        if inputs.masked is None or self.penalties:
             output = self.model(
                 batch, attention_for=inputs.attention_for, prepared=inputs.for_model
             )
-        logits = (output if inputs.masked is None else self.model(inputs.masked)).logits
-        cross_entropy = batch.mean(
-            F.cross_entropy(logits, batch.labels, self.class_weights, reduction="none")
-        )
+        logits = output.logits if inputs.masked is None else self.model(inputs.masked).logits
+        by_example = F.cross_entropy(logits, batch.labels, self.class_weights, reduction="none")
+        cross_entropy = batch.mean(by_example)
         terms = {
             name: penalty.compute(batch, output, inputs.for_penalties[name])
             for name, penalty in self.penalties.items()

@@ -51,11 +51,12 @@ class TrialSpec:
         model = _model_kind(config)
         _refuse_other_keys(config, model)
         data = DataSettings.from_config("data", config)
-        given, defaults = (
-            frozenset(config),
-            model.defaults(config, data.name if data.published else None),
-        )
-        config = defaults | ({} if data.published else {"train.ties": "dev_loss"}) | dict(config)
+        given = frozenset(config)
+        if data.published:
+            defaults = model.defaults(config, data.name)
+        else:
+            defaults = model.defaults(config, None) | {"train.ties": "dev_loss"}
+        config = defaults | dict(config)
         seed = config.get("seed", 0)
         if type(seed) is not int or not 0 <= seed < 2**32:
             raise InputError(f"seeds should be whole numbers from 0 to 2³² − 1, not {brief(seed)}")
@@ -85,13 +86,8 @@ class TrialSpec:
 
     @property
     def active_penalties(self) -> dict[str, PenaltySettings]:
-        disabled_penalties = self.model.disabled_penalties()
-        penalties = self.penalties.items()
-        return {
-            name: each
-            for name, each in penalties
-            if each.is_active and name not in disabled_penalties
-        }
+        disabled, penalties = self.model.disabled_penalties(), self.penalties.items()
+        return {name: each for name, each in penalties if each.is_active and name not in disabled}
 
     @property
     def trained_attribution(self) -> str | None:
@@ -199,10 +195,10 @@ def _model_kind(config: Mapping[str, Any]) -> type[ModelSettings]:
 
 
 def _refuse_other_keys(config: Mapping[str, Any], model: type[ModelSettings]) -> None:
-    for key in sorted(config.keys() & _foreign_to(model)):
+    if foreign := config.keys() & _foreign_to(model):
+        key = min(foreign)
         owner = next(name for name, each in MODEL_KINDS.items() if key in _keys_of(each))
-        kind = config.get("model.kind", DEFAULT_KIND)
-        raise InputError(f"{key} is a setting of the {owner}, but model.kind is {kind}")
+        raise InputError(f"{key} is a setting of the {owner}, but model.kind is {model.name}")
     refuse_unknown_keys(config, ["seed", *_keys_of(model)])
 
 

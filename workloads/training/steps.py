@@ -6,11 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from workloads.errors import headline
 from workloads.hardware import cuda_graphs
 from workloads.hardware.cuda_graphs import Graph, capturable
 from workloads.hardware.devices import Staged, flushing_denormals, seed_generators
-from workloads.models.fast_paths import Results, disagreement
+from workloads.models.fast_paths import Results, disagreement, failed
 from workloads.text.examples import Indices
 from workloads.training.objective import Inputs, Losses, Objective
 
@@ -111,7 +110,7 @@ class GraphedStepper(Stepper):
                 with capturable(self.optimiser):
                     self._graphs[inputs.shapes] = Graph(self._recorder, self._whole_step, inputs)
             except Exception as error:  # recording runs nothing, so the weights are unchanged
-                self._disable_graphs(f"failed ({headline(error)[:200]})")
+                self._disable_graphs(failed(error))
         self._seen.add(inputs.shapes)
         return self._graphs.get(inputs.shapes)
 
