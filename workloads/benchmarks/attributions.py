@@ -1,7 +1,6 @@
 """Time integrated gradients against Captum's, and AUC-TP's masking against transformers'."""
 
 from functools import partial
-from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -9,20 +8,23 @@ from torch import Tensor
 
 from workloads.analyses.faithfulness import MASKED_PERCENTAGES, Perturbed
 from workloads.attributions.paths import IntegratedGradients
-from workloads.benchmarks.baselines import BERT_BASE, MINILM_L6, Baselines, Padded, pad
+from workloads.benchmarks.baselines import (
+    BERT_BASE,
+    MINILM_L6,
+    Baselines,
+    Padded,
+    pad,
+    require_captum,
+)
 from workloads.benchmarks.synthetic import BATCH_SIZE
 from workloads.benchmarks.timing import OURS, Comparison, Contender, Say, compare
-from workloads.errors import InputError
 from workloads.hardware.devices import Precision, best_device
 
 STEPS = 10  # an analysis takes 50, but each step costs the same
 
 
 def attributions(repeats: int | None, say: Say) -> list[Comparison]:
-    if not find_spec("captum"):
-        raise InputError(
-            "the benchmark 'attributions' has Captum as a baseline: pip install captum"
-        )
+    require_captum("attributions")
     device = best_device()
     name, config = ("BERT-base", BERT_BASE) if device.type == "cuda" else ("MiniLM-L6", MINILM_L6)
     ways = Attributing(Baselines(config, device))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,10 +13,9 @@ from torch import Tensor
 from workloads.analyses.context import Context
 from workloads.analyses.faithfulness import ERASER_PERCENTAGES, MASKED_PERCENTAGES, Faithfulness
 from workloads.attributions.controls import Random
-from workloads.benchmarks.baselines import pad
-from workloads.benchmarks.synthetic import BATCH_SIZE, SST, made_up
+from workloads.benchmarks.baselines import pad, require_captum
+from workloads.benchmarks.synthetic import BATCH_SIZE, SPECIAL_TOKENS, SST, made_up, save_tokenizer
 from workloads.benchmarks.timing import OURS, Comparison, Contender, Say, compare
-from workloads.errors import InputError
 from workloads.hardware.devices import best_device
 from workloads.models.transformer.finished import ClassifierSettings
 from workloads.text.batching import Batch, Part
@@ -26,13 +24,11 @@ from workloads.training.metrics import macro_f1
 
 EXAMPLES = 64
 METHODS = ("maw", "gi", "random")
-_SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
-MASK_ID = _SPECIAL.index("[MASK]")
+MASK_ID = SPECIAL_TOKENS.index("[MASK]")
 
 
 def audit(repeats: int | None, say: Say) -> list[Comparison]:
-    if not find_spec("captum"):
-        raise InputError("the benchmark 'audit' has Captum as a baseline: pip install captum")
+    require_captum("audit")
     audits = Audits({}, device := best_device())
     contenders: dict[str, Contender] = {
         OURS: audits.ours,
@@ -49,16 +45,15 @@ class Audits:
     """Computes the same metrics of one classifier with random weights, in two ways."""
 
     def __init__(self, sizes: dict[str, Any], device: torch.device, size: int = EXAMPLES) -> None:
-        from transformers import AutoConfig, AutoModelForSequenceClassification, BertTokenizer
+        from transformers import AutoConfig, AutoModelForSequenceClassification
 
         torch.manual_seed(0)
-        words = [*_SPECIAL, *(f"w{rank}" for rank in range(SST.vocabulary))]
         config = AutoConfig.for_model("distilbert", id2label={0: "a", 1: "b"}, **sizes)
         self._plain = AutoModelForSequenceClassification.from_config(config)
         dataset = Dataset.for_testing(("a", "b"), made_up(SST, size))
         with TemporaryDirectory() as folder:
             self._plain.save_pretrained(folder)
-            BertTokenizer(vocab={w: n for n, w in enumerate(words)}).save_pretrained(Path(folder))
+            save_tokenizer(Path(folder), SST.vocabulary)
             given = {"model.encoder": folder, "train.epochs": 0}
             model = ClassifierSettings.from_config("model", given).build(dataset)
         self.context = Context(model.placed_on(device, fast=False), dataset)
@@ -91,7 +86,7 @@ class Audits:
 
         def fall(deleted: Tensor) -> Tensor:
             kept = ids.masked_fill(deleted, 0)
-            kept = kept.gather(1, (kept == 0).int().argsort(dim=1, stable=True))
+            kept = kept.gather(1, (kept == 0).int().argsort(dim=1, stable=True))  # close the gaps
             logits = self.logits(kept[:, : int((kept > 0).sum(1).max())])
             return confidence - logits.softmax(1).gather(1, classes[:, None])[:, 0]
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from workloads.benchmarks.synthetic import STANCES, stance_rows
+from workloads.errors import InputError
 from workloads.hardware.devices import Precision, best_precision, mixed_precision
 from workloads.models.fast_paths import choose_path
 from workloads.models.transformer.model import Assets
@@ -23,6 +25,13 @@ from workloads.text.rationales import Targets
 BERT_BASE = {"model_type": "bert"}
 MINILM_L6 = BERT_BASE | {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
 LAMBDA = 16384
+
+
+def require_captum(benchmark: str) -> None:
+    if not find_spec("captum"):
+        raise InputError(
+            f"the benchmark '{benchmark}' has Captum as a baseline: pip install captum"
+        )
 
 
 class Baselines:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from workloads.benchmarks import timing
 from workloads.benchmarks.baselines import BERT_BASE, LAMBDA, MINILM_L6, Baselines, padded_step
-from workloads.benchmarks.synthetic import ANNOTATED, BATCH_SIZE
+from workloads.benchmarks.synthetic import ANNOTATED, BATCH_SIZE, VAST_SIZES
 from workloads.benchmarks.timing import OURS, Comparison, Contender, Say
 from workloads.hardware.cuda_graphs import Recorder
 from workloads.hardware.devices import best_device, best_precision, mixed_precision
@@ -33,7 +33,7 @@ from workloads.training.steps import stepper_for
 PADDED_LENGTH = 263  # 250 of text, 10 of topic and 3 special tokens
 PRIOR = PriorSettings.model_validate({"lambda": LAMBDA})
 
-_STEPS_OF_A_TRIAL = 20 * math.ceil(13_477 / BATCH_SIZE)
+_STEPS_OF_A_TRIAL = 20 * math.ceil(VAST_SIZES[0] / BATCH_SIZE)
 _PLUGINS = """
 from workloads.plugins import penalty
 

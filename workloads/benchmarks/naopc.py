@@ -1,7 +1,10 @@
 """Time the search for AOPC's limits against a plain beam on transformers' padded model."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from heapq import nlargest
+from itertools import chain
+from operator import itemgetter
 
 import numpy as np
 import torch
@@ -62,7 +65,7 @@ class Searches:
             return (whole[own] - found).tolist()
 
         beams: list[dict[Order, float]] = [{(): 0.0} for _ in sizes]
-        for step in range(max(sizes)):
+        for _ in range(max(sizes)):
             candidates = [
                 (row, (*order, word))
                 for row, beam in enumerate(beams)
@@ -71,8 +74,9 @@ class Searches:
                 if word not in order
             ]
             pieces = (candidates[n : n + _AT_ONCE] for n in range(0, len(candidates), _AT_ONCE))
-            found = dict(zip(candidates, (e for p in pieces for e in falls(p)), strict=True))
-            for row in (row for row, size in enumerate(sizes) if step < size):
-                sums = {o: beams[r][o[:-1]] + sign * f for (r, o), f in found.items() if r == row}
-                beams[row] = dict(nlargest(self._width, sums.items(), key=lambda each: each[1]))
+            sums: defaultdict[int, dict[Order, float]] = defaultdict(dict)
+            for (row, order), fall in zip(candidates, chain(*map(falls, pieces)), strict=True):
+                sums[row][order] = beams[row][order[:-1]] + sign * fall
+            for row, extended in sums.items():
+                beams[row] = dict(nlargest(self._width, extended.items(), key=itemgetter(1)))
         return [sign * max(beam.values()) / size for beam, size in zip(beams, sizes, strict=True)]

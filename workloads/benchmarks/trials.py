@@ -14,7 +14,15 @@ from workloads.analyses.context import Context
 from workloads.analyses.scores import Scores
 from workloads.benchmarks import timing
 from workloads.benchmarks.baselines import BERT_BASE, LAMBDA
-from workloads.benchmarks.synthetic import SST, Shape, lstm_trainer, made_up, made_up_vast
+from workloads.benchmarks.synthetic import (
+    SPECIAL_TOKENS,
+    SST,
+    Shape,
+    lstm_trainer,
+    made_up,
+    made_up_vast,
+    save_tokenizer,
+)
 from workloads.benchmarks.timing import OURS, Comparison, Say
 from workloads.errors import InputError
 from workloads.hardware.devices import best_device, occupy, peak_memory_bytes
@@ -113,12 +121,10 @@ def _train_and_score(trainer: Trainer, dataset: Dataset, say: Say) -> None:
 
 def _save_random_encoder(config: dict[str, Any], folder: Path) -> None:
     """Save an encoder with random weights, whose tokenizer has a token for each made-up word."""
-    from transformers import AutoConfig, AutoModel, BertTokenizer
+    from transformers import AutoConfig, AutoModel
 
     model = AutoModel.from_config(AutoConfig.for_model(**config))
-    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    words = [*special, *(f"w{rank}" for rank in range(model.config.vocab_size - len(special)))]
-    BertTokenizer(vocab={word: number for number, word in enumerate(words)}).save_pretrained(folder)
+    save_tokenizer(folder, model.config.vocab_size - len(SPECIAL_TOKENS))
     model.save_pretrained(folder)
 
 
