@@ -17,9 +17,9 @@ from workloads.analyses.agreement import jensen_shannon, pearson
 from workloads.analyses.context import Context
 from workloads.analyses.erasure import share_to_flip
 from workloads.analyses.part_of_speech import TAGS, tags_at
-from workloads.analyses.plausibility import average_precision, iou_f1, token_f1
 from workloads.benchmarks.analyses import batched, one_at_a_time
 from workloads.models.base import Pooling
+from workloads.text.annotators import average_precision, iou_f1, token_f1
 from workloads.text.batching import Part
 from workloads.text.examples import Example, Split
 
@@ -75,9 +75,8 @@ def test_erasure_and_permutation_by_hand():
     yes = 1 / (1 + np.exp([0.1 - 6 * np.tanh(np.tanh(2)), 0.1]))
     assert metrics["permutation.tvd.class_yes"] == pytest.approx(yes[0] - yes[1], abs=1e-4)
     assert metrics["permutation.max_attention"] == pytest.approx(1)
-    assert on_the_known_model("permutation", focus=0)["permutation.tvd"] == pytest.approx(
-        0, abs=1e-6
-    )
+    unfocused = on_the_known_model("permutation", focus=0)
+    assert unfocused["permutation.tvd"] == pytest.approx(0, abs=1e-6)
 
 
 @pytest.mark.parametrize("paired", [False, True])
@@ -136,11 +135,8 @@ def test_parts_of_speech():
     starts = [0, 4, 7, 16, 20, 22, 25, 30, 32, 34]  # 22 is inside a word, as a subword would be
     expected = "PRON VERB ADV DET ADJ ADJ NOUN PUNCT PUNCT NUM"
     assert " ".join(TAGS[tag] for tag in tags_at(text, np.array(starts))) == expected
-    assert [TAGS[tag] for tag in tags_at("Terrible is n t", np.array([0, 12, 14]))] == [
-        "ADJ",
-        "ADV",
-        "ADV",
-    ]
+    as_in_sst = tags_at("Terrible is n t", np.array([0, 12, 14]))
+    assert [TAGS[tag] for tag in as_in_sst] == ["ADJ", "ADV", "ADV"]
     metrics = on_the_known_model("part-of-speech")
     shares = [metrics[f"part_of_speech.{each}.ADJ"] for each in ("attention", "tokens")]
     assert shares == pytest.approx([1, 0.1])

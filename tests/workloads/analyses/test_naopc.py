@@ -67,24 +67,19 @@ def test_words_are_masked_whole_and_a_long_texts_neighbours_together(model):
 @torch.no_grad()
 def test_a_models_limits_are_those_of_masking_in_every_order(any_model, sample):
     rows = Split.of([Example("1", "the city needs trams", "pro", "trams")])
-    found = Naopc(methods=["occlusion"]).run(
-        Context(any_model, Dataset.for_testing(sample.labels, rows))
-    )
+    context = Context(any_model, Dataset.for_testing(sample.labels, rows))
+    found = Naopc(methods=["occlusion"]).run(context)
     tokenised = any_model.tokenise(rows)
-    batch, words = (
-        tokenised.batch(np.arange(1), any_model.device),
-        torch.full((len(tokenised[0].ids),), -1),
-    )
-    words[batch.parts == Part.TEXT] = torch.tensor(
-        words_of_tokens("the city needs trams", tokenised.located(0), 9)
-    )
+    batch = tokenised.batch(np.arange(1), any_model.device)
+    words = torch.full_like(batch.token_ids, -1)
+    of_text = words_of_tokens("the city needs trams", tokenised.located(0), 9)
+    words[batch.parts == Part.TEXT] = torch.tensor(of_text)
     whole, predicted = any_model(batch).logits.softmax(1)[0].max(0)
 
     def fall(masked):
         hidden = torch.isin(words, torch.tensor(masked))
-        return float(
-            whole - any_model(any_model.masked(batch, hidden)).logits.softmax(1)[0, predicted]
-        )
+        probabilities = any_model(any_model.masked(batch, hidden)).logits.softmax(1)
+        return float(whole - probabilities[0, predicted])
 
     areas = [np.mean([fall(order[: n + 1]) for n in range(4)]) for order in permutations(range(4))]
     limits = found.metrics["naopc.upper"], found.metrics["naopc.lower"]

@@ -31,9 +31,8 @@ def test_shapley_sampling_comes_to_the_mean_over_all_orders(any_model):
     exact, orders = torch.zeros(len(batch.parts)), list(permutations(places))
     for order in orders:
         for turn, place in enumerate(order):
-            exact[place] += (probability(order[: turn + 1]) - probability(order[:turn])) / len(
-                orders
-            )
+            gain = probability(order[: turn + 1]) - probability(order[:turn])
+            exact[place] += gain / len(orders)
     sampled = Shapley(shapley_orders=2000).signed_scores(any_model, batch)
     torch.testing.assert_close(sampled, exact, atol=0.03 * float(exact.abs().max()), rtol=0)
     few = Shapley(shapley_orders=3).signed_scores(any_model, batch)
@@ -43,15 +42,9 @@ def test_shapley_sampling_comes_to_the_mean_over_all_orders(any_model):
 def test_integrated_gradients_from_the_mask_token_are_captums(model):
     batch = batch_of(model)
     start = model.embed(model.masked(batch, batch.parts != Part.SPECIAL)).detach()
-    theirs = captum.attr.IntegratedGradients(
-        lambda e: model(batch, embeddings=e[0]).logits
-    ).attribute(
-        model.embed(batch).detach()[None],
-        start[None],
-        int(model(batch).logits.argmax()),
-        n_steps=6,
-        internal_batch_size=1,
-    )
+    method = captum.attr.IntegratedGradients(lambda e: model(batch, embeddings=e[0]).logits)
+    inputs, target = model.embed(batch).detach()[None], int(model(batch).logits.argmax())
+    theirs = method.attribute(inputs, start[None], target, n_steps=6, internal_batch_size=1)
     ours = IntegratedGradients(steps=6, ig_baseline="mask").signed_scores(model, batch)
     torch.testing.assert_close(ours, theirs[0].sum(1).float(), atol=1e-5, rtol=1e-3)
 

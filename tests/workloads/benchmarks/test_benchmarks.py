@@ -15,8 +15,7 @@ from workloads.benchmarks.synthetic import ANNOTATED, IMDB, SST, made_up, made_u
 from workloads.benchmarks.timing import OURS, Comparison, compare, document
 from workloads.benchmarks.trials import first_papers_trial, lstms_side_by_side, trial
 from workloads.errors import InputError
-
-CPU = torch.device("cpu")
+from workloads.hardware.devices import CPU
 
 
 @pytest.fixture
@@ -28,9 +27,8 @@ def baselines():
 
 def test_the_made_up_data_has_the_real_lengths(baselines):
     assert baselines.rows.lengths.mean() == pytest.approx(129, abs=1)
-    assert baselines.rows.lengths.max() == pytest.approx(
-        239, abs=4
-    )  # the mean of real batches' longest
+    # 239 is the mean of real batches' longest.
+    assert baselines.rows.lengths.max() == pytest.approx(239, abs=4)
     assert len(baselines.rows.examples.annotated) == ANNOTATED
     for shape, mean in ((SST, 18.7), (IMDB, 208.6)):
         words = [len(example.text.split()) for example in made_up(shape, 100)]
@@ -104,9 +102,8 @@ def test_a_ratio_is_the_median_of_the_rounds_own():
 
 def test_a_whole_trial_is_timed_and_names_its_path():
     dataset, said = made_up_vast((64, 8, 8)), []
-    assert np.mean([len(each.text.split()) + 6 for each in dataset.train]) == pytest.approx(
-        129, 0.1
-    )
+    tokens = [len(each.text.split()) + 6 for each in dataset.train]
+    assert np.mean(tokens) == pytest.approx(129, rel=0.1)
     found = first_papers_trial(BERT_BASE | SIZES, dataset, 2, CPU, 1, said.append)
     assert [line.partition(":")[0] for line in said] == ["epoch 1", "epoch 2"]
     assert found.notes[1] == "xstance took the plain path in float32."

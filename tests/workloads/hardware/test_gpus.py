@@ -86,10 +86,9 @@ def test_a_torch_for_the_wrong_cuda(tools, torch_for_cuda, cuda, card, said):
 @with_a_cpu_torch
 def test_an_amd_card_wants_the_build_for_rocm(tools):
     install_rocm_smi(tools)
-    assert gpus.check_gpus().problem.startswith(
-        "torch cannot use the AMD Instinct MI300X: torch 2."
-    )
-    assert gpus.check_gpus().problem.endswith(f"is not built for ROCm. Run: {INDEX}/rocm7.2")
+    problem = gpus.check_gpus().problem
+    assert problem.startswith("torch cannot use the AMD Instinct MI300X: torch 2.")
+    assert problem.endswith(f"is not built for ROCm. Run: {INDEX}/rocm7.2")
 
 
 @with_a_cpu_torch
@@ -153,10 +152,8 @@ def test_the_probe_runs_where_a_checkout_that_is_not_installed_can_be_imported()
 @with_a_cpu_torch
 def test_the_probe_reports_torchs_reason_from_its_own_process(monkeypatch):
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
-    assert gpus._probe_in_another_process() == (
-        (),
-        f"torch {torch.__version__} is a build for CPUs",
-    )
+    reason = f"torch {torch.__version__} is a build for CPUs"
+    assert gpus._probe_in_another_process() == ((), reason)
 
 
 @with_a_cpu_torch

@@ -10,13 +10,13 @@ from transformers import AutoModel, AutoTokenizer
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.explanations import explain
 from workloads.cache import Cache
+from workloads.hardware.devices import CPU
 from workloads.models import load_classifier, save_classifier
 from workloads.models.base import predict
 from workloads.text.batching import Part
 from workloads.text.examples import Example, Split
 from workloads.training.loop import Trainer
 
-CPU = torch.device("cpu")
 KINDS = ["bert-joint", "tga-net"]
 
 

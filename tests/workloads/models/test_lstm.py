@@ -7,6 +7,7 @@ import torch.nn.functional as F
 
 from tests.support.objectives import losses_of
 from workloads.benchmarks.lstm_epoch import PlainOrthogonalLstm
+from workloads.hardware.devices import CPU
 from workloads.models import load_classifier, save_classifier
 from workloads.models.base import predict
 from workloads.models.lstm.classifier import LstmClassifier
@@ -15,8 +16,6 @@ from workloads.text.batching import Part, similar_length_batches
 from workloads.text.examples import Dataset, Example, Split
 from workloads.training.loop import Trainer
 from workloads.training.spec import TrialSpec
-
-CPU = torch.device("cpu")
 
 
 def count(*modules):
@@ -104,9 +103,8 @@ def test_the_two_sequence_model_by_its_formulas(make_lstm, sample, attention, or
         _, q = plain_encoder(model.question, tables[1][topic])
         if attention == "tanh":
             layer = model.attention
-            weights = layer.score(torch.tanh(layer.document(h) + layer.question(q)))[:, 0].softmax(
-                0
-            )
+            scores = layer.score(torch.tanh(layer.document(h) + layer.question(q)))
+            weights = scores[:, 0].softmax(0)
         else:
             weights = torch.eye(len(h))[-1] if attention == "last" else torch.ones(len(h)) / len(h)
         layer = model.output

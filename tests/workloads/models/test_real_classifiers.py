@@ -22,8 +22,9 @@ def logits(name, **settings):
     model = spec.model.build(Dataset.for_testing(("negative", "positive"), ROWS)).eval()
     batch = model.tokenise(ROWS).batch(np.arange(2), model.device)
     assert model.encoder.packed
-    torch.testing.assert_close(model.logits(batch), model.logits(batch), atol=1e-4, rtol=0)
-    return model.logits(batch)
+    whole, skipping = model.logits(batch), model.logits(batch)  # the first learns what to skip
+    torch.testing.assert_close(skipping, whole, atol=1e-4, rtol=0)
+    return skipping
 
 
 @torch.no_grad()

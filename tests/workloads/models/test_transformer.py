@@ -11,12 +11,12 @@ from workloads.attributions import Gradient, MeanAttention, Rollout
 from workloads.benchmarks.baselines import BERT_BASE, Baselines
 from workloads.datasets.store import DataStore
 from workloads.errors import InputError
+from workloads.hardware.devices import CPU
 from workloads.models import cpu_kernels, load_classifier, save_classifier
 from workloads.models.transformer.backbone import PaddedBackbone
 from workloads.models.transformer.packing import Packing
 from workloads.text.examples import Example, Split
 
-CPU = torch.device("cpu")
 ROUTES = ["one by one", "one by one, oneDNN", "padded, as on a GPU"]
 PADDED = ["mpnet", "deberta-v2"]
 

@@ -9,6 +9,7 @@ from tests.support.encoders import save_tiny_classifier
 from workloads.attributions import IntegratedGradients, MeanAttention
 from workloads.attributions.explanations import explain
 from workloads.cache import Cache
+from workloads.hardware.devices import CPU
 from workloads.models import load_classifier, save_classifier
 from workloads.plugins.view import Setup, View
 from workloads.text.batching import Part
@@ -17,7 +18,6 @@ from workloads.text.rationales import Targets
 from workloads.training.objective import Objective
 from workloads.training.spec import TrialSpec
 
-CPU = torch.device("cpu")
 LETTERS = "abcdefghijklmnopqrstuvwxyz"  # each is one token
 WINDOWS = {"model.long_texts": "windows", "model.max_text_tokens": 8, "model.stopwords": None}
 
@@ -159,8 +159,7 @@ def test_frozen_features_of_another_window_size_are_not_reused(make_spec, sample
 
 
 def test_stopwords_at_the_end_of_a_whole_text_are_no_cut(make_spec, sample):
-    model = make_spec({"model.kind": "bert-joint", "model.long_texts": "windows"}).model.build(
-        sample
-    )
+    spec = make_spec({"model.kind": "bert-joint", "model.long_texts": "windows"})
+    model = spec.model.build(sample)
     (found,) = explain(model, Split.of([Example("1", "trams of the", "", "x")]), MeanAttention())
     assert not found.truncated

@@ -10,12 +10,12 @@ from tests.support.encoders import save_tiny_encoder
 from tests.support.objectives import losses_of
 from workloads.attributions import PooledAttention
 from workloads.errors import InputError
+from workloads.hardware.devices import CPU
 from workloads.models.transformer.packing import Packing
 from workloads.text.batching import Part
 from workloads.text.rationales import Targets
 from workloads.training.objective import Objective
 
-CPU = torch.device("cpu")
 FIRST = {"model.pooling": "first", "prior.lambda": 1, "prior.loss": "kl"}
 
 

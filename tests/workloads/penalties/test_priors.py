@@ -11,6 +11,7 @@ from tests.support.encoders import save_tiny_encoder
 from tests.support.objectives import losses_of
 from workloads.attributions import METHODS
 from workloads.errors import InputError
+from workloads.hardware.devices import CPU
 from workloads.penalties.prior import PriorSettings
 from workloads.text.batching import Part
 from workloads.text.examples import Example, Span, Split
@@ -19,7 +20,6 @@ from workloads.training.balance import Balance, Scales, Term
 from workloads.training.loop import Trainer
 from workloads.training.objective import Objective
 
-CPU = torch.device("cpu")
 ATTRIBUTIONS = ("maw", "rollout", "gi", "ig", "eg")
 
 
@@ -84,7 +84,7 @@ def test_the_priors_gradient_is_that_of_finite_differences(exact_model, few, att
 
 
 @pytest.mark.parametrize("loss", DISTANCES)
-def test_so_is_each_losss(model, few, loss):
+def test_each_loss_has_the_gradient_of_finite_differences(model, few, loss):
     settings = prior(attribution="gi", loss=loss)
     assert list(agrees_with_finite_differences(model.double(), few, settings)) == [True, True]
 
@@ -113,9 +113,8 @@ def test_maw_of_chosen_layers_is_that_of_the_eager_model(model, few, encoder, la
     eager = AutoModel.from_pretrained(encoder, attn_implementation="eager").eval()
     maps = eager(alone.token_ids[None], None, alone.segments[None], output_attentions=True)
     maw = sum(maps.attentions[layer].mean((0, 1, 2)) for layer in chosen)
-    ours = losses_of(Objective(model, rows, {"prior": prior(layers=layers)}), alone.indices)[
-        "prior"
-    ]
+    objective = Objective(model, rows, {"prior": prior(layers=layers)})
+    ours = losses_of(objective, alone.indices)["prior"]
     assert ours.item() == pytest.approx(Targets.of(rows).omega(alone, maw).item(), rel=1e-4)
 
 

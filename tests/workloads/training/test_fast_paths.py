@@ -133,10 +133,8 @@ def test_a_filled_batch_has_a_buckets_size_and_fillers_that_any_encoder_takes(mo
 
 
 def test_a_few_rows_may_differ_but_none_may_be_infinite():
-    expected, actual = (
-        torch.ones(5, 4),
-        torch.tensor([[1.0], [1.01], [1.02], [1.03], [9]]).repeat(1, 4),
-    )
+    expected = torch.ones(5, 4)
+    actual = torch.tensor([[1.0], [1.01], [1.02], [1.03], [9]]).repeat(1, 4)
     assert relative_error(actual, expected) == pytest.approx(0.02, rel=1e-4)
     assert relative_error([actual[:1], actual[4:]], [expected[:1]] * 2) == pytest.approx(8 / 2**0.5)
     actual[4, 0] = torch.inf
@@ -244,7 +242,7 @@ def test_a_step_that_a_graph_gets_wrong_is_taken_without_one(
 
 
 def test_a_recording_that_fails_costs_no_step(gpu, make_spec, short):
-    """Only the update waits for the device, so the proof does not see it."""
+    """Only the update waits for the device, so the graph's verification does not see it."""
     if gpu.type == "cuda":
         pytest.skip("on a real GPU a failed recording is tested in a process of its own")
     trainer, calls = Trainer(make_spec({"train.epochs": 3}), short, gpu), []
@@ -272,7 +270,7 @@ def test_dropout_works_after_a_failed_recording():
 
 
 @needs_bfloat16
-def test_a_prior_is_proved_on_the_first_batch_that_has_a_rationale(
+def test_a_prior_is_verified_on_the_first_batch_that_has_a_rationale(
     gpu, make_spec, short, monkeypatch
 ):
     def waits(self, batch, output, prepared):
@@ -313,9 +311,8 @@ def test_a_prior_with_passes_of_its_own_trains_without_graphs(gpu, make_spec, sh
     ours, theirs = (next(each.epochs()).metrics["train.prior"] for each in (trainer, plain))
     assert (trainer.model.path, trainer.stepper.graphed, plain.model.path) == (FAST, False, PLAIN)
     assert ours > 0
-    assert attribution == "eg" or ours == pytest.approx(
-        theirs, rel=0.1
-    )  # its draws follow dropout's
+    if attribution != "eg":  # whose draws follow dropout's
+        assert ours == pytest.approx(theirs, rel=0.1)
 
 
 @pytest.mark.parametrize("kind", ["bert-joint", "tga-net"])

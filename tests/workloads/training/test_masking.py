@@ -4,11 +4,10 @@ import torch
 
 from workloads.analyses.context import Context
 from workloads.analyses.scores import Scores
+from workloads.hardware.devices import CPU
 from workloads.text.batching import Part
 from workloads.training.loop import Trainer
 from workloads.training.masking import randomly_masked
-
-CPU = torch.device("cpu")
 
 
 def test_a_share_of_the_rows_is_masked_at_rates_from_none_to_all(model, sample):

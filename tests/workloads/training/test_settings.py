@@ -5,10 +5,10 @@ import pytest
 import torch
 from transformers import get_scheduler
 
+from workloads.hardware.devices import CPU
 from workloads.training.loop import Trainer
 from workloads.training.settings import TrainSettings
 
-CPU = torch.device("cpu")
 FINE_TUNING = {
     "train.optimizer": "adamw",
     "train.weight_decay": 0.5,

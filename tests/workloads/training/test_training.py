@@ -9,18 +9,17 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from tests.support.objectives import losses_of
-from workloads.hardware.devices import PLAIN, ComputePath
+from workloads.hardware.devices import CPU, PLAIN, ComputePath
 from workloads.models import save_classifier
 from workloads.models.base import predict
 from workloads.models.transformer.model import FLASH
-from workloads.text.batching import shuffled_batches
+from workloads.text.batching import Part, shuffled_batches
 from workloads.text.examples import Span, Split
 from workloads.training.checkpoints import EpochProgress
 from workloads.training.dry_run import dry_run
 from workloads.training.loop import DivergedError, Trainer
 from workloads.training.metrics import macro_f1
 
-CPU = torch.device("cpu")
 SPAN = (Span(0, 1),)
 
 
@@ -54,9 +53,8 @@ def test_the_best_dev_epoch_is_kept_and_survives_a_restart_at_any_epoch(make_spe
             break
     assert whole.state.kept_epoch == 1 + np.argmax(scores) < 6
     kept = whole.kept_model()
-    assert macro_f1(
-        whole.dev_rows.labels, predict(kept, whole.dev_rows).argmax(1)
-    ) == pytest.approx(max(scores))
+    predicted = predict(kept, whole.dev_rows).argmax(1)
+    assert macro_f1(whole.dev_rows.labels, predicted) == pytest.approx(max(scores))
 
     checkpoint = tmp_path / "state.safetensors"
     for _ in range(7):
@@ -83,7 +81,7 @@ def test_the_loss_is_cross_entropy_plus_lambda_omega_over_the_whole_batch(make_s
         output = model(alone, attention_for=[0])
         total += F.cross_entropy(output.logits, alone.labels).item()
         if index in targets:
-            maw = output.attention.detach().numpy() * (rows[index].parts == 1)
+            maw = output.attention.detach().numpy() * (rows[index].parts == Part.TEXT)
             oracle, gamma = targets[index]
             total += 1000 * np.average((maw / maw.sum() - oracle) ** 2, weights=gamma)
     loss = losses_of(trainer.objective, np.arange(10))["loss"]
