@@ -61,9 +61,14 @@ class Resampled(NamedTuple):
     @classmethod
     def mean(cls, folds: Sequence[Self]) -> Self:
         """Average the folds of a cross-validation. Their test sets are drawn independently."""
-        shifts = np.mean([np.roll(each.shifts, n) for n, each in enumerate(folds)], axis=0)
-        sizes = sum(each.clusters for each in folds), sum(each.examples for each in folds)
-        return cls(fmean(each.value for each in folds), shifts, *sizes)
+        # Folds of one size have the same draws, so each is rolled to pair it with other draws.
+        shifts = [np.roll(each.shifts, n) for n, each in enumerate(folds)]
+        return cls(
+            value=fmean(each.value for each in folds),
+            shifts=np.mean(shifts, axis=0),
+            clusters=sum(each.clusters for each in folds),
+            examples=sum(each.examples for each in folds),
+        )
 
 
 @lru_cache(maxsize=6)

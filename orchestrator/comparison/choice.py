@@ -28,12 +28,13 @@ class Choice:
         return self.criterion.name != DEV_F1
 
     @property
+    def f1_was_tested(self) -> bool:
+        return _any_tested(self.on_f1)
+
+    @property
     def edge(self) -> str | None:
         """`largest` or `smallest`, if a better λ may lie beyond the one that was chosen."""
-        tried, chosen = (
-            [cell.values[LAMBDA] for cell in self.group.cells],
-            self.chosen.values[LAMBDA],
-        )
+        tried, chosen = list(map(_lambda_of, self.group.cells)), _lambda_of(self.chosen)
         if self.was_searched or not chosen:
             return None
         return {max(tried): "largest", min(tried): "smallest"}.get(chosen)
@@ -65,31 +66,48 @@ def choose_lambda(summary: Summary, reader: TableReader) -> Iterator[Choice]:
     Ω is that of the method which the prior trains. Without held-out rationales, dev F1 decides.
     A setting is eligible only if most of its trials have learnt.
     """
-    run, dev_f1 = summary.run, Metric.of(summary.run, DEV_F1)
+    run = summary.run
     if LAMBDA not in run.axes or len(values_of(run, LAMBDA)) < 2:
         return
     if any(entry.config.get("data.shortcut") for entry in run.trials):
         return  # dev has planted rows too, and so would favour the model that uses them
-    for group in (each for each in Design.against_least_lambda(run).groups if len(each.cells) > 1):
-        tests = against_baseline(summary, reader, group, dev_f1, null=0)
-        on_f1 = [found for _, found in tests if found]
-        cells = group.cells
-        # As soon as any λ can be tested, those with too few seeds for a test are left out.
-        if group.baseline and any(each.verdict != Verdict.TOO_FEW for each in on_f1):
-            passed = (each for each in on_f1 if each.verdict in (Verdict.BETTER, Verdict.UNCLEAR))
-            cells = [group.baseline, *(each.candidate for each in passed)]
-        cells = [
-            cell
-            for cell in sorted(cells, key=lambda cell: cell.values[LAMBDA])
-            if 2 * len(summary.not_learnt(cell.keys))
-            < len(summary.values(cell, DEV_F1)) * cell.folds
-        ]
-        final = all(len(summary.values(c, DEV_F1)) == c.seeds for c in group.cells)
-        strongest = max(group.cells, key=lambda cell: cell.values[LAMBDA])
-        loss = Metric.of(run, held_out_loss(summary.trials(strongest)[0].config))
-        for criterion, sign in ((loss, 1), (dev_f1, -1)):
-            samples = [(usable_values(summary, cell, criterion).values(), cell) for cell in cells]
-            if scored := [(sign * fmean(values), cell) for values, cell in samples if values]:
-                chosen = min(scored, key=lambda each: each[0])[1]  # ties go to the smaller λ
-                yield Choice(group, chosen, criterion, on_f1, final, bool(run.searches))
-                break
+    for group in Design.against_least_lambda(run).groups:
+        if len(group.cells) > 1 and (choice := _choose_in(group, summary, reader)):
+            yield choice
+
+
+def _choose_in(group: Group, summary: Summary, reader: TableReader) -> Choice | None:
+    run = summary.run
+    strongest = max(group.cells, key=_lambda_of)
+    loss = Metric.of(run, held_out_loss(summary.trials(strongest)[0].config))
+    dev_f1 = Metric.of(run, DEV_F1)
+
+    on_f1 = [test for _, test in against_baseline(summary, reader, group, dev_f1, null=0) if test]
+    cells = group.cells
+    # As soon as any λ can be tested, those with too few seeds for a test are left out.
+    if group.baseline and _any_tested(on_f1):
+        passed = (each for each in on_f1 if each.verdict in (Verdict.BETTER, Verdict.UNCLEAR))
+        cells = [group.baseline, *(each.candidate for each in passed)]
+    # They are sorted so that a tie goes to the smaller λ.
+    eligible = [cell for cell in sorted(cells, key=_lambda_of) if _mostly_learnt(summary, cell)]
+
+    is_final = all(len(summary.values(cell, DEV_F1)) == cell.seeds for cell in group.cells)
+    for criterion, best in ((loss, min), (dev_f1, max)):
+        samples = ((cell, usable_values(summary, cell, criterion)) for cell in eligible)
+        if means := [(cell, fmean(values.values())) for cell, values in samples if values]:
+            chosen, _ = best(means, key=lambda each: each[1])
+            return Choice(group, chosen, criterion, on_f1, is_final, bool(run.searches))
+    return None
+
+
+def _lambda_of(cell: Cell) -> float:
+    return cell.values[LAMBDA]
+
+
+def _any_tested(comparisons: list[Comparison]) -> bool:
+    return any(each.verdict != Verdict.TOO_FEW for each in comparisons)
+
+
+def _mostly_learnt(summary: Summary, cell: Cell) -> bool:
+    scored = len(summary.values(cell, DEV_F1)) * cell.folds
+    return len(summary.not_learnt(cell.keys)) < scored / 2

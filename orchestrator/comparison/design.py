@@ -13,10 +13,11 @@ from workloads.errors import InputError, brief
 
 LAMBDA = "prior.lambda"
 ORACLE = "prior.oracle"
-_Setting = tuple[tuple[str, Any], ...]
+_DATA_SET_KEYS = ("data.name", *OwnFiles.dotted_keys("data"))
+
 Filters = Mapping[str, Sequence[Any]]
 """The values that are wanted of some axes."""
-_DATA_SET_KEYS = ("data.name", *OwnFiles.dotted_keys("data"))
+_Setting = tuple[tuple[str, Any], ...]
 
 
 class Group(NamedTuple):
@@ -38,6 +39,8 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
+    """Which settings of a sweep are tested against which."""
+
     by: str  # the axis whose values are compared
     varied: tuple[str, ...]  # `by` and what changes with it: a search's other keys, or a tuned λ
     baseline: Any
@@ -47,35 +50,33 @@ class Design:
     def of(cls, run: SweepRun, by: str, baseline: str | None = None) -> Self:
         """Group the settings to compare along `by`. The default baseline is its first value."""
         _require_axis(run, by)
-        searched = [a for a in run.axes if run.searches and a not in run.searches[0].cell]
-        varied = tuple(searched) if by in searched else (by,)
-        if searched and by not in searched and run.question and run.question.by == by:
-            varied, run = (by, *searched), _with_best_points_alone(run)  # each is tuned by itself
-        values = values_of(run, by)
-        first = next(iter(values), None) if baseline is None else _value_named(run, by, baseline)
-
-        if tied := not run.searches and _has_a_lambda_for_each(run, by):
+        searched = tuple(a for a in run.axes if run.searches and a not in run.searches[0].cell)
+        has_tuned_lambda = not run.searches and _has_a_lambda_for_each(run, by)
+        varied: tuple[str, ...] = (by,)
+        if by in searched:
+            varied = searched
+        elif searched and run.question and run.question.by == by:
+            # Each value had a search of its own, so it is represented by its best point.
+            varied, run = (by, *searched), _with_best_points_alone(run)
+        elif has_tuned_lambda:
             varied = (by, LAMBDA)
+        if baseline is None:
+            baseline_value = next(iter(values_of(run, by)), None)
+        else:
+            baseline_value = _value_named(run, by, baseline)
+
         cells: defaultdict[tuple[bool, _Setting], list[Cell]] = defaultdict(list)
         for cell in run.cells:
-            cells[tied and cell.values[LAMBDA] > 0, _values_except(cell, *varied)].append(cell)
+            # Tuned priors are compared with each other, and not with the cells that have none.
+            is_tuned = has_tuned_lambda and cell.values[LAMBDA] > 0
+            cells[is_tuned, _values_except(cell, *varied)].append(cell)
         groups = []
         for (_, others), members in cells.items():
-            found = next((cell for cell in members if cell.values[by] == first), None)
+            found = next((cell for cell in members if cell.values[by] == baseline_value), None)
             if by in searched and baseline is None:
                 found = members[0]  # each search draws different points
             groups.append(Group(dict(others), found, members))
-        return cls(by, varied, first, groups)
-
-    def only(self, wanted: Filters) -> Self:
-        """Keep the candidates that pass, with their baselines. No verdict changes."""
-        groups = []
-        for group in self.groups:
-            cells = [c for c in group.cells if c is group.baseline or passes(c.values, wanted)]
-            if any(passes(cell.values, wanted) for cell in cells):
-                dropped = {c.keys[0] for c in group.cells} - {c.keys[0] for c in cells}
-                groups.append(group._replace(cells=cells, omitted=len(dropped)))
-        return replace(self, groups=groups)
+        return cls(by, varied, baseline_value, groups)
 
     @classmethod
     def by_default(cls, run: SweepRun, by: str) -> Self:
@@ -100,6 +101,20 @@ class Design:
                     groups.append(group._replace(cells=cells))
                 yield replace(design, groups=groups)
 
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for group in self.groups for cell in group.cells]
+
+    def only(self, wanted: Filters) -> Self:
+        """Keep the candidates that pass, with their baselines. No verdict changes."""
+        groups = []
+        for group in self.groups:
+            cells = [c for c in group.cells if c is group.baseline or passes(c.values, wanted)]
+            if any(passes(cell.values, wanted) for cell in cells):
+                dropped = {c.keys[0] for c in group.cells} - {c.keys[0] for c in cells}
+                groups.append(group._replace(cells=cells, omitted=len(dropped)))
+        return replace(self, groups=groups)
+
 
 def filters_of(run: SweepRun, assignments: Iterable[str]) -> Filters:
     """Read `--only KEY=VALUE`. Several values of one key are alternatives."""
@@ -122,6 +137,12 @@ def distinct_cells(run: SweepRun, wanted: Filters) -> list[Cell]:
 
 def passes(values: Mapping[str, Any], wanted: Filters) -> bool:
     return all(values[key] in each for key, each in wanted.items())
+
+
+def common_values(settings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Return the keys and values that all the settings share."""
+    first = settings[0] if settings else {}
+    return {k: v for k, v in first.items() if all(each.get(k) == v for each in settings)}
 
 
 def _require_axis(run: SweepRun, key: str) -> None:
@@ -162,7 +183,7 @@ def main_axis(run: SweepRun) -> str | None:
         return run.question.by
     axes = [a for a in run.axes if a not in _DATA_SET_KEYS and len(values_of(run, a)) > 1]
     ranked = sorted(axes, key=lambda axis: (axis == LAMBDA, not axis.startswith("data.")))
-    return next(reversed(ranked), None)
+    return ranked[-1] if ranked else None
 
 
 def values_of(run: SweepRun, axis: str) -> list[Any]:

@@ -1,7 +1,7 @@
 """Test attribution methods against one another and against chance, within the same trials."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, combinations
 from statistics import fmean
@@ -12,8 +12,8 @@ from orchestrator.comparison.metrics import Metric, usable_values
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.significance import Verdict
 from orchestrator.comparison.summary import Summary
-from orchestrator.comparison.verdicts import Outcome, described, rule_for, seeds_of, tested
-from orchestrator.workspace.records import Cell
+from orchestrator.comparison.verdicts import Outcome, rule_for, seeds_of, side_record
+from orchestrator.workspace.records import Cell, SweepRun
 from workloads.errors import InputError, unknown
 from workloads.registry import Better
 
@@ -22,7 +22,7 @@ BY_METHOD = "method"
 
 @dataclass(frozen=True, kw_only=True)
 class MethodComparison(Outcome):
-    """`metric` is the candidate's."""
+    """A test of one method, whose metric is `metric`, against another in the same trials."""
 
     baseline: Metric
 
@@ -58,9 +58,7 @@ class Ranking:
         trained = not summary.trials(cell)[0].trial.entry.given
         seeds = {m: seeds_of(summary, reader, cell, m, learnt_only=trained) for m in metrics}
         tests = [
-            MethodComparison(
-                **tested(summary, new, rule, [cell], seeds[old], seeds[new]), baseline=old
-            )
+            MethodComparison.of(summary, new, rule, [cell], seeds[old], seeds[new], baseline=old)
             for new, old in pairs
         ]
 
@@ -75,9 +73,9 @@ class Ranking:
         return next((e for e in self.tests if {e.metric, e.baseline} == {first, second}), None)
 
     def beats(self, first: Metric, second: Metric) -> bool:
-        test = self.test_of(first, second)
-        winning = Verdict.BETTER if test and test.metric == first else Verdict.WORSE
-        return bool(test and test.verdict == winning)
+        if not (test := self.test_of(first, second)):
+            return False
+        return test.verdict == (Verdict.BETTER if test.metric == first else Verdict.WORSE)
 
     def records(self, summary: Summary) -> Iterator[dict[str, Any]]:
         for each in self.tests:
@@ -90,8 +88,8 @@ class Ranking:
                 **each.record(),
                 "seeds_planned": self.cell.seeds,
                 "role": "explored",
-                **described("baseline", summary.values(self.cell, each.baseline.name)),
-                **described("candidate", summary.values(self.cell, each.metric.name)),
+                **side_record("baseline", summary.values(self.cell, each.baseline.name)),
+                **side_record("candidate", summary.values(self.cell, each.metric.name)),
             }
 
 
@@ -104,26 +102,35 @@ def rank_methods(
     only: Filters | None = None,
 ) -> list[Ranking]:
     """Rank the methods of each setting, by default on every family of headline metrics."""
-    run, by_family = summary.run, defaultdict[str, list[Metric]](list)
-    headlines = dict.fromkeys(chain(*summary.headlines().values()))
-    others = (name for state in summary.states.values() for name in state.metrics if families)
-    for metric in (Metric.of(run, name, better) for name in headlines | dict.fromkeys(others)):
-        if metric.method in run.catalog.methods and metric.kind.about != "predictions":
-            by_family[_family_of(metric)].append(metric)
-    by_family = defaultdict(list, {k: v for k, v in by_family.items() if v[0].kind.better})
+    names = list(chain(*summary.headlines().values()))
+    if families:
+        names += summary.recorded_metrics()
+    by_family = _by_family(summary.run, dict.fromkeys(names), better)
     for family in families:
         if family not in by_family:
             whole = (name for name, own in by_family.items() if not own[0].slice)
             raise InputError(f"with --by method, {unknown('family of metrics', family, whole)}")
-    chosen = [sorted(by_family[k], key=lambda m: m.is_control) for k in families or by_family]
+    chosen = [by_family[family] for family in families or by_family]
     if baseline and baseline not in (known := {str(m.method) for m in chain(*chosen)}):
         raise InputError(f"--baseline: {unknown('method', baseline, known)}")
-    found = (
-        Ranking.of(summary, reader, c, each, baseline)
-        for c in distinct_cells(run, only or {})
-        for each in chosen
+    rankings = (
+        Ranking.of(summary, reader, cell, metrics, baseline)
+        for cell in distinct_cells(summary.run, only or {})
+        for metrics in chosen
     )
-    return [each for each in found if each and each.tests]
+    return [each for each in rankings if each and each.tests]
+
+
+def _by_family(
+    run: SweepRun, names: Iterable[str], better: Better | None
+) -> dict[str, list[Metric]]:
+    """Group the metrics on which methods can be ranked, with each family's controls last."""
+    by_family = defaultdict(list)
+    for metric in (Metric.of(run, name, better) for name in names):
+        is_of_a_method = metric.method in run.catalog.methods and metric.kind.about != "predictions"
+        if is_of_a_method and metric.kind.better:
+            by_family[_family_of(metric)].append(metric)
+    return {name: sorted(own, key=lambda m: m.is_control) for name, own in by_family.items()}
 
 
 def _family_of(metric: Metric) -> str:

@@ -47,7 +47,8 @@ class Metric:
             return replace(found, name=name, extra=extra)
         whole = _SLICE.sub("", name, count=1)
         split = next((each for each in ("dev", "test") if whole.startswith(f"{each}.")), None)
-        rest, kinds = whole.removeprefix(f"{split}."), run.catalog.metrics
+        rest = whole.removeprefix(f"{split}.") if split else whole
+        kinds = run.catalog.metrics
         family = next((each for each in kinds if f"{rest}.".startswith(f"{each}.")), rest)
         kind = kinds.get(family) or MetricKind(rest)
         method = rest[len(family) + 1 :] or None
@@ -78,7 +79,9 @@ class Metric:
 
     @property
     def of_chance(self) -> Self:
-        name, whole = (e.removesuffix(str(self.method)) + CHANCE for e in (self.name, self.whole))
+        """The same metric for random scores."""
+        name = self.name.removesuffix(str(self.method)) + CHANCE
+        whole = self.whole.removesuffix(str(self.method)) + CHANCE
         return replace(self, name=name, whole=whole, method=CHANCE, is_control=True, less=None)
 
     @property
@@ -105,6 +108,7 @@ def slice_of(name: str) -> str | None:
 
 
 def values_by_seed(summary: Summary, cell: Cell, metric: Metric) -> dict[str, float]:
+    """Return the metric by trial key, after subtracting its `less`, if it has one."""
     values = summary.values(cell, metric.name)
     if not metric.less:
         return values
@@ -140,11 +144,12 @@ def first_of_each_kind(metrics: list[Metric]) -> list[Metric]:
 
 
 def requested_metrics(summary: Summary, names: list[str], better: Better | None) -> list[Metric]:
+    """Look up the names given to `--metric`. Each must be recorded, and have a direction."""
     if not names:
         if better:
             raise InputError("--better needs a --metric")
         return []
-    recorded = {name for state in summary.states.values() for name in state.metrics}
+    recorded = summary.recorded_metrics()
     known = {name for name in recorded if not name.endswith((".examples", ".undefined"))}
     metrics = [Metric.of(summary.run, name, better) for name in dict.fromkeys(names)]
     for metric in metrics:
@@ -161,8 +166,9 @@ def requested_metrics(summary: Summary, names: list[str], better: Better | None)
 def _unknown_metric(run: SweepRun, name: str, known: set[str]) -> str:
     """Return the error message. It lists only unsliced metrics, as slices run to hundreds."""
     metrics = [Metric.of(run, each) for each in sorted(known)]
-    hint = unknown("metric", name, known).partition("; choose from")[0].rstrip("?")
+    hint, has_no_guess, _ = unknown("metric", name, known).partition("; choose from")
+    ending = "." if has_no_guess else ""
     unsliced = ", ".join(each.name for each in metrics if not each.slice) or "none yet"
     example = next((each.name for each in metrics if each.slice), None)
     slices = f"; and slices such as {example}" if example else ""
-    return f"{hint}{'?' if 'did you mean' in hint else '.'} The sweep has: {unsliced}{slices}"
+    return f"{hint}{ending} The sweep has: {unsliced}{slices}"

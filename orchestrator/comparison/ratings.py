@@ -83,10 +83,12 @@ class Results:
             found |= {f"{name}.alpha": outcome.alpha, f"{name}.items": outcome.items}
             found[f"{name}.pairs"] = outcome.pairs
             found |= {f"{name}.r.{method}": r for method, (r, _) in outcome.correlations.items()}
-            if outcome.difference:
-                mean, interval, p = outcome.difference
-                parts = (f"{name}.difference{end}" for end in ("", ".low", ".high", ".p"))
-                found |= dict(zip(parts, (mean, *(interval or (None, None)), p), strict=True))
+            if difference := outcome.difference:
+                low, high = difference.interval or (None, None)
+                found[f"{name}.difference"] = difference.mean
+                found[f"{name}.difference.low"] = low
+                found[f"{name}.difference.high"] = high
+                found[f"{name}.difference.p"] = difference.p
         return {f"ratings.{name}": value for name, value in found.items() if value is not None}
 
     def document(self) -> dict[str, Any]:
@@ -113,11 +115,7 @@ def _scores(study: Study, answered: Answered, *, paired: bool) -> list[dict[str,
     for item, answers in answered:
         for shown_at, trial in enumerate(item.trials):
             for rater, answer in answers.items():
-                if study.kind == "preference":  # from 0 to 1, where `neither` is 0.5
-                    score = 0.5 + (answer - NEITHER_IS_BETTER) * (shown_at - 0.5)
-                else:  # a quality from 0 to 2, or whether there is a fault
-                    score = (answer - 1) / 2 if study.kind == "quality" else float(answer == YES)
-                given[trial][item.example, rater] = score
+                given[trial][item.example, rater] = _score(study, answer, shown_at)
     scores = []
     for own in given:
         by_example = defaultdict(list)
@@ -126,6 +124,15 @@ def _scores(study: Study, answered: Answered, *, paired: bool) -> list[dict[str,
                 by_example[example].append(score)
         scores.append({example: fmean(each) for example, each in by_example.items()})
     return scores
+
+
+def _score(study: Study, answer: int, shown_at: int) -> float:
+    """Return what an answer gives to the model that was shown first (0) or second (1)."""
+    if study.kind == "preference":  # from 0 to 1, where `neither` is 0.5
+        return 0.5 + (answer - NEITHER_IS_BETTER) * (shown_at - 0.5)
+    if study.kind == "quality":  # from 0 to 2
+        return (answer - 1) / 2
+    return float(answer == YES)  # whether there is a fault
 
 
 def _difference(first: Mapping[str, float], second: Mapping[str, float]) -> Difference | None:
@@ -142,7 +149,9 @@ def _correlation(answered: Answered, method: str) -> tuple[float | None, int]:
     """Return Pearson's r between the items' √Ω and their mean ratings, and the number of items."""
     losses = [math.sqrt(item.omega[method]) for item, _ in answered if method in item.omega]
     ratings = [fmean(answers.values()) for item, answers in answered if method in item.omega]
+    if len(losses) < _FEWEST_PAIRS:
+        return None, len(losses)
     try:
-        return correlation(losses, ratings) if len(losses) >= _FEWEST_PAIRS else None, len(losses)
+        return correlation(losses, ratings), len(losses)
     except StatisticsError:  # every rating is the same
         return None, len(losses)

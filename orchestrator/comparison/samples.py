@@ -36,6 +36,11 @@ class Sample(NamedTuple):
     examples: tuple[str, int]  # identifies them: the split's digest, and a hash of their rows
 
 
+class _SplitIndex(NamedTuple):
+    text_ids: Indices  # equal for the rows that share a text
+    rows_by_tag: dict[str, Indices]
+
+
 class TableReader:
     """A cached reader of the Parquet tables in a workspace."""
 
@@ -44,7 +49,7 @@ class TableReader:
         self.has_all_data = not workspace.bundle  # a bundle has no training rows or vocabulary
         self._tables = lru_cache(_FILES_KEPT)(_read_table)
         self._splits: dict[str, Split] = {}
-        self._indices: dict[str, tuple[Indices, dict[str, Indices]]] = {}
+        self._indices: dict[str, _SplitIndex] = {}
 
     def table(self, state: TrialState, task: str, name: str, **where: str) -> pa.Table | None:
         """Return the rows of a task's table that match `where`, or None if there is no table."""
@@ -78,11 +83,7 @@ class TableReader:
         value = state.metrics[metric.name]
         if found := self.observed(state, metric):
             draws = Resampled.of(value, found.statistic, found.blocks)
-            # The score of uniform attributions on the rationales identifies the tokenisation.
-            prefix = f"{EXTRA}.{metric.extra}." if metric.extra else ""
-            uniform = state.metrics.get(f"{prefix}{metric.family}.uniform")
-            tokens = f"{uniform:.6g}" if uniform and metric.kind.about == "rationales" else None
-            return draws, (found.examples, tokens)
+            return draws, (found.examples, _tokenisation(state, metric))
         of_training = state.task_of(metric.name) == TRAINING
         examples = None if of_training else _split_digest(state, metric)
         return Resampled(value, np.zeros(DRAWS), clusters=1), examples
@@ -100,7 +101,8 @@ class TableReader:
             return None
         data, digest = _data(state), _split_digest(state, metric)
         rows = pc.index_in(table["id"], self.split(digest).table["id"]).to_numpy()
-        texts, inside = self._index(digest)[0][rows], self._in_slice(state, metric, digest, rows)
+        texts = self._index(digest).text_ids[rows]
+        inside = self._in_slice(state, metric, digest, rows)
         if metric.slice in _BY_OUTCOME:  # these slices differ by trial, so resample all texts
             clusters = Clusters.of(texts)
             clusters = clusters._replace(of_example=clusters.of_example[inside])
@@ -115,7 +117,7 @@ class TableReader:
     ) -> NDArray[np.bool_]:
         if metric.slice is None:
             return np.ones(len(rows), np.bool_)
-        if metric.slice in (tagged := self._index(digest)[1]):
+        if metric.slice in (tagged := self._index(digest).rows_by_tag):
             return np.isin(rows, tagged[metric.slice])
         labels, gold = _data(state).labels, self.split(digest).table["label"].take(rows)
         if metric.slice in _BY_OUTCOME:
@@ -127,12 +129,11 @@ class TableReader:
         wanted = class_names(labels).index(metric.slice.removeprefix("class_"))
         return _class_indices(gold, labels) == wanted
 
-    def _index(self, digest: str) -> tuple[Indices, dict[str, Indices]]:
-        """Return an id for each row's text, and the rows that have each tag."""
+    def _index(self, digest: str) -> _SplitIndex:
         if digest not in self._indices:
             texts = self.split(digest).table["text"]
             ids = pc.index_in(texts, texts.unique()).to_numpy()
-            self._indices[digest] = ids, self.split(digest).by_tag()
+            self._indices[digest] = _SplitIndex(ids, self.split(digest).by_tag())
         return self._indices[digest]
 
 
@@ -153,6 +154,13 @@ def _statistic(
         return statistics.mean((gold == predicted).astype(np.float64))
     only = class_names(labels).index(metric.method) if metric.method else None
     return statistics.f1(gold, predicted, len(labels), only, gold_classes=gold_classes)
+
+
+def _tokenisation(state: TrialState, metric: Metric) -> str | None:
+    """Identify a trial's tokens by how uniform scores do on the rationales, which they decide."""
+    prefix = f"{EXTRA}.{metric.extra}." if metric.extra else ""
+    uniform = state.metrics.get(f"{prefix}{metric.family}.uniform")
+    return f"{uniform:.6g}" if uniform and metric.kind.about == "rationales" else None
 
 
 def _class_indices(column: pa.ChunkedArray, labels: tuple[str, ...]) -> Indices:

@@ -24,10 +24,10 @@ ALPHA = 0.05
 MOST_SEEDS_FORECAST = 1000
 
 # These four are set by tests/orchestrator/comparison/simulation.py.
-_FOR_TWO_TESTS = 1.6  # the price of taking the better of the paired test and Welch's
-_AT_THE_FIRST_LOOK = 0.5  # the share of the error rate
-_DECAY = 1.2  # later looks get 1.2 / seeds ** 1.2 of it
-_FOR_EXAMPLES = 0.6
+TWO_TESTS_DIVISOR = 1.6  # of the error rate, for taking the better of the paired test and Welch's
+FIRST_LOOK_SHARE = 0.5  # of the error rate, for the seeds' margin at the first look
+DECAY = 1.2  # a later look's share is DECAY / seeds ** DECAY
+EXAMPLES_SHARE = 0.6  # for the examples' margin, at every look
 
 _DRAWS_IN_A_TAIL = 25  # beyond these, a quantile is extended as the normal's
 _LEAST_P = 1e-16
@@ -84,13 +84,14 @@ class Difference:
         by_seed = np.column_stack([new.shifts - old.shifts for old, new in pairs])
         shifts, (draws, seeds) = by_seed.mean(1), by_seed.shape
         old, new, paired = values.var(0, ddof=1).tolist() if seeds > 1 else (0.0, 0.0, 0.0)
-        passing = (by_seed.var(0).mean() - shifts.var()) / max(seeds - 1, 1)
+        # The part of the shifts' variance that differs by seed, and so shrinks with more of them.
+        of_seeds = (by_seed.var(0).mean() - shifts.var()) / max(seeds - 1, 1)
         return cls(
             value=float(values[:, 2].mean()),
             seeds=seeds,
             variances=(old, new, paired),
             shifts=np.sort(shifts * _widening(baseline[0].clusters, draws)),
-            lasting=max(0.0, 1 - passing / shifts.var()) if shifts.any() else 1,
+            lasting=max(0.0, 1 - of_seeds / shifts.var()) if shifts.any() else 1,
             examples=baseline[0].examples,
         )
 
@@ -98,7 +99,7 @@ class Difference:
         """Return bounds that miss the truth `alpha` of the time, over all looks and candidates."""
         alpha /= rule.candidates
         of_seeds = self._margin_of_seeds(alpha * (1 if rule.one_look else _share_at(self.seeds)))
-        below, above = self._margins_of_examples(alpha * (1 if rule.one_look else _FOR_EXAMPLES))
+        below, above = self._margins_of_examples(alpha * (1 if rule.one_look else EXAMPLES_SHARE))
         return self.value - math.hypot(of_seeds, below), self.value + math.hypot(of_seeds, above)
 
     def p(self, rule: Rule) -> float:
@@ -123,9 +124,8 @@ class Difference:
         low, high = whole = self.interval(rule)
         verdict = Verdict.UNCLEAR
         if not low <= rule.null <= high:
-            verdict = (
-                Verdict.BETTER if (low > rule.null) == rule.higher_is_better else Verdict.WORSE
-            )
+            is_better = (low > rule.null) == rule.higher_is_better
+            verdict = Verdict.BETTER if is_better else Verdict.WORSE
         if rule.margin is None or (verdict.is_decided and not rule.is_a_guard):
             return verdict, whole
         low, high = narrow = self.interval(rule, 2 * ALPHA)
@@ -142,16 +142,18 @@ class Difference:
 
     def needs(self, rule: Rule, *, has_seeds: bool = True) -> Needs:
         """Forecast what would settle a comparison that is undecided."""
-        if has_seeds and not self._is_limited_by_examples(rule):
-            rule, totals = rule._replace(one_look=False), _seeds_to_try(self.seeds)
-            futures = [self._with(seeds=total) for total in totals]
-            if found := next((each for each in futures if each._is_decided(rule)), None):
-                return Needs(found.seeds - self.seeds, None)
-            # At this gap the examples are too few, but the gap itself is not known well yet.
-            if found := next((e for e in futures if e._is_limited_by_examples(rule)), None):
-                return Needs(found.seeds - self.seeds, self._examples_needed(rule))
-            return Needs(MOST_SEEDS_FORECAST, None)
-        return Needs(None, self._examples_needed(rule))
+        if not has_seeds or self._is_limited_by_examples(rule):
+            return Needs(None, self._examples_needed(rule))
+        rule = rule._replace(one_look=False)  # adding seeds is another look
+        forecasts = [self._with_seeds(total) for total in _seeds_to_try(self.seeds)]
+        for forecast in forecasts:
+            if forecast._is_decided(rule):
+                return Needs(forecast.seeds - self.seeds, None)
+        # At this gap the examples are too few, but the gap itself is not known well yet.
+        for forecast in forecasts:
+            if forecast._is_limited_by_examples(rule):
+                return Needs(forecast.seeds - self.seeds, self._examples_needed(rule))
+        return Needs(MOST_SEEDS_FORECAST, None)
 
     def _is_decided(self, rule: Rule) -> bool:
         return self.judged(rule)[0].is_decided
@@ -164,13 +166,16 @@ class Difference:
         return not any(replace(final, value=gap)._is_decided(rule) for gap in gaps)
 
     def _examples_needed(self, rule: Rule) -> int | None:
-        """Return how many would take half the variance that the gap can bear; seeds get half."""
+        """Return how many examples would settle it, to two significant digits.
+
+        That is twice as many as endless seeds would need, which leaves half the variance to seeds.
+        """
+        if not self.examples:
+            return None
         final = self._with_endless_seeds
-        for times in (1.1**step for step in range(1, 100)) if self.examples else ():
-            shifts, examples = (
-                final.shifts * math.sqrt(2 / times),
-                math.ceil(self.examples * times / 2),
-            )
+        for times in (1.1**step for step in range(1, 100)):
+            shifts = final.shifts * math.sqrt(2 / times)
+            examples = math.ceil(self.examples * times / 2)
             if replace(final, shifts=shifts, examples=examples)._is_decided(rule):
                 return int(float(f"{self.examples * times:.2g}"))
         return None
@@ -179,7 +184,7 @@ class Difference:
     def _with_endless_seeds(self) -> Self:
         return replace(self, variances=(0, 0, 0), shifts=self.shifts * math.sqrt(self.lasting))
 
-    def _with(self, seeds: int) -> Self:
+    def _with_seeds(self, seeds: int) -> Self:
         left = self.lasting + (1 - self.lasting) * self.seeds / seeds
         shifts = self.shifts * math.sqrt(left)
         return replace(self, seeds=seeds, shifts=shifts, lasting=self.lasting / left)
@@ -189,12 +194,17 @@ class Difference:
         old, new, paired = self.variances
         if not (paired and old + new):
             return 0
-        freedom, tail = self.seeds - 1, alpha / _FOR_TWO_TESTS / 2
-        welch = freedom / ((old / (old + new)) ** 2 + (new / (old + new)) ** 2)
-        both = (freedom, paired), (welch, old + new)
-        return min(-special.stdtrit(df, tail) * math.sqrt(each / self.seeds) for df, each in both)
+        tail = alpha / TWO_TESTS_DIVISOR / 2
+
+        def margin(variance: float, df: float) -> float:
+            return -special.stdtrit(df, tail) * math.sqrt(variance / self.seeds)
+
+        df = self.seeds - 1
+        welch_df = df / ((old / (old + new)) ** 2 + (new / (old + new)) ** 2)
+        return min(margin(paired, df), margin(old + new, welch_df))
 
     def _margins_of_examples(self, alpha: float) -> tuple[float, float]:
+        """Return how far the bootstrap's percentile interval reaches below and above the value."""
         draws = len(self.shifts)
         tail = max(alpha / 2, _DRAWS_IN_A_TAIL / draws)
         stretch = special.ndtri(alpha / 2) / special.ndtri(tail) if tail > alpha / 2 else 1
@@ -208,7 +218,7 @@ def seeds_to_add(seeds: int, needs: Needs) -> int:
 
 
 def _share_at(seeds: int) -> float:
-    return _AT_THE_FIRST_LOOK if seeds <= FEWEST_SEEDS else _DECAY / seeds**_DECAY
+    return FIRST_LOOK_SHARE if seeds <= FEWEST_SEEDS else DECAY / seeds**DECAY
 
 
 def _seeds_to_try(seeds: int) -> list[int]:

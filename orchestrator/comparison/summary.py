@@ -41,7 +41,8 @@ class Summary:
     @classmethod
     def read(cls, workspace: Workspace, run: SweepRun) -> Self:
         states = workspace.states(workspace.trial(each) for each in run.trials if each.key)
-        by_key, baseline = {state.trial.key: state for state in states}, Majority(workspace)
+        by_key = {state.trial.key: state for state in states}
+        baseline = Majority(workspace)
         return cls(run, by_key, {key: baseline.scores(state) for key, state in by_key.items()})
 
     def learnt(self, key: str) -> bool | None:
@@ -51,6 +52,7 @@ class Summary:
         return [key for key in keys if self.learnt(key) is False]
 
     def majority_of(self, cell: Cell, metric: str) -> float | None:
+        """Return the majority baseline's score on a setting's data, which all its seeds share."""
         for first in cell.keys[:: cell.folds]:
             folds = [self.majority.get(key, {}) for key in cell.folds_of(first)]
             if all(metric in scores for scores in folds):
@@ -59,6 +61,10 @@ class Summary:
 
     def counts(self) -> Counter[Status]:
         return Counter(state.status for state in self.states.values())
+
+    def recorded_metrics(self) -> list[str]:
+        """Return the name of every metric that any trial has."""
+        return list(dict.fromkeys(name for state in self.states.values() for name in state.metrics))
 
     def headlines(self) -> dict[str, list[str]]:
         """Return each analysis's headline metrics, if any trial has them."""
@@ -136,7 +142,9 @@ class Majority:
     def _from_labels(self, state: TrialState, entry: AnalysisEntry) -> dict[str, float]:
         """Compute the baseline for results of the first release, which did not store it."""
         data = state.trial.entry.data
-        digests = {"test": entry.extra.digest} if entry.extra else data.digests if data else {}
+        digests = data.digests if data else {}
+        if entry.extra:
+            digests = {"test": entry.extra.digest}
         return {
             entry.metric(f"{side}.{name}"): value
             for side in digests.keys() & {"dev", "test"}
@@ -164,7 +172,12 @@ def has_learnt(state: TrialState, majority: dict[str, float]) -> bool | None:
         return None
     side = "dev" if majority.get("dev.accuracy", 1) < 1 else "test"  # dev may have just one class
     f1, accuracy = (state.metrics[f"{side}.{name}"] for name in ("macro_f1", "accuracy"))
-    floor, share = majority[f"{side}.macro_f1"], majority[f"{side}.accuracy"]
-    # The baseline's macro-F1 is 2s / (1 + s) / classes, and guesses can expect up to 1 / classes.
-    chance = floor * (1 + share) / (2 * share)
-    return share == 1 or f1 > (floor if accuracy > share + _ROUNDING else chance) + _ROUNDING
+    majority_f1, share = majority[f"{side}.macro_f1"], majority[f"{side}.accuracy"]
+    if share == 1:
+        return True  # with one class, there is nothing to beat
+    if accuracy > share + _ROUNDING:
+        return f1 > majority_f1 + _ROUNDING
+    # Guessing can expect a macro-F1 of up to 1 / classes, and the majority baseline's is that
+    # times 2 share / (1 + share).
+    chance = majority_f1 * (1 + share) / (2 * share)
+    return f1 > chance + _ROUNDING

@@ -37,6 +37,46 @@ class Outcome:
     not_learnt: int = 0  # how many of its trials have not learnt
     none_learnt: bool = False  # if so, neither side's predictions count as better
 
+    @classmethod
+    def of(
+        cls,
+        summary: Summary,
+        metric: Metric,
+        rule: Rule,
+        cells: Sequence[Cell],
+        old: dict[int, Seed],
+        new: dict[int, Seed],
+        **own_fields: Any,
+    ) -> Self:
+        """Test the seeds that both sides have. `own_fields` are those that a subclass adds."""
+        pairs = [(old[seed], new[seed]) for seed in sorted(old.keys() & new.keys())]
+        keys = [key for cell in cells for key in cell.keys]
+        question = summary.run.question
+        planned, is_enough = FEWEST_SEEDS, len(pairs) >= FEWEST_SEEDS
+        if all(summary.states[key].trial.entry.given for key in keys):
+            pairs = pairs[:1]  # every seed is the same model
+            planned, is_enough = 1, bool(pairs)
+            rule = rule._replace(one_look=True)
+        elif question and question.seeds and question.in_advance:
+            all_done = all(len(summary.values(c, metric.name)) == question.seeds for c in cells)
+            planned, is_enough = question.seeds, is_enough and all_done
+            rule = rule._replace(one_look=True)
+
+        by_seed = {(a.trial, b.trial): b.draws.value - a.draws.value for a, b in pairs}
+        sides = [a.draws for a, _ in pairs], [b.draws for _, b in pairs]
+        not_learnt = set(summary.not_learnt(keys))
+        none_learnt = bool(not_learnt) and not_learnt.issuperset(chain(*by_seed))
+        return cls(
+            metric=metric,
+            by_seed=by_seed,
+            rule=rule,
+            test=Difference.of(*sides) if is_enough else None,
+            planned=planned,
+            not_learnt=len(not_learnt),
+            none_learnt=none_learnt and metric.kind.about == "predictions",
+            **own_fields,
+        )
+
     @property
     def difference(self) -> float | None:
         return fmean(self.by_seed.values()) if self.by_seed else None
@@ -87,6 +127,8 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison(Outcome):
+    """A test of one setting against its group's baseline."""
+
     group: Group
     baseline: Cell
     candidate: Cell
@@ -94,6 +136,8 @@ class Comparison(Outcome):
 
 @dataclass(frozen=True)
 class Comparisons:
+    """Every test of one design, by metric."""
+
     summary: Summary
     design: Design
     tables: dict[Metric, list[Comparison]]
@@ -113,9 +157,8 @@ class Comparisons:
                         tables[metric].append(found)
                     else:
                         incomparable.append((metric, cell))
-        return cls(
-            summary, design, {m: table for m, table in tables.items() if table}, incomparable
-        )
+        tables = {metric: table for metric, table in tables.items() if table}
+        return cls(summary, design, tables, incomparable)
 
     def __iter__(self) -> Iterator[Comparison]:
         return (each for table in self.tables.values() for each in table)
@@ -154,12 +197,13 @@ class Comparisons:
             "majority": self.summary.majority_of(each.baseline, each.metric.name),
         }
         for side, cell in sides.items():
-            record |= described(side, values_by_seed(self.summary, cell, each.metric))
+            record |= side_record(side, values_by_seed(self.summary, cell, each.metric))
             record[f"{side}_settings"] = each.group.own(cell)
         return record
 
 
-def described(side: str, values: dict[str, float]) -> dict[str, Any]:
+def side_record(side: str, values: dict[str, float]) -> dict[str, Any]:
+    """Return the fields that describe the `baseline` or the `candidate` in a test's record."""
     mean, sd, _ = Spread.of(values.values()) or (None, None, 0)
     return {f"{side}_mean": mean, f"{side}_sd": sd, f"{side}_trials": list(values)}
 
@@ -184,11 +228,10 @@ def against_baseline(
     if null is not None:
         rule = rule._replace(null=null)
     elif (question := summary.run.question) and question.by not in group.others:
-        margin = question.margin if metric.name == question.metric else None
-        guard = question.guard.get(metric.name)
-        rule = rule._replace(
-            margin=margin if guard is None else guard, is_a_guard=guard is not None
-        )
+        if metric.name in question.guard:
+            rule = rule._replace(margin=question.guard[metric.name], is_a_guard=True)
+        elif metric.name == question.metric:
+            rule = rule._replace(margin=question.margin)
     old = seeds_of(summary, reader, baseline, metric)
     for cell in [only] if only else others:
         if _will_never_have(summary, cell, metric):
@@ -197,58 +240,28 @@ def against_baseline(
         if len({each.examples for each in [*old.values(), *new.values()]}) > 1:
             yield cell, None
             continue
-        found = tested(summary, metric, rule, (baseline, cell), old, new)
-        yield cell, Comparison(**found, group=group, baseline=baseline, candidate=cell)
+        own = {"group": group, "baseline": baseline, "candidate": cell}
+        yield cell, Comparison.of(summary, metric, rule, (baseline, cell), old, new, **own)
 
 
 def rule_for(metric: Metric, candidates: int) -> Rule:
-    higher, counts = metric.kind.better == Better.HIGHER, metric.kind.about == "predictions"
-    return Rule(higher, max(candidates, 1), counts_mistakes=counts)
+    return Rule(
+        higher_is_better=metric.kind.better == Better.HIGHER,
+        candidates=max(candidates, 1),
+        counts_mistakes=metric.kind.about == "predictions",
+    )
 
 
 def seeds_of(
     summary: Summary, reader: TableReader, cell: Cell, metric: Metric, *, learnt_only: bool = True
 ) -> dict[int, Seed]:
+    """Resample a setting's metric for each seed that has it."""
     found = {}
     for key in (usable_values if learnt_only else values_by_seed)(summary, cell, metric):
         folds = [reader.resample(summary.states[each], metric) for each in cell.folds_of(key)]
         draws, examples = zip(*folds, strict=True)
         found[summary.states[key].config["seed"]] = Seed(key, Resampled.mean(draws), examples)
     return found
-
-
-def tested(
-    summary: Summary,
-    metric: Metric,
-    rule: Rule,
-    cells: Sequence[Cell],
-    old: dict[int, Seed],
-    new: dict[int, Seed],
-) -> dict[str, Any]:
-    """Test the seeds that both sides have, and return the fields of an `Outcome`."""
-    pairs = [(old[seed], new[seed]) for seed in sorted(old.keys() & new.keys())]
-    question, keys = summary.run.question, [key for cell in cells for key in cell.keys]
-    planned, is_enough = FEWEST_SEEDS, len(pairs) >= FEWEST_SEEDS
-    if all(summary.states[key].trial.entry.given for key in keys):
-        pairs, planned, is_enough = pairs[:1], 1, bool(pairs)
-        rule = rule._replace(one_look=True)
-    elif question and question.seeds and question.in_advance:
-        all_done = all(len(summary.values(c, metric.name)) == question.seeds for c in cells)
-        planned, is_enough = question.seeds, is_enough and all_done
-        rule = rule._replace(one_look=True)
-    gaps = {(a.trial, b.trial): b.draws.value - a.draws.value for a, b in pairs}
-    failed = set(summary.not_learnt(keys))
-    void = metric.kind.about == "predictions" and failed.issuperset(chain(*gaps))
-    sides = [a.draws for a, _ in pairs], [b.draws for _, b in pairs]
-    return {
-        "metric": metric,
-        "by_seed": gaps,
-        "rule": rule,
-        "test": Difference.of(*sides) if is_enough else None,
-        "planned": planned,
-        "not_learnt": len(failed),
-        "none_learnt": bool(failed) and void,
-    }
 
 
 def _will_never_have(summary: Summary, cell: Cell, metric: Metric) -> bool:
