@@ -1,4 +1,4 @@
-"""Keeps MLflow as a view of the workspace. This package is the only code that imports MLflow.
+"""Keep MLflow as a view of the workspace. This package is the only code that imports MLflow.
 
 `snapshot` reads the workspace, `desired` turns that into the runs that should exist, and
 `reconciler` makes MLflow match them. `feed` repeats the three in a process of its own, which this

@@ -1,4 +1,4 @@
-"""Checks a tracking URI before any work. No message quotes it, since it may hold a password."""
+"""Check a tracking URI before any work. No message quotes it, since it may hold a password."""
 
 import os
 import re

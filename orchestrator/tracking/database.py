@@ -1,4 +1,4 @@
-"""Creates, migrates and repairs the workspace's own SQLite database for MLflow."""
+"""Create, migrate and repair the workspace's own SQLite database for MLflow."""
 
 import shutil
 import sqlite3

@@ -20,13 +20,15 @@ from orchestrator.storage import Location, OnDisk
 from orchestrator.tracking.looks import Looks
 from orchestrator.tracking.snapshot import Snapshot, TrialSnapshot, grid_tag, sweep_tags
 from orchestrator.workspace import Workspace, studies
-from orchestrator.workspace.records import SweepRun
+from orchestrator.workspace.records import Cell, SweepRun
 from orchestrator.workspace.trials import TRAINING, TrialState
 from workloads.errors import headline
 
 _CURVES_TAG = "xstance.curves"  # a hash of a setting's curves
 _LONGEST_NOTE = 4000  # leaves room for the link, within MLflow's limit on a tag
 _MOST_IN_AN_IMAGE_GRID = 50
+
+_Grids = defaultdict[str, dict[str, TrialSnapshot]]  # `DesiredRun.grids`, by trial or setting key
 
 
 class Tag:
@@ -92,31 +94,9 @@ def desired_runs(
     `snapshots` has the latest run of the sweep first. Each run follows the latest that has it,
     and is in the grid of all that do. `side_by_side` links to the settings, once they exist.
     """
-    settings: dict[str, DesiredRun] = {}
-    trials: dict[str, tuple[TrialSnapshot, Looks]] = {}
-    grids: defaultdict[str, dict[str, TrialSnapshot]] = defaultdict(dict)
-    for snapshot in snapshots:
-        sweep, looks = snapshot.sweep, Looks(snapshot.sweep)
-        for key, trial in snapshot.trials.items():
-            trials.setdefault(key, (trial, looks))
-        for key, trial in snapshot.begun.items():
-            grids[key].setdefault(grid_tag(sweep), trial)
-        for cell in sweep.distinct_cells:
-            seeds = [snapshot.begun[key] for key in cell.keys if key in snapshot.begun]
-            if seeds and (key := seeds[0].setting or ""):
-                grids[key].setdefault(grid_tag(sweep), seeds[0])
-                if key not in settings:
-                    status = _setting_status(seeds, len(cell.keys), over=snapshot.over)
-                    shown = [sweep_tags(sweep), has_image_grid(sweep), looks.colour(seeds[0])]
-                    scored = [each.content for each in seeds if each.analyses]
-                    content = key_of({"is": [status, len(cell.keys), shown, scored]})
-                    build = partial(_setting, sweep, seeds, status, looks)
-                    settings[key] = DesiredRun((Tag.MEAN, key), content, build, grids[key])
-    yield from settings.values()
-    for key, (trial, looks) in trials.items():
-        content, build = f"{trial.content}{looks.colour(trial)}", partial(_trial, trial, looks)
-        yield DesiredRun((Tag.KEY, key), content, build, grids[key], optional=trial.state.untouched)
-
+    grids = _grids(snapshots)
+    yield from _setting_runs(snapshots, grids)
+    yield from _trial_runs(snapshots, grids)
     for snapshot in latest_of_each_grid(snapshots) if summaries else ():
         sweep, rated = snapshot.sweep, studies.rated_in(workspace, snapshot.sweep)
         for each in rated:
@@ -128,6 +108,54 @@ def desired_runs(
                 folder = Path(scratch) if reports else None
                 build = partial(_summary, workspace, sweep, content, link, folder)
                 yield DesiredRun((Tag.SUMMARY, sweep.grid), content, build, has_report=reports)
+
+
+def _grids(snapshots: Sequence[Snapshot]) -> _Grids:
+    grids: _Grids = defaultdict(dict)
+    for snapshot in snapshots:
+        tag = grid_tag(snapshot.sweep)
+        for key, trial in snapshot.begun.items():
+            grids[key].setdefault(tag, trial)
+        for key, _, seeds in _begun_settings(snapshot):
+            grids[key].setdefault(tag, seeds[0])
+    return grids
+
+
+def _begun_settings(snapshot: Snapshot) -> Iterator[tuple[str, Cell, list[TrialSnapshot]]]:
+    """Yield the key and the cell of each setting that has begun, with its trials that have."""
+    for cell in snapshot.sweep.distinct_cells:
+        seeds = [snapshot.begun[key] for key in cell.keys if key in snapshot.begun]
+        if seeds and seeds[0].setting:
+            yield seeds[0].setting, cell, seeds
+
+
+def _setting_runs(snapshots: Sequence[Snapshot], grids: _Grids) -> Iterator[DesiredRun]:
+    seen = set()
+    for snapshot in snapshots:
+        sweep, looks = snapshot.sweep, Looks(snapshot.sweep)
+        for key, cell, seeds in _begun_settings(snapshot):
+            if key in seen:
+                continue
+            seen.add(key)
+            status = _setting_status(seeds, len(cell.keys), over=snapshot.over)
+            shown = [sweep_tags(sweep), has_image_grid(sweep), looks.colour(seeds[0])]
+            scored = [each.content for each in seeds if each.analyses]
+            content = key_of({"is": [status, len(cell.keys), shown, scored]})
+            build = partial(_setting, sweep, seeds, status, looks)
+            yield DesiredRun((Tag.MEAN, key), content, build, grids[key])
+
+
+def _trial_runs(snapshots: Sequence[Snapshot], grids: _Grids) -> Iterator[DesiredRun]:
+    seen = set()
+    for snapshot in snapshots:
+        looks = Looks(snapshot.sweep)
+        for key, trial in snapshot.trials.items():
+            if key in seen:
+                continue
+            seen.add(key)
+            content, build = f"{trial.content}{looks.colour(trial)}", partial(_trial, trial, looks)
+            optional = trial.state.untouched
+            yield DesiredRun((Tag.KEY, key), content, build, grids[key], optional=optional)
 
 
 def _trial(trial: TrialSnapshot, looks: Looks) -> RunData:
@@ -176,12 +204,7 @@ def _setting_status(begun: list[TrialSnapshot], planned: int, *, over: bool) -> 
 def _setting(sweep: SweepRun, seeds: list[TrialSnapshot], status: str, looks: Looks) -> RunData:
     """Describe a setting by the means over its seeds, and by the first seed's figures."""
     first, ended = seeds[0].state, status != "RUNNING"
-    points: defaultdict[int, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for seed in seeds if status == "FINISHED" else ():  # a logged point cannot be changed later
-        for epoch in seed.state.history:
-            for metric, value in epoch["metrics"].items():
-                points[epoch["number"]][metric].append(value)
-    means = {n: {k: float(np.mean(v)) for k, v in each.items()} for n, each in points.items()}
+    means = _mean_curves(seeds) if status == "FINISHED" else {}  # a logged point cannot be changed
     names = {metric for each in means.values() for metric in each}
     curves = key_of({f"epoch.{k}": [m[k] for m in means.values() if k in m] for k in names})
 
@@ -204,6 +227,16 @@ def _setting(sweep: SweepRun, seeds: list[TrialSnapshot], status: str, looks: Lo
         fixed_tags={_CURVES_TAG: curves} if ended else {},
         metrics_under={Tag.CONTENT: ("",)} if ended else {},
     )
+
+
+def _mean_curves(seeds: list[TrialSnapshot]) -> dict[int, dict[str, float]]:
+    """Return each epoch's metrics, as means over the seeds that reached it."""
+    points: defaultdict[int, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for seed in seeds:
+        for epoch in seed.state.history:
+            for metric, value in epoch["metrics"].items():
+                points[epoch["number"]][metric].append(value)
+    return {n: {k: float(np.mean(v)) for k, v in each.items()} for n, each in points.items()}
 
 
 def _means(seeds: list[TrialSnapshot]) -> list[dict[str, Any]]:

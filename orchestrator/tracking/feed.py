@@ -45,7 +45,8 @@ class Updater:
         """Update MLflow for one command, while it is at work or, finally, once it is over."""
         reconciler = self._reconciler = self._reconciler or self._open(recorded)
         while True:
-            content, sweep = reconciler.begin(), self._reader.with_added_analyses(recorded)
+            content = reconciler.begin()
+            sweep = self._reader.with_added_analyses(recorded)
             snapshot = self._reader.snapshot(sweep, over=over, live=True)
             if content == snapshot.content and (over or snapshot.ended):
                 return

@@ -1,4 +1,4 @@
-"""Remembers where a sweep is in MLflow, so that commands can link to it without loading MLflow."""
+"""Remember where a sweep is in MLflow, so that commands can link to it without loading MLflow."""
 
 from contextlib import suppress
 from urllib.parse import urlsplit

@@ -16,17 +16,24 @@ _LIBRARIES = (
     *("huggingface-hub", "numpy", "pandas", "peft", "platformdirs", "pyarrow", "pydantic"),
     *("regex", "safetensors", "tokenizers", "torch", "transformers"),
 )
-_WORD = {"text": "string", "start": "long", "end": "long", "score": "double", "level": "double"}
-_WORD |= {"against": "boolean"}
+_WORD = {
+    "text": "string",
+    "start": "long",
+    "end": "long",
+    "score": "double",
+    "level": "double",
+    "against": "boolean",
+}
 
 
 def save(folder: Path, labels: list[str], paired: bool, explains_topics: bool) -> None:
     inputs = [ColSpec("string", name) for name in (["text", "topic"] if paired else ["text"])]
     words = Array(Object([Property(*each) for each in _WORD.items()]))
+    word_columns = ["words", "topic_words"] if explains_topics else ["words"]
     outputs = [
         ColSpec("string", "predicted"),
         *(ColSpec("double", f"probability.{label}") for label in labels),
-        *(ColSpec(words, name) for name in ["words", "topic_words"][: 1 + explains_topics]),
+        *(ColSpec(words, name) for name in word_columns),
     ]
     method = ParamSpec("method", "string", "maw")
     copy_code(folder.parent)

@@ -1,4 +1,4 @@
-"""Makes an MLflow experiment match the desired runs. Repeating any part of that is harmless."""
+"""Make an MLflow experiment match the desired runs. Repeating any part of that is harmless."""
 
 import json
 import time
@@ -15,7 +15,7 @@ from orchestrator.tracking import artifact_location, mlflow_private
 from orchestrator.tracking.address import experiment_name
 from orchestrator.tracking.desired import DesiredRun, RunData, Tag
 from orchestrator.tracking.mlflow_private import COLOUR_TAG, TABLE, TABLE_TAG, table_file
-from orchestrator.tracking.snapshot import grid_tag
+from orchestrator.tracking.snapshot import GRID_PREFIX, grid_tag
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SweepRun
 
@@ -24,8 +24,7 @@ _SETTING_TAG = "xstance.setting"  # of a trial: its parent's Tag.MEAN
 _ADOPTED_TAG = "xstance.adopted"  # of a setting: the trials that it found have been nested under it
 _IMAGES_TAG = "xstance.images"
 _OUR_NOTE_TAG = "xstance.note"  # of an experiment: the description, until a user changes it
-_GRID_PREFIX = "xstance.grid."
-_PASSING_TAGS = frozenset({"xstance.error", "xstance.stopped_after"})  # a trial may lose these
+_TRANSIENT_TAGS = frozenset({"xstance.error", "xstance.stopped_after"})  # a trial may lose these
 _CHANGING = "changing"  # the content of a run or an experiment that is being written
 _PAGE = 200
 _LONGEST_NAME = 250
@@ -50,7 +49,7 @@ class Reconciler:
         on_progress: Callable[[], None],
     ) -> None:
         self._workspace, self._lock, self._on_progress = workspace, lock, on_progress
-        self._about = sweep.description
+        self._first_note = sweep.description
         self._tags: dict[str, str] = {}  # the experiment's, as last read or written
         self._overtaken = False  # whether another command has changed its content since `begin`
         self._index: _Index | None = None
@@ -79,7 +78,7 @@ class Reconciler:
             for key, value in tags.items():
                 if key != Tag.NOTE:
                     self._set_tag(key, value)
-                elif self._tags.get(key, "") in ("", self._tags.get(_OUR_NOTE_TAG, self._about)):
+                elif not self._note_is_a_users():
                     self._set_tag(key, value)
                     self._set_tag(_OUR_NOTE_TAG, value)
             index = self._index = self._read_index() if self._index is None else self._index
@@ -139,58 +138,58 @@ class Reconciler:
         """Add whatever the run lacks. Its content comes last, so a write cut short is repeated."""
         self._read_tags()
         self._set_tag(Tag.CONTENT, _CHANGING)
-        client, (kind, key) = self._client, desired.identity
-        run, logged = self._open(desired, data)
+        client = self._client
+        run, losses = self._open(desired, data)
         run_id, held = run.info.run_id, run.data
         tags = dict.fromkeys(desired.grids, "yes") | data.tags
         if Tag.COLOUR in tags and held.tags.get(COLOUR_TAG) in (None, held.tags.get(Tag.COLOUR)):
             tags[COLOUR_TAG] = tags[Tag.COLOUR]
         if data.table:
             client.log_text(run_id, table_file(data.table), TABLE)
-            tags |= {} if TABLE_TAG.keys() <= held.tags.keys() else TABLE_TAG
-        setting, nested_in = tags.get(_SETTING_TAG), held.tags.get(_SETTING_TAG)
-        if setting and setting != nested_in and (parent := self._find(Tag.MEAN, setting)):
-            tags[_PARENT_TAG] = parent.info.run_id
-        if kind == Tag.MEAN and _ADOPTED_TAG not in held.tags:
-            for trial in list(self._search(f"tags.`{_SETTING_TAG}` = '{key}'")):
-                client.set_tag(trial.info.run_id, _PARENT_TAG, run_id)
-                self._on_progress()
-            tags[_ADOPTED_TAG] = "yes"
+            tags |= {key: value for key, value in TABLE_TAG.items() if key not in held.tags}
+        tags |= self._nest(run, desired, data)
 
-        metrics = {k: v for each in desired.grids.values() for k, v in each.swept_numbers.items()}
-        metrics |= {k: v for k, v in data.metrics_if_held.items() if k in held.metrics}
-        metrics |= data.metrics
-        points = [Metric(k, v, _ms(), 0) for k, v in metrics.items() if held.metrics.get(k) != v]
-        last = max(logged, default=0)  # which may have been logged only in part
-        for epoch in data.epochs:
-            if (step := epoch["number"]) >= last or step not in logged:
-                # A point that is sent again with its first timestamp is not stored twice.
-                at = _ms(epoch["ended"]) if "ended" in epoch else run.info.start_time
-                at = logged[step].timestamp if step in logged else at
-                points += [Metric(f"epoch.{k}", v, at, step) for k, v in epoch["metrics"].items()]
+        points = _points(run, losses, desired, data)
         params = [Param(k, str(v)) for k, v in data.params.items() if k not in held.params]
-        client.log_batch(
-            run_id, points, params, [RunTag(*t) for t in tags.items() - held.tags.items()]
-        )
-        for tag in _PASSING_TAGS & held.tags.keys() - tags.keys():
+        new_tags = [RunTag(*each) for each in tags.items() - held.tags.items()]
+        client.log_batch(run_id, points, params, new_tags)
+        for tag in _TRANSIENT_TAGS & held.tags.keys() - tags.keys():
             client.delete_tag(run_id, tag)
 
         images = {} if lost_artifacts else json.loads(held.tags.get(_IMAGES_TAG, "{}"))
-        for folder, file, _ in data.artifacts:
-            with file.reading() as path:
-                client.log_artifact(run_id, str(path), folder)
-                if file.name in data.images.keys() - images.keys():
-                    with Image.open(path) as image:  # a chart shows images, but not artifacts
-                        client.log_image(run_id, image, key=path.stem, synchronous=True)
-            self._on_progress()
-        if data.images.keys() - images.keys():
-            client.set_tag(run_id, _IMAGES_TAG, json.dumps(images | data.images))
+        self._log_artifacts(run_id, data, images)
         if data.status == "RUNNING":
             client.update_run(run_id, data.status)
         else:
             client.set_terminated(run_id, data.status, _ms(data.ended))
         client.set_tag(run_id, Tag.CONTENT, desired.content)
         return run_id
+
+    def _nest(self, run: Run, desired: DesiredRun, data: RunData) -> dict[str, str]:
+        """Nest a trial under its setting, or a setting's trials under it. Return its new tags."""
+        held, (kind, key) = run.data.tags, desired.identity
+        if kind == Tag.MEAN and _ADOPTED_TAG not in held:
+            for trial in list(self._search(f"tags.`{_SETTING_TAG}` = '{key}'")):
+                self._client.set_tag(trial.info.run_id, _PARENT_TAG, run.info.run_id)
+                self._on_progress()
+            return {_ADOPTED_TAG: "yes"}
+        setting, nested_in = data.tags.get(_SETTING_TAG), held.get(_SETTING_TAG)
+        if setting and setting != nested_in and (parent := self._find(Tag.MEAN, setting)):
+            return {_PARENT_TAG: parent.info.run_id}
+        return {}
+
+    def _log_artifacts(self, run_id: str, data: RunData, images: dict[str, str]) -> None:
+        """Upload the run's files. `images` are those that it already has."""
+        new_images = data.images.keys() - images.keys()
+        for folder, file, _ in data.artifacts:
+            with file.reading() as path:
+                self._client.log_artifact(run_id, str(path), folder)
+                if file.name in new_images:
+                    with Image.open(path) as image:  # a chart shows images, but not artifacts
+                        self._client.log_image(run_id, image, key=path.stem, synchronous=True)
+            self._on_progress()
+        if new_images:
+            self._client.set_tag(run_id, _IMAGES_TAG, json.dumps(images | data.images))
 
     def _open(self, desired: DesiredRun, data: RunData) -> tuple[Run, dict[int, Metric]]:
         """Find or create the run, and return it with its logged training losses by epoch.
@@ -206,7 +205,7 @@ class Reconciler:
                 return run, logged
             self._client.delete_run(run.info.run_id)
             for key, value in run.data.tags.items():
-                if key.startswith((_GRID_PREFIX, Tag.COLOUR)) or not key.startswith("xstance."):
+                if key.startswith((GRID_PREFIX, Tag.COLOUR)) or not key.startswith("xstance."):
                     tags[key] = value
         name = tags.get("mlflow.runName", data.name)[:_LONGEST_NAME]
         return self._client.create_run(self.id, _ms(data.started), tags, name), {}
@@ -241,6 +240,11 @@ class Reconciler:
         if self._tags.get(Tag.CONTENT) != known.get(Tag.CONTENT):
             self._index, self._overtaken = None, True
 
+    def _note_is_a_users(self) -> bool:
+        """Return whether someone has edited the experiment's description, which must then stay."""
+        ours = self._tags.get(_OUR_NOTE_TAG, self._first_note)
+        return self._tags.get(Tag.NOTE, "") not in ("", ours)
+
     def _set_tag(self, key: str, value: str) -> None:
         if self._tags.get(key) != value:
             self._client.set_experiment_tag(self.id, key, value)
@@ -267,6 +271,27 @@ class Reconciler:
             yield from page
             if not (token := page.token):
                 return
+
+
+def _points(
+    run: Run, losses: dict[int, Metric], desired: DesiredRun, data: RunData
+) -> list[Metric]:
+    """Return the metrics that the run lacks, and the epochs that its `losses` show it to lack."""
+    held = run.data.metrics
+    metrics = {k: v for each in desired.grids.values() for k, v in each.swept_numbers.items()}
+    metrics |= {k: v for k, v in data.metrics_if_held.items() if k in held}
+    metrics |= data.metrics
+    points = [Metric(k, v, _ms(), 0) for k, v in metrics.items() if held.get(k) != v]
+    last = max(losses, default=0)  # which may have been logged only in part
+    for epoch in data.epochs:
+        if (step := epoch["number"]) not in losses:
+            at = _ms(epoch["ended"]) if "ended" in epoch else run.info.start_time
+        elif step == last:
+            at = losses[step].timestamp  # sent with its first timestamp, it is not stored twice
+        else:
+            continue
+        points += [Metric(f"epoch.{k}", v, at, step) for k, v in epoch["metrics"].items()]
+    return points
 
 
 def _contradicts(run: Run, losses: dict[int, Metric], content: str, data: RunData) -> bool:
@@ -296,7 +321,7 @@ def _identity(run: Run) -> tuple[str, str] | None:
 
 def _marks(tags: dict[str, str]) -> dict[str, str]:
     """Select the tags that show whether a run is up to date."""
-    return {k: v for k, v in tags.items() if k.startswith((Tag.CONTENT, Tag.FILES, _GRID_PREFIX))}
+    return {k: v for k, v in tags.items() if k.startswith((Tag.CONTENT, Tag.FILES, GRID_PREFIX))}
 
 
 def _ms(seconds: float | None = None) -> int:

@@ -1,4 +1,4 @@
-"""Serves MLflow's UI for a workspace, to this machine only."""
+"""Serve MLflow's UI for a workspace, to this machine only."""
 
 import json
 import socket

@@ -1,4 +1,4 @@
-"""Reads a sweep from the workspace, without reading a completed trial again at each poll."""
+"""Read a sweep from the workspace, without reading a completed trial again at each poll."""
 
 import time
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from orchestrator.workspace.records import SCORES, AnalysisEntry, SweepRun, Tria
 from orchestrator.workspace.tasks import Status
 from orchestrator.workspace.trials import TRAINING, TrialState
 
+GRID_PREFIX = "xstance.grid."
 _SECONDS_FOR_WORKERS_TO_DIE = 10  # after their command is interrupted
 _WITH_BASELINE = ("dev.macro_f1", "dev.accuracy", "test.macro_f1", "test.accuracy")
 
@@ -130,7 +131,8 @@ class Reader:
 
     def snapshot(self, sweep: SweepRun, *, over: bool, live: bool) -> Snapshot:
         """Read a sweep's trials. For a `live` command, skip those that have no folder yet."""
-        workspace, started = self._workspace, self._workspace.started_keys() if live else None
+        workspace = self._workspace
+        started = workspace.started_keys() if live else None
         entries = {str(e.key): e for e in sweep.trials if started is None or e.key in started}
         trials = {k: self._complete[k] for k, e in entries.items() if self._is_cached(sweep, e)}
         unread = (workspace.trial(entry) for key, entry in entries.items() if key not in trials)
@@ -183,4 +185,4 @@ def sweep_tags(sweep: SweepRun) -> dict[str, str]:
 
 
 def grid_tag(sweep: SweepRun) -> str:
-    return f"xstance.grid.{sweep.grid}"
+    return GRID_PREFIX + sweep.grid

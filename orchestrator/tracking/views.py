@@ -28,29 +28,36 @@ def desired_views(
     latest = snapshots[0].sweep
     tags = {Tag.NOTE: _description(workspace, latest) if verdicts else latest.description}
     for snapshot in latest_of_each_grid(snapshots):
-        sweep, states = snapshot.sweep, {k: each.state for k, each in snapshot.begun.items()}
-        summary, axis = Summary(sweep, states, majority={}), main_axis(sweep)
-        measured = {name for each in snapshot.begun.values() for name in each.charted}
-        on_dev = [DEV_F1, *dict.fromkeys(held_out_loss(each.config) for each in sweep.trials)]
-        on_test = [each.name for each in first_of_each_kind(main_metrics(summary))]
-        sections = {
-            "On dev, which chooses λ": [m for m in on_dev if m in measured]
-            if axis == LAMBDA
-            else [],
-            "On the test set": on_test[:_MOST_METRICS] or [TEST_F1],
-        }
-        files = {f for s in states.values() for each in s.results.values() for f in each["files"]}
-        figures = {PurePath(name).stem for name in files if name.endswith(".png")}
+        sweep = snapshot.sweep
         tags |= mlflow_private.saved_view(
             sweep,
             grid_tag(sweep),
-            metrics={title: names for title, names in sections.items() if names},
+            metrics=_charts(snapshot),
             with_sd=any(len(cell.keys) > 1 for cell in sweep.cells),
             numeric_axes=[each for each in sweep.axes if is_numeric(sweep, each)],
-            main_axis=axis,
-            images=sorted(figures) if has_image_grid(sweep) else [],
+            main_axis=main_axis(sweep),
+            images=_figures(snapshot) if has_image_grid(sweep) else [],
         )
     return tags
+
+
+def _charts(snapshot: Snapshot) -> dict[str, list[str]]:
+    """Return the metrics to chart, by the title of their section."""
+    sweep, sections = snapshot.sweep, {}
+    if main_axis(sweep) == LAMBDA:
+        measured = {name for each in snapshot.begun.values() for name in each.charted}
+        losses = dict.fromkeys(held_out_loss(each.config) for each in sweep.trials)
+        if on_dev := [name for name in (DEV_F1, *losses) if name in measured]:
+            sections["On dev, which chooses λ"] = on_dev
+    summary = Summary(sweep, {key: each.state for key, each in snapshot.begun.items()}, majority={})
+    on_test = [each.name for each in first_of_each_kind(main_metrics(summary))]
+    return sections | {"On the test set": on_test[:_MOST_METRICS] or [TEST_F1]}
+
+
+def _figures(snapshot: Snapshot) -> list[str]:
+    results = (each for trial in snapshot.begun.values() for each in trial.state.results.values())
+    files = {name for result in results for name in result["files"]}
+    return sorted({PurePath(name).stem for name in files if name.endswith(".png")})
 
 
 def _description(workspace: Workspace, sweep: SweepRun) -> str:
@@ -72,7 +79,8 @@ def _description(workspace: Workspace, sweep: SweepRun) -> str:
         logging.exception("The verdicts could not be found")
         return sweep.description
     if len(verdicts) > _MOST_VERDICTS:
-        verdicts[_MOST_VERDICTS:], chosen = ["The other verdicts are in the summary's run."], []
+        verdicts[_MOST_VERDICTS:] = ["The other verdicts are in the summary's run."]
+        chosen = []
     title = run.long_title + (f", with {counted(len(limits), 'limit')}" if limits else "")
     lines = [" ".join([*verdicts[:1], *limits]), *verdicts[1:], *chosen, sweep.description]
     text = "\n\n".join(map(escaped, map(Glossary().spelt_out, lines)))
