@@ -21,6 +21,8 @@ _VERDICTS = {
     "no worse": "#0072b2",
 }
 _CELL = "padding:.25em .8em;text-align:left;white-space:nowrap"
+# These classes keep MathJax from reading the text between two dollar signs as mathematics.
+_NO_MATHJAX = "tex2jax_ignore mathjax_ignore"
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ def show(what: pa.Table | Place, *, limit: int = 20, **options: Any) -> Shown:
 
 
 def _texts(table: pa.Table) -> Iterator[dict[str, Any]]:
+    """Yield each text with its words, from a table that has a row for each text or each word."""
     if "words" in table.column_names:
         for row in table.to_pylist():
             of_topic = (word | {"part": "topic"} for word in row.get("topic_words") or ())
@@ -76,8 +79,9 @@ def _heatmap(row: dict[str, Any]) -> Shown:
         caption.append("the model reads no further")
     html, text = [], []
     for before, word in zip(row["words"][:1] + row["words"], row["words"], strict=False):
-        begins_the_topic = word.get("part") != before.get("part")
-        space = "\n" if begins_the_topic else " " * (word["start"] > before["end"])
+        space = " " if word["start"] > before["end"] else ""
+        if word.get("part") != before.get("part"):
+            space = "\n"  # the topic begins
         shades = _SHADES_AGAINST if word.get("against") else _SHADES
         style = f"background:{shades[word['level']]};color:#000;" if word["level"] else ""
         style += "text-decoration:underline;" if word.get("rationale") else ""
@@ -85,9 +89,8 @@ def _heatmap(row: dict[str, Any]) -> Shown:
         html.append(f"{space}{tag}{escape(word['text'])}</span>")
         text.append(space + (f"[{word['text']}]" if word["level"] else word["text"]))
     heading = "; ".join(caption)
-    # The class keeps MathJax from reading the text between two dollar signs as mathematics.
     page = (
-        f'<div class="tex2jax_ignore mathjax_ignore" style="margin:.8em 0;line-height:1.7">'
+        f'<div class="{_NO_MATHJAX}" style="margin:.8em 0;line-height:1.7">'
         f'<div style="opacity:.7;font-size:90%">{escape(heading)}</div>'
         f'<div dir="auto" style="white-space:pre-line">{"".join(html)}</div></div>'
     )
@@ -96,24 +99,13 @@ def _heatmap(row: dict[str, Any]) -> Shown:
 
 def _verdicts(table: pa.Table) -> Shown:
     axes = table.column_names[: table.column_names.index("metric")]
-    header = [
-        *axes,
-        "metric",
-        "baseline",
-        "candidate",
-        "seeds",
-        "difference [95% interval]",
-        "p",
-        "verdict",
+    names = [*axes, "metric", "baseline", "candidate", "seeds"]
+    # The heading gives no level, since a verdict on a margin rests on the 90% interval.
+    header = [*names, "difference [interval]", "p", "verdict"]
+    rows = [
+        [*(str(each[name]) for name in names), *_figures(each), each["verdict"]]
+        for each in table.to_pylist()
     ]
-    rows = []
-    for each in table.to_pylist():
-        difference = "" if each["difference"] is None else f"{each['difference']:+.3g}"
-        difference += " [{:+.3g}, {:+.3g}]".format(*each["interval"]) if each["interval"] else ""
-        plain = (str(each[name]) for name in header[:-3])
-        rows.append(
-            [*plain, difference, "" if each["p"] is None else f"{each['p']:.2g}", each["verdict"]]
-        )
     lines = ["".join(f'<th style="{_CELL}">{escape(name)}</th>' for name in header)]
     for *cells, verdict in rows:
         look = f"color:{_VERDICTS[verdict]};font-weight:bold" if verdict in _VERDICTS else ""
@@ -122,4 +114,13 @@ def _verdicts(table: pa.Table) -> Shown:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     text = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
     body = "".join(f"<tr>{line}</tr>" for line in lines)
-    return Shown(f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>', "\n".join(text))
+    return Shown(f'<table class="{_NO_MATHJAX}">{body}</table>', "\n".join(text))
+
+
+def _figures(comparison: dict[str, Any]) -> tuple[str, str]:
+    """Format a comparison's difference with its interval, and its p. Any of them may be missing."""
+    difference, interval, p = (comparison[name] for name in ("difference", "interval", "p"))
+    text = "" if difference is None else f"{difference:+.3g}"
+    if interval:
+        text += f" [{interval[0]:+.3g}, {interval[1]:+.3g}]"
+    return text, "" if p is None else f"{p:.2g}"

@@ -1,16 +1,18 @@
 """Use a trained model, or try a plug-in, in the caller's process. Each call loads torch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from workloads.plugins import DECLARED, declaration_of
+from workloads.text.examples import by_part
 from xstance.reading import Place, workspace_root
 
 if TYPE_CHECKING:
     from orchestrator.workspace.trained import Trained
     from workloads.attributions.base import Method
+    from workloads.attributions.explanations import Explanation
     from workloads.plugins.viewer import Viewer
 
 MethodArgument = str | Callable[..., Any]
@@ -52,25 +54,14 @@ def attributions(
     if the method is costly.
     """
     from workloads.analyses.base import EXAMPLES_FOR_COSTLY_METHODS
-    from workloads.text.examples import by_part
 
     trained = _find(trial, workspace, trust_remote_code)
     chosen = _method(trained, method)
     size = examples or (EXAMPLES_FOR_COSTLY_METHODS if chosen.costly else None)
-    rows = []
-    for found in trained.explain(trained.split("test").sample(size, 0), chosen):
-        example = found.example
-        shared = {"label": example.label, "predicted": found.predicted, "method": chosen.name}
-        document, by_parts = found.document(), by_part(example.text, example.rationale or ())
-        for part, key, spans in zip(
-            ("text", "topic"), ("words", "topic_words"), by_parts, strict=True
-        ):
-            for word in document.get(key, ()):
-                scores = (s.score for s in spans if s.start < word["end"] and word["start"] < s.end)
-                marked = None if example.rationale is None else max(scores, default=0.0)
-                word |= {"rationale": marked, **shared, "part": part}
-                rows.append({"id": example.id, "word": word.pop("text"), **word})
+    explanations = trained.explain(trained.split("test").sample(size, 0), chosen)
+    rows = [row for each in explanations for row in _word_rows(each, chosen.name)]
     table = pa.Table.from_pylist(rows)
+    # If no example has a rationale, Arrow cannot infer that column's type.
     place = table.column_names.index("rationale")
     return table.set_column(place, "rationale", table["rationale"].cast(pa.float64()))
 
@@ -104,6 +95,18 @@ def check(function: Callable[..., Any], **settings: Any) -> None:
     from workloads.plugins.standalone import check_alone
 
     check_alone(declaration_of(function), settings)
+
+
+def _word_rows(explanation: "Explanation", method: str) -> Iterator[dict[str, Any]]:
+    example, document = explanation.example, explanation.document()
+    shared = {"label": example.label, "predicted": explanation.predicted, "method": method}
+    of_text, of_topic = by_part(example.text, example.rationale or ())
+    for part, key, spans in (("text", "words", of_text), ("topic", "topic_words", of_topic)):
+        for word in document.get(key, ()):
+            scores = (s.score for s in spans if s.start < word["end"] and word["start"] < s.end)
+            marked = None if example.rationale is None else max(scores, default=0.0)
+            word |= {"rationale": marked, **shared, "part": part}
+            yield {"id": example.id, "word": word.pop("text"), **word}
 
 
 def _find(trial: Place, workspace: Place | None, trust_remote_code: bool) -> "Trained":

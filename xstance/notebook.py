@@ -6,6 +6,7 @@ are now. It is plain text, so it is hashed, stored and read like any plug-in's f
 
 import ast
 import inspect
+import math
 import os
 import re
 import sys
@@ -26,35 +27,34 @@ def file_of(function: Callable[..., Any]) -> str | None:
     module = sys.modules.get(inner.__module__)
     if inner.__module__ == "__main__" or getattr(module, declaration.name, None) is not function:
         return None
-    is_in_a_package = "." in inner.__module__
     if is_a_library(str(declaration.file)):
         return inner.__module__
-    return (
-        None
-        if is_in_a_package or not declaration.file.is_file()
-        else str(declaration.file.resolve())
-    )
+    is_in_a_package = "." in inner.__module__
+    if is_in_a_package or not declaration.file.is_file():
+        return None
+    return str(declaration.file.resolve())
 
 
 def functions_named_in(settings: Any) -> list[Callable[..., Any]]:
     """Return the decorated functions that some settings name, and the methods that those name."""
     main, words = vars(sys.modules["__main__"]), _words(settings)
+    # A function of the notebook is left out once its name stands for something else.
     latest = {
         each.name: each
         for each in DECLARED
         if each.statement[0] != "__main__" or main.get(each.name, each.function) is each.function
     }
     found = [each for name, each in latest.items() if name in words]
-    for each in found:
-        methods = (
-            latest[name] for name in sorted(strings_reached_by(each.function) & latest.keys())
-        )
-        found += [one for one in methods if one.kind == "attribution" and one not in found]
+    for each in found:  # the list grows, so the methods that methods name are found too
+        named = [latest[name] for name in sorted(strings_reached_by(each.function) & latest.keys())]
+        found += [one for one in named if one.kind == "attribution" and one not in found]
     return [each.function for each in found]
 
 
 @dataclass
 class Module:
+    """The source of a module that defines one plug-in, and everything that it uses."""
+
     plugin: Declaration
     import_path: set[str] = field(default_factory=set)  # the folders of the user's own modules
     _statements: dict[str, str] = field(default_factory=dict)  # by the name that each defines
@@ -77,12 +77,7 @@ class Module:
         """Return the files of the current folder that its strings name, which must go with it."""
         nodes = ast.walk(ast.parse(self.text))
         paths = (Path(str(node.value)) for node in nodes if isinstance(node, ast.Constant))
-        inside = (
-            each
-            for each in paths
-            if not (each.is_absolute() or any(p[0] == "." for p in each.parts))
-        )
-        return {path: path.read_bytes() for path in inside if os.path.isfile(path)}  # noqa: PTH113
+        return {path: path.read_bytes() for path in paths if _is_a_visible_file_here(path)}
 
     def _define(self, name: str, value: Any) -> None:
         """Add the statement that gives a name its value, after those that it needs."""
@@ -98,9 +93,7 @@ class Module:
         elif home:
             self._note_import(home)
             self._statements[name] = f"from {home} import {value.__name__} as {name}"
-        elif callable(value) and (
-            inspect.isclass(value) or inspect.isfunction(inspect.unwrap(value))
-        ):
+        elif callable(value) and _has_source(value):
             self._copy_source(name, value)
         else:
             self._statements[name] = f"{name} = {self._literal(name, value)}"
@@ -129,22 +122,24 @@ class Module:
                     f"needs {name}, which was wrapped after it was defined; use @ on its def"
                 )
         definition.name = name
-        for used, *attributes in global_names(
-            compile(ast.unparse(definition), "", "exec", dont_inherit=True)
-        ):
-            is_the_shells = (
-                getattr(scope.get(used), "__name__", "") == "open"
-            )  # IPython has its own
-            if used in scope and used != "__name__" and not is_the_shells:
+        code = compile(ast.unparse(definition), "", "exec", dont_inherit=True)
+        for used, *attributes in global_names(code):
+            # IPython puts an `open` of its own among the globals, and the built-in one will do.
+            is_open = getattr(scope.get(used), "__name__", "") == "open"
+            if used in scope and used != "__name__" and not is_open:
                 self._define(used, scope[used])
                 self._import_submodules(scope[used], attributes)
         self._statements[name] = ast.unparse(definition)
 
     def _import_submodules(self, module: Any, attributes: list[str]) -> None:
-        for attribute in attributes if isinstance(module, ModuleType) else ():
+        """Import each submodule on a path such as `xml.dom.minidom`, as its parent may not."""
+        if not isinstance(module, ModuleType):
+            return
+        for attribute in attributes:
             if (inner := f"{module.__name__}.{attribute}") not in sys.modules:
                 return
-            self._statements[inner], module = f"import {inner} as _", sys.modules[inner]
+            self._statements[inner] = f"import {inner} as _"
+            module = sys.modules[inner]
 
     def _fix_signature(self, definition: ast.FunctionDef, function: Any) -> None:
         """Write the defaults as the values that they have."""
@@ -160,7 +155,7 @@ class Module:
 
     def _literal(self, name: str, value: Any) -> str:
         kind, library = type(value), type(value).__module__.partition(".")[0]
-        if kind is float and value - value:  # NaN or infinite
+        if kind is float and not math.isfinite(value):
             return f"float('{value}')"
         if kind in (bool, int, float, str, bytes, range, type(None)):
             return repr(value)
@@ -204,13 +199,25 @@ class Module:
             self.import_path.add(str(Path(place).resolve().parent))
 
 
+def _has_source(value: Callable[..., Any]) -> bool:
+    return inspect.isclass(value) or inspect.isfunction(inspect.unwrap(value))
+
+
+def _is_a_visible_file_here(path: Path) -> bool:
+    if path.is_absolute() or any(part.startswith(".") for part in path.parts):
+        return False
+    return os.path.isfile(path)  # noqa: PTH113 - `Path.is_file` raises if a name is too long
+
+
 def _home_of(value: Any) -> str | None:
     """Return a module from which a function or a class can be imported, if there is one."""
+    if not callable(value):
+        return None
     candidates = (
         getattr(value, "__module__", None),
         type(getattr(value, "__self__", value)).__module__,
     )
-    for name in (each for each in candidates if each and each != "__main__" and callable(value)):
+    for name in (each for each in candidates if each and each != "__main__"):
         if getattr(sys.modules.get(name), getattr(value, "__name__", ""), None) is value:
             return name
     return None

@@ -13,6 +13,7 @@ from orchestrator.conventions import DEFAULT_WORKSPACE, WORKSPACE_VARIABLE
 from orchestrator.reporting.request import Request
 from orchestrator.workspace import Workspace
 from orchestrator.workspace.records import SCORES
+from orchestrator.workspace.trials import TRAINING, TrialState
 from workloads.errors import InputError, unknown
 
 Place = str | os.PathLike[str]
@@ -38,7 +39,8 @@ def results(
     The columns are `key`, `name`, `status`, `path` and `error`, and then each setting and each
     metric, which is null where a trial lacks it. A column whose values differ in type is text.
     """
-    return trials_table(_read(sweep, profile, workspace)[1].document()["trials"])
+    _, summary = _read(sweep, profile, workspace)
+    return trials_table(summary.document()["trials"])
 
 
 def compare(
@@ -57,17 +59,20 @@ def compare(
     Each of the other axes is a column, in place of `cell`. For a baseline whose value is null, pass
     "null".
     """
-    typed = baseline if isinstance(baseline, str | None) else as_yaml(baseline)
-    names = [metrics] if isinstance(metrics, str) else list(metrics)
+    request = Request(
+        by=by,
+        baseline=None if baseline is None else _as_text(baseline),
+        metrics=[metrics] if isinstance(metrics, str) else list(metrics),
+        better=better,
+        only=[
+            f"{key}={_as_text(value)}"
+            for key, values in (only or {}).items()
+            for value in (values if isinstance(values, list | tuple) else [values])
+        ],
+    )
     opened, summary = _read(sweep, profile, workspace)
-    wanted = [
-        f"{key}={value if isinstance(value, str) else as_yaml(value)}"
-        for key, values in (only or {}).items()
-        for value in (values if isinstance(values, list | tuple) else [values])
-    ]
-    found = Request(by, typed, names, better, wanted).compared(summary, TableReader(opened))
-    records = found.document()["comparisons"]
-    records = json.loads(json.dumps(records))
+    document = request.compared(summary, TableReader(opened)).document()
+    records = json.loads(json.dumps(document["comparisons"]))  # without enums or tuples
     return _table([each.pop("cell") | each for each in records], always=_COMPARISON_COLUMNS)
 
 
@@ -80,33 +85,40 @@ def examples(
     are the predictions on dev and test.
     """
     opened, summary = _read(sweep, profile, workspace)
-    reader, name = TableReader(opened), "predictions" if analysis.startswith(SCORES) else "examples"
+    reader = TableReader(opened)
+    columns = ("label", "topic", "text") if opened.has_texts else ("label",)
     trials, tables = [], []
     for state in summary.states.values():
-        entry = next((e for e in state.trial.entry.analyses if e.name == analysis), None)
-        if entry and state.trial.entry.data and (rows := reader.table(state, analysis, name)):
-            digests = state.trial.entry.data.digests | (
-                {"test": entry.extra.digest} if entry.extra else {}
-            )
-            sides = rows["split"].to_pylist() if name == "predictions" else ["test"] * len(rows)
-            known = {(side, e.id): e for side in set(sides) for e in reader.split(digests[side])}
-            found = [known[each] for each in zip(sides, rows["id"].to_pylist(), strict=True)]
-            for column in ("label", "topic", "text") if opened.has_texts else ("label",):
-                if column not in rows.column_names:
-                    rows = rows.append_column(
-                        column, pa.array([getattr(e, column) for e in found], pa.string())
-                    )
+        if rows := _example_rows(reader, state, analysis, columns):
             settings = {key: state.config.get(key) for key in (*summary.run.axes, "seed")}
             trials.append({"key": state.trial.key, "name": state.trial.entry.name, **settings})
             tables.append(rows)
     if not tables:
-        done = {task for state in summary.states.values() for task in state.results} - {"training"}
+        done = {task for state in summary.states.values() for task in state.results} - {TRAINING}
         raise InputError(f"in {summary.run.title}: {unknown('finished analysis', analysis, done)}")
     repeats = [number for number, rows in enumerate(tables) for _ in range(len(rows))]
-    of_trials, rows = _table(trials, ()).take(repeats), pa.concat_tables(tables)
-    return pa.table(
-        [*of_trials.columns, *rows.columns], [*of_trials.column_names, *rows.column_names]
-    )
+    left, right = _table(trials, always=()).take(repeats), pa.concat_tables(tables)
+    return pa.table([*left.columns, *right.columns], [*left.column_names, *right.column_names])
+
+
+def _example_rows(
+    reader: TableReader, state: TrialState, analysis: str, columns: Sequence[str]
+) -> pa.Table | None:
+    """Return one trial's rows of an analysis, with these columns of the examples added."""
+    data, are_predictions = state.trial.entry.data, analysis.startswith(SCORES)
+    entry = next((each for each in state.trial.entry.analyses if each.name == analysis), None)
+    name = "predictions" if are_predictions else "examples"
+    if not (entry and data and (rows := reader.table(state, analysis, name))):
+        return None
+    digests = data.digests | ({"test": entry.extra.digest} if entry.extra else {})
+    sides = rows["split"].to_pylist() if are_predictions else ["test"] * len(rows)
+    known = {(side, each.id): each for side in set(sides) for each in reader.split(digests[side])}
+    found = [known[each] for each in zip(sides, rows["id"].to_pylist(), strict=True)]
+    for column in columns:
+        if column not in rows.column_names:
+            values = pa.array([getattr(each, column) for each in found], pa.string())
+            rows = rows.append_column(column, values)
+    return rows
 
 
 def workspace_root(workspace: Place | None) -> str:
@@ -118,7 +130,14 @@ def _read(sweep: Place, profile: str | None, place: Place | None) -> tuple[Works
     return workspace, Summary.read(workspace, workspace.latest_run(os.fspath(sweep), profile))
 
 
+def _as_text(value: Any) -> str:
+    """Return a value as it would be typed on the command line."""
+    return value if isinstance(value, str) else as_yaml(value)
+
+
 def as_yaml(value: Any) -> str:
+    """Write a value as JSON, which is also YAML. It may hold paths, arrays and sets."""
+
     def plain(other: Any) -> Any:
         if isinstance(other, os.PathLike):
             return os.fspath(other)
@@ -142,4 +161,4 @@ def _column(values: list[Any]) -> pa.Array:
     try:
         return pa.array(values)
     except (pa.ArrowInvalid, pa.ArrowTypeError):
-        return pa.array(each if isinstance(each, str | None) else as_yaml(each) for each in values)
+        return pa.array(None if each is None else _as_text(each) for each in values)

@@ -62,19 +62,18 @@ def sweep(
     """
     inputs, variables = _Inputs(workspace_root(workspace)), {}
     given = {"data": data, "plugins": plugins}
-    settings = {key: value for key, value in given.items() if value is not None} | dict(
-        settings or {}
-    )
+    given = {key: value for key, value in given.items() if value is not None}
+    settings = {**given, **(settings or {})}
     if isinstance(sweep, Mapping):
         document = dict(sweep)
         name = name or document.get("name") or "sweep"
         document.pop("name", None)
         if "plugins" not in document | settings:
             document["plugins"] = notebook.functions_named_in([document, settings])
-        sweep, variables[FOLDER_VARIABLE] = inputs.sweep_file(name, document), os.getcwd()  # noqa: PTH109
-        variables[SUBMITTED_FILE_VARIABLE] = (
-            f"{name}, from Python"  # one sweep, whatever its content
-        )
+        sweep = inputs.sweep_file(name, document)
+        variables[FOLDER_VARIABLE] = str(Path.cwd())
+        # The file's path changes with its content, and this keeps it one sweep all the same.
+        variables[SUBMITTED_FILE_VARIABLE] = f"{name}, from Python"
     elif name:
         raise InputError("name is for a sweep that is given as a dict; a file's name is its own")
     options = {"profile": profile, "workspace": workspace, "data-dir": data_dir, "address": address}
@@ -86,7 +85,11 @@ def sweep(
     if inputs.import_path:
         folders = [*inputs.import_path, os.environ.get("PYTHONPATH")]
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
-    status, output, stderr = _run([*command, "--", os.fspath(sweep)], variables, quiet)
+    return _results_of(*_run([*command, "--", os.fspath(sweep)], variables, quiet))
+
+
+def _results_of(status: int, output: str, stderr: str) -> pa.Table:
+    """Return the trials that the command printed, or raise what its exit status means."""
     reason = re.split("^Error: ", stderr, flags=re.MULTILINE)[-1].strip()
     if status == BAD_INPUT:
         raise InputError(reason)
@@ -113,15 +116,11 @@ class _Inputs:
         """Replace each table and function in some settings with the path of a file."""
         if key == "data" and _is_data(value):
             with TemporaryDirectory() as scratch:
-                files = write_splits(value, Path(scratch)).items()
-                return {
-                    side: self._keep(Path(file).name, Path(file).read_bytes())
-                    for side, file in files
-                }
+                files = write_splits(value, Path(scratch))
+                return {side: self._keep_file(Path(file)) for side, file in files.items()}
         if is_table(value):
             with TemporaryDirectory() as scratch:
-                file = write_table(value, Path(scratch, "rows.parquet"))
-                return self._keep(file.name, file.read_bytes())
+                return self._keep_file(write_table(value, Path(scratch, "rows.parquet")))
         if isinstance(value, Mapping):
             return {name: self.plain(each, str(name)) for name, each in value.items()}
         if isinstance(value, list | tuple):
@@ -133,6 +132,9 @@ class _Inputs:
         module = notebook.Module.of(value)
         self.import_path |= module.import_path
         return self._keep(f"notebook_{value.__name__}.py", module.text.encode(), module.files())
+
+    def _keep_file(self, file: Path) -> str:
+        return self._keep(file.name, file.read_bytes())
 
     def _keep(self, name: str, content: bytes, beside: Mapping[Path, bytes] = {}) -> str:
         files = {Path(name): content, **beside}
@@ -154,11 +156,7 @@ class _Inputs:
 def _is_data(value: Any) -> bool:
     """Return whether it is rows or splits of rows, and not a section of settings."""
     if isinstance(value, Mapping):
-        return (
-            bool(value)
-            and all(is_table(each) or _is_rows(each) for each in value.values())
-            and "train" in value
-        )
+        return "train" in value and all(is_table(each) or _is_rows(each) for each in value.values())
     return is_table(value) or _is_rows(value)
 
 
