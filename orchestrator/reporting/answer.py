@@ -1,8 +1,8 @@
 """The conclusions of a sweep: the verdicts along one axis, and the chosen λ."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 from orchestrator.comparison.choice import Choice, choose_lambda
@@ -14,7 +14,7 @@ from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Comparisons
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.question import question_in_words
-from orchestrator.reporting.table import Column, Entry, NumberFormat, Table
+from orchestrator.reporting.table import Column, Entry, NumberFormat, Row, Table
 from orchestrator.reporting.verdicts import (
     MARKS,
     Verdicts,
@@ -29,10 +29,12 @@ from workloads.errors import InputError
 
 @dataclass(frozen=True)
 class Answer:
+    """What a sweep found, and the sentences and tables that say so."""
+
     comparisons: Comparisons
     choices: list[Choice]
     controls: list[Comparisons]  # gold rationales against each control, unless `by` is given
-    has_own_metrics: bool = False  # which the user named, and who then wants nothing else shown
+    has_own_metrics: bool = False  # whether the user named the metrics, and so wants no others
 
     @classmethod
     def of(
@@ -48,22 +50,31 @@ class Answer:
         run = summary.run
         if not (axis := by or main_axis(run)):
             return None
-        unasked = by is baseline is None
-        design = Design.by_default(run, axis) if unasked else Design.of(run, axis, baseline)
-        compare = partial(Comparisons.of, summary, reader, metrics=metrics or main_metrics(summary))
+        is_default = by is None and baseline is None
+        design = Design.by_default(run, axis) if is_default else Design.of(run, axis, baseline)
+        controls = [] if by or axis == ORACLE else list(Design.gold_against_controls(run))
         over_lambda = axis == LAMBDA or (run.searches and LAMBDA in design.varied)
-        chosen = list(choose_lambda(summary, reader)) if over_lambda else []
-        controls = () if by or axis == ORACLE else Design.gold_against_controls(run)
-        groups = design.only(only or {}).groups
-        chosen = [c for c in chosen if any(c.group.others == g.others for g in groups)]
-        # The chosen λ is never left out, or one that was picked on test would answer the question.
-        picked = [each.group.own(each.chosen) for each in chosen]
-        only = {k: [*v, *(e[k] for e in picked if k in e)] for k, v in (only or {}).items()}
-        design, *others = (each.only(only) for each in (design, *controls))
+        choices = list(choose_lambda(summary, reader)) if over_lambda else []
+
+        shown = [group.others for group in design.only(only or {}).groups]
+        choices = [each for each in choices if each.group.others in shown]
+        only = _with_the_chosen(only or {}, choices)
+        design, controls = design.only(only), [each.only(only) for each in controls]
         if only and not any(group.candidates for group in design.groups):
             raise InputError(f"--only leaves no value of {axis} to compare with the baseline")
-        against_controls = [compare(each) for each in others if each.groups]
-        return cls(compare(design), chosen, against_controls, bool(metrics))
+
+        compare = partial(Comparisons.of, summary, reader, metrics=metrics or main_metrics(summary))
+        against_controls = [compare(each) for each in controls if each.groups]
+        return cls(compare(design), choices, against_controls, bool(metrics))
+
+    @cached_property
+    def labels(self) -> Labels:
+        return Labels(self.comparisons.summary.run)
+
+    @cached_property
+    def verdicts(self) -> Verdicts:
+        """The description of the comparisons along the axis, without the controls'."""
+        return Verdicts(self.comparisons)
 
     @property
     def everything(self) -> list[Comparisons]:
@@ -71,26 +82,28 @@ class Answer:
 
     def tables(self) -> Iterator[Table]:
         yield from (table for each in self.everything for table in Verdicts(each).tables())
-        if self.choices and not self.has_own_metrics:
-            summary = self.comparisons.summary
-            yield choice_table(self.choices, summary, Labels(summary.run))
+        if not self.has_own_metrics:
+            yield from self.choice_tables()
+
+    def choice_tables(self) -> Iterator[Table]:
+        """Yield the one table of how λ was chosen, if it was."""
+        if self.choices:
+            yield _choice_table(self.choices, self.comparisons.summary, self.labels)
 
     def sentences(self) -> Iterator[str]:
         """Yield every verdict, and end with the question's."""
-        asked = self.on_the_question()
-        explored = Verdicts(self.comparisons).sentences()
-        yield from (f"Explored: {each}" if asked else each for each in explored)
+        yield from self._marked_as_explored(self.verdicts.sentences())
         yield from self.on_controls()
-        yield from () if self.has_own_metrics else self.on_choices()
-        yield from asked
+        if not self.has_own_metrics:
+            yield from self.on_choices()
+        yield from self.on_the_question()
 
     def limits(self) -> list[str]:
         """Return what limits every verdict, and so stands beside each of them."""
-        labels = Labels(self.comparisons.summary.run)
-        limits = list(labels.limits)
+        limits = list(self.labels.limits)
         for edge in ("largest", "smallest"):
             if at := [each.group for each in self.choices if each.edge == edge]:
-                where = f" in {len(at)} cells" if len(at) > 1 else labels.within(at[0])
+                where = f" in {len(at)} cells" if len(at) > 1 else self.labels.within(at[0])
                 limits.append(
                     f"The chosen λ is the {edge} that was tried{where}, "
                     "so a better one may lie beyond it."
@@ -99,23 +112,18 @@ class Answer:
 
     def caveats(self) -> Iterator[str]:
         yield from self.limits()
-        yield from Verdicts(self.comparisons).caveats()
+        yield from self.verdicts.caveats()
 
     def on_choices(self) -> Iterator[str]:
-        labels = Labels(self.comparisons.summary.run)
-        return (choice_sentence(choice, labels) for choice in self.choices)
+        return (_choice_sentence(choice, self.labels) for choice in self.choices)
 
     def on_controls(self) -> Iterator[str]:
         return (sentence for each in self.controls for sentence in Verdicts(each).sentences())
 
     def on_the_question(self) -> list[str]:
         """Return the question and its answers. Where dev chose a λ, only that λ answers it."""
-        verdicts = Verdicts(self.comparisons)
-        if not (
-            answers := list(filter(None, (verdicts.answer(cell) for _, cell in self.leading())))
-        ):
-            return []
-        return [question_in_words(self.comparisons.summary.run), *answers]
+        answers = list(filter(None, (self.verdicts.answer(cell) for _, cell in self.leading())))
+        return [question_in_words(self.comparisons.summary.run), *answers] if answers else []
 
     def in_brief(self) -> Iterator[str]:
         """Yield each chosen λ, then the verdicts of those or, with no λ, of every setting."""
@@ -125,10 +133,13 @@ class Answer:
 
     def explored(self) -> Iterator[str]:
         """Yield the leading settings' verdicts that the question, if there is one, leaves out."""
-        verdicts, asked = Verdicts(self.comparisons), self.on_the_question()
-        sentences = filter(None, (verdicts.sentence(cell) for _, cell in self.leading()))
-        yield from (f"Explored: {each}" if asked else each for each in sentences)
+        sentences = (self.verdicts.sentence(cell) for _, cell in self.leading())
+        yield from self._marked_as_explored(filter(None, sentences))
         yield from self.on_controls()
+
+    def _marked_as_explored(self, sentences: Iterable[str]) -> Iterator[str]:
+        prefix = "Explored: " if self.on_the_question() else ""
+        return (prefix + each for each in sentences)
 
     def leading(self) -> Iterator[tuple[Group, Cell]]:
         """Yield each group's chosen λ or, where none was chosen, all its candidates."""
@@ -151,7 +162,16 @@ class Answer:
         }
 
 
-def choice_sentence(choice: Choice, labels: Labels) -> str:
+def _with_the_chosen(only: Filters, choices: Sequence[Choice]) -> Filters:
+    """Let each chosen λ pass the filters, or one picked on test could answer the question."""
+    chosen = [each.group.own(each.chosen) for each in choices]
+    return {
+        axis: [*wanted, *(values[axis] for values in chosen if axis in values)]
+        for axis, wanted in only.items()
+    }
+
+
+def _choice_sentence(choice: Choice, labels: Labels) -> str:
     group = choice.group
     chosen = labels.setting(group.own(choice.chosen))
     opening = f"Chosen on dev{'' if choice.is_final else ' so far'}{labels.within(group)}: {chosen}"
@@ -161,7 +181,7 @@ def choice_sentence(choice: Choice, labels: Labels) -> str:
             "set data.rationale_holdout."
         )
     opening += ", for the lowest held-out rationale loss"
-    if group.baseline and any(each.verdict != Verdict.TOO_FEW for each in choice.on_f1):
+    if group.baseline and choice.f1_was_tested:
         baseline = labels.setting(group.own(group.baseline))
         opening += f" among those whose F1 is not clearly worse than with {baseline}."
         test = choice.test_of(choice.chosen)
@@ -174,24 +194,23 @@ def choice_sentence(choice: Choice, labels: Labels) -> str:
     return f"{opening}. None could be ruled out by its F1, as {reason}."
 
 
-def choice_table(choices: Sequence[Choice], summary: Summary, labels: Labels) -> Table:
+def _choice_table(choices: Sequence[Choice], summary: Summary, labels: Labels) -> Table:
     losses = list(dict.fromkeys(each.criterion for each in choices if each.on_rationales))
     dev_f1 = Metric.of(summary.run, DEV_F1)
-    metrics = [dev_f1, *losses]
-    formats = {metric: format_for(summary, [metric]) for metric in metrics}
-    blocks = []
-    for choice in choices:
-        rows = []
-        for cell in choice.group.cells:
-            chosen, f1 = cell is choice.chosen, summary.values(cell, dev_f1.name)
-            verdict = choice.verdict(cell) or Verdict.UNCLEAR
-            marks = {dev_f1: marks_of(summary, cell, MARKS.get(verdict, ""))}
-            row = labels.entries(choice.group.others | choice.group.own(cell))
-            row.append(Entry.seeds(len(f1), cell.seeds))
-            for each, fmt in formats.items():
-                row.append(fmt.spread(summary.values(cell, each.name), marks.get(each, ""), chosen))
-            rows.append([*row, Entry("chosen" * chosen, {"": chosen}, strong=True)])
-        blocks.append(rows)
+    formats = {metric: format_for(summary, [metric]) for metric in (dev_f1, *losses)}
+
+    def row(choice: Choice, cell: Cell) -> Row:
+        is_chosen, f1 = cell is choice.chosen, summary.values(cell, DEV_F1)
+        marks = marks_of(summary, cell, MARKS.get(choice.verdict(cell) or Verdict.UNCLEAR, ""))
+        return [
+            *labels.entries(choice.group.others | choice.group.own(cell)),
+            Entry.seeds(len(f1), cell.seeds),
+            formats[dev_f1].spread(f1, marks, is_chosen),
+            *(formats[m].spread(summary.values(cell, m.name), strong=is_chosen) for m in losses),
+            Entry("chosen" if is_chosen else "", {"": is_chosen}, strong=True),
+        ]
+
+    blocks = [[row(choice, cell) for cell in choice.group.cells] for choice in choices]
     group, titles = choices[0].group, {dev_f1: "Dev macro-F1"}
     for loss in losses:
         titles[loss] = f"Held-out Ω ({loss.method_label})" if len(losses) > 1 else "Held-out Ω"

@@ -34,7 +34,7 @@ from workloads.files import replacing
 
 _TABLES = ["predictions", "examples", "slices", "faithfulness", "faithfulness_curves"]
 _TABLES_FOR_TEXTS = ["highlights", "mistakes"]
-_OF_A_RESULT = {
+_RESULT_FIELDS = {
     *("metrics", "headline", "majority", "gold_classes", "parameters"),
     *("inputs", "provenance", "started", "ended"),
 }
@@ -43,8 +43,10 @@ _OF_A_RESULT = {
 def write_bundle(workspace: Workspace, run: SweepRun, out: Path, *, texts: bool) -> list[str]:
     """Write the archive, and return a note on each thing that a rerun would lack."""
     paths = ShortPaths.of_run(run)
-    summary = Summary.read(workspace, run := paths.in_run(run))
+    run = paths.in_run(run)
+    summary = Summary.read(workspace, run)
     code, notes = _code(workspace, run, paths, texts=texts)
+    notes += _notes_on_data(run, paths, texts=texts)
     with TemporaryDirectory(prefix="xstance-") as scratch:
         folder = Path(scratch)
         (folder / bundles.RESULTS).mkdir()
@@ -75,9 +77,11 @@ def _copy_results(summary: Summary, workspace: Workspace, copy: Workspace) -> No
     for state in summary.states.values():
         _copy_trial(state, reader, copy)
     for digest, name in dict(_tested_splits(summary.run)).items():
-        table, whole = reader.split(digest).table, copy.has_texts and name != "held_out"
+        table = reader.split(digest).table
+        if not copy.has_texts or name == "held_out":  # those rows came from the training set
+            table = _without_texts(table)
         with copy.table_file(digest).writing() as file:
-            pq.write_table(table if whole else _without_texts(table), file)
+            pq.write_table(table, file)
     for rated in studies.rated_in(workspace, summary.run):
         names = tuple(map(without_folders, rated.study.names))
         studies.save(copy, rated.study.model_copy(update={"names": names}))
@@ -103,7 +107,7 @@ def _copy_trial(state: TrialState, reader: TableReader, copy: Workspace) -> None
                 with (file := task.folder / f"{stem}.parquet").writing() as temporary:
                     pq.write_table(table, temporary, compression="zstd")
                 files[file.name] = file.size()
-        kept = {key: result[key] for key in result.keys() & _OF_A_RESULT} | {"files": files}
+        kept = {key: result[key] for key in result.keys() & _RESULT_FIELDS} | {"files": files}
         kept["provenance"] = {k: v for k, v in kept["provenance"].items() if k != "device.host"}
         task.finish(kept | {"weights": {}} if name == TRAINING else kept)
 
@@ -127,7 +131,7 @@ def _without_texts(split: pa.Table) -> pa.Table:
 def _code(
     workspace: Workspace, run: SweepRun, paths: ShortPaths, *, texts: bool
 ) -> tuple[dict[str, bytes], list[str]]:
-    """Return the sweep's file and its plug-ins by name, and what to tell of them."""
+    """Return the sweep's file and its plug-ins by name, with a note on each change or omission."""
     files, notes = {}, []
     if run.text is None:
         notes.append("The sweep's file was not kept. Run the sweep again to record it.")
@@ -145,14 +149,17 @@ def _code(
             files[name] = content
         else:
             notes.append(f"A plug-in reads {name}, which is left out, as it may hold texts.")
+    return files, notes
+
+
+def _notes_on_data(run: SweepRun, paths: ShortPaths, *, texts: bool) -> Iterator[str]:
     extra = {each.extra.name for entry in run.trials for each in entry.analyses if each.extra}
     if added := sorted(extra - set(extra_tests.names_in(run.options))):
-        notes.append(f"xstance analyze added the test sets {listed(added)}, which a rerun lacks.")
+        yield f"xstance analyze added the test sets {listed(added)}, which a rerun lacks."
     if texts and any(entry.config.get("data.folds") for entry in run.trials):
-        notes.append("Every row is tested in some fold, so this bundle has all the data's texts.")
+        yield "Every row is tested in some fold, so this bundle has all the data's texts."
     if inputs := paths.endings:
-        notes.append(f"A rerun needs these too, where the sweep names them: {', '.join(inputs)}.")
-    return files, notes
+        yield f"A rerun needs these too, where the sweep names them: {', '.join(inputs)}."
 
 
 def _file_name(run: SweepRun) -> str:
@@ -160,34 +167,41 @@ def _file_name(run: SweepRun) -> str:
 
 
 def _read_me(report: Report, notes: list[str], *, texts: bool) -> str:
-    run, versions = report.summary.run, defaultdict(set)
-    for state in report.summary.states.values():
-        for result in state.results.values():
-            for key, value in result["provenance"].items():
-                if key.startswith(("code.", "library.")) and value:
-                    versions[key.replace("code.", "xstance ").removeprefix("library.")].add(value)
-    changes = [
-        *run.changes,
-        *([f"plugins=[{','.join(run.plugins.modules)}]"] if run.plugins else ()),
-    ]
-    rerun = [
-        "xstance",
-        "sweep",
-        _file_name(run),
-        *(["--profile", run.profile] if run.profile else ()),
-    ]
-    rerun += (word for each in changes for word in ("--set", each))
-    done = {each.analysis for entry in run.trials for each in entry.analyses if not each.extra}
-    added = sorted(done - {SCORES, *as_list(run.options.get("analyses"))})
-    commands = [rerun, *[["xstance", "analyze", _file_name(run), *added]] * bool(added)]
+    run = report.summary.run
     verdicts = [*report.sections[0].statements, *report.sections[0].caveats]
     return template(resources.files(__package__) / "bundle.md", text=plain.escaped).render(
         run=run,
         verdicts=list(map(Glossary().spelt_out, verdicts)),
         name=shlex.quote(run.name),
-        rerun=run.text and "\n".join(map(shlex.join, commands)),
+        rerun=run.text and "\n".join(map(shlex.join, _rerun_commands(run))),
         notes=notes,
         texts=texts,
-        versions={name: ", ".join(sorted(each)) for name, each in versions.items()},
+        versions=_versions(report.summary),
         version=__version__,
     )
+
+
+def _rerun_commands(run: SweepRun) -> Iterator[list[str]]:
+    """Yield the sweep's command, and an `analyze` for any analyses that were added later."""
+    command = ["xstance", "sweep", _file_name(run)]
+    if run.profile:
+        command += ["--profile", run.profile]
+    for change in run.changes:
+        command += ["--set", change]
+    if run.plugins:
+        command += ["--set", f"plugins=[{','.join(run.plugins.modules)}]"]
+    yield command
+    done = {each.analysis for entry in run.trials for each in entry.analyses if not each.extra}
+    if added := sorted(done - {SCORES, *as_list(run.options.get("analyses"))}):
+        yield ["xstance", "analyze", _file_name(run), *added]
+
+
+def _versions(summary: Summary) -> dict[str, str]:
+    """Return the versions that the trials ran with, by the software's name."""
+    versions = defaultdict(set)
+    for state in summary.states.values():
+        for result in state.results.values():
+            for key, value in result["provenance"].items():
+                if key.startswith(("code.", "library.")) and value:
+                    versions[key.replace("code.", "xstance ").removeprefix("library.")].add(value)
+    return {name: ", ".join(sorted(each)) for name, each in versions.items()}

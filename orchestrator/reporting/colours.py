@@ -13,7 +13,7 @@ def styles_of(run: SweepRun) -> dict[tuple[str, ...], dict[str, Any]]:
     """Return each cell's style, by its keys.
 
     A value of the compared axis has one hue and marker, which is darker in each later group.
-    Numbers are told apart by their place on an axis, so there each cell has a hue, while they last.
+    If the axis is numeric, each cell has a hue of its own instead, provided that there are enough.
     """
     axis, cells = main_axis(run), run.distinct_cells
     if axis and is_numeric(run, axis) and len(cells) <= HUES:
@@ -25,7 +25,12 @@ def styles_of(run: SweepRun) -> dict[tuple[str, ...], dict[str, Any]]:
     for place, group in enumerate(groups):
         for cell in group.cells:
             style = series_style(numbers.setdefault(repr(group.own(cell)), len(numbers)))
-            kept = 1 - _DARKEST * place / max(len(groups) - 1, 1)
-            channels = (round(each * kept) for each in bytes.fromhex(style["color"][1:]))
-            styles.setdefault(cell.keys, style | {"color": f"#{bytes(channels).hex().upper()}"})
+            black = _DARKEST * place / max(len(groups) - 1, 1)
+            styles.setdefault(cell.keys, style | {"color": _darkened(style["color"], black)})
     return styles
+
+
+def _darkened(colour: str, black: float) -> str:
+    """Mix a share of black into a colour such as `#0072B2`."""
+    channels = (round(each * (1 - black)) for each in bytes.fromhex(colour[1:]))
+    return f"#{bytes(channels).hex().upper()}"

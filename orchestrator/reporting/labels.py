@@ -13,15 +13,18 @@ _DEMONSTRATION = "This is a demonstration on small, model-labelled data, and is 
 
 
 class Labels:
+    """The words for one sweep's axes, settings and data, and the `limits` of that data."""
+
     def __init__(self, run: SweepRun) -> None:
-        self._names = {axis: _short_names(values_of(run, axis)) for axis in run.axes}
         self._catalog = run.catalog
+        self._names = {axis: _short_names(values_of(run, axis)) for axis in run.axes}
         self._names |= run.catalog.labels
         transformers = (t for t in run.trials if t.config["model.kind"] == "transformer")
         if not any(trial.config["train.epochs"] or trial.given for trial in transformers):
             self._names["model.kind"] = self._names["model.kind"] | {"transformer": "Untuned"}
+
         data = {trial.config["data.name"] for trial in run.trials}
-        self.limits = [_DEMONSTRATION] * ("sample" in data)
+        self.limits = [_DEMONSTRATION] if "sample" in data else []
         limiting = (note for note in run.notes if any(mark in note for mark in LIMITING))
         self.limits += (note.replace("Warning: ", "", 1) for note in limiting)
         name = self._names["data.name"].get(data.pop()) if len(data) == 1 else None
@@ -48,8 +51,12 @@ class Labels:
         """Return a setting's name, and say so if it has no prior."""
         return self.setting(values) + _no_prior(LAMBDA, values.get(LAMBDA))
 
+    def in_brackets(self, values: Mapping[str, Any]) -> str:
+        """Return a setting's name to append to a phrase, or nothing if it has no values."""
+        return f" ({self.setting(values)})" if values else ""
+
     def within(self, group: Group) -> str:
-        return f" ({self.setting(group.others)})" if group.others else ""
+        return self.in_brackets(group.others)
 
     def columns(self, keys: tuple[str, ...] | Mapping[str, Any]) -> list[Column]:
         return [Column(key, self.axis(key), numeric=False) for key in keys]
@@ -62,7 +69,7 @@ class Labels:
 
 
 def _no_prior(key: str, value: Any) -> str:
-    return " (no prior)" * (key == LAMBDA and value == 0)
+    return " (no prior)" if key == LAMBDA and value == 0 else ""
 
 
 def _short_names(values: list[Any]) -> dict[str, str]:

@@ -1,10 +1,9 @@
 """The table for the paper: a row for each setting, and a column for each metric that matters."""
 
-from orchestrator.comparison.design import Group
+from orchestrator.comparison.design import Group, common_values
 from orchestrator.comparison.metrics import Metric, first_of_each_kind, values_by_seed
 from orchestrator.comparison.significance import Verdict
 from orchestrator.reporting.answer import Answer
-from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.table import Column, Entry, Row, Table
 from orchestrator.reporting.verdicts import (
     MARKS,
@@ -27,13 +26,13 @@ def main_table(answer: Answer) -> Table | None:
     """Tabulate the metrics that were asked for, or the question's, or the first of each kind."""
     comparisons = answer.comparisons
     summary, groups = comparisons.summary, comparisons.design.groups
-    labels = Labels(summary.run)
+    labels = answer.labels
     if not (metrics := _metrics(answer)):
         return None
     tests = {(id(e.candidate), metric): e for metric in metrics for e in comparisons.tables[metric]}
     marks = MARKS | {verdict: mark for verdict, (mark, _) in _OTHER_MARKS.items()}
     formats = {metric: format_for(summary, [metric]) for metric in metrics}
-    common = {k: v for k, v in groups[0].others.items() if all(g.others[k] == v for g in groups)}
+    common = common_values([group.others for group in groups])
 
     def axes_of(group: Group, cell: Cell) -> dict[str, object]:
         return {k: v for k, v in (group.others | cell.values).items() if k not in common}
@@ -56,18 +55,17 @@ def main_table(answer: Answer) -> Table | None:
     verdicts = {test.verdict for test in tests.values()}
     notes = notes_on_marks(list(tests.values()), labels)
     notes |= dict(each for verdict, each in _OTHER_MARKS.items() if verdict in verdicts)
-    notes |= general_notes(summary, [cell for group in groups for cell in group.cells], metrics)
-    where = f" ({labels.setting(common)})" if common else ""
+    notes |= general_notes(summary, comparisons.design.cells, metrics)
     table = Table(
         "main results",
-        f"Results{labels.on_the_data}{where}: mean ± SD over seeds.",
+        f"Results{labels.on_the_data}{labels.in_brackets(common)}: mean ± SD over seeds.",
         columns,
         [[row(group, cell) for cell in group.cells] for group in groups],
         len(groups[0].others) - len(common),
         notes,
     )
     unclear = "A candidate with no verdict's mark has no clear difference from its baseline."
-    return table.noting([unclear] * (Verdict.UNCLEAR in verdicts))
+    return table.noting([unclear]) if Verdict.UNCLEAR in verdicts else table
 
 
 def _metrics(answer: Answer) -> list[Metric]:

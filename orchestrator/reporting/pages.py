@@ -46,10 +46,15 @@ def _as_html(words: Sequence[Word]) -> Markup:
 def _word_as_html(word: Word) -> Markup:
     if not word.level:
         return escape(word.space + word.text)
-    classes = ["dark"] * (word.level == 1) + ["against"] * word.against
-    score = f"{'−' * word.against}{word.score:.3f}"
+    classes = ["dark"] if word.level == 1 else []
+    if word.against:
+        classes.append("against")
     mark = Markup('{}<mark class="{}" title="{}" tabindex="0">{}</mark>')
-    return mark.format(word.space, " ".join(classes), score, word.text)
+    return mark.format(word.space, " ".join(classes), _signed_score(word), word.text)
+
+
+def _signed_score(word: Word) -> str:
+    return f"{'−' if word.against else ''}{word.score:.3f}"
 
 
 def legend(method: "Method") -> str:
@@ -68,8 +73,10 @@ def for_the_terminal(
     """Show one example as each of the named models explains it."""
     example, parts = found[0].example, []
     for name, each in zip(names, found, strict=True):
-        opening = ", ".join([example.id] * numbered + [name] * (len(names) > 1))
-        parts.append(_as_text(each, f"{opening}: " * bool(opening)))
+        which = [example.id] if numbered else []
+        if len(names) > 1:
+            which.append(name)
+        parts.append(_as_text(each, f"{', '.join(which)}: " if which else ""))
     return Text("\n").join(parts)
 
 
@@ -77,7 +84,7 @@ def _as_text(explanation: "Explanation", opening: str) -> Text:
     """Shade the text, and list the highest scores too, since a pipe or file loses the shading."""
     example, shown = explanation.example, Text()
     shown.append(printable(opening + explanation.predicted), "bold")
-    label = f"; its label is {example.label}" * bool(example.label)
+    label = f"; its label is {example.label}" if example.label else ""
     shown.append(f"  ({printable(_top_labels(explanation) + label)})\n")
     if example.topic_apart:
         shown.append(printable(f"Topic: {example.topic}") + "\n")
@@ -87,7 +94,7 @@ def _as_text(explanation: "Explanation", opening: str) -> Text:
     if explanation.truncated:
         shown.append(" (the model reads no further)", "dim")
     highest = sorted(explanation.words, key=lambda word: -word.score)[:_MOST_WORDS]
-    scores = "  ".join(f"{e.text} {'−' * e.against}{e.score:.3f}" for e in highest if e.score)
+    scores = "  ".join(f"{word.text} {_signed_score(word)}" for word in highest if word.score)
     return shown.append("\n" + printable(f"Highest scores: {scores}") + "\n")
 
 
@@ -110,11 +117,10 @@ def is_page_of(path: Path, names: Sequence[str]) -> bool:
     """Return whether `write_page` wrote this file for the models of these names."""
     try:
         with path.open(encoding="utf-8", errors="replace") as file:
-            return f"<title>Explanations by {listed(names)}</title>" in html.unescape(
-                file.read(4096)
-            )
+            head = html.unescape(file.read(4096))
     except OSError:
         return False
+    return f"<title>Explanations by {listed(names)}</title>" in head
 
 
 def _top_labels(explanation: "Explanation") -> str:

@@ -36,10 +36,11 @@ def advice(test: Outcome, summary: Summary, cells: Sequence[Cell]) -> str | None
     if not test.needs:
         return None
     seeds, examples = test.needs
-    if not (seeds or (test.test and not test.none_learnt)):
+    if not seeds and (test.none_learnt or not test.test):
         return "more seeds cannot settle this while the trials do not learn"
-    could_have_one = len(cells) == 2 and test.rule.margin is None
-    no_margin = "; a question with a margin could call the two equivalent" * could_have_one
+    no_margin = ""
+    if len(cells) == 2 and test.rule.margin is None:  # a question cannot be about two methods
+        no_margin = "; a question with a margin could call the two equivalent"
     if seeds == MOST_SEEDS_FORECAST:
         return f"a gap as small as this would take over {seeds:,} seeds{no_margin}"
     if seeds:
@@ -62,21 +63,23 @@ def advice(test: Outcome, summary: Summary, cells: Sequence[Cell]) -> str | None
 def _past_the_limit(test: Outcome, run: SweepRun) -> str:
     if run.question and len(test.by_seed) == run.question.max_seeds:
         return ", if question.max_seeds is raised"
-    return ", though beyond the number that was fixed" * test.rule.one_look
+    return ", though beyond the number that was fixed" if test.rule.one_look else ""
 
 
 def needs_entry(test: Outcome) -> Entry:
     if not test.needs:
         return Entry("", {})
     seeds, examples = test.needs
-    parts = [counted(seeds, "seed")] if seeds else []
-    parts += [f"{examples:,} rows"] if examples else []
-    sign = "over " if seeds == MOST_SEEDS_FORECAST else "+" * bool(seeds)
-    return Entry(sign + ", ".join(parts), test.needs._asdict())
+    parts = []
+    if seeds:
+        parts.append(("over " if seeds == MOST_SEEDS_FORECAST else "+") + counted(seeds, "seed"))
+    if examples:
+        parts.append(f"{examples:,} rows")
+    return Entry(", ".join(parts), test.needs._asdict())
 
 
 def _rows(test: Outcome) -> str:
-    annotated = "annotated " * (test.metric.kind.about == "rationales")
+    annotated = "annotated " if test.metric.kind.about == "rationales" else ""
     return f"{annotated}{test.metric.split or 'test'} rows"
 
 

@@ -18,7 +18,7 @@ from orchestrator.reporting.verdicts import (
     TEST_COLUMNS,
     comparison_entries,
     format_for,
-    without_idle_needs,
+    without_empty_needs,
 )
 from orchestrator.reporting.wording import listed, on_learning
 from workloads.errors import InputError
@@ -28,6 +28,8 @@ from workloads.text.annotators import PEOPLE
 
 @dataclass(frozen=True)
 class Rankings:
+    """A sweep's rankings of methods. It is shown and stored in the same ways as an `Answer`."""
+
     summary: Summary
     rankings: list[Ranking]
 
@@ -61,9 +63,16 @@ class Rankings:
 
     def document(self) -> dict[str, Any]:
         run = self.summary.run
-        heading = {"sweep": run.name, "profile": run.profile, "by": BY_METHOD}
-        empty: dict[str, Any] = {"question": None, "controls": [], "choices": []}
-        return heading | {"comparisons": self.records(), **empty, "notes": list(self.caveats())}
+        return {
+            "sweep": run.name,
+            "profile": run.profile,
+            "by": BY_METHOD,
+            "comparisons": self.records(),
+            "question": None,
+            "controls": [],
+            "choices": [],
+            "notes": list(self.caveats()),
+        }
 
     def limits(self) -> list[str]:
         return Labels(self.summary.run).limits
@@ -72,7 +81,7 @@ class Rankings:
         if self.summary.run.all_given:
             yield NO_SEEDS
         yield from self.limits()
-        yield from on_learning(self.summary)
+        yield from on_learning(self.summary, (each.cell for each in self.rankings))
 
     def sentences(self) -> Iterator[str]:
         return map(self._sentence, self.rankings)
@@ -82,37 +91,29 @@ class Rankings:
             yield self._table([each for each in self.rankings if each.family == family])
 
     def _sentence(self, ranking: Ranking) -> str:
-        setting = Labels(self.summary.run).setting(ranking.cell.values)
-        best, *rest = methods = [each for each in ranking.metrics if not each.is_control]
-        opening = f"{_title(best)}{f' ({setting})' if setting else ''}"
+        methods = [each for each in ranking.metrics if not each.is_control]
+        opening = _title(methods[0]) + Labels(self.summary.run).in_brackets(ranking.cell.values)
         if all(each.verdict == Verdict.TOO_FEW for each in ranking.tests):
             return f"{opening}: too few seeds that have learnt to rank the methods."
-        rest = [each for each in rest if ranking.test_of(best, each)]
-        behind = [each for each in rest if ranking.beats(best, each)]
-        close = [each for each in rest if each not in behind]
-        clauses = [f"{best.method_label} is the {_superlative(best)}"]
-        clauses += [f"clearly ahead of {_names(behind)}"] if behind else []
-        clauses += [f"but not clearly ahead of {_names(close)}"] if close else []
-        sentences = [", ".join(clauses)] if rest else []
-        if close and (test := ranking.test_of(best, close[0])):
-            sentences[0] += f" ({advice(test, self.summary, [ranking.cell])})"
-        controls = [each for each in ranking.metrics if each.is_control and each.method != PEOPLE]
-        tested = [m for m in methods if any(ranking.test_of(m, each) for each in controls)]
-        poor = [
-            method
-            for method in tested
-            if any(ranking.test_of(method, c) and not ranking.beats(method, c) for c in controls)
-        ]
-        if poor:
-            sentences.append(
-                f"{_names(poor)} {'are' if poor[1:] else 'is'} not clearly above chance"
-            )
-        elif tested:
-            sentences.append(f"{'all are' if tested[1:] else f'{_names(tested)} is'} above chance")
-        for people in (each for each in ranking.metrics if each.method == PEOPLE):
-            if below := [method for method in methods if ranking.beats(people, method)]:
-                sentences.append(f"people agree with each other more than with {_names(below)}")
-        return f"{opening}: {'; '.join(sentences) or 'see the table'}."
+        clauses = (
+            self._on_the_best(ranking, methods),
+            _on_chance(ranking, methods),
+            _on_people(ranking, methods),
+        )
+        return f"{opening}: {'; '.join(filter(None, clauses)) or 'see the table'}."
+
+    def _on_the_best(self, ranking: Ranking, methods: list[Metric]) -> str | None:
+        best, *rest = methods
+        if not (tests := {each: test for each in rest if (test := ranking.test_of(best, each))}):
+            return None
+        clause = f"{best.method_label} is the {_superlative(best)}"
+        if behind := [each for each in tests if ranking.beats(best, each)]:
+            clause += f", clearly ahead of {_names(behind)}"
+        if close := [each for each in tests if each not in behind]:
+            clause += f", but not clearly ahead of {_names(close)}"
+            if next_step := advice(tests[close[0]], self.summary, [ranking.cell]):
+                clause += f" ({next_step})"
+        return clause
 
     def _table(self, rankings: list[Ranking]) -> Table:
         summary, labels, first = self.summary, Labels(self.summary.run), rankings[0].metrics[0]
@@ -138,7 +139,23 @@ class Rankings:
             f"{first.kind.better} is better."
         )
         table = Table(f"methods {rankings[0].family}", caption, columns, blocks, len(axes))
-        return without_idle_needs(table)
+        return without_empty_needs(table)
+
+
+def _on_chance(ranking: Ranking, methods: list[Metric]) -> str | None:
+    controls = [each for each in ranking.metrics if each.is_control and each.method != PEOPLE]
+    beats = {m: [ranking.beats(m, c) for c in controls if ranking.test_of(m, c)] for m in methods}
+    if poor := [method for method in methods if not all(beats[method])]:
+        return f"{_names(poor)} {'are' if len(poor) > 1 else 'is'} not clearly above chance"
+    if tested := [method for method in methods if beats[method]]:
+        return "all are above chance" if len(tested) > 1 else f"{_names(tested)} is above chance"
+    return None
+
+
+def _on_people(ranking: Ranking, methods: list[Metric]) -> str | None:
+    people = next((each for each in ranking.metrics if each.method == PEOPLE), None)
+    below = [method for method in methods if people and ranking.beats(people, method)]
+    return f"people agree with each other more than with {_names(below)}" if below else None
 
 
 def _title(metric: Metric) -> str:

@@ -67,24 +67,27 @@ def _means(results: Results) -> Table:
         test.append(_count(outcome.pairs if study.kind == "quality" else None))
         rows.append([_question(name), *means, *test, _number(outcome.alpha), _count(outcome.items)])
 
-    outcomes = results.outcomes.values()
-    notes = [
-        "α is Krippendorff's agreement between raters."
-        if any(each.alpha is not None for each in outcomes)
-        else "There is no α: it takes two raters of an item, and answers that vary.",
-        *[_PAIRS_NOTE] * (study.kind == "quality" and len(study.keys) == 2),
-        *(_SAME_RATER_NOTE.format(listed(names)) for names in results.counted_as_one),
-        *[_TEST_NOTE] * any(each.difference for each in outcomes),
-        *_published(results, study.kind),
-    ]
     caption = (
         f"{_CAPTIONS[study.kind]}: study {study.id}, shaded by {study.method}, with "
         f"{counted(len(study.items), 'item')} and {counted(len(results.raters), 'rater')}."
     )
-    table = Table(
-        f"{study.kind} ratings {study.id}", caption, columns, [rows], notes={"": " ".join(notes)}
-    )
-    return table.without_empty_columns()
+    table = Table(f"{study.kind} ratings {study.id}", caption, columns, [rows])
+    return table.noting(_notes_on_means(results)).without_empty_columns()
+
+
+def _notes_on_means(results: Results) -> Iterator[str]:
+    study, outcomes = results.study, results.outcomes.values()
+    if any(each.alpha is not None for each in outcomes):
+        yield "α is Krippendorff's agreement between raters."
+    else:
+        yield "There is no α: it takes two raters of an item, and answers that vary."
+    if study.kind == "quality" and len(study.keys) == 2:
+        yield _PAIRS_NOTE
+    for names in results.counted_as_one:
+        yield _SAME_RATER_NOTE.format(listed(names))
+    if any(each.difference for each in outcomes):
+        yield _TEST_NOTE
+    yield from _published(results, study.kind)
 
 
 def _correlations(results: Results, methods: list[str]) -> Table:
@@ -102,8 +105,8 @@ def _correlations(results: Results, methods: list[str]) -> Table:
         "Only examples with a rationale have an Ω. A lower Ω is closer to it, so raters agree with "
         "Ω where r is negative for congruity and sufficiency, and positive for irrelevance."
     )
-    notes = {"": " ".join([note, *_published(results, "correlation")])}
-    return Table(f"ratings against omega {results.study.id}", caption, columns, [rows], notes=notes)
+    table = Table(f"ratings against omega {results.study.id}", caption, columns, [rows])
+    return table.noting([note, *_published(results, "correlation")])
 
 
 def _question(name: str) -> Entry:

@@ -56,8 +56,8 @@ class Request:
         return Answer.of(summary, reader, self.by, self.baseline, metrics, self.filters(summary))
 
     def _rankings(self, summary: Summary, reader: TableReader) -> Rankings:
-        asked = list(self.metrics), self.baseline, self._direction, self.filters(summary)
-        return Rankings.asked_for(summary, reader, *asked)
+        families, only = list(self.metrics), self.filters(summary)
+        return Rankings.asked_for(summary, reader, families, self.baseline, self._direction, only)
 
     @property
     def _direction(self) -> Better | None:

@@ -18,12 +18,18 @@ class ShortPaths:
     """Maps each absolute path in some settings to its shortest ending that is unique."""
 
     def __init__(self, settings: Any) -> None:
-        paths = {path: PurePath(path).parts for path in _paths_in(settings)}
-        self._short = {}
-        for path, parts in sorted(paths.items(), key=lambda each: -len(each[0])):
-            others = [each for each in paths.values() if each != parts]
-            unique = (n for n in range(1, len(parts)) if all(o[-n:] != parts[-n:] for o in others))
-            self._short[path] = str(PurePath(*parts[-next(unique, len(parts) - 1) :]))
+        paths = list(dict.fromkeys(_paths_in(settings)))
+        every = {PurePath(path).parts for path in paths}
+        # The longest come first, so that no path is replaced inside a longer one.
+        self._short = {
+            path: _unique_ending(PurePath(path).parts, every)
+            for path in sorted(paths, key=len, reverse=True)
+        }
+
+    @classmethod
+    def of_run(cls, run: SweepRun) -> Self:
+        values = [cell.values for cell in run.cells]
+        return cls([run.options, *values, *(trial.config for trial in run.trials)])
 
     @property
     def endings(self) -> list[str]:
@@ -37,22 +43,17 @@ class ShortPaths:
         return self._short.get(value, value) if isinstance(value, str) else value
 
     def in_text(self, text: str) -> str:
-        """Shorten the known paths, and strip the folders from any other absolute path."""
+        """Shorten the paths in a message, where anything that looks like a path is one."""
         return without_folders(self._known_in(text))
 
     def in_source(self, text: str) -> str:
-        """Shorten what is surely a place, in code or prose where a slash may be anything."""
+        """Shorten only what is surely a path, since a string such as "/r/" in code must stay."""
         return _places().sub(_last_part, self._known_in(text))
 
     def _known_in(self, text: str) -> str:
         for path, short in self._short.items():
             text = text.replace(path, short)
         return text
-
-    @classmethod
-    def of_run(cls, run: SweepRun) -> Self:
-        values = [cell.values for cell in run.cells]
-        return cls([run.options, *values, *(trial.config for trial in run.trials)])
 
     def in_run(self, run: SweepRun) -> SweepRun:
         record = self.in_settings(run.model_dump())
@@ -69,6 +70,15 @@ def without_folders(text: str) -> str:
     return _FOLDERS.sub("", text)
 
 
+def _unique_ending(parts: tuple[str, ...], every: set[tuple[str, ...]]) -> str:
+    """Return the fewest last parts of a path that no other ends in, or else all but its root."""
+    others = every - {parts}
+    for count in range(1, len(parts)):
+        if all(other[-count:] != parts[-count:] for other in others):
+            return str(PurePath(*parts[-count:]))
+    return str(PurePath(*parts[1:] or parts))
+
+
 @cache
 def _places() -> re.Pattern[str]:
     """Match a bucket's address, or a path under a top folder. A quoted one may have spaces."""
@@ -82,7 +92,8 @@ def _last_part(place: re.Match[str]) -> str:
     parts = PurePath(place[0].removeprefix("file://")).parts
     if parts[:-1] in (("/", "home"), ("/", "Users"), ("s3:",)):  # even if the name has a dot
         return "FOLDER"
-    return parts[-1] if len(parts) > (3 if parts[0] == "/" else 2) or "." in parts[-1] else "FOLDER"
+    depth = len(parts) - 1 if parts[0] == "/" else len(parts)
+    return parts[-1] if depth > 2 or "." in parts[-1] else "FOLDER"
 
 
 def _paths_in(value: Any) -> Iterator[str]:

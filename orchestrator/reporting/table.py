@@ -17,6 +17,8 @@ _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 @dataclass(frozen=True)
 class Entry:
+    """One cell of a table. In this project, a `Cell` is a setting of a sweep."""
+
     text: str
     fields: Mapping[str, Any] | None = None  # unrounded CSV values, by column suffix
     trials: Mapping[str, float | None] = field(default_factory=dict)  # each trial's value, by key
@@ -107,8 +109,11 @@ class Footnotes:
         self._rows: list[tuple[Row, int, Sequence[str]]] = []
         self._remarks: set[str] = set()
 
-    def add(self, row: Row, column: int, found: Sequence[str], remarks: Sequence[str] = ()) -> Row:
-        self._rows.append((row, column, [*found, *remarks]))
+    def add(
+        self, row: Row, column: int, differences: Sequence[str], remarks: Sequence[str] = ()
+    ) -> Row:
+        """Note how a row's setting differs from a paper's. A remark always gets a letter."""
+        self._rows.append((row, column, [*differences, *remarks]))
         self._remarks.update(remarks)
         return row
 

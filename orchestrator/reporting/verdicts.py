@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from orchestrator.comparison.bootstrap import DRAWS
-from orchestrator.comparison.design import Group, main_axis
+from orchestrator.comparison.design import LAMBDA, Group, main_axis
 from orchestrator.comparison.metrics import Metric, main_metrics, values_by_seed
 from orchestrator.comparison.significance import ALPHA, Verdict
 from orchestrator.comparison.summary import Spread, Summary
@@ -47,6 +47,8 @@ _MOST_CANDIDATES = 6
 
 
 class Verdicts:
+    """The sentences, caveats and tables of one design's comparisons."""
+
     def __init__(self, comparisons: Comparisons) -> None:
         self._comparisons = comparisons
         self._summary, self._design = comparisons.summary, comparisons.design
@@ -65,10 +67,8 @@ class Verdicts:
         clauses = []
         for each in found:
             fmt = format_for(self._summary, [each.metric], each.group)
-            clause = f"{each.verdict} on {each.metric.title}{figures_of(each, fmt)}"
-            if each.verdict in MARKS and max(map(abs, each.interval or ())) < (
-                each.rule.margin or 0
-            ):
+            clause = f"{each.verdict} on {each.metric.title}{_figures(each, fmt)}"
+            if each.verdict in MARKS and _is_within_its_margin(each):
                 clause += ", but by less than the margin"
             clauses.append(", and ".join(filter(None, [clause, self._advice(each)])))
         return f"{self._opening(found)}: {'; '.join(clauses)}."
@@ -92,7 +92,10 @@ class Verdicts:
 
     def _tests(self, candidate: Cell, *, explored: bool) -> list[Comparison]:
         own = (each for each in self._comparisons if each.candidate is candidate)
-        return [each for each in own if (self._comparisons.role_of(each) == "explored") == explored]
+        return [each for each in own if self._is_explored(each) == explored]
+
+    def _is_explored(self, test: Comparison) -> bool:
+        return self._comparisons.role_of(test) == "explored"
 
     def _advice(self, test: Comparison) -> str | None:
         return advice(test, self._summary, [test.baseline, test.candidate])
@@ -100,7 +103,7 @@ class Verdicts:
     def _pair(self, test: Comparison) -> str:
         baseline = self._labels.as_baseline(test.group.own(test.baseline))
         within = self._labels.within(test.group)
-        if baseline.endswith(")") and within:
+        if baseline.endswith(")") and within:  # merge two brackets into one
             baseline, within = f"{baseline[:-1]};", within.replace("(", "", 1)
         return f"{self._name(test.candidate)} against {baseline}{within}"
 
@@ -126,7 +129,7 @@ class Verdicts:
             yield "No trial has been scored yet."
         elif question := self._summary.run.question:
             for name in question.metrics:
-                if not any(name in state.metrics for state in self._summary.states.values()):
+                if name not in self._summary.recorded_metrics():
                     yield f"No trial has {name}, which the question asks about."
         if self._summary.run.all_given:
             yield NO_SEEDS
@@ -147,7 +150,7 @@ class Verdicts:
                 "A weaker model looks more faithful under any masking, so these verdicts on "
                 "faithfulness are on each method's gap to random scores in the same trial."
             )
-        yield from on_learning(self._summary)
+        yield from on_learning(self._summary, self._design.cells)
         yield from self._on_precision()
         yield from self._on_priors()
 
@@ -169,7 +172,7 @@ class Verdicts:
     def _on_priors(self) -> Iterator[str]:
         summary = self._summary
         configs = (trial.config for trial in summary.run.trials)
-        trained = {each["prior.attribution"] for each in configs if each.get("prior.lambda")}
+        trained = {each["prior.attribution"] for each in configs if each.get(LAMBDA)}
         on_rationales = (m for m in main_metrics(summary) if m.kind.about == "rationales")
         scoring = dict.fromkeys(str(metric.method) for metric in on_rationales)
         if trained and not scoring and summary.headlines():
@@ -180,9 +183,10 @@ class Verdicts:
         for name in sorted(trained.intersection(scoring)):
             own, *entries = map(summary.run.catalog.method, (name, *scoring))
             others = [each.abbreviation for each in entries if each.family != own.family]
+            judges = listed(others) or "other methods, and none was measured"
             yield (
                 f"A prior on {own.abbreviation} trains that method towards the rationales. "
-                f"Whether the model itself has changed is told by {listed(others)}."
+                f"Whether the model itself has changed is told by {judges}."
             )
 
     def overview(self) -> Iterator[Table]:
@@ -212,7 +216,7 @@ class Verdicts:
     def tables(self, *, explored: bool | None = None) -> Iterator[Table]:
         """Yield a table for each metric: all of them, the question's, or the others."""
         for metric, tests in self._comparisons.tables.items():
-            if explored in (None, self._comparisons.role_of(tests[0]) == "explored"):
+            if explored is None or explored == self._is_explored(tests[0]):
                 yield self._table(metric)
 
     def _table(self, metric: Metric) -> Table:
@@ -249,8 +253,7 @@ class Verdicts:
         name = f"test {metric.name}"
         if self._design.by != main_axis(summary.run):
             name += f" {self._what_is_compared(tests)}"
-        table = Table(name, caption, columns, blocks, len(others), notes)
-        return without_idle_needs(table)
+        return without_empty_needs(Table(name, caption, columns, blocks, len(others), notes))
 
     def _what_is_compared(self, tests: Sequence[Comparison]) -> str:
         """Return the words for a file's name, such as `Gold oracle against Shuffled oracle`."""
@@ -279,15 +282,21 @@ def notes_on_marks(tests: Sequence[Comparison], labels: Labels) -> dict[str, str
     return {mark: f"{v.capitalize()} {rest}" for v, mark in MARKS.items() if v in verdicts}
 
 
-def without_idle_needs(table: Table) -> Table:
-    """Drop the last column if every test is decided."""
+def without_empty_needs(table: Table) -> Table:
+    """Drop the last column, Needs, if every test is decided."""
     if any(row[-1].text for row in table.rows):
         return table
     blocks = [[row[:-1] for row in block] for block in table.blocks]
     return replace(table, columns=table.columns[:-1], blocks=blocks)
 
 
-def figures_of(test: Outcome, fmt: NumberFormat) -> str:
+def _is_within_its_margin(test: Outcome) -> bool:
+    if not (test.interval and test.rule.margin):
+        return False
+    return all(abs(bound) < test.rule.margin for bound in test.interval)
+
+
+def _figures(test: Outcome, fmt: NumberFormat) -> str:
     if test.interval is None or test.difference is None:
         return ""
     return f", {fmt.signed(test.difference)} {fmt.interval(test.interval).text}{fmt.unit}"
@@ -335,14 +344,18 @@ def marks_of(summary: Summary, cell: Cell, others: str = "") -> str:
     return ",".join(filter(None, [others, NOT_LEARNT if summary.not_learnt(cell.keys) else ""]))
 
 
+def majority_baselines(summary: Summary, cells: Sequence[Cell], metric: Metric) -> list[float]:
+    """Return the majority baseline's distinct scores on these settings' data, in rising order."""
+    return sorted(filter(None, {summary.majority_of(cell, metric.name) for cell in cells}))
+
+
 def general_notes(
     summary: Summary, cells: Sequence[Cell], metrics: Sequence[Metric]
 ) -> dict[str, str]:
     """Return the footnotes, by mark, for a table of these settings and metrics."""
     baselines = []
     for metric in metrics:
-        values = sorted(filter(None, {summary.majority_of(cell, metric.name) for cell in cells}))
-        if shown := list(map(NumberFormat().number, values)):
+        if shown := list(map(NumberFormat().number, majority_baselines(summary, cells, metric))):
             baselines.append(f"{metric.title} {' or '.join(dict.fromkeys(shown))}")
     notes = {"": f"Majority baseline: {'; '.join(baselines)}."} if baselines else {}
     if metrics and any(summary.not_learnt(cell.keys) for cell in cells):

@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from orchestrator.comparison.summary import Spread, Summary
+from orchestrator.workspace.records import Cell
 from orchestrator.workspace.tasks import Status
 from orchestrator.workspace.trials import TRAINING, TrialState
 
 NOT_LEARNT = "‡"
 SOME_NOT_LEARNT = "Includes trials that have not learnt, being no better than the majority baseline"
 _MOST_MORE_DIGITS = 3
+_MOST_NAMED = 3
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
@@ -18,6 +20,7 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
+    """Join names as in `a, b and c`."""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
@@ -29,9 +32,9 @@ def duration(seconds: float) -> str:
 
 
 def more_digits(column: Iterable[Spread | None], last: float) -> int:
-    """Return how many more digits it takes for unlike rows to read unlike, and no SD to read 0.
+    """Return how many more digits a column needs to tell its rows apart, and its SDs from 0.
 
-    `last` is what the last digit stands for without them.
+    `last` is the place value of its last digit so far, such as 0.001.
     """
     rows = {(each.mean, each.sd or 0) for each in column if each}
 
@@ -80,24 +83,36 @@ def tally(summary: Summary) -> str:
     return f"{counted(len(summary.states), 'trial')}: {', '.join(parts)}"
 
 
-def on_learning(summary: Summary) -> Iterator[str]:
-    if keys := summary.not_learnt(summary.run.keys_in_cells):
-        names = sorted(summary.states[key].trial.entry.name for key in keys)
-        trials = counted(len(summary.run.keys_in_cells), "trial")
-        which = f"{len(keys):,} of {trials} ({'; '.join(names[:3])}{'; …' * (len(names) > 3)})"
-        if all(summary.states[key].trial.entry.given for key in keys):
-            yield (
-                f"Not learnt, as no better than the majority baseline or guessing: {which}. Check "
-                "that its labels, or its prompt, suit this data. Its attribution methods are "
-                "ranked, but its explanations are compared with no other model's."
-            )
-        else:
-            yield (
-                f"Not learnt, as no better on dev than the majority baseline or guessing: {which}. "
-                "Such a trial is never chosen, and supports no verdict on explanations. Try more "
-                "epochs, another learning rate or a smaller penalty."
-            )
-    analysed = [s.metrics for s in summary.states.values() if "shortcut.examples" in s.metrics]
+def on_learning(summary: Summary, cells: Iterable[Cell] | None = None) -> Iterator[str]:
+    """Yield caveats on what the trials failed to learn, in these settings or else in all."""
+    cells = summary.run.cells if cells is None else cells
+    keys = dict.fromkeys(key for cell in cells for key in cell.keys)
+    if failed := summary.not_learnt(keys):
+        yield _not_learnt([summary.states[key] for key in failed], len(keys))
+    yield from _on_shortcuts([summary.states[key] for key in keys])
+
+
+def _not_learnt(failed: list[TrialState], total: int) -> str:
+    names = sorted(state.trial.entry.name for state in failed)
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED:] = ["…"]
+    which = f"{len(failed):,} of {counted(total, 'trial')} ({'; '.join(names)})"
+    if all(state.trial.entry.given for state in failed):
+        return (
+            f"Not learnt, as no better than the majority baseline or guessing: {which}. Check "
+            "that its labels, or its prompt, suit this data. Its attribution methods are "
+            "ranked, but its explanations are compared with no other model's."
+        )
+    return (
+        f"Not learnt, as no better on dev than the majority baseline or guessing: {which}. "
+        "Such a trial is never chosen, and supports no verdict on explanations. Try more "
+        "epochs, another learning rate or a smaller penalty."
+    )
+
+
+def _on_shortcuts(states: list[TrialState]) -> Iterator[str]:
+    """Say why the shortcut analysis left some of its metrics undefined."""
+    analysed = [state.metrics for state in states if "shortcut.examples" in state.metrics]
     if cut := sum("shortcut.accuracy" not in each for each in analysed):
         yield (
             f"The shortcut's scores are undefined in {counted(cut, 'trial')}, as "

@@ -27,7 +27,7 @@ from orchestrator.workspace.trials import TRAINING, TrialState
 from workloads.text.words import count_words
 
 _VARIANCE_UNIT = 1e-5
-_ROOT_LOSS_FACTOR = 1638.4
+_ROOT_LOSS_FACTOR = 1638.4  # the paper says 16384, but its figures fit this
 _VARIANT = "model.variant"
 _OUTCOMES = {
     Verdict.BETTER: "supported",
@@ -40,7 +40,7 @@ _OUTCOMES = {
 class _ClaimTest(NamedTuple):
     number: int  # the claim's number
     data: str
-    case: Case
+    differences: list[str]  # of our setting from the paper's
     comparison: Comparison
 
 
@@ -53,9 +53,10 @@ def tables(summary: Summary, reader: TableReader) -> Iterator[Table]:
 def _table(
     paper: Paper, printed: PaperTable, summary: Summary, reader: TableReader
 ) -> Table | None:
-    footnotes, blocks = Footnotes(), []
+    footnotes, blocks, covered = Footnotes(), [], set()
     for name in printed.rows:
-        case, rows = paper.case(name.split(", ")), []
+        cases, rows = name.split(", "), []
+        case = paper.case(cases)
         if not (trials := _nearest(case, summary)):
             continue
         for title, figures in printed.figures(name).items():
@@ -66,7 +67,8 @@ def _table(
             task = state.task_of(metric) if metric in state.metrics else None
             found = [d for d in case.differences(state, task) if d.startswith(printed.concerns)]
             remarks = [printed.remarks[name]] if name in printed.remarks else []
-            remarks += [SOME_NOT_LEARNT] * bool(task and summary.not_learnt(ours[0].trials))
+            if task and summary.not_learnt(ours[0].trials):
+                remarks.append(SOME_NOT_LEARNT)
             theirs = [ABSENT] * (len(paper.sources) - len(figures))
             for figure in figures:
                 fmt = NumberFormat(digits=len(figure.partition(".")[2]))
@@ -74,8 +76,9 @@ def _table(
             seeds = Entry(str(len(ours[0].trials)) if task else "")
             row = [Entry(name), Entry(title), *theirs, seeds, *ours]
             rows.append(footnotes.add(row, -2, found, remarks))
-        blocks += [rows] if rows else []
-    covered = {case for rows in blocks for case in rows[0][0].text.split(", ")}
+        if rows:
+            blocks.append(rows)
+            covered.update(cases)
     if not blocks or (printed.about and covered.isdisjoint(printed.about)):
         return None
     columns = [
@@ -174,11 +177,9 @@ def _claim_tables(paper: Paper, summary: Summary, reader: TableReader) -> Iterat
     if _VARIANT not in run.axes or "vanilla" not in values_of(run, _VARIANT):
         return
     design = Design.of(run, _VARIANT, "vanilla")
-    tests = list(_test_claims(paper, design, summary, reader))
-    if tests:
-        in_full = _claims_in_full(paper, tests, summary)
-        yield _claims_overview(paper, tests, is_as_published=not in_full.notes)
-        yield in_full
+    if tests := list(_test_claims(paper, design, summary, reader)):
+        yield _claims_overview(paper, tests)
+        yield _claims_in_full(paper, tests, summary)
 
 
 def _test_claims(
@@ -192,15 +193,20 @@ def _test_claims(
         return next((c for c in cases if c[1].covers(summary.trials(cell)[0].config)), None)
 
     for (number, claim), group in product(enumerate(paper.claims, 1), design.groups):
-        is_covered = any(case_of(claim, cell) for cell in group.candidates)
-        for name, better in claim.expects.items() if is_covered else ():
+        if not any(case_of(claim, cell) for cell in group.candidates):
+            continue
+        for name, better in claim.expects.items():
             metric = Metric.of(summary.run, name, better)
-            for cell, found in against_baseline(summary, reader, group, metric, claim.than):
-                if found and found.by_seed and (known := case_of(claim, cell)):
-                    yield _ClaimTest(number, *known, found)
+            for cell, test in against_baseline(summary, reader, group, metric, claim.than):
+                if test and test.by_seed and (known := case_of(claim, cell)):
+                    data, case = known
+                    _, candidate = next(iter(test.by_seed))
+                    state = summary.states[candidate]
+                    differences = case.differences(state, state.task_of(name))
+                    yield _ClaimTest(number, data, differences, test)
 
 
-def _claims_overview(paper: Paper, tests: list[_ClaimTest], *, is_as_published: bool) -> Table:
+def _claims_overview(paper: Paper, tests: list[_ClaimTest]) -> Table:
     rows = []
     for number, claim in enumerate(paper.claims, 1):
         own = [test.comparison for test in tests if test.number == number]
@@ -216,23 +222,22 @@ def _claims_overview(paper: Paper, tests: list[_ClaimTest], *, is_as_published: 
         Column("ours", "Our tests", numeric=False, prose=True),
     ]
     caption = f"The claims in Table 4 of {paper.citation}, put to the test."
-    notes = {} if is_as_published else {"": "Our setting differs, as the table of the tests says."}
+    differs = any(test.differences for test in tests)
+    notes = {"": "Our setting differs, as the table of the tests says."} if differs else {}
     return Table(f"{paper.name} table 4", caption, columns, [rows], notes=notes)
 
 
 def _claims_in_full(paper: Paper, tests: list[_ClaimTest], summary: Summary) -> Table:
     labels, footnotes = Labels(summary.run), Footnotes()
     blocks: dict[int, list[list[Entry]]] = {}
-    for number, data, case, test in tests:
-        state = summary.states[next(iter(test.by_seed))[1]]
+    for number, data, differences, test in tests:
         rest = {key: value for key, value in test.candidate.values.items() if key != "data.name"}
         *figures, verdict, _ = comparison_entries(test, NumberFormat())
         setting, metric = f"{data}, {labels.setting(rest)}", test.metric
         row = [Entry(str(number)), Entry(setting), Entry(metric.title, {"": metric.name}), *figures]
         row.append(replace(verdict, text=_OUTCOMES[test.verdict]))
-        found = case.differences(state, state.task_of(metric.name))
-        remarks = [SOME_NOT_LEARNT] * bool(test.not_learnt)
-        blocks.setdefault(number, []).append(footnotes.add(row, 1, found, remarks))
+        remarks = [SOME_NOT_LEARNT] if test.not_learnt else []
+        blocks.setdefault(number, []).append(footnotes.add(row, 1, differences, remarks))
     columns = [
         Column("claim", "Claim"),
         Column("setting", "Setting", numeric=False),

@@ -26,12 +26,7 @@ class Case(BaseModel, frozen=True, extra="forbid"):
 
     def covers(self, config: Mapping[str, Any]) -> bool:
         """Return whether a trial matches. A penalty that it does not name has a weight of 0."""
-        return all(
-            config.get(key, 0) > 0
-            if wanted == POSITIVE
-            else config.get(key, 0 if wanted == 0 else None) == wanted
-            for key, wanted in self.where.items()
-        )
+        return all(_matches(config, key, wanted) for key, wanted in self.where.items())
 
     def differences(self, state: TrialState, analysis: str | None = None) -> list[str]:
         """Describe each setting of the training, or of `analysis`, that is not the paper's."""
@@ -103,6 +98,12 @@ class Paper(Case, frozen=True):
         where = {key: value for part in parts for key, value in part.where.items()}
         settings = {key: value for part in parts for key, value in part.settings.items()}
         return Case(where=where, settings=settings)
+
+
+def _matches(config: Mapping[str, Any], key: str, wanted: Any) -> bool:
+    if wanted == POSITIVE:
+        return config.get(key, 0) > 0
+    return config.get(key, 0 if wanted == 0 else None) == wanted
 
 
 @cache

@@ -10,12 +10,12 @@ from itertools import chain, count
 from typing import Self, TypeVar
 
 from orchestrator import __version__
-from orchestrator.comparison.design import format_value
+from orchestrator.comparison.design import common_values, format_value
 from orchestrator.comparison.ratings import Results
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.summary import Summary
 from orchestrator.reporting import published, ratings
-from orchestrator.reporting.answer import Answer, choice_table
+from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.labels import Labels
 from orchestrator.reporting.main_table import main_table
 from orchestrator.reporting.pages import template
@@ -57,6 +57,10 @@ class Section:
     caveats: list[str] = field(default_factory=list)  # on the statements
     folded: bool = False  # whether its tables are hidden until the reader opens them
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.statements or self.tables or self.pictures or self.heatmaps)
+
 
 @dataclass(frozen=True)
 class Report:
@@ -77,33 +81,27 @@ class Report:
     ) -> Self:
         """`with_models` lets it load trained models, to shade the examples that changed most."""
         reader, request = TableReader(workspace), request or Request()
-        (answer, rankings), only = request.reported(summary, reader), request.filters(summary)
-        examples *= workspace.has_texts
+        answer, rankings = request.reported(summary, reader)
+        only = request.filters(summary)
         figures = Figures(summary, reader, answer, only)
-        shaded = list(heatmaps.chosen(summary, reader, examples, only))
-        mistakes = list(heatmaps.mistakes(summary, reader, examples, only))
-        models = workspace if with_models and not workspace.bundle else None
-        changed = list(changes.changed(answer, reader, examples, models)) if answer else []
-        is_shaded = any(word.level for e in changed for own in e.shadings for word in own.words)
         rated = map(Results.of, studies.rated_in(workspace, summary.run))
-        tests = (
-            [Verdicts(each).tables(explored=True) for each in answer.everything] if answer else []
-        )
-        tests += [rankings.tables()] if rankings else []
+
+        count = examples if workspace.has_texts else 0
+        models = workspace if with_models and not workspace.bundle else None
+        shaded = list(heatmaps.chosen(summary, reader, count, only))
+        mistakes = list(heatmaps.mistakes(summary, reader, count, only))
+        changed = list(changes.changed(answer, reader, count, models)) if answer else []
+
         sections = [
             *_verdicts(summary, answer, figures, rankings),
             Section("Results", tables=list(results.tables(summary, answer, only))),
             Section("Figures", pictures=list(figures.of_results())),
-            Section(
-                "Changed most",
-                remark=changes.SHADED if is_shaded else changes.UNSHADED,
-                heatmaps=changed,
-            ),
+            Section("Changed most", remark=changes.legend(changed), heatmaps=changed),
             Section("Confident mistakes", remark=heatmaps.OF_MISTAKES, heatmaps=mistakes),
             Section("Heatmaps", remark=heatmaps.LEGEND, heatmaps=shaded),
             Section("Human ratings", tables=[t for each in rated for t in ratings.tables(each)]),
             Section("Published beside ours", tables=list(published.tables(summary, reader))),
-            Section("Tests in full", remark=METHOD, tables=[*chain(*tests)], folded=True),
+            Section("Tests in full", remark=METHOD, tables=_tests(answer, rankings), folded=True),
         ]
         taken: set[tuple[type, str]] = set()
         limits = answer.limits() if answer else Labels(summary.run).limits
@@ -113,8 +111,7 @@ class Report:
             each.pictures = [_with_file_name(picture, taken) for picture in each.pictures]
             each.remark = " ".join([*(warnings if each.heatmaps else ()), each.remark])
             each.heatmaps = [_with_file_name(heatmap, taken) for heatmap in each.heatmaps]
-        kept = sections[:1]
-        kept += (s for s in sections[1:] if s.statements or s.tables or s.pictures or s.heatmaps)
+        kept = [sections[0], *(each for each in sections[1:] if not each.is_empty)]
         return cls(summary, list(_missing(summary)), kept, WriteUp.of(summary, answer, rankings))
 
     def files(self) -> dict[str, bytes]:
@@ -138,7 +135,7 @@ class Report:
     def _page(self) -> str:
         """Render the report as one self-contained HTML file without scripts."""
         summary, here = self.summary, resources.files(__package__)
-        configs = [state.config for state in summary.states.values()]
+        common = common_values([state.config for state in summary.states.values()])
 
         def sources(entry: Entry) -> str:
             return "\n".join(
@@ -161,17 +158,14 @@ class Report:
             run=summary.run,
             tally=tally(summary),
             labels=Labels(summary.run),
-            common={
-                key: format_value(value)
-                for key, value in (configs[0] if configs else {}).items()
-                if value is not None and all(config.get(key) == value for config in configs)
-            },
+            common={key: format_value(value) for key, value in common.items() if value is not None},
             style=(here / "page.css").read_text("utf-8"),
             version=__version__,
         )
 
 
 def _standing_alone(table: Table) -> Table:
+    """Spell out a table's abbreviations, since its file is read without the rest of the report."""
     return table.noting(Glossary().notes(table.text))
 
 
@@ -183,13 +177,12 @@ def _verdicts(
         none = ["None: the sweep has no settings to compare on one test set."]
         yield Section("Verdicts", none, caveats=Labels(summary.run).limits)
     if answer:
-        verdicts, asked = Verdicts(answer.comparisons), answer.on_the_question()
+        verdicts, asked = answer.verdicts, answer.on_the_question()
         first = Section("Verdicts", pictures=[*figures.of_choices()], caveats=[*answer.caveats()])
         main, chosen = list(filter(None, [main_table(answer)])), list(answer.on_choices())
         others = [*verdicts.sentences(), *answer.on_controls()]
         overviews = [table for each in answer.everything for table in Verdicts(each).overview()]
-        labels = Labels(summary.run)
-        choices = [choice_table(answer.choices, summary, labels)] if answer.choices else []
+        choices = list(answer.choice_tables())
         if asked:
             statements = [f"{asked[0]} {when_asked(summary.run)}", *asked[1:], *chosen]
             tables = [*main, *verdicts.tables(explored=False), *choices]
@@ -201,6 +194,14 @@ def _verdicts(
     if rankings:
         caveats = [] if answer else [*rankings.caveats()]
         yield Section("Attribution methods", [*rankings.sentences()], caveats=caveats)
+
+
+def _tests(answer: Answer | None, rankings: Rankings | None) -> list[Table]:
+    """Return a table for each metric's tests, but for the question's, which come first."""
+    tables: list[Table] = []
+    for comparisons in answer.everything if answer else ():
+        tables += Verdicts(comparisons).tables(explored=True)
+    return [*tables, *rankings.tables()] if rankings else tables
 
 
 def _missing(summary: Summary) -> Iterator[str]:
@@ -215,7 +216,7 @@ def _missing(summary: Summary) -> Iterator[str]:
                 seeds[_why_incomplete(state)][str(state.config["seed"])] = None
         setting = f"{labels.setting(cell.values)}, " if cell.values else ""
         lines += [
-            f"{setting}seed{'s' * (len(each) > 1)} {listed([*each])}: {reason}"
+            f"{setting}{'seeds' if len(each) > 1 else 'seed'} {listed([*each])}: {reason}"
             for reason, each in seeds.items()
         ]
     yield from lines[:_MOST_MISSING]

@@ -1,5 +1,6 @@
 """Draw and save a report's figures. Each is one untitled panel, as wide as a paper's column."""
 
+import math
 import textwrap
 import warnings
 from collections import defaultdict
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from itertools import chain, islice, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import rc_context
@@ -18,7 +19,14 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from orchestrator.comparison.choice import Choice
-from orchestrator.comparison.design import Design, Filters, Group, distinct_cells, is_numeric
+from orchestrator.comparison.design import (
+    Design,
+    Filters,
+    Group,
+    common_values,
+    distinct_cells,
+    is_numeric,
+)
 from orchestrator.comparison.metrics import CHANCE, DEV_F1, Metric, first_of_each_kind, main_metrics
 from orchestrator.comparison.samples import TableReader
 from orchestrator.comparison.significance import Verdict
@@ -26,7 +34,7 @@ from orchestrator.comparison.summary import Spread, Summary
 from orchestrator.reporting.answer import Answer
 from orchestrator.reporting.colours import styles_of
 from orchestrator.reporting.labels import Labels
-from orchestrator.reporting.verdicts import format_for
+from orchestrator.reporting.verdicts import format_for, majority_baselines
 from orchestrator.reporting.wording import NOT_LEARNT, SOME_NOT_LEARNT
 from orchestrator.workspace.records import Cell
 from workloads.plotting import GREY, new_figure, series_style
@@ -34,7 +42,10 @@ from workloads.text.annotators import PEOPLE
 
 _MOST_OF_A_KIND = 16
 _MOST_SERIES = 12
+_MOST_CATEGORIES = 30
+_MOST_MARKERS = 12  # on one curve
 _LONGEST_Y_LABEL = 32
+_LEGEND_WIDTH, _HANDLE_WIDTH = 56, 5  # characters
 _TICK_GAP = 0.06  # inches
 
 Style = dict[str, Any]
@@ -50,6 +61,14 @@ class Picture:
     caption: str
     png: bytes
     pdf: bytes
+
+
+class _Point(NamedTuple):
+    """One setting in a plot of a metric."""
+
+    seeds: list[float]
+    style: Style
+    not_learnt: bool
 
 
 class Figures:
@@ -81,58 +100,61 @@ class Figures:
         yield from _limited(map(self._masking, self._cells))
 
     def _by_setting(self, metric: Metric, design: Design) -> Picture | None:
-        """Plot a metric, with the compared axis along x if it is numeric or has one group."""
-        labels, fmt = self._labels, format_for(self._summary, [metric])
-        numeric = len(design.varied) == 1 and is_numeric(self._summary.run, design.by)
-        along_axis = numeric or len(design.groups) == 1
-        series: defaultdict[str, dict[Any, list[float]]] = defaultdict(dict)
-        not_learnt, looks = set(), {}
-        for group in design.groups:
-            for cell in group.cells:
-                own, others = labels.setting(group.own(cell)), labels.setting(group.others)
-                if found := self._summary.values(cell, metric.name):
-                    value = cell.values[design.by] if numeric else own
-                    name, x = (others, value) if along_axis else (own, others)
-                    looks[name, x] = self._styles[cell.keys]
-                    series[name][x] = [value / 10**fmt.exponent for value in found.values()]
-                    if self._summary.not_learnt(cell.keys):
-                        not_learnt.add((name, x))
+        summary, labels = self._summary, self._labels
+        fmt = format_for(summary, [metric])
+        scale = 10**fmt.exponent
+        numeric = len(design.varied) == 1 and is_numeric(summary.run, design.by)
+        series = self._series(metric, design, scale, numeric=numeric)
         ticks = list(dict.fromkeys(x for points in series.values() for x in points))
-        if not series or len(series) > _MOST_SERIES or (len(ticks) > 30 and not numeric):
+        if not 0 < len(series) <= _MOST_SERIES or (len(ticks) > _MOST_CATEGORIES and not numeric):
             return None
 
         axes = _new_axes(labels.axis(design.by) if numeric else "", f"{metric.title}{fmt.unit}")
         places = _set_ticks(axes, sorted(ticks) if numeric else ticks, numeric)
-        step = min(np.diff(list(places.values())), default=1) * min(0.16, 0.7 / len(series))
-        for number, (name, points) in enumerate(series.items()):
-            shift = (number - (len(series) - 1) / 2) * step
-            samples = {places[x] + shift: each for x, each in points.items()}
-            if numeric:  # a group keeps its colour in a figure that lacks the others
-                style = series_style([labels.setting(g.others) for g in design.groups].index(name))
-                xs, means, sds = _spreads(samples)
-                axes.errorbar(xs, means, sds, label=name, **_ERROR_BARS | style)
-            for place, (x, seeds) in enumerate(points.items()):
-                if not numeric:
-                    style, label = looks[name, x], None if place else name
-                    (at,), mean, sd = _spreads({places[x] + shift: seeds})
-                    axes.errorbar(at, mean, sd, label=label, linestyle="", **_ERROR_BARS | style)
-                dots = [places[x] + shift] * len(seeds)
-                axes.plot(dots, seeds, ".", color=style["color"], **_SEED_DOTS)
-            for x in (x for x in points if (name, x) in not_learnt):
-                point = places[x] + shift, float(np.mean(points[x]))
-                axes.annotate(NOT_LEARNT, point, (6, 3), textcoords="offset points")
-        majority = (self._summary.majority_of(c, metric.name) for c in self._summary.run.cells)
-        baselines = sorted({value for value in majority if value})
+        gap = min(np.diff(list(places.values())), default=1)
+        groups = [labels.setting(group.others) for group in design.groups]
+        for (name, points), shift in zip(series.items(), _shifts(len(series), gap), strict=True):
+            # A group keeps its colour in a figure that lacks the others.
+            line = series_style(groups.index(name)) if numeric else None
+            _plot_points(axes, {places[x] + shift: p for x, p in points.items()}, name, line)
+
+        not_learnt = any(p.not_learnt for points in series.values() for p in points.values())
+        baselines = majority_baselines(summary, design.cells, metric)
         # Unless a trial has not learnt, the baseline is far below and would squash the plot.
         for value in baselines if not_learnt else ():
             label = "majority" if value == baselines[0] else None
-            axes.axhline(value / 10**fmt.exponent, color=GREY, linestyle="--", label=label)
+            axes.axhline(value / scale, color=GREY, linestyle="--", label=label)
         _slant_crowded_ticks(axes)
         caption = f"{metric.title}; {metric.kind.better} is better. Mean ± SD; dots are seeds."
         if baselines:
             caption += f" Majority baseline: {' or '.join(f'{each:.3f}' for each in baselines)}."
-        caption += f" {NOT_LEARNT} {SOME_NOT_LEARNT}." * bool(not_learnt)
+        if not_learnt:
+            caption += f" {NOT_LEARNT} {SOME_NOT_LEARNT}."
         return _picture(metric.name, caption, axes)
+
+    def _series(
+        self, metric: Metric, design: Design, scale: float, *, numeric: bool
+    ) -> dict[str, dict[Any, _Point]]:
+        """Return each series' points by tick.
+
+        The compared axis is along x if it is numeric or has one group. Otherwise the groups are.
+        """
+        summary, labels = self._summary, self._labels
+        along_axis = numeric or len(design.groups) == 1
+        series: defaultdict[str, dict[Any, _Point]] = defaultdict(dict)
+        for group in design.groups:
+            for cell in group.cells:
+                if not (values := summary.values(cell, metric.name)):
+                    continue
+                own, others = labels.setting(group.own(cell)), labels.setting(group.others)
+                value = cell.values[design.by] if numeric else own
+                name, tick = (others, value) if along_axis else (own, others)
+                series[name][tick] = _Point(
+                    seeds=[each / scale for each in values.values()],
+                    style=self._styles[cell.keys],
+                    not_learnt=bool(summary.not_learnt(cell.keys)),
+                )
+        return series
 
     def _by_test_set(self) -> Iterable[list[Cell]]:
         cells = defaultdict(list)
@@ -149,28 +171,29 @@ class Figures:
         cells = [c for c in cells if summary.values(c, f"{family}.{CHANCE}")][:_MOST_SERIES]
         if not cells:
             return None
-        shared = {k: v for k, v in cells[0].values.items() if all(c.values[k] == v for c in cells)}
+        shared = common_values([cell.values for cell in cells])
         axes = _new_axes("", "Average precision")
         methods = [metric for metric in metrics if not metric.is_control]
         places = _set_ticks(axes, [metric.method_label for metric in methods], numeric=False)
-        for number, cell in enumerate(cells):
-            shift = (number - (len(cells) - 1) / 2) * min(0.16, 0.7 / len(cells))
+        for cell, shift in zip(cells, _shifts(len(cells)), strict=True):
             seeds = {places[m.method_label] + shift: summary.values(cell, m.name) for m in methods}
             xs, means, sds = _spreads({x: [*values.values()] for x, values in seeds.items()})
             name = labels.as_baseline({k: v for k, v in cell.values.items() if k not in shared})
             style = _ERROR_BARS | self._styles[cell.keys]
             axes.errorbar(xs, means, sds, label=name, linestyle="", **style)
-        caption = "Agreement with the rationales{}. Mean ± SD over seeds. Chance is random scores"
+        where = labels.in_brackets(shared)
+        caption = f"Agreement with the rationales{where}. Mean ± SD over seeds."
+        caption += " Chance is random scores"
         for method, (name, colour, line) in _REFERENCES.items():
             # Models that have other tokens, or that cut the texts, have other levels.
             spreads = filter(None, (summary.spread(cell, f"{family}.{method}") for cell in cells))
-            for number, level in enumerate(levels := {round(each.mean, 3) for each in spreads}):
+            levels = {round(each.mean, 3) for each in spreads}
+            for number, level in enumerate(levels):
                 label = None if number else name
                 axes.axhline(level, color=colour, linestyle=line, linewidth=1, label=label)
             if levels and method == PEOPLE:
                 caption += ", and people is each annotator against the others"
-        where = f" ({labels.setting(shared)})" if shared else ""
-        return _picture(f"plausibility {where}", caption.format(where) + ".", axes)
+        return _picture(f"plausibility {where}", f"{caption}.", axes)
 
     def _trade_off(self, choice: Choice) -> Picture:
         group, summary = choice.group, self._summary
@@ -182,12 +205,14 @@ class Figures:
                 continue
             x, dx = loss.mean / 10**fmt.exponent, (loss.sd or 0) / 10**fmt.exponent
             label = self._labels.setting(group.own(cell))
-            label += " (chosen)" * (cell is choice.chosen)
-            label += " (not learnt)" * bool(summary.not_learnt(cell.keys))
-            label += " (F1 worse)" * (choice.verdict(cell) == Verdict.WORSE)
-            axes.errorbar(
-                x, f1.mean, f1.sd, dx, label=label, **_ERROR_BARS | self._styles[cell.keys]
-            )
+            if cell is choice.chosen:
+                label += " (chosen)"
+            if summary.not_learnt(cell.keys):
+                label += " (not learnt)"
+            if choice.verdict(cell) == Verdict.WORSE:
+                label += " (F1 worse)"
+            style = _ERROR_BARS | self._styles[cell.keys]
+            axes.errorbar(x, f1.mean, f1.sd, dx, label=label, **style)
             if cell is choice.chosen:
                 axes.plot(x, f1.mean, "o", color="black", fillstyle="none", markersize=15)
         axes.margins(0.1)
@@ -228,12 +253,13 @@ class Figures:
             label = f"{entry.abbreviation}: {area.mean:.3f}" if area else method
             _plot_band(axes, samples, label, series_style(number) | control)
         axes.set_ylim(bottom=0)
-        where = f" ({self._labels.setting(cell.values)})" if cell.values else ""
+        where = self._labels.in_brackets(cell.values)
         caption = (
             f"Threshold-performance curves{where}, each with its AUC-TP; lower is more faithful. "
             "Mean ± SD over seeds."
         )
-        caption += f" {SOME_NOT_LEARNT}." * bool(self._summary.not_learnt(cell.keys))
+        if self._summary.not_learnt(cell.keys):
+            caption += f" {SOME_NOT_LEARNT}."
         return _picture(f"threshold-performance {where}", caption, axes)
 
 
@@ -293,23 +319,51 @@ def _slant_crowded_ticks(axes: Axes) -> None:
         figure.set_figheight(figure.get_figheight() + depth)
 
 
+def _shifts(count: int, gap: float = 1) -> list[float]:
+    """Return offsets that set `count` series side by side, around ticks that are `gap` apart."""
+    step = gap * min(0.16, 0.7 / count)
+    return [(number - (count - 1) / 2) * step for number in range(count)]
+
+
+def _plot_points(axes: Axes, points: Mapping[float, _Point], name: str, line: Style | None) -> None:
+    """Plot each mean, SD and seed: joined in the style `line`, or else each in its own style."""
+    if line:
+        xs, means, sds = _spreads({x: point.seeds for x, point in points.items()})
+        axes.errorbar(xs, means, sds, label=name, **_ERROR_BARS | line)
+    for number, (x, point) in enumerate(points.items()):
+        style = line or point.style
+        if not line:
+            _, mean, sd = _spreads({x: point.seeds})
+            label = None if number else name
+            axes.errorbar(x, mean, sd, label=label, linestyle="", **_ERROR_BARS | style)
+        axes.plot([x] * len(point.seeds), point.seeds, ".", color=style["color"], **_SEED_DOTS)
+        if point.not_learnt:
+            at = x, float(np.mean(point.seeds))
+            axes.annotate(NOT_LEARNT, at, (6, 3), textcoords="offset points")
+
+
 def _plot_band(axes: Axes, samples: Samples, label: str, style: Style) -> None:
     xs, means, sds = _spreads(samples)
     axes.fill_between(xs, means - sds, means + sds, color=style["color"], alpha=0.13, linewidth=0)
-    axes.plot(xs, means, label=label, markersize=4.5, markevery=-(-len(xs) // 12), **style)
+    every = math.ceil(len(xs) / _MOST_MARKERS)
+    axes.plot(xs, means, label=label, markersize=4.5, markevery=every, **style)
 
 
 def _spreads(samples: Samples) -> np.ndarray:
+    """Return three rows: the xs in rising order, the means and the SDs."""
     spreads = ((x, Spread.of(values)) for x, values in sorted(samples.items()))
     return np.array([(x, each.mean, each.sd or 0) for x, each in spreads if each]).T
 
 
 def _picture(name: str, caption: str, axes: Axes) -> Picture:
-    figure, (handles, labels) = axes.get_figure(root=True), axes.get_legend_handles_labels()
+    """Put the legend below the panel, and save the figure in both formats."""
+    figure = axes.get_figure(root=True)
     assert figure
+    handles, labels = axes.get_legend_handles_labels()
     if labels:
-        rows = -(-len(labels) // max(1, 56 // (max(map(len, labels)) + 5)))
-        columns = -(-len(labels) // rows)
+        most_columns = max(1, _LEGEND_WIDTH // (max(map(len, labels)) + _HANDLE_WIDTH))
+        rows = math.ceil(len(labels) / most_columns)
+        columns = math.ceil(len(labels) / rows)
         look: dict[str, Any] = {"frameon": False, "fontsize": "small", "columnspacing": 1}
         figure.legend(handles, labels, loc="outside lower center", ncols=columns, **look)
         figure.set_figheight(figure.get_figheight() + 0.18 * (rows - 1))

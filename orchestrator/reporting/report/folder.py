@@ -79,7 +79,7 @@ def _another_report(folder: Path, workspace: Workspace, run: SweepRun) -> str | 
         return None
     if owner := OnDisk(folder / _OWNER).read_json():
         title = owner["title"]
-    else:
+    else:  # the first release recorded no owner
         page = folder / PAGE
         found = page.is_file() and _TITLE.search(page.read_text("utf-8", "replace"))
         title = html.unescape(found[1]) if found else "an unknown sweep"

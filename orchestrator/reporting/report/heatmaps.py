@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,18 +63,21 @@ def chosen(
     summary: Summary, reader: TableReader, count: int, only: Filters | None = None
 ) -> Iterator[Heatmap]:
     """Yield `count` heatmaps for each test set."""
+    if not count:
+        return
     labels, by_test = Labels(summary.run), defaultdict(list)
     for cell in distinct_cells(summary.run, only or {}):
         scored = (s for s in summary.trials(cell) if s.file(SCORES, "highlights.parquet"))
         if (state := next(scored, None)) and (data := state.trial.entry.data):
             by_test[data.digests["test"]].append((labels.setting(cell.values) or "Model", state))
-    for digest, models in by_test.items() if count else ():
+    for digest, models in by_test.items():
         split, shown = reader.split(digest), models[:_MOST_SETTINGS]
         highlights = [_highlights(reader, state, count) for _, state in shown]
         places = {id_: place for place, id_ in enumerate(split.column("id"))}
         name = shown[0][1].config["data.name"] or "example"
         data_set = labels.value("data.name", name)
-        some = f" The first {len(shown)} of {len(models)} settings." * (len(shown) < len(models))
+        is_cut = len(shown) < len(models)
+        some = f" The first {len(shown)} of {len(models)} settings." if is_cut else ""
         for rows in zip(*highlights, strict=True):
             (example,) = split.take([places[rows[0]["id"]]])
             title = f"{data_set} {title_of(example)}"
@@ -85,14 +88,14 @@ def mistakes(summary: Summary, reader: TableReader, count: int, only: Filters) -
     """Yield heatmaps of each given model's `count` most confident mistakes."""
     labels = Labels(summary.run)
     for cell in distinct_cells(summary.run, only):
-        state, setting = summary.trials(cell)[0], labels.setting(cell.values)
+        state = summary.trials(cell)[0]
         if not (state.file(SCORES, "mistakes.parquet") and (data := state.trial.entry.data)):
             continue
         split = reader.split(data.digests["test"])
         for row in _highlights(reader, state, count, "mistakes"):
             (example,) = split.take([split.column("id").index(row["id"])])
             said = f"Predicted: {row['predicted']}, with probability {row['confidence']:.3f}"
-            said += f" ({setting})." if setting else "."
+            said += f"{labels.in_brackets(cell.values)}."
             columns = {"Oracle": "oracle", "MAW": "attention", "GI": "gi"}
             shadings = [
                 Shading(title, "", state.trial.key, _words_of(example, row, column, state))
@@ -130,18 +133,16 @@ def _words_of(example: Example, row: dict[str, Any], column: str, state: TrialSt
 def _shadings(
     example: Example, models: Sequence[tuple[str, TrialState]], rows: Sequence[dict[str, Any]]
 ) -> list[Shading]:
-    words, shadings, each_model = (
-        partial(_words_of, example),
-        [],
-        list(zip(models, rows, strict=True)),
-    )
-    (_, state), fullest = max(each_model, key=lambda each: len(each[1]["oracle"] or ()))
-    if fullest["oracle"]:
-        shadings.append(Shading("Oracle", "", None, words(fullest, "oracle", state)))
+    each_model, shadings = list(zip(models, rows, strict=True)), []
+    # The oracle is shown on the tokens of the model that reads the most of them.
+    (_, state), row = max(each_model, key=lambda each: len(each[1]["oracle"] or ()))
+    if row["oracle"]:
+        shadings.append(Shading("Oracle", "", None, _words_of(example, row, "oracle", state)))
     for (title, state), row in each_model:
         predicted = row["predicted"]
         outcome = f"{predicted} ({'right' if predicted == example.label else 'wrong'})"
-        shadings.append(Shading(title, outcome, state.trial.key, words(row, "attention", state)))
+        words = _words_of(example, row, "attention", state)
+        shadings.append(Shading(title, outcome, state.trial.key, words))
     return shadings
 
 
@@ -199,7 +200,7 @@ def as_pdf(heatmap: Heatmap) -> bytes:
 
 
 def _words(text: str) -> list[Word]:
-    return [Word(word, " " * (place > 0), 0) for place, word in enumerate(text.split())]
+    return [Word(word, " " if place else "", 0) for place, word in enumerate(text.split())]
 
 
 @lru_cache(maxsize=20_000)

@@ -14,6 +14,7 @@ def _greek(letter: str) -> str:
 
 
 _MOST_ROWS_ON_A_PAGE = 44
+_MOST_FLOATS = 6  # between page breaks, since LaTeX can queue only a few
 _COMMANDS = {
     **{special: f"\\{special}" for special in "&%$#{}"},
     **{special: f"{{{special}}}" for special in "[]*"},  # which `\\` would take as an option
@@ -47,7 +48,7 @@ _COMMANDS = {
     "”": "''",
     **{letter: f"$\\{_greek(letter)}$" for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"},
 }
-_POWER = re.compile("([⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+)")
+_PIECE = re.compile("(?P<power>[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+)|--|.")
 _ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0308\u030c]|[cC]\u0327|[aA]\u030a|[ßæÆøØłŁ]")
 
 
@@ -75,23 +76,27 @@ def document(tables: Sequence[Table]) -> str:
         r"\renewcommand\topfraction{1}\renewcommand\textfraction{0}",
         r"\begin{document}",
     ]
-    inputs = [rf"\input{{tables/{each.name}}}" for each in tables]
-    inputs[5::6] = [rf"{each}\clearpage" for each in inputs[5::6]]  # LaTeX queues few floats
+    inputs = [
+        rf"\input{{tables/{each.name}}}" + ("" if number % _MOST_FLOATS else r"\clearpage")
+        for number, each in enumerate(tables, start=1)
+    ]
     return "\n".join([*preamble, *inputs, r"\end{document}", ""])
 
 
 def escaped(text: str) -> str:
-    parts = _POWER.split(" ".join(unicodedata.normalize("NFC", text).split()))
-    parts[::2] = ["".join(map(_character, re.findall("-(?=-)-?|.", part))) for part in parts[::2]]
-    parts[1::2] = [
-        f"$^{{{unicodedata.normalize('NFKC', p).replace('−', '-')}}}$" for p in parts[1::2]
-    ]
-    return "".join(parts)
+    """Return LaTeX that prints the text as it is, on one line."""
+    return _PIECE.sub(_piece, " ".join(unicodedata.normalize("NFC", text).split()))
+
+
+def _piece(found: re.Match[str]) -> str:
+    if power := found["power"]:
+        return f"$^{{{unicodedata.normalize('NFKC', power).replace('−', '-')}}}$"
+    if found[0] == "--":  # which TeX would join into a dash
+        return "-{}-{}"
+    return _character(found[0])
 
 
 def _character(character: str) -> str:
-    if character == "--":
-        return "-{}-{}"
     if character in _COMMANDS:
         return _COMMANDS[character]
     decomposed = unicodedata.normalize("NFD", character)

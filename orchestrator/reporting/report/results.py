@@ -25,10 +25,12 @@ _MOST_COLUMNS = 4  # as many as fit across a page
 
 def tables(summary: Summary, answer: Answer | None, only: Filters) -> Iterator[Table]:
     """Yield a table for each analysis or, if it has many metrics, for each of its families."""
+    if not summary.run.cells:
+        return
     everything = Group({}, None, [c for c in summary.run.cells if passes(c.values, only)])
     groups = answer.comparisons.design.groups if answer else [everything]
     tested = answer.comparisons.tables if answer else {}
-    for analysis, names in summary.headlines().items() if summary.run.cells else ():
+    for analysis, names in summary.headlines().items():
         by_table = defaultdict(list)
         for metric in (Metric.of(summary.run, name) for name in names):
             name = task_name(metric.family, metric.extra)
@@ -37,7 +39,8 @@ def tables(summary: Summary, answer: Answer | None, only: Filters) -> Iterator[T
             for start in range(0, len(own), _MOST_COLUMNS):
                 metrics = own[start : start + _MOST_COLUMNS]
                 tests = [test for metric in metrics for test in tested.get(metric, ())]
-                which = " ".join(each.qualifier for each in metrics) * (len(own) > _MOST_COLUMNS)
+                is_split = len(own) > _MOST_COLUMNS
+                which = " ".join(each.qualifier for each in metrics) if is_split else ""
                 yield _table(summary, f"{name} {which}", metrics, groups, tests)
 
 
@@ -70,5 +73,5 @@ def _table(
     caption += " of the median over examples." if any(m.kind.is_median for m in metrics) else "."
     rows = [[row(group, cell) for cell in group.cells] for group in groups]
     notes = notes_on_marks(tests, labels)
-    notes |= general_notes(summary, summary.run.cells, metrics)
+    notes |= general_notes(summary, [cell for group in groups for cell in group.cells], metrics)
     return Table(name, caption, columns, rows, len(others), notes)

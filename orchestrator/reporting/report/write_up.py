@@ -11,7 +11,15 @@ import yaml
 
 from orchestrator import __version__
 from orchestrator.comparison.bootstrap import DRAWS
+from orchestrator.comparison.design import LAMBDA
 from orchestrator.comparison.metrics import Metric
+from orchestrator.comparison.significance import (
+    ALPHA,
+    DECAY,
+    EXAMPLES_SHARE,
+    FIRST_LOOK_SHARE,
+    TWO_TESTS_DIVISOR,
+)
 from orchestrator.comparison.summary import Summary
 from orchestrator.comparison.verdicts import Outcome
 from orchestrator.reporting.answer import Answer
@@ -45,7 +53,8 @@ class Work(NamedTuple):
 
     def citation(self) -> str:
         names = [name.partition(",")[0] for name in self.author.split(" and ")]
-        return f"{names[0]} et al. {self.year}" if names[2:] else f"{listed(names)} {self.year}"
+        authors = f"{names[0]} et al." if len(names) > 2 else listed(names)
+        return f"{authors} {self.year}"
 
     def bibtex(self) -> str:
         fields = self._asdict() | {"title": f"{{{self.title}}}"}
@@ -63,7 +72,9 @@ class WriteUp:
     def of(cls, summary: Summary, answer: Answer | None, rankings: Rankings | None) -> Self:
         tests: list[Outcome] = [*answer.comparisons] if answer else []
         tests += [test for each in rankings.rankings for test in each.tests] if rankings else []
-        used = {*_components(summary), *["verdicts"] * bool(tests)}
+        used = set(_components(summary))
+        if tests:
+            used.add("verdicts")
         sentences = [
             *_data(summary),
             *_seeds(summary),
@@ -85,7 +96,8 @@ class WriteUp:
 
     @staticmethod
     def _joined(sentences: Iterable[str], cited: list[str]) -> str:
-        return " ".join([*sentences, *[f"We used {listed(cited)}."] * bool(cited)])
+        text = " ".join(sentences)
+        return f"{text} We used {listed(cited)}." if cited else text
 
 
 @cache
@@ -99,8 +111,9 @@ def _components(summary: Summary) -> Iterator[str]:
     for entry in summary.run.trials:
         yield from (each.analysis for each in entry.analyses)
         for key, value in entry.config.items():
-            yield from (f"{key}={value}", key) if value else ()
-        if entry.config.get("prior.lambda"):
+            if value:
+                yield from (key, f"{key}={value}")
+        if entry.config.get(LAMBDA):
             yield f"method={entry.config['prior.attribution']}"
     for names in summary.headlines().values():
         yield from (f"method={Metric.of(summary.run, name).method}" for name in names)
@@ -118,7 +131,8 @@ def _data(summary: Summary) -> Iterator[str]:
         if entry.pretrained and entry.config.get("model.encoder")
     }
     if models := [f"{name} ({version[:_DIGITS]})" for name, version in versions.items()]:
-        yield f"The pretrained {'models were' if models[1:] else 'model was'} {listed(models)}."
+        subject = "models were" if len(models) > 1 else "model was"
+        yield f"The pretrained {subject} {listed(models)}."
 
 
 def _data_set(entry: TrialEntry, labels: Labels) -> str:
@@ -126,8 +140,10 @@ def _data_set(entry: TrialEntry, labels: Labels) -> str:
     config, digests = entry.config, entry.data.digests
     files = (config.get(f"data.{name}") for name in ("file", "train", "test"))
     name = labels.value("data.name", config["data.name"] or next(filter(None, files), "own data"))
-    name += f", fold {config['data.fold']}" if "data.fold" in config else ""
-    name += f", with the {kind} shortcut" if (kind := config.get("data.shortcut")) else ""
+    if "data.fold" in config:
+        name += f", fold {config['data.fold']}"
+    if kind := config.get("data.shortcut"):
+        name += f", with the {kind} shortcut"
     sides = ["test"] if digests["train"] == digests["test"] else ["train", "dev", "test"]
     splits = (
         f"{side} {entry.data.sizes[side]:,} rows, {digests[side][:_DIGITS]}" for side in sides
@@ -141,8 +157,8 @@ def _seeds(summary: Summary) -> Iterator[str]:
         yield "The models were evaluated as they were given, with no training."
     elif counts := sorted({cell.seeds for cell in run.cells}):
         seeds = sorted({summary.states[key].config["seed"] for key in run.keys_in_cells})
-        fewer = f"{counts[0]} to " if counts[1:] else ""
-        folds = f", each on {run.cells[0].folds} folds" * (run.cells[0].folds > 1)
+        fewer = f"{counts[0]} to " if len(counts) > 1 else ""
+        folds = f", each on {run.cells[0].folds} folds" if run.cells[0].folds > 1 else ""
         yield (
             f"Each setting was trained with {fewer}{counted(counts[-1], 'seed')} "
             f"({', '.join(map(str, seeds))}){folds}."
@@ -175,14 +191,16 @@ def _test(summary: Summary, tests: list[Outcome]) -> Iterator[str]:
         yield (
             "Each difference has a 95% interval that adds two margins in quadrature: one over "
             "seeds, from the narrower of the paired and Welch's t intervals at the level divided "
-            f"by 1.6, and one from {bootstrap}."
+            f"by {TWO_TESTS_DIVISOR}, and one from {bootstrap}."
         )
-        yield (
-            "The number of seeds was fixed beforehand."
-            if all(each.rule.one_look for each in seeded)
-            else "The level allows for a look after every seed: the seeds' margin takes 0.025 at "
-            "three seeds and 0.06 over the 1.2th power of n at n, and the bootstrap 0.03."
-        )
+        if all(each.rule.one_look for each in seeded):
+            yield "The number of seeds was fixed beforehand."
+        else:
+            yield (
+                "The level allows for a look after every seed: the seeds' margin takes "
+                f"{ALPHA * FIRST_LOOK_SHARE:g} at three seeds and {ALPHA * DECAY:g} over the "
+                f"{DECAY}th power of n at n, and the bootstrap {ALPHA * EXAMPLES_SHARE:g}."
+            )
     most = max(each.rule.candidates for each in tests)
     yield (
         f"Bonferroni's correction covers the up to {most} comparisons within a setting of the "
@@ -205,6 +223,6 @@ def _compute(summary: Summary) -> Iterator[str]:
     if done:
         times = [f"{duration(total)} on {device}" for device, total in seconds.items()]
         yield f"Running and analysing {counted(len(done), 'trial')} took {listed(times)} in all."
-        versions["xstance"][__version__] = None  # which runs the tests
+        versions["xstance"][__version__] = None  # this one computed the verdicts
         software = [f"{name} {' or '.join(each)}" for name, each in versions.items() if each]
         yield f"The software was {listed(software)}."

@@ -1,10 +1,12 @@
 """What a reader sees first: the paper's table, its limits, and one screen of `compare`."""
 
 import io
+import re
 
 import pytest
 from rich.console import Console
 
+import xstance
 from orchestrator.cli.display.verdicts import in_full, one_screen
 from orchestrator.reporting.main_table import main_table
 from orchestrator.reporting.report import Report
@@ -73,6 +75,38 @@ def test_only_chooses_rows_and_changes_no_verdict(study, answer):
     assert all(each in answer.comparisons.records() for each in records)
     assert [row[0].text for row in main_table(chosen).rows] == ["0 (no prior)", "8", "32 (chosen)"]
     assert [each.partition(" against")[0] for each in chosen.on_the_question()[1:]] == ["λ = 32"]
+
+
+@pytest.mark.parametrize("by", ["prior.lambda", "method"])
+def test_only_leaves_out_the_caveats_of_the_settings_that_it_hides(tmp_path, by):
+    def results(config):
+        dev = 0.5 if config["data.fraction"] == 0.25 else 0.8
+        return {"dev": dev, "sufficiency.maw": 0.1, "sufficiency.random": 0.4}
+
+    grid = {"data.fraction": [0.25, 1.0], "prior.lambda": [0, 1]}
+    made = MadeUp(tmp_path, grid, results, seeds=[0])
+
+    def not_learnt(*only):
+        found = Request(by, only=only).compared(made.summary, made.reader)
+        return re.findall(r"\d+ of \d+ trials", " ".join(found.caveats()))
+
+    assert not_learnt() == ["2 of 4 trials"]
+    assert not_learnt("data.fraction=0.25") == ["2 of 2 trials"]
+    assert not_learnt("data.fraction=1") == []
+    report = Report.of(made.workspace, made.summary, Request(only=["data.fraction=1"]), examples=0)
+    assert not [
+        table.name for each in report.sections for table in each.tables if "‡" in table.notes
+    ]
+
+
+def test_a_prior_that_only_its_own_method_measures_says_so(answer):
+    *_, caveat = answer.caveats()
+    assert caveat.endswith("has changed is told by other methods, and none was measured.")
+
+
+def test_a_notebook_does_not_call_a_guards_interval_95_percent(study):
+    shown = xstance.show("s", metrics="test.macro_f1", workspace=study.workspace.root.path)
+    assert "difference [interval]" in repr(shown)
 
 
 @pytest.mark.parametrize(

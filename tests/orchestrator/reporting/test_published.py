@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.keys import canonical
 from orchestrator.reporting import published
-from orchestrator.reporting.published.papers import papers
+from orchestrator.reporting.published.papers import Case, papers
 from orchestrator.reporting.report import plain
 from orchestrator.sweeps import load_sweep
 from tests.support.made_up import ROWS, MadeUp
@@ -89,6 +89,17 @@ def test_claims_get_verdicts_by_test(tmp_path):
     accuracy = ["SST, Vanilla", "Accuracy", "81.79", "80.3", "3", "99.0 ± 0.0", "+18.7"]
     assert texts(found["bouwman table 1"])[0] == accuracy
     assert ["SST", "Positive in test (%)", "50", "50", "0"] in texts(found["bouwman table 9"])
+
+
+def test_a_trial_that_has_not_learnt_is_no_difference_in_the_setting(tmp_path, monkeypatch):
+    def results(config):
+        return {"dev": 0.5 if config["model.variant"] == "diversity" else 0.8}
+
+    monkeypatch.setattr(Case, "differences", lambda *_: [])
+    fixed, grid = {"data.name": "sst", "model.kind": "lstm"}, ["vanilla", "diversity"]
+    found = tables(MadeUp(tmp_path, {"model.variant": grid}, results, seeds=[0], fixed=fixed))
+    assert "have not learnt" in found["bouwman table 4 tests"].notes["a"]
+    assert not found["bouwman table 4"].notes
 
 
 def test_other_data_covers_nothing(tmp_path):
