@@ -31,7 +31,7 @@ docs: install
 	$(BIN)/zensical build --strict
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

@@ -16,8 +16,8 @@ from typer.main import get_command
 import xstance
 from orchestrator.cli import app
 from orchestrator.cli.options import DEFAULT_DATA_DIR
-from orchestrator.sweeps import load_sweep
-from orchestrator.sweeps.layers import SweepFile
+from orchestrator.sweeps import Sweep, load_sweep
+from orchestrator.sweeps.layers import SECTIONS
 from orchestrator.sweeps.question import QuestionSettings
 from orchestrator.sweeps.resources import ResourceSettings
 from orchestrator.sweeps.search import Range, SearchSettings
@@ -27,6 +27,7 @@ from workloads.analyses.base import Analysis, AttributionAnalysis
 from workloads.analyses.scores import Scores
 from workloads.attributions import METHODS
 from workloads.datasets import DATASETS
+from workloads.datasets.extra import AS_UNDER_DATA
 from workloads.datasets.source import Source
 from workloads.models import MODEL_KINDS
 from workloads.models.lstm.vocabulary import NAMED_VECTORS
@@ -65,6 +66,12 @@ def settings_page() -> Blocks:
         "[have the papers' own](#defaults-on-named-data-sets), and each "
         "[analysis](analyses.md) lists its settings on its page."
     )
+    yield "## Sections of a sweep file"
+    yield _table(["Section", "Meaning"], ([f"`{name}`", text] for name, text in SECTIONS.items()))
+    yield (
+        "Under `extra_tests.NAME`, a set takes `labels`, `analyses` and `trained_on`, and these, "
+        f"which mean the same as under `data`: {_names(AS_UNDER_DATA)}."
+    )
     defaults = {kind: _defaults({"model.kind": kind}) for kind in MODEL_KINDS}
     for section in ("data", "model", "lora", *PENALTIES, "train"):
         yield f"## `{section}`"
@@ -76,7 +83,9 @@ def settings_page() -> Blocks:
         for kind, model in MODEL_KINDS.items():
             if settings := sections_of(model).get(section):
                 for key, schema in _schemas(settings, section).items():
-                    by_key[key][kind] = schema | {"default": defaults[kind].get(key)}
+                    by_key[key][kind] = schema | {
+                        "default": defaults[kind].get(key, schema["default"])
+                    }
         by_key.pop("model.kind", None)
         for key, by_kind in by_key.items():
             yield from _setting(key, by_kind)
@@ -167,9 +176,10 @@ def analyses_page() -> Blocks:
     yield (
         "An analysis measures a trained model on the test set. List it under `analyses` in a sweep "
         "file, or add it later as above. Changing one of its settings reruns that analysis alone. "
-        "If it measures [attribution methods](attribution-methods.md), each metric's name ends in "
-        "a method, as in `comprehensiveness.maw`. [Concepts](../concepts.md#metrics-and-slices) "
-        "explains slices and undefined values."
+        "A metric of an [attribution method](attribution-methods.md) ends in that method's name, "
+        "as in `comprehensiveness.maw`. If an analysis does not apply to the model or the data, "
+        "the plan says why it is skipped. [Concepts](../concepts.md#metrics-and-slices) explains "
+        "slices and undefined values."
     )
     shared = AttributionAnalysis.model_fields
     everything: list[type[Analysis]] = [Scores, *ANALYSES.values()]
@@ -179,7 +189,7 @@ def analyses_page() -> Blocks:
         if issubclass(analysis, AttributionAnalysis):
             yield f"It always measures {_names(analysis.controls)} too, to show chance."
         yield _table(
-            ["Metric", "In reports", "Better is", "Over examples"],
+            ["Metrics that begin with", "In reports", "Better is", "Over examples"],
             (
                 [f"`{name}`", kind.title, kind.better or "", "median" if kind.is_median else ""]
                 for name, kind in analysis.metrics.items()
@@ -194,7 +204,10 @@ def analyses_page() -> Blocks:
         if own:
             yield _table(["Setting", "Default", "Meaning"], own)
     yield "## Shared settings"
-    yield "Every analysis has the first two, and those that measure methods have the rest as well."
+    yield (
+        "Every analysis but `scores` has the first two, as in `faithfulness.examples`. Those that "
+        "measure attribution methods have the rest as well."
+    )
     rows = (_row(name, AttributionAnalysis, name) for name in shared if name != "methods")
     yield _table(["Setting", "Default", "Meaning"], rows)
 
@@ -219,17 +232,15 @@ def methods_page() -> Blocks:
         "`explain` use. An analysis that lists a *costly* method measures all its methods on a "
         "sample of 200 examples, unless you set its `examples`."
     )
+    rows = []
+    for name, method in METHODS.items():
+        names = f"[`{name}`](#{name})" + "".join(f" or `{alias}`" for alias in method.aliases)
+        facts = method.is_signed, method.costly, name in trainable_methods()
+        rows.append([names, method.label, *("Yes" if fact else "" for fact in facts)])
+    yield _table(["Method", "Its full name", "Signed", "Costly", "Can train a prior"], rows)
     for name, method in METHODS.items():
         yield f"## `{name}`"
         yield _doc(method)
-        facts = {
-            f"is also called {_names(method.aliases)}": method.aliases,
-            "is signed": method.is_signed,
-            "is costly": method.costly,
-            "can train a prior": name in trainable_methods(),
-        }
-        if true := [fact for fact, holds in facts.items() if holds]:
-            yield f"It {_joined(true)}."
 
 
 def data_page() -> Blocks:
@@ -246,9 +257,10 @@ def data_page() -> Blocks:
         yield f"## {', '.join(f'`{each.name}`' for each in sources)}"
         yield _doc(module)
         yield _table(
-            ["Folder", "Credit", "The paper's train, dev and test rows", "Files"],
+            ["Name", "Folder", "Credit", "Expected rows (train; dev; test)", "Files"],
             (
                 [
+                    f"`{each.name}`",
                     f"`{each.shared_folder or each.name}`",
                     each.credit,
                     "; ".join(f"{size:,}" for size in each.sizes if size),
@@ -278,19 +290,15 @@ def sweeps_page() -> Blocks:
         "cells that their paper did not run, and `--set 'exclude=[]'` adds those."
     )
     for name in shipped_sweeps():
-        sweep, file = load_sweep(name), SweepFile.read(name)
+        sweep = load_sweep(name)
         yield f"## `{name}`"
-        yield sweep.description
-        rows = []
-        for profile in (None, *sweep.profiles):
-            chosen = load_sweep(name, profile)
-            trials = f"up to {chosen.search.most_trials}" if chosen.search else len(chosen.specs)
-            settings = file.grid.settings | file.ranges.settings
-            settings = file.profiles[profile].settings if profile else settings
-            shown = {key: value for key, value in settings.items() if "." in key}
-            rows.append([f"`{profile}`" if profile else "None", str(trials), _pairs(shown)])
-        yield _table(["Profile", "Trials", "What it varies, or what the profile changes"], rows)
-        yield f"Its analyses are {_names(each.name for each in sweep.analyses)}."
+        sizes = [f"{_size(load_sweep(name, each))} with `{each}`" for each in sweep.profiles]
+        yield f"{sweep.description} Its number of trials is {_joined([_size(sweep), *sizes], 'or')}."
+        yield f"```yaml\n{shipped_sweeps()[name].read_text(encoding='utf-8').strip()}\n```"
+
+
+def _size(sweep: Sweep) -> str:
+    return f"up to {sweep.search.most_trials}" if sweep.search else str(len(sweep.specs))
 
 
 def commands_page() -> Blocks:
@@ -309,8 +317,8 @@ def _command(name: str, command: Any) -> Blocks:
     arguments = [each for each in command.params if each.param_type_name == "argument"]
     hints = get_type_hints(command.callback) if command.callback else {}
     yield f"## `{name}`"
-    if arguments:
-        yield f"```text\n{name} {' '.join(map(_metavar, arguments))} [OPTIONS]\n```"
+    if not hasattr(command, "commands"):
+        yield f"```text\n{' '.join([name, *map(_metavar, arguments), '[OPTIONS]'])}\n```"
     yield inspect.cleandoc(command.help)
     if command.params:
         rows = (_parameter(each, hints.get(each.name)) for each in command.params)
@@ -328,6 +336,7 @@ def _parameter(parameter: Any, hint: Any) -> list[str]:
     if parameter.param_type_name == "argument":
         return [f"`{_metavar(parameter)}`", parameter.help]
     flags = ", ".join(f"`{flag}`" for flag in (*parameter.opts, *parameter.secondary_opts))
+    flags += f" `{parameter.metavar}`" if parameter.metavar else ""
     literals = (each for each in (hint, *get_args(hint)) if get_origin(each) is Literal)
     choices = [choice for literal in literals for choice in get_args(literal)]
     variables = [parameter.envvar] if isinstance(parameter.envvar, str) else parameter.envvar or []
@@ -345,6 +354,7 @@ def _parameter(parameter: Any, hint: Any) -> list[str]:
 
 def python_page() -> Blocks:
     yield "# Python"
+    yield '```text\n>>> import xstance\n>>> xstance.compare("study").to_pandas()\n```'
     yield (
         "`xstance` is the only public module, and [Work in a notebook]"
         "(../how-to/work-in-a-notebook.md) shows it in use. Its tables are Arrow tables, and "

@@ -13,9 +13,23 @@ from workloads.text.examples import Dataset, Split
 from workloads.training.spec import TrialSpec
 
 BESIDE_THE_CHECKOUT = Path(__file__).parents[2] / "shared"
+WHOLE_COMMANDS = ("end_to_end", "compatibility", "services")
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # which Triton reads when it is imported
+
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    torch.set_num_threads(1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep each file in one worker, and all that may start Ray in the same one, to run one Ray."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        for item in items:
+            whole_commands = item.path.parent.name in WHOLE_COMMANDS or "swept" in item.fixturenames
+            item.add_marker(pytest.mark.xdist_group("ray" if whole_commands else item.path.stem))
 
 
 def pytest_runtest_setup(item):

@@ -27,7 +27,7 @@ def check(
     as_json: options.Json = False,
     data_dir: options.DataDir = DEFAULT_DATA_DIR,
 ) -> None:
-    """Show what is in the data, and what is wrong with it. Nothing is trained or written.
+    """Show what is in the data, and what is wrong with it. Nothing is trained.
 
     It takes a file, the name of a data set, or a sweep, whose data it downloads if need be and
     checks whole, before `data.fraction`. Only a sweep has a tokenizer, so only there is truncation

@@ -35,7 +35,8 @@ def submit(
     """Run a sweep on a cluster, through Ray's Jobs API, and exit as it does.
 
     It shows the job's log, and Ctrl-C leaves the job running. The workspace must outlive the job,
-    so give an s3:// address, or the absolute path of a folder that all nodes share.
+    so the default will not do. Give an s3:// address, or the absolute path of a folder that all
+    nodes share.
     """
     console = stderr()
     with console.status("Submitting…"), TemporaryDirectory(prefix="xstance-") as folder:

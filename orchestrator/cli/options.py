@@ -68,7 +68,7 @@ Workspace = Annotated[
         "--workspace",
         envvar=WORKSPACE_VARIABLE,
         metavar="FOLDER|s3://…",
-        help="Where trials and logs are kept.",
+        help="The folder or bucket where results are kept.",
     ),
 ]
 DataDir = Annotated[
@@ -93,7 +93,7 @@ Address = Annotated[
     typer.Option(
         "--address",
         envvar="RAY_ADDRESS",
-        help="A Ray head, as HOST:PORT or auto. Default: a private Ray.",
+        help="A Ray head, as HOST:PORT or auto. Default: this machine.",
     ),
 ]
 Dashboard = Annotated[

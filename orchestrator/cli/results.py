@@ -65,10 +65,12 @@ def compare(
     nothing can be compared.
 
     `--by method` tests the attribution methods of each setting against one another and against
-    chance. `--metric` is then a family, such as `auc_tp`.
+    chance. `--metric` is then a family, such as `auc_tp`, and `--baseline` keeps the tests against
+    one method.
 
-    `--only` also keeps the baselines and any λ that dev chose. It changes no verdict, because the
-    correction still counts the candidates that it hides.
+    `--only` also keeps the baselines and any λ that dev chose, and several values of one key are
+    alternatives. It changes no verdict, because the correction still counts the candidates that it
+    hides.
     """
     from orchestrator.cli.display import closing, verdicts
     from orchestrator.comparison.samples import TableReader
@@ -104,7 +106,8 @@ def report(
     better: BetterOption = None,
     only: OnlyOption = None,
     examples: Annotated[
-        int, typer.Option(min=0, max=20, help="How many examples of each kind get heatmaps.")
+        int,
+        typer.Option(min=0, max=20, help="How many examples of each kind get heatmaps, up to 20."),
     ] = 3,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace another sweep's report in the folder.")

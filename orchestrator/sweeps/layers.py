@@ -23,7 +23,22 @@ _SWEEP_WIDE = (
     *("plugins", "question", "exclude", "seeds"),
     *("analyses", "extra_tests", "resources", "search"),
 )
-_SECTIONS = ("description", "defaults", "grid", "ranges", "cases", "profiles", *_SWEEP_WIDE)
+SECTIONS = {
+    "description": "A sentence that is shown with the sweep's plan and results.",
+    "defaults": "Settings that every trial has.",
+    "grid": "Settings to vary, each with a list of values. The first is the baseline.",
+    "ranges": "Settings to search adaptively, each with a range.",
+    "cases": "A list of `{if: rule, then: settings}`, which gives some points their own settings.",
+    "exclude": "A list of rules. A trial that matches all the keys of one is left out.",
+    "seeds": "A list of training seeds, or `auto` to add seeds until the question is decided.",
+    "analyses": "The analyses, and your own metrics, to run on each trained model.",
+    "plugins": "Files or modules with your own functions.",
+    "extra_tests": "Other test sets, by name.",
+    "question": "What the sweep sets out to decide.",
+    "search": "How the ranges are searched.",
+    "resources": "The cores and GPUs that trials get.",
+    "profiles": "Named sets of changes, of which `--profile` applies one.",
+}
 _MAPS = ("data.labels", "model.labels", "model.answers", "question.guard")
 """The settings whose one value is a mapping, and so is not flattened into further keys."""
 
@@ -62,8 +77,8 @@ class SweepFile:
         text = read_text(path)
         document = _mapping(parse_yaml(text, where), where)
         for section in document:
-            if section not in _SECTIONS:
-                raise InputError(f"{where}: {unknown('section', section, _SECTIONS)}")
+            if section not in SECTIONS:
+                raise InputError(f"{where}: {unknown('section', section, SECTIONS)}")
 
         def layer(part: str, settings: Any) -> Layer:
             origin = f"{where}, {part}" if part else where

@@ -79,7 +79,9 @@ def rays():
     return [each for each in psutil.process_iter(["name"]) if each.info["name"] == "raylet"]
 
 
-@pytest.mark.parametrize(("nodes", "slots"), [(1, "1 trial"), (2, "2 trials")])
+@pytest.mark.parametrize(
+    ("nodes", "slots"), [(1, "1 trial at a time,"), (2, "2 trials at a time, each")]
+)
 def test_a_job_keeps_to_its_allocation_and_goes_on_when_requeued(slurm, tmp_path, nodes, slots):
     lab, log = Lab(tmp_path), tmp_path / "log"
     (deep := tmp_path / ("deep" * 30)).mkdir()
@@ -101,7 +103,7 @@ def test_a_job_keeps_to_its_allocation_and_goes_on_when_requeued(slurm, tmp_path
     slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
     wait_for(lambda: state() in ("COMPLETED", "FAILED"), "the job to end", 600)
     assert state() == "COMPLETED", log.read_text()
-    assert log.read_text().count(f"{slots} at a time, each with 1 CPU thread") == 2
+    assert log.read_text().count(f"{slots} with 1 CPU thread") == 2
     assert "from a checkpoint" in log.read_text()
     for trial in json.loads(xstance(tmp_path, "status", "--json").stdout)["trials"]:
         assert trial["status"] == "finished"

@@ -35,13 +35,13 @@ class Bias(ExampleAnalysis):
 
     It gives the three AUCs of Borkan et al. (2019) for each group of a column in `data.slices`,
     under names such as `bias.bpsn.group_NAME`. The metric without a group is the generalised mean
-    of the groups that have both sides.
+    of the groups that have both sides, which by default is (mean AUC⁻⁵)^(−1/5).
 
     - A low subgroup AUC means that the model confuses the group's harmful and harmless texts.
-    - A low BPSN means that it flags harmless texts about the group. This sets them against the
-      background's harmful texts.
-    - A low BNSP means that it misses harmful texts about the group. This sets them against the
-      background's harmless texts.
+    - A low BPSN (background positive, subgroup negative) means that it flags harmless texts about
+      the group. This sets them against the background's harmful texts.
+    - A low BNSP (background negative, subgroup positive) means that it misses harmful texts about
+      the group. This sets them against the background's harmless texts.
     """
 
     name = "bias"

@@ -26,7 +26,7 @@ class Conicity(ExampleAnalysis):
 
     If they do, attention has little to choose between. Conicity is the mean of |cos(hₜ, mean h)|
     over a text's tokens, and then over examples. For a transformer it is of the last layer, and
-    `conicity.layer_N` has the others, with the embeddings as layer 0.
+    `conicity.layer_N` has every layer, with the embeddings as layer 0.
 
     The absolute value follows the authors' code, and gives the published figures. `conicity.signed`
     does without it, and `conicity.random` is that of Gaussian vectors of the same shape.

@@ -22,7 +22,8 @@ class Erasure(ReweightingAnalysis):
     States lose their attention one by one, and the rest is renormalised; once none is left, the
     remaining states count alike. An example's value is the share of its states that were gone when
     the predicted class changed, or 1 if it never did. `erasure.attention` erases the most attended
-    first, and `erasure.random` is the control.
+    first, and `erasure.random` is the control. This removes states, whereas `faithfulness` changes
+    the input.
 
     It needs an LSTM whose attention is `tanh` or `last`.
     """

@@ -65,10 +65,10 @@ class ExtractedRationales(ExampleAnalysis):
     accuracy from them alone.
 
     The generator is a BiLSTM over the classifier's embeddings. It sees the topic and which words
-    occur there too, and never masks it. It is trained by REINFORCE against the frozen classifier,
-    with the reward `sparsity` × the share dropped − cross-entropy. For the first 60% of the epochs,
-    and throughout on data with topics, the cross-entropy is capped at that of a guess and logits
-    above 1 are penalised. Without that, it keeps every word of bAbI.
+    occur there too, and masks it only if rationales cover it. It is trained by REINFORCE against
+    the frozen classifier, with the reward `sparsity` × the share dropped − cross-entropy. For the
+    first 60% of the epochs, and throughout on data with topics, the cross-entropy is capped at that
+    of a guess and logits above 1 are penalised. Without that, it keeps every word of bAbI.
     """
 
     name = "extracted-rationales"

@@ -53,13 +53,13 @@ class Faithfulness(AttributionAnalysis):
 
     Comprehensiveness is the fall in the predicted class's probability when the text's top tokens
     are deleted, and sufficiency is the fall when only they are kept. Both are means over ERASER's
-    1, 5, 10, 20 and 50% of the tokens, rounded up. The topic stays.
+    1, 5, 10, 20 and 50% of the tokens, rounded up. The topic stays, unless rationales cover it.
 
-    AUC-TP is the trapezoid area under macro-F1 as the top 0, 10, …, 100% of the text's and the
-    topic's tokens are masked, rounded down and with ties going to the earlier token. Special tokens
-    stay, and the head pools the same positions as before. An LSTM gives its topic no attention, so
-    `maw` masks it last while other methods may mask it early. On data with topics, compare an
-    LSTM's methods by the other two metrics.
+    AUC-TP, the area under the threshold-performance curve, is the trapezoid area under macro-F1 as
+    the top 0, 10, …, 100% of the text's and the topic's tokens are masked, rounded down and with
+    ties going to the earlier token. Special tokens stay, and the head pools the same positions as
+    before. An LSTM gives its topic no attention, so `maw` masks it last while other methods may
+    mask it early. On data with topics, compare an LSTM's methods by the other two metrics.
 
     A weaker model loses more under any masking, so verdicts across models are on each method's gap
     to `random`.
@@ -158,7 +158,7 @@ class Perturbed:
         """Return the logits with the `hidden` tokens masked, or else deleted."""
         model, batch = self._model, self._batch
         delete = delete or model.mask_id is None
-        masks = np.split(hidden.cpu().numpy(), np.cumsum(batch.lengths)[:-1])
+        masks = batch.split(hidden.cpu().numpy())
         keys = [(n, delete and bool(mask.any()), mask.tobytes()) for n, mask in enumerate(masks)]
         if new := [n for n, key in enumerate(keys) if key not in self._known]:
             new_hidden = torch.from_numpy(np.concatenate([masks[n] for n in new])).to(batch.device)

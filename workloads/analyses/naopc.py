@@ -29,9 +29,10 @@ _TRIED_FOR_EACH_KEPT = 2
 class Naopc(AttributionAnalysis):
     """How near is a method's order of the words to the best that this model allows?
 
-    The words are masked one by one, and AOPC is the mean fall in the predicted class's probability.
-    Comprehensiveness masks the highest-scoring word first, and sufficiency the lowest. A word's
-    score is the sum of its tokens' signed scores, and ties fall at random.
+    The words are masked one by one, and AOPC, the area over the perturbation curve, is the mean
+    fall in the predicted class's probability. Comprehensiveness masks the highest-scoring word
+    first, and sufficiency the lowest. A word's score is the sum of its tokens' signed scores, and
+    ties fall at random.
 
     Each example's AOPC is then scaled from 0 to 1 between the lowest and the highest that any order
     gives (Edin et al. 2025), which puts all models on one scale. It is undefined if those limits

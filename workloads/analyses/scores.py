@@ -36,8 +36,9 @@ class Scores(Analysis):
     Every trial is scored on dev and on test at its kept epoch, under names such as `test.macro_f1`
     and `test.f1.CLASS`. Macro-F1 is over the classes that the examples have, so that all trials are
     scored on the same ones. On a named data set, as in the papers, a class that is only predicted
-    counts too. ROC-AUC needs two classes, F1 by class at most 50, and `test.masked_accuracy` a
-    sweep with `train.masking`.
+    counts too. ROC-AUC needs two classes, and F1 by class at most 50. In a sweep with
+    `train.masking`, `test.masked_accuracy` is the accuracy with every token masked.
+    `train.kept_epoch` and `train.seconds` describe the training.
 
     `dev.rationale_loss.METHOD` is Ω on the held-out rationales, or else on those of dev, for `maw`
     and for each method that the sweep's priors train. For `ig` and `eg` it takes at most 200 rows.

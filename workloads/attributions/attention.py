@@ -12,8 +12,8 @@ from workloads.text.batching import Batch
 class MeanAttention(Differentiable):
     """The attention that a token receives, averaged over layers, heads and queries.
 
-    It is taken before dropout. In a decoder the only query is the last position, and for an LSTM
-    this is simply its attention.
+    It is taken before dropout. In a decoder the only query is the last position, and the first
+    token scores 0. For an LSTM this is simply its attention, as are `pooled` and `rollout`.
     """
 
     name = "maw"

@@ -84,5 +84,5 @@ class Differentiable(Method):
 
 def generators(batch: Batch, seed: int) -> list[np.random.Generator]:
     """Seed a generator from each example's tokens, so that its draws are the same in any batch."""
-    examples = np.split(batch.ids_and_parts()[0], np.cumsum(batch.lengths)[:-1])
+    examples = batch.split(batch.ids_and_parts()[0])
     return [np.random.default_rng(np.append(ids, seed).astype(np.uint32)) for ids in examples]

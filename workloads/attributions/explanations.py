@@ -84,7 +84,7 @@ def _explanations(model: Classifier, examples: Split, method: Method) -> Iterato
         with torch.no_grad():
             probabilities = model(batch).logits.double().softmax(1).tolist()
         scores = method.signed_scores(model, batch).cpu().double().numpy()
-        by_example = np.split(scores, np.cumsum(batch.lengths)[:-1])
+        by_example = batch.split(scores)
         for row, of_labels, of_tokens in zip(batch.indices, probabilities, by_example, strict=True):
             example, tokens = next(remaining), rows.located(row)
             of_passage = of_tokens[rows.in_passage[rows.span(row)]]

@@ -86,7 +86,7 @@ class Gradient(SignedGradientMethod):
 
 
 class GradientTimesInput(GradientMethod):
-    """Jayaram and Allaway's GI: the norm of ∇f ⊙ e over the embedding's width and all classes."""
+    """Jayaram and Allaway's GI, `√(Σ_c Σ_k (∂f_c/∂e_k · e_k)²)`, over classes and dimensions."""
 
     name = "gi"
     label = "gradient × input"

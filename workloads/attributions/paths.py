@@ -109,8 +109,7 @@ class ExpectedGradients(PathMethod):
 
     def path(self, model: Classifier, batch: Batch) -> Iterator[Step]:
         embeddings, background = model.embed(batch), self._background
-        bounds = np.cumsum(batch.lengths)[:-1]
-        ids, parts = (np.split(each, bounds) for each in batch.ids_and_parts())
+        ids, parts = map(batch.split, batch.ids_and_parts())
         rngs = generators(batch, self.seed)
         for _ in range(self.steps):
             donors = [background[int(rng.integers(len(background)))] for rng in rngs]

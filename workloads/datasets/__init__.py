@@ -72,8 +72,9 @@ class DataSettings(OwnFiles):
     """Whether `data.fraction` keeps every row that has a rationale, and takes its share of the
     rest. By default it does so on VAST and `sample`, as Jayaram and Allaway did."""
     seed: Seed | None = None
-    """The seed for sampling training rows and for planting a shortcut. Null is 0, except that a
-    tenth or a quarter of VAST is then the authors' own subset, if its file is there."""
+    """The seed for sampling training rows and for planting a shortcut. If it is unset, 0 is used,
+    but a tenth or a quarter of VAST is then the authors' own subset of 1,788 or 3,801 rows, if its
+    file is there."""
     rationale_holdout: Probability = 0.0
     """The share of the annotated training texts to keep out of training, with all their rows, so
     that λ can be chosen on their rationales. It is drawn after `data.fraction`, is the same for
@@ -91,7 +92,8 @@ class DataSettings(OwnFiles):
     folds: int | None = Field(None, ge=2, le=100, title="Folds")
     """The number of folds for cross-validation."""
     fold: PositiveInt | None = Field(None, title="Fold")
-    """The one fold to test on, counted from 1. By default each fold has its own trials."""
+    """The one fold to test on, counted from 1. By default each fold has its own trials, and they
+    are judged together. Make this an axis to see each fold alone."""
 
     @field_validator("name")
     @classmethod

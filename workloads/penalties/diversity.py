@@ -15,8 +15,8 @@ class DiversitySettings(PenaltySettings):
 
     weight: float = Field(0.0, ge=0)
     """The weight in the loss of the conicity of the text's hidden states, which for a transformer
-    are those of its last layer. The Diversity LSTM has 0.5 by default, and the other two LSTMs
-    ignore it."""
+    are those of its last layer. A frozen encoder cannot have it. The Diversity LSTM has 0.5 by
+    default on most data, and the other two LSTMs ignore it."""
 
     def why_not_applicable(self, model: ModelSettings, dataset: Dataset) -> str | None:
         return "a frozen encoder's states are not learnt" if model.is_frozen else None

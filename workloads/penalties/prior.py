@@ -124,8 +124,8 @@ class PriorSettings(PenaltySettings):
     """
     budget: int | None = Field(None, ge=0, title="Annotated examples")
     """How many of the training rationales to use, while training on the same rows. Null is all of
-    them, and smaller budgets lie inside larger ones. λ is not rescaled, so fewer rationales also
-    pull less."""
+    them, 0 is no prior, and smaller budgets lie inside larger ones. λ is not rescaled, so fewer
+    rationales also pull less."""
     seed: Seed = 0
     """The seed for the budget and the shuffles, which are the same for every training seed."""
 

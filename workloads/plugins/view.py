@@ -4,7 +4,7 @@ The model itself still runs on the packed batch. Only its results are padded.
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -223,13 +223,8 @@ class View:
     def _pass(self, attention: bool) -> Output:
         """Run the model from `embeddings`, without dropout."""
         setup, model = self._setup, self._setup.model
-        kernels: AbstractContextManager[None] = nullcontext()
-        if setup.reads_embeddings:
-            kernels = (
-                model.twice_differentiable()
-                if setup.training or setup.second_derivatives
-                else model.in_float32()
-            )
+        twice = setup.training or setup.second_derivatives
+        kernels = model.differentiating(twice=twice) if setup.reads_embeddings else nullcontext()
         with torch.enable_grad(), model.evaluating(), kernels:
             return model(
                 self._batch,

@@ -101,6 +101,10 @@ class Batch:
         """Keep a CPU batch's ids and parts, so that `ids_and_parts` never waits for a GPU."""
         return replace(self, host_tokens=self.ids_and_parts())
 
+    def split(self, per_token: NDArray[Any]) -> list[NDArray[Any]]:
+        """Cut an array with an entry for each token into one array for each example."""
+        return np.split(per_token, np.cumsum(self.lengths)[:-1])
+
     def ids_and_parts(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the token ids and parts as NumPy arrays."""
         return self.host_tokens or (self.token_ids.cpu().numpy(), self.parts.cpu().numpy())

@@ -50,9 +50,14 @@ class TrainSettings(Settings):
     """Training stops after this many epochs in a row without a better one."""
     masking: float = Field(0.0, ge=0, le=1, title="Masked share")
     """The share of each batch's rows that is randomly masked, each at its own rate from 0 to 1
-    (Madsen et al. 2024). This accustoms a model to the masked texts on which faithfulness is
-    measured. The epoch is then chosen on dev together with a masked copy of it. Penalties still see
-    whole texts, which costs a second pass."""
+    (Madsen et al. 2024). A masked text is unlike those that a model usually trains on, so a fall in
+    its prediction may be shock and not lost evidence. Training on such texts removes that doubt.
+    Check that `test.accuracy` holds, and that `test.masked_accuracy` is about the majority
+    baseline's.
+
+    The epoch is then chosen on dev together with a masked copy of it. Penalties still see whole
+    texts, which costs a second pass.
+    """
 
     def fitted_to(self, dataset: Dataset, *, own_data: bool) -> Self:
         """Resolve each `auto`. Two classes and no topics get balanced weights and ROC-AUC."""

@@ -1,4 +1,6 @@
-"""HateXplain has posts that three people labelled and marked. Its texts are offensive.
+"""HateXplain has posts that three people labelled and marked.
+
+**Its texts are offensive, and reports quote some of them.**
 
 A post is `hatespeech`, `offensive` or `normal` by majority, and those that are not normal have two
 or three people's rationales. A mask that is not as long as its post is left out. Test posts are

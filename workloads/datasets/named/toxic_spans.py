@@ -1,4 +1,6 @@
-"""Toxic Spans has comments in which raters marked what is toxic. Its texts are offensive.
+"""Toxic Spans has comments in which raters marked what is toxic.
+
+**Its texts are offensive, and reports quote some of them.**
 
 It has no published classes, so its labels and splits are xstance's, and its scores are not
 SemEval's. A comment is `toxic` or `non-toxic` by its raters' majority, and its rationales are those

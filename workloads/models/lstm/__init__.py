@@ -90,8 +90,8 @@ class LstmSettings(ModelSettings):
     """Whether the Orthogonal LSTM also orthogonalises the states of the topic."""
     vectors: str | None = Field(None, min_length=1)
     """Pretrained word vectors, by name or as a text file in GloVe's or fastText's format, which may
-    be compressed or alone in an archive. The embeddings take their width, and words that they lack
-    start at 0. With null, the embeddings start at random."""
+    be compressed, alone in an archive, or cut to its first rows. The embeddings take their width,
+    up to 10,000, and words that they lack start at 0. With null, the embeddings start at random."""
     embedding_size: int = Field(300, gt=0, le=MAX_WIDTH)
     """The width of the embeddings, if there are no word vectors."""
     embedding_sd: float = Field(0.1, gt=0)

@@ -47,15 +47,16 @@ class StanceSettings(BackboneSettings):
     """The most tokens of a text that are read at once."""
     max_topic_tokens: PositiveInt | None = _MIN_TOPIC_TOKENS
     """Longer topics are cut to this many tokens. With null, a topic gets the room that the encoder
-    has left, which is 259 tokens for BERT, and at most 64 for `tga-net`."""
+    has left, which is 259 tokens for BERT. That is at least 10, and at most 64 for `tga-net` or 250
+    for a decoder."""
     stopwords: str | None = Field("english", min_length=1)
-    """Words that the head leaves out of its means: `english` for scikit-learn's list, null for
-    none, or a file of up to 100,000 words, in which `#` or `|` begins a comment. Letter case is
+    """Words that an encoder's head leaves out of its means: `english` for scikit-learn's list, null
+    for none, or a file of up to 100,000 words, in which `#` or `|` begins a comment. Letter case is
     ignored."""
     dropout: Probability = 0.2046
-    """The dropout rate before the head."""
+    """The dropout rate before an encoder's head."""
     hidden_size: int = Field(283, gt=0, le=65536)
-    """The width of the head's hidden layer."""
+    """The width of the hidden layer in an encoder's head."""
 
     @classmethod
     def defaults(cls, config: Mapping[str, Any], data_name: str | None) -> dict[str, Any]:

@@ -101,7 +101,7 @@ def windows_of(batch: Batch, room: Indices) -> Windows:
         return Windows(batch)
     _, parts = batch.ids_and_parts()
     in_text, examples, places = parts == Part.TEXT, [], []
-    tokens = np.split(np.arange(len(in_text)), np.cumsum(batch.lengths)[:-1])
+    tokens = batch.split(np.arange(len(in_text)))
     for example, (own, size) in enumerate(zip(tokens, room, strict=True)):
         text, others = own[in_text[own]], own[~in_text[own]]
         spare = max(len(text) - size, 0)
