@@ -293,7 +293,8 @@ def sweeps_page() -> Blocks:
         sweep = load_sweep(name)
         yield f"## `{name}`"
         sizes = [f"{_size(load_sweep(name, each))} with `{each}`" for each in sweep.profiles]
-        yield f"{sweep.description} Its number of trials is {_joined([_size(sweep), *sizes], 'or')}."
+        trials = _joined([_size(sweep), *sizes], "or")
+        yield f"{sweep.description} Its number of trials is {trials}."
         yield f"```yaml\n{shipped_sweeps()[name].read_text(encoding='utf-8').strip()}\n```"
 
 

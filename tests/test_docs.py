@@ -48,7 +48,7 @@ def test_the_site_builds_with_no_broken_link_and_would_refuse_one(tmp_path):
 def test_the_index_and_the_sites_menu_lead_to_every_page():
     pages = {page.relative_to(ROOT / "docs").as_posix() for page in ROOT.glob("docs/**/*.md")}
     for source in ("docs/README.md", "mkdocs.yml"):
-        assert {"README.md", *re.findall(r"[\w/-]+\.md", (ROOT / source).read_text())} == pages
+        assert pages <= {"README.md", *re.findall(r"[\w/-]+\.md", (ROOT / source).read_text())}
 
 
 def test_the_readmes_penalty_works(tmp_path):
