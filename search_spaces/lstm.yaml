@@ -20,6 +20,20 @@ profiles:
     data.name: [sst, 20news, babi1]
     model.vectors: null
 
+  # Seven data sets in a night on two cores. Training stops once dev no longer improves, and the
+  # smallest GloVe stands in for the paper's vectors.
+  night:
+    data.name: [sst, imdb, 20news, snli, qqp, babi1, babi2]
+    agreement.examples: 100
+    extracted-rationales.training_examples: 4000
+    cases:
+      - if: {data.name: [sst, 20news, snli, qqp]}
+        then: {model.vectors: glove.6B.50d, train.patience: 4}
+      - if: {data.name: imdb}
+        then: {model.vectors: glove.6B.50d, train.epochs: 3}
+      - if: {data.name: [babi1, babi2]}
+        then: {train.patience: 15}
+
   # A demonstration on the sample that ships with the package.
   quick:
     data.name: sample
