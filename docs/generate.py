@@ -370,10 +370,10 @@ def python_page() -> Blocks:
         yield _doc(member)
     yield "## `xstance.View`"
     yield _doc(View)
-    for name, member in vars(View).items():
-        if not name.startswith("_") and name not in ("pad", "unpad"):
-            yield f"### `view.{name}{_signature(member) if inspect.isfunction(member) else ''}`"
-            yield _doc(member)
+    for name in View.OFFERS:
+        member = getattr(View, name)
+        yield f"### `view.{name}{_signature(member) if inspect.isfunction(member) else ''}`"
+        yield _doc(member)
 
 
 def _signature(function: Callable[..., Any]) -> str:

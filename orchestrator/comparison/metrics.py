@@ -74,7 +74,7 @@ class Metric:
         """
         if self.family not in OF_FAITHFULNESS or self.is_control or self.less or not self.method:
             return self
-        kind = replace(self.kind, title=f"{self.kind.title} less {CHANCE}'s")
+        kind = replace(self.kind, title=f"{self.kind.title} minus {CHANCE}'s")
         return replace(self, kind=kind, less=self.of_chance.name)
 
     @property

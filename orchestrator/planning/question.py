@@ -38,6 +38,7 @@ def with_question(sweep: Sweep, run: SweepRun, workspace: Workspace) -> SweepRun
         max_seeds=asked.max_seeds if sweep.adds_seeds else None,
         stated=min(each.started for each in (run, *earlier)),
         in_advance=_trained_candidates(run, asked.by) <= planned_under_it,
+        tried_before=_other_candidates_tried(run, asked.by, workspace),
     )
     if question.seeds and not question.in_advance:
         run = _with_note(
@@ -60,6 +61,9 @@ def _runs_that_asked(
 def _metric(run: SweepRun, key: str, name: str) -> Metric:
     metric = Metric.of(run, name)
     if metric.family not in run.catalog.metrics:
+        analysis, _, rest = name.partition(".")
+        if analysis in ANALYSES and Metric.of(run, rest).family in run.catalog.metrics:
+            raise InputError(f"{key}: unknown metric {brief(name)}; did you mean '{rest}'?")
         known = (
             f"test.{k}" if v.about == "predictions" else k for k, v in run.catalog.metrics.items()
         )
@@ -98,9 +102,32 @@ def _why_unanswerable(
 
 def _trained_candidates(run: SweepRun, by: str) -> set[str | None]:
     """Return the keys of trials that were trained already, less baselines, which show no effect."""
+    return {entry.key for entry in run.trials if entry.reused} - _baselines(run, by)
+
+
+def _other_candidates_tried(run: SweepRun, by: str, workspace: Workspace) -> int:
+    """Count the candidates that earlier runs trained and this one lacks, as after an edit.
+
+    Whoever saw their results has had that many more chances of a lucky verdict.
+    """
+    seen, count = {entry.key for entry in run.trials}, 0
+    for earlier in workspace.runs(run.name):
+        if earlier.profile != run.profile or by not in earlier.axes:
+            continue
+        baselines = _baselines(earlier, by) if len(values_of(earlier, by)) > 1 else set()
+        entries = {entry.key: entry for entry in earlier.trials}
+        for cell in earlier.cells:
+            if seen.isdisjoint(cell.keys) and baselines.isdisjoint(cell.keys):
+                states = workspace.states(workspace.trial(entries[key]) for key in cell.keys)
+                if any(state.trained for state in states):
+                    seen.update(cell.keys)
+                    count += 1
+    return count
+
+
+def _baselines(run: SweepRun, by: str) -> set[str]:
     groups = Design.by_default(run, by).groups if run.cells else []
-    baselines = {key for each in groups if each.baseline for key in each.baseline.keys}
-    return {entry.key for entry in run.trials if entry.reused} - baselines
+    return {key for each in groups if each.baseline for key in each.baseline.keys}
 
 
 def _with_note(run: SweepRun, note: str) -> SweepRun:

@@ -58,12 +58,13 @@ def write_bundle(workspace: Workspace, run: SweepRun, out: Path, *, texts: bool)
         files = {"README.md": _read_me(report, notes, texts=texts).encode()}
         files |= {f"report/{name}": content for name, content in report.files().items()}
         files |= {f"rerun/{name}": content for name, content in code.items()}
+        top = f"{run.name}-bundle"  # so that unpacking it overwrites nobody's README
         try:
             with replacing(out) as temporary, ZipFile(temporary, "w", ZIP_DEFLATED) as archive:
                 for name, content in files.items():
-                    archive.writestr(name, content)
+                    archive.writestr(f"{top}/{name}", content)
                 for file in filter(Path.is_file, sorted(folder.rglob("*"))):
-                    archive.writestr(file.relative_to(folder).as_posix(), file.read_bytes())
+                    archive.writestr(f"{top}/{file.relative_to(folder)}", file.read_bytes())
         except OSError as error:
             raise InputError(f"{out} cannot be written: {error.strerror}") from None
     return notes

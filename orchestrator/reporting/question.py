@@ -27,8 +27,15 @@ def question_in_words(run: SweepRun) -> str:
 
 def when_asked(run: SweepRun) -> str:
     assert run.question
-    order = "before any result" if run.question.in_advance else "after some of its results"
-    return f"It was recorded on {run.question.stated:%Y-%m-%d at %H:%M} UTC, {order}."
+    asked = run.question
+    order = "before any of these results" if asked.in_advance else "after some of its results"
+    sentence = f"It was recorded on {asked.stated:%Y-%m-%d at %H:%M} UTC, {order}."
+    if asked.tried_before:
+        sentence += (
+            f" Earlier runs of this sweep tried {counted(asked.tried_before, 'other candidate')}, "
+            "with other code or settings, and the verdicts are not corrected for that."
+        )
+    return sentence
 
 
 def advice(test: Outcome, summary: Summary, cells: Sequence[Cell]) -> str | None:

@@ -95,18 +95,20 @@ class Rankings:
         opening = _title(methods[0]) + Labels(self.summary.run).in_brackets(ranking.cell.values)
         if all(each.verdict == Verdict.TOO_FEW for each in ranking.tests):
             return f"{opening}: too few seeds that have learnt to rank the methods."
-        clauses = (
-            self._on_the_best(ranking, methods),
-            _on_chance(ranking, methods),
-            _on_people(ranking, methods),
-        )
+        if len(methods) > 1 and _not_above_chance(ranking, methods) == methods:
+            best = self._on_the_best(ranking, methods, "scores best")
+            clauses: list[str | None] = ["no method is clearly above chance", best]
+        else:
+            best = self._on_the_best(ranking, methods, f"is the {_superlative(methods[0])}")
+            clauses = [best, _on_chance(ranking, methods)]
+        clauses.append(_on_people(ranking, methods))
         return f"{opening}: {'; '.join(filter(None, clauses)) or 'see the table'}."
 
-    def _on_the_best(self, ranking: Ranking, methods: list[Metric]) -> str | None:
+    def _on_the_best(self, ranking: Ranking, methods: list[Metric], praise: str) -> str | None:
         best, *rest = methods
         if not (tests := {each: test for each in rest if (test := ranking.test_of(best, each))}):
             return None
-        clause = f"{best.method_label} is the {_superlative(best)}"
+        clause = f"{best.method_label} {praise}"
         if behind := [each for each in tests if ranking.beats(best, each)]:
             clause += f", clearly ahead of {_names(behind)}"
         if close := [each for each in tests if each not in behind]:
@@ -142,12 +144,20 @@ class Rankings:
         return without_empty_needs(table)
 
 
+def _controls_of(ranking: Ranking, method: Metric) -> list[Metric]:
+    """Return the controls that the method was tested against."""
+    controls = (each for each in ranking.metrics if each.is_control and each.method != PEOPLE)
+    return [each for each in controls if ranking.test_of(method, each)]
+
+
+def _not_above_chance(ranking: Ranking, methods: list[Metric]) -> list[Metric]:
+    return [m for m in methods if not all(ranking.beats(m, c) for c in _controls_of(ranking, m))]
+
+
 def _on_chance(ranking: Ranking, methods: list[Metric]) -> str | None:
-    controls = [each for each in ranking.metrics if each.is_control and each.method != PEOPLE]
-    beats = {m: [ranking.beats(m, c) for c in controls if ranking.test_of(m, c)] for m in methods}
-    if poor := [method for method in methods if not all(beats[method])]:
+    if poor := _not_above_chance(ranking, methods):
         return f"{_names(poor)} {'are' if len(poor) > 1 else 'is'} not clearly above chance"
-    if tested := [method for method in methods if beats[method]]:
+    if tested := [method for method in methods if _controls_of(ranking, method)]:
         return "all are above chance" if len(tested) > 1 else f"{_names(tested)} is above chance"
     return None
 

@@ -57,13 +57,13 @@ def _unpacked(file: Path) -> Path:
     folder = Path(mkdtemp(dir=_scratch().name), file.name)
     try:
         with zipfile.ZipFile(file) as archive:
-            wanted = [e for e in archive.infolist() if e.filename.startswith(f"{RESULTS}/")]
+            wanted = [e for e in archive.infolist() if e.filename.split("/")[1:2] == [RESULTS]]
             if sum(each.file_size for each in wanted) > _MOST_BYTES:
                 raise InputError(f"{file} unpacks to over {_MOST_BYTES >> 30} GiB; unzip it first")
             archive.extractall(folder, wanted)
     except (zipfile.BadZipFile, zlib.error, OSError) as error:
         raise InputError(f"{file} cannot be read as a bundle: {error}") from None
-    return folder
+    return next(folder.glob("*"), folder)  # the archive's one top folder
 
 
 @cache

@@ -123,6 +123,7 @@ class Question(Record, frozen=True):
     max_seeds: int | None = None  # if they are added until it is decided
     stated: datetime
     in_advance: bool  # whether no candidate had a result when it was first recorded
+    tried_before: int = 0  # how many other candidates had results in the sweep's earlier runs
 
     @property
     def metrics(self) -> list[str]:

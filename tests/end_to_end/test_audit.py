@@ -1,6 +1,7 @@
 """`xstance audit`, and LoRA on folds with `seeds: auto`, as whole commands."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -37,7 +38,7 @@ def test_each_model_is_scored_as_it_is_and_its_methods_are_ranked(audited, mlflo
     assert json.loads(audited.stdout)["sweep"] == "audit"
     assert first["metrics"]["test.accuracy"] == pytest.approx(55 / 60)
     assert "encoder = second against encoder = first" in audited.stderr
-    assert audited.stderr.count("is the most faithful") == 6
+    assert len(re.findall("is the most faithful|scores best", audited.stderr)) == 6
     assert "has no seeds, so the intervals are over the test examples alone" in audited.stderr
     assert mlflow_runs(audited.folder / "runs", "audit")[1].keys() == {first["key"], second["key"]}
     options = "--by", "method", "--metric", "auc_tp", "--json"

@@ -34,7 +34,7 @@ def printed(folder, sample):
 
 
 def test_the_tutorial_audits_a_classifier(printed, folder):
-    assert re.search("Sufficiency .+ is the most faithful", next(iter(printed.values())))
+    assert re.search("Sufficiency .+ ahead of", next(iter(printed.values())))
     assert (folder / "runs/reports/audit/report.html").is_file()
 
 

@@ -162,10 +162,17 @@ def users_traceback(what: str, file: str | None = None, place: str = "") -> Iter
         if isinstance(error, SyntaxError) and error.filename:
             frames.append(traceback.FrameSummary(error.filename, error.lineno, "<module>"))
         place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else place
-        problem = str(error) if isinstance(error, InputError) else headline(error)
         lines = "".join(traceback.format_list(frames))
         prefix = f"{place}: " if place else ""
-        raise PluginError(f"{prefix}{what} failed: {problem}\n{lines}".rstrip()) from None
+        raise PluginError(f"{prefix}{what} failed: {_problem(error)}\n{lines}".rstrip()) from None
+
+
+def _problem(error: BaseException) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, AttributeError) and (offered := getattr(error.obj, "OFFERS", None)):
+        return f"a view has no '{error.name}'; it has {', '.join(offered)}"
+    return headline(error)
 
 
 def _top_level(module: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -51,6 +52,12 @@ class View:
     The tokens are the model's whole input, with any topic and special tokens. Everything is 0 on
     padding.
     """
+
+    OFFERS: ClassVar = (
+        *("token_ids", "tokens", "mask", "present", "labels", "logits", "embeddings", "states"),
+        *("rationale", "annotated", "layers", "attribution", "attention", "run"),
+    )
+    """The names that plug-ins may rely on."""
 
     _setup: Setup
     _batch: Batch

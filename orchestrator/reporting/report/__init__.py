@@ -1,6 +1,7 @@
 """Assemble a sweep's report: one HTML page, with its tables and figures as files for a paper."""
 
 import re
+import shlex
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator
@@ -148,6 +149,7 @@ class Report:
         page = template(
             here / "page.html",
             base64=lambda data: b64encode(data).decode(),
+            quoted=shlex.quote,
             sources=sources,
             spelt_out=glossary.spelt_out,
             terms=lambda table: " ".join(glossary.notes(table.text)),

@@ -339,6 +339,15 @@ def test_methods_are_tested_against_one_another_and_against_chance(tmp_path):
         compare(made, by="method", metrics="auc")
 
 
+def test_no_method_is_called_the_most_faithful_if_none_beats_chance(tmp_path):
+    means = {"maw": 0.3, "gi": 0.1, "random": 0.5}
+    made = MadeUp(tmp_path, {}, lambda _: {f"comprehensiveness.{k}": v for k, v in means.items()})
+    assert list(Rankings.asked_for(made.summary, made.reader, [], None).sentences()) == [
+        "Comprehensiveness: no method is clearly above chance; "
+        "MAW scores best, clearly ahead of GI."
+    ]
+
+
 def test_a_model_that_only_loses_more_under_any_masking_is_not_more_faithful(tmp_path):
     def results(config):
         maw, chance = {0: (0.3, 0.1), 1: (0.5, 0.3), 2: (0.3, 0.02)}[config["prior.lambda"]]
@@ -349,7 +358,7 @@ def test_a_model_that_only_loses_more_under_any_masking_is_not_more_faithful(tmp
     assert (weaker["verdict"], better["verdict"]) == ("no clear difference", "better")
     assert (better["baseline_mean"], better["difference"]) == pytest.approx((0.2, 0.08))
     assert better["less"] == "comprehensiveness.random"
-    assert "better on Comprehensiveness less random's (MAW)" in " ".join(answer(made).sentences())
+    assert "better on Comprehensiveness minus random's (MAW)" in " ".join(answer(made).sentences())
 
 
 def test_a_question_about_a_search_compares_each_values_best_point(tmp_path):

@@ -1,6 +1,7 @@
 import pytest
 import yaml
 
+from orchestrator.reporting.question import when_asked
 from orchestrator.sweeps import load_sweep
 from orchestrator.sweeps.layers import SweepFile, portable
 from orchestrator.workspace import Workspace
@@ -33,6 +34,7 @@ def plan(tmp_path):
         ({"by": "model.varient"}, {}, "question.by: unknown setting .*'model.variant'"),
         ({"by": "train.epochs"}, {}, "train.epochs, which does not have two values"),
         ({"metric": "conicty"}, {}, "question.metric: unknown metric .*'conicity'"),
+        ({"metric": "faithfulness.sufficiency.maw"}, {}, "did you mean 'sufficiency.maw'"),
         ({"metric": "macro_f1"}, {}, "needs its split, as in test.macro_f1"),
         ({"metric": "test.accuracy.few"}, {}, "a slice goes as in test.zero_shot.accuracy"),
         ({"metric": "erasure.attention"}, {}, "needs erasure under analyses"),
@@ -84,6 +86,26 @@ def test_a_question_is_in_advance_only_if_it_came_before_a_candidates_result(pla
     workspace.record(plan("question=null").run)
     assert plan("seeds=[0, 1]", "train.batch_size=[32, 7]").run.question == first.run.question
     assert not plan(question={"margin": 0.1}).run.question.in_advance
+
+
+def test_candidates_that_were_tried_and_then_changed_are_counted_and_reported(plan, tmp_path):
+    workspace = Workspace.open(tmp_path / "runs")
+    workspace.create()
+
+    def tried_before(*overrides, trained=True):
+        planned = plan(*overrides)
+        workspace.record(planned.run)
+        for state in planned.pending if trained else ():
+            state.trial.folder.training.folder.make_folder()
+            state.trial.folder.training.finish({"metrics": {}, "files": {}, "weights": {}})
+        return planned.run.question.tried_before
+
+    assert tried_before() == 0
+    assert tried_before("seeds=[0, 1]") == 0
+    assert tried_before("train.epochs=1", trained=False) == 1
+    assert tried_before("train.epochs=2") == 1
+    workspace.record(plan("model.variant=[vanilla]").run)
+    assert "tried 2 other candidates" in when_asked(plan("train.epochs=3").run)
 
 
 def test_a_question_travels_to_a_cluster(plan, tmp_path):

@@ -52,13 +52,20 @@ def study(tmp_path_factory):
 def readable(file):
     """Return the text of every file in the archive, and of every cell of its tables."""
     with ZipFile(file) as archive:
-        contents = {name: archive.read(name) for name in archive.namelist()}
+        contents = {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
     return {
         name: str(pq.read_table(pa.BufferReader(content)).to_pydict())
         if name.endswith(".parquet")
         else content.decode(errors="replace")
         for name, content in contents.items()
     }
+
+
+def unpacked(file, into):
+    with ZipFile(file) as archive:
+        archive.extractall(into)
+    (folder,) = into.iterdir()
+    return folder
 
 
 def test_it_has_no_weights_texts_paths_or_host(study):
@@ -87,12 +94,11 @@ def test_its_verdicts_and_results_are_the_workspaces(study):
 
 def test_its_command_plans_the_same_trials_elsewhere(study, tmp_path, monkeypatch):
     sweep, run, file, _ = study
-    with ZipFile(file) as archive:
-        archive.extractall(tmp_path)
-    monkeypatch.chdir(tmp_path / "rerun")
-    (tmp_path / "rerun/rows.jsonl").write_bytes((sweep.folder / "rows.jsonl").read_bytes())
+    folder = unpacked(file, tmp_path)
+    monkeypatch.chdir(folder / "rerun")
+    (folder / "rerun/rows.jsonl").write_bytes((sweep.folder / "rows.jsonl").read_bytes())
     (command,) = (
-        e for e in (tmp_path / "README.md").read_text().splitlines() if "xstance sweep" in e
+        e for e in (folder / "README.md").read_text().splitlines() if "xstance sweep" in e
     )
     _, _, name, *options = shlex.split(command)
     again = load_sweep(name, None, options[1::2])
@@ -101,10 +107,9 @@ def test_its_command_plans_the_same_trials_elsewhere(study, tmp_path, monkeypatc
 
 
 def test_nothing_can_be_run_in_it(study, tmp_path):
-    with ZipFile(study[2]) as archive:
-        archive.extractall(tmp_path)
-    assert Workspace.open_to_read(tmp_path).sweep_names() == ["s"]
-    for place in (study[2], tmp_path, tmp_path / "results"):
+    folder = unpacked(study[2], tmp_path)
+    assert Workspace.open_to_read(folder).sweep_names() == ["s"]
+    for place in (study[2], folder, folder / "results"):
         with pytest.raises(InputError, match="is a bundle, which only compare"):
             Workspace.open(place)
 

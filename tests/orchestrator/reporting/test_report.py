@@ -198,7 +198,7 @@ def test_the_question_comes_before_what_was_explored_and_a_paragraph_for_a_paper
     )
     page = written(made, tmp_path / "report")
     asked, _, rest = Page(page.read_text().partition("<main>")[2]).text.partition("Explored")
-    assert "before any result" in asked
+    assert "before any of these results" in asked
     assert "Diversity against Vanilla: better on Conicity, −0.500" in asked
     assert "no worse on Accuracy (test)" in asked
     assert "Macro-F1" not in asked

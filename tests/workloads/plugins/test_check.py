@@ -19,6 +19,7 @@ MISTAKES = {
         "(view.logits - view.logits).square().sum(1).sqrt()": "NaN gradient",
         "view.logits.detach().square().sum(1)": "has no gradient",
         "view.mask.sum(1)": "has no gradient",
+        "view.attention_mask": "a view has no 'attention_mask'; it has token_ids, tokens, mask",
         f"({FIRST_ORDER} * view.embeddings).sum((1, 2))": "create_graph=True",
         "view.logits[:, 0] - view.logits[:, 0].mean()": "another result alone than in a batch",
         "view.states.square().mean((1, 2))": "or on the padding",

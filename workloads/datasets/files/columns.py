@@ -143,7 +143,7 @@ class RowReader:
         among = f"among {brief(list(self.names), 200)}"
         if wanted := self._settings.mapped_columns.get(role):
             return f"there is no column {brief(wanted)} (data.columns.{role}) {among}"
-        advice = f"name it with data.columns.{role}"
+        advice = f"name it with data.columns.{role}, in the sweep file or by --set"
         if role == "text":
             advice += ", or give its position from 1 if the table has no header"
         return f"there is no column '{role}' {among}; {advice}"

@@ -166,7 +166,7 @@ def match_labels(
         return InputError(
             f"model.labels: {problem}. The labels of '{model}' are {brief(list(outputs), 400)}, "
             f"and the data's are {brief(list(labels), 400)}. Say which of the data's each of the "
-            f"model's is, or null for none, as in model.labels: {{{example}}}"
+            f"model's is, or null for none, as in --set 'model.labels={{{example}}}'"
         )
 
     ours = {label.casefold(): place for place, label in enumerate(labels)}

@@ -14,7 +14,7 @@ from workloads.text.examples import Dataset
 
 _NOTE = (
     "this is a demonstration on small, model-labelled data, and its figures are no evidence. "
-    "For real data, run: xstance sweep lambda --profile cpu (or: xstance sweep lstm --profile cpu)"
+    "For real data, set data.name or data.file; or give a shipped sweep --profile cpu."
 )
 
 
