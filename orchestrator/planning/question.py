@@ -112,9 +112,10 @@ def _other_candidates_tried(run: SweepRun, by: str, workspace: Workspace) -> int
     """
     seen, count = {entry.key for entry in run.trials}, 0
     for earlier in workspace.runs(run.name):
-        if earlier.profile != run.profile or by not in earlier.axes:
+        compared = by in earlier.axes and len(values_of(earlier, by)) > 1
+        if earlier.profile != run.profile or not compared:
             continue
-        baselines = _baselines(earlier, by) if len(values_of(earlier, by)) > 1 else set()
+        baselines = _baselines(earlier, by)
         entries = {entry.key: entry for entry in earlier.trials}
         for cell in earlier.cells:
             if seen.isdisjoint(cell.keys) and baselines.isdisjoint(cell.keys):
