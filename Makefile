@@ -8,7 +8,7 @@ FROM_CONDA_FORGE := --yes --quiet --prefix "$(CURDIR)/.services" --channel conda
 ISOLATED := unshare --net --pid --fork --mount-proc --kill-child sh -c 'ip link set lo up && "$$@"' sh
 
 .PHONY: install run docs test lint test-slow test-browser test-latex test-root test-faults test-gpu test-encoders
-.PHONY: test-install services test-s3 test-services test-cluster test-deployment bench-cluster
+.PHONY: test-install services test-s3 test-services test-cluster test-deployment bench bench-cluster
 
 install: .venv/installed
 
@@ -76,6 +76,15 @@ test-gpu:
 		$(PYTHON) -m workloads.benchmarks $$name || status=1; \
 	done; \
 	exit $$status
+
+# Measures what docs/performance.md gives for a CPU. Needs SST and VAST, 17 GB, and an idle machine.
+bench: install
+	for name in encoder-step lstm-epoch 'analyses --repeats 15' attributions lora-step audit naopc \
+		'maw-prior --repeats 20' 'priors --repeats 2' 'plugin-penalty --repeats 9' sweep-overhead sweep; do \
+		$(BIN)/xstance bench $$name || exit 1; \
+	done
+	$(BIN)/python -m tests.measurements.scale
+	$(BIN)/python -m tests.measurements.rounding
 
 # Needs micromamba; and root, if PostgreSQL is not installed yet.
 services: .services/bin/weed
