@@ -168,7 +168,7 @@ def test_the_page_says_what_was_set_on_the_command_line(tmp_path):
     made.summary = Summary.read(
         made.workspace, made.run.model_copy(update={"overrides": ("model.vectors=<b>.txt",)})
     )
-    assert "--set model.vectors=<b>.txt" in Page(written(made, tmp_path / "r").read_text()).text
+    assert "--set 'model.vectors=<b>.txt'" in Page(written(made, tmp_path / "r").read_text()).text
 
 
 def test_a_sweep_with_no_results_still_has_a_page(tmp_path):
