@@ -89,7 +89,7 @@ def test_new_settings_rerun_one_analysis_and_leave_no_old_metric(commands, tmp_p
     _, runs = mlflow_runs(workspace, "s")
     for trial in trials:
         held = runs[trial["key"]].data
-        assert held.metrics.items() >= trial["metrics"].items()
+        assert logged(client, runs[trial["key"]]) == pytest.approx(trial["metrics"])
         assert "agreement.pearson.lime" not in held.metrics
         assert held.tags["mlflow.note.content"] == "mine"
 
