@@ -16,6 +16,7 @@ from typer.main import get_command
 import xstance
 from orchestrator.cli import app
 from orchestrator.cli.options import DEFAULT_DATA_DIR
+from orchestrator.reporting.wording import listed
 from orchestrator.sweeps import Sweep, load_sweep
 from orchestrator.sweeps.layers import SECTIONS
 from orchestrator.sweeps.question import QuestionSettings
@@ -141,8 +142,8 @@ def _setting(key: str, by_kind: Mapping[str, Mapping[str, Any]]) -> Blocks:
         facts.append(f"It applies to {_names(by_kind)}.")
     defaults = _grouped({k: _value(s["default"]) for k, s in by_kind.items() if "default" in s})
     if len(defaults) > 1:
-        listed = "; ".join(f"`{value}` for {_names(kinds)}" for value, kinds in defaults.items())
-        facts.append(f"Default: {listed}.")
+        by_model = "; ".join(f"`{value}` for {_names(kinds)}" for value, kinds in defaults.items())
+        facts.append(f"Default: {by_model}.")
     else:
         facts.append(f"Default: `{next(iter(defaults))}`." if defaults else "It is required.")
     yield " ".join(filter(None, facts))
@@ -293,7 +294,7 @@ def sweeps_page() -> Blocks:
         sweep = load_sweep(name)
         yield f"## `{name}`"
         sizes = [f"{_size(load_sweep(name, each))} with `{each}`" for each in sweep.profiles]
-        trials = _joined([_size(sweep), *sizes], "or")
+        trials = listed([_size(sweep), *sizes], "or")
         yield f"{sweep.description} Its number of trials is {trials}."
         yield f"```yaml\n{shipped_sweeps()[name].read_text(encoding='utf-8').strip()}\n```"
 
@@ -398,11 +399,7 @@ def _pairs(settings: Mapping[str, Any]) -> str:
 
 
 def _names(names: Iterable[str], conjunction: str = "and") -> str:
-    return _joined([f"`{name}`" for name in names], conjunction)
-
-
-def _joined(words: list[str], conjunction: str = "and") -> str:
-    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return listed([f"`{name}`" for name in names], conjunction)
 
 
 def _table(header: list[str], rows: Iterable[list[str]]) -> str:

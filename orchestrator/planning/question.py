@@ -31,14 +31,15 @@ def with_question(sweep: Sweep, run: SweepRun, workspace: Workspace) -> SweepRun
         )
         run, asked = _with_note(run, note), asked.model_copy(update={"seeds": None})
     fields = asked.model_dump(exclude={"max_seeds"})
-    earlier = list(_runs_that_asked(fields, run, workspace))
+    recorded = list(workspace.runs(run.name))
+    earlier = list(_runs_that_asked(fields, run, recorded))
     planned_under_it = {entry.key for each in earlier for entry in each.trials if not entry.reused}
     question = Question(
         **fields,
         max_seeds=asked.max_seeds if sweep.adds_seeds else None,
         stated=min(each.started for each in (run, *earlier)),
         in_advance=_trained_candidates(run, asked.by) <= planned_under_it,
-        tried_before=_other_candidates_tried(run, asked.by, workspace),
+        tried_before=_other_candidates_tried(run, asked.by, recorded, workspace),
     )
     if question.seeds and not question.in_advance:
         run = _with_note(
@@ -48,11 +49,11 @@ def with_question(sweep: Sweep, run: SweepRun, workspace: Workspace) -> SweepRun
 
 
 def _runs_that_asked(
-    fields: dict[str, Any], run: SweepRun, workspace: Workspace
+    fields: dict[str, Any], run: SweepRun, recorded: list[SweepRun]
 ) -> Iterator[SweepRun]:
     """Yield the sweep's recorded runs that had this question, and any of this run's trials."""
     keys = {entry.key for entry in run.trials}
-    for earlier in workspace.runs(run.name):
+    for earlier in recorded:
         same = earlier.question and earlier.question.model_dump(include=set(fields)) == fields
         if same and not keys.isdisjoint(entry.key for entry in earlier.trials):
             yield earlier
@@ -105,13 +106,15 @@ def _trained_candidates(run: SweepRun, by: str) -> set[str | None]:
     return {entry.key for entry in run.trials if entry.reused} - _baselines(run, by)
 
 
-def _other_candidates_tried(run: SweepRun, by: str, workspace: Workspace) -> int:
+def _other_candidates_tried(
+    run: SweepRun, by: str, recorded: list[SweepRun], workspace: Workspace
+) -> int:
     """Count the candidates that earlier runs trained and this one lacks, as after an edit.
 
     Whoever saw their results has had that many more chances of a lucky verdict.
     """
     seen, count = {entry.key for entry in run.trials}, 0
-    for earlier in workspace.runs(run.name):
+    for earlier in recorded:
         compared = by in earlier.axes and len(values_of(earlier, by)) > 1
         if earlier.profile != run.profile or not compared:
             continue
