@@ -1,14 +1,18 @@
 """Show a sweep's results, and a workspace's disk usage, as tables in the terminal."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
 
 from rich import box
-from rich.console import JustifyMethod, RenderableType
+from rich.console import Console, ConsoleOptions, JustifyMethod, RenderableType, RenderResult
 from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
+from orchestrator.comparison.metrics import Metric
 from orchestrator.comparison.summary import Summary
 from orchestrator.reporting.table import Entry
 from orchestrator.reporting.table import Table as AnyTable
@@ -62,7 +66,7 @@ def report(summary: Summary) -> Iterator[RenderableType]:
     if summary.run.cells:
         for analysis, metrics in summary.headlines().items():
             for title, own in _by_table(analysis, metrics).items():
-                yield from ("", _results(summary, title, own))
+                yield _Results(summary, title, own)
     yield ""
     yield Text.assemble((summary.run.title, "bold"), f", {tally(summary)}")
     yield from _unfinished(summary)
@@ -97,7 +101,7 @@ def _search(search: SearchRecord) -> Table:
 
 
 def _by_table(analysis: str, metrics: list[str]) -> dict[str, list[str]]:
-    """Give the metrics one table or, if that would not fit a terminal, one for each measure."""
+    """Give the metrics one table or, if there are many, one for each measure."""
     by_title = defaultdict(list)
     for name in metrics:
         measure = name.rpartition(".")[0] or name
@@ -105,19 +109,39 @@ def _by_table(analysis: str, metrics: list[str]) -> dict[str, list[str]]:
     return by_title
 
 
+@dataclass(frozen=True)
+class _Results:
+    """A table of metrics, continued in another below if the terminal is too narrow for it."""
+
+    summary: Summary
+    title: str
+    metrics: list[str]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        table = _results(self.summary, self.title, self.metrics)
+        width = console.measure(table, options=options.update_width(sys.maxsize)).maximum
+        if width <= options.max_width or len(self.metrics) == 1:
+            yield from ("", table)
+        else:
+            half = (len(self.metrics) + 1) // 2
+            yield replace(self, metrics=self.metrics[:half])
+            yield replace(self, metrics=self.metrics[half:])
+
+
 def _results(summary: Summary, title: str, metrics: list[str]) -> Table:
     """Tabulate the metrics as mean ± SD over each setting's seeds."""
-    table = new_table(*summary.run.axes, "seeds", title=f"{title}, mean ± SD")
+    columns = [[summary.spread(cell, name) for cell in summary.run.cells] for name in metrics]
+    has_sd = any(spread and spread.sd is not None for spread in chain(*columns))
+    table = new_table(*summary.run.axes, "seeds", title=f"{title}, mean ± SD" if has_sd else title)
     for name in metrics:
+        metric = Metric.of(summary.run, name)
         if name.startswith(f"{title.replace('-', '_')}."):
             name = name[len(title) :]
-        elif len(name) >= 20:  # break before the last part, to fit four columns in 80 characters
+        elif len(name) >= 20:  # break before the last part, to keep the column narrow
             name = "\n.".join(name.rsplit(".", 1))
-        table.add_column(name, overflow="fold")
-    columns = ([summary.spread(cell, name) for cell in summary.run.cells] for name in metrics)
+        table.add_column(name if metric.is_control else name + metric.arrow, overflow="fold")
     more = [more_digits((e for e in each if e and abs(e.mean) >= 0.01), 1e-3) for each in columns]
-    for cell in summary.run.cells:
-        spreads = [summary.spread(cell, metric) for metric in metrics]
+    for cell, *spreads in zip(summary.run.cells, *columns, strict=True):
         done = max((spread.n for spread in spreads if spread), default=0)
         seeds = Entry.seeds(done, cell.seeds).text
         if count := len(summary.not_learnt(cell.keys)):
