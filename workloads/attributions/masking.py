@@ -50,7 +50,26 @@ class Occlusion(MaskingMethod):
         return effects
 
 
-class Shapley(MaskingMethod):
+class SamplingMethod(MaskingMethod):
+    """A method that estimates each example's effects from masks drawn at random."""
+
+    seed: int = 0
+
+    def effects(self, model: Classifier, batch: Batch) -> list[NDArray[np.float64]]:
+        each = enumerate(zip(_ordinary_counts(batch), generators(batch, self.seed), strict=True))
+        return [
+            self.estimate(model, batch, example, count, rng) if count else np.zeros(0)
+            for example, (count, rng) in each
+        ]
+
+    @abstractmethod
+    def estimate(
+        self, model: Classifier, batch: Batch, example: int, count: int, rng: np.random.Generator
+    ) -> NDArray[np.float64]:
+        """Return the effects of one example's `count` ordinary tokens."""
+
+
+class Shapley(SamplingMethod):
     """What unmasking a token adds to the probability, over random orders and their reverses."""
 
     name = "shapley"
@@ -58,21 +77,14 @@ class Shapley(MaskingMethod):
     set_by_caller = ("shapley_orders", "seed")
 
     shapley_orders: int = 24
-    seed: int = 0
 
     @property
     def passes(self) -> int:
         return self.shapley_orders * _TYPICAL_TOKENS
 
-    def effects(self, model: Classifier, batch: Batch) -> list[NDArray[np.float64]]:
-        each = enumerate(zip(_ordinary_counts(batch), generators(batch, self.seed), strict=True))
-        return [self._values(model, batch, example, count, rng) for example, (count, rng) in each]
-
-    def _values(
+    def estimate(
         self, model: Classifier, batch: Batch, example: int, count: int, rng: np.random.Generator
     ) -> NDArray[np.float64]:
-        if not count:
-            return np.zeros(0)
         drawn = np.array([rng.permutation(count) for _ in range((self.shapley_orders + 1) // 2)])
         # The step at which each token is masked, [orders, tokens].
         turns = np.concatenate([drawn, count - 1 - drawn])[: self.shapley_orders]
@@ -84,7 +96,7 @@ class Shapley(MaskingMethod):
         return np.take_along_axis(falls, turns, 1).mean(0)
 
 
-class Lime(MaskingMethod):
+class Lime(SamplingMethod):
     """A token's weight in a ridge regression of the probability on which tokens are unmasked."""
 
     name = "lime"
@@ -92,23 +104,16 @@ class Lime(MaskingMethod):
     set_by_caller = ("lime_samples", "seed")
 
     lime_samples: int = 500
-    seed: int = 0
 
     @property
     def passes(self) -> int:
         return self.lime_samples
 
-    def effects(self, model: Classifier, batch: Batch) -> list[NDArray[np.float64]]:
-        each = enumerate(zip(_ordinary_counts(batch), generators(batch, self.seed), strict=True))
-        return [self._weights(model, batch, example, count, rng) for example, (count, rng) in each]
-
-    def _weights(
+    def estimate(
         self, model: Classifier, batch: Batch, example: int, count: int, rng: np.random.Generator
     ) -> NDArray[np.float64]:
         from sklearn.linear_model import Ridge
 
-        if not count:
-            return np.zeros(0)
         how_many = rng.integers(1, count, (self.lime_samples, 1), endpoint=True)
         hidden = rng.permuted(np.arange(count) < how_many, axis=1)
         hidden[0] = False
