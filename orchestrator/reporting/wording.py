@@ -34,7 +34,8 @@ def duration(seconds: float) -> str:
 def more_digits(column: Iterable[Spread | None], last: float) -> int:
     """Return how many more digits a column needs to tell its rows apart, and its SDs from 0.
 
-    `last` is the place value of its last digit so far, such as 0.001.
+    `last` is the place value of its last digit so far, such as 0.001. No digit is added that would
+    be the fourth of an SD, or one row near 0 would lengthen all the others.
     """
     rows = {(each.mean, each.sd or 0) for each in column if each}
 
@@ -42,9 +43,10 @@ def more_digits(column: Iterable[Spread | None], last: float) -> int:
         rounded = [(round(mean / unit), round(sd / unit)) for mean, sd in rows]
         return len(set(rounded)), sum(sd > 0 for _, sd in rounded)
 
-    best = distinct(last / 10**_MOST_MORE_DIGITS)
-    enough = (n for n in range(_MOST_MORE_DIGITS) if distinct(last / 10**n) == best)
-    return next(enough, _MOST_MORE_DIGITS)
+    largest_sd = max((sd for _, sd in rows), default=0)
+    finer = (last / 10**n for n in range(1, _MOST_MORE_DIGITS + 1))
+    told_apart = [distinct(unit) for unit in (last, *(u for u in finer if largest_sd < 1000 * u))]
+    return told_apart.index(told_apart[-1])
 
 
 def mean_and_sd(spread: Spread | None, more: int = 0) -> str:

@@ -64,6 +64,10 @@ class ExtractedRationales(ExampleAnalysis):
     share of tokens kept, the share of the whole text's attention that lies on them, and the
     accuracy from them alone.
 
+    Read the share of attention beside the length. If masking costs a model more than `sparsity`
+    rewards, every token is kept, and with it all the attention. If a model hardly needs the text,
+    none is. Change `sparsity` in either case.
+
     The generator is a BiLSTM over the classifier's embeddings. It sees the topic and which words
     occur there too, and masks it only if rationales cover it. It is trained by REINFORCE against
     the frozen classifier, with the reward `sparsity` × the share dropped − cross-entropy. For the

@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator import worker
 from orchestrator.comparison.summary import Spread, Summary
-from orchestrator.reporting.wording import mean_and_sd
+from orchestrator.reporting.wording import mean_and_sd, more_digits
 from orchestrator.workspace import Workspace
 from workloads.analyses import ANALYSES
 from workloads.errors import InputError
@@ -87,3 +87,16 @@ def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
 )
 def test_means_are_written_with_enough_digits(spread, text):
     assert mean_and_sd(spread) == text
+
+
+@pytest.mark.parametrize(
+    ("rows", "more"),
+    [
+        ([(0.5, 0.01), (0.6, 0.02)], 0),
+        ([(0.5299, 0.0033), (0.4918, 0.0003)], 1),
+        ([(0.50001, None), (0.50002, None)], 2),
+        ([(0.61, 0.13), (0.000047, 0.000008), (0.000026, 0.000006)], 0),
+    ],
+)
+def test_a_column_gets_the_digits_that_tell_its_rows_apart_and_no_noise(rows, more):
+    assert more_digits([Spread(mean, sd, 3) for mean, sd in rows], 0.001) == more
