@@ -141,10 +141,6 @@ class DataSettings(OwnFiles):
         return source if isinstance(source, Source) else None
 
     @property
-    def is_for_testing_only(self) -> bool:
-        return list(self.paths) == ["test"]
-
-    @property
     def title(self) -> str:
         name = self.name or Path(str(self.file or self.train or self.test)).name
         name += f", {self.shortcut} shortcut" if self.shortcut else ""

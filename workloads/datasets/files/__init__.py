@@ -36,10 +36,8 @@ def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> D
             f"{brief(files[0].columns['label'])}; name another column with data.columns.label. "
             "If those are the classes, set data.keep_labels: true"
         )
-    if list(tables) == ["test"]:
-        (table,) = files
-        labels = labels_of(table.examples, table.path, "row")
-        return Dataset.for_testing(labels, table.examples, (table.note, *remarks.as_notes()))
+    if settings.is_for_testing_only:
+        return _for_testing(files[0], remarks)
     splits, sources, notes = dict[str, Split](), dict[str, Table](), []
     for name, table in tables.items():
         own = {name: table.examples}
@@ -76,6 +74,17 @@ def check_tables(tables: Sequence[Table], remarks: Remarks) -> None:
     """Run the checks that need all the rows of a data set's files together."""
     check_labels(tables, remarks)
     check_topics(tables, remarks)
+
+
+def _for_testing(table: Table, remarks: Remarks) -> Dataset:
+    """Take the rows to test a finished model on. It may have been trained on the file's others."""
+    sides = table.by_side()
+    side = next((side for side in ("test", "dev") if side in sides), None)
+    rows, notes = sides[side] if side else table.examples, [table.note]
+    if len(sides) > 1:
+        notes.append(f"Only the {side} rows of {table.path.name} are used, by its split column.")
+    labels = labels_of(rows, table.path, "row")
+    return Dataset.for_testing(labels, rows, (*notes, *remarks.as_notes()))
 
 
 def _divided(table: Table, *, holds_test: bool) -> tuple[dict[str, Split], str]:

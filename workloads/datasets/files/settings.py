@@ -22,7 +22,8 @@ class OwnFiles(Settings):
     dev: str | None = None
     """Your dev rows. If you give none, they are drawn from the training rows."""
     test: str | None = None
-    """Your test rows. A model that is not trained needs no other file."""
+    """Your test rows. A model that is not trained needs no other file. If this is the only file and
+    it has a `split` column, its test rows are used, or its dev rows if it has none."""
 
     text: str | Position | None = Field(None, alias="columns.text")
     """The column of texts, by its name or by its position from 1. By default, this and the other
@@ -145,6 +146,15 @@ class OwnFiles(Settings):
     def paths(self) -> dict[str, str]:
         given = {"file": self.file, "train": self.train, "dev": self.dev, "test": self.test}
         return {name: path for name, path in given.items() if path}
+
+    @property
+    def is_for_testing_only(self) -> bool:
+        return list(self.paths) == ["test"]
+
+    @property
+    def is_one_file(self) -> bool:
+        """Whether all the rows are in one file, so that its split column says what each is for."""
+        return bool(self.file) or self.is_for_testing_only
 
 
 def _listed(labels: str | int | None) -> set[str]:

@@ -152,9 +152,9 @@ class Table:
                 )
             self.first_with[label] = where
             self.first_row = self.first_row or where
-        if self.settings.file and self.settings.split_by in ("auto", "column"):
+        if self.settings.is_one_file and self.settings.split_by in ("auto", "column"):
             self._add_side(cells.get("split"))
-        elif not self.settings.file and (side := side_named(str(cells.get("split")))):
+        elif not self.settings.is_one_file and (side := side_named(str(cells.get("split")))):
             self._unread_sides.add(side)
         tags = self._slicer.tags(fields)
         return example._replace(id=self._id(cells.get("id")), label=label, tags=tags)

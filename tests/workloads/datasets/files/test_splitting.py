@@ -67,6 +67,21 @@ def test_a_split_column_is_followed(tmp_path):
         split(tmp_path, [*rows, {"text": "u", "label": 1, "Set": "fold 2"}])
 
 
+@pytest.mark.parametrize(
+    ("sides", "used"),
+    [(["train", "dev", "test"], "test"), (["train", "dev"], "dev"), (["train"], "train")],
+)
+def test_a_finished_model_is_tested_on_the_rows_that_the_file_holds_out(tmp_path, sides, used):
+    rows = [{"text": f"{side} {n}", "label": n, "split": side} for side in sides for n in range(2)]
+    settings = DataSettings(test=str(save_lines(tmp_path / "t.jsonl", rows)))
+    dataset = DataStore().load(settings)
+    assert dataset.test.column("text") == [f"{used} 0", f"{used} 1"]
+    said = f"Only the {used} rows of t.jsonl are used, by its split column."
+    assert (said in dataset.notes) == (len(sides) > 1)
+    whole = DataStore().load(settings.model_copy(update={"split_by": "text"}))
+    assert len(whole.test) == len(rows)
+
+
 def lopsided(sizes, **more):
     labels = (label for label, size in sizes.items() for _ in range(size))
     return [{"text": f"text {n}", "label": label, **more} for n, label in enumerate(labels)]
