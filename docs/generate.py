@@ -294,7 +294,7 @@ def sweeps_page() -> Blocks:
         sweep = load_sweep(name)
         yield f"## `{name}`"
         sizes = [f"{_size(load_sweep(name, each))} with `{each}`" for each in sweep.profiles]
-        trials = listed([_size(sweep), *sizes], "or")
+        trials = listed([f"{_size(sweep)} with no profile", *sizes]) if sizes else _size(sweep)
         yield f"{sweep.description} Its number of trials is {trials}."
         yield f"```yaml\n{shipped_sweeps()[name].read_text(encoding='utf-8').strip()}\n```"
 
@@ -356,7 +356,7 @@ def _parameter(parameter: Any, hint: Any) -> list[str]:
 
 def python_page() -> Blocks:
     yield "# Python"
-    yield '```text\n>>> import xstance\n>>> xstance.compare("study").to_pandas()\n```'
+    yield '```python\nimport xstance\n\nprint(xstance.compare("study").to_pandas())\n```'
     yield (
         "`xstance` is the only public module, and [Work in a notebook]"
         "(../how-to/work-in-a-notebook.md) shows it in use. Its tables are Arrow tables, and "

@@ -5,6 +5,7 @@ import re
 import sys
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from threading import Thread
 from zipfile import ZipFile
 
@@ -15,9 +16,10 @@ from tests.support.encoders import save_tiny_classifier
 from tests.support.manual import PAGES, ROOT, blocks, build_site, follow_the_tutorial
 
 EXPECTED_OF_PYTHON = {
-    "test-your-own-idea.md": "^$",  # its check raises if a function is wrong
-    "explain-and-export.md": r"predicted.*\n0 +(pro|con|neutral)",
-    "work-in-a-notebook.md": r"(?s)test\.macro_f1.*verdict.*Predicted: .*tensor\(\[\[0\.",
+    "how-to/test-your-own-idea.md": "^$",  # its check raises if a function is wrong
+    "how-to/explain-and-export.md": r"predicted.*\n0 +(pro|con|neutral)",
+    "how-to/work-in-a-notebook.md": r"(?s)test\.macro_f1.*verdict.*Predicted: .*tensor\(\[\[0\.",
+    "reference/python.md": r"\[\d+ rows x \d+ columns\]",
 }
 
 
@@ -49,13 +51,14 @@ def test_the_tutorial_ends_in_its_verdict_and_a_bundle_that_gives_the_same(print
 
 def test_no_page_has_python_that_is_not_run():
     pages = {page.name for page in PAGES if blocks(page, "py(?:thon)?")}
-    assert pages == {*EXPECTED_OF_PYTHON, "tutorial.md", "README.md"}  # see also test_docs.py
+    run_here = {Path(name).name for name in EXPECTED_OF_PYTHON}
+    assert pages == {*run_here, "tutorial.md", "README.md"}  # see also test_docs.py
 
 
 @pytest.mark.usefixtures("printed")
 @pytest.mark.parametrize("name", EXPECTED_OF_PYTHON)
 def test_a_pages_python_runs(folder, name):
-    script = "\n".join(blocks(f"docs/how-to/{name}", "python"))
+    script = "\n".join(blocks(f"docs/{name}", "python"))
     if "my-model" in script:
         trial = xstance(folder, "status", "study", "--json").trials[0]
         xstance(folder, "export", trial["key"], "--out", "my-model")
