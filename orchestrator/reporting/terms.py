@@ -31,8 +31,11 @@ class Glossary:
             self._seen.add(term)
             if _MEANINGS[term] in before:
                 return term
-            in_brackets = before.count("(") > before.count(")")
-            return f"{term}, {_MEANINGS[term]}" if in_brackets else f"{term} ({_MEANINGS[term]})"
+            if before.count("(") <= before.count(")"):
+                return f"{term} ({_MEANINGS[term]})"
+            # In a list, a comma would make the meaning look like one more item.
+            is_alone = before.endswith("(") and text[found.end() :].startswith(")")
+            return f"{term}, {_MEANINGS[term]}" if is_alone else f"{term} [{_MEANINGS[term]}]"
 
         return _TERM.sub(first, text)
 

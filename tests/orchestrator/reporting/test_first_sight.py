@@ -154,6 +154,7 @@ def test_an_abbreviation_is_spelt_out_once():
         "AUC-TP (area under the threshold-performance curve) (GI, gradient × input) of GIN",
         "GI and MAW (mean attention weight)",
     ]
+    assert glossary.spelt_out("Ω (IG, LIME)") == "Ω (IG [integrated gradients], LIME)"
 
 
 def test_the_examples_that_changed_are_fixed_or_broken_as_they_say(tmp_path):
