@@ -7,10 +7,9 @@ from typing import Self
 
 from orchestrator.comparison.summary import Summary
 from orchestrator.workspace.records import EXTRA, Cell, SweepRun
-from workloads.datasets.slices import SLICE, parsed
 from workloads.errors import InputError, brief, unknown
 from workloads.registry import Better, MetricKind
-from workloads.text.examples import FEW_SHOT, PHENOMENA, ZERO_SHOT
+from workloads.text.tags import FEW_SHOT, PHENOMENA, SLICE, ZERO_SHOT, parsed
 
 TEST_F1, DEV_F1 = "test.macro_f1", "dev.macro_f1"
 OF_FAITHFULNESS = ("auc_tp", "comprehensiveness", "sufficiency")

@@ -15,12 +15,12 @@ from workloads import plotting
 from workloads.analyses.base import ExampleAnalysis, Measured
 from workloads.analyses.context import Context
 from workloads.analyses.measures import Measure, Values
-from workloads.datasets.slices import column_name, parsed
 from workloads.errors import InputError, brief, unknown
 from workloads.models.base import Classifier, ModelSettings, predict
 from workloads.registry import Better, MetricKind
 from workloads.text.batching import Rows
 from workloads.text.examples import Dataset, Indices, Split
+from workloads.text.tags import column_name, parsed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -18,11 +18,11 @@ from workloads.attributions import MethodNames, method_named, raised_versions
 from workloads.attributions.attention import MeanAttention
 from workloads.attributions.base import Method
 from workloads.attributions.gradients import GradientTimesInput
-from workloads.datasets.slices import parsed
 from workloads.models.base import Classifier, predict
 from workloads.registry import Better, MetricKind
 from workloads.text.examples import Dataset, Split
 from workloads.text.rationales import Targets
+from workloads.text.tags import parsed
 from workloads.training.masking import predict_masked
 from workloads.training.metrics import Metrics, classification_metrics, majority_scores, prefixed
 

@@ -10,7 +10,8 @@ from workloads.datasets.files.splitting import DEV, TRAIN, draw_sides
 from workloads.datasets.overlaps import text_hashes
 from workloads.datasets.source import labels_of
 from workloads.errors import InputError
-from workloads.text.examples import FEW_SHOT, ZERO_SHOT, Dataset, Indices, Split
+from workloads.text.examples import Dataset, Indices, Split
+from workloads.text.tags import FEW_SHOT, ZERO_SHOT
 
 
 def fold_of(whole: Dataset, settings: DataSettings) -> Dataset:

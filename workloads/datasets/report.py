@@ -17,10 +17,10 @@ from workloads.datasets.files.records import Remarks
 from workloads.datasets.files.settings import OwnFiles
 from workloads.datasets.files.table import Table
 from workloads.datasets.overlaps import HashedSplit, leaks, some_ids
-from workloads.datasets.slices import parsed
 from workloads.datasets.wordlists import english_stopwords
 from workloads.text.annotators import Agreement
 from workloads.text.examples import Example, Indices, Split, by_part
+from workloads.text.tags import parsed
 from workloads.text.words import WORD_OR_MARK, splits_a_word, words_at, words_of
 
 _MAX_PROFILED = 5_000

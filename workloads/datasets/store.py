@@ -21,12 +21,12 @@ from workloads.datasets.folds import fold_of
 from workloads.datasets.overlaps import without_leaks
 from workloads.datasets.relabelling import relabelled
 from workloads.datasets.shortcuts import with_shortcut
-from workloads.datasets.slices import unsliced
 from workloads.datasets.source import FunctionSource, Source, hold_out, labels_of
 from workloads.errors import InputError, NotDownloadedError
 from workloads.files import is_address
 from workloads.text.annotators import remerged
 from workloads.text.examples import PARTIAL, Dataset, Split
+from workloads.text.tags import parsed
 
 _PARTIAL_BELOW = 0.9  # a copy with less than this share of the paper's rows is called partial
 
@@ -86,7 +86,7 @@ class DataStore:
     def _reduced(self, settings: DataSettings) -> Dataset:
         dataset, share = self._fraction(settings), settings.rationale_holdout
         # Train and dev enter a trial's key, so adding a slice must leave them as they are.
-        dataset = replace(dataset, train=unsliced(dataset.train), dev=unsliced(dataset.dev))
+        dataset = replace(dataset, train=_unsliced(dataset.train), dev=_unsliced(dataset.dev))
         dataset = hold_out_rationales(dataset, share) if share else dataset
         if not settings.shortcut:
             return dataset
@@ -248,3 +248,12 @@ def hold_out_rationales(dataset: Dataset, share: float) -> Dataset:
         f"{gone.sum() - len(held_out):,} unannotated rows of the same texts."
     )
     return replace(dataset, train=train, held_out=held_out, notes=(*dataset.notes, note))
+
+
+def _unsliced(split: Split) -> Split:
+    """Return the rows without the tags of columns."""
+    distinct = split.table["tags"].combine_chunks().flatten().unique().to_pylist()
+    if not any(map(parsed, distinct)):
+        return split
+    tags = [[tag for tag in own if not parsed(tag)] for own in split.table["tags"].to_pylist()]
+    return split.with_column("tags", pa.array(tags))

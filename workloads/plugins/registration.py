@@ -27,7 +27,8 @@ from workloads.plugins.function import Function
 from workloads.plugins.source import Source, digest_of, forget, import_plugins, strings_reached_by
 from workloads.registry import Registry
 from workloads.settings import Settings
-from workloads.text.examples import FEW_SHOT, PHENOMENA, ZERO_SHOT, without
+from workloads.text.examples import without
+from workloads.text.tags import FEW_SHOT, PHENOMENA, ZERO_SHOT
 
 MAX_BYTES = 50_000_000
 

@@ -1,1 +1,1 @@
-"""Examples, words, rationales and batches of tokens."""
+"""Examples, their tags, words, rationales and batches of tokens."""

@@ -18,10 +18,6 @@ from workloads.cache import Cache
 
 Indices = NDArray[np.int64]
 
-ZERO_SHOT = "zero_shot"
-FEW_SHOT = "few_shot"
-PHENOMENA = ("imp", "mlt", "mls", "qte", "sarc")
-
 _CHUNK_ROWS = 8192
 _SPAN = pa.struct({"start": pa.int32(), "end": pa.int32(), "score": pa.float64()})
 _OPTIONAL = {  # null stands for the default, and tables of the first release lack them

@@ -18,7 +18,8 @@ from workloads.datasets.files.splitting import DEV, LEFT_OUT, SIDES, TEST, TRAIN
 from workloads.datasets.files.table import Table
 from workloads.datasets.source import labels_of
 from workloads.errors import InputError, brief, unknown
-from workloads.text.examples import FEW_SHOT, ZERO_SHOT, Dataset, Split
+from workloads.text.examples import Dataset, Split
+from workloads.text.tags import FEW_SHOT, ZERO_SHOT
 
 
 def read_own_files(settings: OwnFiles, local: Callable[[str], Path] = Path) -> Dataset:

@@ -6,8 +6,10 @@ from typing import Any
 
 from workloads.datasets.files.columns import plain
 from workloads.datasets.files.records import Fields, RowError, as_name, bare_label, parse_list
-from workloads.datasets.slices import MAX_VALUES, slice_tag
 from workloads.errors import brief
+from workloads.text.tags import slice_tag
+
+MAX_VALUES = 50
 
 
 class Slicer:

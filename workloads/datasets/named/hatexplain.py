@@ -21,11 +21,11 @@ from workloads.datasets.archives import DAMAGED, documents_in
 from workloads.datasets.download import RemoteFile
 from workloads.datasets.files import read_own_files
 from workloads.datasets.files.settings import OwnFiles
-from workloads.datasets.slices import slice_tag
 from workloads.datasets.source import OFFENSIVE, Located, RowFilter, Source, read_published_splits
 from workloads.errors import InputError, brief
 from workloads.text.annotators import with_annotations
 from workloads.text.examples import APPROXIMATE, Dataset, Example, Span
+from workloads.text.tags import slice_tag
 
 _ADDRESS = (
     "https://raw.githubusercontent.com/hate-alert/HateXplain/"

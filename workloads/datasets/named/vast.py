@@ -32,16 +32,8 @@ from workloads.datasets.archives import open_lines
 from workloads.datasets.download import RemoteFile
 from workloads.datasets.source import Source, Subset
 from workloads.errors import InputError, brief
-from workloads.text.examples import (
-    FEW_SHOT,
-    PHENOMENA,
-    ZERO_SHOT,
-    Dataset,
-    Example,
-    Span,
-    Split,
-    without,
-)
+from workloads.text.examples import Dataset, Example, Span, Split, without
+from workloads.text.tags import FEW_SHOT, PHENOMENA, ZERO_SHOT
 
 _LABELS = {"0": "con", "1": "pro", "2": "neutral"}
 _SHOTS = {"0": ZERO_SHOT, "1": FEW_SHOT}
