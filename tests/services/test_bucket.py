@@ -146,7 +146,8 @@ def test_a_sweep_on_files_in_the_bucket_and_every_command_after_it(
     grid = ["--set=train.epochs=[2, 1]", "--set=seeds=[0]"]
     shutil.copy(tmp_path / "s.yaml", tmp_path / "grid.yaml")
     run("sweep", "grid.yaml", *options, *grid)
-    assert "too few seeds" in run("compare", "grid", **laptop).stdout
+    compared = json.loads(run("compare", "grid", "--json", **laptop).stdout)["comparisons"]
+    assert {each["verdict"] for each in compared} == {"too few seeds"}
     run("report", "grid", **laptop)
     assert list(tmp_path.glob("reports/grid/heatmaps/*.pdf"))
     analysed = run("analyze", "s", "conicity", "--json", **laptop)
