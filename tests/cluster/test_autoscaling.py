@@ -35,7 +35,7 @@ def test_a_worker_that_comes_without_its_gpu_stops_the_sweep(s3, tmp_path):
         arguments = ["submit", "s.yaml", "--workspace=s3://lab/blind"]
         variables = {"RAY_ADDRESS": cluster.dashboard, "RAY_AUTH_TOKEN": cluster.token}
         command = Command(tmp_path, arguments, variables | {"PYTHONPATH": ""})
-        command.watch_until(lambda: "each with 1 GPU" in command.stdout)
+        command.watch_until(lambda: "with 1 GPU" in command.stdout)
         worker = cluster.start_worker(gpus=1, pretend=False)
         said = command.finish(2).stdout
         assert f"on {worker.name}, torch finds no GPU" in said
